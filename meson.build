@@ -1,0 +1,49 @@
+project('sublet', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSUBLET_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wformat=2',
+  '-Wno-format-nonliteral',
+  '-Wvla',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+
+deps = [
+  cc.find_library('m'),
+  dependency('threads'),
+  dependency('jansson'),
+  dependency('libcurl'),
+  dependency('libevent'),
+  dependency('libevent_openssl'),
+  dependency('openssl', version: '>=3'),
+  dependency('yaml-0.1'),
+]
+
+sources = []
+subdir('src/base')
+subdir('src/net')
+subdir('src/kube')
+subdir('src/model')
+subdir('src/reconcile')
+subdir('src/sync')
+subdir('src/tenant')
+subdir('src/cli')
+
+include = include_directories('src')
+core = static_library('sublet', sources, include_directories: include, dependencies: deps)
+core_dep = declare_dependency(link_with: core, include_directories: include, dependencies: deps)
+
+executable('sublet', 'src/cli/main.c', dependencies: core_dep, install: true)
+
+subdir('tests')

@@ -1,0 +1,27 @@
+/* An error is a value that gathers context on its way up and is shown once. */
+#pragma once
+
+#include "base/alloc.h"
+
+#include <stdbool.h>
+
+enum err_kind {
+    ERR_NONE,
+    ERR_FAILED,
+    ERR_USAGE,   /* a wrong command line: exit code 2 */
+    ERR_INVALID, /* bad input: trying again cannot help */
+    ERR_NOT_FOUND,
+    ERR_RETRY, /* may pass by itself */
+};
+
+struct err {
+    enum err_kind kind;
+    char text[768];
+};
+
+/* All three return false, so that a failing function can `return err_set(...)`. */
+bool err_set(struct err *err, enum err_kind kind, const char *fmt, ...) PRINTF_LIKE(3, 4);
+/* "TEXT: strerror(errno)", of kind ERR_NOT_FOUND for ENOENT. */
+bool err_errno(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+/* Puts "CONTEXT: " in front. */
+bool err_wrap(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/buf.h"
+#include "base/err.h"
+
+#include <sys/types.h>
+
+/* Appends the file to `out`. One of more than `limit` bytes is refused. */
+bool file_read(const char *path, size_t limit, struct buf *out, struct err *err);
+
+/* Durably, and so that a reader or a crash sees the old content or the new, never a part. */
+bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, struct err *err);
+
+/* Like `mkdir -p`. */
+bool file_make_dirs(const char *path, mode_t mode, struct err *err);

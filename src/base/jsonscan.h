@@ -1,0 +1,20 @@
+/* Finds pieces of JSON text without building a tree, so that caches can keep objects as bytes.
+ * It does not validate: malformed text gives empty spans, and is never read past its end. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct span {
+    const char *start;
+    size_t len;
+};
+
+/* The value at a dotted path; its `len` is 0 if there is none. */
+struct span scan_get(struct span object, const char *path);
+/* The string at a dotted path in scratch memory, or "". */
+const char *scan_str(struct span object, const char *path);
+/* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */
+struct span scan_member(struct span object, const char *key);
+/* Steps `item`, which starts zeroed, through a list. */
+bool scan_next_item(struct span list, struct span *item);

@@ -1,0 +1,15 @@
+sources += files(
+  'alloc.c',
+  'arena.c',
+  'buf.c',
+  'clock.c',
+  'digest.c',
+  'err.c',
+  'file.c',
+  'json.c',
+  'jsonscan.c',
+  'log.c',
+  'map.c',
+  'metrics.c',
+  'text.c',
+)

@@ -1,0 +1,49 @@
+/* Requests to one API server, on the loop. It renews credentials, waits out 429 and Retry-After,
+ * drops dead connections, and bounds the requests in flight rather than their rate. */
+#pragma once
+
+#include "base/jsonscan.h"
+#include "kube/kubeconfig.h"
+
+struct kube_client;
+struct kube_call;
+
+struct kube_reply {
+    /* 0: no complete answer came, so a write may or may not have been made. */
+    int status;
+    /* Lent for the callback, and followed by a NUL. */
+    struct span body;
+    /* On failure, the Status object's reason ("AlreadyExists") and its message, or else what went
+     * wrong on the way. Never NULL. */
+    const char *reason, *message;
+};
+
+struct kube_request {
+    const char *method;       /* default: GET */
+    const char *path;         /* with its query, already escaped */
+    const char *body;         /* or NULL */
+    const char *content_type; /* default: application/json */
+    const char *accept;       /* default: application/json */
+    int64_t timeout;          /* from when it is sent; default: one minute */
+    /* Makes it a watch, which does not count as in flight: each line of a 200 reply comes here. */
+    void (*on_line)(void *arg, struct span line);
+    /* Once, last, and never from inside `kube_send`. */
+    void (*on_done)(void *arg, const struct kube_reply *reply);
+    void *arg;
+};
+
+/* Takes over `config`, also on failure. `name` ("host", "tenant") is for logs. */
+struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
+                                    unsigned max_in_flight, struct err *err);
+/* Unfinished calls are cancelled. Not from inside a callback. */
+void kube_client_free(struct kube_client *client);
+
+/* Copies what it needs. Callbacks run in a scratch scope, and may send and cancel calls. */
+struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request);
+/* No callback follows. Any time before `on_done` is called, also from its own `on_line`. */
+void kube_cancel(struct kube_call *call);
+
+static inline bool kube_ok(const struct kube_reply *reply)
+{
+    return reply->status >= 200 && reply->status < 300;
+}

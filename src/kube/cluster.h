@@ -1,0 +1,25 @@
+/* One API server as reconcilers see it: a client, what the server offers, and shared caches. */
+#pragma once
+
+#include "kube/cache.h"
+#include "kube/discovery.h"
+
+struct cluster {
+    const char *name;           /* "tenant" or "host" */
+    struct kube_client *client; /* NULL in planner tests */
+    const char *namespace;      /* the one that its caches are confined to, or NULL for all */
+    struct discovery *discovery;
+    struct map caches;
+};
+
+/* Takes over `client`, and starts discovery. */
+struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace);
+void cluster_free(struct cluster *cluster);
+
+/* The cache of whole objects that everyone shares. The first call starts it. */
+struct cache *cluster_cache(struct cluster *cluster, const struct resource *resource);
+/* Likewise for a cache with options; callers with equal options share one. */
+struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,
+                                 struct cache_options options);
+/* Stops and frees a cache that nobody uses any more, such as that of a deleted CRD. */
+void cluster_drop_cache(struct cluster *cluster, struct cache *cache);

@@ -1,0 +1,156 @@
+#include "net/loop.h"
+
+#include "base/arena.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+struct job {
+    LIST_ENTRY(job) link;
+    void (*work)(void *arg), (*done)(void *arg);
+    void *arg;
+    pthread_t thread;
+    int finished_fd;
+    struct event *finished;
+    struct timer retry;
+};
+
+static struct event_base *base;
+static LIST_HEAD(, job) jobs;
+
+struct event_base *loop_base(void)
+{
+    if (!base) {
+        signal(SIGPIPE, SIG_IGN);
+        base = event_base_new();
+    }
+    if (!base) {
+        perror("sublet: create the event loop");
+        abort();
+    }
+    return base;
+}
+
+void loop_run(void)
+{
+    event_base_loop(loop_base(), EVLOOP_NO_EXIT_ON_EMPTY);
+}
+
+void loop_stop(void)
+{
+    event_base_loopexit(loop_base(), NULL);
+}
+
+static void free_job(struct job *job)
+{
+    if (job->finished) {
+        pthread_join(job->thread, NULL);
+        event_free(job->finished);
+        close(job->finished_fd);
+    }
+    timer_stop(&job->retry);
+    LIST_REMOVE(job, link);
+    free(job);
+}
+
+void loop_free(void)
+{
+    for (struct job *job = LIST_FIRST(&jobs), *next; job; job = next) {
+        next = LIST_NEXT(job, link);
+        free_job(job);
+    }
+    if (base)
+        event_base_free(base);
+    base = NULL;
+}
+
+static void *run_job(void *arg)
+{
+    struct job *job = arg;
+    SCRATCH;
+
+    job->work(job->arg);
+    eventfd_write(job->finished_fd, 1);
+    return NULL;
+}
+
+static void on_job_finished(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct job job = *(struct job *)arg;
+    SCRATCH;
+
+    free_job(arg);
+    job.done(job.arg);
+}
+
+static bool start_thread(struct job *job)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(&job->thread, NULL, run_job, job);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return !failure;
+}
+
+/* Out of descriptors or threads, a job waits its turn rather than fail. */
+static void start_job(void *arg)
+{
+    struct job *job = arg;
+
+    job->finished_fd = eventfd(0, EFD_CLOEXEC);
+    if (job->finished_fd >= 0 && start_thread(job)) {
+        job->finished = event_new(loop_base(), job->finished_fd, EV_READ, on_job_finished, job);
+        event_add(job->finished, NULL);
+        return;
+    }
+    if (job->finished_fd >= 0)
+        close(job->finished_fd);
+    timer_start(&job->retry, SECOND);
+}
+
+void loop_offload(void (*work)(void *arg), void (*done)(void *arg), void *arg)
+{
+    struct job *job = NEW(struct job);
+
+    *job = (struct job){.work = work, .done = done, .arg = arg, .retry = {start_job, job}};
+    LIST_INSERT_HEAD(&jobs, job, link);
+    start_job(job);
+}
+
+static void on_timer(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct timer *timer = arg;
+    SCRATCH;
+
+    timer_stop(timer);
+    timer->fire(timer->arg);
+}
+
+void timer_start(struct timer *timer, int64_t delay)
+{
+    struct timeval wait = {0};
+
+    if (delay > 0)
+        wait = (struct timeval){delay / SECOND, delay % SECOND * 1000};
+    if (!timer->event)
+        timer->event = evtimer_new(loop_base(), on_timer, timer);
+    evtimer_add(timer->event, &wait);
+}
+
+void timer_stop(struct timer *timer)
+{
+    if (timer->event)
+        event_free(timer->event);
+    timer->event = NULL;
+}
+
+bool timer_pending(const struct timer *timer)
+{
+    return timer->event != NULL;
+}
