@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-bool err_set(struct err *err, enum err_kind kind, const char *fmt, ...)
+bool(err_set)(struct err *err, enum err_kind kind, const char *fmt, ...)
 {
     SCRATCH;
     va_list args;
@@ -18,7 +18,7 @@ bool err_set(struct err *err, enum err_kind kind, const char *fmt, ...)
     return false;
 }
 
-bool err_errno(struct err *err, const char *fmt, ...)
+bool(err_errno)(struct err *err, const char *fmt, ...)
 {
     int cause = errno;
     SCRATCH;
@@ -31,7 +31,7 @@ bool err_errno(struct err *err, const char *fmt, ...)
                    strerror(cause));
 }
 
-bool err_wrap(struct err *err, const char *fmt, ...)
+bool(err_wrap)(struct err *err, const char *fmt, ...)
 {
     SCRATCH;
     va_list args;

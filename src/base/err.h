@@ -25,3 +25,14 @@ bool err_set(struct err *err, enum err_kind kind, const char *fmt, ...) PRINTF_L
 bool err_errno(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /* Puts "CONTEXT: " in front. */
 bool err_wrap(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+#ifdef __clang_analyzer__
+/* The analyzer reads one file at a time, and would follow paths on which they return true. */
+static inline bool err_is_false(UNUSED bool result)
+{
+    return false;
+}
+#define err_set(...) err_is_false(err_set(__VA_ARGS__))
+#define err_errno(...) err_is_false(err_errno(__VA_ARGS__))
+#define err_wrap(...) err_is_false(err_wrap(__VA_ARGS__))
+#endif

@@ -1,0 +1,116 @@
+"""Fixtures for end-to-end tests. docs/testing.md is the guide."""
+
+import contextlib
+
+import pytest
+
+from harness import Tenant, lab
+
+LIVE = []
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--tenant-versions",
+        default=lab.NEWEST,
+        help="run each test that uses `version`, `tenant` or `ns` on these, as in 1.32,1.34",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "version" in metafunc.fixturenames:
+        # With `--dist loadgroup`, the groups make one worker serve each version.
+        versions = [
+            pytest.param(version, marks=pytest.mark.xdist_group(version))
+            for version in metafunc.config.getoption("tenant_versions").split(",")
+        ]
+        metafunc.parametrize("version", versions, scope="module")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        for tenant in LIVE:
+            tail = "\n".join(tenant.log().splitlines()[-40:])
+            report.sections.append((f"log of tenant {tenant.name} ({tenant.version})", tail))
+
+
+@pytest.fixture(autouse=True)
+def _tenants_stay_healthy():
+    yield
+    for tenant in LIVE:
+        tenant.check()
+
+
+def _tenant_factory():
+    with contextlib.ExitStack() as cleanup:
+
+        def new(*args, start=True, **options):
+            tenant = Tenant(*args, **options)
+            LIVE.append(tenant)
+            cleanup.callback(tenant.close)
+            cleanup.callback(LIVE.remove, tenant)
+            return tenant.start() if start else tenant
+
+        yield new
+
+
+# Each takes the arguments of Tenant, and `start=False`.
+new_tenant = pytest.fixture(_tenant_factory, name="new_tenant")
+module_tenant = pytest.fixture(_tenant_factory, name="module_tenant", scope="module")
+session_tenant = pytest.fixture(_tenant_factory, name="session_tenant", scope="session")
+
+
+@pytest.fixture(scope="session")
+def shared_tenant(session_tenant):
+    """`shared_tenant(version, **options)` gives all who ask alike the same tenant."""
+    tenants = {}
+
+    def shared(version=lab.NEWEST, **options):
+        key = repr((version, sorted(options.items())))
+        if key not in tenants or not tenants[key].process:
+            tenants[key] = session_tenant(version, **options)
+        return tenants[key]
+
+    return shared
+
+
+@pytest.fixture(scope="module")
+def tenant(shared_tenant, version):
+    """The shared tenant. Leave it running, and as you found it."""
+    return shared_tenant(version)
+
+
+@pytest.fixture(scope="session")
+def host():
+    return lab.host()
+
+
+@pytest.fixture
+def new_namespace():
+    """`new_namespace(api, name=None)` is a view of a namespace that goes after the test."""
+    with contextlib.ExitStack() as cleanup:
+
+        def new(api, name=None, labels=None):
+            view = api.new_namespace(name, labels)
+            cleanup.callback(drop, view)
+            return view
+
+        def drop(view):
+            with contextlib.suppress(ConnectionError):  # the test's own tenant may be gone
+                view.drop_namespace()
+
+        yield new
+
+
+@pytest.fixture
+def ns(tenant, new_namespace):
+    """The shared tenant's API, in a fresh namespace."""
+    return new_namespace(tenant.api)
+
+
+@pytest.fixture
+def host_ns(host, new_namespace):
+    """The host's API, in a fresh namespace."""
+    return new_namespace(host)

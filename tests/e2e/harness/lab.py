@@ -1,0 +1,98 @@
+"""The lab host that this process runs in, and the programs at hand."""
+
+import atexit
+import functools
+import os
+import random
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import urllib.request
+from pathlib import Path
+
+from .api import Api
+from .wait import eventually
+
+ROOT = Path(__file__).resolve().parents[3]
+NODE, NODE_IP = "node-1", "10.200.0.1"
+NEWEST = "1.34"
+
+
+def folder():
+    if "SUBLET_LAB" not in os.environ:
+        raise RuntimeError("this runs inside a lab host: use scripts/e2e or lab/realhost run")
+    return Path(os.environ["SUBLET_LAB"])
+
+
+def program(name="sublet"):
+    """A program in the build folder."""
+    return ROOT / os.environ.get("SUBLET_BUILD", "build") / name
+
+
+@functools.cache
+def host():
+    """The host's API, as its administrator."""
+    return Api(folder() / "kubeconfig")
+
+
+@functools.cache
+def host_version():
+    """Such as "1.34". All versions in use have two digits, so they compare as strings."""
+    version = host().request("GET", "/version")
+    return f"{version['major']}.{version['minor']}"
+
+
+@functools.cache
+def kube_bin(version):
+    """The folder of that version's Kubernetes programs."""
+    command = [ROOT / "lab/realhost", "bin", version]
+    return Path(subprocess.check_output(command, text=True).strip())
+
+
+def free_port():
+    """One below the ranges of node ports and outgoing connections, so that it stays free."""
+    while True:
+        port = random.SystemRandom().randrange(17000, 30000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("0.0.0.0", port))
+            except OSError:
+                continue
+        return port
+
+
+def http_get(url, timeout=10):
+    """The text of a page inside the lab, whatever proxy the environment names."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(url, timeout=timeout) as response:
+        return response.read().decode()
+
+
+@functools.cache
+def etcd():
+    """The URL of an etcd that lasts as long as this process."""
+    data = tempfile.mkdtemp(prefix="sublet-etcd-")
+    url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    command = ["etcd", "--data-dir", data, "--unsafe-no-fsync", "--listen-peer-urls", peer]
+    command += ["--listen-client-urls", url, "--advertise-client-urls", url]
+    process = subprocess.Popen(
+        dies_with_us(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+    @atexit.register
+    def _stop():
+        process.kill()
+        process.wait()
+        shutil.rmtree(data)
+
+    eventually(lambda: "true" in http_get(url + "/health"), "etcd")
+    return url
+
+
+def dies_with_us(command):
+    """Wraps a command so that it ends with this process, even if that is killed."""
+    # The kernel ties the signal to the calling thread, so it suits only the main one.
+    is_main = threading.current_thread() is threading.main_thread()
+    return ["setpriv", "--pdeathsig", "TERM" if is_main else "clear", *map(str, command)]
