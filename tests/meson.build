@@ -21,3 +21,5 @@ foreach name : units
     build_by_default: false,
   ), timeout: 300)
 endforeach
+
+executable('client_driver', 'support/client_driver.c', dependencies: core_dep, build_by_default: false)

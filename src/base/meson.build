@@ -12,4 +12,5 @@ sources += files(
   'map.c',
   'metrics.c',
   'text.c',
+  'yaml.c',
 )

@@ -14,7 +14,7 @@ struct kube_reply {
     /* Lent for the callback, and followed by a NUL. */
     struct span body;
     /* On failure, the Status object's reason ("AlreadyExists") and its message, or else what went
-     * wrong on the way. Never NULL. */
+     * wrong on the way ("NoAnswer", "TooLarge", "NoCredentials"). Never NULL. */
     const char *reason, *message;
 };
 
@@ -32,11 +32,20 @@ struct kube_request {
     void *arg;
 };
 
+struct kube_limits {
+    int64_t silence;        /* with calls open, before the server is probed */
+    int64_t probe_timeout;  /* after which its connections count as dead */
+    int64_t plugin_timeout; /* for one run of an exec plugin */
+    size_t reply_bytes, line_bytes;
+};
+
 /* Takes over `config`, also on failure. `name` ("host", "tenant") is for logs. */
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
                                     unsigned max_in_flight, struct err *err);
 /* Unfinished calls are cancelled. Not from inside a callback. */
 void kube_client_free(struct kube_client *client);
+/* They may be changed before the first call. */
+struct kube_limits *kube_client_limits(struct kube_client *client);
 
 /* Copies what it needs. Callbacks run in a scratch scope, and may send and cancel calls. */
 struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request);

@@ -16,10 +16,14 @@ struct kubeconfig {
     const char *key_pem, *key_file;
     const char *token, *token_file;
     const json_t *exec;
+    const json_t *exec_extension; /* the cluster's settings for `exec` */
+    const json_t *impersonation;  /* header lines */
 };
 
 /* With no `path`: the KUBECONFIG list, then ~/.kube/config, then the pod's service account. With no
  * `context`: the current one. On failure there is nothing to free. */
 bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context,
                      struct err *err);
+/* From a service account's `folder` and the KUBERNETES_SERVICE_ variables. */
+bool kubeconfig_load_in_cluster(struct kubeconfig *config, const char *folder, struct err *err);
 void kubeconfig_free(struct kubeconfig *config);

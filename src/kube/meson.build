@@ -1,2 +1,7 @@
 sources += files(
+  'client.c',
+  'credentials.c',
+  'endpoint.c',
+  'kubeconfig.c',
+  'plugin.c',
 )

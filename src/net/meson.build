@@ -1,3 +1,7 @@
 sources += files(
+  'cidr.c',
+  'command.c',
+  'fetch.c',
   'loop.c',
+  'url.c',
 )

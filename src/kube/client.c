@@ -1,0 +1,537 @@
+#include "kube/client.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "kube/endpoint.h"
+#include "net/loop.h"
+
+#include <string.h>
+
+#define MAX_RETRY_WAIT MINUTE
+
+enum {
+    MAX_RETRIES = 10,
+    MAX_UNINVITED_RETRIES = 3, /* of a 429 without Retry-After */
+    MAX_STATUS_BYTES = 1 << 20,
+    WATCH_BUFFER_BYTES = 4096,
+    REQUEST_BUFFER_BYTES = 16384,
+};
+
+TAILQ_HEAD(call_list, kube_call);
+
+/* Watches have connections of their own, so that no event waits behind a large reply. */
+struct lane {
+    struct kube_client *client;
+    struct fetch_pool *pool;
+    struct call_list calls;
+    struct kube_call *probe;
+    struct timer silence;
+};
+
+struct kube_client {
+    char *name;
+    struct endpoint endpoint;
+    struct lane requests, watches;
+    struct call_list queue;
+    unsigned in_flight, max_in_flight;
+};
+
+struct kube_call {
+    struct lane *lane;
+    struct call_list *list;
+    TAILQ_ENTRY(kube_call) link;
+    char *method, *path, *body, *content_type, *accept;
+    int64_t timeout;
+    void (*on_line)(void *arg, struct span line);
+    void (*on_done)(void *arg, const struct kube_reply *reply);
+    void *arg;
+
+    struct credentials_wait wait;
+    struct identity *identity;
+    struct curl_slist *headers;
+    struct fetch fetch;
+    struct timer timer; /* the deadline while it is sent, or else the next attempt */
+    int64_t sent_at;
+    size_t scanned; /* bytes that are known to hold no end of line */
+    unsigned retries;
+    bool holds_slot, renewed, on_the_wire, severed, delivering, cancelled;
+};
+
+static void attempt(struct kube_call *call);
+static void start_probe(struct lane *lane);
+
+static void move_to(struct kube_call *call, struct call_list *list)
+{
+    if (call->list)
+        TAILQ_REMOVE(call->list, call, link);
+    call->list = list;
+    if (list)
+        TAILQ_INSERT_TAIL(list, call, link);
+}
+
+static void admit(struct kube_client *client)
+{
+    for (struct kube_call *call;
+         client->in_flight < client->max_in_flight && (call = TAILQ_FIRST(&client->queue));) {
+        client->in_flight++;
+        call->holds_slot = true;
+        move_to(call, &call->lane->calls);
+        attempt(call);
+    }
+}
+
+static void end_attempt(struct kube_call *call)
+{
+    credentials_stop_waiting(&call->wait);
+    timer_stop(&call->timer);
+    fetch_stop(&call->fetch);
+    curl_slist_free_all(call->headers);
+    identity_release(call->identity);
+    call->headers = NULL;
+    call->identity = NULL;
+    call->on_the_wire = call->severed = false;
+}
+
+static void free_call(struct kube_call *call)
+{
+    struct kube_client *client = call->lane->client;
+
+    end_attempt(call);
+    move_to(call, NULL);
+    client->in_flight -= call->holds_slot;
+    free(call->method);
+    free(call->path);
+    free(call->body);
+    free(call->content_type);
+    free(call->accept);
+    free(call);
+    admit(client);
+}
+
+void kube_cancel(struct kube_call *call)
+{
+    if (call->delivering)
+        call->cancelled = true;
+    else
+        free_call(call);
+}
+
+static void finish(struct kube_call *call, const struct kube_reply *reply)
+{
+    void (*on_done)(void *, const struct kube_reply *) = call->on_done;
+    void *arg = call->arg;
+
+    log_debug("%s: %s %s: %d %s", call->lane->client->name, call->method, call->path, reply->status,
+              reply->reason);
+    free_call(call);
+    if (on_done)
+        on_done(arg, reply);
+}
+
+static void fail(struct kube_call *call, const char *reason, const char *message)
+{
+    finish(call, &(struct kube_reply){.body = {"", 0}, .reason = reason, .message = message});
+}
+
+static void fail_with(struct kube_call *call, const char *reason, const char *problem)
+{
+    fail(call, reason,
+         scratch_printf("%s: %s", call->lane->client->endpoint.config.server, problem));
+}
+
+static void fail_too_large(struct kube_call *call, const char *what, size_t limit)
+{
+    fail_with(call, "TooLarge",
+              scratch_printf("%s is larger than the limit of %zu bytes", what, limit));
+}
+
+static void explain_refusal(struct kube_reply *reply)
+{
+    const json_t *status = reply->body.len > MAX_STATUS_BYTES
+                               ? NULL
+                               : js_parse(reply->body.start, reply->body.len, NULL);
+    const char *text = text_cut(reply->body.start, 200);
+
+    reply->reason = js_str(status, "reason");
+    reply->message = js_str(status, "message");
+    if (*reply->message)
+        return;
+    text = text_one_line(scratch_strndup(text, strcspn(text, "\r\n")));
+    reply->message = scratch_printf("HTTP status %d%s%s", reply->status, *text ? ": " : "", text);
+}
+
+static void finish_answered(struct kube_call *call, int status)
+{
+    AUTO_BUF struct buf body = call->fetch.received;
+    struct kube_reply reply = {status, {buf_str(&body), body.len}, "", ""};
+
+    call->fetch.received = (struct buf){0};
+    if (!kube_ok(&reply))
+        explain_refusal(&reply);
+    finish(call, &reply);
+}
+
+static void deliver_line(struct kube_call *call, char *start, char *end)
+{
+    SCRATCH;
+
+    if (end > start && end[-1] == '\r')
+        end--;
+    *end = '\0';
+    call->delivering = true;
+    if (end > start)
+        call->on_line(call->arg, (struct span){start, end - start});
+    call->delivering = false;
+}
+
+/* False if that ended the call. */
+static bool deliver_lines(struct kube_call *call)
+{
+    size_t limit = call->lane->client->endpoint.limits.line_bytes, used = 0;
+    struct buf *text = &call->fetch.received;
+
+    while (!call->cancelled && call->scanned < text->len) {
+        char *end = memchr(text->data + call->scanned, '\n', text->len - call->scanned);
+
+        call->scanned = end ? (size_t)(end - text->data) : text->len;
+        if (call->scanned - used > limit) {
+            fail_too_large(call, "a watch event", limit);
+            return false;
+        }
+        if (end) {
+            deliver_line(call, text->data + used, end);
+            used = ++call->scanned;
+        }
+    }
+    if (call->cancelled) {
+        free_call(call);
+        return false;
+    }
+    buf_consume(text, used);
+    call->scanned -= used;
+    return true;
+}
+
+static void on_watch_data(void *arg)
+{
+    struct kube_call *call = arg;
+
+    if (fetch_status(&call->fetch) == 200)
+        deliver_lines(call);
+}
+
+/* How long to wait before the next attempt, or -1 for none. Other 5xx than 503 may follow a write
+ * that was made. */
+static int64_t retry_wait(const struct kube_call *call, int status)
+{
+    bool unapplied =
+        status == 429 || status == 503 || (status >= 500 && text_eq(call->method, "GET"));
+    struct curl_header *header;
+    curl_off_t seconds = 0;
+
+    if (!unapplied || call->retries >= MAX_RETRIES)
+        return -1;
+    if (curl_easy_header(call->fetch.easy, "Retry-After", 0, CURLH_HEADER, -1, &header))
+        return status == 429 && call->retries < MAX_UNINVITED_RETRIES
+                   ? clock_backoff(call->retries, SECOND / 4, SECOND)
+                   : -1;
+    curl_easy_getinfo(call->fetch.easy, CURLINFO_RETRY_AFTER, &seconds);
+    if (seconds <= 0)
+        return 0;
+    return seconds < MAX_RETRY_WAIT / SECOND ? seconds * SECOND : MAX_RETRY_WAIT;
+}
+
+/* A waiting call keeps its slot, so an overloaded server sees fewer requests. */
+static bool try_again(struct kube_call *call, int status)
+{
+    int64_t wait = retry_wait(call, status);
+
+    if (status == 401 && !call->renewed &&
+        credentials_renew(call->lane->client->endpoint.credentials, call->identity))
+        call->renewed = true;
+    else if (wait >= 0 && call != call->lane->probe)
+        call->retries++;
+    else
+        return false;
+    end_attempt(call);
+    timer_start(&call->timer, wait);
+    return true;
+}
+
+static void on_transfer_done(void *arg, CURLcode result)
+{
+    struct kube_call *call = arg;
+    const struct kube_client *client = call->lane->client;
+    int status = result == CURLE_OK ? fetch_status(&call->fetch) : 0;
+
+    metrics_add("sublet_api_requests_total", 1, "server", client->name, "method", call->method,
+                "code", scratch_printf("%d", status), NULL);
+    if (result == CURLE_FILESIZE_EXCEEDED) {
+        fail_too_large(call, "the reply", call->fetch.limit);
+    } else if (result == CURLE_ABORTED_BY_CALLBACK) {
+        fail_with(call, "NoAnswer", "the connection was lost");
+    } else if (result != CURLE_OK) {
+        fail(call, "NoAnswer", endpoint_explain(&client->endpoint, &call->fetch, result));
+    } else if (call->on_line && status == 200) {
+        buf_add_char(&call->fetch.received, '\n');
+        if (deliver_lines(call))
+            finish_answered(call, status);
+    } else if (!try_again(call, status)) {
+        finish_answered(call, status);
+    }
+}
+
+/* libcurl repeats a request whose connection died, which could make a write twice. */
+static int before_sending(void *arg, char *remote UNUSED, char *local UNUSED,
+                          int remote_port UNUSED, int local_port UNUSED)
+{
+    struct kube_call *call = arg;
+
+    if (call->on_the_wire && !text_eq(call->method, "GET"))
+        return CURL_PREREQFUNC_ABORT;
+    call->on_the_wire = true;
+    return CURL_PREREQFUNC_OK;
+}
+
+static void add_header(struct kube_call *call, const char *line)
+{
+    call->headers = curl_slist_append(call->headers, text_one_line(line));
+}
+
+static void set_request(struct kube_call *call, CURL *easy)
+{
+    const struct endpoint *endpoint = &call->lane->client->endpoint;
+
+    JS_EACH (line, endpoint_headers(endpoint, call->identity))
+        add_header(call, js_str(line, ""));
+    add_header(call,
+               scratch_printf("Accept: %s", call->accept ? call->accept : "application/json"));
+    if (call->body) {
+        add_header(call,
+                   scratch_printf("Content-Type: %s",
+                                  call->content_type ? call->content_type : "application/json"));
+        add_header(call, "Expect:");
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, call->body);
+        curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)REQUEST_BUFFER_BYTES);
+    }
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(easy, CURLOPT_NOBODY, (long)text_eq(call->method, "HEAD"));
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
+                     (long)(call->on_line ? WATCH_BUFFER_BYTES : REQUEST_BUFFER_BYTES));
+    /* Share a connection that is being made, if it turns out to speak HTTP/2. */
+    curl_easy_setopt(easy, CURLOPT_PIPEWAIT, (long)endpoint->uses_tls);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, call);
+}
+
+static void transmit(struct kube_call *call, struct identity *identity)
+{
+    struct lane *lane = call->lane;
+    const struct endpoint *endpoint = &lane->client->endpoint;
+    SCRATCH;
+    CURL *easy = endpoint_handle(endpoint, identity, call->path);
+
+    call->identity = identity;
+    call->sent_at = clock_monotonic();
+    set_request(call, easy);
+    if (!lane->pool)
+        lane->pool = fetch_pool_new();
+    fetch_start(&call->fetch, lane->pool, easy);
+    timer_start(&call->timer, call->timeout);
+    if (!timer_pending(&lane->silence))
+        timer_start(&lane->silence, endpoint->limits.silence);
+}
+
+static void on_credentials(void *call, struct identity *identity, const char *failure)
+{
+    if (identity)
+        transmit(call, identity);
+    else
+        fail(call, "NoCredentials", failure);
+}
+
+static void attempt(struct kube_call *call)
+{
+    struct identity *identity =
+        credentials_get(call->lane->client->endpoint.credentials, &call->wait);
+
+    if (identity)
+        transmit(call, identity);
+}
+
+static void sever(struct lane *lane)
+{
+    struct kube_call *call;
+
+    if (lane->pool)
+        fetch_pool_sever(lane->pool);
+    TAILQ_FOREACH (call, &lane->calls, link) {
+        call->severed = call->identity != NULL;
+        if (call->severed)
+            timer_start(&call->timer, 0);
+    }
+}
+
+static void on_deadline(struct kube_call *call)
+{
+    struct lane *lane = call->lane;
+    bool silent = fetch_pool_last_heard(lane->pool) < call->sent_at;
+
+    if (silent && call == lane->probe) {
+        log_warn("%s: the API server does not answer; dropping its connections",
+                 lane->client->name);
+        sever(&lane->client->requests);
+        sever(&lane->client->watches);
+    } else if (silent) {
+        /* Or calls with short timeouts would keep failing on a dead connection. */
+        start_probe(lane);
+    }
+    fail_with(call, "NoAnswer",
+              scratch_printf("no complete answer in %g s", (double)call->timeout / SECOND));
+}
+
+static void on_call_timer(void *arg)
+{
+    struct kube_call *call = arg;
+
+    if (*call->path != '/')
+        fail(call, "Invalid", "a request's path must start with a slash");
+    else if (!call->identity)
+        attempt(call);
+    else if (call->severed)
+        fail_with(call, "NoAnswer", "the server stopped answering");
+    else
+        on_deadline(call);
+}
+
+static struct kube_call *new_call(struct lane *lane, const struct kube_request *request)
+{
+    struct kube_call *call = NEW(struct kube_call);
+
+    *call = (struct kube_call){
+        .lane = lane,
+        .method = xstrdup(request->method ? request->method : "GET"),
+        .path = xstrdup(request->path),
+        .body = xstrdup(request->body),
+        .content_type = xstrdup(request->content_type),
+        .accept = xstrdup(request->accept),
+        .timeout = request->timeout > 0 ? request->timeout : MINUTE,
+        .on_line = request->on_line,
+        .on_done = request->on_done,
+        .arg = request->arg,
+        .wait = {on_credentials, call},
+        .fetch = {lane->client->endpoint.limits.reply_bytes,
+                  request->on_line ? on_watch_data : NULL, on_transfer_done, call},
+        .timer = {on_call_timer, call},
+    };
+    move_to(call, &lane->calls);
+    return call;
+}
+
+struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request)
+{
+    struct kube_call *call =
+        new_call(request->on_line ? &client->watches : &client->requests, request);
+
+    if (*call->path != '/') {
+        timer_start(&call->timer, 0);
+    } else if (call->on_line) {
+        attempt(call);
+    } else {
+        move_to(call, &client->queue);
+        admit(client);
+    }
+    return call;
+}
+
+static void on_probe_done(void *arg, const struct kube_reply *reply UNUSED)
+{
+    struct lane *lane = arg;
+
+    lane->probe = NULL;
+    timer_start(&lane->silence, lane->client->endpoint.limits.silence);
+}
+
+/* TCP keepalive ends at the first load balancer, and libcurl does not report answers to pings. */
+static void start_probe(struct lane *lane)
+{
+    if (lane->probe)
+        return;
+    lane->probe = new_call(
+        lane, &(struct kube_request){.path = "/version",
+                                     .timeout = lane->client->endpoint.limits.probe_timeout,
+                                     .on_done = on_probe_done,
+                                     .arg = lane});
+    attempt(lane->probe);
+}
+
+static void on_silence(void *arg)
+{
+    struct lane *lane = arg;
+    int64_t left = fetch_pool_last_heard(lane->pool) + lane->client->endpoint.limits.silence -
+                   clock_monotonic();
+
+    if (TAILQ_EMPTY(&lane->calls))
+        return;
+    if (left > 0)
+        timer_start(&lane->silence, left);
+    else
+        start_probe(lane);
+}
+
+static void init_lane(struct lane *lane, struct kube_client *client)
+{
+    *lane = (struct lane){.client = client, .silence = {on_silence, lane}};
+    TAILQ_INIT(&lane->calls);
+}
+
+static void free_calls(struct call_list *list)
+{
+    for (struct kube_call *call = TAILQ_FIRST(list), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        free_call(call);
+    }
+}
+
+static void free_lane(struct lane *lane)
+{
+    free_calls(&lane->calls);
+    timer_stop(&lane->silence);
+    fetch_pool_free(lane->pool);
+}
+
+struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
+                                    unsigned max_in_flight, struct err *err)
+{
+    struct kube_client *client = NEW(struct kube_client);
+
+    client->name = xstrdup(name);
+    client->max_in_flight = max_in_flight ? max_in_flight : 1;
+    TAILQ_INIT(&client->queue);
+    init_lane(&client->requests, client);
+    init_lane(&client->watches, client);
+    if (endpoint_init(&client->endpoint, config, err))
+        return client;
+    err_wrap(err, "%s kubeconfig", name);
+    kube_client_free(client);
+    return NULL;
+}
+
+void kube_client_free(struct kube_client *client)
+{
+    if (!client)
+        return;
+    client->max_in_flight = 0;
+    free_calls(&client->queue);
+    free_lane(&client->requests);
+    free_lane(&client->watches);
+    endpoint_free(&client->endpoint);
+    free(client->name);
+    free(client);
+}
+
+struct kube_limits *kube_client_limits(struct kube_client *client)
+{
+    return &client->endpoint.limits;
+}

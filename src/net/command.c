@@ -1,0 +1,195 @@
+#include "net/command.h"
+
+#include "base/buf.h"
+#include "base/text.h"
+#include "net/loop.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MAX_OUTPUT = 1 << 20,
+    SHOWN_STDERR = 300,
+    CHECK_INTERVAL_MS = 20,
+};
+
+struct capture {
+    struct event *event;
+    struct buf text;
+    bool echoed;
+};
+
+struct command {
+    struct command_spec spec;
+    pid_t pid;
+    int64_t deadline;
+    struct capture out, errors;
+    struct timer check;
+};
+
+static void capture_stop(struct capture *capture)
+{
+    if (!capture->event)
+        return;
+
+    int fd = event_get_fd(capture->event);
+    event_free(capture->event);
+    close(fd);
+    capture->event = NULL;
+}
+
+static void capture_read(struct capture *capture)
+{
+    char chunk[4096];
+
+    while (capture->event) {
+        ssize_t got = read(event_get_fd(capture->event), chunk, sizeof chunk);
+
+        if (got < 0)
+            return;
+        buf_add(&capture->text, chunk, got);
+        if (capture->echoed)
+            fwrite(chunk, 1, got, stderr);
+        if (got == 0 || capture->text.len > MAX_OUTPUT)
+            capture_stop(capture);
+    }
+}
+
+static void on_readable(evutil_socket_t fd UNUSED, short what UNUSED, void *capture)
+{
+    capture_read(capture);
+}
+
+/* Returns the end to write to, or -1. */
+static int capture_start(struct capture *capture)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC))
+        return -1;
+    evutil_make_socket_nonblocking(ends[0]);
+    capture->event = event_new(loop_base(), ends[0], EV_READ | EV_PERSIST, on_readable, capture);
+    event_add(capture->event, NULL);
+    return ends[1];
+}
+
+void command_cancel(struct command *command)
+{
+    if (command->pid > 0) {
+        kill(-command->pid, SIGKILL);
+        kill(command->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(command->pid, NULL, 0));
+    }
+    capture_stop(&command->out);
+    capture_stop(&command->errors);
+    buf_free(&command->out.text);
+    buf_free(&command->errors.text);
+    timer_stop(&command->check);
+    free(command);
+}
+
+static void finish(struct command *command, const char *failure)
+{
+    struct command_spec spec = command->spec;
+    const char *output = buf_scratch(&command->out.text);
+    struct buf *errors = &command->errors.text;
+
+    while (errors->len && isspace((unsigned char)errors->data[errors->len - 1]))
+        buf_truncate(errors, errors->len - 1);
+    if (errors->len > SHOWN_STDERR)
+        buf_consume(errors, errors->len - SHOWN_STDERR);
+    if (failure && errors->len)
+        failure = scratch_printf("%s: %s", failure, text_one_line(errors->data));
+    command_cancel(command);
+    spec.on_done(spec.arg, output, failure);
+}
+
+static const char *describe_exit(int status)
+{
+    if (WIFSIGNALED(status))
+        return scratch_printf("ended by signal %d", WTERMSIG(status));
+    return status ? scratch_printf("exit code %d", WEXITSTATUS(status)) : NULL;
+}
+
+/* Asking spares us SIGCHLD, which has one owner in a process. The end of its output would not do:
+ * a program may leave a daemon behind that holds the pipe. */
+static void check(void *arg)
+{
+    struct command *command = arg;
+    int status = 0;
+
+    if (waitpid(command->pid, &status, WNOHANG) != 0)
+        command->pid = 0;
+    capture_read(&command->out);
+    capture_read(&command->errors);
+    if (command->out.text.len > MAX_OUTPUT)
+        finish(command, scratch_printf("printed more than %d bytes", MAX_OUTPUT));
+    else if (!command->pid)
+        finish(command, describe_exit(status));
+    else if (clock_monotonic() >= command->deadline)
+        finish(command,
+               scratch_printf("did not finish in %g s", (double)command->spec.timeout / SECOND));
+    else
+        timer_start(&command->check, CHECK_INTERVAL_MS);
+}
+
+/* Returns an errno value. */
+static int spawn(struct command *command, int out, int errors)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+
+    int failure = posix_spawnp(&command->pid, command->spec.argv[0], &files, &attributes,
+                               command->spec.argv, command->spec.env);
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+struct command *command_start(const struct command_spec *spec, struct err *err)
+{
+    struct command *command = NEW(struct command);
+
+    *command = (struct command){
+        .spec = *spec,
+        .deadline = clock_monotonic() + spec->timeout,
+        .errors.echoed = isatty(STDERR_FILENO),
+        .check = {check, command},
+    };
+
+    int out = capture_start(&command->out), errors = capture_start(&command->errors);
+    int failure = out < 0 || errors < 0 ? errno : spawn(command, out, errors);
+    if (out >= 0)
+        close(out);
+    if (errors >= 0)
+        close(errors);
+    if (failure) {
+        command->pid = 0;
+        command_cancel(command);
+        errno = failure;
+        err_errno(err, "run %s", spec->argv[0]);
+        return NULL;
+    }
+    timer_start(&command->check, CHECK_INTERVAL_MS);
+    return command;
+}

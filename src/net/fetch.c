@@ -1,0 +1,268 @@
+#include "net/fetch.h"
+
+#include "base/arena.h"
+#include "net/loop.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+enum {
+    KEEPALIVE_IDLE_SECONDS = 30,
+    KEEPALIVE_INTERVAL_SECONDS = 5,
+    UNACKNOWLEDGED_MS = 45000,
+    STREAMS_PER_CONNECTION = 1000,
+};
+
+struct pool_socket {
+    LIST_ENTRY(pool_socket) link;
+    int fd;
+};
+
+struct fetch_pool {
+    CURLM *multi;
+    struct timer timer;
+    LIST_HEAD(, pool_socket) sockets;
+    TAILQ_HEAD(, fetch) ready;
+    int64_t last_heard;
+};
+
+static void list_ready(struct fetch *fetch)
+{
+    if (!fetch->listed)
+        TAILQ_INSERT_TAIL(&fetch->pool->ready, fetch, link);
+    fetch->listed = true;
+}
+
+static void unlist(struct fetch *fetch)
+{
+    if (fetch->listed)
+        TAILQ_REMOVE(&fetch->pool->ready, fetch, link);
+    fetch->listed = false;
+}
+
+static void collect_finished(struct fetch_pool *pool)
+{
+    int left;
+
+    for (const CURLMsg *message; (message = curl_multi_info_read(pool->multi, &left));) {
+        char *owner;
+
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
+
+        struct fetch *fetch = (struct fetch *)owner;
+        if (fetch->result == CURLE_OK)
+            fetch->result = message->data.result;
+        fetch->finished = true;
+        list_ready(fetch);
+    }
+}
+
+/* One callback a round: each may stop any transfer, its own included. */
+static void deliver(struct fetch_pool *pool)
+{
+    for (struct fetch *fetch; (fetch = TAILQ_FIRST(&pool->ready));) {
+        bool has_news = fetch->has_news;
+        SCRATCH;
+
+        fetch->has_news = false;
+        if (!has_news || !fetch->finished)
+            unlist(fetch);
+        if (has_news)
+            fetch->on_data(fetch->arg);
+        else
+            fetch->on_done(fetch->arg, fetch->result);
+    }
+}
+
+static void drive(struct fetch_pool *pool, curl_socket_t fd, int events)
+{
+    int running;
+
+    curl_multi_socket_action(pool->multi, fd, events, &running);
+    collect_finished(pool);
+    deliver(pool);
+}
+
+static void on_socket(evutil_socket_t fd, short what, void *pool)
+{
+    drive(pool, fd,
+          (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timer(void *pool)
+{
+    drive(pool, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy UNUSED, curl_socket_t fd, int what, void *arg, void *event)
+{
+    struct fetch_pool *pool = arg;
+    int wanted = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+
+    if (event)
+        event_free(event);
+    event = NULL;
+    if (what != CURL_POLL_REMOVE) {
+        event = event_new(loop_base(), fd, (short)(wanted | EV_PERSIST), on_socket, pool);
+        event_add(event, NULL);
+    }
+    curl_multi_assign(pool->multi, fd, event);
+    return 0;
+}
+
+static int set_timer(CURLM *multi UNUSED, long delay, void *arg)
+{
+    struct fetch_pool *pool = arg;
+
+    if (delay < 0)
+        timer_stop(&pool->timer);
+    else
+        timer_start(&pool->timer, delay);
+    return 0;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static curl_socket_t open_socket(void *arg, curlsocktype purpose UNUSED, struct curl_sockaddr *to)
+{
+    struct fetch_pool *pool = arg;
+    int fd = socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+
+    if (fd < 0)
+        return CURL_SOCKET_BAD;
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_MS);
+
+    struct pool_socket *entry = NEW(struct pool_socket);
+    entry->fd = fd;
+    LIST_INSERT_HEAD(&pool->sockets, entry, link);
+    return fd;
+}
+
+static int close_socket(void *arg, curl_socket_t fd)
+{
+    struct fetch_pool *pool = arg;
+    struct pool_socket *entry;
+
+    LIST_FOREACH (entry, &pool->sockets, link)
+        if (entry->fd == fd)
+            break;
+    if (entry)
+        LIST_REMOVE(entry, link);
+    free(entry);
+    return close(fd);
+}
+
+struct fetch_pool *fetch_pool_new(void)
+{
+    struct fetch_pool *pool = NEW(struct fetch_pool);
+
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    pool->multi = curl_multi_init();
+    pool->timer = (struct timer){on_timer, pool};
+    TAILQ_INIT(&pool->ready);
+    curl_multi_setopt(pool->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(pool->multi, CURLMOPT_SOCKETDATA, pool);
+    curl_multi_setopt(pool->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(pool->multi, CURLMOPT_TIMERDATA, pool);
+    curl_multi_setopt(pool->multi, CURLMOPT_MAX_CONCURRENT_STREAMS, (long)STREAMS_PER_CONNECTION);
+    return pool;
+}
+
+void fetch_pool_free(struct fetch_pool *pool)
+{
+    if (!pool)
+        return;
+    curl_multi_cleanup(pool->multi);
+    curl_global_cleanup();
+    timer_stop(&pool->timer);
+    free(pool);
+}
+
+int64_t fetch_pool_last_heard(const struct fetch_pool *pool)
+{
+    return pool->last_heard;
+}
+
+void fetch_pool_sever(struct fetch_pool *pool)
+{
+    struct pool_socket *entry;
+
+    LIST_FOREACH (entry, &pool->sockets, link)
+        shutdown(entry->fd, SHUT_RDWR);
+}
+
+static size_t on_header(char *bytes UNUSED, size_t size UNUSED, size_t len, void *arg)
+{
+    struct fetch *fetch = arg;
+
+    fetch->pool->last_heard = clock_monotonic();
+    return len;
+}
+
+static size_t on_body(char *bytes, size_t size UNUSED, size_t len, void *arg)
+{
+    struct fetch *fetch = arg;
+
+    fetch->pool->last_heard = clock_monotonic();
+    if (fetch->received.len + len > fetch->limit) {
+        fetch->result = CURLE_FILESIZE_EXCEEDED;
+        return CURL_WRITEFUNC_ERROR;
+    }
+    buf_add(&fetch->received, bytes, len);
+    if (fetch->on_data) {
+        fetch->has_news = true;
+        list_ready(fetch);
+    }
+    return len;
+}
+
+void fetch_start(struct fetch *fetch, struct fetch_pool *pool, CURL *easy)
+{
+    fetch->pool = pool;
+    fetch->easy = easy;
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, fetch);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, fetch->detail);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, fetch);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, fetch);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, pool);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, pool);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    /* Or stopping a transfer would wait for its name lookup. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    if (curl_multi_add_handle(pool->multi, easy) != CURLM_OK) {
+        fetch->result = CURLE_FAILED_INIT;
+        fetch->finished = true;
+        list_ready(fetch);
+        timer_start(&pool->timer, 0);
+    }
+}
+
+void fetch_stop(struct fetch *fetch)
+{
+    if (!fetch->pool)
+        return;
+    curl_multi_remove_handle(fetch->pool->multi, fetch->easy);
+    curl_easy_cleanup(fetch->easy);
+    unlist(fetch);
+    buf_free(&fetch->received);
+    *fetch = (struct fetch){fetch->limit, fetch->on_data, fetch->on_done, fetch->arg};
+}
+
+int fetch_status(const struct fetch *fetch)
+{
+    long status = 0;
+
+    curl_easy_getinfo(fetch->easy, CURLINFO_RESPONSE_CODE, &status);
+    return (int)status;
+}
