@@ -3,6 +3,7 @@ test_include = include_directories('.')
 
 support = static_library('support',
   'support/expect.c',
+  'support/folder.c',
   include_directories: test_include,
   dependencies: [core_dep, cmocka],
   build_by_default: false,
@@ -11,6 +12,10 @@ support = static_library('support',
 # Each is tests/unit/NAME_test.c.
 units = [
   'base',
+  'config',
+  'kubeconfig',
+  'url',
+  'yaml',
 ]
 
 foreach name : units

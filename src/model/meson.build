@@ -1,2 +1,4 @@
 sources += files(
+  'config.c',
+  'config_schema.c',
 )

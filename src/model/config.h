@@ -1,0 +1,37 @@
+/* A tenant's configuration file, checked against the table in config_schema.c. */
+#pragma once
+
+#include "base/json.h"
+
+/* A tree in scratch memory, with every default filled in: read it with `js_str(config, "a.b")`.
+ * A NULL `path` gives the defaults. */
+json_t *config_load(const char *path, struct err *err);
+/* In milliseconds; 0 if absent. */
+int64_t config_duration(const json_t *config, const char *path);
+
+enum config_type {
+    CONFIG_OBJECT, /* the keys that have rows; any at all if none has */
+    CONFIG_MAP,  /* keys of the user's choice, with values as in the row "PATH.*" if there is one */
+    CONFIG_LIST, /* with items as in the row "PATH[]" if there is one */
+    CONFIG_BOOL,
+    CONFIG_INT,
+    CONFIG_STRING,
+    CONFIG_DURATION, /* stays text */
+    CONFIG_CIDR,     /* stays text */
+};
+
+/* The objects, maps and lists on the way to a key need no rows of their own. */
+struct config_row {
+    const char *path; /* "a.b", "a.list[]", "a.list[].name", "a.map.*" */
+    enum config_type type;
+    const char *preset;  /* the default, as YAML */
+    const char *allowed; /* for strings: values, separated by spaces */
+    /* What a value of the right type must also be ("a DNS name"), or NULL if it is. */
+    const char *(*check)(const json_t *value);
+    bool required; /* wherever its parent is written */
+};
+
+/* Ends with a row that has no path. */
+extern const struct config_row config_schema[];
+
+json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err);
