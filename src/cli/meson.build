@@ -1,2 +1,5 @@
 sources += files(
+  'flags.c',
+  'serve.c',
+  'version.c',
 )

@@ -1,7 +1,10 @@
 sources += files(
+  'address.c',
   'cidr.c',
   'command.c',
   'fetch.c',
+  'listener.c',
   'loop.c',
+  'relay.c',
   'url.c',
 )

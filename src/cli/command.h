@@ -1,0 +1,19 @@
+/* The verbs of the command line. Each has a file of its own, and a line in main.c. */
+#pragma once
+
+#include "cli/flags.h"
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *operands; /* for help, such as "NAME [-- COMMAND...]"; or NULL */
+    size_t min_operands, max_operands;
+    bool takes_dashes;
+    const struct flag *flags;
+    const char *example;
+    /* Its error is shown as one line. The exit code is 2 for ERR_USAGE, and 1 for the rest. */
+    bool (*run)(const struct args *args, struct err *err);
+};
+
+extern const struct command serve_command;
+extern const struct command version_command;

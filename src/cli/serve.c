@@ -1,0 +1,175 @@
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "tenant/tenant.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#define DEFAULT_PORT "8443"
+#define LABEL_RULE "lower-case letters, digits and inner hyphens"
+
+enum {
+    MAX_LABEL = 63,
+    MAX_NAME = MAX_LABEL - (sizeof "sublet-" - 1),
+};
+
+static const struct flag flags[] = {
+    {"name", "NAME", "The tenant's name", .required = true},
+    {"data-dir", "DIR", "Folder for its keys, logs and kubeconfig", .required = true},
+    {"host-kubeconfig", "FILE", "How to reach the host (default: as kubectl does)"},
+    {"host-context", "NAME", "Context in that kubeconfig (default: its current one)"},
+    {"host-namespace", "NS", "Host namespace for its pods (default: sublet-NAME)"},
+    {"kube-version", "VERSION",
+     "Kubernetes " KUBE_SUPPORTED " (default: as before, or the newest)"},
+    {"kube-bin", "DIR", "Folder with the Kubernetes programs, in place of --kube-version"},
+    {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
+    {"advertise-address", "IP", "Address at which the host's pods reach this process"},
+    {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},
+    {"controllers", "KIND", "Whose controllers run", "upstream"},
+    {"etcd-servers", "URLS", "Comma-separated etcd endpoints", .required = true},
+    {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
+    {"helper-image", "REF", "Image for containers that sublet adds to pods"},
+    {"config", "FILE", "Further settings, in YAML"},
+    {"log-level", "LEVEL", "debug, info, warn or error", "info"},
+    {0},
+};
+
+static bool check_label(const struct args *args, const char *flag, int limit, struct err *err)
+{
+    const char *text = flags_get(args, flag);
+
+    if (!text || (strlen(text) <= (size_t)limit && *text != '-' && !text_ends(text, "-") &&
+                  !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-")]))
+        return true;
+    return flags_reject(args, flag, scratch_printf("at most %d " LABEL_RULE, limit), err);
+}
+
+static bool check_version(const struct args *args, struct err *err)
+{
+    const char *text = flags_get(args, "kube-version");
+    struct kube_version version;
+
+    if (text && flags_get(args, "kube-bin"))
+        return err_set(err, ERR_USAGE, "give --kube-bin or --kube-version, not both");
+    return !text || (kubebin_parse_version(text, &version) && kubebin_is_supported(version)) ||
+           flags_reject(args, "kube-version", KUBE_SUPPORTED ", such as 1.32 or 1.32.3", err);
+}
+
+static bool check_etcd_servers(const struct args *args, struct err *err)
+{
+    const char *urls = flags_get(args, "etcd-servers");
+
+    for (const char *url; urls && (url = text_next(&urls, ','));) {
+        const char *end = strstr(url, "://");
+
+        if (!end || !end[3] ||
+            !text_among(scratch_strndup(url, end - url), "http https unix unixs"))
+            return flags_reject(args, "etcd-servers", "URLs such as http://127.0.0.1:2379", err);
+    }
+    return true;
+}
+
+static bool read_endpoint(const struct args *args, const char *flag, struct address *address,
+                          struct err *err)
+{
+    const char *text = flags_get(args, flag);
+
+    return !text || address_parse(address, text) ||
+           flags_reject(args, flag, "an IP address and a port, such as 127.0.0.1:8443", err);
+}
+
+static bool read_addresses(const struct args *args, struct tenant_options *options, struct err *err)
+{
+    const char *advertised = flags_get(args, "advertise-address");
+    const char *preset = "127.0.0.1:" DEFAULT_PORT;
+    struct address address;
+
+    if (advertised) {
+        if (!address_from_ip(&address, advertised, 0) || address_is_wildcard(&address))
+            return flags_reject(args, "advertise-address", "one IP address", err);
+        options->advertise_address = address_ip(&address);
+        preset = address.any.sa_family == AF_INET6 ? "[::]:" DEFAULT_PORT : ":" DEFAULT_PORT;
+    }
+    address_parse(&options->listen, preset);
+    return read_endpoint(args, "listen", &options->listen, err) &&
+           read_endpoint(args, "health-listen", &options->health_listen, err);
+}
+
+static bool read_controllers(const struct args *args, struct tenant_options *options,
+                             struct err *err)
+{
+    options->controllers = CONTROLLERS_UPSTREAM;
+    return text_eq(flags_get(args, "controllers"), "upstream") ||
+           flags_reject(args, "controllers", "upstream", err);
+}
+
+static bool set_log_level(const struct args *args, struct err *err)
+{
+    static const char *const names[] = {
+        [LOG_LEVEL_DEBUG] = "debug",
+        [LOG_LEVEL_INFO] = "info",
+        [LOG_LEVEL_WARN] = "warn",
+        [LOG_LEVEL_ERROR] = "error",
+    };
+
+    for (size_t level = 0; level < COUNT(names); level++) {
+        if (text_eq(flags_get(args, "log-level"), names[level])) {
+            log_set_level((enum log_level)level);
+            return true;
+        }
+    }
+    return flags_reject(args, "log-level", "debug, info, warn or error", err);
+}
+
+static bool read_options(const struct args *args, struct tenant_options *options, struct err *err)
+{
+    *options = (struct tenant_options){
+        .name = flags_get(args, "name"),
+        .data_dir = flags_get(args, "data-dir"),
+        .config_path = flags_get(args, "config"),
+        .host_kubeconfig = flags_get(args, "host-kubeconfig"),
+        .host_context = flags_get(args, "host-context"),
+        .host_namespace = flags_get(args, "host-namespace"),
+        .kube_bin = flags_get(args, "kube-bin"),
+        .kube_version = flags_get(args, "kube-version"),
+        .etcd_servers = flags_get(args, "etcd-servers"),
+        .helper_image = flags_get(args, "helper-image"),
+    };
+    return check_label(args, "name", MAX_NAME, err) &&
+           check_label(args, "host-namespace", MAX_LABEL, err) && check_version(args, err) &&
+           check_etcd_servers(args, err) && read_addresses(args, options, err) &&
+           read_controllers(args, options, err) &&
+           (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
+            flags_reject(args, "sleep-after", "a duration such as 10m, or 0", err));
+}
+
+/* Each client of the gate takes two descriptors. */
+static void raise_file_limit(void)
+{
+    struct rlimit files;
+
+    if (!getrlimit(RLIMIT_NOFILE, &files)) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    struct tenant_options options;
+
+    if (!read_options(args, &options, err) || !set_log_level(args, err))
+        return false;
+    raise_file_limit();
+    return tenant_run(&options, err);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "Run one tenant until it is told to stop",
+    .flags = flags,
+    .example = "sublet serve --name blue --data-dir blue --etcd-servers http://127.0.0.1:2379 &\n"
+               "  kubectl --kubeconfig blue/kubeconfig get namespaces   # once it is ready",
+    .run = run,
+};

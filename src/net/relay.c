@@ -1,0 +1,133 @@
+#include "net/relay.h"
+
+#include "base/arena.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <openssl/ssl.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+enum {
+    MAX_QUEUED = 64 * 1024,
+    /* How long a side may stall before taking the last bytes of a peer that failed. */
+    FLUSH_SECONDS = 30,
+};
+
+struct side {
+    struct relay *relay;
+    struct side *peer;
+    struct bufferevent *stream;
+    bool read_ended, write_ended;
+};
+
+struct relay {
+    struct side sides[2];
+    void (*on_end)(void *arg);
+    void *arg;
+};
+
+static size_t queued(const struct side *side)
+{
+    return evbuffer_get_length(bufferevent_get_output(side->stream));
+}
+
+static void end_writing(struct side *side)
+{
+    SSL *tls = bufferevent_openssl_get_ssl(side->stream);
+
+    side->write_ended = true;
+    if (tls)
+        SSL_shutdown(tls);
+    else
+        shutdown(bufferevent_getfd(side->stream), SHUT_WR);
+}
+
+static void forward(struct side *from)
+{
+    struct side *to = from->peer;
+    struct evbuffer *input = bufferevent_get_input(from->stream);
+
+    if (to->write_ended)
+        evbuffer_drain(input, evbuffer_get_length(input));
+    else
+        bufferevent_write_buffer(to->stream, input);
+
+    bool reading = bufferevent_get_enabled(from->stream) & EV_READ;
+    bool wanted = !from->read_ended && (to->write_ended || queued(to) < MAX_QUEUED);
+    if (wanted && !reading)
+        bufferevent_enable(from->stream, EV_READ);
+    else if (reading && !wanted)
+        bufferevent_disable(from->stream, EV_READ);
+
+    if (from->read_ended && !to->write_ended && !queued(to))
+        end_writing(to);
+}
+
+static void on_progress(struct bufferevent *stream UNUSED, void *arg)
+{
+    struct side *side = arg;
+    struct relay *relay = side->relay;
+
+    forward(side);
+    forward(side->peer);
+    if (side->write_ended && side->peer->write_ended) {
+        struct relay ended = *relay;
+        SCRATCH;
+
+        relay_free(relay);
+        ended.on_end(ended.arg);
+    }
+}
+
+static void on_event(struct bufferevent *stream, short what, void *arg)
+{
+    struct side *side = arg;
+
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+
+    /* After a failed write the socket may still hold the peer's last words, such as a refusal. */
+    bool only_write_failed = (what & BEV_EVENT_WRITING) && !(what & BEV_EVENT_TIMEOUT) &&
+                             !bufferevent_openssl_get_ssl(stream);
+    if (!only_write_failed)
+        side->read_ended = true;
+    if (only_write_failed || !(what & BEV_EVENT_EOF)) {
+        side->write_ended = true;
+        bufferevent_set_timeouts(side->peer->stream, NULL, &(struct timeval){FLUSH_SECONDS, 0});
+    }
+    on_progress(stream, side);
+}
+
+struct relay *relay_start(struct bufferevent *a, struct bufferevent *b, void (*on_end)(void *arg),
+                          void *arg)
+{
+    struct relay *relay = NEW(struct relay);
+
+    *relay = (struct relay){
+        .sides = {{relay, &relay->sides[1], a}, {relay, &relay->sides[0], b}},
+        .on_end = on_end,
+        .arg = arg,
+    };
+    for (size_t i = 0; i < COUNT(relay->sides); i++) {
+        struct side *side = &relay->sides[i];
+
+        bufferevent_setcb(side->stream, on_progress, on_progress, on_event, side);
+        bufferevent_setwatermark(side->stream, EV_READ | EV_WRITE, 0, 0);
+        bufferevent_set_timeouts(side->stream, NULL, NULL);
+        bufferevent_enable(side->stream, EV_WRITE);
+    }
+    /* Deferred, since turning on a TLS stream's reading can call back at once. */
+    bufferevent_trigger(a, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
+    return relay;
+}
+
+void relay_free(struct relay *relay)
+{
+    if (!relay)
+        return;
+    bufferevent_free(relay->sides[0].stream);
+    bufferevent_free(relay->sides[1].stream);
+    free(relay);
+}

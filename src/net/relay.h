@@ -1,0 +1,14 @@
+/* Copies bytes both ways between two connections, plain or TLS. A slow reader pauses its source,
+ * the end of one direction leaves the other open, and an idle relay holds no buffer. */
+#pragma once
+
+#include <event2/bufferevent.h>
+
+struct relay;
+
+/* Takes over both connections, with whatever they have read or queued already. `on_end` runs in a
+ * scratch scope once the relay is over and freed, and never from inside this call. */
+struct relay *relay_start(struct bufferevent *a, struct bufferevent *b, void (*on_end)(void *arg),
+                          void *arg);
+/* Cuts both connections. `on_end` is not called. */
+void relay_free(struct relay *relay);

@@ -1,0 +1,136 @@
+#include "tenant/apiserver.h"
+
+#include "tenant/certs.h"
+#include "tenant/process.h"
+#include "tenant/supervisor.h"
+
+#include <string.h>
+#include <unistd.h>
+
+struct apiserver {
+    struct address address;
+    int reservation;
+    struct supervisor *supervisor;
+};
+
+static const char *const fixed_args[] = {
+    "--allow-privileged=true",
+    "--authorization-mode=RBAC",
+    "--bind-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    "--kubelet-preferred-address-types=Hostname",
+    "--requestheader-allowed-names=front-proxy-client",
+    "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+    "--requestheader-group-headers=X-Remote-Group",
+    "--requestheader-username-headers=X-Remote-User",
+    /* Without it, open watches hold up a stop for a minute. */
+    "--shutdown-watch-termination-grace-period=1s",
+};
+
+static const struct certs_arg certs_args[] = {
+    {"client-ca-file", TENANT_CA ".crt"},
+    {"kubelet-certificate-authority", PRIVATE_CA ".crt"},
+    {"kubelet-client-certificate", "kubelet-client.pem"},
+    {"kubelet-client-key", "kubelet-client.pem"},
+    {"proxy-client-cert-file", "front-proxy-client.pem"},
+    {"proxy-client-key-file", "front-proxy-client.pem"},
+    {"requestheader-client-ca-file", FRONT_PROXY_CA ".crt"},
+    {"service-account-key-file", "service-account.key"},
+    {"service-account-signing-key-file", "service-account.key"},
+    {"tls-cert-file", "apiserver.pem"},
+    {"tls-private-key-file", "apiserver.pem"},
+};
+
+static void add_storage_args(json_t *command, const struct tenant *tenant)
+{
+    process_add_arg(command, "--etcd-servers=%s", tenant->options.etcd_servers);
+    process_add_arg(command, "--etcd-prefix=/sublet/%s/%s", tenant->host_namespace,
+                    tenant->options.name);
+}
+
+static json_t *make_command(struct tenant *tenant)
+{
+    const char *issuer = scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
+    const char *advertised = tenant->options.advertise_address;
+    json_t *command = json_array();
+
+    process_add_arg(command, "%s", tenant->programs.apiserver);
+    for (size_t i = 0; i < COUNT(fixed_args); i++)
+        process_add_arg(command, "%s", fixed_args[i]);
+    certs_add_args(tenant, command, certs_args, COUNT(certs_args));
+    add_storage_args(command, tenant);
+    process_add_arg(command, "--secure-port=%u", address_port(apiserver_address(tenant)));
+    process_add_arg(command, "--advertise-address=%s", advertised ? advertised : "127.0.0.1");
+    process_add_arg(command, "--service-cluster-ip-range=%s", tenant->service_range);
+    process_add_arg(command, "--service-account-issuer=%s", issuer);
+    process_add_arg(command, "--service-account-jwks-uri=%s/openid/v1/jwks", issuer);
+    json_array_extend(command, js_copy(js_get(tenant->config, "apiServer.extraArgs")));
+    return command;
+}
+
+struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_flight,
+                                      struct err *err)
+{
+    return certs_new_client(tenant, "tenant", apiserver_address(tenant), "sublet", max_in_flight,
+                            err);
+}
+
+static struct kube_client *new_probe_client(struct tenant *tenant, struct err *err)
+{
+    return tenant_new_client(tenant, 1, err);
+}
+
+static const char *remedy(struct tenant *tenant, const char *cause)
+{
+    if (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd"))
+        return "check that etcd answers at --etcd-servers";
+    return js_len(tenant->config, "apiServer.extraArgs") ? "check apiServer.extraArgs in --config"
+                                                         : "check --etcd-servers and --kube-bin";
+}
+
+static const struct supervised program = {
+    .name = "kube-apiserver",
+    .ready_path = "/readyz",
+    .command = make_command,
+    .new_probe_client = new_probe_client,
+    .remedy = remedy,
+    .on_change = tenant_update_gate,
+};
+
+bool apiserver_prepare(struct tenant *tenant, struct err *err)
+{
+    struct apiserver *apiserver = tenant->apiserver = NEW(struct apiserver);
+
+    apiserver->supervisor = supervisor_new(tenant, &program);
+    apiserver->reservation = address_reserve(&apiserver->address, err);
+    return apiserver->reservation >= 0;
+}
+
+void apiserver_free(struct tenant *tenant)
+{
+    supervisor_free(tenant->apiserver->supervisor);
+    if (tenant->apiserver->reservation >= 0)
+        close(tenant->apiserver->reservation);
+    free(tenant->apiserver);
+    tenant->apiserver = NULL;
+}
+
+void apiserver_start(struct tenant *tenant, tenant_done on_ready)
+{
+    supervisor_start(tenant->apiserver->supervisor, on_ready);
+}
+
+void apiserver_stop(struct tenant *tenant, tenant_done on_stopped)
+{
+    supervisor_stop(tenant->apiserver->supervisor, on_stopped);
+}
+
+bool apiserver_is_ready(const struct tenant *tenant)
+{
+    return tenant->apiserver && supervisor_is_ready(tenant->apiserver->supervisor);
+}
+
+const struct address *apiserver_address(const struct tenant *tenant)
+{
+    return &tenant->apiserver->address;
+}

@@ -1,0 +1,14 @@
+/* The tenant's kube-apiserver, on a loopback port that stays the same while sublet runs. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+bool apiserver_prepare(struct tenant *tenant, struct err *err);
+void apiserver_free(struct tenant *tenant);
+
+/* These two can alternate. While the API server is stopped, the gate holds new connections. */
+void apiserver_start(struct tenant *tenant, tenant_done on_ready);
+void apiserver_stop(struct tenant *tenant, tenant_done on_stopped);
+
+bool apiserver_is_ready(const struct tenant *tenant);
+const struct address *apiserver_address(const struct tenant *tenant);

@@ -1,0 +1,262 @@
+#include "tenant/certs.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "net/loop.h"
+#include "tenant/apiserver.h"
+#include "tenant/pki.h"
+#include "tenant/process.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define RENEWAL_INTERVAL (24 * HOUR)
+#define LOOPBACK_HOSTS "localhost 127.0.0.1 ::1"
+
+enum {
+    MAX_FILE_SIZE = 1024 * 1024
+};
+
+struct certs {
+    struct timer renewal;
+    bool renewing;
+    tenant_done on_stopped;
+};
+
+static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA};
+
+static const struct pki_leaf admin = {"admin", TENANT_CA, "kubernetes-admin", "system:masters"};
+
+static const struct pki_leaf leaves[] = {
+    {"sublet", TENANT_CA, "system:sublet", "system:masters"},
+    {"controller-manager", TENANT_CA, "system:kube-controller-manager"},
+    {"controller-manager-serving", TENANT_CA, "kube-controller-manager", NULL, LOOPBACK_HOSTS},
+    {"front-proxy-client", FRONT_PROXY_CA, "front-proxy-client"},
+    {"kubelet-client", PRIVATE_CA, "kube-apiserver"},
+};
+
+const char *certs_folder(const struct tenant *tenant)
+{
+    return datadir_path(&tenant->dir, "pki");
+}
+
+const char *certs_path(const struct tenant *tenant, const char *file)
+{
+    return scratch_printf("%s/%s", certs_folder(tenant), file);
+}
+
+void certs_add_args(const struct tenant *tenant, json_t *command, const struct certs_arg *args,
+                    size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        process_add_arg(command, "--%s=%s", args[i].flag, certs_path(tenant, args[i].file));
+}
+
+static const char *leaf_path(const struct tenant *tenant, const char *leaf)
+{
+    return certs_path(tenant, scratch_printf("%s.pem", leaf));
+}
+
+static bool ensure_leaves(const struct tenant *tenant, struct err *err)
+{
+    for (size_t i = 0; i < COUNT(leaves); i++)
+        if (!pki_ensure_leaf(certs_folder(tenant), &leaves[i], clock_now(), NULL, err))
+            return false;
+    return true;
+}
+
+bool certs_prepare(struct tenant *tenant, struct err *err)
+{
+    AUTO_BUF struct buf ca = {0};
+
+    for (size_t i = 0; i < COUNT(authorities); i++)
+        if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
+            return false;
+    if (!pki_ensure_key(certs_folder(tenant), "service-account", err) ||
+        !ensure_leaves(tenant, err) ||
+        !file_read(certs_path(tenant, TENANT_CA ".crt"), MAX_FILE_SIZE, &ca, err))
+        return false;
+
+    SCRATCH_IN(&tenant->arena);
+    tenant->ca_pem = buf_scratch(&ca);
+    return true;
+}
+
+static void add_host(struct buf *hosts, const char *host)
+{
+    if (host && !text_among(host, buf_str(hosts)))
+        buf_printf(hosts, " %s", host);
+}
+
+bool certs_issue_serving(struct tenant *tenant, struct err *err)
+{
+    AUTO_BUF struct buf hosts = {0};
+
+    buf_add_str(&hosts, LOOPBACK_HOSTS " kubernetes kubernetes.default kubernetes.default.svc");
+    add_host(&hosts, scratch_printf("kubernetes.default.svc.%s", tenant->dns_zone));
+    if (!address_is_wildcard(&tenant->options.listen))
+        add_host(&hosts, address_ip(&tenant->options.listen));
+    add_host(&hosts, tenant->options.advertise_address);
+    add_host(&hosts, tenant->service_ip);
+
+    const struct pki_leaf leaf = {"apiserver", TENANT_CA, "kube-apiserver", NULL, buf_str(&hosts)};
+    return pki_ensure_leaf(certs_folder(tenant), &leaf, clock_now(), NULL, err);
+}
+
+static const char *url_of(const struct address *address)
+{
+    return scratch_printf("https://%s", address_text(address));
+}
+
+static const char *gate_url(const struct tenant *tenant)
+{
+    struct address address = tenant->options.listen;
+
+    if (address_is_wildcard(&address))
+        address_from_ip(&address, address.any.sa_family == AF_INET6 ? "::1" : "127.0.0.1",
+                        address_port(&address));
+    return url_of(&address);
+}
+
+static const char *base64(const char *text)
+{
+    return text_base64(text, strlen(text));
+}
+
+static bool file_has(const char *path, const char *text)
+{
+    AUTO_BUF struct buf content = {0};
+    struct err err;
+
+    return file_read(path, MAX_FILE_SIZE, &content, &err) && strstr(buf_str(&content), text);
+}
+
+/* `credentials` are the YAML lines of the user. */
+static bool write_kubeconfig(const struct tenant *tenant, const char *path, const char *server,
+                             const char *credentials, struct err *err)
+{
+    const char *name = scratch_printf("sublet-%s", tenant->options.name);
+    const char *text = scratch_printf("apiVersion: v1\n"
+                                      "kind: Config\n"
+                                      "current-context: %s\n"
+                                      "contexts:\n"
+                                      "- name: %s\n"
+                                      "  context:\n"
+                                      "    cluster: %s\n"
+                                      "    user: %s\n"
+                                      "clusters:\n"
+                                      "- name: %s\n"
+                                      "  cluster:\n"
+                                      "    server: %s\n"
+                                      "    certificate-authority-data: %s\n"
+                                      "users:\n"
+                                      "- name: %s\n"
+                                      "  user:\n"
+                                      "%s",
+                                      name, name, name, name, name, server, base64(tenant->ca_pem),
+                                      name, credentials);
+
+    return file_has(path, text) || file_replace(path, text, strlen(text), 0600, err);
+}
+
+static const char *kubeconfig_path(const struct tenant *tenant)
+{
+    return datadir_path(&tenant->dir, "kubeconfig");
+}
+
+bool certs_write_kubeconfig(struct tenant *tenant, struct err *err)
+{
+    struct pki_pair pair;
+
+    return pki_ensure_leaf(certs_folder(tenant), &admin, clock_now(), &pair, err) &&
+           write_kubeconfig(tenant, kubeconfig_path(tenant), gate_url(tenant),
+                            scratch_printf("    client-certificate-data: %s\n"
+                                           "    client-key-data: %s\n",
+                                           base64(pair.cert), base64(pair.key)),
+                            err);
+}
+
+void certs_remove_kubeconfig(struct tenant *tenant)
+{
+    unlink(kubeconfig_path(tenant));
+}
+
+void certs_drop_misleading_kubeconfig(struct tenant *tenant)
+{
+    if (!tenant->dir.is_new &&
+        !file_has(kubeconfig_path(tenant), scratch_printf("server: %s\n", gate_url(tenant))))
+        certs_remove_kubeconfig(tenant);
+}
+
+bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
+                                  struct err *err)
+{
+    const char *quoted = js_dump(js_string(leaf_path(tenant, leaf)));
+
+    return write_kubeconfig(
+        tenant, path, url_of(apiserver_address(tenant)),
+        scratch_printf("    client-certificate: %s\n    client-key: %s\n", quoted, quoted), err);
+}
+
+struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
+                                     const struct address *address, const char *leaf,
+                                     unsigned max_in_flight, struct err *err)
+{
+    struct kubeconfig config = {0};
+
+    {
+        SCRATCH_IN(&config.arena);
+        config.server = url_of(address);
+        config.ca_pem = scratch_strdup(tenant->ca_pem);
+        config.cert_file = config.key_file = leaf ? leaf_path(tenant, leaf) : NULL;
+    }
+    return kube_client_new(name, &config, max_in_flight, err);
+}
+
+/* The children read renewed files by themselves. */
+static void renew(void *arg)
+{
+    struct err err;
+
+    if (!ensure_leaves(arg, &err) || !certs_issue_serving(arg, &err) ||
+        !certs_write_kubeconfig(arg, &err))
+        log_warn("renew certificates: %s", err.text);
+}
+
+static void on_renewed(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    tenant->certs->renewing = false;
+    if (tenant->certs->on_stopped)
+        certs_stop_renewal(tenant, tenant->certs->on_stopped);
+    else
+        timer_start(&tenant->certs->renewal, RENEWAL_INTERVAL);
+}
+
+static void on_renewal_due(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    tenant->certs->renewing = true;
+    loop_offload(renew, on_renewed, tenant);
+}
+
+bool certs_start_renewal(struct tenant *tenant, struct err *err UNUSED)
+{
+    tenant->certs = NEW(struct certs);
+    tenant->certs->renewal = (struct timer){on_renewal_due, tenant};
+    timer_start(&tenant->certs->renewal, RENEWAL_INTERVAL);
+    return true;
+}
+
+void certs_stop_renewal(struct tenant *tenant, tenant_done done)
+{
+    tenant->certs->on_stopped = done;
+    if (tenant->certs->renewing)
+        return;
+    timer_stop(&tenant->certs->renewal);
+    free(tenant->certs);
+    tenant->certs = NULL;
+    done(tenant);
+}

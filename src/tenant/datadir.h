@@ -1,0 +1,27 @@
+/* A tenant's data folder: who it belongs to, and the lock that keeps a second sublet out. */
+#pragma once
+
+#include "base/err.h"
+
+struct datadir {
+    char *path; /* absolute */
+    int fd;     /* holds the lock; -1 while the folder does not exist */
+    bool is_new;
+    char *name, *host_namespace;
+    char *kube_version; /* the one that served last, or NULL */
+};
+
+/* Changes nothing. A folder that exists is locked, and must be this tenant's or nobody's.
+ * `host_namespace` may be NULL: the folder's, or the default. Close it also after a failure. */
+bool datadir_open(struct datadir *dir, const char *path, const char *name,
+                  const char *host_namespace, struct err *err);
+/* Creates whatever is missing. */
+bool datadir_claim(struct datadir *dir, struct err *err);
+bool datadir_set_kube_version(struct datadir *dir, const char *version, struct err *err);
+void datadir_close(struct datadir *dir);
+
+/* Both in scratch memory. */
+const char *datadir_path(const struct datadir *dir, const char *name);
+/* Where the Unix socket run/`name` is, for sublet and its children, until the folder is closed.
+ * However deep the folder, this fits a socket address and needs no escaping in a URL or in YAML. */
+const char *datadir_socket_path(const struct datadir *dir, const char *name);

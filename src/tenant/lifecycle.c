@@ -1,0 +1,141 @@
+#include "tenant/lifecycle.h"
+
+#include "base/log.h"
+#include "net/loop.h"
+
+#include <signal.h>
+
+struct lifecycle {
+    const struct step *steps;
+    size_t count, begun;
+    struct timer next;
+    bool busy; /* in a step that cannot be interrupted: an offloaded one, or a drain */
+    struct err step_err, failure;
+};
+
+static void carry_on(struct tenant *tenant)
+{
+    timer_start(&tenant->lifecycle->next, 0);
+}
+
+static void request_stop(struct tenant *tenant)
+{
+    tenant->stopping = true;
+    carry_on(tenant);
+}
+
+void tenant_fail(struct tenant *tenant, const char *fmt, ...)
+{
+    SCRATCH;
+    va_list args;
+
+    va_start(args, fmt);
+    const char *text = scratch_vprintf(fmt, args);
+    va_end(args);
+
+    if (tenant->stopping)
+        log_debug("while stopping: %s", text);
+    else
+        err_set(&tenant->lifecycle->failure, ERR_FAILED, "%s", text);
+    request_stop(tenant);
+}
+
+static void on_step_returned(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct lifecycle *lifecycle = tenant->lifecycle;
+
+    lifecycle->busy = false;
+    if (lifecycle->step_err.kind)
+        tenant_fail(tenant, "%s", lifecycle->step_err.text);
+    carry_on(tenant);
+}
+
+static void call_step(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct lifecycle *lifecycle = tenant->lifecycle;
+    const struct step *step = &lifecycle->steps[lifecycle->begun - 1];
+
+    if ((step->run ? step->run : step->offload)(tenant, &lifecycle->step_err))
+        lifecycle->step_err.kind = ERR_NONE;
+}
+
+static void start_next(struct tenant *tenant)
+{
+    struct lifecycle *lifecycle = tenant->lifecycle;
+    const struct step *step = &lifecycle->steps[lifecycle->begun++];
+
+    if (step->start) {
+        step->start(tenant, carry_on);
+    } else if (step->offload) {
+        lifecycle->busy = true;
+        loop_offload(call_step, on_step_returned, tenant);
+    } else {
+        call_step(tenant);
+        on_step_returned(tenant);
+    }
+}
+
+static void on_drained(struct tenant *tenant)
+{
+    tenant->lifecycle->busy = false;
+    carry_on(tenant);
+}
+
+static void stop_next(struct tenant *tenant)
+{
+    struct lifecycle *lifecycle = tenant->lifecycle;
+    const struct step *step = &lifecycle->steps[--lifecycle->begun];
+
+    if (step->drain) {
+        lifecycle->busy = true;
+        step->drain(tenant, on_drained);
+        return;
+    }
+    if (step->stop)
+        step->stop(tenant);
+    carry_on(tenant);
+}
+
+static void advance(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct lifecycle *lifecycle = tenant->lifecycle;
+
+    if (lifecycle->busy)
+        return;
+    if (tenant->stopping && lifecycle->begun)
+        stop_next(tenant);
+    else if (tenant->stopping)
+        loop_stop();
+    else if (lifecycle->begun < lifecycle->count)
+        start_next(tenant);
+}
+
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
+{
+    request_stop(arg);
+}
+
+bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err)
+{
+    struct lifecycle lifecycle = {.steps = steps, .count = count, .next = {advance, tenant}};
+    struct event *signals[] = {
+        evsignal_new(loop_base(), SIGTERM, on_signal, tenant),
+        evsignal_new(loop_base(), SIGINT, on_signal, tenant),
+    };
+
+    for (size_t i = 0; i < COUNT(signals); i++)
+        evsignal_add(signals[i], NULL);
+    tenant->lifecycle = &lifecycle;
+    carry_on(tenant);
+    loop_run();
+
+    timer_stop(&lifecycle.next);
+    tenant->lifecycle = NULL;
+    for (size_t i = 0; i < COUNT(signals); i++)
+        event_free(signals[i]);
+    *err = lifecycle.failure;
+    return err->kind == ERR_NONE;
+}

@@ -1,0 +1,18 @@
+/* Runs a tenant's steps in order, waits for a signal or a failure, and undoes them in reverse. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+/* Each function is called in a scratch scope of its own, straight from the loop, so it may free a
+ * client. A step that was begun is stopped even if it failed or never finished. */
+struct step {
+    /* One of these three: */
+    bool (*run)(struct tenant *tenant, struct err *err);
+    bool (*offload)(struct tenant *tenant, struct err *err); /* on a thread, so it may wait */
+    void (*start)(struct tenant *tenant, tenant_done done);
+    /* At most one of these two. After it, `start` must not call its `done` any more. */
+    void (*stop)(struct tenant *tenant);
+    void (*drain)(struct tenant *tenant, tenant_done done);
+};
+
+bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err);

@@ -1,0 +1,22 @@
+/* What `sublet serve` was asked for, checked already. Strings that were not given are NULL. */
+#pragma once
+
+#include "net/address.h"
+
+enum controllers_kind {
+    CONTROLLERS_UPSTREAM,
+};
+
+struct tenant_options {
+    const char *name;
+    const char *data_dir;
+    const char *config_path;
+    const char *host_kubeconfig, *host_context, *host_namespace;
+    const char *kube_bin, *kube_version;
+    const char *advertise_address;
+    const char *etcd_servers;
+    const char *helper_image;
+    struct address listen, health_listen;
+    enum controllers_kind controllers;
+    int64_t sleep_after; /* 0: never */
+};

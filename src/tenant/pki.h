@@ -1,0 +1,36 @@
+/* Keys and certificates in one folder, all EC P-256. These calls touch the disk: keep them off the
+ * loop. An authority NAME is NAME.crt and NAME.key. A leaf is NAME.pem, certificate and key in one
+ * file, so that no reader sees a pair that does not match. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/err.h"
+
+#define PKI_LEAF_LIFETIME (HOUR * 24 * 365)
+#define PKI_RENEW_BEFORE (HOUR * 24 * 90)
+
+struct pki_leaf {
+    const char *name;      /* of its file */
+    const char *authority; /* the name of the one that signs it */
+    const char *common_name;
+    const char *group; /* or NULL */
+    /* Space-separated DNS names and IP addresses make it a server's; NULL makes it a client's. */
+    const char *hosts;
+};
+
+/* PEM, in scratch memory. */
+struct pki_pair {
+    const char *cert, *key;
+};
+
+/* Both keep what exists, and refuse to replace what is damaged. */
+bool pki_ensure_key(const char *folder, const char *name, struct err *err);
+bool pki_ensure_authority(const char *folder, const char *name, int64_t now, struct err *err);
+
+/* Keeps the leaf on disk, unless it is unusable, near its end, or not what `leaf` describes.
+ * `pair` may be NULL. */
+bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t now,
+                     struct pki_pair *pair, struct err *err);
+/* A new leaf that is not saved. */
+bool pki_issue(const char *folder, const struct pki_leaf *leaf, int64_t now, struct pki_pair *pair,
+               struct err *err);

@@ -1,0 +1,175 @@
+#include "tenant/process.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MAX_OUTPUT = 64 * 1024,
+    CANCEL_CHECK_MS = 100,
+    EXIT_CANNOT_RUN = 127,
+};
+
+void process_add_arg(json_t *command, const char *fmt, ...)
+{
+    va_list args;
+
+    va_start(args, fmt);
+    /* Unchecked, since a path need not be UTF-8. */
+    json_array_append_new(command, json_string_nocheck(scratch_vprintf(fmt, args)));
+    va_end(args);
+}
+
+static char **make_argv(const json_t *command)
+{
+    char **argv = (char **)scratch_alloc((json_array_size(command) + 1) * sizeof *argv);
+
+    JS_EACH (arg, command)
+        argv[arg_index] = scratch_strdup(js_str(arg, ""));
+    return argv;
+}
+
+/* Without what would lead a Kubernetes program to the host. */
+static char **make_environment(void)
+{
+    size_t count = 0, kept = 0;
+
+    while (environ[count])
+        count++;
+
+    char **result = (char **)scratch_alloc((count + 1) * sizeof *result);
+    for (size_t i = 0; i < count; i++)
+        if (!text_starts(environ[i], "KUBERNETES_") && !text_starts(environ[i], "KUBECONFIG="))
+            result[kept++] = environ[i];
+    return result;
+}
+
+/* Other threads may hold locks at the fork, so this makes system calls only. */
+static _Noreturn void become(char **argv, char **environment, int output, pid_t parent)
+{
+    static const char failure[] = "Error: the file cannot be executed\n";
+    sigset_t none;
+
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+        _exit(EXIT_CANNOT_RUN);
+    /* Ctrl-C is for sublet, which stops its children in order. */
+    setpgid(0, 0);
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    close(STDIN_FILENO);
+    open("/dev/null", O_RDONLY);
+    close_range(STDERR_FILENO + 1, ~0U, 0);
+    execve(argv[0], argv, environment);
+    (void)!write(STDERR_FILENO, failure, sizeof failure - 1);
+    _exit(EXIT_CANNOT_RUN);
+}
+
+pid_t process_spawn(const json_t *command, int *output, struct err *err)
+{
+    char **argv = make_argv(command), **environment = make_environment();
+    pid_t parent = getpid();
+    sigset_t all, before;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC)) {
+        err_errno(err, "start %s", argv[0]);
+        return -1;
+    }
+
+    /* Until the child has reset them, sublet's handlers would take its signals for sublet's. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = fork();
+    if (pid == 0)
+        become(argv, environment, ends[1], parent);
+    if (pid < 0)
+        err_errno(err, "start %s", argv[0]);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return -1;
+    }
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    *output = ends[0];
+    return pid;
+}
+
+/* Keeps the end of the output. False if it was given up before it closed. */
+static bool collect(int fd, int64_t deadline, const atomic_bool *cancelled, struct buf *output)
+{
+    while (!*cancelled && clock_monotonic() < deadline) {
+        char chunk[4096];
+
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, CANCEL_CHECK_MS);
+        ssize_t got = read(fd, chunk, sizeof chunk);
+        if (got == 0)
+            return true;
+        if (got > 0)
+            buf_add(output, chunk, got);
+        if (output->len > MAX_OUTPUT)
+            buf_consume(output, output->len - MAX_OUTPUT);
+    }
+    return false;
+}
+
+bool process_run(const json_t *command, int64_t time_limit, const atomic_bool *cancelled,
+                 struct buf *output, struct err *err)
+{
+    const char *program = js_str(json_array_get(command, 0), "");
+    int fd, status = 0;
+    pid_t pid = process_spawn(command, &fd, err);
+
+    if (pid < 0)
+        return false;
+
+    bool finished = collect(fd, clock_monotonic() + time_limit, cancelled, output);
+    close(fd);
+    if (!finished) {
+        kill(-pid, SIGKILL);
+        kill(pid, SIGKILL);
+    }
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (!finished)
+        return err_set(err, ERR_FAILED, "%s did not finish in time", program);
+    if (!status)
+        return true;
+
+    const char *rest = buf_str(output), *last = "no output";
+    for (const char *line; (line = text_next(&rest, '\n'));)
+        last = line;
+    return err_set(err, ERR_FAILED, "%s %s: %s", program, process_describe_exit(status),
+                   text_cut(last, 300));
+}
+
+const char *process_describe_exit(int status)
+{
+    return WIFSIGNALED(status) ? scratch_printf("was ended by signal %d", WTERMSIG(status))
+                               : scratch_printf("exited with code %d", WEXITSTATUS(status));
+}
+
+const char *process_find(const char *name)
+{
+    const char *folders = getenv("PATH");
+
+    for (const char *folder; folders && (folder = text_next(&folders, ':'));) {
+        const char *path = scratch_printf("%s/%s", folder, name);
+
+        if (!access(path, X_OK))
+            return path;
+    }
+    return NULL;
+}

@@ -1,0 +1,153 @@
+#include "tenant/tenant.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "model/config.h"
+#include "tenant/apiserver.h"
+#include "tenant/certs.h"
+#include "tenant/controller_manager.h"
+#include "tenant/gate.h"
+#include "tenant/health.h"
+#include "tenant/lifecycle.h"
+#include "tenant/preflight.h"
+
+static bool load_config(struct tenant *tenant, struct err *err)
+{
+    SCRATCH_IN(&tenant->arena);
+
+    tenant->config = config_load(tenant->options.config_path, err);
+    tenant->dns_zone = js_str(tenant->config, "dns.zone");
+    return tenant->config != NULL;
+}
+
+static bool inspect_folder(struct tenant *tenant, struct err *err)
+{
+    const struct tenant_options *options = &tenant->options;
+
+    if (!datadir_open(&tenant->dir, options->data_dir, options->name, options->host_namespace, err))
+        return false;
+    tenant->host_namespace = tenant->dir.host_namespace;
+    return true;
+}
+
+static void release_folder(struct tenant *tenant)
+{
+    datadir_close(&tenant->dir);
+}
+
+static bool listen_at_gate(struct tenant *tenant, struct err *err)
+{
+    tenant->gate = gate_new(&tenant->options.listen, err);
+    if (!tenant->gate)
+        return err_set(err, err->kind, "%s; choose another address with --listen", err->text);
+    certs_drop_misleading_kubeconfig(tenant);
+    return true;
+}
+
+static void free_gate(struct tenant *tenant)
+{
+    gate_free(tenant->gate);
+    tenant->gate = NULL;
+}
+
+static bool find_programs(struct tenant *tenant, struct err *err)
+{
+    const struct kubebin_request request = {
+        .folder = tenant->options.kube_bin,
+        .version = tenant->options.kube_version,
+        .last_version = tenant->dir.kube_version,
+        .with_controller_manager = tenant->options.controllers == CONTROLLERS_UPSTREAM,
+        .cancelled = &tenant->stopping,
+    };
+
+    return kubebin_find(&request, &tenant->programs, err);
+}
+
+static void forget_programs(struct tenant *tenant)
+{
+    kubebin_free(&tenant->programs);
+}
+
+static bool claim_folder(struct tenant *tenant, struct err *err)
+{
+    return datadir_claim(&tenant->dir, err);
+}
+
+/* Only a version that has served may have stored what an older one cannot read. */
+static bool record_version(struct tenant *tenant, struct err *err)
+{
+    return datadir_set_kube_version(&tenant->dir, kubebin_version_text(tenant->programs.version),
+                                    err);
+}
+
+static bool open_gate(struct tenant *tenant, struct err *err UNUSED)
+{
+    tenant->started = true;
+    tenant_update_gate(tenant);
+    return true;
+}
+
+/* The API server stops quickly only when it has no clients. */
+static void close_gate(struct tenant *tenant)
+{
+    tenant->started = false;
+    free_gate(tenant);
+}
+
+static bool announce(struct tenant *tenant, struct err *err UNUSED)
+{
+    log_info("tenant %s is ready: Kubernetes %s on %s; try: kubectl --kubeconfig %s get namespaces",
+             tenant->options.name, tenant->dir.kube_version, address_text(&tenant->options.listen),
+             datadir_path(&tenant->dir, "kubeconfig"));
+    return true;
+}
+
+/* Started from the top and stopped from the bottom. */
+static const struct step steps[] = {
+    /* Checks, which change nothing of the tenant's, here or on the host. */
+    {.run = load_config},
+    {.run = inspect_folder, .stop = release_folder},
+    {.run = listen_at_gate, .stop = free_gate},
+    {.run = health_start, .stop = health_stop},
+    {.start = preflight_start, .stop = preflight_stop},
+    {.offload = find_programs, .stop = forget_programs},
+
+    /* What the API server needs. */
+    {.offload = claim_folder},
+    {.start = preflight_create_namespace},
+    {.offload = health_publish, .stop = health_withdraw},
+    {.offload = certs_prepare},
+    {.run = apiserver_prepare, .stop = apiserver_free},
+    {.offload = certs_issue_serving},
+    {.start = apiserver_start, .drain = apiserver_stop},
+    {.offload = record_version},
+
+    /* What clients expect to find. */
+    {.start = controller_manager_start, .drain = controller_manager_stop},
+
+    {.run = open_gate, .stop = close_gate},
+    {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
+    {.run = certs_start_renewal, .drain = certs_stop_renewal},
+    {.run = announce},
+};
+
+bool tenant_run(const struct tenant_options *options, struct err *err)
+{
+    struct tenant tenant = {.options = *options, .service_range = "10.96.0.0/12"};
+    bool clean = lifecycle_run(&tenant, steps, COUNT(steps), err);
+
+    arena_free(&tenant.arena);
+    metrics_reset();
+    return clean;
+}
+
+bool tenant_is_ready(const struct tenant *tenant)
+{
+    return tenant->started && apiserver_is_ready(tenant);
+}
+
+void tenant_update_gate(struct tenant *tenant)
+{
+    if (tenant->gate)
+        gate_set_target(tenant->gate, tenant_is_ready(tenant) ? apiserver_address(tenant) : NULL);
+}

@@ -1,0 +1,57 @@
+/* One running tenant: what its parts share. tenant.c lists the steps that start and stop them. */
+#pragma once
+
+#include "kube/client.h"
+#include "tenant/datadir.h"
+#include "tenant/kubebin.h"
+#include "tenant/options.h"
+
+#include <stdatomic.h>
+
+struct tenant {
+    struct tenant_options options;
+    struct arena arena;   /* for what lasts as long as the tenant */
+    const json_t *config; /* from --config */
+    struct datadir dir;
+    const char *host_namespace;
+    const char *dns_zone;
+    struct kube_client *host;
+    struct kube_programs programs;
+    const char *ca_pem; /* the tenant CA's certificate */
+
+    /* A step may change these until the API server's certificate is made. */
+    const char *service_range;
+    const char *service_ip; /* of the Service `kubernetes`, or NULL */
+
+    bool started;         /* every step is done */
+    atomic_bool stopping; /* work off the loop should give up */
+
+    /* Each belongs to the file of its name. */
+    struct apiserver *apiserver;
+    struct certs *certs;
+    struct controller_manager *controller_manager;
+    struct gate *gate;
+    struct health *health;
+    struct preflight *preflight;
+    struct lifecycle *lifecycle;
+};
+
+/* How a step says that it is finished. A step that fails calls `tenant_fail` instead. */
+typedef void (*tenant_done)(struct tenant *tenant);
+
+/* Serves until SIGTERM or SIGINT, or returns false with the reason why it cannot. */
+bool tenant_run(const struct tenant_options *options, struct err *err);
+
+/* Stops the tenant, from the loop's next round on; sublet then exits with this one line, which
+ * should name the cause and the remedy. */
+void tenant_fail(struct tenant *tenant, const char *fmt, ...) PRINTF_LIKE(2, 3);
+
+/* A client for the API server's private port, as `system:sublet` in `system:masters`. It stays
+ * valid when the API server restarts. The caller frees it. */
+struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_flight,
+                                      struct err *err);
+
+/* Whether clients are being served. */
+bool tenant_is_ready(const struct tenant *tenant);
+/* Opens or holds the gate, after a change to what `tenant_is_ready` says. */
+void tenant_update_gate(struct tenant *tenant);
