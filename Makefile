@@ -1,4 +1,4 @@
-.PHONY: all setup lint test test-full matrix bench demo demo-down clean
+.PHONY: all setup lint test test-full matrix crash-test bench demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -23,6 +23,11 @@ test-full: setup
 
 matrix: setup
 	@scripts/test matrix
+
+crash-test: build/build.ninja
+	@scripts/setup test
+	@ninja -C build tests/store_server
+	SUBLET_BUILD=build SUBLET_CRASH_ROUNDS=200 /usr/bin/python3 -m pytest -q -s tests/store/test_crash.py
 
 demo: all
 	@scripts/demo up

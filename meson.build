@@ -26,9 +26,15 @@ deps = [
   dependency('libcurl'),
   dependency('libevent'),
   dependency('libevent_openssl'),
+  dependency('libnghttp2'),
+  dependency('libprotobuf-c'),
   dependency('openssl', version: '>=3'),
+  dependency('sqlite3', version: '>=3.36'),
   dependency('yaml-0.1'),
+  dependency('zlib'),
 ]
+
+protoc = find_program('protoc-c')
 
 sources = []
 subdir('src/base')
@@ -37,6 +43,7 @@ subdir('src/kube')
 subdir('src/model')
 subdir('src/reconcile')
 subdir('src/sync')
+subdir('src/store')
 subdir('src/tenant')
 subdir('src/cli')
 

@@ -1,0 +1,143 @@
+#include "store/store.h"
+
+#include "base/arena.h"
+#include "store/kv.h"
+#include "store/watch.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <unistd.h>
+
+enum {
+    MESSAGE_LIMIT = 2 << 20, /* etcd's */
+    PENDING_LIMIT = 4 << 20,
+    TRIM_AFTER_BYTES = 256 << 10,
+};
+#define PROGRESS_INTERVAL (5 * SECOND)
+#define TRIM_DELAY (2 * SECOND)
+
+struct store {
+    struct grpc_server *server;
+    struct watch_hub hub;
+    size_t bytes_moved;
+    struct timer trim;
+};
+
+struct request {
+    struct store_job job;
+    struct store *store;
+    struct grpc_call *call;
+    const struct kv_call *kind;
+    struct buf bytes, reply;
+    struct grpc_status status;
+};
+
+/* malloc keeps the pages of a burst unless it is asked for them. */
+static void trim(void *arg)
+{
+    ((struct store *)arg)->bytes_moved = 0;
+    malloc_trim(0);
+}
+
+static void note_traffic(struct store *store, size_t bytes)
+{
+    store->bytes_moved += bytes;
+    if (store->bytes_moved > TRIM_AFTER_BYTES && !timer_pending(&store->trim))
+        timer_start(&store->trim, TRIM_DELAY);
+}
+
+static void run_request(struct store_job *job, struct db *db)
+{
+    struct request *request = (struct request *)job;
+
+    kv_answer(db, request->kind, &request->bytes, &request->reply, &request->status);
+}
+
+static void reply(struct store_job *job)
+{
+    struct request *request = (struct request *)job;
+
+    note_traffic(request->store, sizeof *request + request->bytes.len + request->reply.len);
+    if (job->failure.kind)
+        grpc_fail(&request->status,
+                  job->failure.kind == ERR_RETRY ? GRPC_RESOURCE_EXHAUSTED : GRPC_INTERNAL,
+                  "sublet's store cannot %s: %s", job->writes ? "write" : "read",
+                  job->failure.text);
+    if (!request->status.code)
+        grpc_call_send(request->call, &request->reply);
+    grpc_call_finish(request->call, &request->status);
+    buf_free(&request->bytes);
+    buf_free(&request->reply);
+    free(request);
+}
+
+static void on_unary(struct grpc_call *call, const struct grpc_method *method, const char *bytes,
+                     size_t len, void *arg)
+{
+    struct request *request = NEW(struct request);
+
+    request->store = arg;
+    request->call = call;
+    request->kind = method->detail;
+    request->job =
+        (struct store_job){.writes = request->kind->writes, .run = run_request, .done = reply};
+    buf_add(&request->bytes, bytes, len);
+    worker_submit(request->store->hub.worker, &request->job);
+}
+
+static void on_watch(struct grpc_call *call, const struct grpc_method *method UNUSED,
+                     const char *bytes, size_t len, void *arg)
+{
+    watch_accept(&((struct store *)arg)->hub, call, bytes, len);
+}
+
+static const struct grpc_method methods[] = {
+    {"/etcdserverpb.KV/Range", on_unary, &kv_range},
+    {"/etcdserverpb.KV/Txn", on_unary, &kv_txn},
+    {"/etcdserverpb.KV/Put", on_unary, &kv_put},
+    {"/etcdserverpb.KV/DeleteRange", on_unary, &kv_delete},
+    {"/etcdserverpb.KV/Compact", on_unary, &kv_compact},
+    {"/etcdserverpb.Lease/LeaseGrant", on_unary, &kv_lease_grant},
+    {"/etcdserverpb.Lease/LeaseRevoke", on_unary, &kv_lease_revoke},
+    {"/etcdserverpb.Maintenance/Status", on_unary, &kv_status},
+    {"/etcdserverpb.Watch/Watch", on_watch},
+};
+
+struct store *store_open(const struct store_options *options, struct err *err)
+{
+    SCRATCH;
+
+    if (access(options->path, F_OK) && errno == ENOENT && !db_create(options->path, err))
+        return NULL;
+
+    struct store *store = NEW(struct store);
+    struct grpc_service service = {methods, COUNT(methods), MESSAGE_LIMIT, PENDING_LIMIT, store};
+    store->trim = (struct timer){trim, store};
+    store->hub.progress_interval =
+        options->progress_interval ? options->progress_interval : PROGRESS_INTERVAL;
+    store->hub.worker = worker_new(options->path, watch_publish, &store->hub, err);
+    if (store->hub.worker)
+        store->server = grpc_server_new(options->socket_path, &service, err);
+    if (store->server)
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    grpc_server_free(store->server);
+    if (store->hub.worker)
+        worker_free(store->hub.worker);
+    timer_stop(&store->hub.progress);
+    timer_stop(&store->trim);
+    free(store);
+}
+
+void store_release(struct store *store)
+{
+    if (store)
+        worker_rest(store->hub.worker);
+}
