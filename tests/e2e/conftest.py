@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from harness import Tenant, lab
+from harness.proxy import HostProxy
 
 LIVE = []
 
@@ -25,6 +26,14 @@ def pytest_generate_tests(metafunc):
             for version in metafunc.config.getoption("tenant_versions").split(",")
         ]
         metafunc.parametrize("version", versions, scope="module")
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        since = item.get_closest_marker("tenant_since")
+        return not since or item.callspec.params["version"] >= since.args[0]
+
+    items[:] = filter(applies, items)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -114,3 +123,24 @@ def ns(tenant, new_namespace):
 def host_ns(host, new_namespace):
     """The host's API, in a fresh namespace."""
     return new_namespace(host)
+
+
+@pytest.fixture
+def proxy(tmp_path):
+    """A HostProxy. Name it before `new_tenant`, so that it outlasts the tenant."""
+    with HostProxy(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def on_host(tenant):
+    """`on_host(obj)` puts an object in the shared tenant's host namespace for this test."""
+    with contextlib.ExitStack() as cleanup:
+
+        def create(obj):
+            cleanup.callback(
+                tenant.host.delete, obj["kind"], obj["metadata"]["name"], missing_ok=True
+            )
+            return tenant.host.create(obj)
+
+        yield create

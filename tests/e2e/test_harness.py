@@ -34,3 +34,18 @@ def test_an_account_with_a_role_is_confined_to_it(host_ns, tmp_path):
 def test_waiting_fails_with_the_last_result():
     with pytest.raises(AssertionError, match="got 1, want 2"):
         eventually_equal(lambda: 1, 2, timeout=0)
+
+
+def test_a_tenant_is_audited_across_a_restart_and_its_death_is_noticed(proxy, new_tenant):
+    tenant = new_tenant(host_kubeconfig=proxy.kubeconfig)
+    log = AuditLog(tenant.folder / "audit", agent="e2e")
+    view = tenant.api.within("kube-system")
+    tenant.restart()
+    view.create(make.configmap("a", {}))
+    eventually_equal(lambda: [write.name for write in log.writes()], ["a"])
+    assert set(tenant.metrics("sublet_child_restarts_total").values()) == {0}
+    assert proxy.requests
+    tenant.process.kill()
+    tenant.process.wait()
+    with pytest.raises(AssertionError, match="ended by itself"):
+        tenant.check()

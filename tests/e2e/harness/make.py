@@ -1,6 +1,8 @@
 """Manifests. Keyword arguments that a builder does not name go into the object's spec."""
 
 IMAGE = "lab.local/busybox:1"
+# As `schedulingGates`, it lets a pod reach the host and start nothing there.
+GATED = [{"name": "example.com/hold"}]
 
 
 def obj(api_version, kind, name, labels=None, annotations=None, **fields):

@@ -53,7 +53,7 @@ class Tenant:
         self.config, self.flags = config or {}, list(flags)
         self.apiserver_args = list(apiserver_args)
         self.name = name or unique_name("t")
-        self.port = lab.free_port()
+        self.port, self.health_port = lab.free_port(), lab.free_port()
         # Not pytest's tmp_path: the paths of Unix sockets must be short.
         self.folder = Path(tempfile.mkdtemp(prefix=f"sublet-{self.name}-"))
         self.data_dir = self.folder / "data"
@@ -107,6 +107,7 @@ class Tenant:
             "kube-bin": lab.kube_bin(self.version),
             "listen": f"{lab.NODE_IP}:{self.port}",
             "advertise-address": lab.NODE_IP,
+            "health-listen": f"127.0.0.1:{self.health_port}",
             "controllers": self.controllers,
             "config": self._write_config(),
         }
@@ -237,6 +238,12 @@ class Tenant:
         writes = self.record_writes()
         time.sleep(seconds)
         assert not writes.all(), f"sublet wrote: {writes.all()}"
+
+    def metrics(self, name):
+        """The value of each series of one metric, by its labels as they are printed."""
+        page = lab.http_get(f"http://127.0.0.1:{self.health_port}/metrics")
+        series = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", page, re.M)
+        return {labels: float(value) for labels, value in series}
 
     def anonymous_memory(self):
         """Of the sublet process alone, in bytes."""
