@@ -5,14 +5,14 @@
 #include "kube/discovery.h"
 
 struct cluster {
-    const char *name;           /* "tenant" or "host" */
-    struct kube_client *client; /* NULL in planner tests */
-    const char *namespace;      /* the one that its caches are confined to, or NULL for all */
+    const char *name; /* "tenant" or "host" */
+    struct kube_client *client;
+    const char *namespace; /* the one that its caches are confined to, or NULL for all */
     struct discovery *discovery;
     struct map caches;
 };
 
-/* Takes over `client`, and starts discovery. */
+/* Borrows all three, and starts discovery. */
 struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace);
 void cluster_free(struct cluster *cluster);
 

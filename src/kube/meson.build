@@ -4,4 +4,13 @@ sources += files(
   'endpoint.c',
   'kubeconfig.c',
   'plugin.c',
+  'cache.c',
+  'cache_read.c',
+  'cluster.c',
+  'discovery.c',
+  'object.c',
+  'quantity.c',
+  'reflector.c',
+  'resource.c',
+  'selector.c',
 )

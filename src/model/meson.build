@@ -1,4 +1,6 @@
 sources += files(
   'config.c',
   'config_schema.c',
+  'condition.c',
+  'pod.c',
 )

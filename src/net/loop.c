@@ -68,6 +68,15 @@ void loop_free(void)
     base = NULL;
 }
 
+void loop_abandon(const void *arg)
+{
+    for (struct job *job = LIST_FIRST(&jobs), *next; job; job = next) {
+        next = LIST_NEXT(job, link);
+        if (job->arg == arg)
+            free_job(job);
+    }
+}
+
 static void *run_job(void *arg)
 {
     struct job *job = arg;

@@ -16,6 +16,9 @@ void loop_free(void);
 /* Calls `work` on a thread of its own, then `done` on the loop; each in a scratch scope. */
 void loop_offload(void (*work)(void *arg), void (*done)(void *arg), void *arg);
 
+/* For shutdown: waits for the work offloaded with `arg`, and never calls its `done`. */
+void loop_abandon(const void *arg);
+
 /* A one-shot timer, embedded in its owner. It holds memory only while it is pending. `fire` runs in
  * a scratch scope, and may free the owner. */
 struct timer {

@@ -1,2 +1,12 @@
 sources += files(
+  'breaker.c',
+  'diff.c',
+  'executor.c',
+  'fight.c',
+  'holds.c',
+  'lessons.c',
+  'plan.c',
+  'queue.c',
+  'reconciler.c',
+  'update.c',
 )

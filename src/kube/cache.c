@@ -1,0 +1,290 @@
+#include "kube/cache_feed.h"
+
+#include "kube/cache_internal.h"
+#include "kube/reflector.h"
+
+#include <string.h>
+
+#define GRAVE_LIFETIME MINUTE
+
+/* Stops a late watch event from bringing back an object that a reply has reported gone. */
+struct grave {
+    char *uid;
+    struct cache_entry *last_state;
+    int64_t dug_at;
+};
+
+static uint64_t version_number(const char *resource_version)
+{
+    int64_t number;
+
+    return text_to_int(resource_version, &number) && number > 0 ? (uint64_t)number : 0;
+}
+
+static uint64_t version_of(struct span object)
+{
+    return version_number(scan_str(object, "metadata.resourceVersion"));
+}
+
+static const char *key_of(struct span object)
+{
+    struct span metadata = scan_get(object, "metadata");
+
+    return key_join(scan_str(metadata, "namespace"), scan_str(metadata, "name"));
+}
+
+static struct cache_entry *entry_new(const struct cache *cache, struct span object)
+{
+    struct span metadata = scan_get(object, "metadata");
+
+    if (cache->options.metadata_only) {
+        object.start = scratch_printf("{\"metadata\":%.*s}", (int)metadata.len, metadata.start);
+        object.len = strlen(object.start);
+        metadata = scan_get(object, "metadata");
+    }
+
+    struct span cut = scan_member(metadata, "managedFields");
+    size_t head = cut.len ? (size_t)(cut.start - object.start) : object.len;
+    struct cache_entry *entry = xmalloc(sizeof *entry + object.len - cut.len);
+
+    *entry = (struct cache_entry){
+        .version = version_of(object), .len = object.len - cut.len, .listing = cache->listing};
+    memcpy(entry->bytes, object.start, head);
+    memcpy(entry->bytes + head, object.start + head + cut.len, entry->len - head);
+    return entry;
+}
+
+static void entry_free(void *entry)
+{
+    if (entry)
+        free(((struct cache_entry *)entry)->places);
+    free(entry);
+}
+
+/* Puts `entry`, or nothing, in the place of `key`, and returns the one that was there. */
+static struct cache_entry *replace(struct cache *cache, const char *key, struct cache_entry *entry)
+{
+    SCRATCH;
+    key = scratch_strdup(key);
+
+    struct cache_entry *old =
+        entry ? map_put(&cache->entries, key, entry) : map_remove(&cache->entries, key);
+    struct cache_event event = {cache, key, cache_entry_span(old), cache_entry_span(entry)};
+
+    cache_reindex(cache, old, entry, &event);
+    for (size_t i = 0; i < cache->listener_count; i++)
+        if (cache->listeners[i].on_change)
+            cache->listeners[i].on_change(cache->listeners[i].arg, &event);
+    return old;
+}
+
+static void grave_free(void *arg)
+{
+    struct grave *grave = arg;
+
+    if (grave) {
+        entry_free(grave->last_state);
+        free(grave->uid);
+    }
+    free(grave);
+}
+
+static void sweep_graves(void *arg)
+{
+    struct cache *cache = arg;
+
+    MAP_EACH (slot, &cache->graves)
+        if (clock_monotonic() - ((struct grave *)slot->value)->dug_at >= GRAVE_LIFETIME)
+            grave_free(map_remove(&cache->graves, slot->key));
+    if (cache->graves.count)
+        timer_start(&cache->sweep, GRAVE_LIFETIME / 2);
+}
+
+static void dig_grave(struct cache *cache, const char *key, struct span last_state)
+{
+    struct grave *grave = NEW(struct grave);
+
+    grave->uid = xstrdup(scan_str(last_state, "metadata.uid"));
+    grave->last_state = cache->remember_deleted ? entry_new(cache, last_state) : NULL;
+    grave->dug_at = clock_monotonic();
+    grave_free(map_put(&cache->graves, key, grave));
+    if (!timer_pending(&cache->sweep))
+        timer_start(&cache->sweep, GRAVE_LIFETIME);
+}
+
+static void store_if_newer(struct cache *cache, struct span object)
+{
+    const char *key = key_of(object);
+    const struct cache_entry *known = map_get(&cache->entries, key);
+    const struct grave *grave = map_get(&cache->graves, key);
+    uint64_t version = version_of(object);
+
+    if (!*key || (known && version && version <= known->version))
+        return;
+    if (grave && text_eq(grave->uid, scan_str(object, "metadata.uid")))
+        return;
+    entry_free(replace(cache, key, entry_new(cache, object)));
+}
+
+void cache_store_reply(struct cache *cache, struct span object)
+{
+    uint64_t version = version_of(object);
+
+    /* What the watch has passed, it has delivered, along with any later deletion. */
+    if (!version || version > cache->watched_version)
+        store_if_newer(cache, object);
+}
+
+void cache_store_gone(struct cache *cache, const char *key, const char *uid)
+{
+    struct span known = cache_peek(cache, key);
+
+    if (known.len && text_eq(scan_str(known, "metadata.uid"), uid)) {
+        dig_grave(cache, key, known);
+        entry_free(replace(cache, key, NULL));
+    }
+}
+
+static void store_deletion(struct cache *cache, struct span object)
+{
+    const char *key = key_of(object);
+    const struct cache_entry *known = map_get(&cache->entries, key);
+    uint64_t version = version_of(object);
+
+    if (known && version && version < known->version)
+        return;
+    if (cache->remember_deleted)
+        dig_grave(cache, key, object);
+    if (known)
+        entry_free(replace(cache, key, NULL));
+}
+
+void cache_watch_event(struct cache *cache, const char *type, struct span object)
+{
+    uint64_t version = version_of(object);
+
+    if (version && version < cache->watched_version)
+        return;
+    cache->watched_version = version;
+    if (text_eq(type, "DELETED"))
+        store_deletion(cache, object);
+    else if (!text_eq(type, "BOOKMARK"))
+        store_if_newer(cache, object);
+}
+
+/* A list overrules all that came before it began, since a restored server's versions go back. */
+void cache_list_begin(struct cache *cache)
+{
+    cache->listing++;
+    cache->watched_version = 0;
+    MAP_EACH (slot, &cache->graves)
+        xreplace(&((struct grave *)slot->value)->uid, NULL);
+}
+
+void cache_list_item(struct cache *cache, struct span object)
+{
+    const char *key = key_of(object);
+    struct cache_entry *known = map_get(&cache->entries, key);
+
+    if (!known || known->listing == cache->listing)
+        store_if_newer(cache, object);
+    else if (!known->version || known->version != version_of(object))
+        entry_free(replace(cache, key, entry_new(cache, object)));
+    if ((known = map_get(&cache->entries, key))) {
+        known->listing = cache->listing;
+        known->listed = true;
+    }
+}
+
+void cache_list_end(struct cache *cache, const char *resource_version)
+{
+    cache->watched_version = version_number(resource_version);
+    MAP_EACH (slot, &cache->entries) {
+        const struct cache_entry *entry = slot->value;
+
+        if (entry->listing != cache->listing ||
+            (!entry->listed && entry->version <= cache->watched_version))
+            entry_free(replace(cache, slot->key, NULL));
+    }
+    cache_set_state(cache, CACHE_SYNCED);
+}
+
+void cache_set_state(struct cache *cache, enum cache_state state)
+{
+    if (cache->state == state)
+        return;
+    cache->state = state;
+    for (size_t i = 0; i < cache->listener_count; i++)
+        if (cache->listeners[i].on_state)
+            cache->listeners[i].on_state(cache->listeners[i].arg);
+}
+
+void cache_subscribe(struct cache *cache, struct cache_listener listener)
+{
+    cache->listeners = xrealloc(cache->listeners, (cache->listener_count + 1) * sizeof listener);
+    cache->listeners[cache->listener_count++] = listener;
+    if (!listener.on_change)
+        return;
+    MAP_EACH (slot, &cache->entries) {
+        SCRATCH;
+        struct cache_event event = {cache, slot->key, .after = cache_entry_span(slot->value)};
+
+        listener.on_change(listener.arg, &event);
+    }
+}
+
+void cache_unsubscribe(struct cache *cache, const void *arg)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < cache->listener_count; i++)
+        if (cache->listeners[i].arg != arg)
+            cache->listeners[kept++] = cache->listeners[i];
+    cache->listener_count = kept;
+}
+
+void cache_remember_deleted(struct cache *cache)
+{
+    cache->remember_deleted = true;
+}
+
+json_t *cache_get_deleted(const struct cache *cache, const char *key)
+{
+    const struct grave *grave = map_get(&cache->graves, key);
+
+    return grave ? cache_parse(cache, cache_entry_span(grave->last_state)) : NULL;
+}
+
+void cache_retry(struct cache *cache)
+{
+    if (cache->state == CACHE_UNAVAILABLE)
+        reflector_retry(cache->reflector);
+}
+
+struct cache *cache_new(struct cluster *cluster, const struct resource *resource,
+                        struct cache_options options)
+{
+    struct cache *cache = NEW(struct cache);
+
+    cache->cluster = cluster;
+    cache->resource = (struct resource){xstrdup(resource->api_version), xstrdup(resource->kind),
+                                        xstrdup(resource->plural), resource->namespaced};
+    cache->options = options;
+    cache->sweep = (struct timer){sweep_graves, cache};
+    cache->reflector = reflector_new(cache, options);
+    return cache;
+}
+
+void cache_free(struct cache *cache)
+{
+    reflector_free(cache->reflector);
+    timer_stop(&cache->sweep);
+    cache_free_indexes(cache);
+    map_clear(&cache->entries, entry_free);
+    map_clear(&cache->graves, grave_free);
+    free(cache->listeners);
+    free((char *)cache->resource.api_version);
+    free((char *)cache->resource.kind);
+    free((char *)cache->resource.plural);
+    free(cache);
+}

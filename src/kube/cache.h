@@ -1,0 +1,78 @@
+/* The objects of one kind on one server, kept as JSON bytes without managedFields.
+ * Readers get a tree of their own in scratch memory, with `apiVersion` and `kind` set. Each read
+ * parses, so prefer keys and counts where there may be many objects. Lists are sorted by key. */
+#pragma once
+
+#include "base/jsonscan.h"
+#include "base/map.h"
+#include "kube/object.h"
+
+struct cache;
+struct cache_index;
+struct cluster;
+
+struct cache_options {
+    bool metadata_only;
+    /* A static string. Write through such a cache only objects that match. */
+    const char *label_selector;
+};
+
+enum cache_state {
+    CACHE_LOADING, /* absence proves nothing yet */
+    CACHE_SYNCED,
+    CACHE_UNAVAILABLE, /* the server has no such kind, or we may not read it */
+};
+
+struct cluster *cache_cluster(const struct cache *cache);
+const struct resource *cache_resource(const struct cache *cache);
+enum cache_state cache_state(const struct cache *cache);
+
+json_t *cache_get(const struct cache *cache, const char *key);
+/* The bytes, lent until the loop runs again; `len` is 0 if absent. */
+struct span cache_peek(const struct cache *cache, const char *key);
+bool cache_has(const struct cache *cache, const char *key);
+
+/* A NULL or empty `namespace` means all. */
+json_t *cache_keys(const struct cache *cache, const char *namespace);
+json_t *cache_list(const struct cache *cache, const char *namespace);
+size_t cache_count(const struct cache *cache, const char *namespace);
+
+/* From now on, an object's last state stays readable for a minute after its deletion. */
+void cache_remember_deleted(struct cache *cache);
+json_t *cache_get_deleted(const struct cache *cache, const char *key);
+
+/* Appends to the list `values` the strings under which `object` is to be found. */
+typedef void cache_index_fn(const json_t *object, json_t *values);
+/* Lasts as long as the cache. Callers with the same function share one. */
+struct cache_index *cache_index(struct cache *cache, cache_index_fn *function);
+json_t *cache_index_keys(const struct cache_index *index, const char *value);
+json_t *cache_index_list(const struct cache_index *index, const char *value);
+size_t cache_index_count(const struct cache_index *index, const char *value);
+
+/* A change of one object. The trees are parsed on demand and shared: do not change them. */
+struct cache_event {
+    const struct cache *cache;
+    const char *key;
+    struct span before, after; /* `len` is 0 where the object does not exist */
+    json_t *before_tree, *after_tree;
+};
+
+json_t *cache_event_before(struct cache_event *event);
+json_t *cache_event_after(struct cache_event *event);
+/* Whichever exists, the later first. */
+json_t *cache_event_object(struct cache_event *event);
+/* Whether the bytes at `path` differ, without parsing. */
+bool cache_event_changed(const struct cache_event *event, const char *path);
+
+struct cache_listener {
+    void (*on_change)(void *arg, struct cache_event *event); /* or NULL */
+    void (*on_state)(void *arg);                             /* or NULL */
+    void *arg;
+};
+
+/* Objects already present are reported at once, as new. A callback must not unsubscribe. */
+void cache_subscribe(struct cache *cache, struct cache_listener listener);
+void cache_unsubscribe(struct cache *cache, const void *arg);
+
+/* Asks again now for a kind that was unavailable, as when its CRD has appeared. */
+void cache_retry(struct cache *cache);

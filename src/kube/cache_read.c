@@ -1,0 +1,236 @@
+#include "base/log.h"
+#include "kube/cache_internal.h"
+
+#include <string.h>
+
+struct cache_index {
+    struct cache_index *next;
+    const struct cache *cache;
+    cache_index_fn *function;
+    struct map sets; /* value -> set of keys */
+};
+
+struct index_place {
+    struct map *sets;
+    struct map_entry *set;
+};
+
+struct cluster *cache_cluster(const struct cache *cache)
+{
+    return cache->cluster;
+}
+
+const struct resource *cache_resource(const struct cache *cache)
+{
+    return &cache->resource;
+}
+
+enum cache_state cache_state(const struct cache *cache)
+{
+    return cache->state;
+}
+
+struct span cache_entry_span(const struct cache_entry *entry)
+{
+    return entry ? (struct span){entry->bytes, entry->len} : (struct span){0};
+}
+
+json_t *cache_parse(const struct cache *cache, struct span bytes)
+{
+    struct err err;
+    json_t *object = bytes.len ? js_parse(bytes.start, bytes.len, &err) : NULL;
+
+    /* An object that cannot be parsed still exists, and must not read as absent. */
+    if (bytes.len && !object) {
+        struct span metadata = scan_get(bytes, "metadata");
+
+        log_warn("%s %s: only its metadata can be read: %s", cache->resource.kind,
+                 scan_str(metadata, "name"), err.text);
+        object = json_object();
+        js_set(object, "metadata", js_parse(metadata.start, metadata.len, NULL));
+    }
+    if (object) {
+        js_set_str(object, "apiVersion", cache->resource.api_version);
+        js_set_str(object, "kind", cache->resource.kind);
+    }
+    return object;
+}
+
+struct span cache_peek(const struct cache *cache, const char *key)
+{
+    return cache_entry_span(map_get(&cache->entries, key));
+}
+
+json_t *cache_get(const struct cache *cache, const char *key)
+{
+    return cache_parse(cache, cache_peek(cache, key));
+}
+
+bool cache_has(const struct cache *cache, const char *key)
+{
+    return map_get(&cache->entries, key) != NULL;
+}
+
+static json_t *keys_of(const struct map *set)
+{
+    json_t *keys = json_array();
+
+    if (set)
+        MAP_EACH (slot, set)
+            json_array_append(keys, js_string(slot->key));
+    js_sort_by(keys, "");
+    return keys;
+}
+
+static json_t *objects_of(const struct cache *cache, const json_t *keys)
+{
+    json_t *objects = json_array();
+
+    JS_EACH (key, keys)
+        json_array_append(objects, cache_get(cache, js_str(key, "")));
+    return objects;
+}
+
+static const struct map *namespace_set(const struct cache *cache, const char *namespace)
+{
+    return namespace && *namespace ? map_get(&cache->namespaces, namespace) : &cache->entries;
+}
+
+json_t *cache_keys(const struct cache *cache, const char *namespace)
+{
+    return keys_of(namespace_set(cache, namespace));
+}
+
+json_t *cache_list(const struct cache *cache, const char *namespace)
+{
+    return objects_of(cache, cache_keys(cache, namespace));
+}
+
+size_t cache_count(const struct cache *cache, const char *namespace)
+{
+    const struct map *set = namespace_set(cache, namespace);
+
+    return set ? set->count : 0;
+}
+
+json_t *cache_index_keys(const struct cache_index *index, const char *value)
+{
+    return keys_of(map_get(&index->sets, value));
+}
+
+json_t *cache_index_list(const struct cache_index *index, const char *value)
+{
+    return objects_of(index->cache, cache_index_keys(index, value));
+}
+
+size_t cache_index_count(const struct cache_index *index, const char *value)
+{
+    const struct map *set = map_get(&index->sets, value);
+
+    return set ? set->count : 0;
+}
+
+static void add_place(struct map *sets, const char *value, const char *key,
+                      struct cache_entry *entry)
+{
+    struct map_entry *set = map_entry(sets, value);
+
+    if (!set->value)
+        set->value = NEW(struct map);
+    if (map_put(set->value, key, entry))
+        return;
+    entry->places = xrealloc(entry->places, (entry->place_count + 1) * sizeof *entry->places);
+    entry->places[entry->place_count++] = (struct index_place){sets, set};
+}
+
+static void remove_places(const struct cache_entry *entry, const char *key)
+{
+    for (uint32_t i = 0; i < entry->place_count; i++) {
+        struct index_place place = entry->places[i];
+        struct map *keys = place.set->value;
+
+        map_remove(keys, key);
+        if (!keys->count)
+            free(map_remove(place.sets, place.set->key));
+    }
+}
+
+static void add_to_index(struct cache_index *index, const char *key, struct cache_entry *entry,
+                         const json_t *object)
+{
+    json_t *values = json_array();
+
+    index->function(object, values);
+    JS_EACH (value, values)
+        add_place(&index->sets, js_str(value, ""), key, entry);
+}
+
+void cache_reindex(struct cache *cache, struct cache_entry *old, struct cache_entry *entry,
+                   struct cache_event *event)
+{
+    if (old)
+        remove_places(old, event->key);
+    if (!entry)
+        return;
+    if (cache->resource.namespaced)
+        add_place(&cache->namespaces, key_namespace(event->key), event->key, entry);
+    for (struct cache_index *index = cache->indexes; index; index = index->next)
+        add_to_index(index, event->key, entry, cache_event_after(event));
+}
+
+struct cache_index *cache_index(struct cache *cache, cache_index_fn *function)
+{
+    struct cache_index *index = cache->indexes;
+
+    while (index && index->function != function)
+        index = index->next;
+    if (index)
+        return index;
+
+    index = NEW(struct cache_index);
+    *index = (struct cache_index){cache->indexes, cache, function};
+    cache->indexes = index;
+    MAP_EACH (slot, &cache->entries) {
+        SCRATCH;
+
+        add_to_index(index, slot->key, slot->value, cache_get(cache, slot->key));
+    }
+    return index;
+}
+
+void cache_free_indexes(struct cache *cache)
+{
+    MAP_EACH (slot, &cache->entries)
+        remove_places(slot->value, slot->key);
+    for (struct cache_index *index = cache->indexes, *next; index; index = next) {
+        next = index->next;
+        free(index);
+    }
+}
+
+json_t *cache_event_before(struct cache_event *event)
+{
+    if (!event->before_tree)
+        event->before_tree = cache_parse(event->cache, event->before);
+    return event->before_tree;
+}
+
+json_t *cache_event_after(struct cache_event *event)
+{
+    if (!event->after_tree)
+        event->after_tree = cache_parse(event->cache, event->after);
+    return event->after_tree;
+}
+
+json_t *cache_event_object(struct cache_event *event)
+{
+    return event->after.len ? cache_event_after(event) : cache_event_before(event);
+}
+
+bool cache_event_changed(const struct cache_event *event, const char *path)
+{
+    struct span before = scan_get(event->before, path), after = scan_get(event->after, path);
+
+    return before.len != after.len ||
+           (before.len && memcmp(before.start, after.start, before.len) != 0);
+}

@@ -1,0 +1,47 @@
+#include "kube/cluster.h"
+
+#include "kube/cache_feed.h"
+
+struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace)
+{
+    struct cluster *cluster = NEW(struct cluster);
+
+    *cluster = (struct cluster){name, client, namespace, discovery_new(name, client)};
+    return cluster;
+}
+
+void cluster_free(struct cluster *cluster)
+{
+    if (!cluster)
+        return;
+    MAP_EACH (slot, &cluster->caches)
+        cache_free(map_remove(&cluster->caches, slot->key));
+    discovery_free(cluster->discovery);
+    free(cluster);
+}
+
+struct cache *cluster_cache(struct cluster *cluster, const struct resource *resource)
+{
+    return cluster_cache_with(cluster, resource, (struct cache_options){0});
+}
+
+struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,
+                                 struct cache_options options)
+{
+    SCRATCH;
+    struct map_entry *slot = map_entry(
+        &cluster->caches, scratch_printf("%s %s %d %s", resource->api_version, resource->plural,
+                                         options.metadata_only,
+                                         options.label_selector ? options.label_selector : ""));
+
+    if (!slot->value)
+        slot->value = cache_new(cluster, resource, options);
+    return slot->value;
+}
+
+void cluster_drop_cache(struct cluster *cluster, struct cache *cache)
+{
+    MAP_EACH (slot, &cluster->caches)
+        if (slot->value == cache)
+            cache_free(map_remove(&cluster->caches, slot->key));
+}

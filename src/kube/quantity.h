@@ -1,0 +1,23 @@
+/* Resource quantities such as "250m", "1.5Gi" and "1e3". */
+#pragma once
+
+#include <stdbool.h>
+
+#define QUANTITY_UNIT 1000000000
+
+enum quantity_style {
+    QUANTITY_DECIMAL,
+    QUANTITY_BINARY,
+    QUANTITY_EXPONENT
+};
+
+struct quantity {
+    __int128 nanos; /* rounded away from zero, and capped near 10^27 units */
+    enum quantity_style style;
+};
+
+bool quantity_parse(const char *text, struct quantity *quantity);
+/* By value. Text that is no quantity equals nothing. */
+bool quantity_equal(const char *a, const char *b);
+/* The canonical form that an API server stores, in scratch memory. */
+const char *quantity_format(struct quantity quantity);

@@ -1,0 +1,197 @@
+#include "kube/reflector.h"
+
+#include "base/digest.h"
+#include "base/log.h"
+#include "kube/cache_feed.h"
+#include "kube/client.h"
+#include "kube/cluster.h"
+#include "net/loop.h"
+
+#include <inttypes.h>
+
+enum {
+    PAGE_SIZE = 100
+};
+#define SHORTEST_WATCH (5 * MINUTE)
+
+struct reflector {
+    struct cache *cache;
+    struct cache_options options;
+    char *resume_from; /* NULL: a list is due */
+    struct kube_call *call;
+    struct timer next;
+    unsigned failures;
+    int64_t watch_started;
+};
+
+static void start(void *arg);
+
+static const char *describe(const struct reflector *reflector)
+{
+    return scratch_printf("%s %s", cache_cluster(reflector->cache)->name,
+                          cache_resource(reflector->cache)->plural);
+}
+
+static void back_off(struct reflector *reflector, int64_t limit)
+{
+    int64_t delay = clock_backoff(reflector->failures++, 100, limit);
+
+    timer_start(&reflector->next, delay + (int64_t)random_below(delay / 4));
+}
+
+static void fail(struct reflector *reflector, const struct kube_reply *reply)
+{
+    bool unavailable = reply->status == 403 || reply->status == 404 || reply->status == 405;
+
+    log_write(reflector->failures == 3 && !unavailable ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG,
+              "cannot read %s: %s", describe(reflector), reply->message);
+    if (unavailable) {
+        xreplace(&reflector->resume_from, NULL);
+        cache_set_state(reflector->cache, CACHE_UNAVAILABLE);
+    }
+    back_off(reflector, unavailable ? 5 * MINUTE : 8 * SECOND);
+}
+
+static void send_request(struct reflector *reflector, const char *query, const char *wrapper,
+                         struct kube_request request)
+{
+    struct cluster *cluster = cache_cluster(reflector->cache);
+    const char *selector = reflector->options.label_selector;
+
+    request.path = scratch_printf(
+        "%s?%s%s%s", resource_path(cache_resource(reflector->cache), cluster->namespace, "", ""),
+        query, selector ? "&labelSelector=" : "", selector ? text_url_escape(selector) : "");
+    if (reflector->options.metadata_only)
+        request.accept =
+            scratch_printf("application/json;as=%s;g=meta.k8s.io;v=v1,application/json", wrapper);
+    request.arg = reflector;
+    reflector->call = kube_send(cluster->client, &request);
+}
+
+static void request_page(struct reflector *reflector, const char *token);
+
+static void on_page(void *arg, const struct kube_reply *reply)
+{
+    struct reflector *reflector = arg;
+    struct span items = scan_get(reply->body, "items"), item = {0};
+    struct span metadata = scan_get(reply->body, "metadata");
+
+    reflector->call = NULL;
+    if (!kube_ok(reply)) {
+        fail(reflector, reply);
+        return;
+    }
+    /* Whatever answered, it was not the API server, and its silence is not an empty list. */
+    if (!items.len || !metadata.len) {
+        fail(reflector, &(struct kube_reply){.message = "the reply is not a list"});
+        return;
+    }
+    while (scan_next_item(items, &item)) {
+        SCRATCH;
+
+        cache_list_item(reflector->cache, item);
+    }
+    if (*scan_str(metadata, "continue")) {
+        request_page(reflector, scan_str(metadata, "continue"));
+        return;
+    }
+    xreplace(&reflector->resume_from, scan_str(metadata, "resourceVersion"));
+    cache_list_end(reflector->cache, reflector->resume_from);
+    start(reflector);
+}
+
+static void request_page(struct reflector *reflector, const char *token)
+{
+    send_request(reflector,
+                 scratch_printf("limit=%d%s%s", PAGE_SIZE, *token ? "&continue=" : "",
+                                text_url_escape(token)),
+                 "PartialObjectMetadataList", (struct kube_request){.on_done = on_page});
+}
+
+static void on_watch_line(void *arg, struct span line)
+{
+    SCRATCH;
+    struct reflector *reflector = arg;
+    const char *type = scan_str(line, "type");
+    struct span object = scan_get(line, "object");
+    const char *version = scan_str(object, "metadata.resourceVersion");
+
+    if (*version && text_among(type, "ADDED MODIFIED DELETED BOOKMARK")) {
+        reflector->failures = 0;
+        xreplace(&reflector->resume_from, version);
+        cache_watch_event(reflector->cache, type, object);
+        return;
+    }
+    /* Mostly 410 Gone. Whatever it is, events may have been missed. */
+    log_debug("listing %s again: %s", describe(reflector), scan_str(object, "message"));
+    kube_cancel(reflector->call);
+    reflector->call = NULL;
+    xreplace(&reflector->resume_from, NULL);
+    back_off(reflector, 30 * SECOND);
+}
+
+static void on_watch_end(void *arg, const struct kube_reply *reply)
+{
+    struct reflector *reflector = arg;
+    int64_t lasted = clock_monotonic() - reflector->watch_started;
+
+    reflector->call = NULL;
+    /* A watch that ends early is the first sign of a restart, and so of an upgrade. */
+    discovery_check_version(cache_cluster(reflector->cache)->discovery,
+                            lasted < SHORTEST_WATCH ? SECOND : SHORTEST_WATCH);
+    if (lasted > 10 * SECOND)
+        reflector->failures = 0;
+    if (reply->status == 410 || reply->status == 504)
+        xreplace(&reflector->resume_from, NULL);
+    if (kube_ok(reply))
+        back_off(reflector, 8 * SECOND);
+    else
+        fail(reflector, reply);
+}
+
+static void start(void *arg)
+{
+    struct reflector *reflector = arg;
+
+    if (!reflector->resume_from) {
+        cache_list_begin(reflector->cache);
+        request_page(reflector, "");
+        return;
+    }
+
+    int64_t lifetime = SHORTEST_WATCH + (int64_t)random_below(SHORTEST_WATCH);
+    reflector->watch_started = clock_monotonic();
+    send_request(reflector,
+                 scratch_printf("watch=true&allowWatchBookmarks=true&timeoutSeconds=%" PRId64
+                                "&resourceVersion=%s",
+                                lifetime / SECOND + 1, text_url_escape(reflector->resume_from)),
+                 "PartialObjectMetadata",
+                 (struct kube_request){.timeout = lifetime + 30 * SECOND,
+                                       .on_line = on_watch_line,
+                                       .on_done = on_watch_end});
+}
+
+void reflector_retry(struct reflector *reflector)
+{
+    reflector->failures = 0;
+    if (!reflector->call)
+        timer_start(&reflector->next, 0);
+}
+
+struct reflector *reflector_new(struct cache *cache, struct cache_options options)
+{
+    struct reflector *reflector = NEW(struct reflector);
+
+    *reflector = (struct reflector){cache, options, .next = {start, reflector}};
+    timer_start(&reflector->next, 0);
+    return reflector;
+}
+
+void reflector_free(struct reflector *reflector)
+{
+    if (reflector->call)
+        kube_cancel(reflector->call);
+    timer_stop(&reflector->next);
+    free(reflector->resume_from);
+    free(reflector);
+}

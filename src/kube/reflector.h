@@ -1,0 +1,9 @@
+/* Keeps a cache current: a paged list, then watches that resume from the last event or bookmark. */
+#pragma once
+
+#include "kube/cache.h"
+
+struct reflector *reflector_new(struct cache *cache, struct cache_options options);
+void reflector_free(struct reflector *reflector);
+/* Cuts a back-off short. */
+void reflector_retry(struct reflector *reflector);

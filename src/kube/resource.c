@@ -1,0 +1,72 @@
+#include "kube/resource.h"
+
+#include "base/buf.h"
+#include "base/text.h"
+
+#include <string.h>
+
+const struct resource
+    RES_CONFIG_MAPS = {"v1", "ConfigMap", "configmaps", true},
+    RES_ENDPOINTS = {"v1", "Endpoints", "endpoints", true},
+    RES_EVENTS = {"v1", "Event", "events", true},
+    RES_NAMESPACES = {"v1", "Namespace", "namespaces", false},
+    RES_NODES = {"v1", "Node", "nodes", false},
+    RES_CLAIMS = {"v1", "PersistentVolumeClaim", "persistentvolumeclaims", true},
+    RES_VOLUMES = {"v1", "PersistentVolume", "persistentvolumes", false},
+    RES_PODS = {"v1", "Pod", "pods", true},
+    RES_REPLICATION_CONTROLLERS = {"v1", "ReplicationController", "replicationcontrollers", true},
+    RES_RESOURCE_QUOTAS = {"v1", "ResourceQuota", "resourcequotas", true},
+    RES_SECRETS = {"v1", "Secret", "secrets", true},
+    RES_SERVICES = {"v1", "Service", "services", true},
+    RES_SERVICE_ACCOUNTS = {"v1", "ServiceAccount", "serviceaccounts", true},
+    RES_CONTROLLER_REVISIONS = {"apps/v1", "ControllerRevision", "controllerrevisions", true},
+    RES_DAEMON_SETS = {"apps/v1", "DaemonSet", "daemonsets", true},
+    RES_DEPLOYMENTS = {"apps/v1", "Deployment", "deployments", true},
+    RES_REPLICA_SETS = {"apps/v1", "ReplicaSet", "replicasets", true},
+    RES_STATEFUL_SETS = {"apps/v1", "StatefulSet", "statefulsets", true},
+    RES_CRON_JOBS = {"batch/v1", "CronJob", "cronjobs", true},
+    RES_JOBS = {"batch/v1", "Job", "jobs", true},
+    RES_ENDPOINT_SLICES = {"discovery.k8s.io/v1", "EndpointSlice", "endpointslices", true},
+    RES_DISRUPTION_BUDGETS = {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true},
+    RES_CRDS = {"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"},
+    RES_API_SERVICES = {"apiregistration.k8s.io/v1", "APIService", "apiservices", false};
+
+static void add_segment(struct buf *path, const char *segment)
+{
+    if (segment && *segment) {
+        buf_add_char(path, '/');
+        buf_add_str(path, text_url_escape(segment));
+    }
+}
+
+const char *resource_group_path(const char *api_version)
+{
+    AUTO_BUF struct buf path = {0};
+
+    buf_add_str(&path, strchr(api_version, '/') ? "/apis" : "/api");
+    for (const char *segment; (segment = text_next(&api_version, '/'));)
+        add_segment(&path, segment);
+    return buf_scratch(&path);
+}
+
+const char *resource_path(const struct resource *resource, const char *namespace, const char *name,
+                          const char *subresource)
+{
+    AUTO_BUF struct buf path = {0};
+
+    buf_add_str(&path, resource_group_path(resource->api_version));
+    if (resource->namespaced && namespace && *namespace) {
+        add_segment(&path, "namespaces");
+        add_segment(&path, namespace);
+    }
+    add_segment(&path, resource->plural);
+    add_segment(&path, name);
+    add_segment(&path, subresource);
+    return buf_scratch(&path);
+}
+
+bool resource_is_builtin(const struct resource *resource)
+{
+    /* The group of a custom resource must contain a dot. */
+    return !strchr(resource->api_version, '.');
+}

@@ -1,0 +1,24 @@
+/* Kinds of object, and their URLs. */
+#pragma once
+
+#include <stdbool.h>
+
+struct resource {
+    const char *api_version, *kind, *plural;
+    bool namespaced;
+};
+
+extern const struct resource RES_CONFIG_MAPS, RES_ENDPOINTS, RES_EVENTS, RES_NAMESPACES, RES_NODES,
+    RES_CLAIMS, RES_VOLUMES, RES_PODS, RES_REPLICATION_CONTROLLERS, RES_RESOURCE_QUOTAS,
+    RES_SECRETS, RES_SERVICES, RES_SERVICE_ACCOUNTS, RES_CONTROLLER_REVISIONS, RES_DAEMON_SETS,
+    RES_DEPLOYMENTS, RES_REPLICA_SETS, RES_STATEFUL_SETS, RES_CRON_JOBS, RES_JOBS,
+    RES_ENDPOINT_SLICES, RES_DISRUPTION_BUDGETS, RES_CRDS, RES_API_SERVICES;
+
+/* "/api/v1" or "/apis/apps/v1". Like the next, in scratch memory. */
+const char *resource_group_path(const char *api_version);
+/* Each of the last three may be NULL or "". They are escaped. */
+const char *resource_path(const struct resource *resource, const char *namespace, const char *name,
+                          const char *subresource);
+
+/* Whether its schema is compiled into the API server, and so moves only with the version. */
+bool resource_is_builtin(const struct resource *resource);

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/json.h"
+
+/* A LabelSelector against a map of labels. NULL matches nothing, {} everything. */
+bool selector_matches(const json_t *selector, const json_t *labels);
+/* A plain map of required labels, as in a Service or a nodeSelector. Empty matches everything. */
+bool selector_map_matches(const json_t *required, const json_t *labels);
+/* One {key, operator, values}, of a label selector or a node selector term. */
+bool selector_requirement_matches(const json_t *requirement, const json_t *labels);

@@ -1,0 +1,389 @@
+/* Carries out a plan: the only code in sublet that sends a reconciler's writes. */
+#include "base/buf.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "kube/cache_feed.h"
+#include "reconcile/internal.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static void advance(struct run *run);
+
+const char *action_object_path(const struct action *action)
+{
+    return resource_path(cache_resource(action->cache), key_namespace(action->key),
+                         key_name(action->key), NULL);
+}
+
+const char *action_translate(const struct action *action, const char *message)
+{
+    const struct executor *executor = action->run->executor;
+
+    if (action->prefix)
+        message = text_replace(message, key_name(action->key), action->prefix);
+    if (action->cluster && action->cluster != executor->tenant && executor->translate)
+        message = executor->translate(executor->translate_arg, message, action->options.subject);
+    return message;
+}
+
+static bool is_write(const struct action *action)
+{
+    return action->method && !text_eq(action->method, "GET");
+}
+
+static void count(const char *metric, const struct action *action)
+{
+    const char *kind =
+        action->cache ? cache_resource(action->cache)->kind : js_str(action->body, "kind");
+
+    if (is_write(action))
+        metrics_add(metric, 1, "cluster", action->cluster->name, "kind", kind, NULL);
+}
+
+static void finish(struct action *action, bool succeeded)
+{
+    struct run *run = action->run;
+
+    run->stopped |= !succeeded && !action->options.optional;
+    if (--run->unfinished == 0)
+        advance(run);
+}
+
+/* Quota messages quote figures that move while the cause stays the same. */
+static const char *without_digits(const char *message)
+{
+    AUTO_BUF struct buf out = {0};
+
+    for (; message && *message; message++)
+        if (!isdigit((unsigned char)*message))
+            buf_add_char(&out, *message);
+    return buf_scratch(&out);
+}
+
+static void show_refusal(const struct action *action, const char *message)
+{
+    static const char *const reasons[] = {[VERB_CREATE] = "FailedCreate",
+                                          [VERB_UPDATE] = "FailedUpdate",
+                                          [VERB_DELETE] = "FailedDelete",
+                                          [VERB_AWAIT] = NULL};
+    struct run *run = action->run;
+    const char *reason = action->options.reason;
+
+    if (!reason)
+        reason = action->cluster != run->executor->tenant ? "HostRefused" : reasons[action->verb];
+    log_write(action->options.silent ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "%s: %s refused: %s",
+              run->source, action->id, message);
+    if (action->options.silent || !action->options.subject)
+        return;
+    run->insert_at = run->next;
+    plan_warn(&run->plan, action->options.subject, reason ? reason : "Failed", "%s", message);
+    if (run->insert_at != run->next)
+        (*run->next)->is_report = true;
+}
+
+static void fail(struct action *action, enum failure failure, const char *message)
+{
+    struct run *run = action->run;
+    struct hold *hold = holds_add(action, failure);
+
+    run_again_in(run, clock_now() - run->plan.now + hold->delay);
+    if (failure == FAILURE_CONFLICT) {
+        run->stopped = true;
+    } else if (failure == FAILURE_PASSING) {
+        log_write(hold->failures == 3 ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s: %s failed: %s",
+                  run->source, action->id, message);
+    } else {
+        count("sublet_writes_refused_total", action);
+        message = action_translate(action, message);
+        if (!hold->refusal || !text_eq(without_digits(message), without_digits(hold->refusal))) {
+            xreplace(&hold->refusal, message);
+            show_refusal(action, message);
+            /* The rest was planned without knowing of this. */
+            run->stopped = run->replan = true;
+        }
+    }
+    finish(action, false);
+}
+
+static void succeed(struct action *action, json_t *reply)
+{
+    struct run *run = action->run;
+
+    if (action->options.then) {
+        run->insert_at = run->next;
+        run->refusal = NULL;
+        action->options.then(&run->plan, action->options.arg, reply);
+        if (run->refusal) {
+            fail(action, FAILURE_LASTING, run->refusal);
+            return;
+        }
+    }
+    holds_release(action);
+    finish(action, true);
+}
+
+static void send_request(struct action *action, const char *method, const char *path,
+                         const json_t *body, void (*on_done)(void *, const struct kube_reply *))
+{
+    SCRATCH;
+
+    action->call = kube_send(
+        action->cluster->client,
+        &(struct kube_request){
+            .method = method,
+            .path = path,
+            .body = body ? js_dump(body) : NULL,
+            .content_type = text_eq(method, "PATCH") ? "application/merge-patch+json" : NULL,
+            .on_done = on_done,
+            .arg = action,
+        });
+}
+
+/* A 404 from a proxy, or for a kind that is not served, says nothing about the object. */
+static bool says_gone(const struct action *action, const struct kube_reply *reply)
+{
+    return reply->status == 404 &&
+           text_eq(scan_str(reply->body, "details.name"), key_name(action->key));
+}
+
+static void store_gone(const struct action *action, const char *uid)
+{
+    cache_store_gone(action->cache, action->key, uid);
+    lessons_forget_object(action->run->executor->lessons, action->cluster, uid);
+}
+
+static void judge_failed_write(struct action *action, bool gone)
+{
+    int status = action->failed_status;
+    enum failure failure = FAILURE_REFUSED;
+
+    if (status == 409 || (gone && action->verb != VERB_CREATE))
+        failure = FAILURE_CONFLICT;
+    else if (status < 400 || status == 401 || status == 408 || status == 429 || status > 500)
+        failure = FAILURE_PASSING;
+    fail(action, failure, action->failed_message);
+}
+
+static void on_read(void *arg, const struct kube_reply *reply)
+{
+    struct action *action = arg;
+    SCRATCH_IN(&action->run->arena);
+    bool gone = says_gone(action, reply);
+    const char *uid = scan_str(reply->body, "metadata.uid");
+
+    action->call = NULL;
+    if (kube_ok(reply))
+        cache_store_reply(action->cache, reply->body);
+    else if (gone && action->cached_uid)
+        store_gone(action, action->cached_uid);
+
+    if (action->failed_message) {
+        judge_failed_write(action, gone);
+    } else if (!gone && !(kube_ok(reply) && *uid)) {
+        fail(action, FAILURE_PASSING, reply->message);
+    } else if (action->verb == VERB_POST) {
+        succeed(action, NULL);
+    } else {
+        bool holds = action->verb == VERB_CONFIRM_GONE
+                         ? gone || (action->uid && !text_eq(uid, action->uid))
+                         : !gone && text_eq(scan_str(reply->body, "metadata.resourceVersion"),
+                                            action_version(action));
+        holds ? succeed(action, NULL) : fail(action, FAILURE_CONFLICT, "");
+    }
+}
+
+static void read_object(struct action *action)
+{
+    /* A namesake that reaches the cache meanwhile is not the one found missing. */
+    action->cached_uid = scan_str(cache_peek(action->cache, action->key), "metadata.uid");
+    send_request(action, "GET", action_object_path(action), NULL, on_read);
+}
+
+/* Some kinds answer with the object even when the write has removed it. */
+static bool was_removed(const struct action *action, const json_t *reply)
+{
+    if (!obj_deleting(reply))
+        return action->verb == VERB_DELETE;
+    return !js_int(reply, "metadata.deletionGracePeriodSeconds") &&
+           !js_len(reply, "metadata.finalizers") && !js_len(reply, "spec.finalizers");
+}
+
+static void store_write(struct action *action, const json_t *object, struct span bytes)
+{
+    struct run *run = action->run;
+
+    run->replan = true;
+    if (was_removed(action, object)) {
+        store_gone(action, action->uid);
+        return;
+    }
+    if (action->verb != VERB_DELETE)
+        update_learn(action, object);
+    if (!action->options.shared)
+        fight_count(action);
+    json_object_set(run->versions, obj_uid(object), js_get(object, "metadata.resourceVersion"));
+    cache_store_reply(action->cache, bytes);
+}
+
+static void on_write_accepted(struct action *action, const struct kube_reply *reply)
+{
+    json_t *object = action->verb == VERB_EVENT || action->verb == VERB_POST
+                         ? json_object()
+                         : js_parse(reply->body.start, reply->body.len, NULL);
+
+    if (!json_is_object(object)) {
+        fail(action, FAILURE_PASSING, "the reply is not a JSON object");
+        return;
+    }
+    if (action->verb == VERB_POST) {
+        action->run->replan = true;
+        read_object(action);
+        return;
+    }
+    if (action->cache && !action->options.dry_run)
+        store_write(action, object, reply->body);
+    succeed(action, object);
+}
+
+static void on_reply(void *arg, const struct kube_reply *reply)
+{
+    struct action *action = arg;
+    struct executor *executor = action->run->executor;
+    SCRATCH_IN(&action->run->arena);
+    bool answered = reply->status && reply->status < 500;
+
+    action->call = NULL;
+    /* An Event is not worth a second try once the server has heard it. */
+    if (action->verb == VERB_EVENT && answered) {
+        if (action->mark)
+            lessons_add_mark(executor->lessons, executor->tenant, action->uid, action->mark);
+        succeed(action, NULL);
+    } else if (kube_ok(reply)) {
+        on_write_accepted(action, reply);
+    } else if (action->verb == VERB_DELETE && says_gone(action, reply)) {
+        action->run->replan = true;
+        store_gone(action, action->uid);
+        succeed(action, NULL);
+    } else {
+        action->failed_status = reply->status;
+        action->failed_message = scratch_strdup(reply->message);
+        /* The write may have been made, or the cache may be behind: look before planning again. */
+        if (action->cache && (!answered || reply->status == 404 || reply->status == 409))
+            read_object(action);
+        else
+            judge_failed_write(action, false);
+    }
+}
+
+const char *action_version(const struct action *action)
+{
+    const char *written = json_string_value(json_object_get(action->run->versions, action->uid));
+
+    return written ? written : js_str(action->current, "metadata.resourceVersion");
+}
+
+static void send_action(struct action *action)
+{
+    if (action->prefix)
+        action_choose_name(action);
+    if (action->verb == VERB_UPDATE)
+        js_set_str(action->body, "metadata.resourceVersion", action_version(action));
+    if (action->verb == VERB_DELETE && action->options.if_unchanged)
+        js_set_str(action->body, "preconditions.resourceVersion", action_version(action));
+    count("sublet_writes_total", action);
+    log_debug("%s: %s %s %s", action->run->source, action->method, action->cluster->name,
+              action->path);
+    send_request(action, action->method, action->path, action->body, on_reply);
+}
+
+void run_await_over(struct action *action, bool succeeded, const char *refusal)
+{
+    SCRATCH_IN(&action->run->arena);
+
+    if (succeeded)
+        succeed(action, NULL);
+    else
+        fail(action, refusal ? FAILURE_REFUSED : FAILURE_PASSING,
+             refusal ? scratch_strdup(refusal) : "it has not succeeded yet");
+}
+
+static void start_action(struct action *action)
+{
+    struct run *run = action->run;
+    int64_t wait = holds_wait(action);
+
+    run->unfinished++;
+    if (wait) {
+        run_again_in(run, clock_now() - run->plan.now + wait);
+        finish(action, false);
+    } else if (action->verb == VERB_AWAIT) {
+        task_await(action);
+    } else if (action->verb == VERB_CONFIRM_GONE || action->verb == VERB_CONFIRM_CURRENT) {
+        read_object(action);
+    } else if (action->verb == VERB_UPDATE && fight_check(action)) {
+        run->replan = true;
+        finish(action, true);
+    } else {
+        send_action(action);
+    }
+}
+
+/* The next action that may start, or NULL. A stopped plan still says why it stopped. */
+static struct action *take_next(struct run *run)
+{
+    struct action *action = *run->next;
+
+    while (action && run->stopped && !action->is_report)
+        action = action->next;
+    if (action)
+        run->next = run->insert_at = &action->next;
+    return action;
+}
+
+/* Starts groups of actions until one has to wait. Ending the run frees its arena, so that happens
+ * from a timer, once every scope in the arena has closed. */
+static void advance(struct run *run)
+{
+    for (struct action *action; !run->unfinished && (action = take_next(run));) {
+        run->unfinished++; /* so that an action that ends at once does not come back here */
+        start_action(action);
+        while (!action->is_report && *run->next && (*run->next)->options.alongside) {
+            action = *run->next;
+            run->next = run->insert_at = &action->next;
+            start_action(action);
+        }
+        run->unfinished--;
+    }
+    if (!run->unfinished)
+        task_run_over(run->task);
+}
+
+void run_start(struct run *run)
+{
+    SCRATCH_IN(&run->arena);
+
+    run->versions = json_object();
+    advance(run);
+}
+
+void run_abandon(struct run *run)
+{
+    for (struct action *action = run->actions; action; action = action->next) {
+        if (action->call)
+            kube_cancel(action->call);
+        if (action->is_waiting)
+            LIST_REMOVE(action, waiting);
+        action->call = NULL;
+        action->is_waiting = false;
+    }
+}
+
+bool run_uses(const struct run *run, const struct cache *cache)
+{
+    const struct action *action = run->actions;
+
+    while (action && action->cache != cache)
+        action = action->next;
+    return action != NULL;
+}

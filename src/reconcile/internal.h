@@ -1,0 +1,150 @@
+/* Shared by the files of this folder: reconciler.c decides when to plan, plan.c and update.c turn a
+ * planner's wishes into actions, executor.c sends them, and holds.c remembers those that failed. */
+#pragma once
+
+#include "kube/client.h"
+#include "reconcile/breaker.h"
+#include "reconcile/lessons.h"
+#include "reconcile/queue.h"
+#include "reconcile/reconciler.h"
+
+struct executor {
+    struct cluster *tenant;
+    struct lessons *lessons;
+    struct breaker breaker;
+    const char *(*translate)(void *arg, const char *message, const json_t *subject);
+    void *translate_arg;
+    struct reconciler *reconcilers;
+    struct cleanup *cleanups;
+    struct arena memory;
+};
+
+enum verb {
+    VERB_CREATE,
+    VERB_UPDATE,
+    VERB_DELETE,
+    VERB_POST,
+    VERB_REQUEST,
+    VERB_EVENT,
+    VERB_CONFIRM_GONE,
+    VERB_CONFIRM_CURRENT,
+    VERB_AWAIT,
+};
+
+struct action {
+    struct action *next;
+    struct run *run;
+    enum verb verb;
+    struct action_options options;
+    const char *id; /* the same in each plan that wants the same thing done */
+
+    struct cluster *cluster;
+    struct cache *cache; /* NULL for requests, Events and awaits */
+    const char *method, *path;
+    json_t *body;
+
+    const char *key, *uid;
+    const json_t *current, *desired;
+    json_t *changes;    /* of an update: {path, field, hash of the value} for each */
+    const char *prefix; /* the generateName behind `key` */
+    uint64_t mark;      /* of a warning that is shown once */
+
+    bool is_report; /* of the failure that stopped the plan */
+
+    const char *cached_uid;
+    struct kube_call *call;
+    int failed_status;
+    const char *failed_message;
+
+    struct reconciler *awaited;
+    LIST_ENTRY(action) waiting;
+    bool is_waiting;
+};
+
+/* One plan, from the planner's call to its last reply. */
+struct run {
+    struct plan plan;
+    struct arena arena;
+    struct executor *executor;
+    const char *source;
+    uint64_t serial;
+    struct task *task;
+    struct hold **holds;
+
+    struct action *actions;
+    struct action **insert_at; /* where the planner's next action goes */
+    struct action **next;      /* the first one not yet started */
+    unsigned unfinished;
+    json_t *versions; /* UID -> resourceVersion after this plan's own writes */
+
+    const char *refusal; /* set by plan_refuse */
+    bool stopped;        /* only reports may still run */
+    bool replan;
+    int64_t again_in; /* from `plan.now`; INT64_MAX for never */
+};
+
+/* An action that failed, and when it may be tried again. */
+struct hold {
+    struct hold *next;
+    char *id;
+    char *refusal;        /* NULL after a conflict or a passing fault */
+    uint64_t fingerprint; /* of what was sent */
+    uint64_t failed_in, wanted_by; /* serials of runs */
+    unsigned failures;
+    int64_t failed_at, delay;
+};
+
+enum failure {
+    FAILURE_CONFLICT,
+    FAILURE_PASSING,
+    FAILURE_REFUSED,
+    FAILURE_LASTING
+};
+
+/* plan.c */
+struct action *action_add(struct plan *plan, enum verb verb, struct cache *cache, const char *key,
+                          const struct action_options *options);
+/* Likewise, on an object that was read. */
+struct action *action_add_on(struct plan *plan, enum verb verb, struct cache *cache,
+                             const json_t *current, const struct action_options *options);
+void action_choose_name(struct action *action);
+void run_again_in(struct run *run, int64_t delay);
+
+/* update.c */
+/* Records where the reply to a create or an update differs from what was sent. */
+void update_learn(const struct action *action, const json_t *reply);
+
+/* fight.c */
+/* Before an update is sent: true, with a report planned, if it would trip the breaker. */
+bool fight_check(const struct action *action);
+/* After it was made. */
+void fight_count(const struct action *action);
+
+/* executor.c */
+const char *action_object_path(const struct action *action);
+/* The resourceVersion that it depends on. */
+const char *action_version(const struct action *action);
+/* `message` in the tenant's names. */
+const char *action_translate(const struct action *action, const char *message);
+void run_start(struct run *run);
+/* Cancels what is in flight. */
+void run_abandon(struct run *run);
+bool run_uses(const struct run *run, const struct cache *cache);
+/* `refusal` is NULL unless the awaited key is being refused. */
+void run_await_over(struct action *action, bool succeeded, const char *refusal);
+
+/* holds.c */
+struct hold *holds_find(struct hold *holds, const char *id);
+const char *holds_refusal(const struct hold *holds);
+/* How long the action must still wait; 0 if it may go. */
+int64_t holds_wait(const struct action *action);
+struct hold *holds_add(const struct action *action, enum failure failure);
+void holds_release(const struct action *action);
+/* Drops those that `run`, which may be NULL, had no action for. */
+void holds_sweep(struct hold **holds, const struct run *run);
+
+/* reconciler.c */
+const char *reconciler_name(const struct reconciler *reconciler);
+void task_run_over(struct task *task);
+/* `run_await_over` follows, perhaps at once. */
+void task_await(struct action *action);

@@ -1,0 +1,119 @@
+/* What a planner can ask for. A planner reads caches and `plan->now`, does no I/O and keeps no
+ * state; the executor carries out its actions, and holds the quiet rules (docs/architecture.md).
+ *
+ * Actions run in order, and one that fails ends the plan. The executor then reads the object again
+ * if need be, and plans anew: at once after a conflict, with back-off after a refusal. It also
+ * plans anew after any write, with the reply already in the cache, until a plan writes nothing. The
+ * plan has its own scratch arena, which lasts until its last action is done. */
+#pragma once
+
+#include "base/clock.h"
+#include "kube/cluster.h"
+
+struct reconciler;
+
+struct plan {
+    int64_t now;
+    struct run *run;
+};
+
+/* Given as trailing arguments: plan_create(plan, cache, pod, .subject = owner). */
+struct action_options {
+    const char *subresource;
+    /* Paths, separated by spaces. An update looks at nothing else of `desired`. A create learns
+     * what the server adds there, so that a later update does not try to take it away. */
+    const char *owned;
+    /* Of a create: paths whose later updates keep what others add, so only rewrites are learned. */
+    const char *overlaid;
+    const char *set_once; /* paths that keep their stored value once they have one */
+    bool verbatim;        /* the conditions are a copy: leave their times alone */
+    bool shared;          /* another program rightly writes these fields too: no breaker */
+    bool replace;         /* PUT, for subresources that take no patch */
+
+    bool dry_run;
+    const json_t *delete_options; /* gracePeriodSeconds, propagationPolicy */
+    bool if_unchanged;            /* delete only the resourceVersion that was read */
+
+    bool alongside; /* starts with the action before it, and does not depend on it */
+    bool optional;  /* later actions run even if this one fails */
+
+    /* The tenant's object on which a refusal is shown; by default the one written, if it is the
+     * tenant's. And the Event's reason; by default HostRefused or Failed<Verb>. */
+    const json_t *subject;
+    const char *reason;
+    bool silent; /* show no refusal */
+
+    /* Plans on from a successful reply. What it adds runs next. `arg` may be scratch memory. */
+    void (*then)(struct plan *plan, void *arg, json_t *reply);
+    void *arg;
+};
+
+#define ACTION_OPTIONS(...) (&(struct action_options){__VA_ARGS__})
+
+/* A `generateName` is resolved before sending, so that a lost reply cannot make twins. */
+#define plan_create(plan, cache, object, ...)                                                      \
+    plan_create_with(plan, cache, object, ACTION_OPTIONS(__VA_ARGS__))
+
+/* Patches the `owned` paths of `current`, as read from `cache`, to their values in `desired`.
+ * True if there is anything to send. Write a zero only where the server stores one. A second update
+ * of the same object in a plan follows on from the first, so give the two different fields. */
+#define plan_update(plan, cache, current, desired, ...)                                            \
+    plan_update_with(plan, cache, current, desired, ACTION_OPTIONS(__VA_ARGS__))
+#define plan_status(plan, cache, current, desired, ...)                                            \
+    plan_update(plan, cache, current, desired, .subresource = "status", .owned = "status",         \
+                __VA_ARGS__)
+
+#define plan_delete(plan, cache, current, ...)                                                     \
+    plan_delete_with(plan, cache, current, ACTION_OPTIONS(__VA_ARGS__))
+
+/* POSTs `body` to a subresource of `current` that changes it (binding, eviction), and then reads
+ * the object again. */
+#define plan_post(plan, cache, current, body, ...)                                                 \
+    plan_post_with(plan, cache, current, body, ACTION_OPTIONS(__VA_ARGS__))
+
+/* A request that no cache reflects: a token, a review, metrics, a scale. `body` may be NULL, and is
+ * a merge patch for PATCH. By itself it causes no new plan. */
+#define plan_request(plan, cluster, method, path, body, ...)                                       \
+    plan_request_with(plan, cluster, method, path, body, ACTION_OPTIONS(__VA_ARGS__))
+
+void plan_create_with(struct plan *plan, struct cache *cache, const json_t *object,
+                      const struct action_options *options);
+bool plan_update_with(struct plan *plan, struct cache *cache, const json_t *current,
+                      const json_t *desired, const struct action_options *options);
+void plan_delete_with(struct plan *plan, struct cache *cache, const json_t *current,
+                      const struct action_options *options);
+void plan_post_with(struct plan *plan, struct cache *cache, const json_t *current,
+                    const json_t *body, const struct action_options *options);
+void plan_request_with(struct plan *plan, struct cluster *cluster, const char *method,
+                       const char *path, const json_t *body, const struct action_options *options);
+
+/* Absence from a cache proves nothing. This goes on only if the server itself says that there is no
+ * object at `key`, or none with `uid` (NULL: any). Otherwise the cache learns of it. */
+void plan_confirm_gone(struct plan *plan, struct cache *cache, const char *key, const char *uid);
+/* Goes on only if the server holds `current` just as it was read. */
+void plan_confirm_current(struct plan *plan, struct cache *cache, const json_t *current);
+
+/* Goes on once `other` has nothing left to do for `key`; if that is refused, so is this. */
+void plan_await(struct plan *plan, struct reconciler *other, const char *key,
+                const json_t *subject);
+
+/* From a `then`: treats the action as refused for this reason, which is unlikely to pass soon. */
+void plan_refuse(struct plan *plan, const char *message);
+/* While a write to that object is being refused: why, in the tenant's names. Else NULL.
+ * `subresource` may be NULL. */
+const char *plan_refusal(const struct plan *plan, const struct cache *cache, const char *key,
+                         const char *subresource);
+/* Likewise for whichever of the plan's actions is being refused. */
+const char *plan_any_refusal(const struct plan *plan);
+
+/* An Event each time: put it after the action that it reports. `type` is Normal or Warning. */
+void plan_event(struct plan *plan, const json_t *subject, const char *type, const char *reason,
+                const char *fmt, ...) PRINTF_LIKE(5, 6);
+/* A Warning Event once for each subject, reason and message, however often it is planned. */
+void plan_warn(struct plan *plan, const json_t *subject, const char *reason, const char *fmt, ...)
+    PRINTF_LIKE(4, 5);
+/* Logs, once for each server version, that the server drops a field of this kind. */
+void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field);
+
+/* Plans again at `time` at the latest. Each plan sets its own. */
+void plan_again_at(struct plan *plan, int64_t time);

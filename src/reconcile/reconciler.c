@@ -1,0 +1,376 @@
+#include "base/log.h"
+#include "reconcile/internal.h"
+
+enum {
+    MAX_RUNNING = 16,
+    /* Plans in a row that all wrote. Past this many a key is slowed, whatever keeps it busy. */
+    BUSY_STREAK = 50,
+    TIME_SLICE = 5,
+};
+
+/* A key that is queued, running, waiting for a time or held after a failure. */
+struct task {
+    struct queue_item item; /* first, so that an item is its task */
+    struct reconciler *reconciler;
+    const char *key;
+    bool queued, dirty;
+    unsigned streak;
+    struct run *run;
+    struct timer timer;
+    struct hold *holds;
+    LIST_HEAD(, action) waiters;
+};
+
+struct source {
+    struct source *next;
+    struct reconciler *reconciler;
+    struct cache *cache;
+    trigger_fn *trigger;
+    bool optional;
+};
+
+struct reconciler {
+    struct reconciler *next;
+    struct executor *executor;
+    const char *name;
+    planner_fn *planner;
+    void *context;
+    struct source *sources;
+    struct map tasks;
+    struct queue queue;
+    unsigned running;
+    uint64_t runs_started;
+    struct timer work;
+};
+
+struct cleanup {
+    struct cleanup *next;
+    void (*function)(void *arg);
+    void *arg;
+};
+
+static void wake(struct reconciler *reconciler)
+{
+    if (!queue_is_empty(&reconciler->queue) && !timer_pending(&reconciler->work))
+        timer_start(&reconciler->work, 0);
+}
+
+static void enqueue(void *arg)
+{
+    struct task *task = arg;
+
+    if (task->run) {
+        task->dirty = true;
+    } else if (!task->queued && !(task->streak > BUSY_STREAK && timer_pending(&task->timer))) {
+        SCRATCH;
+
+        task->queued = true;
+        timer_stop(&task->timer);
+        queue_push(&task->reconciler->queue, key_namespace(task->key), &task->item);
+        wake(task->reconciler);
+    }
+}
+
+void reconciler_enqueue(struct reconciler *reconciler, const char *key)
+{
+    struct map_entry *slot = map_entry(&reconciler->tasks, key);
+
+    if (!slot->value) {
+        struct task *task = NEW(struct task);
+
+        *task = (struct task){.reconciler = reconciler, .key = slot->key};
+        slot->value = task;
+    }
+    enqueue(slot->value);
+}
+
+void reconciler_enqueue_all(struct reconciler *reconciler, const json_t *keys)
+{
+    JS_EACH (key, keys)
+        reconciler_enqueue(reconciler, js_str(key, ""));
+}
+
+static void start_timer(struct task *task, void (*fire)(void *), int64_t delay)
+{
+    task->timer.fire = fire;
+    task->timer.arg = task;
+    timer_start(&task->timer, delay);
+}
+
+static void free_run(struct task *task)
+{
+    if (!task->run)
+        return;
+    run_abandon(task->run);
+    arena_free(&task->run->arena);
+    free(task->run);
+    task->run = NULL;
+    task->reconciler->running--;
+}
+
+static void free_task(void *arg)
+{
+    struct task *task = arg;
+
+    timer_stop(&task->timer);
+    holds_sweep(&task->holds, NULL);
+    free(task);
+}
+
+void task_await(struct action *action)
+{
+    struct task *task = map_get(&action->awaited->tasks, action->key);
+
+    if (task && (task->queued || task->run)) {
+        LIST_INSERT_HEAD(&task->waiters, action, waiting);
+        action->is_waiting = true;
+    } else {
+        run_await_over(action, !task || !task->holds, task ? holds_refusal(task->holds) : NULL);
+    }
+}
+
+static void release_waiters(struct task *task)
+{
+    for (struct action *action; (action = LIST_FIRST(&task->waiters));) {
+        LIST_REMOVE(action, waiting);
+        action->is_waiting = false;
+        run_await_over(action, !task->holds, holds_refusal(task->holds));
+    }
+}
+
+static void end_run(void *arg)
+{
+    struct task *task = arg;
+    struct reconciler *reconciler = task->reconciler;
+    const struct run *run = task->run;
+    bool again = run->replan || task->dirty, timed = run->again_in != INT64_MAX;
+    int64_t delay = timed ? run->again_in - (clock_now() - run->plan.now) : 0;
+
+    if (!run->stopped)
+        holds_sweep(&task->holds, run);
+    task->streak = run->replan ? task->streak + 1 : 0;
+    task->dirty = false;
+    free_run(task);
+    if (task->streak > BUSY_STREAK)
+        start_timer(task, enqueue, clock_backoff(task->streak - BUSY_STREAK, 5, SECOND));
+    else if (again || (timed && delay <= 0))
+        enqueue(task);
+    else if (timed)
+        start_timer(task, enqueue, delay);
+
+    if (!task->queued)
+        release_waiters(task);
+    if (!task->queued && !timer_pending(&task->timer))
+        free_task(map_remove(&reconciler->tasks, task->key));
+    wake(reconciler);
+}
+
+void task_run_over(struct task *task)
+{
+    start_timer(task, end_run, 0);
+}
+
+static void start_run(struct task *task)
+{
+    struct reconciler *reconciler = task->reconciler;
+    struct run *run = NEW(struct run);
+
+    *run = (struct run){
+        .plan = {clock_now(), run},
+        .executor = reconciler->executor,
+        .source = reconciler->name,
+        .serial = ++reconciler->runs_started,
+        .task = task,
+        .holds = &task->holds,
+        .insert_at = &run->actions,
+        .next = &run->actions,
+        .again_in = INT64_MAX,
+    };
+    task->queued = false;
+    task->run = run;
+    reconciler->running++;
+    {
+        SCRATCH_IN(&run->arena);
+
+        reconciler->planner(&run->plan, reconciler->context, task->key);
+    }
+    if (run->actions)
+        run_start(run);
+    else
+        end_run(task);
+}
+
+static bool can_plan(const struct reconciler *reconciler)
+{
+    for (const struct source *source = reconciler->sources; source; source = source->next) {
+        enum cache_state state = cache_state(source->cache);
+
+        if (state != CACHE_SYNCED && !(source->optional && state == CACHE_UNAVAILABLE))
+            return false;
+    }
+    return reconciler->running < MAX_RUNNING;
+}
+
+static void work(void *arg)
+{
+    struct reconciler *reconciler = arg;
+    int64_t deadline = clock_monotonic() + TIME_SLICE;
+
+    for (unsigned started = 0; can_plan(reconciler) && !queue_is_empty(&reconciler->queue);) {
+        start_run((struct task *)queue_pop(&reconciler->queue));
+        if (++started == 256 || clock_monotonic() >= deadline) {
+            wake(reconciler);
+            break;
+        }
+    }
+}
+
+static void on_change(void *arg, struct cache_event *event)
+{
+    const struct source *source = arg;
+    struct reconciler *reconciler = source->reconciler;
+
+    if (!event->after.len)
+        lessons_forget_object(reconciler->executor->lessons, cache_cluster(source->cache),
+                              scan_str(event->before, "metadata.uid"));
+    if (source->trigger)
+        source->trigger(reconciler, reconciler->context, event);
+    else
+        reconciler_enqueue(reconciler, event->key);
+}
+
+static void on_state(void *arg)
+{
+    wake(((struct source *)arg)->reconciler);
+}
+
+static void add_source(struct source settings, bool with_changes)
+{
+    struct source *source = NEW(struct source);
+
+    *source = settings;
+    source->next = source->reconciler->sources;
+    source->reconciler->sources = source;
+    cache_subscribe(source->cache,
+                    (struct cache_listener){with_changes ? on_change : NULL, on_state, source});
+}
+
+void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger)
+{
+    add_source((struct source){NULL, reconciler, cache, trigger}, true);
+}
+
+void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cache,
+                               trigger_fn *trigger)
+{
+    add_source((struct source){NULL, reconciler, cache, trigger, .optional = true}, true);
+}
+
+void reconciler_needs(struct reconciler *reconciler, struct cache *cache)
+{
+    add_source((struct source){NULL, reconciler, cache}, false);
+}
+
+static void drop_source(struct source **link)
+{
+    struct source *source = *link;
+
+    *link = source->next;
+    cache_unsubscribe(source->cache, source);
+    free(source);
+}
+
+void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache)
+{
+    for (struct source **link = &reconciler->sources; *link;) {
+        if ((*link)->cache == cache)
+            drop_source(link);
+        else
+            link = &(*link)->next;
+    }
+    MAP_EACH (slot, &reconciler->tasks) {
+        struct task *task = slot->value;
+
+        if (task->run && run_uses(task->run, cache)) {
+            run_abandon(task->run);
+            task->dirty = true;
+            task_run_over(task);
+        }
+    }
+    wake(reconciler);
+}
+
+const char *reconciler_name(const struct reconciler *reconciler)
+{
+    return reconciler->name;
+}
+
+struct reconciler *reconciler_new(struct executor *executor, const char *name, planner_fn *planner,
+                                  void *context)
+{
+    struct reconciler *reconciler = executor_alloc(executor, sizeof *reconciler);
+    SCRATCH_IN(&executor->memory);
+
+    *reconciler = (struct reconciler){
+        executor->reconcilers,     executor, scratch_strdup(name), planner, context,
+        .work = {work, reconciler}};
+    queue_init(&reconciler->queue);
+    executor->reconcilers = reconciler;
+    return reconciler;
+}
+
+struct executor *executor_new(struct cluster *tenant, const char *lessons_path)
+{
+    struct executor *executor = NEW(struct executor);
+
+    executor->tenant = tenant;
+    executor->lessons = lessons_new(lessons_path);
+    return executor;
+}
+
+void executor_set_translator(struct executor *executor,
+                             const char *(*translate)(void *arg, const char *message,
+                                                      const json_t *subject),
+                             void *arg)
+{
+    executor->translate = translate;
+    executor->translate_arg = arg;
+}
+
+void *executor_alloc(struct executor *executor, size_t size)
+{
+    SCRATCH_IN(&executor->memory);
+
+    return scratch_alloc(size);
+}
+
+void executor_on_free(struct executor *executor, void (*function)(void *arg), void *arg)
+{
+    struct cleanup *cleanup = executor_alloc(executor, sizeof *cleanup);
+
+    *cleanup = (struct cleanup){executor->cleanups, function, arg};
+    executor->cleanups = cleanup;
+}
+
+void executor_free(struct executor *executor)
+{
+    if (!executor)
+        return;
+    /* Every run first, since one may be waiting on another reconciler's task. */
+    for (struct reconciler *at = executor->reconcilers; at; at = at->next)
+        MAP_EACH (slot, &at->tasks)
+            free_run(slot->value);
+    for (struct reconciler *at = executor->reconcilers; at; at = at->next) {
+        while (at->sources)
+            drop_source(&at->sources);
+        timer_stop(&at->work);
+        queue_free(&at->queue);
+        map_clear(&at->tasks, free_task);
+    }
+    for (const struct cleanup *at = executor->cleanups; at; at = at->next)
+        at->function(at->arg);
+    breaker_free(&executor->breaker);
+    lessons_free(executor->lessons);
+    arena_free(&executor->memory);
+    free(executor);
+}

@@ -1,0 +1,44 @@
+/* A reconciler runs one planner over a queue of keys, one plan at a time for each key. */
+#pragma once
+
+#include "reconcile/plan.h"
+
+struct executor;
+
+/* Events go to `tenant`. What is learned from replies is kept in `lessons_path`, which may be NULL.
+ */
+struct executor *executor_new(struct cluster *tenant, const char *lessons_path);
+/* Frees its reconcilers too. Call it before freeing the clusters. */
+void executor_free(struct executor *executor);
+/* Rewrites the host's messages in the tenant's names. `subject` may be NULL. */
+void executor_set_translator(struct executor *executor,
+                             const char *(*translate)(void *arg, const char *message,
+                                                      const json_t *subject),
+                             void *arg);
+
+/* `key` is usually an object's. The part before a slash is its group for fair queueing. */
+typedef void planner_fn(struct plan *plan, void *context, const char *key);
+/* Queues the keys that a change concerns. */
+typedef void trigger_fn(struct reconciler *reconciler, void *context, struct cache_event *event);
+
+/* `name` is the source of its Events. It belongs to the executor. */
+struct reconciler *reconciler_new(struct executor *executor, const char *name, planner_fn *planner,
+                                  void *context);
+/* Zeroed memory for a context, which lasts as long as the executor. */
+NEVER_NULL void *executor_alloc(struct executor *executor, size_t size);
+/* Calls `cleanup` when the executor is freed, after its reconcilers and before the clusters. */
+void executor_on_free(struct executor *executor, void (*cleanup)(void *arg), void *arg);
+
+/* Nothing is planned while `cache` is not synced. A NULL `trigger` queues the object's own key. */
+void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger);
+/* Likewise, but planning also goes on while the cache is unavailable. */
+void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cache,
+                               trigger_fn *trigger);
+/* Waits for a cache whose changes queue nothing. */
+void reconciler_needs(struct reconciler *reconciler, struct cache *cache);
+/* Undoes any of the three, and abandons running plans that use the cache, before it is dropped. */
+void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache);
+
+void reconciler_enqueue(struct reconciler *reconciler, const char *key);
+/* Each of a list of strings. */
+void reconciler_enqueue_all(struct reconciler *reconciler, const json_t *keys);

@@ -1,0 +1,115 @@
+#include "base/buf.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "support/world_internal.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct world world;
+static void (*start_reconcilers)(void);
+static struct buf writes, events;
+static int64_t last_write_at;
+static char lessons_path[64];
+
+static void boot(void)
+{
+    world.tenant = cluster_new("tenant", (struct kube_client *)&world_sides[TENANT], NULL);
+    world.host = cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
+    world.executor = executor_new(world.tenant, lessons_path);
+    start_reconcilers();
+}
+
+static void shut_down(void)
+{
+    executor_free(world.executor);
+    cluster_free(world.tenant);
+    cluster_free(world.host);
+}
+
+void world_begin(uint64_t seed, void (*start)(void))
+{
+    world = (struct world){0};
+    start_reconcilers = start;
+    log_set_level(getenv("WORLD_DEBUG") ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR);
+    snprintf(lessons_path, sizeof lessons_path, "/dev/shm/sublet-world-%d.json", getpid());
+    unlink(lessons_path);
+    buf_free(&writes);
+    buf_free(&events);
+    world_clock_reset();
+    world_store_reset();
+    world_wire_reset(seed);
+    boot();
+}
+
+void world_end(void)
+{
+    shut_down();
+    unlink(lessons_path);
+    metrics_reset();
+}
+
+void world_restart(void)
+{
+    shut_down();
+    boot();
+}
+
+void world_note_write(const struct world_request *request)
+{
+    last_write_at = clock_monotonic();
+    if (text_eq(request->plural, "events") && text_eq(request->method, "POST"))
+        buf_printf(&events, "%s%s: %s", events.len ? "; " : "", js_str(request->body, "reason"),
+                   js_str(request->body, "message"));
+    else
+        buf_printf(&writes, "%s%s %s %s %s%s%s", writes.len ? "; " : "", request->method,
+                   request->side == HOST ? "host" : "tenant", request->plural, request->key,
+                   *request->subresource ? "/" : "", request->subresource);
+}
+
+void world_run_for(int64_t duration)
+{
+    for (int64_t deadline = clock_monotonic() + duration; world_clock_step(deadline);)
+        continue;
+}
+
+void world_settle(void)
+{
+    int64_t started = last_write_at = clock_monotonic();
+
+    while (clock_monotonic() - last_write_at < 5 * SECOND) {
+        if (clock_monotonic() - started > 5 * MINUTE)
+            fail_msg("the writes never end: %s", text_cut(buf_str(&writes), 2000));
+        world_run_for(SECOND);
+    }
+}
+
+static const char *take(struct buf *log)
+{
+    const char *text = buf_scratch(log);
+
+    buf_free(log);
+    return text;
+}
+
+const char *world_take_writes(void)
+{
+    return take(&writes);
+}
+
+const char *world_take_events(void)
+{
+    return take(&events);
+}
+
+void world_expect_quiet(const char *name)
+{
+    world_settle();
+    buf_free(&writes);
+    buf_free(&events);
+    world_run_for(MINUTE);
+    world_restart();
+    world_run_for(10 * SECOND);
+    expect_text(scratch_printf("%s: writes at rest", name), world_take_writes(), "");
+    expect_text(scratch_printf("%s: Events at rest", name), world_take_events(), "");
+}
