@@ -44,6 +44,7 @@ subdir('src/model')
 subdir('src/reconcile')
 subdir('src/sync')
 subdir('src/store')
+subdir('src/controllers')
 subdir('src/tenant')
 subdir('src/cli')
 

@@ -4,6 +4,10 @@ test_include = include_directories('.')
 support = static_library('support',
   'support/expect.c',
   'support/folder.c',
+  'support/world.c',
+  'support/world_clock.c',
+  'support/world_store.c',
+  'support/world_wire.c',
   include_directories: test_include,
   dependencies: [core_dep, cmocka],
   build_by_default: false,
@@ -13,15 +17,27 @@ support = static_library('support',
 units = [
   'base',
   'config',
+  'diff',
   'kubeconfig',
   'url',
   'yaml',
 ]
 
-foreach name : units
+# These run in the simulated world of support/world.h.
+simulations = [
+  'executor',
+]
+simulated = []
+foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',
+                    'kube_send', 'kube_cancel']
+  simulated += ['-Wl,--wrap=' + function, '-Wl,--undefined=__wrap_' + function]
+endforeach
+
+foreach name : units + simulations
   test(name, executable(name + '_test', 'unit/' + name + '_test.c',
     include_directories: test_include,
     link_with: support,
+    link_args: name in simulations ? simulated : [],
     dependencies: [core_dep, cmocka],
     build_by_default: false,
   ), timeout: 300)

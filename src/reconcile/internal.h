@@ -87,8 +87,8 @@ struct run {
 struct hold {
     struct hold *next;
     char *id;
-    char *refusal;        /* NULL after a conflict or a passing fault */
-    uint64_t fingerprint; /* of what was sent */
+    char *refusal;                 /* NULL after a conflict or a passing fault */
+    uint64_t fingerprint;          /* of what was sent */
     uint64_t failed_in, wanted_by; /* serials of runs */
     unsigned failures;
     int64_t failed_at, delay;

@@ -1,12 +1,2 @@
-sources += files(
-  'breaker.c',
-  'diff.c',
-  'executor.c',
-  'fight.c',
-  'holds.c',
-  'lessons.c',
-  'plan.c',
-  'queue.c',
-  'reconciler.c',
-  'update.c',
-)
+sources += files('breaker.c', 'diff.c', 'executor.c', 'fight.c', 'holds.c', 'lessons.c', 'plan.c',
+                 'queue.c', 'reconciler.c', 'update.c', )

@@ -15,7 +15,8 @@ static char lessons_path[64];
 static void boot(void)
 {
     world.tenant = cluster_new("tenant", (struct kube_client *)&world_sides[TENANT], NULL);
-    world.host = cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
+    world.host =
+        cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
     world.executor = executor_new(world.tenant, lessons_path);
     start_reconcilers();
 }

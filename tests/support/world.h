@@ -9,7 +9,10 @@
 #include "reconcile/reconciler.h"
 #include "support/expect.h"
 
-enum side { TENANT, HOST };
+enum side {
+    TENANT,
+    HOST
+};
 
 #define WORLD_HOST_NAMESPACE "sublet-blue"
 #define WORLD_EPOCH "2030-01-01T00:00:00Z"
@@ -29,7 +32,8 @@ struct world {
     struct executor *executor;
     /* Sees each of sublet's requests but watches. `world_begin` clears it. */
     void (*hook)(struct world_request *request);
-    /* Called after each change of a stored object, to play another program. `object` may be NULL. */
+    /* Called after each change of a stored object, to play another program. `object` may be NULL.
+     */
     void (*observer)(enum side side, const char *plural, const char *key, const json_t *object);
 };
 

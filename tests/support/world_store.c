@@ -52,9 +52,14 @@ static void commit(struct world_request *request, const char *type)
         json_t *object = js_copy(request->object), *objects = table(request->side, request->plural);
         struct change *change = scratch_alloc(sizeof *change);
 
-        gone ? json_object_del(objects, request->key) : json_object_set(objects, request->key, object);
-        *change = (struct change){NULL, request->side, version, scratch_strdup(request->plural),
-                                  scratch_strdup(line), js_get(object, "metadata.labels")};
+        gone ? json_object_del(objects, request->key)
+             : json_object_set(objects, request->key, object);
+        *change = (struct change){NULL,
+                                  request->side,
+                                  version,
+                                  scratch_strdup(request->plural),
+                                  scratch_strdup(line),
+                                  js_get(object, "metadata.labels")};
         *changes_end = change;
         changes_end = &change->next;
     }
@@ -130,7 +135,8 @@ static json_t *deleted(const struct world_request *request, const json_t *old)
         obj_set_finalizer(object, "orphan", true);
     if (grace < js_int_or(old, "metadata.deletionGracePeriodSeconds", INT64_MAX)) {
         js_set_int(object, "metadata.deletionGracePeriodSeconds", grace);
-        js_set_str(object, "metadata.deletionTimestamp", clock_format(clock_now() + grace * SECOND));
+        js_set_str(object, "metadata.deletionTimestamp",
+                   clock_format(clock_now() + grace * SECOND));
     }
     return object;
 }

@@ -83,8 +83,8 @@ static void deliver_reply(void *arg)
 
 static json_t *list_reply(const struct kube_call *call)
 {
-    json_t *list = J("{'metadata':{'resourceVersion':'%" PRId64 "'},'items':[]}",
-                     world_store_version());
+    json_t *list =
+        J("{'metadata':{'resourceVersion':'%" PRId64 "'},'items':[]}", world_store_version());
 
     JS_EACH (item, world_store_list(call->request.side, call->request.plural))
         if (is_selected(call, js_get(item, "metadata.labels")))

@@ -72,9 +72,9 @@ static void after_the_patch_nothing_differs(void **state UNUSED)
 static void quantities_take_their_canonical_form(void **state UNUSED)
 {
     static const char *const rows[][2] = {
-        {"1000m", "1"},   {"1.5Gi", "1536Mi"}, {"0.1", "100m"}, {"12e6", "12e6"},
+        {"1000m", "1"},   {"1.5Gi", "1536Mi"}, {"0.1", "100m"},  {"12e6", "12e6"},
         {"1500", "1500"}, {"-2000k", "-2M"},   {"0.5Ki", "512"}, {"1e-99", "1e-9"},
-        {"", NULL},       {"1 Gi", NULL},      {"1e", NULL},    {"1.2.3", NULL},
+        {"", NULL},       {"1 Gi", NULL},      {"1e", NULL},     {"1.2.3", NULL},
     };
     struct quantity quantity;
 
@@ -92,10 +92,10 @@ static void selectors_match(void **state UNUSED)
     assert_false(selector_matches(NULL, labels));
     assert_true(selector_matches(J("{}"), labels));
     assert_false(selector_matches(J("{'matchLabels':{'app':'db'}}"), labels));
-    assert_true(selector_matches(
-        J("{'matchExpressions':[{'key':'tier','operator':'NotIn','values':['a']},"
-          "{'key':'app','operator':'Exists'}]}"),
-        labels));
+    assert_true(
+        selector_matches(J("{'matchExpressions':[{'key':'tier','operator':'NotIn','values':['a']},"
+                           "{'key':'app','operator':'Exists'}]}"),
+                         labels));
     assert_false(selector_matches(
         J("{'matchExpressions':[{'key':'app','operator':'In','values':['db']}]}"), labels));
 }

@@ -75,9 +75,11 @@ static void only_owned_fields_are_written(void **state UNUSED)
 static void times_move_only_with_their_status(void **state UNUSED)
 {
     begin_with_copy(NULL);
-    report("{'startTime':'1','conditions':[{'type':'A','status':'True','lastTransitionTime':'1'}]}");
+    report(
+        "{'startTime':'1','conditions':[{'type':'A','status':'True','lastTransitionTime':'1'}]}");
     world_take_writes();
-    report("{'startTime':'2','conditions':[{'type':'A','status':'True','lastTransitionTime':'2'}]}");
+    report(
+        "{'startTime':'2','conditions':[{'type':'A','status':'True','lastTransitionTime':'2'}]}");
     expect_text("same status", world_take_writes(), "");
     report("{'conditions':[{'type':'A','status':'False','lastTransitionTime':'3'}]}");
     expect_json("new status", js_get(world_get(TENANT, KIND, "ns/a"), "status"),

@@ -1,0 +1,17 @@
+/* The built-in replacement for kube-controller-manager. */
+#pragma once
+
+#include "reconcile/reconciler.h"
+
+/* Everything in it outlives the executor. */
+struct controllers {
+    struct executor *executor;
+    struct cluster *tenant;
+    struct cluster *host; /* for what only the host knows, such as usage */
+    const json_t *config;
+    const char *tenant_name;
+    const char *ca_pem;
+};
+
+/* The reconcilers belong to the executor. */
+void controllers_start(const struct controllers *controllers);
