@@ -95,6 +95,11 @@ struct span scan_get(struct span object, const char *path)
     return object;
 }
 
+struct span scan_field(struct span object, const char *key)
+{
+    return find_member(object, key, strlen(key)).value;
+}
+
 const char *scan_str(struct span object, const char *path)
 {
     struct span value = scan_get(object, path);

@@ -12,6 +12,8 @@ struct span {
 
 /* The value at a dotted path; its `len` is 0 if there is none. */
 struct span scan_get(struct span object, const char *path);
+/* The value of one member, whose key may contain dots. */
+struct span scan_field(struct span object, const char *key);
 /* The string at a dotted path in scratch memory, or "". */
 const char *scan_str(struct span object, const char *path);
 /* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */

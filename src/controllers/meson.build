@@ -1,3 +1,5 @@
 sources += files(
+  'family.c',
+  'pods.c',
   'registry.c',
 )

@@ -1,0 +1,32 @@
+/* Controllers and the objects that they control: finding, adopting and releasing them. */
+#pragma once
+
+#include "reconcile/reconciler.h"
+
+struct family {
+    struct cache *owners, *children;
+    struct cache_index *by_selector, *by_controller;
+    /* Both may be NULL. An ignored child is neither adopted nor released; one that does not fit is
+     * treated as if the selector missed it. */
+    bool (*ignores)(struct span child);
+    bool (*fits)(const json_t *owner, const char *child_name);
+};
+
+/* Cheap to repeat: the indexes are shared. */
+struct family family_of(struct cache *owners, struct cache *children);
+
+/* The keys of the objects that name the owner with this UID as their controller. */
+json_t *family_keys(const struct family *family, const char *namespace, const char *owner_uid);
+/* Plans to adopt the orphans that `owner` selects, and to release the children that it does not.
+ * If there are any, returns NULL: stop there, for a new plan follows. Else as `family_keys`. */
+json_t *family_claim(struct plan *plan, const struct family *family, const json_t *owner);
+
+/* For a trigger on the children: queues the controller before and after the change, and the
+ * owners that might adopt an orphan. */
+void family_enqueue(struct reconciler *reconciler, const struct family *family,
+                    struct cache_event *event);
+
+/* The owner's `spec.selector` as a LabelSelector. */
+const json_t *family_selector(const json_t *owner);
+/* The owner reference with `controller: true` among an object's bytes; `len` is 0 if none. */
+struct span family_controller(struct span object);

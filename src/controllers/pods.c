@@ -1,0 +1,116 @@
+#include "controllers/pods.h"
+
+json_t *pods_from_template(const json_t *owner, const json_t *template)
+{
+    json_t *pod = obj_new(&RES_PODS, obj_namespace(owner), NULL);
+
+    js_copy_fields(pod, template, "metadata.labels metadata.annotations metadata.finalizers spec");
+    js_set_str(pod, "metadata.generateName", scratch_printf("%s-", obj_name(owner)));
+    obj_set_controller(pod, owner);
+    return pod;
+}
+
+bool pods_in_same_batch(size_t nth)
+{
+    return (nth & (nth + 1)) != 0;
+}
+
+static void report_created(struct plan *plan, void *owner, json_t *pod)
+{
+    plan_event(plan, owner, "Normal", "SuccessfulCreate", "Created pod: %s", obj_name(pod));
+}
+
+void pods_create(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
+                 size_t nth)
+{
+    plan_create(plan, pods, pod, .subject = owner, .alongside = pods_in_same_batch(nth),
+                .optional = true, .then = report_created, .arg = (void *)owner);
+}
+
+json_t *pods_stub(const struct cache *cache, const char *key)
+{
+    json_t *stub = obj_new(cache_resource(cache), key_namespace(key), key_name(key));
+    struct span metadata = scan_get(cache_peek(cache, key), "metadata");
+
+    js_set_str(stub, "metadata.uid", scan_str(metadata, "uid"));
+    js_set_str(stub, "metadata.resourceVersion", scan_str(metadata, "resourceVersion"));
+    return stub;
+}
+
+static void report_deleted(struct plan *plan, void *owner, json_t *pod)
+{
+    if (pod)
+        plan_event(plan, owner, "Normal", "SuccessfulDelete", "Deleted pod: %s", obj_name(pod));
+}
+
+void pods_delete(struct plan *plan, struct cache *pods, const json_t *owner, const char *key,
+                 size_t nth)
+{
+    plan_delete(plan, pods, pods_stub(pods, key), .subject = owner, .alongside = nth > 0,
+                .optional = true, .then = report_deleted, .arg = (void *)owner);
+}
+
+static enum pod_phase phase_named(const char *name)
+{
+    static const char *const names[] = {"Pending", "Unknown", "Running", "Succeeded", "Failed"};
+
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (text_eq(name, names[i]))
+            return (enum pod_phase)i;
+    return POD_PENDING;
+}
+
+static void read_state(struct pod_brief *pod)
+{
+    SCRATCH;
+    struct span conditions = scan_get(pod->status, "conditions");
+
+    pod->phase = phase_named(scan_str(pod->status, "phase"));
+    pod->deleting = *scan_str(pod->metadata, "deletionTimestamp") != '\0';
+    pod->created = clock_parse(scan_str(pod->metadata, "creationTimestamp"));
+    for (struct span condition = {0}; scan_next_item(conditions, &condition);) {
+        if (!text_eq(scan_str(condition, "type"), "Ready"))
+            continue;
+        pod->ready = text_eq(scan_str(condition, "status"), "True");
+        pod->ready_since = pod->ready ? clock_parse(scan_str(condition, "lastTransitionTime")) : 0;
+        break;
+    }
+}
+
+struct pod_brief *pods_brief(const struct cache *pods, const json_t *keys)
+{
+    struct pod_brief *briefs = scratch_alloc(json_array_size(keys) * sizeof *briefs);
+
+    JS_EACH (key, keys) {
+        struct span bytes = cache_peek(pods, js_str(key, ""));
+
+        briefs[key_index] =
+            (struct pod_brief){js_str(key, ""), scan_str(bytes, "spec.nodeName"),
+                               scan_get(bytes, "metadata"), scan_get(bytes, "status")};
+        read_state(&briefs[key_index]);
+    }
+    return briefs;
+}
+
+bool pod_brief_finished(const struct pod_brief *pod)
+{
+    return pod->phase == POD_SUCCEEDED || pod->phase == POD_FAILED;
+}
+
+bool pod_brief_available(struct plan *plan, const struct pod_brief *pod, int64_t min_ready_seconds)
+{
+    int64_t due = pod->ready_since + min_ready_seconds * SECOND;
+
+    if (!pod->ready || !min_ready_seconds)
+        return pod->ready;
+    if (pod->ready_since && due > plan->now)
+        plan_again_at(plan, due);
+    return pod->ready_since && due <= plan->now;
+}
+
+const char *pod_brief_entry(const struct pod_brief *pod, const char *map, const char *key)
+{
+    struct span value = scan_field(scan_get(pod->metadata, map), key);
+
+    return value.len ? scan_str(value, "") : NULL;
+}
