@@ -26,7 +26,7 @@ static const struct flag flags[] = {
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
     {"advertise-address", "IP", "Address at which the host's pods reach this process"},
     {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},
-    {"controllers", "KIND", "Whose controllers run", "upstream"},
+    {"controllers", "KIND", "Whose controllers run: builtin or upstream", "upstream"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints", .required = true},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},
@@ -99,9 +99,11 @@ static bool read_addresses(const struct args *args, struct tenant_options *optio
 static bool read_controllers(const struct args *args, struct tenant_options *options,
                              struct err *err)
 {
-    options->controllers = CONTROLLERS_UPSTREAM;
-    return text_eq(flags_get(args, "controllers"), "upstream") ||
-           flags_reject(args, "controllers", "upstream", err);
+    const char *kind = flags_get(args, "controllers");
+
+    options->controllers = text_eq(kind, "builtin") ? CONTROLLERS_BUILTIN : CONTROLLERS_UPSTREAM;
+    return text_among(kind, "builtin upstream") ||
+           flags_reject(args, "controllers", "builtin or upstream", err);
 }
 
 static bool set_log_level(const struct args *args, struct err *err)

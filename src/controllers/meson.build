@@ -2,4 +2,6 @@ sources += files(
   'family.c',
   'pods.c',
   'registry.c',
+  'root_ca.c',
+  'service_account.c',
 )

@@ -1,5 +1,9 @@
 #include "controllers/controllers.h"
 
-void controllers_start(const struct controllers *controllers UNUSED)
+#include "controllers/housekeeping.h"
+
+void controllers_start(const struct controllers *controllers)
 {
+    service_account_start(controllers);
+    root_ca_start(controllers);
 }

@@ -1,23 +1,15 @@
 #include "tenant/controller_manager.h"
 
-#include "net/loop.h"
 #include "tenant/certs.h"
 #include "tenant/process.h"
 #include "tenant/supervisor.h"
 
 #include <unistd.h>
 
-#define ACCOUNT_POLL_INTERVAL (SECOND / 10)
-/* The administrator may have turned its controller off, so this wait is no failure. */
-#define ACCOUNT_WAIT_LIMIT MINUTE
-
 struct controller_manager {
     struct address address; /* for its health check */
     int reservation;
     struct supervisor *supervisor;
-    struct kube_client *client;
-    struct timer poll;
-    int64_t deadline;
     tenant_done done;
 };
 
@@ -104,55 +96,10 @@ static const struct supervised program = {
     .remedy = remedy,
 };
 
-static void stop_polling(struct controller_manager *manager)
-{
-    timer_stop(&manager->poll);
-    if (manager->client)
-        kube_client_free(manager->client);
-    manager->client = NULL;
-}
-
-static void on_account_found(void *arg)
-{
-    struct tenant *tenant = arg;
-
-    stop_polling(tenant->controller_manager);
-    tenant->controller_manager->done(tenant);
-}
-
-static void on_account_reply(void *arg, const struct kube_reply *reply)
-{
-    struct controller_manager *manager = ((struct tenant *)arg)->controller_manager;
-    bool finished = kube_ok(reply) || clock_monotonic() > manager->deadline;
-
-    if (finished)
-        manager->poll.fire = on_account_found;
-    timer_start(&manager->poll, finished ? 0 : ACCOUNT_POLL_INTERVAL);
-}
-
-static void ask_for_account(void *arg)
-{
-    struct tenant *tenant = arg;
-
-    kube_send(tenant->controller_manager->client,
-              &(struct kube_request){.path = "/api/v1/namespaces/default/serviceaccounts/default",
-                                     .on_done = on_account_reply,
-                                     .arg = tenant});
-}
-
-static void on_running(struct tenant *tenant)
-{
-    tenant->controller_manager->deadline = clock_monotonic() + ACCOUNT_WAIT_LIMIT;
-    ask_for_account(tenant);
-}
-
 static bool prepare(struct tenant *tenant, struct controller_manager *manager, struct err *err)
 {
     manager->reservation = address_reserve(&manager->address, err);
-    if (manager->reservation < 0)
-        return false;
-    manager->client = tenant_new_client(tenant, 1, err);
-    return manager->client &&
+    return manager->reservation >= 0 &&
            certs_write_child_kubeconfig(tenant, "controller-manager", kubeconfig_path(tenant), err);
 }
 
@@ -167,13 +114,9 @@ void controller_manager_start(struct tenant *tenant, tenant_done done)
 
     struct controller_manager *manager = tenant->controller_manager =
         NEW(struct controller_manager);
-    *manager = (struct controller_manager){
-        .supervisor = supervisor_new(tenant, &program),
-        .poll = {ask_for_account, tenant},
-        .done = done,
-    };
+    manager->supervisor = supervisor_new(tenant, &program);
     if (prepare(tenant, manager, &err))
-        supervisor_start(manager->supervisor, on_running);
+        supervisor_start(manager->supervisor, done);
     else
         tenant_fail(tenant, "%s", err.text);
 }
@@ -199,7 +142,6 @@ void controller_manager_stop(struct tenant *tenant, tenant_done done)
         done(tenant);
         return;
     }
-    stop_polling(manager);
     manager->done = done;
     supervisor_stop(manager->supervisor, on_stopped);
 }

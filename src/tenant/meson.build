@@ -4,6 +4,7 @@ sources += files(
   'childlog.c',
   'controller_manager.c',
   'datadir.c',
+  'default_account.c',
   'download.c',
   'gate.c',
   'health.c',

@@ -5,6 +5,7 @@
 
 enum controllers_kind {
     CONTROLLERS_UPSTREAM,
+    CONTROLLERS_BUILTIN,
 };
 
 struct tenant_options {

@@ -6,6 +6,7 @@
 #include "tenant/apiserver.h"
 #include "tenant/certs.h"
 #include "tenant/controller_manager.h"
+#include "tenant/default_account.h"
 #include "tenant/gate.h"
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
@@ -124,6 +125,7 @@ static const struct step steps[] = {
 
     /* What clients expect to find. */
     {.start = controller_manager_start, .drain = controller_manager_stop},
+    {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate},
     {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},

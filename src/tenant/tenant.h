@@ -30,6 +30,7 @@ struct tenant {
     struct apiserver *apiserver;
     struct certs *certs;
     struct controller_manager *controller_manager;
+    struct default_account *default_account;
     struct gate *gate;
     struct health *health;
     struct preflight *preflight;

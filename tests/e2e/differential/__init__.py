@@ -1,0 +1,1 @@
+"""The same scenarios under upstream's controllers and under sublet's."""
