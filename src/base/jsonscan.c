@@ -32,9 +32,11 @@ static const char *skip_string(const char *at, const char *end)
     return end;
 }
 
-static const char *skip_value(const char *at, const char *end)
+static const char *skip_nested(const char *at, const char *end, bool *unclosed)
 {
-    for (size_t depth = 0; at < end;) {
+    size_t depth = 0;
+
+    while (at < end) {
         char c = *at;
 
         if (c == '"') {
@@ -54,7 +56,22 @@ static const char *skip_value(const char *at, const char *end)
             at++;
         }
     }
+    *unclosed = depth > 0;
     return at;
+}
+
+static const char *skip_value(const char *at, const char *end)
+{
+    return skip_nested(at, end, &(bool){false});
+}
+
+bool scan_is_cut_short(struct span text)
+{
+    bool unclosed = true;
+
+    if (text.len)
+        skip_nested(text.start, text.start + text.len, &unclosed);
+    return unclosed;
 }
 
 struct member {

@@ -18,5 +18,7 @@ struct span scan_field(struct span object, const char *key);
 const char *scan_str(struct span object, const char *path);
 /* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */
 struct span scan_member(struct span object, const char *key);
+/* Whether the text is empty, or ends inside its first object or list. */
+bool scan_is_cut_short(struct span text);
 /* Steps `item`, which starts zeroed, through a list. */
 bool scan_next_item(struct span list, struct span *item);

@@ -13,17 +13,22 @@ enum {
     MAX_RETRIES = 10,
     MAX_UNINVITED_RETRIES = 3, /* of a 429 without Retry-After */
     MAX_STATUS_BYTES = 1 << 20,
-    WATCH_BUFFER_BYTES = 4096,
+    WATCHES_PER_LANE = 90,     /* kube-apiserver allows a connection 100 streams */
+    WATCH_BUFFER_BYTES = 8192, /* a reply's headers must fit */
     REQUEST_BUFFER_BYTES = 16384,
 };
 
 TAILQ_HEAD(call_list, kube_call);
 
-/* Watches have connections of their own, so that no event waits behind a large reply. */
+/* Calls that share one HTTP/2 connection. Watches have lanes of their own, so that no event waits
+ * behind a large reply. We fill them ourselves: once a connection is full, libcurl would open
+ * another for each call of a burst. */
 struct lane {
+    struct lane *next;
     struct kube_client *client;
     struct fetch_pool *pool;
     struct call_list calls;
+    unsigned call_count;
     struct kube_call *probe;
     struct timer silence;
 };
@@ -31,7 +36,7 @@ struct lane {
 struct kube_client {
     char *name;
     struct endpoint endpoint;
-    struct lane requests, watches;
+    struct lane *lanes; /* the first is for requests */
     struct call_list queue;
     unsigned in_flight, max_in_flight;
 };
@@ -59,6 +64,7 @@ struct kube_call {
 
 static void attempt(struct kube_call *call);
 static void start_probe(struct lane *lane);
+static void on_silence(void *arg);
 
 static void move_to(struct kube_call *call, struct call_list *list)
 {
@@ -98,6 +104,7 @@ static void free_call(struct kube_call *call)
 
     end_attempt(call);
     move_to(call, NULL);
+    call->lane->call_count--;
     client->in_flight -= call->holds_slot;
     free(call->method);
     free(call->path);
@@ -137,6 +144,12 @@ static void fail_with(struct kube_call *call, const char *reason, const char *pr
 {
     fail(call, reason,
          scratch_printf("%s: %s", call->lane->client->endpoint.config.server, problem));
+}
+
+static void fail_disconnected(struct kube_call *call)
+{
+    fail_with(call, "NoAnswer",
+              call->severed ? "the server stopped answering" : "the connection was lost");
 }
 
 static void fail_too_large(struct kube_call *call, const char *what, size_t limit)
@@ -258,6 +271,31 @@ static bool try_again(struct kube_call *call, int status)
     return true;
 }
 
+/* libcurl 7.88 may drop the end of a reply that has no Content-Length and report success, when the
+ * server closes an HTTP/2 connection. Half a list must never pass for a whole one. */
+static bool is_cut_short(const struct kube_call *call)
+{
+    const struct buf *body = &call->fetch.received;
+    curl_off_t length = -1;
+    char *type = NULL;
+
+    curl_easy_getinfo(call->fetch.easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    curl_easy_getinfo(call->fetch.easy, CURLINFO_CONTENT_TYPE, &type);
+    return length < 0 && type && text_starts(type, "application/json") &&
+           !text_eq(call->method, "HEAD") &&
+           scan_is_cut_short((struct span){body->data, body->len});
+}
+
+static void finish_watch(struct kube_call *call)
+{
+    if (is_cut_short(call))
+        buf_free(&call->fetch.received);
+    call->scanned = 0;
+    buf_add_char(&call->fetch.received, '\n');
+    if (deliver_lines(call))
+        finish_answered(call, 200);
+}
+
 static void on_transfer_done(void *arg, CURLcode result)
 {
     struct kube_call *call = arg;
@@ -268,14 +306,14 @@ static void on_transfer_done(void *arg, CURLcode result)
                 "code", scratch_printf("%d", status), NULL);
     if (result == CURLE_FILESIZE_EXCEEDED) {
         fail_too_large(call, "the reply", call->fetch.limit);
-    } else if (result == CURLE_ABORTED_BY_CALLBACK) {
-        fail_with(call, "NoAnswer", "the connection was lost");
+    } else if (result == CURLE_ABORTED_BY_CALLBACK || (result != CURLE_OK && call->severed)) {
+        fail_disconnected(call);
     } else if (result != CURLE_OK) {
         fail(call, "NoAnswer", endpoint_explain(&client->endpoint, &call->fetch, result));
     } else if (call->on_line && status == 200) {
-        buf_add_char(&call->fetch.received, '\n');
-        if (deliver_lines(call))
-            finish_answered(call, status);
+        finish_watch(call);
+    } else if ((status == 200 || status == 201) && is_cut_short(call)) {
+        fail_with(call, "NoAnswer", "the reply was cut short");
     } else if (!try_again(call, status)) {
         finish_answered(call, status);
     }
@@ -335,8 +373,7 @@ static void transmit(struct kube_call *call, struct identity *identity)
     call->identity = identity;
     call->sent_at = clock_monotonic();
     set_request(call, easy);
-    if (!lane->pool)
-        lane->pool = fetch_pool_new();
+
     fetch_start(&call->fetch, lane->pool, easy);
     timer_start(&call->timer, call->timeout);
     if (!timer_pending(&lane->silence))
@@ -364,8 +401,7 @@ static void sever(struct lane *lane)
 {
     struct kube_call *call;
 
-    if (lane->pool)
-        fetch_pool_sever(lane->pool);
+    fetch_pool_sever(lane->pool);
     TAILQ_FOREACH (call, &lane->calls, link) {
         call->severed = call->identity != NULL;
         if (call->severed)
@@ -381,8 +417,8 @@ static void on_deadline(struct kube_call *call)
     if (silent && call == lane->probe) {
         log_warn("%s: the API server does not answer; dropping its connections",
                  lane->client->name);
-        sever(&lane->client->requests);
-        sever(&lane->client->watches);
+        for (struct lane *each = lane->client->lanes; each; each = each->next)
+            sever(each);
     } else if (silent) {
         /* Or calls with short timeouts would keep failing on a dead connection. */
         start_probe(lane);
@@ -400,7 +436,7 @@ static void on_call_timer(void *arg)
     else if (!call->identity)
         attempt(call);
     else if (call->severed)
-        fail_with(call, "NoAnswer", "the server stopped answering");
+        fail_disconnected(call);
     else
         on_deadline(call);
 }
@@ -426,13 +462,35 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
         .timer = {on_call_timer, call},
     };
     move_to(call, &lane->calls);
+    lane->call_count++;
     return call;
+}
+
+static struct lane *new_lane(struct kube_client *client)
+{
+    struct lane *lane = NEW(struct lane);
+
+    *lane =
+        (struct lane){.client = client, .pool = fetch_pool_new(), .silence = {on_silence, lane}};
+    TAILQ_INIT(&lane->calls);
+    return lane;
+}
+
+static struct lane *watch_lane(struct kube_client *client)
+{
+    struct lane **slot = &client->lanes->next;
+
+    while (*slot && (*slot)->call_count >= WATCHES_PER_LANE)
+        slot = &(*slot)->next;
+    if (!*slot)
+        *slot = new_lane(client);
+    return *slot;
 }
 
 struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request)
 {
     struct kube_call *call =
-        new_call(request->on_line ? &client->watches : &client->requests, request);
+        new_call(request->on_line ? watch_lane(client) : client->lanes, request);
 
     if (*call->path != '/') {
         timer_start(&call->timer, 0);
@@ -480,12 +538,6 @@ static void on_silence(void *arg)
         start_probe(lane);
 }
 
-static void init_lane(struct lane *lane, struct kube_client *client)
-{
-    *lane = (struct lane){.client = client, .silence = {on_silence, lane}};
-    TAILQ_INIT(&lane->calls);
-}
-
 static void free_calls(struct call_list *list)
 {
     for (struct kube_call *call = TAILQ_FIRST(list), *next; call; call = next) {
@@ -499,6 +551,7 @@ static void free_lane(struct lane *lane)
     free_calls(&lane->calls);
     timer_stop(&lane->silence);
     fetch_pool_free(lane->pool);
+    free(lane);
 }
 
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
@@ -509,8 +562,7 @@ struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
     client->name = xstrdup(name);
     client->max_in_flight = max_in_flight ? max_in_flight : 1;
     TAILQ_INIT(&client->queue);
-    init_lane(&client->requests, client);
-    init_lane(&client->watches, client);
+    client->lanes = new_lane(client);
     if (endpoint_init(&client->endpoint, config, err))
         return client;
     err_wrap(err, "%s kubeconfig", name);
@@ -524,11 +576,19 @@ void kube_client_free(struct kube_client *client)
         return;
     client->max_in_flight = 0;
     free_calls(&client->queue);
-    free_lane(&client->requests);
-    free_lane(&client->watches);
+    for (struct lane *lane = client->lanes, *next; lane; lane = next) {
+        next = lane->next;
+        free_lane(lane);
+    }
+    endpoint_close_streams(&client->endpoint);
     endpoint_free(&client->endpoint);
     free(client->name);
     free(client);
+}
+
+struct endpoint *endpoint_of(struct kube_client *client)
+{
+    return &client->endpoint;
 }
 
 struct kube_limits *kube_client_limits(struct kube_client *client)

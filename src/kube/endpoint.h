@@ -16,11 +16,16 @@ struct endpoint {
     const char *proxy;  /* "" for none */
     struct curl_slist *connect_to;
     bool uses_tls, may_send_token;
+    struct fetch_pool *stream_pool;
+    LIST_HEAD(, kube_dial) streams;
 };
 
 /* Takes over `config`. Call `endpoint_free` also on failure. */
 bool endpoint_init(struct endpoint *endpoint, struct kubeconfig *config, struct err *err);
 void endpoint_free(struct endpoint *endpoint);
+struct endpoint *endpoint_of(struct kube_client *client);
+/* Before `endpoint_free`. */
+void endpoint_close_streams(struct endpoint *endpoint);
 
 /* A handle for `path`. It borrows `identity`. */
 CURL *endpoint_handle(const struct endpoint *endpoint, const struct identity *identity,

@@ -21,7 +21,7 @@ struct pool_socket {
 
 struct fetch_pool {
     CURLM *multi;
-    struct timer timer;
+    struct timer timer, drain;
     LIST_HEAD(, pool_socket) sockets;
     TAILQ_HEAD(, fetch) ready;
     int64_t last_heard;
@@ -95,6 +95,35 @@ static void on_timer(void *pool)
     drive(pool, CURL_SOCKET_TIMEOUT, 0);
 }
 
+/* libcurl 7.88 can leave HTTP/2 data in its own buffers and then wait for the socket, which holds
+ * back a reply until something else arrives. So it is told to read until a round brings nothing. */
+static void drain(void *arg)
+{
+    struct fetch_pool *pool = arg;
+    struct pool_socket *entry;
+    size_t count = 0;
+
+    LIST_FOREACH (entry, &pool->sockets, link)
+        count++;
+
+    int *fds = scratch_alloc(count * sizeof *fds), *next = fds;
+    LIST_FOREACH (entry, &pool->sockets, link)
+        *next++ = entry->fd;
+    for (size_t i = 0; i < count; i++)
+        drive(pool, fds[i], CURL_CSELECT_IN);
+}
+
+static void drain_soon(const struct fetch *fetch)
+{
+    long version = 0;
+
+    if (timer_pending(&fetch->pool->drain))
+        return;
+    curl_easy_getinfo(fetch->easy, CURLINFO_HTTP_VERSION, &version);
+    if (version != CURL_HTTP_VERSION_1_0 && version != CURL_HTTP_VERSION_1_1)
+        timer_start(&fetch->pool->drain, 0);
+}
+
 static int watch_socket(CURL *easy UNUSED, curl_socket_t fd, int what, void *arg, void *event)
 {
     struct fetch_pool *pool = arg;
@@ -166,6 +195,7 @@ struct fetch_pool *fetch_pool_new(void)
     curl_global_init(CURL_GLOBAL_DEFAULT);
     pool->multi = curl_multi_init();
     pool->timer = (struct timer){on_timer, pool};
+    pool->drain = (struct timer){drain, pool};
     TAILQ_INIT(&pool->ready);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETDATA, pool);
@@ -182,6 +212,7 @@ void fetch_pool_free(struct fetch_pool *pool)
     curl_multi_cleanup(pool->multi);
     curl_global_cleanup();
     timer_stop(&pool->timer);
+    timer_stop(&pool->drain);
     free(pool);
 }
 
@@ -203,6 +234,7 @@ static size_t on_header(char *bytes UNUSED, size_t size UNUSED, size_t len, void
     struct fetch *fetch = arg;
 
     fetch->pool->last_heard = clock_monotonic();
+    drain_soon(fetch);
     return len;
 }
 
@@ -211,6 +243,7 @@ static size_t on_body(char *bytes, size_t size UNUSED, size_t len, void *arg)
     struct fetch *fetch = arg;
 
     fetch->pool->last_heard = clock_monotonic();
+    drain_soon(fetch);
     if (fetch->received.len + len > fetch->limit) {
         fetch->result = CURLE_FILESIZE_EXCEEDED;
         return CURL_WRITEFUNC_ERROR;
@@ -252,6 +285,7 @@ void fetch_stop(struct fetch *fetch)
 {
     if (!fetch->pool)
         return;
+    drain_soon(fetch);
     curl_multi_remove_handle(fetch->pool->multi, fetch->easy);
     curl_easy_cleanup(fetch->easy);
     unlist(fetch);

@@ -4,24 +4,29 @@
  *
  * A command has an "id" and the fields of a request. "watch": true makes it a watch, which
  * "cancelAfter" lines cancels itself; "brief": true leaves long text out of its events. With
- * "cancel": true, it cancels the call of that id. The end of stdin ends the program. */
+ * "cancel": true, it cancels the call of that id. With "stream": PATH, it opens a raw stream and
+ * joins it to the Unix socket at PATH. The end of stdin ends the program. */
 #include "base/map.h"
-#include "kube/client.h"
+#include "kube/stream.h"
 #include "net/loop.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum {
-    BRIEF_BYTES = 300
+    BRIEF_BYTES = 300,
+    RELAY_BYTES = 65536
 };
 
 struct task {
     char *id;
     struct kube_call *call;
+    struct kube_dial *dial;
+    struct bufferevent *ends[2];
     int64_t lines_left;
     bool brief;
 };
@@ -33,6 +38,9 @@ static void free_task(void *arg)
 {
     struct task *task = arg;
 
+    for (size_t i = 0; i < COUNT(task->ends); i++)
+        if (task->ends[i])
+            bufferevent_free(task->ends[i]);
     free(task->id);
     free(task);
 }
@@ -74,6 +82,70 @@ static void on_done(void *task, const struct kube_reply *reply)
     end_task(task);
 }
 
+/* Moves bytes either way where the last ones are gone. */
+static void relay(struct bufferevent *end UNUSED, void *arg)
+{
+    struct task *task = arg;
+
+    for (int from = 0; from < 2; from++)
+        if (!evbuffer_get_length(bufferevent_get_output(task->ends[!from])))
+            bufferevent_write_buffer(task->ends[!from], bufferevent_get_input(task->ends[from]));
+}
+
+static void on_relay_end(struct bufferevent *end, short what, void *arg)
+{
+    struct task *task = arg;
+    SCRATCH;
+
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+
+    emit(task, json_object(), "closedBy",
+         (struct span){end == task->ends[0] ? "caller" : "server", 6});
+    end_task(task);
+}
+
+static void on_stream(void *arg, const struct kube_stream *stream, const char *failure)
+{
+    struct task *task = arg;
+
+    if (!stream) {
+        emit(task, json_object(), "message", (struct span){failure, strlen(failure)});
+        end_task(task);
+        return;
+    }
+    task->dial = NULL;
+    task->ends[1] = stream->bytes;
+    for (size_t i = 0; i < COUNT(task->ends); i++) {
+        bufferevent_setcb(task->ends[i], relay, relay, on_relay_end, task);
+        bufferevent_setwatermark(task->ends[i], EV_READ, 0, RELAY_BYTES);
+        bufferevent_enable(task->ends[i], EV_READ);
+    }
+    emit(
+        task,
+        json_pack("{ssss?}", "prefix", stream->path_prefix, "authorization", stream->authorization),
+        "headers", (struct span){stream->headers, strlen(stream->headers)});
+}
+
+static void open_stream(struct task *task, const char *path)
+{
+    struct sockaddr_un address = {AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    task->ends[0] = bufferevent_socket_new(loop_base(), -1, BEV_OPT_CLOSE_ON_FREE);
+    bufferevent_socket_connect(task->ends[0], (struct sockaddr *)&address, sizeof address);
+    task->dial = kube_stream_open(client, on_stream, task);
+}
+
+static void cancel(struct task *task)
+{
+    if (task->call)
+        kube_cancel(task->call);
+    if (task->dial)
+        kube_stream_cancel(task->dial);
+    end_task(task);
+}
+
 static const char *field(const json_t *command, const char *key)
 {
     return json_string_value(js_get(command, key));
@@ -84,16 +156,19 @@ static void obey(const json_t *command)
     struct task *task = map_get(&tasks, js_str(command, "id"));
 
     if (js_bool(command, "cancel")) {
-        if (task) {
-            kube_cancel(task->call);
-            end_task(task);
-        }
+        if (task)
+            cancel(task);
         return;
     }
     task = NEW(struct task);
-    *task = (struct task){xstrdup(js_str(command, "id")), NULL, js_int(command, "cancelAfter"),
-                          js_bool(command, "brief")};
+    *task = (struct task){.id = xstrdup(js_str(command, "id")),
+                          .lines_left = js_int(command, "cancelAfter"),
+                          .brief = js_bool(command, "brief")};
     map_put(&tasks, task->id, task);
+    if (field(command, "stream")) {
+        open_stream(task, field(command, "stream"));
+        return;
+    }
     task->call = kube_send(client, &(struct kube_request){
                                        .method = field(command, "method"),
                                        .path = js_str(command, "path"),

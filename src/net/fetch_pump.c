@@ -1,0 +1,146 @@
+#include "net/fetch_pump.h"
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "net/loop.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+enum {
+    CHUNK_BYTES = 16384
+};
+
+/* One way. It holds one chunk at most, and reads no further until that is written. */
+struct flow {
+    struct buf chunk;
+    struct event *readable, *writable;
+};
+
+struct fetch_pump {
+    CURL *easy;
+    int local;
+    struct flow up, down;
+    void (*on_closed)(void *arg);
+    void *arg;
+};
+
+static void close_pump(const struct fetch_pump *pump)
+{
+    SCRATCH;
+
+    pump->on_closed(pump->arg);
+}
+
+static void move_up(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct fetch_pump *pump = arg;
+    struct buf *chunk = &pump->up.chunk;
+    char bytes[CHUNK_BYTES];
+    size_t sent = 0;
+
+    if (!chunk->len) {
+        ssize_t got = read(pump->local, bytes, sizeof bytes);
+
+        if (got == 0 || (got < 0 && errno != EAGAIN)) {
+            close_pump(pump);
+            return;
+        }
+        if (got > 0)
+            buf_add(chunk, bytes, got);
+    }
+    if (chunk->len) {
+        CURLcode result = curl_easy_send(pump->easy, chunk->data, chunk->len, &sent);
+
+        /* After a failure, the server's last words may still be on their way down. */
+        buf_consume(chunk, result == CURLE_OK || result == CURLE_AGAIN ? sent : chunk->len);
+    }
+    event_add(chunk->len ? pump->up.writable : pump->up.readable, NULL);
+}
+
+static void move_down(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+    struct fetch_pump *pump = arg;
+    struct buf *chunk = &pump->down.chunk;
+    char bytes[CHUNK_BYTES];
+    size_t got = 0;
+
+    if (!chunk->len) {
+        if (curl_easy_recv(pump->easy, bytes, sizeof bytes, &got) == CURLE_AGAIN) {
+            event_add(pump->down.readable, NULL);
+            return;
+        }
+        if (!got) {
+            shutdown(pump->local, SHUT_WR);
+            return;
+        }
+        buf_add(chunk, bytes, got);
+    }
+
+    ssize_t sent = send(pump->local, chunk->data, chunk->len, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN) {
+        close_pump(pump);
+        return;
+    }
+    buf_consume(chunk, sent > 0 ? sent : 0);
+    /* Also with nothing left: TLS may hold more that the socket does not show. */
+    event_add(pump->down.writable, NULL);
+}
+
+static struct flow new_flow(struct fetch_pump *pump, int from, int to, event_callback_fn move)
+{
+    return (struct flow){.readable = event_new(loop_base(), from, EV_READ, move, pump),
+                         .writable = event_new(loop_base(), to, EV_WRITE, move, pump)};
+}
+
+static void free_flow(struct flow *flow)
+{
+    event_free(flow->readable);
+    event_free(flow->writable);
+    buf_free(&flow->chunk);
+}
+
+struct fetch_pump *fetch_pump_new(CURL *easy, struct bufferevent **bytes,
+                                  void (*on_closed)(void *arg), void *arg, struct err *err)
+{
+    curl_socket_t remote = CURL_SOCKET_BAD;
+    int ends[2];
+
+    curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &remote);
+    if (remote == CURL_SOCKET_BAD) {
+        err_set(err, ERR_RETRY, "the connection was closed at once");
+        return NULL;
+    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends)) {
+        err_errno(err, "create a socket pair");
+        return NULL;
+    }
+    /* A peer may be slow to read for any length of time. */
+    setsockopt(remote, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0}, sizeof(int));
+
+    struct fetch_pump *pump = NEW(struct fetch_pump);
+    *pump = (struct fetch_pump){
+        .easy = easy,
+        .local = ends[0],
+        .up = new_flow(pump, ends[0], remote, move_up),
+        .down = new_flow(pump, remote, ends[0], move_down),
+        .on_closed = on_closed,
+        .arg = arg,
+    };
+    event_add(pump->up.readable, NULL);
+    event_add(pump->down.writable, NULL);
+    *bytes = bufferevent_socket_new(loop_base(), ends[1], BEV_OPT_CLOSE_ON_FREE);
+    return pump;
+}
+
+void fetch_pump_free(struct fetch_pump *pump)
+{
+    if (!pump)
+        return;
+    free_flow(&pump->up);
+    free_flow(&pump->down);
+    close(pump->local);
+    free(pump);
+}
