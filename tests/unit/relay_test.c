@@ -1,0 +1,219 @@
+/* The relay, and the gate that is built on it. Tests turn the loop by hand. */
+#include "base/metrics.h"
+#include "net/loop.h"
+#include "net/relay.h"
+#include "support/expect.h"
+#include "tenant/gate.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define UNTIL(condition)                                                                           \
+    for (int64_t deadline = clock_monotonic() + MINUTE; !(condition); turn())                      \
+    assert_true(clock_monotonic() < deadline)
+
+/* The far ends of a relay's two connections. */
+struct rig {
+    int a, b;
+    bool ended;
+};
+
+static void turn(void)
+{
+    event_base_loop(loop_base(), EVLOOP_NONBLOCK);
+}
+
+static struct bufferevent *new_stream(int *far_end)
+{
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    *far_end = ends[1];
+    return bufferevent_socket_new(loop_base(), ends[0], BEV_OPT_CLOSE_ON_FREE);
+}
+
+static void on_end(void *rig)
+{
+    ((struct rig *)rig)->ended = true;
+}
+
+static struct relay *start(struct rig *rig)
+{
+    return relay_start(new_stream(&rig->a), new_stream(&rig->b), on_end, rig);
+}
+
+static void say(int fd, const char *text)
+{
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+}
+
+/* "" is the end of the stream. */
+static const char *hear(int fd)
+{
+    char *text = scratch_alloc(64);
+
+    UNTIL(recv(fd, text, 63, MSG_DONTWAIT) >= 0);
+    return text;
+}
+
+static void one_direction_ends_and_the_other_goes_on(void **state UNUSED)
+{
+    struct rig rig = {0};
+
+    start(&rig);
+    say(rig.a, "question");
+    shutdown(rig.a, SHUT_WR);
+    expect_text("data", hear(rig.b), "question");
+    expect_text("end", hear(rig.b), "");
+    say(rig.b, "answer");
+    expect_text("data back", hear(rig.a), "answer");
+    assert_false(rig.ended);
+    close(rig.b);
+    expect_text("end back", hear(rig.a), "");
+    UNTIL(rig.ended);
+    close(rig.a);
+}
+
+static void a_slow_reader_pauses_its_source_and_loses_nothing(void **state UNUSED)
+{
+    struct rig rig = {0};
+    uint32_t sent = 0, block[256];
+
+    start(&rig);
+    for (int refusals = 0; refusals < 100; turn()) {
+        if (write(rig.a, memset(block, (int)sent, sizeof block), sizeof block) < 0)
+            refusals++;
+        else
+            sent++;
+        assert_true(sent * sizeof block < (size_t)4 * 1024 * 1024);
+    }
+    close(rig.a);
+    for (uint32_t i = 0; i < sent; i++) {
+        UNTIL(recv(rig.b, block, sizeof block, MSG_PEEK) == sizeof block);
+        assert_int_equal(read(rig.b, block, sizeof block), sizeof block);
+        assert_int_equal(block[255] & 0xff, i & 0xff);
+    }
+    expect_text("end", hear(rig.b), "");
+    close(rig.b);
+    UNTIL(rig.ended);
+}
+
+static void last_words_arrive_although_writing_to_their_sender_failed(void **state UNUSED)
+{
+    struct rig rig = {0};
+
+    start(&rig);
+    say(rig.b, "go away");
+    close(rig.b);
+    say(rig.a, "more");
+    expect_text("last words", hear(rig.a), "go away");
+    UNTIL(rig.ended);
+    close(rig.a);
+}
+
+static void a_relay_can_be_cut_before_it_has_run(void **state UNUSED)
+{
+    struct rig rig = {0};
+
+    relay_free(start(&rig));
+    expect_text("a", hear(rig.a), "");
+    expect_text("b", hear(rig.b), "");
+    assert_false(rig.ended);
+    close(rig.a);
+    close(rig.b);
+}
+
+static bool holds(int count)
+{
+    AUTO_BUF struct buf text = {0};
+    SCRATCH;
+
+    metrics_render(&text);
+    return strstr(buf_str(&text), scratch_printf("{state=\"held\"} %d\n", count));
+}
+
+static int dial(const struct address *address)
+{
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    assert_int_equal(connect(fd, &address->any, address_size(address)), 0);
+    return fd;
+}
+
+static void the_gate_holds_clients_until_its_target_listens(void **state UNUSED)
+{
+    struct address public, private;
+    struct err err;
+    int server = address_reserve(&private, &err), accepted;
+
+    assert_true(address_parse(&public, "127.0.0.1:0"));
+    struct gate *gate = gate_new(&public, &err);
+    int patient = dial(&public), impatient = dial(&public);
+
+    say(patient, "hello");
+    UNTIL(holds(2));
+    close(impatient);
+    UNTIL(holds(1));
+
+    gate_set_target(gate, &private);
+    turn();
+    assert_true(holds(1));
+    assert_int_equal(listen(server, 1), 0);
+    UNTIL((accepted = accept(server, NULL, NULL)) >= 0);
+    expect_text("held bytes", hear(accepted), "hello");
+
+    gate_set_target(gate, NULL);
+    say(accepted, "still here");
+    expect_text("relayed", hear(patient), "still here");
+    gate_free(gate);
+    expect_text("cut", hear(patient), "");
+    close(patient);
+    close(accepted);
+    close(server);
+}
+
+static void addresses_are_numeric(void **state UNUSED)
+{
+    static const char *const rows[][2] = {
+        {"10.0.0.1:443", "10.0.0.1:443"},
+        {":80", "0.0.0.0:80"},
+        {"localhost:0", "127.0.0.1:0"},
+        {"[fd00:0::1]:65535", "[fd00::1]:65535"},
+        {"10.0.0.1"},
+        {"10.0.0.1:"},
+        {"10.0.0.1:65536"},
+        {"10.0.0.1:-1"},
+        {"fd00::1:443"},
+        {"[10.0.0.1]:443"},
+        {"[:443"},
+        {"example.com:443"},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        struct address address;
+
+        expect_text(rows[i][0], address_parse(&address, rows[i][0]) ? address_text(&address) : NULL,
+                    rows[i][1]);
+    }
+}
+
+static int free_globals(void **state UNUSED)
+{
+    metrics_reset();
+    loop_free();
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(one_direction_ends_and_the_other_goes_on),
+        TEST(a_slow_reader_pauses_its_source_and_loses_nothing),
+        TEST(last_words_arrive_although_writing_to_their_sender_failed),
+        TEST(a_relay_can_be_cut_before_it_has_run),
+        TEST(the_gate_holds_clients_until_its_target_listens),
+        TEST(addresses_are_numeric),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, free_globals);
+}
