@@ -5,6 +5,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -17,6 +18,7 @@ enum {
 struct pool_socket {
     LIST_ENTRY(pool_socket) link;
     int fd;
+    ino_t inode;
 };
 
 struct fetch_pool {
@@ -156,6 +158,26 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
+static ino_t inode_of(int fd)
+{
+    struct stat status;
+
+    return !fstat(fd, &status) && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+/* libcurl 7.88 closes a socket that it abandons mid-handshake without calling `close_socket`, and
+ * by now that descriptor may be somebody else's. */
+static void forget_closed_sockets(struct fetch_pool *pool)
+{
+    for (struct pool_socket *entry = LIST_FIRST(&pool->sockets), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        if (inode_of(entry->fd) != entry->inode) {
+            LIST_REMOVE(entry, link);
+            free(entry);
+        }
+    }
+}
+
 static curl_socket_t open_socket(void *arg, curlsocktype purpose UNUSED, struct curl_sockaddr *to)
 {
     struct fetch_pool *pool = arg;
@@ -168,8 +190,11 @@ static curl_socket_t open_socket(void *arg, curlsocktype purpose UNUSED, struct 
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS);
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_MS);
 
+    forget_closed_sockets(pool);
+
     struct pool_socket *entry = NEW(struct pool_socket);
     entry->fd = fd;
+    entry->inode = inode_of(fd);
     LIST_INSERT_HEAD(&pool->sockets, entry, link);
     return fd;
 }
@@ -210,6 +235,7 @@ void fetch_pool_free(struct fetch_pool *pool)
     if (!pool)
         return;
     curl_multi_cleanup(pool->multi);
+    forget_closed_sockets(pool);
     curl_global_cleanup();
     timer_stop(&pool->timer);
     timer_stop(&pool->drain);
@@ -225,6 +251,7 @@ void fetch_pool_sever(struct fetch_pool *pool)
 {
     struct pool_socket *entry;
 
+    forget_closed_sockets(pool);
     LIST_FOREACH (entry, &pool->sockets, link)
         shutdown(entry->fd, SHUT_RDWR);
 }
