@@ -16,6 +16,10 @@ support = static_library('support',
 # Each is tests/unit/NAME_test.c.
 units = [
   'base',
+  'datadir',
+  'flags',
+  'pki',
+  'relay',
   'config',
   'diff',
   'kubeconfig',

@@ -96,6 +96,9 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
     if (only_write_failed || !(what & BEV_EVENT_EOF)) {
         side->write_ended = true;
         bufferevent_set_timeouts(side->peer->stream, NULL, &(struct timeval){FLUSH_SECONDS, 0});
+    } else {
+        /* At the end of a TLS stream libevent stops writing too, with output still queued. */
+        bufferevent_enable(stream, EV_WRITE);
     }
     on_progress(stream, side);
 }

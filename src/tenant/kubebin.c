@@ -29,11 +29,11 @@ static bool take_number(const char **text, int *number)
 /* Returns what follows the version, or NULL. */
 static const char *take_version(const char *text, struct kube_version *version)
 {
+    *version = (struct kube_version){.patch = -1};
     text += *text == 'v';
     if (!text_starts(text, "1."))
         return NULL;
     text += strlen("1.");
-    version->patch = -1;
     if (!take_number(&text, &version->minor))
         return NULL;
     if (*text != '.')

@@ -51,13 +51,13 @@ static void on_step_returned(void *arg)
     carry_on(tenant);
 }
 
-static void call_step(void *arg)
+static void run_offloaded(void *arg)
 {
     struct tenant *tenant = arg;
     struct lifecycle *lifecycle = tenant->lifecycle;
     const struct step *step = &lifecycle->steps[lifecycle->begun - 1];
 
-    if ((step->run ? step->run : step->offload)(tenant, &lifecycle->step_err))
+    if (step->offload(tenant, &lifecycle->step_err))
         lifecycle->step_err.kind = ERR_NONE;
 }
 
@@ -70,9 +70,10 @@ static void start_next(struct tenant *tenant)
         step->start(tenant, carry_on);
     } else if (step->offload) {
         lifecycle->busy = true;
-        loop_offload(call_step, on_step_returned, tenant);
+        loop_offload(run_offloaded, on_step_returned, tenant);
     } else {
-        call_step(tenant);
+        if (step->run(tenant, &lifecycle->step_err))
+            lifecycle->step_err.kind = ERR_NONE;
         on_step_returned(tenant);
     }
 }

@@ -48,12 +48,18 @@ static void ask_host(struct tenant *tenant, const char *path, const json_t *post
                                                    .arg = arg});
 }
 
+/* The client and the kubeconfig reader add a remedy of their own where they know a better one. */
+static const char *with_remedy(const char *message)
+{
+    return strstr(message, "; ") ? message : scratch_printf("%s; " CHECK_KUBECONFIG, message);
+}
+
 static void fail_with_reply(struct tenant *tenant, const struct kube_reply *reply)
 {
     const char *server = tenant->preflight->server, *message = text_cut(reply->message, 400);
 
     if (!reply->status)
-        tenant_fail(tenant, "cannot reach the host at %s: %s; " CHECK_KUBECONFIG, server, message);
+        tenant_fail(tenant, "cannot reach the host: %s", with_remedy(reply->message));
     else if (reply->status == STATUS_UNAUTHORIZED || strstr(message, "\"system:anonymous\""))
         tenant_fail(tenant,
                     "the host at %s does not accept sublet's credentials: %s; log in again, "
@@ -222,7 +228,7 @@ void preflight_start(struct tenant *tenant, tenant_done done)
         ask_host(tenant, scratch_printf("/api/v1/namespaces/%s", tenant->host_namespace), NULL,
                  on_namespace, tenant);
     else
-        tenant_fail(tenant, "%s; " CHECK_KUBECONFIG, err.text);
+        tenant_fail(tenant, "%s", with_remedy(err.text));
 }
 
 void preflight_stop(struct tenant *tenant)

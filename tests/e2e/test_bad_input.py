@@ -125,7 +125,9 @@ def test_an_unreachable_host(idle):
 
 
 def test_a_host_that_never_answers(idle, silent_port):
-    idle.host_kubeconfig = write_kubeconfig(idle.folder / "host", f"https://{silent_port}", None, "t")
+    idle.host_kubeconfig = write_kubeconfig(
+        idle.folder / "host", f"https://{silent_port}", None, "t"
+    )
     assert "cannot reach the host" in refused(idle)
 
 
@@ -172,6 +174,22 @@ def test_missing_rights(idle, host_ns):
 
     give_identity(idle, hostNamespace=host_ns.namespace)
     assert "secrets (list)" in refused(idle, flag)
+
+
+def test_a_missing_namespace_that_may_not_be_created(idle, host_ns):
+    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
+    _, role, binding = make.role_for("limited", host_ns.namespace, [rule])
+    binding["roleRef"] |= {"kind": "ClusterRole", "name": idle.name}
+    idle.host_kubeconfig = limited_kubeconfig(idle, host_ns, [])
+    uid = host_ns.get("namespace", host_ns.namespace)["metadata"]["uid"]
+    owner = {"name": host_ns.namespace, "uid": uid}
+    metadata = {
+        "name": idle.name,
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", **owner}],
+    }
+    for obj in role, binding:
+        host_ns.create(obj | {"kind": "Cluster" + obj["kind"], "metadata": metadata})
+    eventually(lambda: "does not exist, and sublet may not create it" in refused(idle), timeout=30)
 
 
 def test_a_namespace_that_is_being_deleted(idle, host):

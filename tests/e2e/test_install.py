@@ -75,7 +75,9 @@ class Machine:
 @pytest.fixture
 def machine(new_tenant):
     tenant = new_tenant(start=False)
-    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tenant.folder / "site")
+    files = functools.partial(
+        http.server.SimpleHTTPRequestHandler, directory=tenant.folder / "site"
+    )
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield Machine(tenant, f"http://127.0.0.1:{server.server_port}")

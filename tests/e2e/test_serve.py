@@ -88,7 +88,9 @@ def test_the_serving_certificate_has_the_names_that_clients_use(served, name):
         assert secure.getpeercert()
 
 
-def test_a_signing_request_gets_a_certificate_that_only_the_tenants_ca_vouches_for(served, tmp_path):
+def test_a_signing_request_gets_a_certificate_that_only_the_tenants_ca_vouches_for(
+    served, tmp_path
+):
     command = "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ann"
     request = subprocess.check_output([*command.split(), "-keyout", tmp_path / "key"])
     spec = {

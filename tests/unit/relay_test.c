@@ -5,6 +5,8 @@
 #include "support/expect.h"
 #include "tenant/gate.h"
 
+#include <event2/bufferevent_ssl.h>
+#include <openssl/ssl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -123,6 +125,44 @@ static void a_relay_can_be_cut_before_it_has_run(void **state UNUSED)
     close(rig.b);
 }
 
+static void
+a_tls_client_that_has_closed_its_half_still_gets_all_that_was_queued(void **state UNUSED)
+{
+    enum {
+        SIZE = 1024 * 1024
+    };
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    struct rig rig = {0};
+    int ends[2], got = 0;
+    char chunk[4096];
+
+    /* Anonymous ciphers spare the test a certificate. */
+    SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION);
+    assert_true(SSL_CTX_set_cipher_list(context, "aNULL+ECDH+AES:@SECLEVEL=0"));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+
+    SSL *client = SSL_new(context);
+    struct bufferevent *secure = bufferevent_openssl_socket_new(
+        loop_base(), ends[0], SSL_new(context), BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
+    bufferevent_write(secure, scratch_alloc(SIZE), SIZE);
+    relay_start(secure, new_stream(&rig.b), on_end, &rig);
+    SSL_set_fd(client, ends[1]);
+    UNTIL(SSL_connect(client) == 1);
+    assert_int_equal(SSL_write(client, "question", 8), 8);
+    expect_text("data", hear(rig.b), "question");
+    SSL_shutdown(client);
+    expect_text("end", hear(rig.b), "");
+    close(rig.b);
+
+    for (int len; got < SIZE; got += len)
+        UNTIL((len = SSL_read(client, chunk, sizeof chunk)) > 0);
+    UNTIL(SSL_get_error(client, SSL_read(client, chunk, 1)) == SSL_ERROR_ZERO_RETURN);
+    UNTIL(rig.ended);
+    SSL_free(client);
+    SSL_CTX_free(context);
+    close(ends[1]);
+}
+
 static bool holds(int count)
 {
     AUTO_BUF struct buf text = {0};
@@ -211,6 +251,7 @@ int main(void)
         TEST(a_slow_reader_pauses_its_source_and_loses_nothing),
         TEST(last_words_arrive_although_writing_to_their_sender_failed),
         TEST(a_relay_can_be_cut_before_it_has_run),
+        TEST(a_tls_client_that_has_closed_its_half_still_gets_all_that_was_queued),
         TEST(the_gate_holds_clients_until_its_target_listens),
         TEST(addresses_are_numeric),
     };
