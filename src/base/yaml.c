@@ -9,6 +9,7 @@
 #include <yaml.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct weight {
     size_t values, bytes;
@@ -18,6 +19,7 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *text;
+    size_t len;
     json_t *anchors, *lines;
     struct weight weight;
     struct err *err;
@@ -51,6 +53,8 @@ static bool syntax_error(struct reader *r)
     if (strstr(problem, "cannot start any token"))
         problem = "unexpected character (indent with spaces, and quote text that starts with a "
                   "symbol)";
+    if (memmem(r->text, r->len, NO_BREAK_SPACE, 2))
+        problem = scratch_printf("(the text holds a no-break space; retype it) %s", problem);
     if (parser->context && parser->context_mark.line + 1 != line)
         problem = scratch_printf("%s %s that starts on line %zu", problem, parser->context,
                                  parser->context_mark.line + 1);
@@ -282,18 +286,28 @@ static json_t *read_stream(struct reader *r)
     return NULL;
 }
 
+static bool starts_as_json(const char *text)
+{
+    text += strspn(text, " \t\r\n");
+    return *text == '{' && text[1 + strspn(text + 1, " \t\r\n")] == '"';
+}
+
 /* libyaml refuses some valid JSON: a leading tab, a surrogate pair, a very long key. */
-static json_t *read_json(const char *text, size_t len)
+static json_t *read_json(const char *text, size_t len, struct err *err)
 {
     size_t skip = len >= 3 && memcmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
     json_t *root = json_loadb(text + skip, len - skip, JSON_REJECT_DUPLICATES, NULL);
 
+    /* What starts as JSON is better explained as JSON. */
+    if (!root && starts_as_json(scratch_strndup(text + skip, len - skip)))
+        js_parse(text + skip, len - skip, err);
     return fits_depth(root, 0) ? root : NULL;
 }
 
 bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err *err)
 {
-    struct reader r = {.text = text, .anchors = json_object(), .lines = json_object(), .err = err};
+    struct reader r = {
+        .text = text, .len = len, .anchors = json_object(), .lines = json_object(), .err = err};
 
     *tree = (struct yaml_tree){0};
     if (len > YAML_MAX_BYTES)
@@ -309,7 +323,7 @@ bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err
     tree->root = read_stream(&r);
     tree->lines = r.lines;
     if (r.parser.error)
-        tree->root = read_json(text, len);
+        tree->root = read_json(text, len, err);
     yaml_event_delete(&r.event);
     yaml_parser_delete(&r.parser);
     return tree->root != NULL;

@@ -59,7 +59,7 @@ struct kube_call {
     int64_t sent_at;
     size_t scanned; /* bytes that are known to hold no end of line */
     unsigned retries;
-    bool holds_slot, renewed, on_the_wire, severed, delivering, cancelled;
+    bool holds_slot, renewed, severed, delivering, cancelled;
 };
 
 static void attempt(struct kube_call *call);
@@ -95,7 +95,7 @@ static void end_attempt(struct kube_call *call)
     identity_release(call->identity);
     call->headers = NULL;
     call->identity = NULL;
-    call->on_the_wire = call->severed = false;
+    call->severed = false;
 }
 
 static void free_call(struct kube_call *call)
@@ -271,8 +271,8 @@ static bool try_again(struct kube_call *call, int status)
     return true;
 }
 
-/* libcurl 7.88 may drop the end of a reply that has no Content-Length and report success, when the
- * server closes an HTTP/2 connection. Half a list must never pass for a whole one. */
+/* Without a Content-Length, a proxy that gives up, or a stream reset that libcurl overlooks, looks
+ * like the end of a reply. Half a list must never pass for a whole one. */
 static bool is_cut_short(const struct kube_call *call)
 {
     const struct buf *body = &call->fetch.received;
@@ -319,18 +319,6 @@ static void on_transfer_done(void *arg, CURLcode result)
     }
 }
 
-/* libcurl repeats a request whose connection died, which could make a write twice. */
-static int before_sending(void *arg, char *remote UNUSED, char *local UNUSED,
-                          int remote_port UNUSED, int local_port UNUSED)
-{
-    struct kube_call *call = arg;
-
-    if (call->on_the_wire && !text_eq(call->method, "GET"))
-        return CURL_PREREQFUNC_ABORT;
-    call->on_the_wire = true;
-    return CURL_PREREQFUNC_OK;
-}
-
 static void add_header(struct kube_call *call, const char *line)
 {
     call->headers = curl_slist_append(call->headers, text_one_line(line));
@@ -359,8 +347,6 @@ static void set_request(struct kube_call *call, CURL *easy)
                      (long)(call->on_line ? WATCH_BUFFER_BYTES : REQUEST_BUFFER_BYTES));
     /* Share a connection that is being made, if it turns out to speak HTTP/2. */
     curl_easy_setopt(easy, CURLOPT_PIPEWAIT, (long)endpoint->uses_tls);
-    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
-    curl_easy_setopt(easy, CURLOPT_PREREQDATA, call);
 }
 
 static void transmit(struct kube_call *call, struct identity *identity)
@@ -457,8 +443,11 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
         .on_done = request->on_done,
         .arg = request->arg,
         .wait = {on_credentials, call},
-        .fetch = {lane->client->endpoint.limits.reply_bytes,
-                  request->on_line ? on_watch_data : NULL, on_transfer_done, call},
+        .fetch = {.limit = lane->client->endpoint.limits.reply_bytes,
+                  .at_most_once = request->method && !text_eq(request->method, "GET"),
+                  .on_data = request->on_line ? on_watch_data : NULL,
+                  .on_done = on_transfer_done,
+                  .arg = call},
         .timer = {on_call_timer, call},
     };
     move_to(call, &lane->calls);

@@ -100,7 +100,7 @@ static bool add_file(json_t *merged, const char *file, struct err *err)
         (!json_is_object(tree.root) ||
          (js_get(tree.root, "kind") && !js_is(tree.root, "kind", "Config"))))
         return err_set(err, ERR_INVALID,
-                       "%s is not a kubeconfig; give a file with clusters, users and contexts",
+                       "%s is not a kubeconfig; give a file with \"kind: Config\" and clusters",
                        file);
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (!add_entries(merged, &tree, kinds[i], file, err))

@@ -5,6 +5,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ struct pool_socket {
     LIST_ENTRY(pool_socket) link;
     int fd;
     ino_t inode;
+    bool lost;
 };
 
 struct fetch_pool {
@@ -27,6 +29,8 @@ struct fetch_pool {
     LIST_HEAD(, pool_socket) sockets;
     TAILQ_HEAD(, fetch) ready;
     int64_t last_heard;
+    unsigned losses; /* connections that did not end by our choice */
+    bool multiplexed;
 };
 
 static void list_ready(struct fetch *fetch)
@@ -115,15 +119,10 @@ static void drain(void *arg)
         drive(pool, fds[i], CURL_CSELECT_IN);
 }
 
-static void drain_soon(const struct fetch *fetch)
+static void drain_soon(struct fetch_pool *pool)
 {
-    long version = 0;
-
-    if (timer_pending(&fetch->pool->drain))
-        return;
-    curl_easy_getinfo(fetch->easy, CURLINFO_HTTP_VERSION, &version);
-    if (version != CURL_HTTP_VERSION_1_0 && version != CURL_HTTP_VERSION_1_1)
-        timer_start(&fetch->pool->drain, 0);
+    if (pool->multiplexed && !timer_pending(&pool->drain))
+        timer_start(&pool->drain, 0);
 }
 
 static int watch_socket(CURL *easy UNUSED, curl_socket_t fd, int what, void *arg, void *event)
@@ -199,10 +198,25 @@ static curl_socket_t open_socket(void *arg, curlsocktype purpose UNUSED, struct 
     return fd;
 }
 
+static unsigned count_losses(struct fetch_pool *pool)
+{
+    struct pool_socket *entry;
+
+    LIST_FOREACH (entry, &pool->sockets, link) {
+        if (!entry->lost && poll(&(struct pollfd){entry->fd, POLLRDHUP}, 1, 0)) {
+            entry->lost = true;
+            pool->losses++;
+        }
+    }
+    return pool->losses;
+}
+
 static int close_socket(void *arg, curl_socket_t fd)
 {
     struct fetch_pool *pool = arg;
     struct pool_socket *entry;
+
+    count_losses(pool);
 
     LIST_FOREACH (entry, &pool->sockets, link)
         if (entry->fd == fd)
@@ -259,9 +273,13 @@ void fetch_pool_sever(struct fetch_pool *pool)
 static size_t on_header(char *bytes UNUSED, size_t size UNUSED, size_t len, void *arg)
 {
     struct fetch *fetch = arg;
+    long version = 0;
 
+    curl_easy_getinfo(fetch->easy, CURLINFO_HTTP_VERSION, &version);
+    if (version)
+        fetch->pool->multiplexed = version == CURL_HTTP_VERSION_2_0;
     fetch->pool->last_heard = clock_monotonic();
-    drain_soon(fetch);
+    drain_soon(fetch->pool);
     return len;
 }
 
@@ -270,7 +288,7 @@ static size_t on_body(char *bytes, size_t size UNUSED, size_t len, void *arg)
     struct fetch *fetch = arg;
 
     fetch->pool->last_heard = clock_monotonic();
-    drain_soon(fetch);
+    drain_soon(fetch->pool);
     if (fetch->received.len + len > fetch->limit) {
         fetch->result = CURLE_FILESIZE_EXCEEDED;
         return CURL_WRITEFUNC_ERROR;
@@ -281,6 +299,25 @@ static size_t on_body(char *bytes, size_t size UNUSED, size_t len, void *arg)
         list_ready(fetch);
     }
     return len;
+}
+
+/* libcurl silently repeats a request that got no reply. That is safe only if an HTTP/2 server
+ * turned it away, as after a GOAWAY; we know that case by no connection having broken. */
+static int before_sending(void *arg, char *remote UNUSED, char *local UNUSED,
+                          int remote_port UNUSED, int local_port UNUSED)
+{
+    struct fetch *fetch = arg;
+
+    if (!fetch->at_most_once)
+        return CURL_PREREQFUNC_OK;
+
+    unsigned losses = count_losses(fetch->pool);
+    if (fetch->sent &&
+        (!fetch->pool->multiplexed || *fetch->detail || losses != fetch->losses_when_sent))
+        return CURL_PREREQFUNC_ABORT;
+    fetch->sent = true;
+    fetch->losses_when_sent = losses;
+    return CURL_PREREQFUNC_OK;
 }
 
 void fetch_start(struct fetch *fetch, struct fetch_pool *pool, CURL *easy)
@@ -297,6 +334,8 @@ void fetch_start(struct fetch *fetch, struct fetch_pool *pool, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, pool);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, pool);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, fetch);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Or stopping a transfer would wait for its name lookup. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
@@ -312,12 +351,13 @@ void fetch_stop(struct fetch *fetch)
 {
     if (!fetch->pool)
         return;
-    drain_soon(fetch);
+    drain_soon(fetch->pool);
     curl_multi_remove_handle(fetch->pool->multi, fetch->easy);
     curl_easy_cleanup(fetch->easy);
     unlist(fetch);
     buf_free(&fetch->received);
-    *fetch = (struct fetch){fetch->limit, fetch->on_data, fetch->on_done, fetch->arg};
+    *fetch = (struct fetch){fetch->limit, fetch->at_most_once, fetch->on_data, fetch->on_done,
+                            fetch->arg};
 }
 
 int fetch_status(const struct fetch *fetch)

@@ -12,9 +12,10 @@
 /* Transfers in one pool share its connections. */
 struct fetch_pool;
 
-/* Embedded in its owner, who fills in the first four fields. */
+/* Embedded in its owner, who fills in the first five fields. */
 struct fetch {
     size_t limit;               /* of `received`; more ends it with CURLE_FILESIZE_EXCEEDED */
+    bool at_most_once;          /* where libcurl would repeat it: CURLE_ABORTED_BY_CALLBACK */
     void (*on_data)(void *arg); /* optional; it may consume `received` */
     void (*on_done)(void *arg, CURLcode result);
     void *arg;
@@ -26,7 +27,8 @@ struct fetch {
     struct fetch_pool *pool;
     TAILQ_ENTRY(fetch) link;
     CURLcode result;
-    bool listed, has_news, finished;
+    unsigned losses_when_sent;
+    bool sent, listed, has_news, finished;
 };
 
 struct fetch_pool *fetch_pool_new(void);

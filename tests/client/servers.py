@@ -24,7 +24,9 @@ class Certificate:
         self.private = ec.generate_private_key(ec.SECP256R1())
         self.subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-        host = x509.IPAddress(ipaddress.ip_address(name)) if name == LOOPBACK else x509.DNSName(name)
+        host = (
+            x509.IPAddress(ipaddress.ip_address(name)) if name == LOOPBACK else x509.DNSName(name)
+        )
         signer = issuer or self
         certificate = (
             x509.CertificateBuilder()
@@ -66,7 +68,9 @@ class Request(http.server.BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def echo(self):
-        fields = {name: getattr(self, name) for name in ("command", "path", "body", "token", "user")}
+        fields = {
+            name: getattr(self, name) for name in ("command", "path", "body", "token", "user")
+        }
         self.reply(200, fields | {"headers": dict(self.headers)})
 
     def begin(self):

@@ -98,7 +98,9 @@ def open_stream(cleanup, tmp_path):
 
 
 @pytest.mark.parametrize("proxy_scheme", [None, "http", "https"])
-def test_a_stream_carries_bytes_both_ways(serve, connect, open_stream, authority, tmp_path, proxy_scheme):
+def test_a_stream_carries_bytes_both_ways(
+    serve, connect, open_stream, authority, tmp_path, proxy_scheme
+):
     data, ann = os.urandom(3_000_000), Certificate("ann", authority)
 
     def answer(request):
@@ -110,7 +112,11 @@ def test_a_stream_carries_bytes_both_ways(serve, connect, open_stream, authority
     proxy = serve(lambda request: request.tunnel(server.server_port), tls=proxy_scheme == "https")
     (tmp_path / "ann.pem").write_text(ann.pem + ann.key)
     user = {"token": "t", "client-certificate": "ann.pem", "client-key": "ann.pem"}
-    cluster = {"server": server.url + "/prefix", "tls-server-name": NAME, "proxy-url": proxy_scheme and proxy.url}
+    cluster = {
+        "server": server.url + "/prefix",
+        "tls-server-name": NAME,
+        "proxy-url": proxy_scheme and proxy.url,
+    }
     opened, stream = open_stream(connect(server, user, cluster))
     assert opened["authorization"] == "Bearer t"
     with stream, stream.makefile("rb") as incoming:

@@ -135,7 +135,9 @@ def test_one_run_of_a_plugin_serves_all_requests(serve, connect, plugin, version
 
 def test_a_plugin_gets_cluster_info_and_gives_a_certificate(serve, connect, plugin, authority):
     server, ann = serve(), Certificate("ann", authority)
-    user = plugin({"clientCertificateData": ann.pem, "clientKeyData": ann.key}, provideClusterInfo=True)
+    user = plugin(
+        {"clientCertificateData": ann.pem, "clientKeyData": ann.key}, provideClusterInfo=True
+    )
     extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]
     assert connect(server, user, {"extensions": extensions}).get()["user"] == "ann"
     assert plugin.runs()[0]["spec"]["cluster"] == {
@@ -177,7 +179,10 @@ def test_constant_rejection_does_not_run_the_plugin_for_each_request(serve, conn
         (shell("echo '{kind: ExecCredential, apiVersion: v0}'"), "correct exec.apiVersion"),
         (shell(f"echo '{{kind: ExecCredential, apiVersion: {V1}}}'"), "no token"),
         (shell("yes SECRET"), "printed more than"),
-        ({"exec": {"apiVersion": V1, "command": "./gone", "installHint": "get\nit"}}, "not found; get it"),
+        (
+            {"exec": {"apiVersion": V1, "command": "./gone", "installHint": "get\nit"}},
+            "not found; get it",
+        ),
     ],
 )
 def test_a_failing_plugin_is_explained(serve, connect, user, cause):

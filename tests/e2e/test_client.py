@@ -5,6 +5,7 @@ import json
 import random
 import select
 import socket
+import struct
 import threading
 
 import pytest
@@ -27,6 +28,7 @@ class Relay:
         self.target = cluster["server"].removeprefix("https://").split(":")
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.accepted, self.frozen = 0, 0
+        self.linger = None  # if set, the next reply ends its connection in place of arriving
         cluster["server"] = f"https://127.0.0.1:{self.listener.getsockname()[1]}"
         cluster["tls-server-name"] = self.target[0]
         self.kubeconfig = folder / "kubeconfig"
@@ -37,7 +39,9 @@ class Relay:
         with contextlib.suppress(OSError):
             while client := self.listener.accept()[0]:
                 self.accepted += 1
-                threading.Thread(target=self._pass, args=[client, self.accepted], daemon=True).start()
+                threading.Thread(
+                    target=self._pass, args=[client, self.accepted], daemon=True
+                ).start()
 
     def _pass(self, client, number):
         with contextlib.suppress(OSError), client, socket.create_connection(self.target) as server:
@@ -45,6 +49,10 @@ class Relay:
             for end in other:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 18):
+                if ready is server and self.linger:
+                    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, self.linger)
+                    self.linger = None
+                    return
                 if number > self.frozen:
                     other[ready].sendall(data)
 
@@ -115,3 +123,13 @@ def test_a_dead_connection_is_noticed_and_replaced(host_ns, relay):
         assert "stopped answering" in client.next(call)["message"]
         assert "MODIFIED" in client.next(watch(client, host_ns, first))["line"]
         assert client.get(host_ns.path("configmap"), method="POST", body=json.dumps(sized("x", 1)))
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_write_whose_reply_is_lost_is_not_repeated(host_ns, relay, reset):
+    body = json.dumps({"metadata": {"generateName": "once-"}})
+    with Driver(relay.kubeconfig) as client:
+        client.get("/version")
+        relay.linger = struct.pack("ii", reset, 0)
+        assert client.call(host_ns.path("configmap"), method="POST", body=body)["status"] == 0
+    assert sum("generateName" in item["metadata"] for item in host_ns.list("configmap")) <= 1

@@ -76,6 +76,8 @@ static void errors_name_the_line_and_quote_nothing(void **state UNUSED)
     } rows[] = {
         {"a:\n\tb: SECRET", "line 2: invalid YAML: unexpected character (indent with spaces"},
         {"a: 1\nb: \"SECRET\n\nc: 1", "quoted scalar that starts on line 2"},
+        {"a:\xc2\xa0SECRET\nb: 1", "no-break space"},
+        {"{\n\"a\": 1,\n// SECRET\n\"b\": 2}", "line 3: invalid JSON"},
         {"SECRET: 1\nSECRET: 2", "line 2: this key appears twice"},
         {"a: 1\nb: *SECRET", "line 2: no finished anchor"},
         {"a: &SECRET [*SECRET]", "line 1: no finished anchor"},
