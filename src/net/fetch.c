@@ -25,7 +25,7 @@ struct pool_socket {
 
 struct fetch_pool {
     CURLM *multi;
-    struct timer timer, drain;
+    struct timer timer, drain, nudge;
     LIST_HEAD(, pool_socket) sockets;
     TAILQ_HEAD(, fetch) ready;
     int64_t last_heard;
@@ -125,11 +125,26 @@ static void drain_soon(struct fetch_pool *pool)
         timer_start(&pool->drain, 0);
 }
 
+/* Having given up on one of a name's addresses, libcurl 7.88 asks for no wake-up to try the next.
+ * Only this deprecated call reaches a transfer that has neither a socket nor a timer. */
+static void nudge(void *arg)
+{
+    struct fetch_pool *pool = arg;
+    int running;
+
+    CURL_IGNORE_DEPRECATION(curl_multi_socket_all(pool->multi, &running);)
+    collect_finished(pool);
+    deliver(pool);
+}
+
 static int watch_socket(CURL *easy UNUSED, curl_socket_t fd, int what, void *arg, void *event)
 {
     struct fetch_pool *pool = arg;
     int wanted = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+    bool was_connecting = event && !(event_get_events(event) & EV_READ);
 
+    if (was_connecting && what == CURL_POLL_REMOVE)
+        timer_start(&pool->nudge, 0);
     if (event)
         event_free(event);
     event = NULL;
@@ -235,6 +250,7 @@ struct fetch_pool *fetch_pool_new(void)
     pool->multi = curl_multi_init();
     pool->timer = (struct timer){on_timer, pool};
     pool->drain = (struct timer){drain, pool};
+    pool->nudge = (struct timer){nudge, pool};
     TAILQ_INIT(&pool->ready);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(pool->multi, CURLMOPT_SOCKETDATA, pool);
@@ -253,6 +269,7 @@ void fetch_pool_free(struct fetch_pool *pool)
     curl_global_cleanup();
     timer_stop(&pool->timer);
     timer_stop(&pool->drain);
+    timer_stop(&pool->nudge);
     free(pool);
 }
 

@@ -17,6 +17,7 @@ from harness import lab, make
 pytestmark = pytest.mark.ci
 # Below the client's own probe, whose traffic would set a stalled connection going again.
 STALL = 25
+ADDRESS = "127.0.0.3"
 
 
 class Relay:
@@ -26,10 +27,10 @@ class Relay:
         config = yaml.safe_load((lab.folder() / "kubeconfig").read_text())
         cluster = config["clusters"][0]["cluster"]
         self.target = cluster["server"].removeprefix("https://").split(":")
-        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.listener = socket.create_server((ADDRESS, 0))
         self.accepted, self.frozen = 0, 0
         self.linger = None  # if set, the next reply ends its connection in place of arriving
-        cluster["server"] = f"https://127.0.0.1:{self.listener.getsockname()[1]}"
+        cluster["server"] = f"https://{ADDRESS}:{self.listener.getsockname()[1]}"
         cluster["tls-server-name"] = self.target[0]
         self.kubeconfig = folder / "kubeconfig"
         self.kubeconfig.write_text(json.dumps(config))
@@ -133,3 +134,17 @@ def test_a_write_whose_reply_is_lost_is_not_repeated(host_ns, relay, reset):
         relay.linger = struct.pack("ii", reset, 0)
         assert client.call(host_ns.path("configmap"), method="POST", body=body)["status"] == 0
     assert sum("generateName" in item["metadata"] for item in host_ns.list("configmap")) <= 1
+
+
+def test_a_name_whose_first_address_is_silent(relay, tmp_path):
+    hosts, silent = tmp_path / "hosts", ("127.0.0.2", relay.listener.getsockname()[1])
+    hosts.write_text(f"{silent[0]} two.test\n{ADDRESS} two.test\n")
+    relay.kubeconfig.write_text(relay.kubeconfig.read_text().replace(ADDRESS, "two.test"))
+    wrapper = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', hosts]
+    # A listener whose backlog is full lets further connections hang.
+    with (
+        socket.create_server(silent, backlog=0),
+        socket.create_connection(silent),
+        Driver(relay.kubeconfig, wrapper=wrapper) as client,
+    ):
+        assert "gitVersion" in client.get("/version")

@@ -14,10 +14,10 @@ DEADLINE = 60
 
 
 class Driver:
-    def __init__(self, kubeconfig, env=None, **options):
+    def __init__(self, kubeconfig, env=None, wrapper=(), **options):
         inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         self.process = subprocess.Popen(
-            [PROGRAM, kubeconfig, json.dumps(options)],
+            [*wrapper, PROGRAM, kubeconfig, json.dumps(options)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=inherited | (env or {}),
