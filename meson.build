@@ -23,6 +23,7 @@ deps = [
   cc.find_library('m'),
   dependency('threads'),
   dependency('jansson'),
+  dependency('libarchive'),
   dependency('libcurl'),
   dependency('libevent'),
   dependency('libevent_openssl'),

@@ -17,6 +17,8 @@ support = static_library('support',
 units = [
   'base',
   'datadir',
+  'db',
+  'grpc',
   'flags',
   'pki',
   'relay',

@@ -2,8 +2,10 @@
 
 #include "base/arena.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,6 +53,14 @@ static bool write_all(int fd, const char *bytes, size_t len)
     return true;
 }
 
+static bool sync_folder_of(const char *path)
+{
+    SCRATCH;
+    AUTO_FD int folder = open(dirname(scratch_strdup(path)), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return folder >= 0 && fsync(folder) == 0;
+}
+
 bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, struct err *err)
 {
     SCRATCH;
@@ -64,9 +74,47 @@ bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, 
         unlink(draft);
         return false;
     }
+    return sync_folder_of(path) || err_errno(err, "write %s", path);
+}
 
-    AUTO_FD int folder = open(dirname(draft), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return (folder >= 0 && fsync(folder) == 0) || err_errno(err, "write %s", path);
+bool file_move(const char *from, const char *to, struct err *err)
+{
+    return (rename(from, to) == 0 && sync_folder_of(to)) || err_errno(err, "write %s", to);
+}
+
+static int remove_entry(const char *path, const struct stat *status UNUSED, int kind UNUSED,
+                        struct FTW *place UNUSED)
+{
+    return remove(path);
+}
+
+bool file_remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+const char **file_list(const char *folder, struct err *err)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_visible, alphasort);
+
+    if (count < 0) {
+        err_errno(err, "list %s", folder);
+        return NULL;
+    }
+
+    const char **names = scratch_alloc((count + 1) * sizeof *names);
+    for (int i = 0; i < count; i++) {
+        names[i] = scratch_strdup(entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return names;
 }
 
 bool file_make_dirs(const char *path, mode_t mode, struct err *err)

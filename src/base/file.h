@@ -11,5 +11,12 @@ bool file_read(const char *path, size_t limit, struct buf *out, struct err *err)
 /* Durably, and so that a reader or a crash sees the old content or the new, never a part. */
 bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, struct err *err);
 
+/* A durable rename. */
+bool file_move(const char *from, const char *to, struct err *err);
+/* Like `rm -rf`. On a failure `errno` says why. */
+bool file_remove_tree(const char *path);
+/* A folder's names in scratch memory: sorted, without hidden ones, and ended by NULL. */
+const char **file_list(const char *folder, struct err *err);
+
 /* Like `mkdir -p`. */
 bool file_make_dirs(const char *path, mode_t mode, struct err *err);

@@ -10,6 +10,8 @@ enum {
 
 static const struct command *const commands[] = {
     &serve_command,
+    &snapshot_command,
+    &restore_command,
     &version_command,
 };
 

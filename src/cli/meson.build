@@ -1,5 +1,8 @@
 sources += files(
+  'checks.c',
   'flags.c',
+  'restore.c',
   'serve.c',
+  'snapshot.c',
   'version.c',
 )

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/checks.h"
 #include "cli/command.h"
 #include "tenant/tenant.h"
 
@@ -7,16 +8,10 @@
 #include <sys/resource.h>
 
 #define DEFAULT_PORT "8443"
-#define LABEL_RULE "lower-case letters, digits and inner hyphens"
-
-enum {
-    MAX_LABEL = 63,
-    MAX_NAME = MAX_LABEL - (sizeof "sublet-" - 1),
-};
 
 static const struct flag flags[] = {
     {"name", "NAME", "The tenant's name", .required = true},
-    {"data-dir", "DIR", "Folder for its keys, logs and kubeconfig", .required = true},
+    {"data-dir", "DIR", "Folder for its state, keys, logs and kubeconfig", .required = true},
     {"host-kubeconfig", "FILE", "How to reach the host (default: as kubectl does)"},
     {"host-context", "NAME", "Context in that kubeconfig (default: its current one)"},
     {"host-namespace", "NS", "Host namespace for its pods (default: sublet-NAME)"},
@@ -27,23 +22,13 @@ static const struct flag flags[] = {
     {"advertise-address", "IP", "Address at which the host's pods reach this process"},
     {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},
     {"controllers", "KIND", "Whose controllers run: builtin or upstream", "upstream"},
-    {"etcd-servers", "URLS", "Comma-separated etcd endpoints", .required = true},
+    {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},
     {"config", "FILE", "Further settings, in YAML"},
     {"log-level", "LEVEL", "debug, info, warn or error", "info"},
     {0},
 };
-
-static bool check_label(const struct args *args, const char *flag, int limit, struct err *err)
-{
-    const char *text = flags_get(args, flag);
-
-    if (!text || (strlen(text) <= (size_t)limit && *text != '-' && !text_ends(text, "-") &&
-                  !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-")]))
-        return true;
-    return flags_reject(args, flag, scratch_printf("at most %d " LABEL_RULE, limit), err);
-}
 
 static bool check_version(const struct args *args, struct err *err)
 {
@@ -54,20 +39,6 @@ static bool check_version(const struct args *args, struct err *err)
         return err_set(err, ERR_USAGE, "give --kube-bin or --kube-version, not both");
     return !text || (kubebin_parse_version(text, &version) && kubebin_is_supported(version)) ||
            flags_reject(args, "kube-version", KUBE_SUPPORTED ", such as 1.32 or 1.32.3", err);
-}
-
-static bool check_etcd_servers(const struct args *args, struct err *err)
-{
-    const char *urls = flags_get(args, "etcd-servers");
-
-    for (const char *url; urls && (url = text_next(&urls, ','));) {
-        const char *end = strstr(url, "://");
-
-        if (!end || !end[3] ||
-            !text_among(scratch_strndup(url, end - url), "http https unix unixs"))
-            return flags_reject(args, "etcd-servers", "URLs such as http://127.0.0.1:2379", err);
-    }
-    return true;
 }
 
 static bool read_endpoint(const struct args *args, const char *flag, struct address *address,
@@ -138,8 +109,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .etcd_servers = flags_get(args, "etcd-servers"),
         .helper_image = flags_get(args, "helper-image"),
     };
-    return check_label(args, "name", MAX_NAME, err) &&
-           check_label(args, "host-namespace", MAX_LABEL, err) && check_version(args, err) &&
+    return check_tenant_names(args, err) && check_version(args, err) &&
            check_etcd_servers(args, err) && read_addresses(args, options, err) &&
            read_controllers(args, options, err) &&
            (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
@@ -171,7 +141,7 @@ const struct command serve_command = {
     .name = "serve",
     .summary = "Run one tenant until it is told to stop",
     .flags = flags,
-    .example = "sublet serve --name blue --data-dir blue --etcd-servers http://127.0.0.1:2379 &\n"
+    .example = "sublet serve --name blue --data-dir blue &\n"
                "  kubectl --kubeconfig blue/kubeconfig get namespaces   # once it is ready",
     .run = run,
 };

@@ -306,6 +306,13 @@ void db_compact(struct db *db, int64_t revision)
     save_compaction(db);
 }
 
+void db_skip_to(struct db *db, int64_t revision)
+{
+    db->now.revision = revision;
+    db->now.swept = first_id(revision) - 1;
+    db_compact(db, revision);
+}
+
 /* The compacted revision itself is spared: a watch may start there, and needs its old values. */
 bool db_needs_sweep(const struct db *db)
 {

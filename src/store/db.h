@@ -72,6 +72,8 @@ Etcd__KeyValue *db_get(struct db *db, bytes_t key, bool with_value);
 void db_put(struct db *db, bytes_t key, bytes_t value, int64_t lease);
 void db_delete(struct db *db, bytes_t key);
 void db_end_revision(struct db *db);
+/* For a restore: an empty database moves on to `revision`, with no history before it. */
+void db_skip_to(struct db *db, int64_t revision);
 /* For a restore: adds a key with the revisions that it had. */
 void db_import(struct db *db, const Etcd__KeyValue *kv);
 

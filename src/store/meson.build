@@ -1,18 +1,23 @@
-etcd_proto = custom_target('etcd.pb-c',
-  input: 'etcd.proto',
-  output: ['etcd.pb-c.c', 'etcd.pb-c.h'],
+protos = custom_target('store protos',
+  input: ['etcd.proto', 'snapshot.proto'],
+  output: ['etcd.pb-c.c', 'snapshot.pb-c.c', 'etcd.pb-c.h', 'snapshot.pb-c.h'],
   command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
-sources += etcd_proto[0]
-# As a dependency, so that whatever includes the header is compiled after it is made.
-deps += declare_dependency(sources: etcd_proto[1])
+sources += [protos[0], protos[1]]
+# As a dependency, so that whatever includes the headers is compiled after they are made.
+deps += declare_dependency(sources: [protos[2], protos[3]])
 
 sources += files(
+  'bundle.c',
+  'clone.c',
   'db.c',
   'db_file.c',
   'keys.c',
   'kv.c',
   'sql.c',
+  'state.c',
+  'state_etcd.c',
+  'state_file.c',
   'store.c',
   'watch.c',
   'worker.c',

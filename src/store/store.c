@@ -103,25 +103,32 @@ static const struct grpc_method methods[] = {
     {"/etcdserverpb.Watch/Watch", on_watch},
 };
 
-struct store *store_open(const struct store_options *options, struct err *err)
+struct store *store_open(const char *path, struct err *err)
 {
     SCRATCH;
 
-    if (access(options->path, F_OK) && errno == ENOENT && !db_create(options->path, err))
+    if (access(path, F_OK) && errno == ENOENT && !db_create(path, err))
         return NULL;
 
     struct store *store = NEW(struct store);
-    struct grpc_service service = {methods, COUNT(methods), MESSAGE_LIMIT, PENDING_LIMIT, store};
     store->trim = (struct timer){trim, store};
-    store->hub.progress_interval =
-        options->progress_interval ? options->progress_interval : PROGRESS_INTERVAL;
-    store->hub.worker = worker_new(options->path, watch_publish, &store->hub, err);
+    store->hub.worker = worker_new(path, watch_publish, &store->hub, err);
     if (store->hub.worker)
-        store->server = grpc_server_new(options->socket_path, &service, err);
-    if (store->server)
         return store;
-    store_close(store);
+    free(store);
     return NULL;
+}
+
+bool store_listen(struct store *store, const char *socket_path, int64_t progress_interval,
+                  struct err *err)
+{
+    struct grpc_service service = {methods, COUNT(methods), MESSAGE_LIMIT, PENDING_LIMIT, store};
+
+    store->hub.progress_interval = progress_interval ? progress_interval : PROGRESS_INTERVAL;
+    store->server = grpc_server_new(socket_path, &service, err);
+    if (store->server)
+        worker_start(store->hub.worker);
+    return store->server != NULL;
 }
 
 void store_close(struct store *store)
@@ -129,8 +136,7 @@ void store_close(struct store *store)
     if (!store)
         return;
     grpc_server_free(store->server);
-    if (store->hub.worker)
-        worker_free(store->hub.worker);
+    worker_free(store->hub.worker);
     timer_stop(&store->hub.progress);
     timer_stop(&store->trim);
     free(store);

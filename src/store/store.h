@@ -5,14 +5,13 @@
 
 #include <stdint.h>
 
-struct store_options {
-    const char *path;        /* made if absent; the caller sees to it that no one else serves it */
-    const char *socket_path; /* for --etcd-servers=unix://PATH */
-    int64_t progress_interval; /* between notifications to quiet watches; 0 is the default */
-};
-
-/* Waits while it checks the whole file, so call it before the loop has other work. */
-struct store *store_open(const struct store_options *options, struct err *err);
+/* Makes the file if it is absent, and checks all of it: keep this off the loop. The caller sees to
+ * it that nobody else serves the file. */
+struct store *store_open(const char *path, struct err *err);
+/* For --etcd-servers=unix://PATH. Quiet watches hear of progress every `progress_interval`, or with
+ * 0 at the default rate. */
+bool store_listen(struct store *store, const char *socket_path, int64_t progress_interval,
+                  struct err *err);
 /* Waits for the writes in flight. Stop the API server first. */
 void store_close(struct store *store);
 

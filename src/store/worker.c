@@ -326,16 +326,20 @@ struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *a
         STAILQ_INIT(&worker->queue);
         STAILQ_INIT(&worker->reports);
         worker->state = worker->db.now;
-        worker->reported =
-            event_new(loop_base(), worker->reported_fd, EV_READ | EV_PERSIST, on_reported, worker);
-        event_add(worker->reported, NULL);
-        start_thread(worker);
         return worker;
     }
     if (worker->reported_fd >= 0)
         close(worker->reported_fd);
     free(worker);
     return NULL;
+}
+
+void worker_start(struct worker *worker)
+{
+    worker->reported =
+        event_new(loop_base(), worker->reported_fd, EV_READ | EV_PERSIST, on_reported, worker);
+    event_add(worker->reported, NULL);
+    start_thread(worker);
 }
 
 void worker_free(struct worker *worker)
@@ -357,7 +361,8 @@ void worker_free(struct worker *worker)
     }
     timer_stop(&worker->chores);
     db_close(&worker->db);
-    event_free(worker->reported);
+    if (worker->reported)
+        event_free(worker->reported);
     close(worker->reported_fd);
     free(worker);
 }

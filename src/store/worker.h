@@ -20,9 +20,10 @@ struct store_job {
  * the first of them, or all. */
 typedef void worker_commit_fn(void *arg, const struct db_history *history);
 
-/* Waits while it opens and checks the file. */
+/* Waits while it opens and checks the file. Unlike the rest, it can run off the loop. */
 struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *arg,
                           struct err *err);
+void worker_start(struct worker *worker);
 /* Waits for the jobs that were submitted, and calls their `done`. */
 void worker_free(struct worker *worker);
 

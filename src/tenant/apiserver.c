@@ -2,6 +2,7 @@
 
 #include "tenant/certs.h"
 #include "tenant/process.h"
+#include "tenant/storage.h"
 #include "tenant/supervisor.h"
 
 #include <string.h>
@@ -41,13 +42,6 @@ static const struct certs_arg certs_args[] = {
     {"tls-private-key-file", "apiserver.pem"},
 };
 
-static void add_storage_args(json_t *command, const struct tenant *tenant)
-{
-    process_add_arg(command, "--etcd-servers=%s", tenant->options.etcd_servers);
-    process_add_arg(command, "--etcd-prefix=/sublet/%s/%s", tenant->host_namespace,
-                    tenant->options.name);
-}
-
 static json_t *make_command(struct tenant *tenant)
 {
     const char *issuer = scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
@@ -58,7 +52,7 @@ static json_t *make_command(struct tenant *tenant)
     for (size_t i = 0; i < COUNT(fixed_args); i++)
         process_add_arg(command, "%s", fixed_args[i]);
     certs_add_args(tenant, command, certs_args, COUNT(certs_args));
-    add_storage_args(command, tenant);
+    storage_add_args(tenant, command);
     process_add_arg(command, "--secure-port=%u", address_port(apiserver_address(tenant)));
     process_add_arg(command, "--advertise-address=%s", advertised ? advertised : "127.0.0.1");
     process_add_arg(command, "--service-cluster-ip-range=%s", tenant->service_range);
@@ -82,10 +76,12 @@ static struct kube_client *new_probe_client(struct tenant *tenant, struct err *e
 
 static const char *remedy(struct tenant *tenant, const char *cause)
 {
-    if (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd"))
+    if (tenant->options.etcd_servers &&
+        (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd")))
         return "check that etcd answers at --etcd-servers";
-    return js_len(tenant->config, "apiServer.extraArgs") ? "check apiServer.extraArgs in --config"
-                                                         : "check --etcd-servers and --kube-bin";
+    return js_len(tenant->config, "apiServer.extraArgs")
+               ? "check apiServer.extraArgs in --config"
+               : "check --kube-bin, and --etcd-servers if given";
 }
 
 static const struct supervised program = {

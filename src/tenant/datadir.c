@@ -64,7 +64,7 @@ static bool has(const struct datadir *dir, const char *name)
 /* Somebody's own files of these names must not be overwritten. */
 static bool check_unused(const struct datadir *dir, struct err *err)
 {
-    const char *names = "kubeconfig pki serve.json";
+    const char *names = "kubeconfig pki restoring serve.json state.db";
 
     for (const char *name; (name = text_next(&names, ' '));)
         if (has(dir, name))
@@ -95,6 +95,17 @@ static json_t *read_identity(const struct datadir *dir, struct err *err)
     return NULL;
 }
 
+static void take_identity(struct datadir *dir, const json_t *identity)
+{
+    const json_t *storage = js_get(identity, "storage");
+
+    dir->is_new = false;
+    xreplace(&dir->name, js_str(identity, "name"));
+    xreplace(&dir->host_namespace, js_str(identity, "hostNamespace"));
+    dir->kube_version = xstrdup(json_string_value(js_get(identity, "kubeVersion")));
+    dir->storage = storage ? xstrdup(js_dump(storage)) : NULL;
+}
+
 static bool adopt_identity(struct datadir *dir, const char *wanted_namespace, struct err *err)
 {
     json_t *identity = read_identity(dir, err);
@@ -111,10 +122,20 @@ static bool adopt_identity(struct datadir *dir, const char *wanted_namespace, st
                        "the tenant in %s has its pods in host namespace %s; use that "
                        "--host-namespace, or " OTHER_FOLDER,
                        dir->path, namespace);
-    dir->is_new = false;
-    xreplace(&dir->host_namespace, namespace);
-    dir->kube_version = xstrdup(json_string_value(js_get(identity, "kubeVersion")));
+    take_identity(dir, identity);
     return true;
+}
+
+bool datadir_inspect(struct datadir *dir, const char *path, struct err *err)
+{
+    *dir = (struct datadir){.path = xstrdup(path), .fd = -1};
+
+    const json_t *identity = read_identity(dir, err);
+    if (identity)
+        take_identity(dir, identity);
+    else if (err->kind == ERR_NOT_FOUND)
+        err_set(err, ERR_NOT_FOUND, "%s is no tenant's data folder", path);
+    return identity != NULL;
 }
 
 bool datadir_open(struct datadir *dir, const char *path, const char *name,
@@ -138,9 +159,10 @@ bool datadir_open(struct datadir *dir, const char *path, const char *name,
 
 static bool write_identity(const struct datadir *dir, struct err *err)
 {
-    const char *text =
-        js_dump(json_pack("{si ss ss ss*}", "format", FORMAT, "name", dir->name, "hostNamespace",
-                          dir->host_namespace, "kubeVersion", dir->kube_version));
+    json_t *storage = dir->storage ? js_parse(dir->storage, strlen(dir->storage), NULL) : NULL;
+    const char *text = js_dump(json_pack("{si ss ss ss* so*}", "format", FORMAT, "name", dir->name,
+                                         "hostNamespace", dir->host_namespace, "kubeVersion",
+                                         dir->kube_version, "storage", storage));
 
     return file_replace(datadir_path(dir, IDENTITY_FILE), text, strlen(text), 0600, err);
 }
@@ -174,6 +196,14 @@ bool datadir_set_kube_version(struct datadir *dir, const char *version, struct e
     return write_identity(dir, err);
 }
 
+bool datadir_set_storage(struct datadir *dir, const char *storage, struct err *err)
+{
+    if (text_eq(dir->storage, storage))
+        return true;
+    xreplace(&dir->storage, storage);
+    return write_identity(dir, err);
+}
+
 void datadir_close(struct datadir *dir)
 {
     if (dir->fd >= 0)
@@ -182,5 +212,6 @@ void datadir_close(struct datadir *dir)
     free(dir->name);
     free(dir->host_namespace);
     free(dir->kube_version);
+    free(dir->storage);
     *dir = (struct datadir){.fd = -1};
 }

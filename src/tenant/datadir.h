@@ -9,15 +9,19 @@ struct datadir {
     bool is_new;
     char *name, *host_namespace;
     char *kube_version; /* the one that served last, or NULL */
+    char *storage;      /* where its state is, as JSON (see storage.h); NULL before it has any */
 };
 
 /* Changes nothing. A folder that exists is locked, and must be this tenant's or nobody's.
  * `host_namespace` may be NULL: the folder's, or the default. Close it also after a failure. */
 bool datadir_open(struct datadir *dir, const char *path, const char *name,
                   const char *host_namespace, struct err *err);
+/* Reads whose folder it is, without the lock. Close it also after a failure. */
+bool datadir_inspect(struct datadir *dir, const char *path, struct err *err);
 /* Creates whatever is missing. */
 bool datadir_claim(struct datadir *dir, struct err *err);
 bool datadir_set_kube_version(struct datadir *dir, const char *version, struct err *err);
+bool datadir_set_storage(struct datadir *dir, const char *storage, struct err *err);
 void datadir_close(struct datadir *dir);
 
 /* Both in scratch memory. */

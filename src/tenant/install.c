@@ -6,7 +6,6 @@
 #include "tenant/download.h"
 #include "tenant/process.h"
 
-#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -90,12 +89,6 @@ static bool move_into_place(const struct order *order, const char *folder, struc
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *status UNUSED, int type UNUSED,
-                        struct FTW *position UNUSED)
-{
-    return remove(path);
-}
-
 bool install_programs(const char *version, const char *names, const char *folder,
                       const atomic_bool *cancelled, struct err *err)
 {
@@ -108,6 +101,6 @@ bool install_programs(const char *version, const char *names, const char *folder
 
     const struct order order = {version, names, scratch_printf("%s/prefix", draft), cancelled};
     bool installed = fetch(&order, err) && move_into_place(&order, folder, err);
-    nftw(draft, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    file_remove_tree(draft);
     return installed;
 }

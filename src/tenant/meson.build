@@ -14,7 +14,10 @@ sources += files(
   'pki.c',
   'preflight.c',
   'process.c',
+  'restore.c',
   'rights.c',
+  'snapshot.c',
+  'storage.c',
   'supervisor.c',
   'tenant.c',
 )

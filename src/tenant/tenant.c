@@ -11,6 +11,7 @@
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
 #include "tenant/preflight.h"
+#include "tenant/storage.h"
 
 static bool load_config(struct tenant *tenant, struct err *err)
 {
@@ -108,6 +109,7 @@ static const struct step steps[] = {
     /* Checks, which change nothing of the tenant's, here or on the host. */
     {.run = load_config},
     {.run = inspect_folder, .stop = release_folder},
+    {.run = storage_check},
     {.run = listen_at_gate, .stop = free_gate},
     {.run = health_start, .stop = health_stop},
     {.start = preflight_start, .stop = preflight_stop},
@@ -115,6 +117,8 @@ static const struct step steps[] = {
 
     /* What the API server needs. */
     {.offload = claim_folder},
+    {.offload = storage_open, .stop = storage_close},
+    {.run = storage_listen},
     {.start = preflight_create_namespace},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
@@ -122,6 +126,7 @@ static const struct step steps[] = {
     {.offload = certs_issue_serving},
     {.start = apiserver_start, .drain = apiserver_stop},
     {.offload = record_version},
+    {.offload = storage_record},
 
     /* What clients expect to find. */
     {.start = controller_manager_start, .drain = controller_manager_stop},

@@ -17,7 +17,8 @@ struct tenant {
     const char *dns_zone;
     struct kube_client *host;
     struct kube_programs programs;
-    const char *ca_pem; /* the tenant CA's certificate */
+    struct store *store; /* NULL with --etcd-servers */
+    const char *ca_pem;  /* the tenant CA's certificate */
 
     /* A step may change these until the API server's certificate is made. */
     const char *service_range;

@@ -198,11 +198,9 @@ def test_a_restart_keeps_keys_and_state_and_sends_no_write(served, version):
     assert identity["kubeVersion"].startswith(version)
 
 
-def test_a_second_tenant_on_the_same_etcd_gets_its_namespace_and_a_state_of_its_own(
-    served, new_tenant
-):
-    served.api.create(make.configmap("mine", {}))
-    other = new_tenant()
+def test_a_second_tenant_on_the_same_etcd_gets_its_namespace_and_a_state_of_its_own(new_tenant):
+    new_tenant(store="etcd").api.create(make.configmap("mine", {}))
+    other = new_tenant(store="etcd")
     assert other.host.find("namespace", other.host.namespace)
     assert not other.api.find("configmap", "mine")
 

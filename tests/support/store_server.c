@@ -31,24 +31,22 @@ static void serve(struct store *store)
 
 int main(int argc, char **argv)
 {
-    struct store_options options = {0};
+    int64_t progress_interval = 0;
     struct err err;
     SCRATCH;
 
-    if (argc < 3 || (argc > 3 && !clock_parse_duration(argv[3], &options.progress_interval))) {
+    if (argc < 3 || (argc > 3 && !clock_parse_duration(argv[3], &progress_interval))) {
         fputs("usage: store_server FILE SOCKET [PROGRESS_INTERVAL]\n", stderr);
         return 2;
     }
-    options.path = argv[1];
-    options.socket_path = argv[2];
 
-    struct store *store = store_open(&options, &err);
-    int code = !store;
-    if (store)
+    struct store *store = store_open(argv[1], &err);
+    bool ok = store && store_listen(store, argv[2], progress_interval, &err);
+    if (ok)
         serve(store);
     else
         fprintf(stderr, "%s\n", err.text);
     store_close(store);
     loop_free();
-    return code;
+    return !ok;
 }

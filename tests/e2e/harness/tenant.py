@@ -17,7 +17,7 @@ from .objects import dig
 from .wait import DEADLINE, eventually
 
 # What a tenant runs with unless its test says otherwise.
-DEFAULT_STORE = "etcd"  # or "builtin"
+DEFAULT_STORE = "builtin"  # or "etcd"
 DEFAULT_CONTROLLERS = "upstream"  # or "builtin"
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error")

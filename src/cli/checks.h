@@ -1,0 +1,8 @@
+/* Checks of flags that several verbs have. A flag that was not given passes. */
+#pragma once
+
+#include "cli/flags.h"
+
+/* --name and --host-namespace. */
+bool check_tenant_names(const struct args *args, struct err *err);
+bool check_etcd_servers(const struct args *args, struct err *err);

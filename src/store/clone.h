@@ -1,0 +1,19 @@
+/* What sets a clone's state apart from its original's. Keys here have no prefix. */
+#pragma once
+
+#include "store/keys.h"
+#include "store/snapshot.pb-c.h"
+
+enum {
+    UID_LEN = 36
+};
+
+/* A tenant's identity is the UID of its kube-system namespace. */
+struct clone {
+    char old_uid[UID_LEN + 1], new_uid[UID_LEN + 1];
+};
+
+/* Show it every entry first. `old_uid` stays empty if the identity is missing or encrypted. */
+void clone_learn(struct clone *clone, const Etcd__KeyValue *kv);
+/* Changes the value, in place or into scratch memory. False if the clone does without the entry. */
+bool clone_adapt(const struct clone *clone, Etcd__KeyValue *kv);
