@@ -33,24 +33,38 @@ static const char *key_of(struct span object)
     return key_join(scan_str(metadata, "namespace"), scan_str(metadata, "name"));
 }
 
+static struct span cut_out(struct span object, const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    struct span cut =
+        dot ? scan_member(scan_get(object, scratch_strndup(path, dot - path)), dot + 1)
+            : scan_member(object, path);
+
+    if (!cut.len)
+        return object;
+
+    size_t head = cut.start - object.start, len = object.len - cut.len;
+    char *bytes = memcpy(arena_alloc(scratch_arena(), len), object.start, head);
+    memcpy(bytes + head, cut.start + cut.len, len - head);
+    return (struct span){bytes, len};
+}
+
 static struct cache_entry *entry_new(const struct cache *cache, struct span object)
 {
-    struct span metadata = scan_get(object, "metadata");
-
+    if (cache->options.without)
+        object = cut_out(object, cache->options.without);
     if (cache->options.metadata_only) {
+        struct span metadata = scan_get(object, "metadata");
+
         object.start = scratch_printf("{\"metadata\":%.*s}", (int)metadata.len, metadata.start);
         object.len = strlen(object.start);
-        metadata = scan_get(object, "metadata");
     }
+    object = cut_out(object, "metadata.managedFields");
 
-    struct span cut = scan_member(metadata, "managedFields");
-    size_t head = cut.len ? (size_t)(cut.start - object.start) : object.len;
-    struct cache_entry *entry = xmalloc(sizeof *entry + object.len - cut.len);
-
+    struct cache_entry *entry = xmalloc(sizeof *entry + object.len);
     *entry = (struct cache_entry){
-        .version = version_of(object), .len = object.len - cut.len, .listing = cache->listing};
-    memcpy(entry->bytes, object.start, head);
-    memcpy(entry->bytes + head, object.start + head + cut.len, entry->len - head);
+        .version = version_of(object), .len = object.len, .listing = cache->listing};
+    memcpy(entry->bytes, object.start, object.len);
     return entry;
 }
 

@@ -15,6 +15,7 @@ struct cache_options {
     bool metadata_only;
     /* A static string. Write through such a cache only objects that match. */
     const char *label_selector;
+    const char *without; /* a static path to a bulky field that nobody reads */
 };
 
 enum cache_state {

@@ -30,9 +30,10 @@ struct cache *cluster_cache_with(struct cluster *cluster, const struct resource 
 {
     SCRATCH;
     struct map_entry *slot = map_entry(
-        &cluster->caches, scratch_printf("%s %s %d %s", resource->api_version, resource->plural,
-                                         options.metadata_only,
-                                         options.label_selector ? options.label_selector : ""));
+        &cluster->caches,
+        scratch_printf("%s %s %d %s %s", resource->api_version, resource->plural,
+                       options.metadata_only, options.label_selector ? options.label_selector : "",
+                       options.without ? options.without : ""));
 
     if (!slot->value)
         slot->value = cache_new(cluster, resource, options);

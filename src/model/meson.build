@@ -3,4 +3,6 @@ sources += files(
   'config_schema.c',
   'condition.c',
   'pod.c',
+  'downward.c',
+  'names.c',
 )

@@ -1,0 +1,167 @@
+#include "sync/links.h"
+
+#include "model/pod.h"
+#include "sync/copy.h"
+#include "sync/mounted.h"
+#include "sync/pod/references.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define ROLE "links"
+#define API_SERVICE "default/kubernetes"
+
+static const char *links_key(const json_t *pod)
+{
+    bool wants_links = !json_is_false(js_get(pod, "spec.enableServiceLinks"));
+
+    return key_join(obj_namespace(pod), wants_links ? "services" : "api");
+}
+
+static void index_by_links(const json_t *pod, json_t *values)
+{
+    json_array_append(values, js_string(links_key(pod)));
+}
+
+void links_inject(const struct syncer *syncer, json_t *copy, const json_t *pod)
+{
+    const char *key = links_key(pod);
+    const char *name = names_generated(syncer->name, key_namespace(key), key_name(key), ROLE);
+
+    JS_EACH (container, pod_containers(copy)) {
+        json_t *sources = json_pack("[{s{ss}}]", "configMapRef", "name", name);
+
+        json_array_extend(sources, js_get(container, "envFrom"));
+        js_set(container, "envFrom", sources);
+    }
+    js_set(copy, "spec.enableServiceLinks", json_false());
+}
+
+void links_await(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+{
+    plan_await(plan, syncer->links, links_key(pod), pod);
+}
+
+static void set_variable(json_t *variables, const char *prefix, const char *suffix,
+                         const char *value)
+{
+    char *name = scratch_printf("%s_%s", prefix, suffix);
+
+    for (char *at = name; *at; at++)
+        *at = *at == '-' ? '_' : (char)toupper((unsigned char)*at);
+    json_object_set(variables, name, js_string(value));
+}
+
+static void add_service(json_t *variables, const json_t *service)
+{
+    const char *name = obj_name(service), *ip = js_str(service, "spec.clusterIP");
+    const char *host = strchr(ip, ':') ? scratch_printf("[%s]", ip) : ip;
+
+    if (!*ip || text_eq(ip, "None"))
+        return;
+    set_variable(variables, name, "SERVICE_HOST", ip);
+    JS_EACH (port, js_get(service, "spec.ports")) {
+        const char *number = js_dump(js_get(port, "port"));
+        const char *protocol = js_is(port, "protocol", "UDP")    ? "udp"
+                               : js_is(port, "protocol", "SCTP") ? "sctp"
+                                                                 : "tcp";
+        const char *url = scratch_printf("%s://%s:%s", protocol, host, number);
+        const char *link = scratch_printf("%s_PORT_%s", name, number);
+
+        if (port_index == 0) {
+            set_variable(variables, name, "SERVICE_PORT", number);
+            set_variable(variables, name, "PORT", url);
+        }
+        if (*js_str(port, "name"))
+            set_variable(variables, scratch_printf("%s_SERVICE_PORT", name), js_str(port, "name"),
+                         number);
+        set_variable(variables, link, protocol, url);
+        link = scratch_printf("%s_%s", link, protocol);
+        set_variable(variables, link, "PROTO", protocol);
+        set_variable(variables, link, "PORT", number);
+        set_variable(variables, link, "ADDR", ip);
+    }
+}
+
+static void plan_links(struct plan *plan, void *context, const char *key)
+{
+    const struct syncer *syncer = context;
+    struct cache *services = cluster_cache(syncer->tenant, &RES_SERVICES);
+    struct cache *copies = cluster_cache(syncer->host, &RES_CONFIG_MAPS);
+    json_t *wanted = copy_new_generated(syncer, &RES_CONFIG_MAPS, key, ROLE);
+    const json_t *copy = cache_get(copies, obj_key(wanted));
+
+    if (!cache_index_count(cache_index(syncer->pods.tenant, index_by_links), key) &&
+        !cache_index_count(cache_index(syncer->pods.host, pod_index_references),
+                           mounted_reference("ConfigMap", obj_key(wanted)))) {
+        copy_plan(plan, syncer, copies, copy, NULL, "data", NULL);
+        return;
+    }
+    /* The API server puts its Service back within seconds; until then the last address stands. */
+    if (copy && !cache_has(services, API_SERVICE))
+        return;
+    add_service(js_ensure(wanted, "data"), cache_get(services, API_SERVICE));
+    if (text_eq(key_name(key), "services"))
+        JS_EACH (service, cache_list(services, key_namespace(key)))
+            add_service(js_get(wanted, "data"), service);
+    copy_plan(plan, syncer, copies, copy, wanted, "data", NULL);
+}
+
+static void enqueue_namespace(struct reconciler *reconciler, const char *namespace)
+{
+    reconciler_enqueue(reconciler, key_join(namespace, "services"));
+    reconciler_enqueue(reconciler, key_join(namespace, "api"));
+}
+
+static void on_service(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    if (!cache_event_changed(event, "spec"))
+        return;
+    if (!text_eq(event->key, API_SERVICE)) {
+        enqueue_namespace(reconciler, key_namespace(event->key));
+        return;
+    }
+    JS_EACH (namespace, cache_keys(((struct syncer *)context)->namespaces, NULL))
+        enqueue_namespace(reconciler, js_str(namespace, ""));
+}
+
+static void enqueue_if_few(struct reconciler *reconciler, const struct syncer *syncer,
+                           const char *key)
+{
+    /* Only the first and the last pod make a difference. */
+    if (cache_index_count(cache_index(syncer->pods.tenant, index_by_links), key) <= 1)
+        reconciler_enqueue(reconciler, key);
+}
+
+static void on_pod(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+{
+    if (!cache_event_changed(event, "metadata.uid"))
+        return;
+
+    const char *key = cache_cluster(event->cache) == ((struct syncer *)syncer)->tenant
+                          ? event->key
+                          : copy_origin(syncer, cache_event_before(event));
+    if (key) {
+        enqueue_if_few(reconciler, syncer, key_join(key_namespace(key), "services"));
+        enqueue_if_few(reconciler, syncer, key_join(key_namespace(key), "api"));
+    }
+}
+
+static void on_config_map(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const json_t *copy = cache_event_object(event);
+    const char *key = names_origin(((struct syncer *)context)->name, copy);
+
+    if (key && text_eq(obj_annotation(copy, ANNOTATION_ROLE), ROLE))
+        reconciler_enqueue(reconciler, key);
+}
+
+void links_start(struct syncer *syncer)
+{
+    cache_index(syncer->pods.tenant, index_by_links);
+    syncer->links = reconciler_new(syncer->executor, "sublet", plan_links, syncer);
+    reconciler_watch(syncer->links, cluster_cache(syncer->tenant, &RES_SERVICES), on_service);
+    reconciler_watch(syncer->links, syncer->pods.tenant, on_pod);
+    reconciler_watch(syncer->links, syncer->pods.host, on_pod);
+    reconciler_watch(syncer->links, cluster_cache(syncer->host, &RES_CONFIG_MAPS), on_config_map);
+}

@@ -1,0 +1,159 @@
+#include "sync/mounted.h"
+
+#include "reconcile/diff.h"
+#include "sync/copy.h"
+#include "sync/pod/references.h"
+
+#include <string.h>
+
+#define CONTENT "data binaryData type immutable"
+
+struct users {
+    struct users *next;
+    struct mounted *mounted;
+    struct pair caches;
+    cache_index_fn *references;
+    struct cache_index *in_tenant, *on_host;
+};
+
+struct mounted {
+    struct syncer *syncer;
+    const struct resource *resource;
+    struct pair pair;
+    struct reconciler *reconciler;
+    struct users *users;
+};
+
+const char *mounted_reference(const char *kind, const char *key)
+{
+    return scratch_printf("%s %s", kind, key);
+}
+
+static bool is_in_use(const struct mounted *mounted, const char *key)
+{
+    const char *kind = mounted->resource->kind;
+
+    for (const struct users *users = mounted->users; users; users = users->next)
+        if (cache_index_count(users->in_tenant, mounted_reference(kind, key)) ||
+            cache_index_count(users->on_host,
+                              mounted_reference(kind, syncer_host_key(mounted->syncer, key))))
+            return true;
+    return false;
+}
+
+static json_t *to_host(const struct mounted *mounted, const json_t *original)
+{
+    json_t *copy = copy_new(mounted->syncer, mounted->resource, original);
+
+    js_copy_fields(copy, original, CONTENT);
+    /* The host would fill or delete such a Secret on behalf of its own accounts. */
+    if (js_is(copy, "type", "kubernetes.io/service-account-token"))
+        js_set_str(copy, "type", "Opaque");
+    return copy;
+}
+
+static bool must_be_replaced(const json_t *copy, const json_t *wanted)
+{
+    json_t *have = json_object(), *want = json_object();
+    const char *fixed = js_bool(copy, "immutable") ? CONTENT : "type";
+
+    js_copy_fields(have, copy, fixed);
+    js_copy_fields(want, wanted, fixed);
+    /* A difference in a copy of the same immutable object is the host's own doing. */
+    return !diff_equal(have, want) &&
+           !text_eq(obj_annotation(copy, ANNOTATION_UID), obj_annotation(wanted, ANNOTATION_UID));
+}
+
+static void plan_mounted(struct plan *plan, void *context, const char *key)
+{
+    const struct mounted *mounted = context;
+    const struct syncer *syncer = mounted->syncer;
+    bool in_use = is_in_use(mounted, key);
+    const json_t *original = in_use ? cache_get(mounted->pair.tenant, key) : NULL;
+    const json_t *copy = cache_get(mounted->pair.host, syncer_host_key(syncer, key));
+    json_t *wanted = original ? to_host(mounted, original) : NULL;
+
+    if (copy && in_use && !original)
+        plan_confirm_gone(plan, mounted->pair.tenant, key, NULL);
+    if (copy && wanted && must_be_replaced(copy, wanted))
+        wanted = NULL;
+    copy_plan(plan, syncer, mounted->pair.host, copy, wanted, CONTENT, original);
+}
+
+void mounted_await(struct plan *plan, const struct mounted *mounted, const char *key,
+                   const json_t *subject)
+{
+    plan_await(plan, mounted->reconciler, key, subject);
+}
+
+static void on_copy(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    copy_enqueue_origin(reconciler, ((struct mounted *)context)->syncer, event);
+}
+
+static void enqueue_references(const struct users *users, const json_t *user, bool on_host)
+{
+    const struct mounted *mounted = users->mounted;
+    const char *prefix = mounted_reference(mounted->resource->kind, "");
+    json_t *references = json_array();
+
+    if (user)
+        users->references(user, references);
+    JS_EACH (reference, references) {
+        if (!text_starts(js_str(reference, ""), prefix))
+            continue;
+
+        const char *key = js_str(reference, "") + strlen(prefix);
+        if (on_host && cache_index_count(users->on_host, js_str(reference, "")))
+            continue;
+        if (on_host)
+            key = copy_origin(mounted->syncer, cache_get(mounted->pair.host, key));
+        /* Only the first and the last user make a difference. */
+        if (key && (on_host || cache_index_count(users->in_tenant, js_str(reference, "")) <= 1))
+            reconciler_enqueue(mounted->reconciler, key);
+    }
+}
+
+static void on_user(struct reconciler *reconciler UNUSED, void *context, struct cache_event *event)
+{
+    const struct mounted *mounted = context;
+    const struct users *users = mounted->users;
+    bool on_host = cache_cluster(event->cache) == mounted->syncer->host;
+
+    while (event->cache != (on_host ? users->caches.host : users->caches.tenant))
+        users = users->next;
+    if (!cache_event_changed(event, "spec") && !cache_event_changed(event, "metadata.annotations"))
+        return;
+    enqueue_references(users, cache_event_before(event), on_host);
+    if (!on_host)
+        enqueue_references(users, cache_event_after(event), false);
+}
+
+void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_fn *references)
+{
+    struct users *users = executor_alloc(mounted->syncer->executor, sizeof *users);
+
+    *users = (struct users){mounted->users,
+                            mounted,
+                            caches,
+                            references,
+                            cache_index(caches.tenant, references),
+                            cache_index(caches.host, references)};
+    mounted->users = users;
+    reconciler_watch_optional(mounted->reconciler, caches.tenant, on_user);
+    reconciler_watch_optional(mounted->reconciler, caches.host, on_user);
+}
+
+struct mounted *mounted_start(struct syncer *syncer, const struct resource *resource)
+{
+    struct mounted *mounted = executor_alloc(syncer->executor, sizeof *mounted);
+
+    *mounted = (struct mounted){syncer, resource, syncer_pair(syncer, resource)};
+    mounted->reconciler = reconciler_new(syncer->executor, "sublet", plan_mounted, mounted);
+    reconciler_watch(mounted->reconciler, mounted->pair.tenant, NULL);
+    reconciler_watch(mounted->reconciler, mounted->pair.host, on_copy);
+    reconciler_needs(mounted->reconciler, syncer->pods.tenant);
+    reconciler_needs(mounted->reconciler, syncer->pods.host);
+    mounted_add_users(mounted, syncer->pods, pod_index_references);
+    return mounted;
+}

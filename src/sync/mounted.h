@@ -1,0 +1,15 @@
+/* ConfigMaps and Secrets: each has a copy on the host for as long as something refers to it. */
+#pragma once
+
+#include "sync/syncer.h"
+
+struct mounted *mounted_start(struct syncer *syncer, const struct resource *resource);
+
+/* Makes the objects of `users` count as references. `references` gives, for one of them on either
+ * side, a `mounted_reference` for each object that it names. */
+void mounted_add_users(struct mounted *mounted, struct pair users, cache_index_fn *references);
+const char *mounted_reference(const char *kind, const char *key);
+
+/* Goes on once the copy of the object at `key` is current, or there is nothing to copy. */
+void mounted_await(struct plan *plan, const struct mounted *mounted, const char *key,
+                   const json_t *subject);

@@ -1,0 +1,177 @@
+#include "sync/pod/pods.h"
+
+#include "model/condition.h"
+#include "model/pod.h"
+#include "sync/copy.h"
+#include "sync/pod/create.h"
+#include "sync/pod/update.h"
+
+#define GRACE "metadata.deletionGracePeriodSeconds"
+
+static void plan_grace(struct plan *plan, struct cache *cache, const json_t *target, int64_t grace,
+                       const json_t *subject)
+{
+    plan_delete(plan, cache, target, .subject = subject, .optional = true,
+                .delete_options = json_pack("{sI}", "gracePeriodSeconds", (json_int_t)grace));
+}
+
+/* Never with a grace of 0, which would drop the object while containers may still run. */
+static void plan_termination(struct plan *plan, struct cache *cache, const json_t *target,
+                             int64_t grace, const json_t *subject)
+{
+    grace = grace > 0 ? grace : 1;
+    if (!obj_deleting(target) || js_int(target, GRACE) > grace)
+        plan_grace(plan, cache, target, grace, subject);
+}
+
+static void plan_pod_status(struct plan *plan, const struct syncer *syncer,
+                            const struct pod_facts *facts)
+{
+    plan_status(plan, syncer->pods.tenant, facts->pod, pod_with_status(syncer, facts),
+                .set_once = "status.startTime", .optional = true);
+}
+
+/* A pod that is bound disappears only when it is deleted by force, so its copy gets no more time.
+ */
+static void plan_orphan(struct plan *plan, const struct syncer *syncer, const char *key,
+                        const json_t *copy)
+{
+    if (!copy_may_delete(syncer, copy) || (obj_deleting(copy) && js_int(copy, GRACE) <= 1))
+        return;
+    plan_confirm_gone(plan, syncer->pods.tenant, key, obj_annotation(copy, ANNOTATION_UID));
+    plan_termination(plan, syncer->pods.host, copy, 0, NULL);
+}
+
+static bool has_started(const json_t *pod)
+{
+    return js_get(pod, "status.startTime") || condition_is_true(pod, "PodScheduled") ||
+           !js_is(pod, "status.phase", "Pending");
+}
+
+static void plan_end(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+{
+    const char *host_key = syncer_host_key(syncer, obj_key(pod));
+    const json_t *last_seen = cache_get_deleted(syncer->pods.host, host_key);
+    bool only_finalizers_left =
+        obj_deleting(pod) && !js_int(pod, GRACE) && js_len(pod, "metadata.finalizers");
+
+    if (only_finalizers_left && pod_is_finished(pod))
+        return;
+    plan_confirm_gone(plan, syncer->pods.host, host_key, NULL);
+    plan_pod_status(plan, syncer,
+                    &(struct pod_facts){pod, copy_is_of(last_seen, pod) ? last_seen : NULL,
+                                        .copy_is_gone = true});
+    if (!only_finalizers_left)
+        plan_grace(plan, syncer->pods.tenant, pod, 0, pod);
+}
+
+static void plan_start(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+{
+    const char *refusal = plan_any_refusal(plan);
+
+    /* Its labels go on the copy, and selectors rely on them from the first moment. */
+    if (!cache_has(syncer->namespaces, obj_namespace(pod)))
+        return;
+    if (refusal)
+        plan_pod_status(plan, syncer, &(struct pod_facts){pod, .refusal = refusal});
+    pod_plan_create(plan, syncer, pod);
+}
+
+/* True if the pod must be bound before it can be given its status. */
+static bool plan_binding(struct plan *plan, const struct syncer *syncer, const json_t *pod,
+                         const json_t *copy)
+{
+    const char *node = js_str(copy, "spec.nodeName");
+
+    if (!*node || js_get(pod, "spec.nodeName") || obj_deleting(pod) ||
+        js_len(pod, "spec.schedulingGates"))
+        return false;
+    plan_await(plan, syncer->nodes, node, pod);
+    plan_post(plan, syncer->pods.tenant, pod,
+              json_pack("{ss ss s{ss ss ss} s{ss ss}}", "apiVersion", "v1", "kind", "Binding",
+                        "metadata", "namespace", obj_namespace(pod), "name", obj_name(pod), "uid",
+                        obj_uid(pod), "target", "kind", "Node", "name", node),
+              .subresource = "binding", .reason = "FailedScheduling");
+    return true;
+}
+
+static void plan_pair(struct plan *plan, const struct syncer *syncer, const json_t *pod,
+                      const json_t *copy)
+{
+    struct pod_facts facts = {pod, copy};
+
+    pod_plan_update(plan, syncer, &facts);
+    if (js_len(pod, "spec.readinessGates"))
+        plan_update(plan, syncer->pods.host, copy, pod_copy_with_gates(&facts),
+                    .subresource = "status", .owned = "status.conditions", .verbatim = true,
+                    .subject = pod, .optional = true);
+    if (obj_deleting(pod))
+        plan_termination(plan, syncer->pods.host, copy, js_int(pod, GRACE), pod);
+    if (plan_binding(plan, syncer, pod, copy))
+        return;
+    plan_pod_status(plan, syncer, &facts);
+    if (obj_deleting(copy) && !obj_deleting(pod))
+        plan_termination(plan, syncer->pods.tenant, pod, js_int(copy, GRACE), pod);
+}
+
+static void plan_pod(struct plan *plan, void *context, const char *key)
+{
+    const struct syncer *syncer = context;
+    const json_t *pod = cache_get(syncer->pods.tenant, key);
+    const json_t *copy = cache_get(syncer->pods.host, syncer_host_key(syncer, key));
+
+    if (copy_is_foreign(plan, syncer, copy, pod))
+        return;
+    if (copy && copy_is_of(copy, pod))
+        plan_pair(plan, syncer, pod, copy);
+    else if (copy)
+        plan_orphan(plan, syncer, key, copy);
+    else if (pod && (has_started(pod) || obj_deleting(pod)))
+        plan_end(plan, syncer, pod);
+    else if (pod)
+        plan_start(plan, syncer, pod);
+}
+
+static void on_copy(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+{
+    copy_enqueue_origin(reconciler, syncer, event);
+}
+
+static void on_namespace(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    if (event->after.len && (!event->before.len || cache_event_changed(event, "metadata.labels")))
+        reconciler_enqueue_all(reconciler,
+                               cache_keys(((struct syncer *)context)->pods.tenant, event->key));
+}
+
+static void on_nothing(struct reconciler *reconciler UNUSED, void *context UNUSED,
+                       struct cache_event *event UNUSED)
+{
+}
+
+static void on_host_offers(void *context)
+{
+    const struct syncer *syncer = context;
+
+    reconciler_enqueue_all(syncer->pod_reconciler, cache_keys(syncer->pods.tenant, NULL));
+}
+
+static void stop_listening(void *syncer)
+{
+    discovery_unsubscribe(((struct syncer *)syncer)->host->discovery, syncer);
+}
+
+void pods_start(struct syncer *syncer)
+{
+    struct reconciler *pods = reconciler_new(syncer->executor, "sublet", plan_pod, syncer);
+
+    syncer->pod_reconciler = pods;
+    /* A kubelet reports the last status just before it removes the pod. */
+    cache_remember_deleted(syncer->pods.host);
+    reconciler_watch(pods, syncer->pods.tenant, NULL);
+    reconciler_watch(pods, syncer->pods.host, on_copy);
+    reconciler_watch(pods, syncer->namespaces, on_namespace);
+    reconciler_watch_optional(pods, syncer->host_nodes, on_nothing);
+    discovery_subscribe(syncer->host->discovery, on_host_offers, syncer);
+    executor_on_free(syncer->executor, stop_listening, syncer);
+}

@@ -1,0 +1,6 @@
+/* The life of a pod and its copy: creation, binding, status, and deletion from either side. */
+#pragma once
+
+#include "sync/syncer.h"
+
+void pods_start(struct syncer *syncer);

@@ -1,0 +1,63 @@
+#include "sync/pod/translate.h"
+
+#include "sync/copy.h"
+#include "sync/links.h"
+#include "sync/pod/references.h"
+#include "sync/tokens.h"
+
+static void translate_metadata(const struct syncer *syncer, json_t *copy, const json_t *pod)
+{
+    const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(pod));
+    const json_t *owner = obj_controller(pod);
+
+    copy_add_labels(copy, pod);
+    JS_EACH_KEY (key, value, js_get(namespace, "metadata.labels"))
+        obj_set_label(copy, names_namespace_label(key), js_str(value, ""));
+    obj_set_annotation(copy, ANNOTATION_OWNER_KIND, owner ? js_str(owner, "kind") : NULL);
+}
+
+/* The tenant's controller makes the claim of an ephemeral volume; the host's must not make another.
+ */
+static void use_tenant_claims(json_t *copy, const json_t *pod)
+{
+    JS_EACH (volume, js_get(copy, "spec.volumes")) {
+        if (js_get(volume, "ephemeral")) {
+            js_del(volume, "ephemeral");
+            js_set_str(volume, "persistentVolumeClaim.claimName",
+                       scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name")));
+        }
+    }
+}
+
+static void rename_references(const struct syncer *syncer, json_t *copy, const json_t *pod)
+{
+    JS_EACH (reference, pod_references(copy))
+        js_set_str(js_get(reference, "holder"), js_str(reference, "field"),
+                   names_host(syncer->name, obj_namespace(pod), js_str(reference, "name")));
+}
+
+static void use_host_account(json_t *copy)
+{
+    js_set_str(copy, "spec.serviceAccountName", "default");
+    js_del(copy, "spec.serviceAccount");
+    js_set(copy, "spec.automountServiceAccountToken", json_false());
+}
+
+json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
+{
+    json_t *copy = copy_new(syncer, &RES_PODS, pod);
+
+    js_copy_fields(copy, pod, "spec");
+    translate_metadata(syncer, copy, pod);
+    use_tenant_claims(copy, pod);
+    rename_references(syncer, copy, pod);
+
+    /* From here on, names that are added are the host's. */
+    use_host_account(copy);
+    tokens_mount(syncer, copy, pod);
+    links_inject(syncer, copy, pod);
+    pod_translate_identity(copy, pod);
+    pod_translate_network(syncer, copy, pod);
+    pod_translate_scheduling(syncer, copy, pod);
+    return copy;
+}

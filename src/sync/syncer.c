@@ -1,0 +1,57 @@
+#include "sync/syncer.h"
+
+#include "sync/events.h"
+#include "sync/links.h"
+#include "sync/messages.h"
+#include "sync/mounted.h"
+#include "sync/nodes.h"
+#include "sync/pod/pods.h"
+#include "sync/tokens.h"
+
+const char *syncer_host_name(const struct syncer *syncer, const char *key)
+{
+    return names_host(syncer->name, key_namespace(key), key_name(key));
+}
+
+const char *syncer_host_key(const struct syncer *syncer, const char *key)
+{
+    return key_join(syncer->host->namespace, syncer_host_name(syncer, key));
+}
+
+struct pair syncer_pair(struct syncer *syncer, const struct resource *resource)
+{
+    struct pair *pair = executor_alloc(syncer->executor, sizeof *pair);
+
+    *pair = (struct pair){cluster_cache(syncer->tenant, resource),
+                          cluster_cache(syncer->host, resource)};
+    map_put(&syncer->pairs, resource->kind, pair);
+    return *pair;
+}
+
+static const char *translate(void *syncer, const char *message, const json_t *subject)
+{
+    return message_to_tenant(syncer, message, subject);
+}
+
+static void forget_pairs(void *syncer)
+{
+    map_clear(&((struct syncer *)syncer)->pairs, NULL);
+}
+
+void syncer_start(struct syncer *syncer)
+{
+    executor_set_translator(syncer->executor, translate, syncer);
+    executor_on_free(syncer->executor, forget_pairs, syncer);
+    syncer->pods = syncer_pair(syncer, &RES_PODS);
+    syncer->namespaces = cluster_cache(syncer->tenant, &RES_NAMESPACES);
+    syncer->host_nodes = cluster_cache_with(syncer->host, &RES_NODES,
+                                            (struct cache_options){.without = "status.images"});
+
+    syncer->config_maps = mounted_start(syncer, &RES_CONFIG_MAPS);
+    syncer->secrets = mounted_start(syncer, &RES_SECRETS);
+    tokens_start(syncer);
+    links_start(syncer);
+    nodes_start(syncer);
+    pods_start(syncer);
+    events_start(syncer);
+}

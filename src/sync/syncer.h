@@ -1,0 +1,40 @@
+/* Puts a tenant's pods, and what they need, in one host namespace (docs/sync.md). */
+#pragma once
+
+#include "model/names.h"
+#include "reconcile/reconciler.h"
+
+/* One kind as both sides hold it. */
+struct pair {
+    struct cache *tenant, *host;
+};
+
+/* Its strings and trees outlive the executor. */
+struct syncer {
+    /* Set by the caller. */
+    struct executor *executor;
+    struct cluster *tenant, *host;
+    const char *name;
+    const json_t *config;
+    const char *store;        /* the identity of the tenant's datastore */
+    const char *helper_image; /* or NULL */
+    const char *dns_ip;       /* or NULL, which leaves pods' DNS settings as they are */
+
+    /* Set by `syncer_start`. */
+    struct pair pods;
+    struct cache *namespaces;
+    struct cache *host_nodes; /* unavailable without cluster-wide rights */
+    struct map pairs;         /* kind -> struct pair, whose host Events are shown in the tenant */
+    struct mounted *config_maps, *secrets;
+    struct reconciler *pod_reconciler, *tokens, *links, *nodes;
+};
+
+/* `syncer` must last as long as its executor. */
+void syncer_start(struct syncer *syncer);
+
+/* The shared caches of a kind that is synced down. */
+struct pair syncer_pair(struct syncer *syncer, const struct resource *resource);
+
+/* The name and the key on the host of the tenant's object at `key`. */
+const char *syncer_host_name(const struct syncer *syncer, const char *key);
+const char *syncer_host_key(const struct syncer *syncer, const char *key);

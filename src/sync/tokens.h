@@ -1,0 +1,12 @@
+/* A pod's service-account tokens: minted by the tenant, bound to the pod, and kept in a host Secret
+ * of the pod's own. */
+#pragma once
+
+#include "sync/syncer.h"
+
+void tokens_start(struct syncer *syncer);
+
+/* Turns each projected token of `copy`, the pod's copy, into a file from that Secret. */
+void tokens_mount(const struct syncer *syncer, json_t *copy, const json_t *pod);
+/* Goes on once the Secret exists, if the pod needs one. */
+void tokens_await(struct plan *plan, const struct syncer *syncer, const json_t *pod);
