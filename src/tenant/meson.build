@@ -20,4 +20,5 @@ sources += files(
   'storage.c',
   'supervisor.c',
   'tenant.c',
+  'workers.c',
 )

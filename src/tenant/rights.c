@@ -6,8 +6,12 @@
 #define OWN READ " create patch delete"
 
 const struct right host_rights[] = {
-    {"", "v1", "configmaps", OWN},      {"", "v1", "events", READ}, {"", "v1", "pods", OWN},
-    {"", "v1", "pods/status", "patch"}, {"", "v1", "secrets", OWN},
+    {"", "v1", "configmaps", OWN},
+    {"", "v1", "events", READ},
+    {"", "v1", "pods", OWN},
+    {"", "v1", "pods/status", "patch"},
+    {"", "v1", "pods/ephemeralcontainers", "patch"},
+    {"", "v1", "secrets", OWN},
 };
 
 const size_t host_rights_count = COUNT(host_rights);

@@ -11,6 +11,7 @@
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
 #include "tenant/preflight.h"
+#include "tenant/workers.h"
 #include "tenant/storage.h"
 
 static bool load_config(struct tenant *tenant, struct err *err)
@@ -130,6 +131,7 @@ static const struct step steps[] = {
 
     /* What clients expect to find. */
     {.start = controller_manager_start, .drain = controller_manager_stop},
+    {.start = workers_start, .stop = workers_stop},
     {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate},

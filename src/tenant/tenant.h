@@ -36,6 +36,7 @@ struct tenant {
     struct health *health;
     struct preflight *preflight;
     struct lifecycle *lifecycle;
+    struct workers *workers;
 };
 
 /* How a step says that it is finished. A step that fails calls `tenant_fail` instead. */
