@@ -23,6 +23,7 @@ units = [
   'pki',
   'relay',
   'config',
+  'cron',
   'diff',
   'kubeconfig',
   'url',
@@ -31,7 +32,9 @@ units = [
 
 # These run in the simulated world of support/world.h.
 simulations = [
+  'cronjob',
   'executor',
+  'job',
 ]
 simulated = []
 foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',

@@ -123,11 +123,14 @@ static void set_owned(struct claim *claim, const char *key, bool owned)
             js_append(desired, "metadata.ownerReferences", reference);
     if (owned)
         obj_set_controller(desired, claim->owner);
+    js_copy_fields(desired, child, "metadata.finalizers");
+    if (owned && claim->family->finalizer)
+        obj_set_finalizer(desired, claim->family->finalizer, true);
     /* The owner may be gone already, and the garbage collector would then take the child. */
     if (!claim->writes)
         plan_confirm_current(claim->plan, claim->family->owners, claim->owner);
     plan_update(claim->plan, claim->family->children, child, desired,
-                .owned = "metadata.ownerReferences", .subject = claim->owner,
+                .owned = "metadata.ownerReferences metadata.finalizers", .subject = claim->owner,
                 .alongside = claim->writes > 0);
     claim->writes++;
 }

@@ -10,6 +10,7 @@ struct family {
      * treated as if the selector missed it. */
     bool (*ignores)(struct span child);
     bool (*fits)(const json_t *owner, const char *child_name);
+    const char *finalizer; /* for adopted children, or NULL */
 };
 
 /* Cheap to repeat: the indexes are shared. */

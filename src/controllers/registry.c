@@ -1,9 +1,14 @@
 #include "controllers/controllers.h"
 
+#include "controllers/batch.h"
 #include "controllers/housekeeping.h"
 
 void controllers_start(const struct controllers *controllers)
 {
     service_account_start(controllers);
     root_ca_start(controllers);
+    job_start(controllers);
+    job_orphans_start(controllers);
+    job_ttl_start(controllers);
+    cronjob_start(controllers);
 }

@@ -29,6 +29,8 @@ const struct resource *cache_resource(const struct cache *cache);
 enum cache_state cache_state(const struct cache *cache);
 
 json_t *cache_get(const struct cache *cache, const char *key);
+/* Parses only the space-separated `paths`. */
+json_t *cache_get_fields(const struct cache *cache, const char *key, const char *paths);
 /* The bytes, lent until the loop runs again; `len` is 0 if absent. */
 struct span cache_peek(const struct cache *cache, const char *key);
 bool cache_has(const struct cache *cache, const char *key);

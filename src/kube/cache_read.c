@@ -66,6 +66,20 @@ json_t *cache_get(const struct cache *cache, const char *key)
     return cache_parse(cache, cache_peek(cache, key));
 }
 
+json_t *cache_get_fields(const struct cache *cache, const char *key, const char *paths)
+{
+    struct span bytes = cache_peek(cache, key);
+    json_t *object = bytes.len ? obj_new(&cache->resource, NULL, NULL) : NULL;
+
+    for (const char *path; object && (path = text_next(&paths, ' '));) {
+        struct span field = scan_get(bytes, path);
+
+        if (field.len)
+            js_set(object, path, js_parse(field.start, field.len, NULL));
+    }
+    return object;
+}
+
 bool cache_has(const struct cache *cache, const char *key)
 {
     return map_get(&cache->entries, key) != NULL;

@@ -197,18 +197,28 @@ void plan_event(struct plan *plan, const json_t *subject, const char *type, cons
     va_end(args);
 }
 
-void plan_warn(struct plan *plan, const json_t *subject, const char *reason, const char *fmt, ...)
+static void add_event_once(struct plan *plan, const json_t *subject, const char *type,
+                           const char *reason, const char *message)
 {
     struct executor *executor = plan->run->executor;
+    uint64_t mark = digest_number(obj_uid(subject), reason, message, NULL);
+
+    if (!lessons_has_mark(executor->lessons, executor->tenant, obj_uid(subject), mark))
+        add_event(plan, subject, type, reason, message, mark)->mark = mark;
+}
+
+void plan_warn(struct plan *plan, const json_t *subject, const char *reason, const char *fmt, ...)
+{
     va_list args;
 
     va_start(args, fmt);
-    const char *message = scratch_vprintf(fmt, args);
+    add_event_once(plan, subject, "Warning", reason, scratch_vprintf(fmt, args));
     va_end(args);
+}
 
-    uint64_t mark = digest_number(obj_uid(subject), reason, message, NULL);
-    if (!lessons_has_mark(executor->lessons, executor->tenant, obj_uid(subject), mark))
-        add_event(plan, subject, "Warning", reason, message, mark)->mark = mark;
+void plan_inform(struct plan *plan, const json_t *subject, const char *reason, const char *message)
+{
+    add_event_once(plan, subject, "Normal", reason, message);
 }
 
 void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field)

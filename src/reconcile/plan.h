@@ -112,6 +112,8 @@ void plan_event(struct plan *plan, const json_t *subject, const char *type, cons
 /* A Warning Event once for each subject, reason and message, however often it is planned. */
 void plan_warn(struct plan *plan, const json_t *subject, const char *reason, const char *fmt, ...)
     PRINTF_LIKE(4, 5);
+/* Likewise a Normal Event. */
+void plan_inform(struct plan *plan, const json_t *subject, const char *reason, const char *message);
 /* Logs, once for each server version, that the server drops a field of this kind. */
 void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field);
 
