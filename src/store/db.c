@@ -121,6 +121,7 @@ void db_load_state(struct db *db)
 
 void db_begin(struct db *db)
 {
+    db->lacks_room = db_lacks_room(db);
     sql_run(&db->sql, "BEGIN", "");
 }
 

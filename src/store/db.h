@@ -24,6 +24,7 @@ struct db {
     struct sql sql;
     struct db_state now, committed;
     int64_t place; /* rows in the open revision */
+    bool lacks_room; /* when the transaction began */
 };
 
 /* db_file.c */
@@ -34,6 +35,8 @@ bool db_create(const char *path, struct err *err);
 bool db_open(struct db *db, const char *path, struct err *err);
 void db_close(struct db *db);
 int64_t db_size(struct db *db);
+/* Whether the disk is down to the room that deletions and compaction need to free any. */
+bool db_lacks_room(const struct db *db);
 /* Returns some free pages to the file system, outside a transaction. False once none are left. */
 bool db_shrink(struct db *db);
 /* Moves the write-ahead log into the file and empties it, unless a snapshot is reading it. */

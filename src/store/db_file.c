@@ -5,12 +5,14 @@
 
 #include <inttypes.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
     APPLICATION_ID = 0x53626c74, /* "Sblt" */
     SCHEMA_VERSION = 1,
     BUSY_TIMEOUT = 10000,
+    RESERVE = 24 << 20, /* a full log, its checkpoint, and a batch in flight */
 };
 
 /* A row with version 0 marks a deletion. `replaces` is the id of the key's version before. */
@@ -137,6 +139,14 @@ void db_close(struct db *db)
 int64_t db_size(struct db *db)
 {
     return sql_run(&db->sql, "PRAGMA page_count", "") * sql_run(&db->sql, "PRAGMA page_size", "");
+}
+
+bool db_lacks_room(const struct db *db)
+{
+    struct statvfs disk;
+
+    return statvfs(sqlite3_db_filename(db->sql.handle, "main"), &disk) == 0 &&
+           disk.f_bavail * disk.f_frsize < RESERVE && disk.f_bavail < disk.f_blocks / 4;
 }
 
 bool db_shrink(struct db *db)

@@ -54,6 +54,10 @@ static bool can_read(const struct db *db, const Etcd__RangeRequest *request,
 
 static bool can_put(struct db *db, const Etcd__PutRequest *request, struct grpc_status *status)
 {
+    /* The API server writes that key before it compacts, which is how room comes back. */
+    if (db->lacks_room && bytes_compare(request->key, bytes_of("compact_rev_key")))
+        return grpc_fail(status, GRPC_RESOURCE_EXHAUSTED,
+                         "sublet's store cannot write: " SQL_DISK_FULL);
     return !request->lease || check_lease(db, request->lease, status);
 }
 

@@ -21,7 +21,7 @@ static void check(struct sql *sql, int code)
     int cause =
         code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(sql->handle) : 0;
     if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
-        sql_fail(sql, SQLITE_FULL, "the disk is full");
+        sql_fail(sql, SQLITE_FULL, SQL_DISK_FULL);
     else
         sql_fail(sql, code, cause ? strerror(cause) : sqlite3_errmsg(sql->handle));
 }

@@ -9,6 +9,8 @@
 
 #include <sqlite3.h>
 
+#define SQL_DISK_FULL "the disk is full"
+
 struct sql {
     sqlite3 *handle;
     int code; /* of the first failure, or SQLITE_OK */

@@ -15,5 +15,5 @@ struct watch_hub {
 
 /* Takes the call, whose first message this is. The stream ends with the gRPC server. */
 void watch_accept(struct watch_hub *hub, struct grpc_call *call, const char *bytes, size_t len);
-/* A worker_commit_fn. */
-void watch_publish(void *hub, const struct db_history *history);
+/* A worker_commit_fn, whose `arg` is the hub. */
+void watch_publish(void *arg, const struct db_history *history);

@@ -111,6 +111,8 @@ static void commit(struct worker *worker, struct report *report)
         report->wrote = true;
         read_changes(db, before + 1, report);
     }
+    if (db->lacks_room)
+        err_set(&report->failure, ERR_RETRY, SQL_DISK_FULL);
     post(worker, report);
 }
 
@@ -257,7 +259,7 @@ static void log_health(struct worker *worker, const struct report *report)
 {
     if (report->failure.kind && !worker->failing)
         log_error("store: writes fail: %s", report->failure.text);
-    if (report->wrote && worker->failing)
+    if (!report->failure.kind && report->wrote && worker->failing)
         log_info("store: writes work again");
     worker->failing = report->failure.kind || (worker->failing && !report->wrote);
 }

@@ -119,16 +119,16 @@ static bool open_folder(struct restoring *restoring, struct err *err)
 {
     const struct restore_options *options = restoring->options;
     const char *name = js_str(restoring->manifest, "name");
-    const char *namespace = options->host_namespace;
+    const char *home = options->host_namespace;
 
     if (text_eq(options->clone_name, name))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --name", name);
-    if (!namespace && !options->clone_name)
-    namespace = js_str(restoring->manifest, "hostNamespace");
-    if (options->clone_name && text_eq(namespace, js_str(restoring->manifest, "hostNamespace")))
+    if (!home && !options->clone_name)
+        home = js_str(restoring->manifest, "hostNamespace");
+    if (options->clone_name && text_eq(home, js_str(restoring->manifest, "hostNamespace")))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --host-namespace", name);
     if (!datadir_open(&restoring->dir, options->data_dir,
-                      options->clone_name ? options->clone_name : name, namespace, err))
+                      options->clone_name ? options->clone_name : name, home, err))
         return false;
     if (options->clone_name && restoring->dir.storage &&
         !text_eq(restoring->dir.storage, STORAGE_RESTORING))

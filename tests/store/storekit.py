@@ -201,14 +201,16 @@ class Store(Process):
 
 
 class Etcd(Process):
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, secure=False):
         self.folder, self.flags = Path(folder, "etcd"), flags
         self.url = f"http://127.0.0.1:{free_port()}"
+        self.secure_url = secure and f"https://127.0.0.1:{free_port()}"
 
     def start(self):
         command = ["etcd", "--data-dir", self.folder, *self.flags]
         command += ["--listen-peer-urls", f"http://127.0.0.1:{free_port()}"]
-        command += ["--listen-client-urls", self.url, "--advertise-client-urls", self.url]
+        urls = ",".join(filter(None, [self.url, self.secure_url]))
+        command += ["--listen-client-urls", urls, "--advertise-client-urls", self.url]
         self.process = subprocess.Popen([*DIE_WITH_US, *command], stderr=subprocess.DEVNULL)
         retry = [("grpc.initial_reconnect_backoff_ms", 100), ("grpc.max_reconnect_backoff_ms", 200)]
         self.client = Client(self.url.removeprefix("http://"), retry)

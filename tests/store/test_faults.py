@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -19,39 +20,63 @@ def refusal(call, *args, **fields):
     return caught.value.code(), caught.value.details()
 
 
-def test_a_full_disk_fails_writes_keeps_reads_and_recovers(folder):
+FULL = (Code.RESOURCE_EXHAUSTED, "sublet's store cannot write: the disk is full")
+
+
+@pytest.fixture
+def cramped(folder):
+    """A store on a disk of its own, of 64 MiB, which is at `cramped.disk`."""
     disk = folder / "disk"
     disk.mkdir()
     store = Store(folder)
     store.path = disk / "state.db"
-    mount = f'mount -t tmpfs -o size=8m tmpfs {disk} && exec "$@"'
+    mount = f'mount -t tmpfs -o size=64m tmpfs {disk} && exec "$@"'
     store.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
     with store:
-        client, value = store.client, os.urandom(50_000)
-        ballast = Path(f"/proc/{store.process.pid}/root{disk}/ballast")
-        ballast.write_bytes(bytes(6 << 20))
-        stream = client.stream()
-        stream.create(**EVERYTHING)
-        written = []
-        for index in range(200):
-            try:
-                written.append(client.put(key=b"%03d" % index, value=value).header.revision)
-            except grpc.RpcError as error:
-                assert error.code() == Code.RESOURCE_EXHAUSTED
-                assert error.details() == "sublet's store cannot write: the disk is full"
-        assert 10 < len(written) < 50
+        store.disk = Path(f"/proc/{store.process.pid}/root{disk}")
+        yield store
 
-        reply = client.range(**EVERYTHING)
-        assert [(kv.mod_revision, kv.value) for kv in reply.kvs] == [(r, value) for r in written]
-        assert reply.header.revision == written[-1]
 
-        ballast.unlink()
-        written.append(client.put(key=b"after", value=value).header.revision)
-        assert written == list(range(2, len(written) + 2))
-        assert [event.kv.mod_revision for event in stream.events_through(written[-1])] == written
-        stream.close()
-    log = store.log_path.read_text()
+def put_until_full(client, key, value):
+    revisions = []
+    with pytest.raises(grpc.RpcError) as caught:
+        for _ in range(2000):
+            revisions.append(client.put(key=key, value=value).header.revision)
+    assert (caught.value.code(), caught.value.details()) == FULL
+    return revisions
+
+
+def test_a_full_disk_fails_writes_keeps_reads_and_recovers(cramped):
+    client, value, ballast = cramped.client, os.urandom(50_000), cramped.disk / "ballast"
+    stream = client.stream()
+    stream.create(**EVERYTHING)
+    ballast.write_bytes(bytes(46 << 20))
+    written = put_until_full(client, b"a", value)
+    assert len(written) > 10
+    # This key may use the reserve, and so meets the real end of the disk.
+    written += put_until_full(client, b"compact_rev_key", value)
+    assert shutil.disk_usage(cramped.disk).free < 1 << 20
+
+    reply = client.range(**EVERYTHING)
+    assert [kv.value for kv in reply.kvs] == [value, value]
+    assert reply.header.revision == written[-1]
+
+    ballast.unlink()
+    written.append(client.put(key=b"a", value=value).header.revision)
+    assert written == list(range(2, len(written) + 2))
+    assert [event.kv.mod_revision for event in stream.events_through(written[-1])] == written
+    stream.close()
+    log = cramped.log_path.read_text()
     assert (log.count("the disk is full"), log.count("writes work again")) == (1, 1)
+
+
+def test_a_store_that_filled_its_own_disk_frees_it(cramped):
+    client = cramped.client
+    put_until_full(client, b"a", os.urandom(100_000))
+    assert client.delete(key=b"a").deleted == 1
+    client.compact(revision=client.put(key=b"compact_rev_key").header.revision)
+    wait_for(lambda: shutil.disk_usage(cramped.disk).used < 1 << 20, "the disk to empty")
+    client.put(key=b"a")
 
 
 def run_sql(statement):
