@@ -4,6 +4,7 @@ test_include = include_directories('.')
 support = static_library('support',
   'support/expect.c',
   'support/folder.c',
+  'support/sync_fixture.c',
   'support/world.c',
   'support/world_clock.c',
   'support/world_store.c',
@@ -34,6 +35,7 @@ units = [
 simulations = [
   'cronjob',
   'executor',
+  'pod_sync',
   'job',
 ]
 simulated = []

@@ -26,8 +26,8 @@ struct reconciler *reconciler_new(struct executor *executor, const char *name, p
                                   void *context);
 /* Zeroed memory for a context, which lasts as long as the executor. */
 NEVER_NULL void *executor_alloc(struct executor *executor, size_t size);
-/* Calls `cleanup` when the executor is freed, after its reconcilers and before the clusters. */
-void executor_on_free(struct executor *executor, void (*cleanup)(void *arg), void *arg);
+/* Calls `function` when the executor is freed, after its reconcilers and before the clusters. */
+void executor_on_free(struct executor *executor, void (*function)(void *arg), void *arg);
 
 /* Nothing is planned while `cache` is not synced. A NULL `trigger` queues the object's own key. */
 void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger);

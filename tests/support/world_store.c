@@ -84,7 +84,7 @@ static json_t *created(const struct world_request *request, bool from_sublet)
 {
     json_t *object = js_copy(request->body);
 
-    if (from_sublet)
+    if (from_sublet && !text_eq(request->plural, "nodes"))
         js_del(object, "status");
     if (from_sublet || !*obj_uid(object))
         js_set_str(object, "metadata.uid", scratch_printf("uid-%" PRId64, version + 1));

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/digest.h"
+#include "model/condition.h"
 #include "model/pod.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
@@ -190,6 +191,10 @@ static bool plan_resize(const struct update *update, const char **problem)
     } else if (offer == OFFER_NO) {
         *problem = "The host cannot resize a running pod: it does not offer pods/resize";
         plan_warn(update->plan, update->pod, "ResizeInfeasible", "%s", *problem);
+    } else {
+        /* Until discovery has answered, what the pod says stands. */
+        *problem =
+            json_string_value(js_get(condition_find(update->pod, "PodResizePending"), "message"));
     }
     return true;
 }
