@@ -5,6 +5,7 @@ support = static_library('support',
   'support/expect.c',
   'support/folder.c',
   'support/sync_fixture.c',
+  'support/keeping.c',
   'support/world.c',
   'support/world_clock.c',
   'support/world_store.c',
@@ -37,6 +38,8 @@ simulations = [
   'executor',
   'pod_sync',
   'job',
+  'garbage',
+  'namespace',
 ]
 simulated = []
 foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',

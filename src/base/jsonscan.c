@@ -128,6 +128,13 @@ const char *scan_str(struct span object, const char *path)
     return scratch_strndup(value.start + 1, value.len - 2);
 }
 
+json_t *scan_tree(struct span object, const char *path)
+{
+    struct span value = scan_get(object, path);
+
+    return value.len ? js_parse(value.start, value.len, NULL) : NULL;
+}
+
 struct span scan_member(struct span object, const char *key)
 {
     struct member member = find_member(object, key, strlen(key));

@@ -2,6 +2,7 @@
  * It does not validate: malformed text gives empty spans, and is never read past its end. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -16,6 +17,8 @@ struct span scan_get(struct span object, const char *path);
 struct span scan_field(struct span object, const char *key);
 /* The string at a dotted path in scratch memory, or "". */
 const char *scan_str(struct span object, const char *path);
+/* The value at a dotted path as a tree in scratch memory, or NULL. */
+json_t *scan_tree(struct span object, const char *path);
 /* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */
 struct span scan_member(struct span object, const char *key);
 /* Whether the text is empty, or ends inside its first object or list. */

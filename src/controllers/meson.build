@@ -13,6 +13,10 @@ sources += files(
   'job/verdict.c',
   'pods.c',
   'registry.c',
+  'finalizer.c',
+  'garbage.c',
+  'inventory.c',
+  'namespace.c',
   'root_ca.c',
   'service_account.c',
 )

@@ -11,4 +11,7 @@ void controllers_start(const struct controllers *controllers)
     job_orphans_start(controllers);
     job_ttl_start(controllers);
     cronjob_start(controllers);
+    struct inventory *inventory = inventory_start(controllers);
+    garbage_start(controllers, inventory);
+    namespace_start(controllers, inventory);
 }

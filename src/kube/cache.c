@@ -1,5 +1,6 @@
 #include "kube/cache_feed.h"
 
+#include "base/buf.h"
 #include "kube/cache_internal.h"
 #include "kube/reflector.h"
 
@@ -49,21 +50,44 @@ static struct span cut_out(struct span object, const char *path)
     return (struct span){bytes, len};
 }
 
+static struct span skeleton_of(struct span metadata)
+{
+    bool is_tied =
+        scan_get(metadata, "ownerReferences").len || scan_get(metadata, "deletionTimestamp").len;
+    const char *kept = is_tied ? "uid name namespace resourceVersion deletionTimestamp "
+                                 "ownerReferences finalizers"
+                               : "uid";
+    AUTO_BUF struct buf text = {0};
+
+    for (const char *key; (key = text_next(&kept, ' '));) {
+        struct span value = scan_get(metadata, key);
+
+        if (value.len)
+            buf_printf(&text, "%s\"%s\":%.*s", text.len ? "," : "{", key, (int)value.len,
+                       value.start);
+    }
+    buf_add_str(&text, text.len ? "}" : "{}");
+    return (struct span){buf_scratch(&text), text.len};
+}
+
 static struct cache_entry *entry_new(const struct cache *cache, struct span object)
 {
+    uint64_t version = version_of(object);
+
     if (cache->options.without)
         object = cut_out(object, cache->options.without);
     if (cache->options.metadata_only) {
         struct span metadata = scan_get(object, "metadata");
 
+        if (cache->options.skeleton)
+            metadata = skeleton_of(metadata);
         object.start = scratch_printf("{\"metadata\":%.*s}", (int)metadata.len, metadata.start);
         object.len = strlen(object.start);
     }
     object = cut_out(object, "metadata.managedFields");
 
     struct cache_entry *entry = xmalloc(sizeof *entry + object.len);
-    *entry = (struct cache_entry){
-        .version = version_of(object), .len = object.len, .listing = cache->listing};
+    *entry = (struct cache_entry){.version = version, .len = object.len, .listing = cache->listing};
     memcpy(entry->bytes, object.start, object.len);
     return entry;
 }
@@ -283,6 +307,7 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     cache->cluster = cluster;
     cache->resource = (struct resource){xstrdup(resource->api_version), xstrdup(resource->kind),
                                         xstrdup(resource->plural), resource->namespaced};
+    options.metadata_only |= options.skeleton;
     cache->options = options;
     cache->sweep = (struct timer){sweep_graves, cache};
     cache->reflector = reflector_new(cache, options);

@@ -13,6 +13,9 @@ struct cluster;
 
 struct cache_options {
     bool metadata_only;
+    /* Less still: only the UID, but for an object with owners or a deletion under way, which keeps
+     * those, its name, resourceVersion and finalizers. */
+    bool skeleton;
     /* A static string. Write through such a cache only objects that match. */
     const char *label_selector;
     const char *without; /* a static path to a bulky field that nobody reads */

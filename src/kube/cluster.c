@@ -25,15 +25,24 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
     return cluster_cache_with(cluster, resource, (struct cache_options){0});
 }
 
+static const char *cache_id(const struct resource *resource, struct cache_options options)
+{
+    return scratch_printf("%s %s %d %d %s %s", resource->api_version, resource->plural,
+                          options.metadata_only, options.skeleton,
+                          options.label_selector ? options.label_selector : "",
+                          options.without ? options.without : "");
+}
+
+struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource)
+{
+    return map_get(&cluster->caches, cache_id(resource, (struct cache_options){0}));
+}
+
 struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,
                                  struct cache_options options)
 {
     SCRATCH;
-    struct map_entry *slot = map_entry(
-        &cluster->caches,
-        scratch_printf("%s %s %d %s %s", resource->api_version, resource->plural,
-                       options.metadata_only, options.label_selector ? options.label_selector : "",
-                       options.without ? options.without : ""));
+    struct map_entry *slot = map_entry(&cluster->caches, cache_id(resource, options));
 
     if (!slot->value)
         slot->value = cache_new(cluster, resource, options);

@@ -21,5 +21,7 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
 /* Likewise for a cache with options; callers with equal options share one. */
 struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,
                                  struct cache_options options);
+/* The cache of whole objects if somebody has started it, else NULL. */
+struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource);
 /* Stops and frees a cache that nobody uses any more, such as that of a deleted CRD. */
 void cluster_drop_cache(struct cluster *cluster, struct cache *cache);

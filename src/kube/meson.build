@@ -1,6 +1,7 @@
 sources += files(
   'cache.c',
   'cache_read.c',
+  'catalog.c',
   'client.c',
   'cluster.c',
   'credentials.c',

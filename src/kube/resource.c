@@ -65,6 +65,12 @@ const char *resource_path(const struct resource *resource, const char *namespace
     return buf_scratch(&path);
 }
 
+bool resource_equal(const struct resource *a, const struct resource *b)
+{
+    return text_eq(a->api_version, b->api_version) && text_eq(a->kind, b->kind) &&
+           text_eq(a->plural, b->plural) && a->namespaced == b->namespaced;
+}
+
 bool resource_is_builtin(const struct resource *resource)
 {
     /* The group of a custom resource must contain a dot. */

@@ -20,5 +20,6 @@ const char *resource_group_path(const char *api_version);
 const char *resource_path(const struct resource *resource, const char *namespace, const char *name,
                           const char *subresource);
 
+bool resource_equal(const struct resource *a, const struct resource *b);
 /* Whether its schema is compiled into the API server, and so moves only with the version. */
 bool resource_is_builtin(const struct resource *resource);

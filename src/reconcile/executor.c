@@ -228,9 +228,9 @@ static void store_write(struct action *action, const json_t *object, struct span
 
 static void on_write_accepted(struct action *action, const struct kube_reply *reply)
 {
-    json_t *object = action->verb == VERB_EVENT || action->verb == VERB_POST
-                         ? json_object()
-                         : js_parse(reply->body.start, reply->body.len, NULL);
+    bool unread = action->verb == VERB_EVENT || action->verb == VERB_POST ||
+                  (action->options.then_scan && !scan_is_cut_short(reply->body));
+    json_t *object = unread ? json_object() : js_parse(reply->body.start, reply->body.len, NULL);
 
     if (!json_is_object(object)) {
         fail(action, FAILURE_PASSING, "the reply is not a JSON object");
@@ -243,6 +243,10 @@ static void on_write_accepted(struct action *action, const struct kube_reply *re
     }
     if (action->cache && !action->options.dry_run)
         store_write(action, object, reply->body);
+    if (action->options.then_scan) {
+        action->run->insert_at = action->run->next;
+        action->options.then_scan(&action->run->plan, action->options.arg, reply->body);
+    }
     succeed(action, object);
 }
 

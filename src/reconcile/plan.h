@@ -45,6 +45,8 @@ struct action_options {
 
     /* Plans on from a successful reply. What it adds runs next. `arg` may be scratch memory. */
     void (*then)(struct plan *plan, void *arg, json_t *reply);
+    /* Likewise for a request whose reply may be too large to parse. The bytes are lent. */
+    void (*then_scan)(struct plan *plan, void *arg, struct span reply);
     void *arg;
 };
 

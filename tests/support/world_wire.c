@@ -85,9 +85,12 @@ static json_t *list_reply(const struct kube_call *call)
 {
     json_t *list =
         J("{'metadata':{'resourceVersion':'%" PRId64 "'},'items':[]}", world_store_version());
+    const char *path = call->request.path;
 
     JS_EACH (item, world_store_list(call->request.side, call->request.plural))
-        if (is_selected(call, js_get(item, "metadata.labels")))
+        if (is_selected(call, js_get(item, "metadata.labels")) &&
+            (call->request.side == HOST || !strstr(path, "/namespaces/") ||
+             strstr(path, scratch_printf("/namespaces/%s/", obj_namespace(item)))))
             js_append(list, "items", item);
     return list;
 }
@@ -185,6 +188,7 @@ static void parse_path(struct world_request *request, const char *path)
     const char *rest = text_next(&path, '?'), *part[8] = {0}, *namespace = "";
     size_t count = 0;
 
+    request->path = rest;
     request->query = path + (*path == '?');
     while (count < COUNT(part) && (part[count] = text_next(&rest, '/')))
         count++;
