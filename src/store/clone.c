@@ -82,6 +82,23 @@ static void clear_token(Etcd__KeyValue *kv)
     kv->value = wrap(envelope, &secret->base);
 }
 
+/* It has never run in the clone. Left as it is, it would count as lost, and be deleted. */
+static void reset_pod(Etcd__KeyValue *kv)
+{
+    static const char chosen_node[] =
+        "\"f:nodeName\""; /* in managedFields; a binding leaves none */
+    Snapshot__Envelope *envelope;
+    Snapshot__Pod *pod = unwrap(kv->value, &snapshot__pod__descriptor, &envelope);
+
+    if (!pod || !pod->spec || !pod->status || text_among(pod->status->phase, "Succeeded Failed"))
+        return;
+    if (!memmem(kv->value.data, kv->value.len, chosen_node, strlen(chosen_node)))
+        pod->spec->node_name = "";
+    pod->status->phase = "Pending";
+    pod->status->base.n_unknown_fields = 0;
+    kv->value = wrap(envelope, &pod->base);
+}
+
 /* Both are published again. The API server would add to the second, and so keep trusting the
  * original's authorities. */
 static bool holds_authorities(const char *key)
@@ -97,5 +114,7 @@ bool clone_adapt(const struct clone *clone, Etcd__KeyValue *kv)
     replace_uid(clone, kv->value);
     if (text_starts(key, "secrets/"))
         clear_token(kv);
+    if (text_starts(key, "pods/"))
+        reset_pod(kv);
     return !holds_authorities(key);
 }

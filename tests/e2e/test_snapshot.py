@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import dig, lab, make
+from harness import dig, eventually_equal, lab, make
 from harness.api import Api, ApiError
 from harness.connection import write_kubeconfig
 from harness.failure import fails, files_in
@@ -257,3 +257,37 @@ def test_damaged_state_is_never_served_as_an_empty_tenant(original, new_tenant):
     state.write_text("rubbish")
     restore(tenant, saved)
     assert_consistent(tenant.start().api)
+
+
+@pytest.mark.ci
+def test_pods_are_adopted_by_a_restore_and_start_afresh_in_a_clone(new_tenant):
+    def host_uids(tenant):
+        return {dig(pod, "metadata.uid") for pod in tenant.host.list("pods")}
+
+    tenant = new_tenant()
+    api, archive = tenant.api, tenant.folder / "snapshot"
+    api.create(make.pod("kept"))
+    api.create(make.pod("pinned", nodeName=lab.NODE))
+    api.create(make.pod("done", "true", restartPolicy="Never"))
+    kept, _ = api.wait_ready("kept"), api.wait_ready("pinned")
+    api.wait_phase("done", "Succeeded")
+    run("snapshot", tenant, archive)
+    running = host_uids(tenant)
+    api.create(make.pod("later", schedulingGates=make.GATED))
+    tenant.host_name("default", "later")
+    tenant.stop()
+
+    restore(tenant, archive)
+    tenant.start()
+    eventually_equal(lambda: host_uids(tenant), running)
+    tenant.assert_quiet(2)
+    assert api.get("pod", "kept")["status"] == kept["status"]
+    tenant.stop()
+
+    clone = new_tenant(start=False)
+    restore(clone, archive, "--as-new", f"--name={clone.name}")
+    clone.start()
+    assert dig(clone.api.wait_ready("kept"), "status.podIP") != dig(kept, "status.podIP")
+    assert dig(clone.api.wait_ready("pinned"), "spec.nodeName") == lab.NODE
+    assert not clone.host_pod("default", "done")
+    assert host_uids(tenant) == running
