@@ -37,6 +37,7 @@ simulations = [
   'cronjob',
   'executor',
   'pod_sync',
+  'pod_translate',
   'job',
   'garbage',
   'namespace',

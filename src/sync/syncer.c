@@ -6,6 +6,7 @@
 #include "sync/mounted.h"
 #include "sync/nodes.h"
 #include "sync/pod/pods.h"
+#include "sync/priority_classes.h"
 #include "sync/tokens.h"
 
 const char *syncer_host_name(const struct syncer *syncer, const char *key)
@@ -53,5 +54,6 @@ void syncer_start(struct syncer *syncer)
     links_start(syncer);
     nodes_start(syncer);
     pods_start(syncer);
+    priority_classes_start(syncer);
     events_start(syncer);
 }

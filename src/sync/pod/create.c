@@ -4,6 +4,7 @@
 #include "sync/copy.h"
 #include "sync/links.h"
 #include "sync/mounted.h"
+#include "sync/pod/grants.h"
 #include "sync/pod/references.h"
 #include "sync/pod/translate.h"
 #include "sync/pod/update.h"
@@ -76,6 +77,7 @@ static void on_created(struct plan *plan, void *arg, json_t *reply)
 {
     struct creation *creation = arg;
 
+    pod_warn_of_omissions(plan, creation->syncer->config, creation->pod);
     diff_settle(js_get(reply, "spec"), js_get(creation->sent, "spec"), "spec", collect_dropped,
                 creation);
     JS_EACH_KEY (path, field, creation->dropped) {

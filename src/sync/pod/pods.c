@@ -4,6 +4,7 @@
 #include "model/pod.h"
 #include "sync/copy.h"
 #include "sync/pod/create.h"
+#include "sync/pod/rules.h"
 #include "sync/pod/update.h"
 
 #define GRACE "metadata.deletionGracePeriodSeconds"
@@ -67,14 +68,19 @@ static void plan_end(struct plan *plan, const struct syncer *syncer, const json_
 
 static void plan_start(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
-    const char *refusal = plan_any_refusal(plan);
+    const char *forbidden =
+        pod_violations_text(pod_violations(syncer->config, js_get(pod, "spec"), "spec"));
+    const char *refusal = forbidden ? forbidden : plan_any_refusal(plan);
 
     /* Its labels go on the copy, and selectors rely on them from the first moment. */
     if (!cache_has(syncer->namespaces, obj_namespace(pod)))
         return;
     if (refusal)
         plan_pod_status(plan, syncer, &(struct pod_facts){pod, .refusal = refusal});
-    pod_plan_create(plan, syncer, pod);
+    if (forbidden)
+        plan_warn(plan, pod, "Forbidden", "%s", forbidden);
+    else
+        pod_plan_create(plan, syncer, pod);
 }
 
 /* True if the pod must be bound before it can be given its status. */

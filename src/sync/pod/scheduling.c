@@ -96,7 +96,5 @@ void pod_translate_scheduling(const struct syncer *syncer, json_t *copy, const j
             translate_term(syncer, term, pod);
     JS_EACH (constraint, js_get(copy, "spec.topologySpreadConstraints"))
         translate_spread(syncer, constraint, pod);
-    /* The host's admission computes these, and refuses values that differ from its own. */
-    js_del_fields(copy, "spec.priority spec.priorityClassName spec.preemptionPolicy spec.overhead");
     translate_node_name(syncer, copy);
 }

@@ -2,6 +2,7 @@
 
 #include "sync/copy.h"
 #include "sync/links.h"
+#include "sync/pod/grants.h"
 #include "sync/pod/references.h"
 #include "sync/tokens.h"
 
@@ -36,13 +37,6 @@ static void rename_references(const struct syncer *syncer, json_t *copy, const j
                    names_host(syncer->name, obj_namespace(pod), js_str(reference, "name")));
 }
 
-static void use_host_account(json_t *copy)
-{
-    js_set_str(copy, "spec.serviceAccountName", "default");
-    js_del(copy, "spec.serviceAccount");
-    js_set(copy, "spec.automountServiceAccountToken", json_false());
-}
-
 json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
 {
     json_t *copy = copy_new(syncer, &RES_PODS, pod);
@@ -53,7 +47,7 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
     rename_references(syncer, copy, pod);
 
     /* From here on, names that are added are the host's. */
-    use_host_account(copy);
+    pod_apply_grants(syncer->config, copy, pod);
     tokens_mount(syncer, copy, pod);
     links_inject(syncer, copy, pod);
     pod_translate_identity(copy, pod);

@@ -6,6 +6,7 @@
 #include "model/pod.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
+#include "sync/pod/rules.h"
 #include "sync/pod/translate.h"
 
 #define ANNOTATION_SENT NAMES_DOMAIN "/sent"
@@ -205,9 +206,17 @@ static bool plan_ephemeral_containers(const struct update *update)
     json_t *desired = json_object();
 
     js_copy_fields(desired, update->copy, path);
-    JS_EACH (container, js_get(update->wanted, path))
-        if (!js_find(js_get(desired, path), "name", js_str(container, "name")))
+    JS_EACH (container, js_get(update->wanted, path)) {
+        if (js_find(js_get(desired, path), "name", js_str(container, "name")))
+            continue;
+
+        const char *forbidden = pod_violations_text(pod_container_violations(
+            update->syncer->config, container, scratch_printf("%s[%zu]", path, container_index)));
+        if (forbidden)
+            plan_warn(update->plan, update->pod, "Forbidden", "%s", forbidden);
+        else
             js_append(desired, path, container);
+    }
     return js_len(desired, path) > js_len(update->copy, path) &&
            plan_update(update->plan, update->syncer->pods.host, update->copy, desired,
                        .subresource = "ephemeralcontainers", .owned = path, .subject = update->pod,
