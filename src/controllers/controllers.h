@@ -7,7 +7,8 @@
 struct controllers {
     struct executor *executor;
     struct cluster *tenant;
-    struct cluster *host; /* for what only the host knows, such as usage */
+    struct cluster *host;        /* for what only the host knows, such as usage */
+    struct admission *admission; /* see reconcile/admission.h */
     const json_t *config;
     const char *tenant_name;
     const char *ca_pem;

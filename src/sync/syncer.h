@@ -14,6 +14,7 @@ struct syncer {
     /* Set by the caller. */
     struct executor *executor;
     struct cluster *tenant, *host;
+    struct admission *admission; /* see reconcile/admission.h */
     const char *name;
     const json_t *config;
     const char *store;        /* the identity of the tenant's datastore */

@@ -1,6 +1,7 @@
 #include "tenant/workers.h"
 
 #include "controllers/controllers.h"
+#include "reconcile/admission.h"
 #include "sync/copy.h"
 
 enum {
@@ -29,6 +30,7 @@ static void start_controllers(struct tenant *tenant)
         .executor = syncer->executor,
         .tenant = syncer->tenant,
         .host = syncer->host,
+        .admission = syncer->admission,
         .config = tenant->config,
         .tenant_name = tenant->options.name,
         .ca_pem = tenant->ca_pem,
@@ -98,6 +100,7 @@ void workers_start(struct tenant *tenant, tenant_done done)
         .syncer = {.executor = executor_new(own, datadir_path(&tenant->dir, "lessons.json")),
                    .tenant = own,
                    .host = host,
+                   .admission = admission_new(),
                    .name = tenant->options.name,
                    .config = tenant->config,
                    .helper_image = tenant->options.helper_image},
@@ -118,6 +121,7 @@ void workers_stop(struct tenant *tenant)
         return;
     timer_stop(&workers->check);
     executor_free(workers->syncer.executor);
+    admission_free(workers->syncer.admission);
     cluster_free(workers->syncer.tenant);
     cluster_free(workers->syncer.host);
     kube_client_free(workers->client);
