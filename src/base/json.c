@@ -57,6 +57,33 @@ const char *js_dump(const json_t *value)
     return buf_scratch(&out);
 }
 
+const char *js_dump_like_go(const json_t *value)
+{
+    AUTO_BUF struct buf out = {0};
+
+    for (const char *at = js_dump(value); *at; at++) {
+        size_t plain = strcspn(at, "<>&\\\xe2");
+
+        if (plain) {
+            buf_add(&out, at, plain);
+            at += plain - 1;
+        } else if (at[0] == '\\' && at[1] == 'u') {
+            buf_printf(&out, "\\u%04lx", strtoul(scratch_strndup(at + 2, 4), NULL, 16));
+            at += 5;
+        } else if (*at == '\\') {
+            buf_add(&out, at++, 2);
+        } else if (*at != '\xe2') {
+            buf_printf(&out, "\\u%04x", (unsigned)*at);
+        } else if (text_starts(at, "\u2028") || text_starts(at, "\u2029")) {
+            buf_add_str(&out, text_starts(at, "\u2028") ? "\\u2028" : "\\u2029");
+            at += 2;
+        } else {
+            buf_add_char(&out, *at);
+        }
+    }
+    return buf_scratch(&out);
+}
+
 json_t *js_copy(const json_t *value)
 {
     return json_deep_copy(value);
@@ -194,6 +221,11 @@ void js_set_str(json_t *root, const char *path, const char *text)
 void js_set_int(json_t *root, const char *path, int64_t number)
 {
     js_set(root, path, json_integer(number));
+}
+
+void js_set_count(json_t *root, const char *path, int64_t number)
+{
+    js_set(root, path, number ? json_integer(number) : NULL);
 }
 
 void js_del(json_t *root, const char *path)

@@ -14,6 +14,9 @@
 json_t *js_parse(const char *text, size_t len, struct err *err);
 /* Compact, with sorted keys. NULL gives "null". */
 NEVER_NULL const char *js_dump(const json_t *value);
+/* Likewise, with the escapes that Go writes: for JSON that a server stores and compares as bytes.
+ */
+NEVER_NULL const char *js_dump_like_go(const json_t *value);
 /* Deep. */
 json_t *js_copy(const json_t *value);
 /* Invalid UTF-8 becomes '?'. */
@@ -40,6 +43,8 @@ NEVER_NULL json_t *js_select(const json_t *value, const char *pattern);
 void js_set(json_t *root, const char *path, json_t *value);
 void js_set_str(json_t *root, const char *path, const char *text);
 void js_set_int(json_t *root, const char *path, int64_t number);
+/* Removes the field for 0, as servers do with most counts. */
+void js_set_count(json_t *root, const char *path, int64_t number);
 void js_del(json_t *root, const char *path);
 /* The object at `path`, made if absent. */
 json_t *js_ensure(json_t *root, const char *path);

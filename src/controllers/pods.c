@@ -1,5 +1,7 @@
 #include "controllers/pods.h"
 
+#include <string.h>
+
 json_t *pods_from_template(const json_t *owner, const json_t *template)
 {
     json_t *pod = obj_new(&RES_PODS, obj_namespace(owner), NULL);
@@ -24,7 +26,8 @@ void pods_create(struct plan *plan, struct cache *pods, const json_t *owner, con
                  size_t nth)
 {
     plan_create(plan, pods, pod, .subject = owner, .alongside = pods_in_same_batch(nth),
-                .optional = true, .then = report_created, .arg = (void *)owner);
+                .optional = true, .preface = "Error creating: ", .then = report_created,
+                .arg = (void *)owner);
 }
 
 json_t *pods_stub(const struct cache *cache, const char *key)
@@ -47,7 +50,34 @@ void pods_delete(struct plan *plan, struct cache *pods, const json_t *owner, con
                  size_t nth)
 {
     plan_delete(plan, pods, pods_stub(pods, key), .subject = owner, .alongside = nth > 0,
-                .optional = true, .then = report_deleted, .arg = (void *)owner);
+                .optional = true, .preface = "Error deleting: ", .then = report_deleted,
+                .arg = (void *)owner);
+}
+
+bool pods_status_is_due(const struct plan *plan, size_t writes)
+{
+    return !writes || writes >= PODS_PER_PLAN || plan_any_refusal(plan);
+}
+
+const char *pods_check_limit(struct plan *plan, const json_t *owner, int64_t wanted)
+{
+    if (wanted <= PODS_PER_OWNER)
+        return NULL;
+
+    const char *message = scratch_printf("sublet runs at most %d pods for one %s", PODS_PER_OWNER,
+                                         js_str(owner, "kind"));
+    plan_warn(plan, owner, "TooManyReplicas", "%s", message);
+    return message;
+}
+
+int64_t pods_share(const json_t *value, int64_t total, bool round_up)
+{
+    const char *text = js_str(value, "");
+    int64_t share = js_int(value, ""), percent;
+
+    if (text_ends(text, "%") && text_to_int(scratch_strndup(text, strlen(text) - 1), &percent))
+        share = (int_min(int_max(percent, 0), INT32_MAX) * total + (round_up ? 99 : 0)) / 100;
+    return int_min(int_max(share, 0), INT32_MAX);
 }
 
 static enum pod_phase phase_named(const char *name)

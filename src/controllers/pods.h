@@ -1,6 +1,7 @@
 /* What the controllers that run pods have in common. */
 #pragma once
 
+#include "base/int.h"
 #include "reconcile/plan.h"
 
 enum {
@@ -23,6 +24,14 @@ void pods_delete(struct plan *plan, struct cache *pods, const json_t *owner, con
                  size_t nth);
 /* The `alongside` of the `nth` action in batches of 1, 2, 4... */
 bool pods_in_same_batch(size_t nth);
+
+/* Whether a plan with that many pod `writes` is to write the owner's status too. Mostly it is left
+ * to the next plan, which sees their outcome. */
+bool pods_status_is_due(const struct plan *plan, size_t writes);
+/* If `wanted` is above PODS_PER_OWNER: warns once, and returns the message. Else NULL. */
+const char *pods_check_limit(struct plan *plan, const json_t *owner, int64_t wanted);
+/* A number, or a percentage of `total` such as "25%". Anything else is 0. */
+int64_t pods_share(const json_t *value, int64_t total, bool round_up);
 
 /* An object with only the identity of the one at `key`: enough to delete it, without a parse. */
 json_t *pods_stub(const struct cache *cache, const char *key);

@@ -77,7 +77,8 @@ static void show_refusal(const struct action *action, const char *message)
     if (action->options.silent || !action->options.subject)
         return;
     run->insert_at = run->next;
-    plan_warn(&run->plan, action->options.subject, reason ? reason : "Failed", "%s", message);
+    plan_warn(&run->plan, action->options.subject, reason ? reason : "Failed", "%s%s",
+              action->options.preface ? action->options.preface : "", message);
     if (run->insert_at != run->next)
         (*run->next)->is_report = true;
 }
@@ -133,7 +134,7 @@ static void send_request(struct action *action, const char *method, const char *
         &(struct kube_request){
             .method = method,
             .path = path,
-            .body = body ? js_dump(body) : NULL,
+            .body = body ? js_dump_like_go(body) : NULL,
             .content_type = text_eq(method, "PATCH") ? "application/merge-patch+json" : NULL,
             .on_done = on_done,
             .arg = action,

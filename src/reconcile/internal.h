@@ -8,10 +8,21 @@
 #include "reconcile/queue.h"
 #include "reconcile/reconciler.h"
 
+enum {
+    EVENT_BUDGETS = 128
+};
+
+/* Subjects share these slots by hash; one that loses its slot starts afresh. */
+struct event_budget {
+    uint64_t owner;
+    int64_t full_at;
+};
+
 struct executor {
     struct cluster *tenant;
     struct lessons *lessons;
     struct breaker breaker;
+    struct event_budget event_budgets[EVENT_BUDGETS];
     const char *(*translate)(void *arg, const char *message, const json_t *subject);
     void *translate_arg;
     struct reconciler *reconcilers;

@@ -7,7 +7,8 @@
 enum {
     GENERATED_SUFFIX = 5,
     MAX_GENERATED_PREFIX = 58,
-    MAX_EVENT_MESSAGE = 1024
+    MAX_EVENT_MESSAGE = 1024,
+    EVENT_BURST = 25
 };
 
 /* So that a planner that keeps asking for a time in the past cannot spin. */
@@ -183,6 +184,19 @@ static struct action *add_event(struct plan *plan, const json_t *subject, const 
     return action;
 }
 
+static bool spend_event(const struct plan *plan, const json_t *subject, const char *reason)
+{
+    uint64_t owner = digest_number(obj_uid(subject), reason, NULL);
+    struct event_budget *budget = &plan->run->executor->event_budgets[owner % EVENT_BUDGETS];
+
+    if (budget->owner != owner || budget->full_at < plan->now)
+        *budget = (struct event_budget){owner, plan->now};
+    if (budget->full_at - plan->now > (EVENT_BURST - 1) * MINUTE)
+        return false;
+    budget->full_at += MINUTE;
+    return true;
+}
+
 void plan_event(struct plan *plan, const json_t *subject, const char *type, const char *reason,
                 const char *fmt, ...)
 {
@@ -191,6 +205,8 @@ void plan_event(struct plan *plan, const json_t *subject, const char *type, cons
     uint64_t now = (uint64_t)plan->now * 1000000 + random_below(1000);
     va_list args;
 
+    if (!spend_event(plan, subject, reason))
+        return;
     last_serial = now > last_serial ? now : last_serial + 1;
     va_start(args, fmt);
     add_event(plan, subject, type, reason, scratch_vprintf(fmt, args), last_serial);

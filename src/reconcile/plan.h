@@ -41,7 +41,8 @@ struct action_options {
      * tenant's. And the Event's reason; by default HostRefused or Failed<Verb>. */
     const json_t *subject;
     const char *reason;
-    bool silent; /* show no refusal */
+    const char *preface; /* the start of that Event's message */
+    bool silent;         /* show no refusal */
 
     /* Plans on from a successful reply. What it adds runs next. `arg` may be scratch memory. */
     void (*then)(struct plan *plan, void *arg, json_t *reply);
@@ -108,7 +109,8 @@ const char *plan_refusal(const struct plan *plan, const struct cache *cache, con
 /* Likewise for whichever of the plan's actions is being refused. */
 const char *plan_any_refusal(const struct plan *plan);
 
-/* An Event each time: put it after the action that it reports. `type` is Normal or Warning. */
+/* An Event each time: put it after the action that it reports. `type` is Normal or Warning.
+ * After 25 in a rush, a subject gets one a minute for that reason. */
 void plan_event(struct plan *plan, const json_t *subject, const char *type, const char *reason,
                 const char *fmt, ...) PRINTF_LIKE(5, 6);
 /* A Warning Event once for each subject, reason and message, however often it is planned. */
