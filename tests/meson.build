@@ -41,6 +41,7 @@ simulations = [
   'job',
   'garbage',
   'namespace',
+  'workloads',
 ]
 simulated = []
 foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',

@@ -245,7 +245,7 @@ static void a_huge_job_meets_a_limit_and_the_quota(void **state UNUSED)
     world_run_for(MINUTE);
     expect_text("events", world_take_events(),
                 "TooManyReplicas: A Job runs at most 10000 pods at once; "
-                "FailedCreate: exceeded quota");
+                "FailedCreate: Error creating: exceeded quota");
     world_end();
 }
 
