@@ -23,7 +23,7 @@ static const struct {
 
 struct creation {
     const struct syncer *syncer;
-    const json_t *pod, *sent;
+    const json_t *pod, *sent, *stored;
     json_t *dropped; /* path -> field */
 };
 
@@ -66,8 +66,13 @@ static bool collect_dropped(void *arg, const struct difference *difference)
     if (difference->have || !difference->want)
         return true;
     /* Of a list or an item that vanished, name what was in it: "spec.volumes[model].image". */
-    if (text_ends(field, "volumes") || text_ends(field, "volumes[]"))
+    if (text_ends(field, "volumes") || text_ends(field, "volumes[]") ||
+        text_ends(field, "volumeMounts"))
         return false;
+    /* A volume takes its mounts with it, and is reported for them all. */
+    if (text_ends(field, "volumeMounts[]") && !js_find(js_get(creation->stored, "spec.volumes"),
+                                                       "name", js_str(difference->want, "name")))
+        return true;
     if (!text_ends(field, "volumes[].name"))
         json_object_set(creation->dropped, path, js_string(field));
     return true;
@@ -78,6 +83,7 @@ static void on_created(struct plan *plan, void *arg, json_t *reply)
     struct creation *creation = arg;
 
     pod_warn_of_omissions(plan, creation->syncer->config, creation->pod);
+    creation->stored = reply;
     diff_settle(js_get(reply, "spec"), js_get(creation->sent, "spec"), "spec", collect_dropped,
                 creation);
     JS_EACH_KEY (path, field, creation->dropped) {
@@ -107,7 +113,7 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     pod_record_sent(copy, pod);
     copy_record_keys(copy);
     js_del(copy, "spec.ephemeralContainers");
-    *creation = (struct creation){syncer, pod, copy, json_object()};
+    *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
     await_mounted(plan, syncer, pod);
     links_await(plan, syncer, pod);
