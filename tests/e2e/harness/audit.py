@@ -44,7 +44,7 @@ class AuditLog:
         if ours and self.namespace in (None, write.namespace):
             self._seen.append(write)
 
-    def writes(self, resource=None, name=None):
+    def writes(self, resource=None, name=None, namespace=None):
         """`resource` "pods" includes "pods/status"."""
         with self.path.open("rb") as log:
             if self.path.stat().st_size < self._offset:  # rotated
@@ -60,4 +60,5 @@ class AuditLog:
             for write in self._seen
             if resource in (None, write.resource, write.resource.partition("/")[0])
             and name in (None, write.name)
+            and namespace in (None, write.namespace)
         ]
