@@ -17,6 +17,7 @@ support = static_library('support',
 
 # Each is tests/unit/NAME_test.c.
 units = [
+  'annotations',
   'base',
   'datadir',
   'db',

@@ -27,6 +27,11 @@ static const char *check_dns_name(const json_t *value)
 
 // clang-format off
 const struct config_row config_schema[] = {
+    {"annotations.allow[]", CONFIG_STRING},
+    {"annotations.presets", CONFIG_LIST, "[nginx]"},
+    {"annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx"},
+    {"isolation.hostnames", CONFIG_LIST, "[\"*\"]"},
+    {"isolation.hostnames[]", CONFIG_STRING},
     {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name},

@@ -1,4 +1,5 @@
 sources += files(
+  'annotations.c',
   'copy.c',
   'events.c',
   'links.c',
