@@ -75,6 +75,17 @@ static json_t *only_named_in(const json_t *items, const json_t *known)
     return kept;
 }
 
+/* A kubelet that cannot resize reports no resources, and the tenant's API server would then refuse
+ * a resize outright. Such a container has what the copy's spec says. */
+static void report_resources(json_t *status, const json_t *host_containers)
+{
+    const json_t *container = js_find(host_containers, "name", js_str(status, "name"));
+
+    if (js_get(status, "state.running") && !js_get(status, "resources") &&
+        js_len(container, "resources"))
+        js_copy_fields(status, container, "resources");
+}
+
 static void copy_containers(const struct syncer *syncer, const struct pod_facts *facts,
                             json_t *result)
 {
@@ -87,6 +98,7 @@ static void copy_containers(const struct syncer *syncer, const struct pod_facts 
                 status, "volumeMounts",
                 only_named_in(js_get(status, "volumeMounts"), js_get(facts->pod, "spec.volumes")));
             translate_message(syncer, facts, js_get(status, "state.waiting"));
+            report_resources(status, js_get(facts->copy, container_lists[i].containers));
         }
         js_set(result, container_lists[i].statuses, statuses);
     }
