@@ -73,7 +73,11 @@ def play_on_both(tenants, played):
 @pytest.fixture(scope="module")
 def outcomes(request, module_tenant, version):
     """Starts every selected scenario, since most of their time is spent waiting."""
-    tenants = [module_tenant(version, controllers=c, start=False) for c in ("upstream", "builtin")]
+    config = {"nodes": {"all": True}}  # so that a DaemonSet has a node whatever else runs
+    tenants = [
+        module_tenant(version, config, controllers=controllers, start=False)
+        for controllers in ("upstream", "builtin")
+    ]
     for tenant in tenants:
         tenant.start(wait=False)
     for tenant in tenants:
