@@ -34,7 +34,7 @@ def everything(ns):
     return {(k, obj["metadata"]["name"]): identity(obj) for k in kinds for obj in ns.list(k)}
 
 
-def switch(tenant, ns, controllers, history_limit):
+def switch(tenant, ns, controllers, min_ready):
     """Returns once the new controllers have looked at every workload."""
     tenant.stop()
     tenant.controllers = controllers
@@ -42,7 +42,7 @@ def switch(tenant, ns, controllers, history_limit):
     for kind in COUNTS:
         for obj in eventually(lambda kind=kind: ns.list(kind)):
             name = obj["metadata"]["name"]
-            ns.patch(kind, name, {"spec": {"revisionHistoryLimit": history_limit}})
+            ns.patch(kind, name, {"spec": {"minReadySeconds": min_ready}})
             reaches(ns, kind, name)
     tenant.settle()
 
@@ -55,11 +55,11 @@ def test_switching_controllers_restarts_no_pod_and_makes_no_revision(new_tenant,
     before = everything(ns)
     assert len(before) == 6
 
-    switch(tenant, ns, "builtin", 9)
+    switch(tenant, ns, "builtin", 1)
     assert everything(ns) == before
     deploy(ns, "ours")
     before = everything(ns)
     assert len(before) == 12
 
-    switch(tenant, ns, "upstream", 8)
+    switch(tenant, ns, "upstream", 2)
     assert everything(ns) == before
