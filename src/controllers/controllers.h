@@ -16,3 +16,5 @@ struct controllers {
 
 /* The reconcilers belong to the executor. */
 void controllers_start(const struct controllers *controllers);
+/* Only those that kube-controller-manager lacks. */
+void controllers_start_beside_upstream(const struct controllers *controllers);

@@ -2,7 +2,13 @@
 
 #include "controllers/batch.h"
 #include "controllers/housekeeping.h"
+#include "controllers/usage.h"
 #include "controllers/workloads.h"
+
+void controllers_start_beside_upstream(const struct controllers *controllers)
+{
+    vpa_start(controllers, usage_start(controllers));
+}
 
 void controllers_start(const struct controllers *controllers)
 {
@@ -16,6 +22,11 @@ void controllers_start(const struct controllers *controllers)
     job_orphans_start(controllers);
     job_ttl_start(controllers);
     cronjob_start(controllers);
+    disruption_start(controllers);
+    disruption_target_start(controllers);
+    struct usage *usage = usage_start(controllers);
+    hpa_start(controllers, usage);
+    vpa_start(controllers, usage);
     struct inventory *inventory = inventory_start(controllers);
     garbage_start(controllers, inventory);
     namespace_start(controllers, inventory);

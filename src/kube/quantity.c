@@ -109,3 +109,20 @@ const char *quantity_format(struct quantity quantity)
         return scratch_printf("%se%d", digits(value), 3 * (int)step - 9);
     return scratch_printf("%s%s", digits(value), decimal_suffixes[step]);
 }
+
+int64_t quantity_millis(const char *text)
+{
+    const __int128 per_milli = QUANTITY_UNIT / 1000, cap = INT64_MAX / 4;
+    struct quantity quantity;
+
+    if (!quantity_parse(text, &quantity))
+        return 0;
+
+    __int128 millis = quantity.nanos / per_milli + (quantity.nanos % per_milli > 0);
+    return (int64_t)(millis > cap ? cap : millis < -cap ? -cap : millis);
+}
+
+const char *quantity_from_millis(int64_t millis, enum quantity_style style)
+{
+    return quantity_format((struct quantity){(__int128)millis * (QUANTITY_UNIT / 1000), style});
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define QUANTITY_UNIT 1000000000
 
@@ -21,3 +22,7 @@ bool quantity_parse(const char *text, struct quantity *quantity);
 bool quantity_equal(const char *a, const char *b);
 /* The canonical form that an API server stores, in scratch memory. */
 const char *quantity_format(struct quantity quantity);
+
+/* In thousandths, rounded up and capped far inside 64 bits; 0 for text that is no quantity. */
+int64_t quantity_millis(const char *text);
+const char *quantity_from_millis(int64_t millis, enum quantity_style style);

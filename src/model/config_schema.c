@@ -1,6 +1,8 @@
 /* Every key of the configuration file, one a line. docs/configuration.md describes them. */
 #include "model/config.h"
 
+#include "base/clock.h"
+
 #include <string.h>
 
 static const char *check_flag(const json_t *value)
@@ -23,6 +25,13 @@ static const char *check_dns_name(const json_t *value)
         valid = valid && *label == '.';
     }
     return "a DNS name in lower case, without a final dot";
+}
+
+static const char *check_interval(const json_t *value)
+{
+    int64_t interval = config_duration(value, "");
+
+    return interval >= SECOND && interval <= 10 * MINUTE ? NULL : "from 1s to 10m";
 }
 
 // clang-format off
@@ -54,6 +63,8 @@ const struct config_row config_schema[] = {
     {"pods.nodeSelector.*", CONFIG_STRING},
     {"pods.priorityClasses.*", CONFIG_STRING, .check = check_dns_name},
     {"pods.serviceAccounts.*", CONFIG_STRING, .check = check_dns_name},
+    {"verticalPodAutoscaler.enabled", CONFIG_BOOL, "false"},
+    {"verticalPodAutoscaler.interval", CONFIG_DURATION, "1m", .check = check_interval},
     {0},
 };
 // clang-format on

@@ -264,6 +264,10 @@ static void on_reply(void *arg, const struct kube_reply *reply)
         if (action->mark)
             lessons_add_mark(executor->lessons, executor->tenant, action->uid, action->mark);
         succeed(action, NULL);
+    } else if (action->options.answered) {
+        action->run->insert_at = action->run->next;
+        action->options.answered(&action->run->plan, action->options.arg, reply);
+        succeed(action, NULL);
     } else if (kube_ok(reply)) {
         on_write_accepted(action, reply);
     } else if (action->verb == VERB_DELETE && says_gone(action, reply)) {

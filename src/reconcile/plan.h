@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "kube/cluster.h"
 
+struct kube_reply;
 struct reconciler;
 
 struct plan {
@@ -48,6 +49,9 @@ struct action_options {
     void (*then)(struct plan *plan, void *arg, json_t *reply);
     /* Likewise for a request whose reply may be too large to parse. The bytes are lent. */
     void (*then_scan)(struct plan *plan, void *arg, struct span reply);
+    /* Of a request, instead of `then`: plans on from any answer, or from the lack of one. The
+     * request is neither retried nor reported. */
+    void (*answered)(struct plan *plan, void *arg, const struct kube_reply *reply);
     void *arg;
 };
 

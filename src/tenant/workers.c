@@ -35,7 +35,10 @@ static void start_controllers(struct tenant *tenant)
         .tenant_name = tenant->options.name,
         .ca_pem = tenant->ca_pem,
     };
-    controllers_start(controllers);
+    if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
+        controllers_start_beside_upstream(controllers);
+    else
+        controllers_start(controllers);
 }
 
 /* kube-system is made with the datastore and cannot be deleted, so its UID names the datastore. */
@@ -67,8 +70,7 @@ static void start_when_identified(void *arg)
         return;
     }
     syncer_start(&workers->syncer);
-    if (tenant->options.controllers != CONTROLLERS_UPSTREAM)
-        start_controllers(tenant);
+    start_controllers(tenant);
     workers->done(tenant);
 }
 

@@ -25,6 +25,7 @@ struct world_request {
     int status;     /* a hook that sets it answers the request, with... */
     json_t *reply;  /* ...this, or else */
     const char *message;
+    const char *text; /* a reply that is not JSON */
     const char *path; /* without the query */
 };
 

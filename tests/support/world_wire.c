@@ -124,6 +124,8 @@ static void serve(void *arg)
 
     const char *body = js_dump(
         request->reply ? request->reply : J("{'details':{'name':'%s'}}", key_name(request->key)));
+    if (request->text)
+        body = request->text;
     call->reply = (struct kube_reply){
         request->status, {body, strlen(body)}, "", request->message ? request->message : ""};
     if (one_in(40))

@@ -244,7 +244,7 @@ static void a_huge_job_meets_a_limit_and_the_quota(void **state UNUSED)
     world_patch(TENANT, &RES_JOBS, "ns/j", J("{'spec':{'parallelism':1000000}}"));
     world_run_for(MINUTE);
     expect_text("events", world_take_events(),
-                "TooManyReplicas: A Job runs at most 10000 pods at once; "
+                "TooManyReplicas: sublet runs at most 10000 pods for one Job; "
                 "FailedCreate: Error creating: exceeded quota");
     world_end();
 }

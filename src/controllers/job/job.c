@@ -80,9 +80,8 @@ static void plan_job(struct plan *plan, void *context, const char *key)
     job_tally(&pass, pod_keys);
     job_judge(&pass);
     job_choose_moves(&pass, &moves);
-    /* Moves bring another plan, whose status would replace this one at once. */
-    if (!(moves.starts || moves.stops) || pass.verdict || job_has_pods_to_count(&pass) ||
-        plan_any_refusal(plan))
+    if (pods_status_is_due(plan, moves.starts + moves.stops) || pass.verdict ||
+        job_has_pods_to_count(&pass))
         job_plan_status(&pass);
     job_plan_moves(&pass, &moves);
 }

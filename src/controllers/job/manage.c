@@ -66,11 +66,7 @@ static int64_t wanted_active(const struct job_pass *pass)
         return pass->active;
     if (pass->completions >= 0 && pass->completions - pass->succeeded < wanted)
         wanted = pass->completions > pass->succeeded ? pass->completions - pass->succeeded : 0;
-    if (wanted <= PODS_PER_OWNER)
-        return wanted;
-    plan_warn(pass->plan, pass->job, "TooManyReplicas", "A Job runs at most %d pods at once",
-              PODS_PER_OWNER);
-    return PODS_PER_OWNER;
+    return pods_check_limit(pass->plan, pass->job, wanted) ? PODS_PER_OWNER : wanted;
 }
 
 /* The pod that has come furthest is first. */

@@ -1,0 +1,7 @@
+/* Finds objects by label without looking through their namespace. */
+#pragma once
+
+#include "kube/cache.h"
+
+/* The sorted keys of the objects that a LabelSelector matches. The first call builds an index. */
+json_t *selected_keys(struct cache *cache, const char *namespace, const json_t *selector);

@@ -1,0 +1,18 @@
+/* What the tenant's containers use: from the host's metrics API, or else from its kubelets.
+ * It is read only on demand, once for everyone who asks, and forgotten when nobody does. */
+#pragma once
+
+#include "controllers/controllers.h"
+
+struct usage;
+
+/* It belongs to the executor. */
+struct usage *usage_start(const struct controllers *controllers);
+
+/* True if the last reading is younger than `max_age`. Otherwise `key` is queued after the next. */
+bool usage_await(struct usage *usage, int64_t max_age, struct reconciler *reconciler,
+                 const char *key);
+/* Why the last reading failed, in words fit for the tenant; or NULL. */
+const char *usage_error(const struct usage *usage);
+/* The tenant's pod at `key` as a PodMetrics, or NULL. Kubelets give CPU from the second reading. */
+json_t *usage_of_pod(const struct usage *usage, const char *key);
