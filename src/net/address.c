@@ -41,6 +41,26 @@ bool address_parse(struct address *address, const char *text)
     return address_from_ip(address, *host ? host : "0.0.0.0", port) && !is_v6(address);
 }
 
+bool address_split(const char *text, const char **host, uint16_t *port)
+{
+    static const char letters[] =
+        "-._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    const char *colon = strrchr(text, ':');
+    struct address address;
+    int64_t number;
+
+    if (!colon || !text_to_int(colon + 1, &number) || number < 1 || number > UINT16_MAX)
+        return false;
+    *port = (uint16_t)number;
+    *host = scratch_strndup(text, colon - text);
+    if (*text != '[')
+        return **host && strlen(*host) <= 254 && !(*host)[strspn(*host, letters)];
+    if (!address_parse(&address, text))
+        return false;
+    *host = address_ip(&address);
+    return true;
+}
+
 const char *address_ip(const struct address *address)
 {
     char *text = scratch_alloc(INET6_ADDRSTRLEN);

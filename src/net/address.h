@@ -18,6 +18,9 @@ struct address {
 bool address_from_ip(struct address *address, const char *ip, uint16_t port);
 /* "IP:PORT", "[IPV6]:PORT", "localhost:PORT", or ":PORT" for every IPv4 interface. */
 bool address_parse(struct address *address, const char *text);
+/* "HOST:PORT" or "[IPV6]:PORT", where HOST is an IP address or has only a DNS name's letters.
+ * `*host` is in scratch memory. */
+bool address_split(const char *text, const char **host, uint16_t *port);
 
 /* Strings are in scratch memory. The second is as a URL has it: "[::1]:443". */
 const char *address_ip(const struct address *address);

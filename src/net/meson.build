@@ -8,6 +8,8 @@ sources += files(
   'grpc_client.c',
   'grpc_link.c',
   'grpc_server.c',
+  'http.c',
+  'http_server.c',
   'listener.c',
   'loop.c',
   'relay.c',

@@ -39,6 +39,7 @@ void admission_free(struct admission *admission)
         return;
     for (struct admission_call *call = LIST_FIRST(&admission->calls), *next; call; call = next) {
         next = LIST_NEXT(call, link);
+        call->answer(call->arg, NULL);
         free_call(call);
     }
     free(admission->hooks);
@@ -147,6 +148,8 @@ void admission_defer(struct admission_call *call)
 
 void admission_finish(struct admission_call *call)
 {
+    SCRATCH;
+
     call->deferred = false;
     if (call->in_handler)
         return;

@@ -27,7 +27,8 @@ struct admission_hook {
     void *arg;
 };
 
-/* Copies `hook`. Does nothing if `admission` is NULL, as it is in most simulations. */
+/* From a start function. Copies `hook`. Does nothing if `admission` is NULL, as it is in most
+ * simulations. */
 void admission_register(struct admission *admission, const struct admission_hook *hook);
 
 /* 403 Forbidden, "FIELD: MESSAGE". The first denial stands. */
@@ -54,7 +55,7 @@ enum {
 #define ADMISSION_HOST "webhook.sublet.invalid"
 
 struct admission *admission_new(void);
-/* After the executor. Deferred calls get no answer. */
+/* After the executor. Deferred calls are answered with NULL. */
 void admission_free(struct admission *admission);
 /* Ends with NULL. In scratch memory. */
 const struct admission_hook **admission_hooks(const struct admission *admission);

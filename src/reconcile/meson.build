@@ -10,4 +10,5 @@ sources += files(
   'queue.c',
   'reconciler.c',
   'update.c',
+  'webhooks.c',
 )

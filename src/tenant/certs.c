@@ -67,18 +67,20 @@ static bool ensure_leaves(const struct tenant *tenant, struct err *err)
 
 bool certs_prepare(struct tenant *tenant, struct err *err)
 {
-    AUTO_BUF struct buf ca = {0};
+    AUTO_BUF struct buf ca = {0}, private_ca = {0};
 
     for (size_t i = 0; i < COUNT(authorities); i++)
         if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
             return false;
     if (!pki_ensure_key(certs_folder(tenant), "service-account", err) ||
         !ensure_leaves(tenant, err) ||
-        !file_read(certs_path(tenant, TENANT_CA ".crt"), MAX_FILE_SIZE, &ca, err))
+        !file_read(certs_path(tenant, TENANT_CA ".crt"), MAX_FILE_SIZE, &ca, err) ||
+        !file_read(certs_path(tenant, PRIVATE_CA ".crt"), MAX_FILE_SIZE, &private_ca, err))
         return false;
 
     SCRATCH_IN(&tenant->arena);
     tenant->ca_pem = buf_scratch(&ca);
+    tenant->private_ca_pem = buf_scratch(&private_ca);
     return true;
 }
 

@@ -1,11 +1,13 @@
 sources += files(
   'apiserver.c',
+  'backends.c',
   'certs.c',
   'childlog.c',
   'controller_manager.c',
   'datadir.c',
   'default_account.c',
   'download.c',
+  'egress.c',
   'gate.c',
   'health.c',
   'install.c',
@@ -20,5 +22,6 @@ sources += files(
   'storage.c',
   'supervisor.c',
   'tenant.c',
+  'terminator.c',
   'workers.c',
 )

@@ -4,15 +4,17 @@
 #include "base/metrics.h"
 #include "model/config.h"
 #include "tenant/apiserver.h"
+#include "tenant/backends.h"
 #include "tenant/certs.h"
 #include "tenant/controller_manager.h"
 #include "tenant/default_account.h"
+#include "tenant/egress.h"
 #include "tenant/gate.h"
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
 #include "tenant/preflight.h"
-#include "tenant/workers.h"
 #include "tenant/storage.h"
+#include "tenant/workers.h"
 
 static bool load_config(struct tenant *tenant, struct err *err)
 {
@@ -123,6 +125,8 @@ static const struct step steps[] = {
     {.start = preflight_create_namespace},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
+    {.offload = egress_write_config},
+    {.run = egress_start, .stop = egress_stop},
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},
     {.start = apiserver_start, .drain = apiserver_stop},
@@ -130,8 +134,9 @@ static const struct step steps[] = {
     {.offload = storage_record},
 
     /* What clients expect to find. */
-    {.start = controller_manager_start, .drain = controller_manager_stop},
     {.start = workers_start, .stop = workers_stop},
+    {.start = backends_start, .stop = backends_stop},
+    {.start = controller_manager_start, .drain = controller_manager_stop},
     {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate},

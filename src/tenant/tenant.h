@@ -19,6 +19,7 @@ struct tenant {
     struct kube_programs programs;
     struct store *store; /* NULL with --etcd-servers */
     const char *ca_pem;  /* the tenant CA's certificate */
+    const char *private_ca_pem;
 
     /* A step may change these until the API server's certificate is made. */
     const char *service_range;
@@ -29,9 +30,11 @@ struct tenant {
 
     /* Each belongs to the file of its name. */
     struct apiserver *apiserver;
+    struct backends *backends;
     struct certs *certs;
     struct controller_manager *controller_manager;
     struct default_account *default_account;
+    struct egress *egress;
     struct gate *gate;
     struct health *health;
     struct preflight *preflight;

@@ -1,0 +1,15 @@
+/* The Unix sockets through which the API server makes its connections (docs/streams.md). A CONNECT
+ * does not say which egress selection it belongs to, so each has a socket of its own. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+#define EGRESS_ACCEPTED "HTTP/1.1 200 OK\r\n\r\n"
+
+/* In scratch memory: the file for --egress-selector-config-file. */
+const char *egress_config_path(const struct tenant *tenant);
+
+/* Steps. */
+bool egress_write_config(struct tenant *tenant, struct err *err);
+bool egress_start(struct tenant *tenant, struct err *err);
+void egress_stop(struct tenant *tenant);
