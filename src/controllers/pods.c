@@ -22,12 +22,29 @@ static void report_created(struct plan *plan, void *owner, json_t *pod)
     plan_event(plan, owner, "Normal", "SuccessfulCreate", "Created pod: %s", obj_name(pod));
 }
 
+static void create(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
+                   bool alongside)
+{
+    plan_create(plan, pods, pod, .subject = owner, .alongside = alongside, .optional = true,
+                .preface = "Error creating: ", .then = report_created, .arg = (void *)owner);
+}
+
 void pods_create(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
                  size_t nth)
 {
-    plan_create(plan, pods, pod, .subject = owner, .alongside = pods_in_same_batch(nth),
-                .optional = true, .preface = "Error creating: ", .then = report_created,
-                .arg = (void *)owner);
+    create(plan, pods, owner, pod, pods_in_same_batch(nth));
+}
+
+void pods_create_like(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
+                      size_t count, size_t existing)
+{
+    size_t proven = plan_any_refusal(plan) ? 0 : existing;
+
+    for (size_t i = 0, next_batch = 0; i < count; i++) {
+        create(plan, pods, owner, pod, i != next_batch);
+        if (i == next_batch)
+            next_batch += proven + i + 1;
+    }
 }
 
 json_t *pods_stub(const struct cache *cache, const char *key)
@@ -107,19 +124,36 @@ static void read_state(struct pod_brief *pod)
     }
 }
 
+static struct pod_brief brief_of(const char *key, struct span bytes)
+{
+    struct pod_brief pod = {key, scan_str(bytes, "spec.nodeName"), scan_get(bytes, "metadata"),
+                            scan_get(bytes, "status")};
+
+    read_state(&pod);
+    return pod;
+}
+
 struct pod_brief *pods_brief(const struct cache *pods, const json_t *keys)
 {
     struct pod_brief *briefs = scratch_alloc(json_array_size(keys) * sizeof *briefs);
 
-    JS_EACH (key, keys) {
-        struct span bytes = cache_peek(pods, js_str(key, ""));
-
-        briefs[key_index] =
-            (struct pod_brief){js_str(key, ""), scan_str(bytes, "spec.nodeName"),
-                               scan_get(bytes, "metadata"), scan_get(bytes, "status")};
-        read_state(&briefs[key_index]);
-    }
+    JS_EACH (key, keys)
+        briefs[key_index] = brief_of(js_str(key, ""), cache_peek(pods, js_str(key, "")));
     return briefs;
+}
+
+bool pods_brief_changed(const struct cache_event *event)
+{
+    if (cache_event_changed(event, "metadata.uid") ||
+        cache_event_changed(event, "metadata.labels") ||
+        cache_event_changed(event, "metadata.ownerReferences"))
+        return true;
+
+    struct pod_brief before = brief_of(event->key, event->before);
+    struct pod_brief after = brief_of(event->key, event->after);
+    return !text_eq(before.node, after.node) || before.phase != after.phase ||
+           before.deleting != after.deleting || before.ready != after.ready ||
+           before.ready_since != after.ready_since;
 }
 
 bool pod_brief_finished(const struct pod_brief *pod)

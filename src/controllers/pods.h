@@ -19,6 +19,9 @@ json_t *pods_from_template(const json_t *owner, const json_t *template);
  * the batches but not the actions after them. Keep `nth` below PODS_PER_PLAN. */
 void pods_create(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
                  size_t nth);
+/* Likewise `count` copies. The batches go on doubling from the `existing` ones. */
+void pods_create_like(struct plan *plan, struct cache *pods, const json_t *owner, const json_t *pod,
+                      size_t count, size_t existing);
 /* Likewise to delete a pod; all deletes of a plan go at once. */
 void pods_delete(struct plan *plan, struct cache *pods, const json_t *owner, const char *key,
                  size_t nth);
@@ -55,6 +58,8 @@ struct pod_brief {
 
 /* One for each key, in scratch memory. */
 struct pod_brief *pods_brief(const struct cache *pods, const json_t *keys);
+/* Whether a change shows in a brief, or in whom the pod belongs to. Most status updates do not. */
+bool pods_brief_changed(const struct cache_event *event);
 bool pod_brief_finished(const struct pod_brief *pod);
 /* Ready for at least `min_ready_seconds`. If only time is missing, plans again for then. */
 bool pod_brief_available(struct plan *plan, const struct pod_brief *pod, int64_t min_ready_seconds);

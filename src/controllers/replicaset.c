@@ -175,14 +175,12 @@ static void plan_replicas(struct plan *plan, void *context, const char *key)
     size_t writes = (size_t)int_max(int_min(change, PODS_PER_PLAN), 0);
     const char *failure = writes ? plan_any_refusal(plan) : have < want ? over_limit : NULL;
 
-    if (want < have) {
+    if (want < have)
         delete_surplus(plan, replicas, set, members, writes);
-    } else if (writes) {
-        const json_t *pod = pods_from_template(set, js_get(set, "spec.template"));
-
-        for (size_t i = 0; i < writes; i++)
-            pods_create(plan, replicas->pods.children, set, pod, i);
-    }
+    else if (writes)
+        pods_create_like(plan, replicas->pods.children, set,
+                         pods_from_template(set, js_get(set, "spec.template")), writes,
+                         members.count);
     if (pods_status_is_due(plan, writes))
         write_status(plan, replicas->pods.owners, set, members,
                      want < have ? "FailedDelete" : "FailedCreate", failure);
@@ -190,7 +188,8 @@ static void plan_replicas(struct plan *plan, void *context, const char *key)
 
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    family_enqueue(reconciler, &((struct replicas *)context)->pods, event);
+    if (pods_brief_changed(event))
+        family_enqueue(reconciler, &((struct replicas *)context)->pods, event);
 }
 
 static void start_for(const struct controllers *controllers, const struct resource *resource,

@@ -209,8 +209,12 @@ void plan_event(struct plan *plan, const json_t *subject, const char *type, cons
         return;
     last_serial = now > last_serial ? now : last_serial + 1;
     va_start(args, fmt);
-    add_event(plan, subject, type, reason, scratch_vprintf(fmt, args), last_serial);
+    struct action *next =
+        add_event(plan, subject, type, reason, scratch_vprintf(fmt, args), last_serial)->next;
     va_end(args);
+    /* The Events of a batch go together too. */
+    if (next && next->verb == VERB_EVENT && !next->is_report)
+        next->options.alongside = true;
 }
 
 static void add_event_once(struct plan *plan, const json_t *subject, const char *type,

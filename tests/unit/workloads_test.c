@@ -302,6 +302,23 @@ static void a_million_replicas_meet_the_quota(void **state UNUSED)
     world_end();
 }
 
+static void a_refusal_wastes_no_more_creates_than_there_are_pods(void **state UNUSED)
+{
+    static const size_t rows[] = {0, 1, 6, 20};
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(&RES_REPLICA_SETS, scratch_printf("{'replicas':%zu}", rows[i]));
+        world.hook = enforce_quota;
+        pods_allowed = 0;
+        change(&RES_REPLICA_SETS, J("{'replicas':500}"));
+        world_run_for(SECOND / 4);
+        assert_int_equal(count_in(world_take_writes(), "POST"), rows[i] + 1);
+        world_run_for(SECOND / 2);
+        assert_int_equal(count_in(world_take_writes(), "POST"), 1);
+        world_end();
+    }
+}
+
 static void a_stuck_rollout_scales_in_proportion(void **state UNUSED)
 {
     static const struct {
@@ -593,6 +610,7 @@ int main(void)
         TEST(the_least_useful_pod_goes_first),
         TEST(a_relabelled_pod_is_released_and_a_stranger_ignored),
         TEST(a_million_replicas_meet_the_quota),
+        TEST(a_refusal_wastes_no_more_creates_than_there_are_pods),
         TEST(a_stuck_rollout_scales_in_proportion),
         TEST(the_deadline_waits_for_a_pause),
         TEST(a_webhook_cannot_cause_endless_replica_sets),

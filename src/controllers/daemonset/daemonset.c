@@ -390,7 +390,8 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
         !*scan_str(event->after, "metadata.deletionTimestamp"))
         count_failure(sets, scratch_printf("%s %s", scan_str(controller, "uid"),
                                            scan_str(event->after, "spec.nodeName")));
-    family_enqueue(reconciler, &sets->pods, event);
+    if (pods_brief_changed(event))
+        family_enqueue(reconciler, &sets->pods, event);
 }
 
 static void on_revision(struct reconciler *reconciler, void *context, struct cache_event *event)

@@ -397,7 +397,8 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
 {
     const struct stateful_sets *sets = context;
 
-    family_enqueue(reconciler, &sets->pods, event);
+    if (pods_brief_changed(event))
+        family_enqueue(reconciler, &sets->pods, event);
     /* A stranger may have been holding the name. */
     if (!event->after.len && cache_has(sets->pods.owners, stem_of(event->key)))
         reconciler_enqueue(reconciler, stem_of(event->key));

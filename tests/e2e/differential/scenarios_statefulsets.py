@@ -109,7 +109,7 @@ def a_stateful_set_is_undone_and_trims_its_history(ns):
 
 @scenario(KINDS, ci=True)
 def a_revision_has_upstreams_name(ns):
-    awkward = {"env": [{"name": "TEXT", "value": "<a> & \"b\" \\ \x1f \x7f \u2028 é \U0001f600"}]}
+    awkward = {"env": [{"name": "TEXT", "value": '<a> & "b" \\ \x1f \x7f \u2028 é \U0001f600'}]}
     manifest = make.statefulset(APP, 0, pod={"main": awkward})
     manifest["metadata"]["annotations"] = {"kubernetes.io/change-cause": "first"}
     ns.create(manifest)

@@ -8,7 +8,7 @@ HELD = {"schedulingGates": make.GATED}
 
 
 def conditions_by_type(obj):
-    """Upstream moves a Deployment's condition to the end as it changes, so timing sets the order."""
+    """A Deployment's condition moves to the end as it changes, so timing sets the order."""
     if obj["kind"] == "Deployment":
         dig(obj, "status.conditions", []).sort(key=lambda item: item["type"])
 
