@@ -23,7 +23,7 @@ struct db_state {
 struct db {
     struct sql sql;
     struct db_state now, committed;
-    int64_t place; /* rows in the open revision */
+    int64_t place;   /* rows in the open revision */
     bool lacks_room; /* when the transaction began */
 };
 

@@ -1,15 +1,15 @@
+import contextlib
 import os
 import shutil
 import socket
 import sqlite3
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import grpc
 import pytest
 
-from storekit import DEADLINE, EVERYTHING, Store, pb, wait_for
+from storekit import DEADLINE, EVERYTHING, ApiServer, Store, pb, wait_for
 
 Code = grpc.StatusCode
 
@@ -79,9 +79,21 @@ def test_a_store_that_filled_its_own_disk_frees_it(cramped):
     client.put(key=b"a")
 
 
+def test_an_api_server_passes_on_that_the_disk_is_full(folder, cramped):
+    maps, new = "/api/v1/namespaces/default/configmaps", {"metadata": {"name": "new"}}
+    with ApiServer(folder, "1.34", cramped) as api:
+        with contextlib.suppress(OSError):
+            (cramped.disk / "ballast").write_bytes(bytes(64 << 20))
+        code, reply = api.request("POST", maps, new)
+        assert code == 500 and FULL[1] in reply["message"]
+        assert api.request("GET", maps)[0] == api.request("GET", "/readyz")[0] == 200
+        (cramped.disk / "ballast").unlink()
+        assert api.request("POST", maps, new)[0] == 201
+
+
 def run_sql(statement):
     def change(path):
-        with closing(sqlite3.connect(path)) as db, db:
+        with contextlib.closing(sqlite3.connect(path)) as db, db:
             db.execute(statement)
 
     return change
