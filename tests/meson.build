@@ -44,7 +44,11 @@ simulations = [
   'pod_translate',
   'job',
   'vpa',
+  'signing',
+  'endpoints',
   'garbage',
+  'quota',
+  'upkeep',
   'namespace',
   'workloads',
 ]

@@ -11,7 +11,8 @@ struct controllers {
     struct admission *admission; /* see reconcile/admission.h */
     const json_t *config;
     const char *tenant_name;
-    const char *ca_pem;
+    const char *ca_pem, *ca_key_pem;
+    const char *account_key_pem; /* signs service-account tokens */
 };
 
 /* The reconcilers belong to the executor. */

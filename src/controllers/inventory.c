@@ -25,7 +25,8 @@ static void announce(void *arg)
     const struct inventory *inventory = arg;
 
     for (size_t i = 0; i < inventory->user_count; i++)
-        inventory->users[i].on_kinds(inventory->users[i].arg);
+        if (inventory->users[i].on_kinds)
+            inventory->users[i].on_kinds(inventory->users[i].arg);
 }
 
 /* Dozens of caches sync at about the same time. */

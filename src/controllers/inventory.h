@@ -20,7 +20,7 @@ struct inventory_user {
     /* Its plans may use any of the caches. */
     struct reconciler *reconciler;
     void (*on_object)(void *arg, const struct stock *stock, struct cache_event *event);
-    /* The catalog, or the state of a cache, has changed. */
+    /* The catalog, or the state of a cache, has changed. May be NULL. */
     void (*on_kinds)(void *arg);
     void *arg;
 };

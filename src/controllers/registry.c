@@ -18,6 +18,14 @@ void controllers_start(const struct controllers *controllers)
     daemonset_start(controllers);
     service_account_start(controllers);
     root_ca_start(controllers);
+    endpoints_start(controllers);
+    endpoint_slices_start(controllers);
+    endpoint_mirror_start(controllers);
+    ephemeral_volume_start(controllers);
+    pod_gc_start(controllers);
+    role_aggregation_start(controllers);
+    signing_request_start(controllers);
+    token_secret_start(controllers);
     job_start(controllers);
     job_orphans_start(controllers);
     job_ttl_start(controllers);
@@ -30,4 +38,7 @@ void controllers_start(const struct controllers *controllers)
     struct inventory *inventory = inventory_start(controllers);
     garbage_start(controllers, inventory);
     namespace_start(controllers, inventory);
+    quota_start(controllers, inventory);
+    service_cidr_start(controllers, inventory);
+    storage_protection_start(controllers, inventory);
 }

@@ -28,6 +28,9 @@ const struct resource
     RES_JOBS = {"batch/v1", "Job", "jobs", true},
     RES_ENDPOINT_SLICES = {"discovery.k8s.io/v1", "EndpointSlice", "endpointslices", true},
     RES_DISRUPTION_BUDGETS = {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true},
+    RES_CLUSTER_ROLES = {"rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", false},
+    RES_SIGNING_REQUESTS = {"certificates.k8s.io/v1", "CertificateSigningRequest",
+                            "certificatesigningrequests", false},
     RES_CRDS = {"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"},
     RES_API_SERVICES = {"apiregistration.k8s.io/v1", "APIService", "apiservices", false};
 

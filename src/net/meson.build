@@ -1,5 +1,6 @@
 sources += files(
   'address.c',
+  'certificate.c',
   'cidr.c',
   'command.c',
   'fetch.c',
@@ -10,6 +11,7 @@ sources += files(
   'grpc_server.c',
   'http.c',
   'http_server.c',
+  'jwt.c',
   'listener.c',
   'loop.c',
   'relay.c',

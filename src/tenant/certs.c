@@ -65,23 +65,29 @@ static bool ensure_leaves(const struct tenant *tenant, struct err *err)
     return true;
 }
 
-bool certs_prepare(struct tenant *tenant, struct err *err)
+static bool keep_text(struct tenant *tenant, const char *file, const char **text, struct err *err)
 {
-    AUTO_BUF struct buf ca = {0}, private_ca = {0};
+    AUTO_BUF struct buf bytes = {0};
 
-    for (size_t i = 0; i < COUNT(authorities); i++)
-        if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
-            return false;
-    if (!pki_ensure_key(certs_folder(tenant), "service-account", err) ||
-        !ensure_leaves(tenant, err) ||
-        !file_read(certs_path(tenant, TENANT_CA ".crt"), MAX_FILE_SIZE, &ca, err) ||
-        !file_read(certs_path(tenant, PRIVATE_CA ".crt"), MAX_FILE_SIZE, &private_ca, err))
+    if (!file_read(certs_path(tenant, file), MAX_FILE_SIZE, &bytes, err))
         return false;
 
     SCRATCH_IN(&tenant->arena);
-    tenant->ca_pem = buf_scratch(&ca);
-    tenant->private_ca_pem = buf_scratch(&private_ca);
+    *text = buf_scratch(&bytes);
     return true;
+}
+
+bool certs_prepare(struct tenant *tenant, struct err *err)
+{
+    for (size_t i = 0; i < COUNT(authorities); i++)
+        if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
+            return false;
+    return pki_ensure_key(certs_folder(tenant), "service-account", err) &&
+           ensure_leaves(tenant, err) &&
+           keep_text(tenant, TENANT_CA ".crt", &tenant->ca_pem, err) &&
+           keep_text(tenant, PRIVATE_CA ".crt", &tenant->private_ca_pem, err) &&
+           keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
+           keep_text(tenant, "service-account.key", &tenant->account_key_pem, err);
 }
 
 static void add_host(struct buf *hosts, const char *host)

@@ -1,35 +1,19 @@
 #include "tenant/pki.h"
 
-#include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "net/address.h"
+#include "net/certificate.h"
 
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
 #include <string.h>
 #include <unistd.h>
 
 #define AUTHORITY_LIFETIME (HOUR * 24 * 365 * 30)
 /* Other machines' clocks may be behind. */
 #define BACKDATE HOUR
-
-struct identity {
-    X509 *cert;
-    EVP_PKEY *key;
-};
-
-static void identity_free(struct identity *identity)
-{
-    X509_free(identity->cert);
-    EVP_PKEY_free(identity->key);
-    /* A failed parse must not look like the failure of this thread's next TLS call. */
-    ERR_clear_error();
-}
-
-#define AUTO_IDENTITY __attribute__((cleanup(identity_free)))
 
 static bool openssl_failed(struct err *err, const char *name)
 {
@@ -76,49 +60,10 @@ static X509 *read_cert(const char *path)
     return cert;
 }
 
-static const char *take_text(BIO *memory)
-{
-    char *bytes = NULL;
-    long len = BIO_get_mem_data(memory, &bytes);
-    const char *text = len > 0 ? scratch_strndup(bytes, len) : "";
-
-    BIO_free(memory);
-    return text;
-}
-
-/* In the traditional form: the API server reads no other as a service-account key. */
-static const char *key_pem(const EVP_PKEY *key)
-{
-    BIO *memory = BIO_new(BIO_s_mem());
-
-    PEM_write_bio_PrivateKey_traditional(memory, key, NULL, NULL, 0, NULL, NULL);
-    return take_text(memory);
-}
-
-static const char *cert_pem(const X509 *cert)
-{
-    BIO *memory = BIO_new(BIO_s_mem());
-
-    PEM_write_bio_X509(memory, cert);
-    return take_text(memory);
-}
-
 static bool add_to_name(X509_NAME *name, const char *field, const char *value)
 {
     return !value || X509_NAME_add_entry_by_txt(name, field, MBSTRING_UTF8,
                                                 (const unsigned char *)value, -1, -1, 0);
-}
-
-static bool add_extension(X509 *cert, X509 *issuer, int nid, const char *value)
-{
-    X509V3_CTX context;
-
-    X509V3_set_ctx(&context, issuer, cert, NULL, NULL, 0);
-    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, nid, value);
-    bool added = extension && X509_add_ext(cert, extension, -1);
-
-    X509_EXTENSION_free(extension);
-    return added;
 }
 
 static bool add_hosts(X509 *cert, const char *hosts)
@@ -142,22 +87,10 @@ static bool add_hosts(X509 *cert, const char *hosts)
 static bool begin_cert(struct identity *own, const struct pki_leaf *leaf, int64_t now,
                        int64_t lifetime)
 {
-    X509 *cert = own->cert = X509_new();
-
-    return cert && own->key && X509_set_version(cert, X509_VERSION_3) &&
-           ASN1_INTEGER_set_uint64(X509_get_serialNumber(cert), 1 + random_below(INT64_MAX)) &&
-           ASN1_TIME_set(X509_getm_notBefore(cert), (now - BACKDATE) / SECOND) &&
-           ASN1_TIME_set(X509_getm_notAfter(cert), (now + lifetime) / SECOND) &&
-           add_to_name(X509_get_subject_name(cert), "O", leaf->group) &&
-           add_to_name(X509_get_subject_name(cert), "CN", leaf->common_name) &&
-           X509_set_pubkey(cert, own->key) &&
-           add_extension(cert, cert, NID_subject_key_identifier, "hash");
-}
-
-static bool sign(X509 *cert, const struct identity *authority)
-{
-    return X509_set_issuer_name(cert, X509_get_subject_name(authority->cert)) &&
-           X509_sign(cert, authority->key, EVP_sha256()) > 0;
+    return certificate_begin(own, now - BACKDATE, now + lifetime) &&
+           add_to_name(X509_get_subject_name(own->cert), "O", leaf->group) &&
+           add_to_name(X509_get_subject_name(own->cert), "CN", leaf->common_name) &&
+           certificate_extend(own->cert, own->cert, NID_subject_key_identifier, "hash");
 }
 
 static bool make_authority(struct identity *own, const char *name, int64_t now)
@@ -165,10 +98,10 @@ static bool make_authority(struct identity *own, const char *name, int64_t now)
     const struct pki_leaf subject = {.common_name = scratch_printf("sublet-%s", name)};
 
     return begin_cert(own, &subject, now, AUTHORITY_LIFETIME) &&
-           add_extension(own->cert, own->cert, NID_basic_constraints, "critical,CA:TRUE") &&
-           add_extension(own->cert, own->cert, NID_key_usage,
-                         "critical,digitalSignature,keyCertSign,cRLSign") &&
-           sign(own->cert, own);
+           certificate_extend(own->cert, own->cert, NID_basic_constraints, "critical,CA:TRUE") &&
+           certificate_extend(own->cert, own->cert, NID_key_usage,
+                              "critical,digitalSignature,keyCertSign,cRLSign") &&
+           certificate_sign(own->cert, own);
 }
 
 static bool make_leaf(struct identity *own, const struct pki_leaf *leaf,
@@ -178,12 +111,13 @@ static bool make_leaf(struct identity *own, const struct pki_leaf *leaf,
 
     own->key = EVP_EC_gen("P-256");
     return begin_cert(own, leaf, now, PKI_LEAF_LIFETIME) &&
-           add_extension(own->cert, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
-           add_extension(own->cert, issuer, NID_key_usage, "critical,digitalSignature") &&
-           add_extension(own->cert, issuer, NID_ext_key_usage,
-                         leaf->hosts ? "serverAuth" : "clientAuth") &&
-           add_extension(own->cert, issuer, NID_authority_key_identifier, "keyid") &&
-           (!leaf->hosts || add_hosts(own->cert, leaf->hosts)) && sign(own->cert, authority);
+           certificate_extend(own->cert, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
+           certificate_extend(own->cert, issuer, NID_key_usage, "critical,digitalSignature") &&
+           certificate_extend(own->cert, issuer, NID_ext_key_usage,
+                              leaf->hosts ? "serverAuth" : "clientAuth") &&
+           certificate_extend(own->cert, issuer, NID_authority_key_identifier, "keyid") &&
+           (!leaf->hosts || add_hosts(own->cert, leaf->hosts)) &&
+           certificate_sign(own->cert, authority);
 }
 
 static bool load_authority(struct identity *own, const char *folder, const char *name,
@@ -208,7 +142,7 @@ bool pki_ensure_key(const char *folder, const char *name, struct err *err)
         return own.key || damaged(path, err);
     }
     own.key = EVP_EC_gen("P-256");
-    return own.key ? save(path, key_pem(own.key), err) : openssl_failed(err, name);
+    return own.key ? save(path, certificate_key_pem(own.key), err) : openssl_failed(err, name);
 }
 
 bool pki_ensure_authority(const char *folder, const char *name, int64_t now, struct err *err)
@@ -221,7 +155,7 @@ bool pki_ensure_authority(const char *folder, const char *name, int64_t now, str
     if (!pki_ensure_key(folder, name, err))
         return false;
     own.key = read_key(path_of(folder, name, "key"));
-    return make_authority(&own, name, now) ? save(path, cert_pem(own.cert), err)
+    return make_authority(&own, name, now) ? save(path, certificate_pem(own.cert), err)
                                            : openssl_failed(err, name);
 }
 
@@ -249,7 +183,7 @@ static bool is_as_good(const struct identity *old, const X509 *fresh,
 
 static struct pki_pair pair_of(const struct identity *identity)
 {
-    return (struct pki_pair){cert_pem(identity->cert), key_pem(identity->key)};
+    return (struct pki_pair){certificate_pem(identity->cert), certificate_key_pem(identity->key)};
 }
 
 static bool issue(struct identity *fresh, struct identity *authority, const char *folder,

@@ -20,6 +20,7 @@ struct tenant {
     struct store *store; /* NULL with --etcd-servers */
     const char *ca_pem;  /* the tenant CA's certificate */
     const char *private_ca_pem;
+    const char *ca_key_pem, *account_key_pem;
 
     /* A step may change these until the API server's certificate is made. */
     const char *service_range;

@@ -34,6 +34,8 @@ static void start_controllers(struct tenant *tenant)
         .config = tenant->config,
         .tenant_name = tenant->options.name,
         .ca_pem = tenant->ca_pem,
+        .ca_key_pem = tenant->ca_key_pem,
+        .account_key_pem = tenant->account_key_pem,
     };
     if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
         controllers_start_beside_upstream(controllers);

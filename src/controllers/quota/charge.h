@@ -1,0 +1,16 @@
+/* What a pod, Service or claim costs a ResourceQuota. Objects that cost the same have equal
+ * charges:
+ * {"usage": {NAME: QUANTITY}, "scopes": {SCOPE: [VALUE]}}, and for a terminating pod "until", the
+ * time from which only its count is left. */
+#pragma once
+
+#include "base/json.h"
+
+json_t *charge_of(const json_t *object);
+/* Whether the quota's scopes take it in. */
+bool charge_is_in_scope(const json_t *charge, const json_t *quota);
+/* Whether charges are what a key of `spec.hard` counts. */
+bool charge_covers(const char *name);
+
+/* Adds `times` each quantity of `amounts` to `sums`. */
+void amounts_add(json_t *sums, const json_t *amounts, int64_t times);

@@ -1,0 +1,64 @@
+#include "net/jwt.h"
+
+#include "net/certificate.h"
+
+#include <openssl/sha.h>
+#include <string.h>
+
+enum {
+    COORDINATE = 32 /* bytes */
+};
+
+static const char *base64url(const void *bytes, size_t len)
+{
+    const char *text = text_replace(text_base64(bytes, len), "=", "");
+
+    return text_replace(text_replace(text, "+", "-"), "/", "_");
+}
+
+static const char *encode(const json_t *part)
+{
+    const char *text = js_dump(part);
+
+    return base64url(text, strlen(text));
+}
+
+/* As the API server names its keys. */
+static const char *key_id(const EVP_PKEY *key)
+{
+    unsigned char *der = NULL, digest[SHA256_DIGEST_LENGTH];
+    int len = i2d_PUBKEY(key, &der);
+
+    SHA256(der, len > 0 ? len : 0, digest);
+    OPENSSL_free(der);
+    return base64url(digest, sizeof digest);
+}
+
+static const char *signature(EVP_PKEY *key, const char *text)
+{
+    unsigned char der[3 * COORDINATE], raw[2 * COORDINATE];
+    size_t len = sizeof der;
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool ok = context && EVP_DigestSignInit(context, NULL, EVP_sha256(), NULL, key) == 1 &&
+              EVP_DigestSign(context, der, &len, (const unsigned char *)text, strlen(text)) == 1;
+    ECDSA_SIG *pair = ok ? d2i_ECDSA_SIG(NULL, &(const unsigned char *){der}, (long)len) : NULL;
+
+    ok = pair && BN_bn2binpad(ECDSA_SIG_get0_r(pair), raw, COORDINATE) > 0 &&
+         BN_bn2binpad(ECDSA_SIG_get0_s(pair), raw + COORDINATE, COORDINATE) > 0;
+    ECDSA_SIG_free(pair);
+    EVP_MD_CTX_free(context);
+    return ok ? base64url(raw, sizeof raw) : NULL;
+}
+
+const char *jwt_sign(const char *key_pem, const json_t *claims)
+{
+    AUTO_IDENTITY struct identity own = identity_parse(NULL, key_pem);
+
+    if (!own.key)
+        return NULL;
+
+    const json_t *header = json_pack("{ss ss}", "alg", "ES256", "kid", key_id(own.key));
+    const char *text = scratch_printf("%s.%s", encode(header), encode(claims));
+    const char *proof = signature(own.key, text);
+    return proof ? scratch_printf("%s.%s", text, proof) : NULL;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/json.h"
+
+/* A JSON Web Token in scratch memory, signed with a P-256 key. NULL if the key is no such key. */
+const char *jwt_sign(const char *key_pem, const json_t *claims);

@@ -1,0 +1,183 @@
+/* Signing requests and token Secrets. */
+#include "model/condition.h"
+#include "net/certificate.h"
+#include "support/keeping.h"
+
+#include <openssl/pem.h>
+#include <string.h>
+
+#define REQUESTS (&RES_SIGNING_REQUESTS)
+#define TOKEN(account)                                                                             \
+    "'type':'kubernetes.io/service-account-token','metadata':{'annotations':"                      \
+    "{'kubernetes.io/service-account.name':'" account "'}}"
+
+static const char *ca_pem, *key_pem;
+
+static void start(void)
+{
+    struct controllers controllers = keeping_controllers();
+
+    controllers.ca_pem = ca_pem;
+    controllers.ca_key_pem = controllers.account_key_pem = key_pem;
+    signing_request_start(&controllers);
+    token_secret_start(&controllers);
+}
+
+static void make_authority(void)
+{
+    AUTO_IDENTITY struct identity ca = {.key = EVP_EC_gen("P-256")};
+
+    assert_true(certificate_begin(&ca, 0, HOUR * 24 * 365 * 100) &&
+                certificate_extend(ca.cert, ca.cert, NID_subject_key_identifier, "hash") &&
+                certificate_sign(ca.cert, &ca));
+    ca_pem = certificate_pem(ca.cert);
+    key_pem = certificate_key_pem(ca.key);
+}
+
+/* In base 64. It also asks to be an authority. */
+static const char *make_request(const char *group, const char *name, const char *alternatives)
+{
+    AUTO_IDENTITY struct identity own = {.key = EVP_EC_gen("P-256")};
+    X509_REQ *request = X509_REQ_new();
+    X509_NAME *subject = X509_REQ_get_subject_name(request);
+    X509_EXTENSIONS *extensions = sk_X509_EXTENSION_new_null();
+    BIO *memory = BIO_new(BIO_s_mem());
+    char *pem;
+
+    X509_NAME_add_entry_by_txt(subject, "O", MBSTRING_UTF8, (const void *)group, -1, -1, 0);
+    X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_UTF8, (const void *)name, -1, -1, 0);
+    sk_X509_EXTENSION_push(extensions,
+                           X509V3_EXT_conf_nid(NULL, NULL, NID_basic_constraints, "CA:TRUE"));
+    if (alternatives)
+        sk_X509_EXTENSION_push(extensions,
+                               X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, alternatives));
+    assert_true(
+        X509_REQ_add_extensions(request, extensions) && X509_REQ_set_pubkey(request, own.key) &&
+        X509_REQ_sign(request, own.key, EVP_sha256()) && PEM_write_bio_X509_REQ(memory, request));
+
+    long len = BIO_get_mem_data(memory, &pem);
+    const char *text = text_base64(pem, len);
+    BIO_free(memory);
+    sk_X509_EXTENSION_pop_free(extensions, X509_EXTENSION_free);
+    X509_REQ_free(request);
+    return text;
+}
+
+static void answer_reviews(struct world_request *request)
+{
+    if (text_eq(request->plural, "subjectaccessreviews")) {
+        request->status = 201;
+        request->reply = J("{'status':{'allowed':%s}}",
+                           js_is(request->body, "spec.user", "ok") ? "true" : "false");
+    } else if (text_eq(request->subresource, "approval") && request->object) {
+        js_copy_fields(request->object, request->body, "status");
+    }
+}
+
+static const char *outcome(const json_t *request)
+{
+    const char *pem = text_unbase64(js_str(request, "status.certificate"), NULL);
+    AUTO_IDENTITY struct identity leaf = identity_parse(pem, NULL);
+    AUTO_IDENTITY struct identity ca = identity_parse(ca_pem, key_pem);
+
+    if (!leaf.cert)
+        return js_str(condition_find(request, "Failed"), "message");
+    assert_int_equal(X509_verify(leaf.cert, ca.key), 1);
+    assert_int_equal(X509_check_ca(leaf.cert), 0);
+    return "signed";
+}
+
+static void each_signer_issues_only_its_own_kind(void **state UNUSED)
+{
+#define KUBELET "kube-apiserver-client-kubelet"
+#define NODE "system:nodes", "system:node:n"
+    static const struct {
+        const char *signer, *group, *name, *alternatives, *usage, *user, *condition, *want;
+    } rows[] = {
+        {"kube-apiserver-client", "dev", "ann", NULL, "client auth", "", "Approved", "signed"},
+        {"kube-apiserver-client", "dev", "ann", NULL, "client auth", "ok", "", ""},
+        {"kube-apiserver-client", "dev", "ann", NULL, "client auth", "", "Denied", ""},
+        {"kube-apiserver-client", "dev", "ann", NULL, "server auth", "", "Approved",
+         "invalid usage for client certificate: server auth"},
+        {KUBELET, NODE, NULL, "client auth", "ok", "", "signed"},
+        {KUBELET, NODE, "DNS:a", "client auth", "ok", "", ""},
+        {KUBELET, "system:masters", "system:node:n", NULL, "client auth", "ok", "", ""},
+        {KUBELET, "system:masters", "system:node:n", NULL, "client auth", "", "Approved",
+         "subject organization is not system:nodes"},
+        {"kubelet-serving", NODE, "IP:10.0.0.1", "server auth", "ok", "", ""},
+        {"kubelet-serving", NODE, "IP:10.0.0.1", "server auth", "", "Approved", "signed"},
+        {"kubelet-serving", NODE, NULL, "server auth", "", "Approved",
+         "DNS or IP subjectAltName is required"},
+        {"somebody-else", "dev", "ann", NULL, "client auth", "", "Approved", ""},
+    };
+
+    make_authority();
+    for (uint64_t seed = 0; seed < 3 * COUNT(rows); seed++) {
+        size_t i = seed % COUNT(rows);
+
+        keeping_begin(seed, start, answer_reviews);
+        keeping_put(REQUESTS, "r",
+                    "'spec':{'signerName':'kubernetes.io/%s','request':'%s','username':'%s',"
+                    "'usages':['digital signature','%s']},"
+                    "'status':{'conditions':[{'type':'%s','status':'True'}]}",
+                    rows[i].signer, make_request(rows[i].group, rows[i].name, rows[i].alternatives),
+                    rows[i].user, rows[i].usage, rows[i].condition);
+        world_expect_quiet("decided");
+        expect_text(scratch_printf("row %zu", i), outcome(world_get(TENANT, REQUESTS, "r")),
+                    rows[i].want);
+        world_end();
+    }
+}
+
+static void a_kubelet_without_the_right_is_not_approved(void **state UNUSED)
+{
+    make_authority();
+    keeping_begin(0, start, answer_reviews);
+    keeping_put(REQUESTS, "r",
+                "'spec':{'signerName':'kubernetes.io/" KUBELET "','request':'%s',"
+                "'username':'system:node:n','usages':['digital signature','client auth']}",
+                make_request(NODE, NULL));
+    world_run_for(HOUR);
+    assert_null(js_get(world_get(TENANT, REQUESTS, "r"), "status"));
+    world_end();
+}
+
+static void a_token_is_minted_once_and_goes_with_its_account(void **state UNUSED)
+{
+    make_authority();
+    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+        keeping_begin(seed, start, NULL);
+        world_run_for(SECOND);
+        keeping_put(&RES_SERVICE_ACCOUNTS, "ns/a", "'secrets':[{'name':'listed'},{'name':'x'}]");
+        keeping_put(&RES_SECRETS, "ns/given", TOKEN("a") ",'data':{'token':'bWluZQ=='}");
+        keeping_put(&RES_SECRETS, "ns/listed", TOKEN("a"));
+        keeping_put(&RES_SECRETS, "ns/plain", "'type':'Opaque'");
+        keeping_put(&RES_SECRETS, "ns/stray", TOKEN("nobody"));
+        world_expect_quiet("filled");
+        expect_text("secrets", keeping_names(&RES_SECRETS), "given listed plain");
+
+        const json_t *tokens = js_select(world_list(TENANT, &RES_SECRETS), "[].data.token");
+        expect_json("kept", json_array_get(tokens, 0), "'bWluZQ=='");
+        assert_true(text_starts(text_unbase64(js_str(json_array_get(tokens, 1), ""), NULL), "eyJ"));
+        world_delete(TENANT, &RES_SECRETS, "ns/listed", 0);
+        world_settle();
+        expect_json("unlisted", js_get(world_get(TENANT, &RES_SERVICE_ACCOUNTS, "ns/a"), "secrets"),
+                    "[{'name':'x'}]");
+        world_delete(TENANT, &RES_SERVICE_ACCOUNTS, "ns/a", 0);
+        keeping_put(&RES_SERVICE_ACCOUNTS, "ns/a", "'metadata':{'uid':'namesake'}");
+        world_settle();
+        expect_text("secrets", keeping_names(&RES_SECRETS), "plain");
+        world_end();
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(each_signer_issues_only_its_own_kind),
+        TEST(a_kubelet_without_the_right_is_not_approved),
+        TEST(a_token_is_minted_once_and_goes_with_its_account),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
