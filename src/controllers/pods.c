@@ -73,7 +73,7 @@ void pods_delete(struct plan *plan, struct cache *pods, const json_t *owner, con
 
 bool pods_status_is_due(const struct plan *plan, size_t writes)
 {
-    return !writes || writes >= PODS_PER_PLAN || plan_any_refusal(plan);
+    return !writes || plan_any_refusal(plan);
 }
 
 const char *pods_check_limit(struct plan *plan, const json_t *owner, int64_t wanted)

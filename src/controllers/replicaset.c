@@ -8,6 +8,11 @@
 
 #define DELETION_COST "controller.kubernetes.io/pod-deletion-cost"
 
+enum {
+    /* A long run of creates or deletes shows in the status after this many. */
+    STATUS_LAG = 500
+};
+
 struct replicas {
     struct family pods;
     struct family siblings; /* a Deployment's ReplicaSets */
@@ -181,7 +186,8 @@ static void plan_replicas(struct plan *plan, void *context, const char *key)
         pods_create_like(plan, replicas->pods.children, set,
                          pods_from_template(set, js_get(set, "spec.template")), writes,
                          members.count);
-    if (pods_status_is_due(plan, writes))
+    if (pods_status_is_due(plan, writes) ||
+        llabs(have - js_int(set, "status.replicas")) >= STATUS_LAG)
         write_status(plan, replicas->pods.owners, set, members,
                      want < have ? "FailedDelete" : "FailedCreate", failure);
 }

@@ -319,6 +319,18 @@ static void a_refusal_wastes_no_more_creates_than_there_are_pods(void **state UN
     }
 }
 
+static void a_big_set_reports_on_its_way(void **state UNUSED)
+{
+    world_begin(0, start);
+    put(&RES_REPLICA_SETS, "v1", "{'replicas':600}");
+    world_settle();
+
+    const char *writes = world_take_writes();
+    assert_int_equal(count_in(writes, "POST"), 600);
+    assert_int_equal(count_in(writes, "/status"), 2);
+    world_end();
+}
+
 static void a_stuck_rollout_scales_in_proportion(void **state UNUSED)
 {
     static const struct {
@@ -611,6 +623,7 @@ int main(void)
         TEST(a_relabelled_pod_is_released_and_a_stranger_ignored),
         TEST(a_million_replicas_meet_the_quota),
         TEST(a_refusal_wastes_no_more_creates_than_there_are_pods),
+        TEST(a_big_set_reports_on_its_way),
         TEST(a_stuck_rollout_scales_in_proportion),
         TEST(the_deadline_waits_for_a_pause),
         TEST(a_webhook_cannot_cause_endless_replica_sets),
