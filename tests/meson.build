@@ -40,6 +40,7 @@ simulations = [
   'disruption',
   'executor',
   'hpa',
+  'kinds',
   'pod_sync',
   'pod_translate',
   'job',

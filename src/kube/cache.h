@@ -19,6 +19,9 @@ struct cache_options {
     /* A static string. Write through such a cache only objects that match. */
     const char *label_selector;
     const char *without; /* a static path to a bulky field that nobody reads */
+    /* Both must last as long as the cache. */
+    const char *namespace; /* in place of the cluster's own */
+    const char *name;      /* only the object of this name */
 };
 
 enum cache_state {
@@ -51,6 +54,12 @@ json_t *cache_get_deleted(const struct cache *cache, const char *key);
 typedef void cache_index_fn(const json_t *object, json_t *values);
 /* Lasts as long as the cache. Callers with the same function share one. */
 struct cache_index *cache_index(struct cache *cache, cache_index_fn *function);
+/* Likewise for a function that needs an argument. */
+typedef void cache_index_with_fn(const void *arg, const json_t *object, json_t *values);
+struct cache_index *cache_index_with(struct cache *cache, cache_index_with_fn *function,
+                                     const void *arg);
+/* Appends the strings under which `object` would be found. */
+void cache_index_values(const struct cache_index *index, const json_t *object, json_t *values);
 json_t *cache_index_keys(const struct cache_index *index, const char *value);
 json_t *cache_index_list(const struct cache_index *index, const char *value);
 size_t cache_index_count(const struct cache_index *index, const char *value);

@@ -7,6 +7,8 @@ struct cache_index {
     struct cache_index *next;
     const struct cache *cache;
     cache_index_fn *function;
+    cache_index_with_fn *function_with; /* in its place */
+    const void *arg;
     struct map sets; /* value -> set of keys */
 };
 
@@ -169,12 +171,18 @@ static void remove_places(const struct cache_entry *entry, const char *key)
     }
 }
 
+void cache_index_values(const struct cache_index *index, const json_t *object, json_t *values)
+{
+    index->function ? index->function(object, values)
+                    : index->function_with(index->arg, object, values);
+}
+
 static void add_to_index(struct cache_index *index, const char *key, struct cache_entry *entry,
                          const json_t *object)
 {
     json_t *values = json_array();
 
-    index->function(object, values);
+    cache_index_values(index, object, values);
     JS_EACH (value, values)
         add_place(&index->sets, js_str(value, ""), key, entry);
 }
@@ -192,17 +200,20 @@ void cache_reindex(struct cache *cache, struct cache_entry *old, struct cache_en
         add_to_index(index, event->key, entry, cache_event_after(event));
 }
 
-struct cache_index *cache_index(struct cache *cache, cache_index_fn *function)
+static struct cache_index *find_or_add_index(struct cache *cache, struct cache_index like)
 {
     struct cache_index *index = cache->indexes;
 
-    while (index && index->function != function)
+    while (index && (index->function != like.function ||
+                     index->function_with != like.function_with || index->arg != like.arg))
         index = index->next;
     if (index)
         return index;
 
     index = NEW(struct cache_index);
-    *index = (struct cache_index){cache->indexes, cache, function};
+    *index = like;
+    index->next = cache->indexes;
+    index->cache = cache;
     cache->indexes = index;
     MAP_EACH (slot, &cache->entries) {
         SCRATCH;
@@ -210,6 +221,17 @@ struct cache_index *cache_index(struct cache *cache, cache_index_fn *function)
         add_to_index(index, slot->key, slot->value, cache_get(cache, slot->key));
     }
     return index;
+}
+
+struct cache_index *cache_index(struct cache *cache, cache_index_fn *function)
+{
+    return find_or_add_index(cache, (struct cache_index){.function = function});
+}
+
+struct cache_index *cache_index_with(struct cache *cache, cache_index_with_fn *function,
+                                     const void *arg)
+{
+    return find_or_add_index(cache, (struct cache_index){.function_with = function, .arg = arg});
 }
 
 void cache_free_indexes(struct cache *cache)

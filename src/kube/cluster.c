@@ -27,10 +27,11 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
 
 static const char *cache_id(const struct resource *resource, struct cache_options options)
 {
-    return scratch_printf("%s %s %d %d %s %s", resource->api_version, resource->plural,
-                          options.metadata_only, options.skeleton,
-                          options.label_selector ? options.label_selector : "",
-                          options.without ? options.without : "");
+    return scratch_printf(
+        "%s %s %d %d %s %s %s/%s", resource->api_version, resource->plural, options.metadata_only,
+        options.skeleton, options.label_selector ? options.label_selector : "",
+        options.without ? options.without : "", options.namespace ? options.namespace : "",
+        options.name ? options.name : "");
 }
 
 struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource)
@@ -47,6 +48,13 @@ struct cache *cluster_cache_with(struct cluster *cluster, const struct resource 
     if (!slot->value)
         slot->value = cache_new(cluster, resource, options);
     return slot->value;
+}
+
+void cluster_retry(struct cluster *cluster, const struct resource *resource)
+{
+    MAP_EACH (slot, &cluster->caches)
+        if (resource_equal(cache_resource(slot->value), resource))
+            cache_retry(slot->value);
 }
 
 void cluster_drop_cache(struct cluster *cluster, struct cache *cache)

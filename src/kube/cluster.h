@@ -23,5 +23,7 @@ struct cache *cluster_cache_with(struct cluster *cluster, const struct resource 
                                  struct cache_options options);
 /* The cache of whole objects if somebody has started it, else NULL. */
 struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource);
+/* `cache_retry` for each cache of this kind. */
+void cluster_retry(struct cluster *cluster, const struct resource *resource);
 /* Stops and frees a cache that nobody uses any more, such as that of a deleted CRD. */
 void cluster_drop_cache(struct cluster *cluster, struct cache *cache);

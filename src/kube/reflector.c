@@ -57,10 +57,16 @@ static void send_request(struct reflector *reflector, const char *query, const c
 {
     struct cluster *cluster = cache_cluster(reflector->cache);
     const char *selector = reflector->options.label_selector;
+    const char *namespace = reflector->options.namespace, *name = reflector->options.name;
 
-    request.path = scratch_printf(
-        "%s?%s%s%s", resource_path(cache_resource(reflector->cache), cluster->namespace, "", ""),
-        query, selector ? "&labelSelector=" : "", selector ? text_url_escape(selector) : "");
+    if (name)
+        query =
+            scratch_printf("%s&fieldSelector=metadata.name%%3D%s", query, text_url_escape(name));
+    request.path = scratch_printf("%s?%s%s%s",
+                                  resource_path(cache_resource(reflector->cache),
+                                                namespace ? namespace : cluster->namespace, "", ""),
+                                  query, selector ? "&labelSelector=" : "",
+                                  selector ? text_url_escape(selector) : "");
     if (reflector->options.metadata_only)
         request.accept =
             scratch_printf("application/json;as=%s;g=meta.k8s.io;v=v1,application/json", wrapper);

@@ -34,8 +34,115 @@ static const char *check_interval(const json_t *value)
     return interval >= SECOND && interval <= 10 * MINUTE ? NULL : "from 1s to 10m";
 }
 
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+static bool is_dns_name(const char *text, size_t len)
+{
+    return !check_dns_name(json_stringn(text, len));
+}
+
+static const char *check_key(const json_t *value)
+{
+    const char *key = js_str(value, ""), *slash = strchr(key, '/');
+
+    return slash && is_dns_name(key, (size_t)(slash - key)) &&
+                   is_dns_name(slash + 1, strlen(slash + 1))
+               ? NULL
+               : "NAMESPACE/NAME";
+}
+
+static const char *check_host_key(const json_t *value)
+{
+    return check_key(value) && check_dns_name(value) ? "NAME or NAMESPACE/NAME" : NULL;
+}
+
+static const char *check_api_version(const json_t *value)
+{
+    return check_key(value) || !strchr(js_str(value, ""), '.')
+               ? "GROUP/VERSION, such as cert-manager.io/v1"
+               : NULL;
+}
+
+static const char *check_kind(const json_t *value)
+{
+    const char *kind = js_str(value, "");
+
+    return *kind && !kind[strspn(kind, LETTERS)] ? NULL : "a kind, such as Certificate";
+}
+
+static const char *check_path(const json_t *value)
+{
+    const char *path = text_replace(
+        text_replace(scratch_printf(".%s.", js_str(value, "")), "[].", "."), "..", " ");
+
+    return path[strspn(path, LETTERS "._-")] || text_starts(path, ".metadata.")
+               ? "a path outside metadata, such as spec.rules[].backendRefs[].name"
+               : NULL;
+}
+
 // clang-format off
 const struct config_row config_schema[] = {
+    {"sync.claims", CONFIG_BOOL, "true"},
+    {"sync.disruptionBudgets", CONFIG_BOOL, "true"},
+    {"sync.ingresses", CONFIG_BOOL, "true"},
+    {"sync.networkPolicies", CONFIG_BOOL, "true"},
+    {"sync.volumeSnapshots", CONFIG_BOOL, "true"},
+    {"isolation.ingressClasses", CONFIG_LIST, "['*']"},
+    {"isolation.ingressClasses[]", CONFIG_STRING},
+    {"classes.ingressClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
+    {"classes.ingressClasses[].default", CONFIG_BOOL},
+    {"isolation.snapshotClasses", CONFIG_LIST, "['*']"},
+    {"isolation.snapshotClasses[]", CONFIG_STRING},
+    {"classes.snapshotClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
+    {"classes.snapshotClasses[].default", CONFIG_BOOL},
+    {"isolation.storageClasses", CONFIG_LIST, "['*']"},
+    {"isolation.storageClasses[]", CONFIG_STRING},
+    {"classes.storageClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
+    {"classes.storageClasses[].default", CONFIG_BOOL},
+    {"classes.ingressClasses[].controller", CONFIG_STRING, "sublet.dev/host"},
+    {"classes.snapshotClasses[].driver", CONFIG_STRING, "stand-in.sublet.dev"},
+    {"classes.snapshotClasses[].deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
+    {"classes.storageClasses[].provisioner", CONFIG_STRING, "stand-in.sublet.dev"},
+    {"classes.storageClasses[].allowVolumeExpansion", CONFIG_BOOL},
+    {"classes.storageClasses[].reclaimPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
+    {"classes.storageClasses[].volumeBindingMode", CONFIG_STRING, "Immediate", "Immediate WaitForFirstConsumer"},
+    {"isolation.storage.chooseVolumes", CONFIG_BOOL, "false"},
+    {"isolation.storage.ownVolumes", CONFIG_BOOL, "false"},
+    {"isolation.network.blocked", CONFIG_LIST, "[10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16, 'fc00::/7', 'fe80::/10']"},
+    {"isolation.network.blocked[]", CONFIG_CIDR},
+    {"isolation.network.clip", CONFIG_BOOL, "true"},
+    {"isolation.network.fence", CONFIG_BOOL, "false"},
+    {"isolation.network.ingressFrom[]", CONFIG_STRING, .check = check_dns_name},
+    {"fromHost.configMaps[].from", CONFIG_STRING, .check = check_host_key, .required = true},
+    {"fromHost.configMaps[].to", CONFIG_STRING, .check = check_key, .required = true},
+    {"fromHost.secrets[].from", CONFIG_STRING, .check = check_host_key, .required = true},
+    {"fromHost.secrets[].to", CONFIG_STRING, .check = check_key, .required = true},
+    {"fromHost.services[].from", CONFIG_STRING, .check = check_host_key, .required = true},
+    {"fromHost.services[].to", CONFIG_STRING, .check = check_key, .required = true},
+    {"fromHost.customResources[].apiVersion", CONFIG_STRING, .check = check_api_version, .required = true},
+    {"fromHost.customResources[].kind", CONFIG_STRING, .check = check_kind, .required = true},
+    {"fromHost.customResources[].plural", CONFIG_STRING, .check = check_dns_name},
+    {"fromHost.customResources[].definition", CONFIG_STRING, "host", "host tenant"},
+    {"fromHost.customResources[].status", CONFIG_STRING, "subresource", "subresource field none"},
+    {"toHost.customResources[].apiVersion", CONFIG_STRING, .check = check_api_version, .required = true},
+    {"toHost.customResources[].kind", CONFIG_STRING, .check = check_kind, .required = true},
+    {"toHost.customResources[].plural", CONFIG_STRING, .check = check_dns_name},
+    {"toHost.customResources[].definition", CONFIG_STRING, "host", "host tenant"},
+    {"toHost.customResources[].status", CONFIG_STRING, "subresource", "subresource field none"},
+    {"fromHost.customResources[].namespace", CONFIG_STRING, .check = check_dns_name},
+    {"fromHost.customResources[].into", CONFIG_STRING, .check = check_dns_name},
+    {"fromHost.customResources[].only[]", CONFIG_STRING},
+    {"toHost.customResources[].names[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].secrets[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].configMaps[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].madeSecrets[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].selectors[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].labelMaps[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].hostnames[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].refuse[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].shared[].name", CONFIG_STRING, .required = true},
+    {"toHost.customResources[].shared[].namespace", CONFIG_STRING},
+    {"toHost.customResources[].shared[].kind", CONFIG_STRING},
     {"annotations.allow[]", CONFIG_STRING},
     {"annotations.presets", CONFIG_LIST, "[nginx]"},
     {"annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx"},

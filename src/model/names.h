@@ -8,6 +8,8 @@
 
 #define LABEL_TENANT NAMES_DOMAIN "/tenant"
 #define LABEL_NAMESPACE NAMES_DOMAIN "/namespace"
+/* In the tenant, on what sublet made there to show something of the host's. */
+#define LABEL_FROM_HOST NAMES_DOMAIN "/from-host"
 
 #define ANNOTATION_FORMAT NAMES_DOMAIN "/format"
 #define ANNOTATION_NAMESPACE NAMES_DOMAIN "/namespace"

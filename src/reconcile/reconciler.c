@@ -344,6 +344,11 @@ void *executor_alloc(struct executor *executor, size_t size)
     return scratch_alloc(size);
 }
 
+struct arena *executor_arena(struct executor *executor)
+{
+    return &executor->memory;
+}
+
 void executor_on_free(struct executor *executor, void (*function)(void *arg), void *arg)
 {
     struct cleanup *cleanup = executor_alloc(executor, sizeof *cleanup);

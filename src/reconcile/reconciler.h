@@ -26,6 +26,8 @@ struct reconciler *reconciler_new(struct executor *executor, const char *name, p
                                   void *context);
 /* Zeroed memory for a context, which lasts as long as the executor. */
 NEVER_NULL void *executor_alloc(struct executor *executor, size_t size);
+/* Likewise for SCRATCH_IN. */
+struct arena *executor_arena(struct executor *executor);
 /* Calls `function` when the executor is freed, after its reconcilers and before the clusters. */
 void executor_on_free(struct executor *executor, void (*function)(void *arg), void *arg);
 

@@ -7,7 +7,6 @@
 
 #include <string.h>
 
-#define LABEL_FROM_HOST NAMES_DOMAIN "/from-host"
 #define ANNOTATION_DIGEST NAMES_DOMAIN "/digest"
 #define CHANGING "count lastTimestamp series message"
 #define FIXED                                                                                      \

@@ -2,6 +2,7 @@
 
 #include "reconcile/diff.h"
 #include "sync/copy.h"
+#include "sync/kinds/shown.h"
 #include "sync/pod/references.h"
 
 #include <string.h>
@@ -12,7 +13,6 @@ struct users {
     struct users *next;
     struct mounted *mounted;
     struct pair caches;
-    cache_index_fn *references;
     struct cache_index *in_tenant, *on_host;
 };
 
@@ -73,6 +73,9 @@ static void plan_mounted(struct plan *plan, void *context, const char *key)
     const json_t *copy = cache_get(mounted->pair.host, syncer_host_key(syncer, key));
     json_t *wanted = original ? to_host(mounted, original) : NULL;
 
+    /* What a host controller made under this name is its own, and needs no copy. */
+    if (shown_source(original, SHOWN_ANSWER) || (!original && !copy_origin(syncer, copy)))
+        return;
     if (copy && in_use && !original)
         plan_confirm_gone(plan, mounted->pair.tenant, key, NULL);
     if (copy && wanted && must_be_replaced(copy, wanted))
@@ -98,7 +101,7 @@ static void enqueue_references(const struct users *users, const json_t *user, bo
     json_t *references = json_array();
 
     if (user)
-        users->references(user, references);
+        cache_index_values(users->in_tenant, user, references);
     JS_EACH (reference, references) {
         if (!text_starts(js_str(reference, ""), prefix))
             continue;
@@ -122,26 +125,36 @@ static void on_user(struct reconciler *reconciler UNUSED, void *context, struct 
 
     while (event->cache != (on_host ? users->caches.host : users->caches.tenant))
         users = users->next;
-    if (!cache_event_changed(event, "spec") && !cache_event_changed(event, "metadata.annotations"))
+    if (!cache_event_changed(event, "spec") && !cache_event_changed(event, "metadata.generation") &&
+        !cache_event_changed(event, "metadata.annotations"))
         return;
     enqueue_references(users, cache_event_before(event), on_host);
     if (!on_host)
         enqueue_references(users, cache_event_after(event), false);
 }
 
-void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_fn *references)
+static void add_users(struct mounted *mounted, struct pair caches, struct cache_index *in_tenant,
+                      struct cache_index *on_host)
 {
     struct users *users = executor_alloc(mounted->syncer->executor, sizeof *users);
 
-    *users = (struct users){mounted->users,
-                            mounted,
-                            caches,
-                            references,
-                            cache_index(caches.tenant, references),
-                            cache_index(caches.host, references)};
+    *users = (struct users){mounted->users, mounted, caches, in_tenant, on_host};
     mounted->users = users;
     reconciler_watch_optional(mounted->reconciler, caches.tenant, on_user);
     reconciler_watch_optional(mounted->reconciler, caches.host, on_user);
+}
+
+void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_fn *references)
+{
+    add_users(mounted, caches, cache_index(caches.tenant, references),
+              cache_index(caches.host, references));
+}
+
+void mounted_add_users_with(struct mounted *mounted, struct pair caches,
+                            cache_index_with_fn *references, const void *arg)
+{
+    add_users(mounted, caches, cache_index_with(caches.tenant, references, arg),
+              cache_index_with(caches.host, references, arg));
 }
 
 struct mounted *mounted_start(struct syncer *syncer, const struct resource *resource)

@@ -1,6 +1,7 @@
 #include "sync/syncer.h"
 
 #include "sync/events.h"
+#include "sync/kinds/kinds.h"
 #include "sync/links.h"
 #include "sync/messages.h"
 #include "sync/mounted.h"
@@ -55,5 +56,6 @@ void syncer_start(struct syncer *syncer)
     nodes_start(syncer);
     pods_start(syncer);
     priority_classes_start(syncer);
+    kinds_start(syncer);
     events_start(syncer);
 }

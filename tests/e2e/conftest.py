@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from harness import Tenant, lab
+from harness import Tenant, addons, lab
 from harness.proxy import HostProxy
 
 LIVE = []
@@ -94,6 +94,13 @@ def tenant(shared_tenant, version):
 @pytest.fixture(scope="session")
 def host():
     return lab.host()
+
+
+@pytest.fixture(scope="session")
+def lab_addons():
+    """Volumes, snapshots, Ingress addresses, routes and certificates on the host."""
+    with addons.running():
+        yield
 
 
 @pytest.fixture

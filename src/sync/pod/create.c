@@ -2,6 +2,7 @@
 
 #include "reconcile/diff.h"
 #include "sync/copy.h"
+#include "sync/kinds/kinds.h"
 #include "sync/links.h"
 #include "sync/mounted.h"
 #include "sync/pod/grants.h"
@@ -115,6 +116,8 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     js_del(copy, "spec.ephemeralContainers");
     *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
+    if (!claims_await(plan, syncer, copy))
+        return;
     await_mounted(plan, syncer, pod);
     links_await(plan, syncer, pod);
     tokens_await(plan, syncer, pod);

@@ -1,6 +1,7 @@
 #include "sync/pod/translate.h"
 
 #include "sync/copy.h"
+#include "sync/kinds/kinds.h"
 #include "sync/links.h"
 #include "sync/pod/grants.h"
 #include "sync/pod/references.h"
@@ -48,6 +49,7 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
 
     /* From here on, names that are added are the host's. */
     pod_apply_grants(syncer->config, copy, pod);
+    policies_label_pod(syncer, copy, pod);
     tokens_mount(syncer, copy, pod);
     links_inject(syncer, copy, pod);
     pod_translate_identity(copy, pod);

@@ -74,6 +74,7 @@ def play_on_both(tenants, played):
 def outcomes(request, module_tenant, version):
     """Starts every selected scenario, since most of their time is spent waiting."""
     config = {"nodes": {"all": True}}  # so that a DaemonSet has a node whatever else runs
+    config["sync"] = {"claims": False}  # so that the host binds none at a time of its choosing
     tenants = [
         module_tenant(version, config, controllers=controllers, start=False)
         for controllers in ("upstream", "builtin")

@@ -1,0 +1,13 @@
+/* The host's storage, ingress and snapshot classes, or those of --config if it may not be read. */
+#pragma once
+
+#include "sync/syncer.h"
+
+extern const struct resource RES_STORAGE_CLASSES, RES_INGRESS_CLASSES, RES_SNAPSHOT_CLASSES;
+
+/* One of those three. */
+void classes_start(struct syncer *syncer, const struct resource *resource);
+/* As the tenant has it, or NULL. */
+json_t *classes_get(const struct syncer *syncer, const struct resource *resource, const char *name);
+/* Whether the tenant made this class, for a controller of its own. */
+bool classes_is_tenants(const json_t *class);

@@ -1,0 +1,17 @@
+/* The CustomResourceDefinition of a kind that is synced. It may come to either side at any time. */
+#pragma once
+
+#include "sync/syncer.h"
+
+struct definition {
+    const struct resource *resource;
+    /* Being able to read this host cache shows that the host has the kind. */
+    struct cache *evidence;
+    /* The tenant gets the host's definition, or one that takes any fields if that cannot be read.
+     * One that the tenant made is left alone, and none is ever deleted. */
+    bool copied;
+    bool has_status; /* as a subresource */
+};
+
+/* Call it once the kind's caches exist: they are told when the definition arrives. */
+void definition_start(struct syncer *syncer, struct definition definition);

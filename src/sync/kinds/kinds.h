@@ -1,0 +1,26 @@
+/* The kinds that are synced besides pods and Services (docs/kinds.md). */
+#pragma once
+
+#include "sync/syncer.h"
+
+extern const struct resource RES_INGRESSES, RES_NETWORK_POLICIES, RES_SNAPSHOTS,
+    RES_SNAPSHOT_CONTENTS;
+
+/* Starts those of the following that --config leaves on. */
+void kinds_start(struct syncer *syncer);
+
+void claims_start(struct syncer *syncer);
+void snapshots_start(struct syncer *syncer);
+void ingresses_start(struct syncer *syncer);
+void policies_start(struct syncer *syncer);
+void budgets_start(struct syncer *syncer);
+void custom_start(struct syncer *syncer);
+void imports_start(struct syncer *syncer);
+
+/* False, with a new plan due, while a claim that the host pod `copy` names is still that of an
+ * earlier namesake. */
+bool claims_await(struct plan *plan, const struct syncer *syncer, const json_t *copy);
+/* Marks the host pod `copy` with the directions in which the tenant's policies govern it. */
+void policies_label_pod(const struct syncer *syncer, json_t *copy, const json_t *pod);
+/* Whether --config shows a host Service at this key of the tenant's. It must not go down. */
+bool imports_has_service(const struct syncer *syncer, const char *key);

@@ -1,0 +1,107 @@
+/* VolumeSnapshots, where the host has them. The tenant sees a stand-in for each one's content. */
+#include "kube/quantity.h"
+#include "sync/kinds/classes.h"
+#include "sync/kinds/definitions.h"
+#include "sync/kinds/kinds.h"
+#include "sync/kinds/stand_in.h"
+
+#define CLASS "spec.volumeSnapshotClassName"
+#define BINDING "status.boundVolumeSnapshotContentName"
+
+const struct resource RES_SNAPSHOTS = {"snapshot.storage.k8s.io/v1", "VolumeSnapshot",
+                                       "volumesnapshots", true},
+                      RES_SNAPSHOT_CONTENTS = {"snapshot.storage.k8s.io/v1",
+                                               "VolumeSnapshotContent", "volumesnapshotcontents"};
+
+static void describe_content(const struct syncer *syncer, json_t *content, const json_t *snapshot,
+                             const json_t *copy)
+{
+    const json_t *class = classes_get(syncer, &RES_SNAPSHOT_CLASSES, js_str(copy, CLASS));
+    int64_t taken = js_time(copy, "status.creationTime");
+    struct quantity size;
+
+    js_copy_fields(content, copy, CLASS " status.readyToUse");
+    js_set(content, "spec.volumeSnapshotRef", obj_reference(snapshot));
+    js_set_str(content, "spec.driver", STAND_IN_DRIVER);
+    js_set_str(content, "spec.source.volumeHandle", obj_name(content));
+    js_set_str(content, "spec.deletionPolicy",
+               js_is(class, "deletionPolicy", "Retain") ? "Retain" : "Delete");
+    if (taken)
+        js_set_int(content, "status.creationTime", taken * 1000000);
+    if (quantity_parse(js_str(copy, "status.restoreSize"), &size))
+        js_set_int(content, "status.restoreSize", (int64_t)(size.nanos / QUANTITY_UNIT));
+}
+
+static const struct stand_in_kind contents = {&RES_SNAPSHOT_CONTENTS, BINDING, "snapcontent-",
+                                              .describe = describe_content};
+
+static void translate(struct passage *passage)
+{
+    if (passage->stored) {
+        js_set(passage->copy, "spec", js_copy(js_get(passage->stored, "spec")));
+        if (!js_get(passage->original, CLASS) ||
+            js_is(passage->stored, CLASS, js_str(passage->original, CLASS)))
+            return;
+        js_copy_fields(passage->copy, passage->original, CLASS);
+    } else {
+        passage_check_unset(passage, "spec.source.volumeSnapshotContentName",
+                            "storage.chooseVolumes");
+        passage_rename(passage, "spec.source.persistentVolumeClaimName");
+    }
+    passage_check_class(passage, CLASS, json_string_value(js_get(passage->original, CLASS)),
+                        "snapshotClasses");
+}
+
+static void reflect(struct plan *plan, const struct down *down, const struct passage *passage)
+{
+    const json_t *snapshot = passage->original;
+    json_t *desired = passage_with_status(passage);
+
+    js_copy_fields(desired, passage->stored, CLASS);
+    if (js_get(desired, BINDING)) {
+        stand_in_await(plan, down, &contents, snapshot);
+        js_set_str(desired, BINDING, stand_in_name(&contents, snapshot));
+    }
+    plan_update(plan, down->pair.tenant, snapshot, desired, .owned = CLASS, .set_once = CLASS);
+    plan_status(plan, down->pair.tenant, snapshot, desired, .verbatim = true);
+}
+
+static bool was_bound(const struct syncer *syncer UNUSED, const json_t *snapshot)
+{
+    return *js_str(snapshot, BINDING);
+}
+
+static json_t *lost(const json_t *snapshot)
+{
+    return js_merge_patch(js_get(snapshot, "status"),
+                          json_pack("{sb s{ss}}", "readyToUse", false, "error", "message",
+                                    "The snapshot is gone from the host"));
+}
+
+/* Most hosts have no snapshots, and their tenants should not pay for the rest. */
+static void start_the_rest(void *arg)
+{
+    SCRATCH;
+    struct down *down = arg;
+
+    if (down->stand_ins || cache_state(down->pair.host) != CACHE_SYNCED)
+        return;
+    classes_start(down->syncer, &RES_SNAPSHOT_CLASSES);
+    stand_ins_start(down, &contents);
+    definition_start(down->syncer,
+                     (struct definition){&RES_SNAPSHOT_CLASSES, down->pair.host, .copied = true});
+    definition_start(down->syncer, (struct definition){&RES_SNAPSHOT_CONTENTS, down->pair.host,
+                                                       .copied = true, .has_status = true});
+}
+
+void snapshots_start(struct syncer *syncer)
+{
+    struct down *down =
+        down_start(syncer, (struct down_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true,
+                                              was_bound, lost, .hook = "snapshots"});
+
+    definition_start(syncer, (struct definition){&RES_SNAPSHOTS, down->pair.host, .copied = true,
+                                                 .has_status = true});
+    /* `down_start` ends the subscription. */
+    cache_subscribe(down->pair.host, (struct cache_listener){NULL, start_the_rest, down});
+}

@@ -1,0 +1,225 @@
+"""What a cloud gives a cluster: volumes, snapshots, Ingress addresses, routes and certificates.
+
+Every process may start them. One at a time does the work, and another takes over when it ends.
+"""
+
+import contextlib
+import fcntl
+import shutil
+import threading
+import time
+
+from . import lab, make
+from .api import ApiError
+from .objects import condition, dig
+
+DRIVER = "lab.local/folders"
+STANDARD, FAST, INGRESS_CLASS, SNAPSHOT_CLASS = "lab-standard", "lab-fast", "lab", "lab-snapshots"
+INGRESS_ADDRESS = "192.0.2.80"
+SNAPSHOT_API = "snapshot.storage.k8s.io/v1"
+ROUTE_API, CERTIFICATE_API = "gateway.networking.k8s.io/v1", "cert-manager.io/v1"
+
+# The same classes, for a tenant that may not read them.
+CLASSES = {
+    "storageClasses": [
+        {"name": STANDARD, "default": True, "volumeBindingMode": "WaitForFirstConsumer"},
+        {"name": FAST, "allowVolumeExpansion": True},
+    ],
+    "ingressClasses": [{"name": INGRESS_CLASS, "default": True}],
+    "snapshotClasses": [{"name": SNAPSHOT_CLASS, "default": True}],
+}
+
+
+def definition(api_version, kind, plural, scope="Namespaced"):
+    """A CustomResourceDefinition that takes any fields."""
+    group, version = api_version.split("/")
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {
+        "group": group,
+        "scope": scope,
+        "names": {"kind": kind, "plural": plural},
+        "versions": [served | {"schema": {"openAPIV3Schema": schema}}],
+    }
+    approval = {"api-approved.kubernetes.io": "unapproved, for tests"}
+    api = "apiextensions.k8s.io/v1"
+    name = f"{plural}.{group}"
+    return make.obj(api, "CustomResourceDefinition", name, annotations=approval, spec=spec)
+
+
+def define(api, *args):
+    name = api.apply(definition(*args))["metadata"]["name"]
+    api.wait("crd", name, lambda crd: dig(condition(crd, "Established"), "status") == "True")
+
+
+def _install(host):
+    def default(prefix):
+        return {prefix + ".kubernetes.io/is-default-class": "true"}
+
+    define(host, SNAPSHOT_API, "VolumeSnapshotClass", "volumesnapshotclasses", "Cluster")
+    define(host, SNAPSHOT_API, "VolumeSnapshotContent", "volumesnapshotcontents", "Cluster")
+    define(host, SNAPSHOT_API, "VolumeSnapshot", "volumesnapshots")
+    define(host, ROUTE_API, "HTTPRoute", "httproutes")
+    define(host, CERTIFICATE_API, "Certificate", "certificates")
+    storage = ("storage.k8s.io/v1", "StorageClass")
+    late = {"volumeBindingMode": "WaitForFirstConsumer"}
+    ingress = ("networking.k8s.io/v1", "IngressClass", INGRESS_CLASS, None, default("ingressclass"))
+    snapshot = (SNAPSHOT_API, "VolumeSnapshotClass", SNAPSHOT_CLASS, None)
+    for obj in [
+        make.obj(*storage, STANDARD, None, default("storageclass"), provisioner=DRIVER, **late),
+        make.obj(*storage, FAST, provisioner=DRIVER, allowVolumeExpansion=True),
+        make.obj(*ingress, spec={"controller": "lab.local/ingress"}),
+        make.obj(*snapshot, default("snapshot.storage"), driver=DRIVER, deletionPolicy="Delete"),
+    ]:
+        host.apply(obj)
+
+
+def _folder(name):
+    return lab.folder() / "volumes" / name
+
+
+def _reference(obj):
+    names = {key: obj["metadata"][key] for key in ("namespace", "name", "uid")}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **names}
+
+
+def _set_status(ns, obj, status):
+    if any(dig(obj, "status", {}).get(key) != value for key, value in status.items()):
+        ns.patch(obj["kind"], obj["metadata"]["name"], {"status": status}, sub="status")
+
+
+def _ready(obj, kind):
+    generation = obj["metadata"]["generation"]
+    message = f"{obj['metadata']['name']} is in order"
+    return [{"type": kind, "status": "True", "observedGeneration": generation, "message": message}]
+
+
+def _fill(ns, folder, source):
+    if not source:
+        folder.mkdir(parents=True, exist_ok=True)
+    elif source["kind"] == "VolumeSnapshot":
+        name = ns.get("volumesnapshot", source["name"])["status"]["boundVolumeSnapshotContentName"]
+        shutil.copytree(_folder(name), folder, dirs_exist_ok=True)
+    else:
+        name = ns.get("pvc", source["name"])["spec"]["volumeName"]
+        shutil.copytree(_folder(name), folder, dirs_exist_ok=True)
+    folder.chmod(0o777)
+
+
+def _claim(ns, claim):
+    spec, notes = claim["spec"], dig(claim, "metadata.annotations", {})
+    size = {"storage": spec["resources"]["requests"]["storage"]}
+    if notes.get("volume.kubernetes.io/storage-provisioner") != DRIVER:
+        return
+    if dig(claim, "status.phase") == "Bound" and claim["status"]["capacity"] != size:
+        ns.patch("pv", spec["volumeName"], {"spec": {"capacity": size}})
+        _set_status(ns, claim, {"capacity": size})
+    elif not spec.get("volumeName"):
+        name = "pvc-" + claim["metadata"]["uid"]
+        _fill(ns, _folder(name), spec.get("dataSource"))
+        volume = {key: spec[key] for key in ("accessModes", "storageClassName")} | {
+            "capacity": size,
+            "claimRef": _reference(claim),
+            "hostPath": {"path": str(_folder(name))},
+            "persistentVolumeReclaimPolicy": "Delete",
+        }
+        made_by = {"pv.kubernetes.io/provisioned-by": DRIVER}
+        ns.create(make.obj("v1", "PersistentVolume", name, annotations=made_by, spec=volume))
+
+
+def _discard(api, obj):
+    api.delete(obj["kind"], obj["metadata"]["name"])
+    shutil.rmtree(_folder(obj["metadata"]["name"]), ignore_errors=True)
+
+
+def _volume(api, volume):
+    made_by = dig(volume, "metadata.annotations", {}).get("pv.kubernetes.io/provisioned-by")
+    if made_by == DRIVER and dig(volume, "status.phase") == "Released":
+        _discard(api, volume)
+
+
+def _snapshot(ns, snapshot):
+    if dig(snapshot, "status.readyToUse"):
+        return
+    name = "snapcontent-" + snapshot["metadata"]["uid"]
+    claim = ns.get("pvc", snapshot["spec"]["source"]["persistentVolumeClaimName"])
+    shutil.copytree(_folder(claim["spec"]["volumeName"]), _folder(name), dirs_exist_ok=True)
+    spec = {"volumeSnapshotRef": _reference(snapshot), "deletionPolicy": "Delete"}
+    ns.apply(make.obj(SNAPSHOT_API, "VolumeSnapshotContent", name, spec=spec))
+    chosen = {"spec": {"volumeSnapshotClassName": SNAPSHOT_CLASS}}
+    ns.patch("volumesnapshot", snapshot["metadata"]["name"], chosen)
+    status = {
+        "readyToUse": True,
+        "boundVolumeSnapshotContentName": name,
+        "creationTime": snapshot["metadata"]["creationTimestamp"],
+        "restoreSize": claim["status"]["capacity"]["storage"],
+    }
+    _set_status(ns, snapshot, status)
+
+
+def _content(api, content):
+    owner = content["spec"]["volumeSnapshotRef"]
+    if not api.within(owner["namespace"]).find("volumesnapshot", owner["name"]):
+        _discard(api, content)
+
+
+def _ingress(ns, ingress):
+    """An Ingress gets its address once the Secrets that it names are there."""
+    if dig(ingress, "spec.ingressClassName") == INGRESS_CLASS:
+        for tls in dig(ingress, "spec.tls", []):
+            ns.get("secret", tls["secretName"])
+        _set_status(ns, ingress, {"loadBalancer": {"ingress": [{"ip": INGRESS_ADDRESS}]}})
+
+
+def _route(ns, route):
+    accepted = {"controllerName": "lab.local/gateway", "conditions": _ready(route, "Accepted")}
+    parents = [{"parentRef": parent} | accepted for parent in route["spec"]["parentRefs"]]
+    _set_status(ns, route, {"parents": parents})
+
+
+def _certificate(ns, certificate):
+    if dig(certificate, "status.conditions") != _ready(certificate, "Ready"):
+        spec = certificate["spec"]
+        data = {"tls.crt": "for " + " ".join(spec["dnsNames"]), "tls.key": "key"}
+        ns.apply(make.secret(spec["secretName"], data, type="kubernetes.io/tls"))
+        _set_status(ns, certificate, {"conditions": _ready(certificate, "Ready")})
+
+
+CONTROLLERS = {
+    "pvc": _claim,
+    "pv": _volume,
+    "volumesnapshot": _snapshot,
+    "volumesnapshotcontent": _content,
+    "ingress": _ingress,
+    "httproute": _route,
+    "certificate": _certificate,
+}
+
+
+def _pass_over(host):
+    for kind, controller in CONTROLLERS.items():
+        for obj in host.within(None).list(kind):
+            # What it needs may not exist yet, or any more.
+            with contextlib.suppress(ApiError, KeyError, OSError):
+                controller(host.within(dig(obj, "metadata.namespace")), obj)
+
+
+def _work(host, stopped):
+    with (lab.folder() / "addons.lock").open("w") as lock:
+        while not stopped.is_set():
+            with contextlib.suppress(ApiError, OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _pass_over(host)
+            time.sleep(0.5)
+
+
+@contextlib.contextmanager
+def running():
+    """The classes and definitions stay on the host afterwards, for other processes."""
+    stopped = threading.Event()
+    worker = threading.Thread(target=_work, args=(lab.host(), stopped), daemon=True)
+    _install(lab.host())
+    worker.start()
+    yield
+    stopped.set()
+    worker.join()
