@@ -80,6 +80,11 @@ static const char *check_path(const json_t *value)
                : NULL;
 }
 
+static const char *check_port(const json_t *value)
+{
+    return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
+}
+
 // clang-format off
 const struct config_row config_schema[] = {
     {"sync.claims", CONFIG_BOOL, "true"},
@@ -150,6 +155,7 @@ const struct config_row config_schema[] = {
     {"isolation.hostnames[]", CONFIG_STRING},
     {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag},
+    {"dns.port", CONFIG_INT, "0", .check = check_port},
     {"dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name},
     {"isolation.pods.hostNamespaces", CONFIG_BOOL, "false"},
     {"isolation.pods.hostPorts", CONFIG_BOOL, "false"},
@@ -164,6 +170,11 @@ const struct config_row config_schema[] = {
     {"isolation.pods.volumeTypes[]", CONFIG_STRING},
     {"isolation.pods.schedulers", CONFIG_LIST, "['*']"},
     {"isolation.pods.schedulers[]", CONFIG_STRING},
+    {"isolation.endpointRanges[]", CONFIG_CIDR},
+    {"isolation.externalIPRanges[]", CONFIG_CIDR},
+    {"isolation.externalNames", CONFIG_BOOL, "false"},
+    {"isolation.loadBalancerIPRanges[]", CONFIG_CIDR},
+    {"services.ranges[]", CONFIG_CIDR},
     {"nodes.all", CONFIG_BOOL, "false"},
     {"pods.defaultServiceAccount", CONFIG_STRING, "default", .check = check_dns_name},
     {"pods.labels[]", CONFIG_STRING},

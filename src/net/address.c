@@ -127,6 +127,19 @@ int address_listen(struct address *address, struct err *err)
     return open_bound(&address->any, address_size(address), true, address_text(address), err);
 }
 
+int address_bind_udp(struct address *address, struct err *err)
+{
+    int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    socklen_t size = address_size(address);
+
+    if (fd >= 0 && !bind(fd, &address->any, size) && !getsockname(fd, &address->any, &size))
+        return fd;
+    err_errno(err, "listen on %s (UDP)", address_text(address));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
 int address_reserve(struct address *address, struct err *err)
 {
     address_from_ip(address, "127.0.0.1", 0);

@@ -32,6 +32,7 @@ bool address_is_loopback(const struct address *address);
 
 /* These return a socket that does not block, or -1. Port 0 becomes the one that was chosen. */
 int address_listen(struct address *address, struct err *err);
+int address_bind_udp(struct address *address, struct err *err);
 /* Picks a loopback port for a child to listen on. While the socket stays open, the kernel gives
  * that port to nobody who asks for a free one, also between two runs of the child. */
 int address_reserve(struct address *address, struct err *err);

@@ -29,3 +29,56 @@ bool cidr_contains(const char *range, const char *address)
             return false;
     return true;
 }
+
+bool cidr_list_contains(const json_t *ranges, const char *address)
+{
+    JS_EACH (range, ranges)
+        if (cidr_contains(js_str(range, ""), address))
+            return true;
+    return false;
+}
+
+bool cidr_is_v6(const char *text)
+{
+    return strchr(text, ':') != NULL;
+}
+
+static unsigned width_of(const struct cidr *cidr)
+{
+    return cidr->family == AF_INET6 ? 128 : 32;
+}
+
+/* The address at `offset` in the range. */
+static const char *address_at(struct cidr cidr, uint64_t offset)
+{
+    char *text = scratch_alloc(INET6_ADDRSTRLEN);
+
+    for (unsigned bit = width_of(&cidr); bit-- > cidr.bits; offset >>= 1) {
+        uint8_t mask = 0x80 >> bit % 8;
+
+        cidr.bytes[bit / 8] = (cidr.bytes[bit / 8] & ~mask) | (offset & 1 ? mask : 0);
+    }
+    return inet_ntop(cidr.family, cidr.bytes, text, INET6_ADDRSTRLEN);
+}
+
+const char *cidr_narrow(const char *range, unsigned bits, const char *around)
+{
+    struct cidr whole, part;
+
+    if (!cidr_parse(range, &whole) || !cidr_parse(around ? around : range, &part))
+        return range;
+    part.bits = whole.bits > bits ? whole.bits : bits;
+    return scratch_printf("%s/%u", address_at(part, 0), part.bits);
+}
+
+const char *cidr_pick(const char *range, uint64_t number)
+{
+    struct cidr cidr;
+
+    if (!cidr_parse(range, &cidr) || width_of(&cidr) - cidr.bits < 2)
+        return "";
+
+    unsigned free_bits = width_of(&cidr) - cidr.bits;
+    uint64_t size = UINT64_C(1) << (free_bits < 16 ? free_bits : 16);
+    return address_at(cidr, 2 + number % (size - 3));
+}

@@ -1,8 +1,7 @@
 /* IPv4 and IPv6 address ranges. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/json.h"
 
 struct cidr {
     int family; /* AF_INET or AF_INET6 */
@@ -14,3 +13,14 @@ struct cidr {
 bool cidr_parse(const char *text, struct cidr *cidr);
 /* False also if either is malformed. */
 bool cidr_contains(const char *range, const char *address);
+/* Whether one of a list of ranges does. */
+bool cidr_list_contains(const json_t *ranges, const char *address);
+/* Of a range or an address. */
+bool cidr_is_v6(const char *text);
+
+/* Strings are in scratch memory. The part of `range` with a prefix of at least `bits` that holds
+ * `around`, or with NULL its start. */
+const char *cidr_narrow(const char *range, unsigned bits, const char *around);
+/* One of the range's first 65536 addresses, but not its first two or its last; "" if it has none.
+ */
+const char *cidr_pick(const char *range, uint64_t number);

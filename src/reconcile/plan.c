@@ -122,10 +122,10 @@ void plan_confirm_gone(struct plan *plan, struct cache *cache, const char *key, 
     action->id = scratch_printf("read of %s", action->id);
 }
 
-void plan_confirm_current(struct plan *plan, struct cache *cache, const json_t *current)
+void plan_confirm_current_with(struct plan *plan, struct cache *cache, const json_t *current,
+                               const struct action_options *options)
 {
-    struct action *action =
-        action_add_on(plan, VERB_CONFIRM_CURRENT, cache, current, ACTION_OPTIONS(0));
+    struct action *action = action_add_on(plan, VERB_CONFIRM_CURRENT, cache, current, options);
 
     action->id = scratch_printf("read of %s", action->id);
 }

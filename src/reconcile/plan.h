@@ -98,7 +98,10 @@ void plan_request_with(struct plan *plan, struct cluster *cluster, const char *m
  * object at `key`, or none with `uid` (NULL: any). Otherwise the cache learns of it. */
 void plan_confirm_gone(struct plan *plan, struct cache *cache, const char *key, const char *uid);
 /* Goes on only if the server holds `current` just as it was read. */
-void plan_confirm_current(struct plan *plan, struct cache *cache, const json_t *current);
+#define plan_confirm_current(plan, cache, current)                                                 \
+    plan_confirm_current_with(plan, cache, current, ACTION_OPTIONS(0))
+void plan_confirm_current_with(struct plan *plan, struct cache *cache, const json_t *current,
+                               const struct action_options *options);
 
 /* Goes on once `other` has nothing left to do for `key`; if that is refused, so is this. */
 void plan_await(struct plan *plan, struct reconciler *other, const char *key,

@@ -4,12 +4,13 @@
 #include "sync/copy.h"
 #include "sync/mounted.h"
 #include "sync/pod/references.h"
+#include "sync/service/front.h"
+#include "sync/service/services.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #define ROLE "links"
-#define API_SERVICE "default/kubernetes"
 
 static const char *links_key(const json_t *pod)
 {
@@ -97,32 +98,20 @@ static void plan_links(struct plan *plan, void *context, const char *key)
         copy_plan(plan, syncer, copies, copy, NULL, "data", NULL);
         return;
     }
-    /* The API server puts its Service back within seconds; until then the last address stands. */
-    if (copy && !cache_has(services, API_SERVICE))
-        return;
-    add_service(js_ensure(wanted, "data"), cache_get(services, API_SERVICE));
+    /* Not the stored one, which for a moment may be missing or have the host's API address. */
+    add_service(js_ensure(wanted, "data"), front_api_service(syncer));
     if (text_eq(key_name(key), "services"))
         JS_EACH (service, cache_list(services, key_namespace(key)))
-            add_service(js_get(wanted, "data"), service);
+            if (!text_eq(obj_key(service), API_SERVICE))
+                add_service(js_get(wanted, "data"), service);
     copy_plan(plan, syncer, copies, copy, wanted, "data", NULL);
 }
 
-static void enqueue_namespace(struct reconciler *reconciler, const char *namespace)
+static void on_service(struct reconciler *reconciler, void *context UNUSED,
+                       struct cache_event *event)
 {
-    reconciler_enqueue(reconciler, key_join(namespace, "services"));
-    reconciler_enqueue(reconciler, key_join(namespace, "api"));
-}
-
-static void on_service(struct reconciler *reconciler, void *context, struct cache_event *event)
-{
-    if (!cache_event_changed(event, "spec"))
-        return;
-    if (!text_eq(event->key, API_SERVICE)) {
-        enqueue_namespace(reconciler, key_namespace(event->key));
-        return;
-    }
-    JS_EACH (namespace, cache_keys(((struct syncer *)context)->namespaces, NULL))
-        enqueue_namespace(reconciler, js_str(namespace, ""));
+    if (cache_event_changed(event, "spec"))
+        reconciler_enqueue(reconciler, key_join(key_namespace(event->key), "services"));
 }
 
 static void enqueue_if_few(struct reconciler *reconciler, const struct syncer *syncer,

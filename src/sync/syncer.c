@@ -8,6 +8,7 @@
 #include "sync/nodes.h"
 #include "sync/pod/pods.h"
 #include "sync/priority_classes.h"
+#include "sync/service/services.h"
 #include "sync/tokens.h"
 
 const char *syncer_host_name(const struct syncer *syncer, const char *key)
@@ -53,6 +54,7 @@ void syncer_start(struct syncer *syncer)
     syncer->secrets = mounted_start(syncer, &RES_SECRETS);
     tokens_start(syncer);
     links_start(syncer);
+    services_start(syncer);
     nodes_start(syncer);
     pods_start(syncer);
     priority_classes_start(syncer);

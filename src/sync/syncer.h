@@ -17,9 +17,11 @@ struct syncer {
     struct admission *admission; /* see reconcile/admission.h */
     const char *name;
     const json_t *config;
-    const char *store;        /* the identity of the tenant's datastore */
-    const char *helper_image; /* or NULL */
-    const char *dns_ip;       /* or NULL, which leaves pods' DNS settings as they are */
+    const char *store;                  /* the identity of the tenant's datastore */
+    const char *helper_image;           /* or NULL */
+    const char *api_ip;                 /* of the host Service in front of sublet */
+    const char *dns_ip;                 /* the same, or NULL if pods cannot reach sublet */
+    const struct host_network *network; /* see service/network.h; NULL in most simulations */
 
     /* Set by `syncer_start`. */
     struct pair pods;
@@ -28,7 +30,7 @@ struct syncer {
     struct map pairs;         /* kind -> struct pair, whose host Events are shown in the tenant */
     struct answers *answers;
     struct mounted *config_maps, *secrets;
-    struct reconciler *pod_reconciler, *tokens, *links, *nodes;
+    struct reconciler *pod_reconciler, *tokens, *links, *nodes, *ranges;
 };
 
 /* `syncer` must last as long as its executor. */

@@ -25,6 +25,8 @@ static const char *const fixed_args[] = {
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",
     "--requestheader-group-headers=X-Remote-Group",
     "--requestheader-username-headers=X-Remote-User",
+    /* Node ports are the host's, and so is the judging of them. */
+    "--service-node-port-range=1-65535",
     /* Without it, open watches hold up a stop for a minute. */
     "--shutdown-watch-termination-grace-period=1s",
 };

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "net/loop.h"
 #include "tenant/apiserver.h"
+#include "tenant/network.h"
 #include "tenant/pki.h"
 #include "tenant/process.h"
 
@@ -105,6 +106,7 @@ bool certs_issue_serving(struct tenant *tenant, struct err *err)
     if (!address_is_wildcard(&tenant->options.listen))
         add_host(&hosts, address_ip(&tenant->options.listen));
     add_host(&hosts, tenant->options.advertise_address);
+    add_host(&hosts, tenant->network->host.address);
     add_host(&hosts, tenant->service_ip);
 
     const struct pki_leaf leaf = {"apiserver", TENANT_CA, "kube-apiserver", NULL, buf_str(&hosts)};

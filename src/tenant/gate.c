@@ -29,7 +29,7 @@ struct connection {
 };
 
 struct gate {
-    struct listener *listener;
+    struct listener *listener, *second;
     TAILQ_HEAD(, connection) connections;
     size_t held, relayed, limit;
     bool is_open;
@@ -43,8 +43,11 @@ static void count(struct gate *gate, int held, int relayed)
     gate->relayed += relayed;
     metrics_add("sublet_gate_connections", held, "state", "held", NULL);
     metrics_add("sublet_gate_connections", relayed, "state", "relayed", NULL);
-    listener_pause(gate->listener,
-                   gate->held >= MAX_HELD || gate->held + gate->relayed >= gate->limit);
+
+    bool is_full = gate->held >= MAX_HELD || gate->held + gate->relayed >= gate->limit;
+    listener_pause(gate->listener, is_full);
+    if (gate->second)
+        listener_pause(gate->second, is_full);
 }
 
 static int take_socket(struct event **event)
@@ -172,6 +175,12 @@ struct gate *gate_new(struct address *address, struct err *err)
     return gate;
 }
 
+void gate_listen_also(struct gate *gate, int fd)
+{
+    gate->second = listener_new(fd, on_accept, gate);
+    count(gate, 0, 0);
+}
+
 void gate_set_target(struct gate *gate, const struct address *target)
 {
     gate->is_open = target != NULL;
@@ -190,5 +199,6 @@ void gate_free(struct gate *gate)
     }
     timer_stop(&gate->retry);
     listener_free(gate->listener);
+    listener_free(gate->second);
     free(gate);
 }

@@ -8,6 +8,8 @@ struct gate;
 
 /* Starts out holding. A port of 0 in `address` becomes the one that was chosen. */
 struct gate *gate_new(struct address *address, struct err *err);
+/* Takes over a second socket that listens, for the host's pods. */
+void gate_listen_also(struct gate *gate, int fd);
 /* NULL holds new connections, and leaves those that are being relayed alone. */
 void gate_set_target(struct gate *gate, const struct address *target);
 /* Cuts every connection. */

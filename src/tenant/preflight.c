@@ -231,6 +231,11 @@ void preflight_start(struct tenant *tenant, tenant_done done)
         tenant_fail(tenant, "%s", with_remedy(err.text));
 }
 
+const char *preflight_host_server(const struct tenant *tenant)
+{
+    return tenant->preflight->server;
+}
+
 void preflight_stop(struct tenant *tenant)
 {
     if (tenant->host)

@@ -12,6 +12,8 @@ const struct right host_rights[] = {
     {"", "v1", "pods/status", "patch"},
     {"", "v1", "pods/ephemeralcontainers", "patch"},
     {"", "v1", "secrets", OWN},
+    {"", "v1", "services", OWN},
+    {"discovery.k8s.io", "v1", "endpointslices", OWN},
 };
 
 const size_t host_rights_count = COUNT(host_rights);

@@ -9,9 +9,11 @@
 #include "tenant/controller_manager.h"
 #include "tenant/default_account.h"
 #include "tenant/egress.h"
+#include "tenant/front_service.h"
 #include "tenant/gate.h"
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
+#include "tenant/network.h"
 #include "tenant/preflight.h"
 #include "tenant/storage.h"
 #include "tenant/workers.h"
@@ -123,6 +125,9 @@ static const struct step steps[] = {
     {.offload = storage_open, .stop = storage_close},
     {.run = storage_listen},
     {.start = preflight_create_namespace},
+    {.offload = network_prepare, .stop = network_free},
+    {.start = front_service_start, .stop = front_service_stop},
+    {.offload = network_save},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
     {.offload = egress_write_config},
@@ -137,6 +142,7 @@ static const struct step steps[] = {
     {.start = workers_start, .stop = workers_stop},
     {.start = backends_start, .stop = backends_stop},
     {.start = controller_manager_start, .drain = controller_manager_stop},
+    {.start = network_await, .stop = network_stop_waiting},
     {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate},
@@ -147,7 +153,7 @@ static const struct step steps[] = {
 
 bool tenant_run(const struct tenant_options *options, struct err *err)
 {
-    struct tenant tenant = {.options = *options, .service_range = "10.96.0.0/12"};
+    struct tenant tenant = {.options = *options};
     bool clean = lifecycle_run(&tenant, steps, COUNT(steps), err);
 
     arena_free(&tenant.arena);

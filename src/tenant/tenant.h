@@ -22,9 +22,9 @@ struct tenant {
     const char *private_ca_pem;
     const char *ca_key_pem, *account_key_pem;
 
-    /* A step may change these until the API server's certificate is made. */
+    /* Known before the API server's certificate is made (network.h). */
     const char *service_range;
-    const char *service_ip; /* of the Service `kubernetes`, or NULL */
+    const char *service_ip; /* of the Service `kubernetes` */
 
     bool started;         /* every step is done */
     atomic_bool stopping; /* work off the loop should give up */
@@ -38,6 +38,7 @@ struct tenant {
     struct egress *egress;
     struct gate *gate;
     struct health *health;
+    struct network *network;
     struct preflight *preflight;
     struct lifecycle *lifecycle;
     struct workers *workers;

@@ -3,6 +3,7 @@
 #include "controllers/controllers.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
+#include "tenant/network.h"
 
 enum {
     TENANT_REQUESTS_IN_FLIGHT = 32
@@ -107,6 +108,9 @@ void workers_start(struct tenant *tenant, tenant_done done)
                    .admission = admission_new(),
                    .name = tenant->options.name,
                    .config = tenant->config,
+                   .network = &tenant->network->host,
+                   .api_ip = tenant->service_ip,
+                   .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
                    .helper_image = tenant->options.helper_image},
         .namespaces = cluster_cache(own, &RES_NAMESPACES),
         .host_pods = cluster_cache(host, &RES_PODS),

@@ -18,6 +18,7 @@ static void start(void)
         .config = settings,
         .store = "store-1",
         .helper_image = "busybox",
+        .api_ip = "10.96.0.53",
         .dns_ip = "10.96.0.53",
     };
     syncer_start(&syncer);

@@ -91,9 +91,14 @@ static void translate_dns(const struct syncer *syncer, json_t *copy, const json_
     const char *policy = js_str(pod, "spec.dnsPolicy"), *zone = js_str(syncer->config, "dns.zone");
     const json_t *own = js_get(pod, "spec.dnsConfig");
 
-    if (!syncer->dns_ip || text_among(policy, "Default None") ||
+    if (text_among(policy, "Default None") ||
         (js_bool(pod, "spec.hostNetwork") && !text_eq(policy, "ClusterFirstWithHostNet")))
         return;
+    /* The host's cluster DNS would answer with the host's Services. */
+    if (!syncer->dns_ip) {
+        js_set_str(copy, "spec.dnsPolicy", "Default");
+        return;
+    }
 
     json_t *config = json_pack("{s[s] s[sss] s[]}", "nameservers", syncer->dns_ip, "searches",
                                scratch_printf("%s.svc.%s", obj_namespace(pod), zone),

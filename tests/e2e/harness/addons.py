@@ -171,6 +171,13 @@ def _ingress(ns, ingress):
         _set_status(ns, ingress, {"loadBalancer": {"ingress": [{"ip": INGRESS_ADDRESS}]}})
 
 
+def _load_balancer(ns, service):
+    """Only a name: the node would take over an address."""
+    if service["spec"]["type"] == "LoadBalancer" and not dig(service, "spec.loadBalancerClass"):
+        hostname = service["metadata"]["uid"] + ".lb.test"
+        _set_status(ns, service, {"loadBalancer": {"ingress": [{"hostname": hostname}]}})
+
+
 def _route(ns, route):
     accepted = {"controllerName": "lab.local/gateway", "conditions": _ready(route, "Accepted")}
     parents = [{"parentRef": parent} | accepted for parent in route["spec"]["parentRefs"]]
@@ -191,6 +198,7 @@ CONTROLLERS = {
     "volumesnapshot": _snapshot,
     "volumesnapshotcontent": _content,
     "ingress": _ingress,
+    "service": _load_balancer,
     "httproute": _route,
     "certificate": _certificate,
 }

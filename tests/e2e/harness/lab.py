@@ -1,6 +1,8 @@
 """The lab host that this process runs in, and the programs at hand."""
 
 import atexit
+import contextlib
+import fcntl
 import functools
 import os
 import random
@@ -61,6 +63,14 @@ def free_port():
             except OSError:
                 continue
         return port
+
+
+@contextlib.contextmanager
+def exclusive(name):
+    """Takes turns with every other thread and process in the lab that asks for `name`."""
+    with (folder() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def http_get(url, timeout=10):

@@ -65,6 +65,19 @@ def service(name, port=80, **spec):
     return obj("v1", "Service", name, spec=spec)
 
 
+def endpoint_slice(name, service, addresses, ports, **endpoint):
+    """`ports` maps names to numbers, and `endpoint` holds further fields of each endpoint."""
+    return obj(
+        "discovery.k8s.io/v1",
+        "EndpointSlice",
+        name,
+        {"kubernetes.io/service-name": service},
+        addressType="IPv6" if ":" in addresses[0] else "IPv4",
+        endpoints=[{"addresses": [address], **endpoint} for address in addresses],
+        ports=[{"name": key, "port": number} for key, number in ports.items()],
+    )
+
+
 def configmap(name, data, **fields):
     return obj("v1", "ConfigMap", name, data=data, **fields)
 

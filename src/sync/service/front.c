@@ -1,0 +1,217 @@
+#include "sync/service/front.h"
+
+#include "sync/copy.h"
+#include "sync/service/network.h"
+#include "sync/service/ranges.h"
+#include "sync/service/services.h"
+
+#include <string.h>
+
+#define ROLE "front"
+#define HOST_SERVICE "host service"
+#define HOST_SLICE "host slice"
+#define TENANT_SERVICE "tenant service"
+#define TENANT_ENDPOINTS "tenant endpoints"
+
+enum {
+    HTTPS_PORT = 443,
+    DNS_PORT = 53
+};
+
+struct cache *front_host_slices(const struct syncer *syncer)
+{
+    return cluster_cache_with(
+        syncer->host, &RES_ENDPOINT_SLICES,
+        (struct cache_options){.label_selector = LABEL_SLICE_MANAGER "=" NAMES_DOMAIN});
+}
+
+/* It belongs to no datastore: it is there before the tenant's first start, and after a restore. */
+static json_t *host_object(const char *tenant, const char *host_namespace,
+                           const struct resource *resource)
+{
+    const struct syncer owner = {.name = tenant,
+                                 .host = &(struct cluster){.namespace = host_namespace}};
+
+    return copy_new_generated(&owner, resource, API_SERVICE, ROLE);
+}
+
+static json_t *port(const char *name, const char *protocol, int number)
+{
+    return json_pack("{ss ss si}", "name", name, "protocol", protocol, "port", number);
+}
+
+static json_t *ports(int api, int dns)
+{
+    return json_pack("[ooo]", port("https", "TCP", api), port("dns", "UDP", dns),
+                     port("dns-tcp", "TCP", dns));
+}
+
+json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip)
+{
+    json_t *service = host_object(tenant, host_namespace, &RES_SERVICES);
+
+    js_set(service, "spec",
+           json_pack("{ss ss* so}", "type", "ClusterIP", "clusterIP", ip, "ports",
+                     ports(HTTPS_PORT, DNS_PORT)));
+    JS_EACH (each, js_get(service, "spec.ports"))
+        js_set(each, "targetPort", js_get(each, "port"));
+    return service;
+}
+
+json_t *front_api_service(const struct syncer *syncer)
+{
+    json_t *service = obj_new(&RES_SERVICES, key_namespace(API_SERVICE), key_name(API_SERVICE));
+    json_t *https = port("https", "TCP", HTTPS_PORT);
+
+    if (syncer->network)
+        js_set_int(https, "targetPort", syncer->network->api_port);
+    obj_set_label(service, "component", "apiserver");
+    obj_set_label(service, "provider", "kubernetes");
+    js_set(service, "spec",
+           json_pack("{ss ss* s[o]}", "type", "ClusterIP", "clusterIP", syncer->api_ip, "ports",
+                     https));
+    return service;
+}
+
+static json_t *fill_slice(json_t *slice, const char *address, json_t *slice_ports)
+{
+    obj_set_label(slice, LABEL_SERVICE_NAME, obj_name(slice));
+    js_set_str(slice, "addressType", strchr(address, ':') ? "IPv6" : "IPv4");
+    js_set(slice, "endpoints",
+           json_pack("[{s[s] s{sb}}]", "addresses", address, "conditions", "ready", 1));
+    js_set(slice, "ports", slice_ports);
+    return slice;
+}
+
+static void plan_host_service(struct plan *plan, const struct syncer *syncer)
+{
+    struct cache *cache = cluster_cache(syncer->host, &RES_SERVICES);
+    json_t *wanted = front_host_service(syncer->name, syncer->host->namespace, syncer->api_ip);
+    const json_t *stored = cache_get(cache, obj_key(wanted));
+
+    /* Running pods hold the address, and so does the serving certificate. */
+    if (names_origin(syncer->name, stored) && !obj_deleting(stored) &&
+        !js_is(stored, "spec.clusterIP", syncer->api_ip))
+        plan_delete(plan, cache, stored);
+    else
+        copy_plan(plan, syncer, cache, stored, wanted, "spec.ports spec.selector", NULL);
+}
+
+/* Makes, updates or, unless `is_wanted`, removes an object of which only `owned` is sublet's. */
+static void plan_endpoints(struct plan *plan, struct cache *cache, const json_t *wanted,
+                           bool is_wanted, const char *owned)
+{
+    const json_t *stored = cache_get(cache, obj_key(wanted));
+
+    if (obj_deleting(stored))
+        return;
+    if (stored &&
+        (!is_wanted || !text_eq(js_str(stored, "addressType"), js_str(wanted, "addressType"))))
+        plan_delete(plan, cache, stored);
+    else if (stored)
+        plan_update(plan, cache, stored, wanted, .owned = owned);
+    else if (is_wanted)
+        plan_create(plan, cache, wanted, .owned = owned);
+}
+
+static const char *address_of(const struct syncer *syncer)
+{
+    return syncer->network->address ? syncer->network->address : "";
+}
+
+static json_t *host_slice(const struct syncer *syncer)
+{
+    json_t *slice = host_object(syncer->name, syncer->host->namespace, &RES_ENDPOINT_SLICES);
+
+    obj_set_label(slice, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
+    return fill_slice(slice, address_of(syncer),
+                      ports(syncer->network->api_port, syncer->network->dns_port));
+}
+
+static void plan_tenant_service(struct plan *plan, const struct syncer *syncer)
+{
+    struct cache *cache = cluster_cache(syncer->tenant, &RES_SERVICES);
+    const json_t *stored = cache_get(cache, API_SERVICE), *wanted = front_api_service(syncer);
+
+    if (!stored) {
+        if (syncer->ranges)
+            plan_await(plan, syncer->ranges, RANGES_KEY, NULL);
+        plan_create(plan, cache, wanted, .silent = true);
+    } else if (js_is(stored, "spec.clusterIP", syncer->api_ip)) {
+        plan_update(plan, cache, stored, wanted, .owned = "spec.ports");
+    } else if (!obj_deleting(stored)) {
+        plan_delete(plan, cache, stored);
+    }
+}
+
+static void plan_tenant_endpoints(struct plan *plan, const struct syncer *syncer)
+{
+    const char *address = address_of(syncer);
+    const char *namespace = key_namespace(API_SERVICE), *name = key_name(API_SERVICE);
+    json_t *https = json_pack("[o]", port("https", "TCP", syncer->network->api_port));
+    json_t *endpoints = obj_new(&RES_ENDPOINTS, namespace, name);
+
+    obj_set_label(endpoints, "endpointslice.kubernetes.io/skip-mirror", "true");
+    js_set(endpoints, "subsets",
+           json_pack("[{s[{ss}] so}]", "addresses", "ip", address, "ports", https));
+    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS), endpoints, *address,
+                   "subsets");
+    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
+                   fill_slice(obj_new(&RES_ENDPOINT_SLICES, namespace, name), address, https),
+                   *address, "endpoints ports");
+}
+
+/* Each part has a key, so that a refusal of one holds up no other. */
+static void plan_front(struct plan *plan, void *context, const char *key)
+{
+    const struct syncer *syncer = context;
+
+    if (text_eq(key, HOST_SERVICE))
+        plan_host_service(plan, syncer);
+    else if (text_eq(key, HOST_SLICE))
+        plan_endpoints(plan, front_host_slices(syncer), host_slice(syncer), *address_of(syncer),
+                       "endpoints ports");
+    else if (text_eq(key, TENANT_SERVICE))
+        plan_tenant_service(plan, syncer);
+    else if (cache_has(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE))
+        plan_tenant_endpoints(plan, syncer);
+}
+
+static void enqueue_parts(struct reconciler *reconciler)
+{
+    static const char *const keys[] = {HOST_SERVICE, HOST_SLICE, TENANT_SERVICE, TENANT_ENDPOINTS};
+
+    for (size_t i = 0; i < COUNT(keys); i++)
+        reconciler_enqueue(reconciler, keys[i]);
+}
+
+static void on_change(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct syncer *syncer = context;
+
+    if (cache_cluster(event->cache) == syncer->tenant ? text_eq(event->key, API_SERVICE)
+                                                      : text_starts(key_name(event->key), ROLE "-"))
+        enqueue_parts(reconciler);
+}
+
+bool front_is_in_place(const struct syncer *syncer)
+{
+    const json_t *service = cache_get(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE);
+
+    return js_is(service, "spec.clusterIP", syncer->api_ip) && ranges_are_in_place(syncer) &&
+           (!syncer->network->address ||
+            (cache_has(front_host_slices(syncer), obj_key(host_slice(syncer))) &&
+             cache_has(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), API_SERVICE)));
+}
+
+void front_start(struct syncer *syncer)
+{
+    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_front, syncer);
+
+    reconciler_watch(reconciler, cluster_cache(syncer->host, &RES_SERVICES), on_change);
+    reconciler_watch(reconciler, front_host_slices(syncer), on_change);
+    reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_SERVICES), on_change);
+    reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_ENDPOINTS), on_change);
+    reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), on_change);
+    enqueue_parts(reconciler);
+}

@@ -1,0 +1,14 @@
+/* What start-up has found out about the host's network, and chosen in it. */
+#pragma once
+
+#include "base/json.h"
+
+struct host_network {
+    const json_t *ranges;      /* the host's service ranges */
+    const json_t *flag_ranges; /* of those, one for each family, as the API server was told */
+    bool follows_host;         /* the host's ServiceCIDRs can be read, and count too */
+    bool can_add_ranges;       /* the tenant has ServiceCIDRs */
+
+    const char *address; /* where pods reach sublet, or NULL if they cannot */
+    uint16_t api_port, dns_port;
+};

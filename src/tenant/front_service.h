@@ -1,0 +1,9 @@
+/* Finds or makes the host Service in front of this process, and learns the host's service ranges.
+ * A restart only reads. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+/* A step, after `network_prepare`. Sets `service_ip`, and the network's ranges, which hold it. */
+void front_service_start(struct tenant *tenant, tenant_done done);
+void front_service_stop(struct tenant *tenant);
