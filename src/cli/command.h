@@ -18,4 +18,5 @@ struct command {
 extern const struct command restore_command;
 extern const struct command serve_command;
 extern const struct command snapshot_command;
+extern const struct command status_command;
 extern const struct command version_command;

@@ -9,10 +9,7 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &serve_command,
-    &snapshot_command,
-    &restore_command,
-    &version_command,
+    &serve_command, &status_command, &snapshot_command, &restore_command, &version_command,
 };
 
 static void print_overview(FILE *to)

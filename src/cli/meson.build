@@ -4,5 +4,6 @@ sources += files(
   'restore.c',
   'serve.c',
   'snapshot.c',
+  'status.c',
   'version.c',
 )

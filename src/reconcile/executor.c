@@ -301,6 +301,8 @@ static void send_action(struct action *action)
     if (action->verb == VERB_DELETE && action->options.if_unchanged)
         js_set_str(action->body, "preconditions.resourceVersion", action_version(action));
     count("sublet_writes_total", action);
+    if (is_write(action))
+        action->run->executor->last_write = clock_monotonic();
     log_debug("%s: %s %s %s", action->run->source, action->method, action->cluster->name,
               action->path);
     send_request(action, action->method, action->path, action->body, on_reply);

@@ -28,6 +28,7 @@ struct executor {
     struct reconciler *reconcilers;
     struct cleanup *cleanups;
     struct arena memory;
+    int64_t last_write;
 };
 
 enum verb {

@@ -17,6 +17,7 @@ struct task {
     unsigned streak;
     struct run *run;
     struct timer timer;
+    int64_t due;
     struct hold *holds;
     LIST_HEAD(, action) waiters;
 };
@@ -94,6 +95,7 @@ static void start_timer(struct task *task, void (*fire)(void *), int64_t delay)
 {
     task->timer.fire = fire;
     task->timer.arg = task;
+    task->due = clock_monotonic() + delay;
     timer_start(&task->timer, delay);
 }
 
@@ -335,6 +337,24 @@ void executor_set_translator(struct executor *executor,
 {
     executor->translate = translate;
     executor->translate_arg = arg;
+}
+
+struct executor_activity executor_activity(const struct executor *executor)
+{
+    struct executor_activity activity = {false, executor->last_write, INT64_MAX};
+
+    for (const struct reconciler *at = executor->reconcilers; at; at = at->next) {
+        for (const struct source *source = at->sources; source; source = source->next)
+            activity.busy |= cache_state(source->cache) == CACHE_LOADING;
+        activity.busy |= at->running || (can_plan(at) && !queue_is_empty(&at->queue));
+        MAP_EACH (slot, &at->tasks) {
+            const struct task *task = slot->value;
+
+            if (timer_pending(&task->timer) && task->due < activity.next_deadline)
+                activity.next_deadline = task->due;
+        }
+    }
+    return activity;
 }
 
 void *executor_alloc(struct executor *executor, size_t size)

@@ -16,6 +16,15 @@ void executor_set_translator(struct executor *executor,
                                                       const json_t *subject),
                              void *arg);
 
+/* Times on the monotonic clock. */
+struct executor_activity {
+    bool busy; /* planning, writing, or waiting for a cache to load */
+    int64_t last_write;
+    int64_t next_deadline; /* INT64_MAX if there is none */
+};
+
+struct executor_activity executor_activity(const struct executor *executor);
+
 /* `key` is usually an object's. The part before a slash is its group for fair queueing. */
 typedef void planner_fn(struct plan *plan, void *context, const char *key);
 /* Queues the keys that a change concerns. */

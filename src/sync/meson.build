@@ -23,6 +23,7 @@ sources += files(
   'mounted.c',
   'nodes.c',
   'priority_classes.c',
+  'pod/admit.c',
   'pod/create.c',
   'pod/grants.c',
   'pod/rules.c',

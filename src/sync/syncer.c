@@ -6,6 +6,7 @@
 #include "sync/messages.h"
 #include "sync/mounted.h"
 #include "sync/nodes.h"
+#include "sync/pod/admit.h"
 #include "sync/pod/pods.h"
 #include "sync/priority_classes.h"
 #include "sync/service/services.h"
@@ -57,6 +58,7 @@ void syncer_start(struct syncer *syncer)
     services_start(syncer);
     nodes_start(syncer);
     pods_start(syncer);
+    pod_admission_start(syncer);
     priority_classes_start(syncer);
     kinds_start(syncer);
     events_start(syncer);

@@ -17,21 +17,27 @@ enum {
     MAX_HELD = 1024,
     MAX_CONNECTIONS = 16384,
     HOLD_SECONDS = 300,
+    TLS_HANDSHAKE = 0x16,
 };
 
-/* Held until `relay` is set. Meanwhile it is not read, so it costs no buffer. */
+/* Held until `relay` is set. Meanwhile it is only peeked at, so it costs no buffer. */
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct gate *gate;
     struct event *hangup;  /* on the client's socket */
     struct event *dialled; /* on a socket that is connecting to the target */
     struct relay *relay;
+    bool has_spoken;
+    int64_t client_since; /* 0 unless it is a client */
+    struct address peer;
 };
 
 struct gate {
     struct listener *listener, *second;
     TAILQ_HEAD(, connection) connections;
-    size_t held, relayed, limit;
+    size_t held, relayed, limit, clients;
+    void (*on_clients)(void *arg);
+    void *on_clients_arg;
     bool is_open;
     struct address target;
     struct timer retry;
@@ -48,6 +54,13 @@ static void count(struct gate *gate, int held, int relayed)
     listener_pause(gate->listener, is_full);
     if (gate->second)
         listener_pause(gate->second, is_full);
+}
+
+static void count_clients(struct gate *gate, int change)
+{
+    gate->clients += change;
+    if (gate->on_clients && gate->clients == (change > 0))
+        gate->on_clients(gate->on_clients_arg);
 }
 
 static int take_socket(struct event **event)
@@ -68,6 +81,8 @@ static void drop(struct connection *connection, bool was_held)
     relay_free(connection->relay);
     TAILQ_REMOVE(&connection->gate->connections, connection, link);
     count(connection->gate, was_held ? -1 : 0, was_held ? 0 : -1);
+    if (connection->client_since)
+        count_clients(connection->gate, -1);
     free(connection);
 }
 
@@ -112,7 +127,7 @@ static void dial(struct connection *connection)
 {
     struct gate *gate = connection->gate;
 
-    if (!gate->is_open || connection->relay || connection->dialled)
+    if (!gate->is_open || !connection->has_spoken || connection->relay || connection->dialled)
         return;
 
     int fd = socket(gate->target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -136,17 +151,41 @@ static void dial_all(void *arg)
         dial(connection);
 }
 
+static void await(struct connection *connection, int fd, short what, event_callback_fn callback)
+{
+    connection->hangup = event_new(loop_base(), fd, what, callback, connection);
+    event_add(connection->hangup, &(struct timeval){HOLD_SECONDS, 0});
+}
+
+static void on_first_bytes(evutil_socket_t fd, short what UNUSED, void *arg)
+{
+    struct connection *connection = arg;
+    unsigned char first = 0;
+
+    if (recv(fd, &first, 1, MSG_PEEK | MSG_DONTWAIT) != 1 ||
+        (first != TLS_HANDSHAKE && !connection->gate->is_open)) {
+        drop(connection, true);
+        return;
+    }
+    connection->has_spoken = true;
+    await(connection, take_socket(&connection->hangup), EV_CLOSED, on_hangup);
+    if (first == TLS_HANDSHAKE) {
+        getpeername(fd, &connection->peer.any, &(socklen_t){sizeof connection->peer});
+        connection->client_since = clock_now();
+        count_clients(connection->gate, 1);
+    }
+    dial(connection);
+}
+
 static void on_accept(void *arg, int client)
 {
     struct gate *gate = arg;
     struct connection *connection = NEW(struct connection);
 
     connection->gate = gate;
-    connection->hangup = event_new(loop_base(), client, EV_CLOSED, on_hangup, connection);
-    event_add(connection->hangup, &(struct timeval){HOLD_SECONDS, 0});
+    await(connection, client, EV_READ, on_first_bytes);
     TAILQ_INSERT_TAIL(&gate->connections, connection, link);
     count(gate, 1, 0);
-    dial(connection);
 }
 
 /* A connection takes two descriptors, and half of them all stay free for sublet's other work. */
@@ -189,10 +228,35 @@ void gate_set_target(struct gate *gate, const struct address *target)
     dial_all(gate);
 }
 
+void gate_watch_clients(struct gate *gate, void (*on_clients)(void *arg), void *arg)
+{
+    gate->on_clients = on_clients;
+    gate->on_clients_arg = arg;
+}
+
+bool gate_has_clients(const struct gate *gate)
+{
+    return gate->clients > 0;
+}
+
+json_t *gate_clients(const struct gate *gate)
+{
+    json_t *clients = json_array();
+    const struct connection *each;
+
+    TAILQ_FOREACH (each, &gate->connections, link)
+        if (each->client_since)
+            json_array_append(clients, json_pack("{ss ss ss}", "address", address_text(&each->peer),
+                                                 "ip", address_ip(&each->peer), "since",
+                                                 clock_format(each->client_since)));
+    return clients;
+}
+
 void gate_free(struct gate *gate)
 {
     if (!gate)
         return;
+    gate->on_clients = NULL;
     for (struct connection *each = TAILQ_FIRST(&gate->connections), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         drop(each, !each->relay);

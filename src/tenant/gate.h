@@ -2,6 +2,7 @@
  * connections rather than refuse them; past its limits they wait in the kernel's queue. */
 #pragma once
 
+#include "base/json.h"
 #include "net/address.h"
 
 struct gate;
@@ -12,5 +13,11 @@ struct gate *gate_new(struct address *address, struct err *err);
 void gate_listen_also(struct gate *gate, int fd);
 /* NULL holds new connections, and leaves those that are being relayed alone. */
 void gate_set_target(struct gate *gate, const struct address *target);
+/* A client is a connection that has begun a TLS handshake; a bare TCP probe is none. `on_clients`,
+ * which may be NULL, is called when the first one comes and when the last one goes. */
+void gate_watch_clients(struct gate *gate, void (*on_clients)(void *arg), void *arg);
+bool gate_has_clients(const struct gate *gate);
+/* Each as {address, ip, since}. */
+json_t *gate_clients(const struct gate *gate);
 /* Cuts every connection. */
 void gate_free(struct gate *gate);

@@ -3,13 +3,18 @@
 #include "base/file.h"
 #include "base/metrics.h"
 #include "net/loop.h"
+#include "tenant/sleep.h"
 
+#include <curl/curl.h>
 #include <event2/buffer.h>
 #include <event2/http.h>
 #include <string.h>
 #include <unistd.h>
 
+#define ADDRESSES_FILE "serve.json"
+
 enum {
+    MAX_STATUS_SIZE = 16 << 20,
     MAX_REQUEST_SIZE = 8192,
     IDLE_SECONDS = 10,
 };
@@ -24,7 +29,11 @@ static int answer(const struct tenant *tenant, const char *path, struct buf *bod
         metrics_render(body);
         return HTTP_OK;
     }
-    if (text_eq(path, "/readyz") && !tenant_is_ready(tenant)) {
+    if (text_eq(path, "/status")) {
+        buf_printf(body, "%s\n", js_dump(sleep_status(tenant)));
+        return HTTP_OK;
+    }
+    if (text_eq(path, "/readyz") && !tenant_is_ready(tenant) && !sleep_is_dormant(tenant)) {
         buf_add_str(body, "not ready\n");
         return HTTP_SERVUNAVAIL;
     }
@@ -32,7 +41,7 @@ static int answer(const struct tenant *tenant, const char *path, struct buf *bod
         buf_add_str(body, "ok\n");
         return HTTP_OK;
     }
-    buf_add_str(body, "not found; try /healthz, /readyz or /metrics\n");
+    buf_add_str(body, "not found; try /healthz, /readyz, /status or /metrics\n");
     return HTTP_NOTFOUND;
 }
 
@@ -43,7 +52,9 @@ static void on_request(struct evhttp_request *request, void *arg)
     int status = answer(arg, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), &body);
 
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "text/plain; version=0.0.4; charset=utf-8");
+                      text_starts(buf_str(&body), "{")
+                          ? "application/json"
+                          : "text/plain; version=0.0.4; charset=utf-8");
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         evbuffer_add(evhttp_request_get_output_buffer(request), buf_str(&body), body.len);
     evhttp_send_reply(request, status, NULL, NULL);
@@ -79,7 +90,7 @@ void health_stop(struct tenant *tenant)
 
 static const char *addresses_path(const struct tenant *tenant)
 {
-    return datadir_path(&tenant->dir, "serve.json");
+    return datadir_path(&tenant->dir, ADDRESSES_FILE);
 }
 
 bool health_publish(struct tenant *tenant, struct err *err)
@@ -94,4 +105,40 @@ bool health_publish(struct tenant *tenant, struct err *err)
 void health_withdraw(struct tenant *tenant)
 {
     unlink(addresses_path(tenant));
+}
+
+static size_t collect(const char *bytes, size_t size UNUSED, size_t len, void *reply)
+{
+    buf_add(reply, bytes, len);
+    return ((struct buf *)reply)->len > MAX_STATUS_SIZE ? 0 : len;
+}
+
+json_t *health_ask_status(const char *data_dir, struct err *err)
+{
+    AUTO_BUF struct buf addresses = {0};
+    AUTO_BUF struct buf reply = {0};
+    struct address address;
+
+    if (!file_read(scratch_printf("%s/" ADDRESSES_FILE, data_dir), MAX_REQUEST_SIZE, &addresses,
+                   err) &&
+        err->kind != ERR_NOT_FOUND)
+        return NULL;
+    if (address_parse(&address, js_str(js_parse(addresses.data, addresses.len, NULL), "health"))) {
+        CURL *easy = curl_easy_init();
+
+        curl_easy_setopt(easy, CURLOPT_URL,
+                         scratch_printf("http://%s/status", address_text(&address)));
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+        curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)IDLE_SECONDS);
+        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect);
+        curl_easy_setopt(easy, CURLOPT_WRITEDATA, &reply);
+        curl_easy_perform(easy);
+        curl_easy_cleanup(easy);
+    }
+
+    json_t *status = js_parse(reply.data, reply.len, NULL);
+    if (js_get(status, "state"))
+        return status;
+    err_set(err, ERR_NOT_FOUND, "no serve answers for %s; start it, or check --data-dir", data_dir);
+    return NULL;
 }

@@ -6,8 +6,11 @@
 #include <signal.h>
 
 struct lifecycle {
-    const struct step *steps;
-    size_t count, begun;
+    const struct step *steps, *current;
+    size_t count;
+    bool *begun; /* for each step */
+    bool suspended;
+    tenant_done on_settled;
     struct timer next;
     bool busy; /* in a step that cannot be interrupted: an offloaded one, or a drain */
     struct err step_err, failure;
@@ -55,16 +58,14 @@ static void run_offloaded(void *arg)
 {
     struct tenant *tenant = arg;
     struct lifecycle *lifecycle = tenant->lifecycle;
-    const struct step *step = &lifecycle->steps[lifecycle->begun - 1];
 
-    if (step->offload(tenant, &lifecycle->step_err))
+    if (lifecycle->current->offload(tenant, &lifecycle->step_err))
         lifecycle->step_err.kind = ERR_NONE;
 }
 
-static void start_next(struct tenant *tenant)
+static void start_step(struct tenant *tenant, const struct step *step)
 {
     struct lifecycle *lifecycle = tenant->lifecycle;
-    const struct step *step = &lifecycle->steps[lifecycle->begun++];
 
     if (step->start) {
         step->start(tenant, carry_on);
@@ -84,13 +85,10 @@ static void on_drained(struct tenant *tenant)
     carry_on(tenant);
 }
 
-static void stop_next(struct tenant *tenant)
+static void stop_step(struct tenant *tenant, const struct step *step)
 {
-    struct lifecycle *lifecycle = tenant->lifecycle;
-    const struct step *step = &lifecycle->steps[--lifecycle->begun];
-
     if (step->drain) {
-        lifecycle->busy = true;
+        tenant->lifecycle->busy = true;
         step->drain(tenant, on_drained);
         return;
     }
@@ -99,19 +97,60 @@ static void stop_next(struct tenant *tenant)
     carry_on(tenant);
 }
 
+static const struct step *next_to_start(const struct lifecycle *lifecycle)
+{
+    for (size_t i = 0; i < lifecycle->count; i++)
+        if (!lifecycle->begun[i])
+            return &lifecycle->steps[i];
+    return NULL;
+}
+
+static const struct step *next_to_stop(const struct lifecycle *lifecycle, bool all)
+{
+    for (size_t i = lifecycle->count; i-- > 0;)
+        if (lifecycle->begun[i] && (all || lifecycle->steps[i].while_awake))
+            return &lifecycle->steps[i];
+    return NULL;
+}
+
 static void advance(void *arg)
 {
     struct tenant *tenant = arg;
     struct lifecycle *lifecycle = tenant->lifecycle;
+    bool undoing = tenant->stopping || lifecycle->suspended;
+    const struct step *step =
+        undoing ? next_to_stop(lifecycle, tenant->stopping) : next_to_start(lifecycle);
+    tenant_done on_settled = lifecycle->on_settled;
 
     if (lifecycle->busy)
         return;
-    if (tenant->stopping && lifecycle->begun)
-        stop_next(tenant);
-    else if (tenant->stopping)
+    if (step) {
+        lifecycle->current = step;
+        lifecycle->begun[step - lifecycle->steps] = !undoing;
+        undoing ? stop_step(tenant, step) : start_step(tenant, step);
+    } else if (tenant->stopping) {
         loop_stop();
-    else if (lifecycle->begun < lifecycle->count)
-        start_next(tenant);
+    } else if (on_settled) {
+        lifecycle->on_settled = NULL;
+        on_settled(tenant);
+    }
+}
+
+static void turn(struct tenant *tenant, bool suspended, tenant_done done)
+{
+    tenant->lifecycle->suspended = suspended;
+    tenant->lifecycle->on_settled = done;
+    carry_on(tenant);
+}
+
+void lifecycle_suspend(struct tenant *tenant, tenant_done done)
+{
+    turn(tenant, true, done);
+}
+
+void lifecycle_resume(struct tenant *tenant, tenant_done done)
+{
+    turn(tenant, false, done);
 }
 
 static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
@@ -129,11 +168,13 @@ bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count
 
     for (size_t i = 0; i < COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
+    lifecycle.begun = xcalloc(count, sizeof(bool));
     tenant->lifecycle = &lifecycle;
     carry_on(tenant);
     loop_run();
 
     timer_stop(&lifecycle.next);
+    free(lifecycle.begun);
     tenant->lifecycle = NULL;
     for (size_t i = 0; i < COUNT(signals); i++)
         event_free(signals[i]);

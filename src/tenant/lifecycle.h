@@ -13,6 +13,12 @@ struct step {
     /* At most one of these two. After it, `start` must not call its `done` any more. */
     void (*stop)(struct tenant *tenant);
     void (*drain)(struct tenant *tenant, tenant_done done);
+    bool while_awake; /* stopped when the tenant falls asleep, and begun again when it wakes */
 };
 
 bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err);
+
+/* Only once every step is done. `done` is not called if `lifecycle_resume` comes first. */
+void lifecycle_suspend(struct tenant *tenant, tenant_done done);
+/* Only after `lifecycle_suspend`, which need not have finished. */
+void lifecycle_resume(struct tenant *tenant, tenant_done done);

@@ -25,5 +25,6 @@ sources += files(
   'supervisor.c',
   'tenant.c',
   'terminator.c',
+  'sleep.c',
   'workers.c',
 )

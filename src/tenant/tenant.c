@@ -15,6 +15,7 @@
 #include "tenant/lifecycle.h"
 #include "tenant/network.h"
 #include "tenant/preflight.h"
+#include "tenant/sleep.h"
 #include "tenant/storage.h"
 #include "tenant/workers.h"
 
@@ -98,7 +99,9 @@ static bool open_gate(struct tenant *tenant, struct err *err UNUSED)
 static void close_gate(struct tenant *tenant)
 {
     tenant->started = false;
-    free_gate(tenant);
+    tenant_update_gate(tenant);
+    if (tenant->stopping)
+        free_gate(tenant);
 }
 
 static bool announce(struct tenant *tenant, struct err *err UNUSED)
@@ -134,26 +137,28 @@ static const struct step steps[] = {
     {.run = egress_start, .stop = egress_stop},
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},
-    {.start = apiserver_start, .drain = apiserver_stop},
+    {.run = workers_prepare, .stop = workers_free},
+    {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
     {.offload = record_version},
     {.offload = storage_record},
 
     /* What clients expect to find. */
-    {.start = workers_start, .stop = workers_stop},
-    {.start = backends_start, .stop = backends_stop},
+    {.start = workers_start, .stop = workers_stop, .while_awake = true},
+    {.start = backends_start, .stop = backends_stop, .while_awake = true},
     {.start = controller_manager_start, .drain = controller_manager_stop},
     {.start = network_await, .stop = network_stop_waiting},
     {.start = default_account_await, .stop = default_account_stop},
 
-    {.run = open_gate, .stop = close_gate},
+    {.run = open_gate, .stop = close_gate, .while_awake = true},
     {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
     {.run = certs_start_renewal, .drain = certs_stop_renewal},
+    {.run = sleep_start, .stop = sleep_stop},
     {.run = announce},
 };
 
 bool tenant_run(const struct tenant_options *options, struct err *err)
 {
-    struct tenant tenant = {.options = *options};
+    struct tenant tenant = {.options = *options, .began_at = clock_monotonic()};
     bool clean = lifecycle_run(&tenant, steps, COUNT(steps), err);
 
     arena_free(&tenant.arena);

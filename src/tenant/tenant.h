@@ -26,6 +26,7 @@ struct tenant {
     const char *service_range;
     const char *service_ip; /* of the Service `kubernetes` */
 
+    int64_t began_at;     /* on the monotonic clock */
     bool started;         /* every step is done */
     atomic_bool stopping; /* work off the loop should give up */
 
@@ -41,6 +42,7 @@ struct tenant {
     struct network *network;
     struct preflight *preflight;
     struct lifecycle *lifecycle;
+    struct sleep *sleep;
     struct workers *workers;
 };
 

@@ -9,22 +9,32 @@ enum {
     TENANT_REQUESTS_IN_FLIGHT = 32
 };
 
+static struct cache *host_pods(const struct workers *workers)
+{
+    return cluster_cache(workers->host, &RES_PODS);
+}
+
+static struct cache *namespaces(const struct workers *workers)
+{
+    return cluster_cache(workers->syncer.tenant, &RES_NAMESPACES);
+}
+
 static size_t count_pods_of_other_stores(const struct workers *workers)
 {
     size_t count = 0;
 
-    JS_EACH (key, cache_keys(workers->host_pods, NULL)) {
+    JS_EACH (key, cache_keys(host_pods(workers), NULL)) {
         SCRATCH;
-        const json_t *copy = cache_get(workers->host_pods, js_str(key, ""));
+        const json_t *copy = cache_get(host_pods(workers), js_str(key, ""));
 
         count += copy_origin(&workers->syncer, copy) && !copy_may_delete(&workers->syncer, copy);
     }
     return count;
 }
 
-static void start_controllers(struct tenant *tenant)
+static void start_reconcilers(struct tenant *tenant)
 {
-    const struct syncer *syncer = &tenant->workers->syncer;
+    struct syncer *syncer = &tenant->workers->syncer;
     struct controllers *controllers = executor_alloc(syncer->executor, sizeof *controllers);
 
     *controllers = (struct controllers){
@@ -38,16 +48,18 @@ static void start_controllers(struct tenant *tenant)
         .ca_key_pem = tenant->ca_key_pem,
         .account_key_pem = tenant->account_key_pem,
     };
+    syncer_start(syncer);
     if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
         controllers_start_beside_upstream(controllers);
     else
         controllers_start(controllers);
+    tenant->workers->done(tenant);
 }
 
 /* kube-system is made with the datastore and cannot be deleted, so its UID names the datastore. */
 static const char *store_identity(const struct workers *workers)
 {
-    return scan_str(cache_peek(workers->namespaces, "kube-system"), "metadata.uid");
+    return scan_str(cache_peek(namespaces(workers), "kube-system"), "metadata.uid");
 }
 
 static void start_when_identified(void *arg)
@@ -56,11 +68,11 @@ static void start_when_identified(void *arg)
     struct workers *workers = tenant->workers;
     const char *store = store_identity(workers), *name = tenant->options.name;
 
-    if (!*store || cache_state(workers->host_pods) != CACHE_SYNCED)
+    if (!*store || cache_state(host_pods(workers)) != CACHE_SYNCED)
         return;
-    cache_unsubscribe(workers->namespaces, workers);
-    cache_unsubscribe(workers->host_pods, workers);
-    workers->syncer.store = xstrdup(store);
+    cache_unsubscribe(namespaces(workers), workers);
+    cache_unsubscribe(host_pods(workers), workers);
+    workers->syncer.store = workers->store = xstrdup(store);
 
     size_t strays = count_pods_of_other_stores(workers);
     if (strays) {
@@ -72,9 +84,7 @@ static void start_when_identified(void *arg)
             tenant->host_namespace, strays, name, tenant->host_namespace, name);
         return;
     }
-    syncer_start(&workers->syncer);
-    start_controllers(tenant);
-    workers->done(tenant);
+    start_reconcilers(tenant);
 }
 
 static void on_state(void *workers)
@@ -97,43 +107,107 @@ void workers_start(struct tenant *tenant, tenant_done done)
         return;
     }
 
-    struct workers *workers = tenant->workers = NEW(struct workers);
+    struct workers *workers = tenant->workers;
     struct cluster *own = cluster_new("tenant", client, NULL);
-    struct cluster *host = cluster_new("host", tenant->host, tenant->host_namespace);
-    *workers = (struct workers){
-        .client = client,
-        .syncer = {.executor = executor_new(own, datadir_path(&tenant->dir, "lessons.json")),
-                   .tenant = own,
-                   .host = host,
-                   .admission = admission_new(),
-                   .name = tenant->options.name,
-                   .config = tenant->config,
-                   .network = &tenant->network->host,
-                   .api_ip = tenant->service_ip,
-                   .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
-                   .helper_image = tenant->options.helper_image},
-        .namespaces = cluster_cache(own, &RES_NAMESPACES),
-        .host_pods = cluster_cache(host, &RES_PODS),
-        .check = {start_when_identified, tenant},
-        .done = done,
+    workers->client = client;
+    workers->check = (struct timer){start_when_identified, tenant};
+    workers->done = done;
+    workers->syncer = (struct syncer){
+        .executor = executor_new(own, datadir_path(&tenant->dir, "lessons.json")),
+        .tenant = own,
+        .host = workers->host,
+        .admission = admission_new(),
+        .name = tenant->options.name,
+        .config = tenant->config,
+        .store = workers->store,
+        .network = &tenant->network->host,
+        .api_ip = tenant->service_ip,
+        .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
+        .helper_image = tenant->options.helper_image,
     };
-    cache_subscribe(workers->namespaces, (struct cache_listener){on_change, on_state, workers});
-    cache_subscribe(workers->host_pods, (struct cache_listener){NULL, on_state, workers});
+    if (workers->store) {
+        start_reconcilers(tenant);
+        return;
+    }
+    cache_subscribe(namespaces(workers), (struct cache_listener){on_change, on_state, workers});
+    cache_subscribe(host_pods(workers), (struct cache_listener){NULL, on_state, workers});
 }
 
 void workers_stop(struct tenant *tenant)
 {
     struct workers *workers = tenant->workers;
 
-    if (!workers)
-        return;
     timer_stop(&workers->check);
+    cache_unsubscribe(host_pods(workers), workers);
     executor_free(workers->syncer.executor);
     admission_free(workers->syncer.admission);
     cluster_free(workers->syncer.tenant);
-    cluster_free(workers->syncer.host);
     kube_client_free(workers->client);
-    free((char *)workers->syncer.store);
-    free(workers);
+    workers->syncer = (struct syncer){0};
+    workers->client = NULL;
+    /* Events wake nobody, and are listed again for the next who looks. */
+    cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
+}
+
+bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
+{
+    tenant->workers = NEW(struct workers);
+    tenant->workers->host = cluster_new("host", tenant->host, tenant->host_namespace);
+    host_pods(tenant->workers);
+    return true;
+}
+
+void workers_free(struct tenant *tenant)
+{
+    cluster_free(tenant->workers->host);
+    free(tenant->workers->store);
+    free(tenant->workers);
     tenant->workers = NULL;
+}
+
+static bool concerns(const struct tenant *tenant, struct cache_event *event)
+{
+    const char *kind = cache_resource(event->cache)->kind;
+
+    if (text_eq(kind, "Pod"))
+        return names_origin(tenant->options.name, cache_event_object(event)) != NULL;
+    if (text_eq(kind, "Node"))
+        return js_bool(tenant->config, "nodes.all") && cache_event_changed(event, "metadata.uid");
+    return !text_eq(kind, "Event");
+}
+
+static void on_host_event(void *arg, struct cache_event *event)
+{
+    struct tenant *tenant = arg;
+    void (*notify)(struct tenant *) = tenant->workers->on_host_change;
+
+    if (notify && concerns(tenant, event)) {
+        tenant->workers->on_host_change = NULL;
+        notify(tenant);
+    }
+}
+
+void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant))
+{
+    /* Subscribing reports what is there already, which is no change. */
+    tenant->workers->on_host_change = NULL;
+    MAP_EACH (slot, &tenant->workers->host->caches) {
+        cache_unsubscribe(slot->value, tenant);
+        cache_subscribe(slot->value, (struct cache_listener){on_host_event, NULL, tenant});
+    }
+    tenant->workers->on_host_change = notify;
+}
+
+const char *workers_pod_at(const struct tenant *tenant, const char *ip)
+{
+    const struct cache *pods = host_pods(tenant->workers);
+
+    JS_EACH (key, cache_keys(pods, NULL)) {
+        struct span pod = cache_peek(pods, js_str(key, ""));
+
+        if (text_eq(scan_str(pod, "status.podIP"), ip) &&
+            text_eq(scan_str(pod, "status.phase"), "Running"))
+            return names_origin(tenant->options.name, cache_get(pods, js_str(key, "")));
+    }
+    return NULL;
 }

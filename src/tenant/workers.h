@@ -6,12 +6,25 @@
 #include "tenant/tenant.h"
 
 struct workers {
+    /* These last through sleep. */
+    struct cluster *host;
+    char *store;
+    void (*on_host_change)(struct tenant *tenant);
+
+    /* The rest is zero while the tenant sleeps. */
     struct kube_client *client;
-    struct syncer syncer; /* holds the executor and both clusters */
-    struct cache *namespaces, *host_pods;
+    struct syncer syncer; /* holds the executor and the tenant's cluster */
     struct timer check;
     tenant_done done;
 };
 
+/* Two steps. The first starts to watch the host; the second lasts while the tenant is awake. */
+bool workers_prepare(struct tenant *tenant, struct err *err);
+void workers_free(struct tenant *tenant);
 void workers_start(struct tenant *tenant, tenant_done done);
 void workers_stop(struct tenant *tenant);
+
+/* Calls `notify` once, when the host next changes in a way that concerns the tenant. */
+void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant));
+/* The key of the tenant's pod that has this address, or NULL. */
+const char *workers_pod_at(const struct tenant *tenant, const char *ip);

@@ -5,10 +5,9 @@
 
 #include <string.h>
 
-#define AFFINITY "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution"
-#define TERM(fields)                                                                               \
-    "{'affinity':{'podAffinity':{'requiredDuringSchedulingIgnoredDuringExecution':[{" fields "}]}" \
-                                                                                             "}}"
+#define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
+#define AFFINITY "spec.affinity.podAffinity." REQUIRED
+#define TERM(fields) "{'affinity':{'podAffinity':{'" REQUIRED "':[{" fields "}]}}}"
 #define IN_TENANT "'sublet.dev/tenant':'blue'"
 #define IN_NS "'sublet.dev/namespace':'ns'," IN_TENANT
 

@@ -1,5 +1,6 @@
 #include "sync/pod/translate.h"
 
+#include "sync/annotations.h"
 #include "sync/copy.h"
 #include "sync/kinds/kinds.h"
 #include "sync/links.h"
@@ -13,6 +14,7 @@ static void translate_metadata(const struct syncer *syncer, json_t *copy, const 
     const json_t *owner = obj_controller(pod);
 
     copy_add_labels(copy, pod);
+    annotations_to_host(NULL, syncer, copy, pod);
     JS_EACH_KEY (key, value, js_get(namespace, "metadata.labels"))
         obj_set_label(copy, names_namespace_label(key), js_str(value, ""));
     obj_set_annotation(copy, ANNOTATION_OWNER_KIND, owner ? js_str(owner, "kind") : NULL);

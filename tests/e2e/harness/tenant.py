@@ -1,6 +1,7 @@
 """One `sublet serve` process and what a test wants to know about it."""
 
 import copy
+import json
 import re
 import shutil
 import signal
@@ -244,6 +245,22 @@ class Tenant:
         page = lab.http_get(f"http://127.0.0.1:{self.health_port}/metrics")
         series = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", page, re.M)
         return {labels: float(value) for labels, value in series}
+
+    def status(self):
+        return json.loads(lab.http_get(f"http://127.0.0.1:{self.health_port}/status"))
+
+    def children(self):
+        """The ids of the processes that sublet runs."""
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+
+    def fall_asleep(self):
+        """Lets go of it, and waits until it is one process. It needs a short --sleep-after."""
+        self.api.close()
+        eventually(
+            lambda: self.status()["state"] == "asleep" and not self.children(),
+            timeout=2 * DEADLINE,
+        )
 
     def anonymous_memory(self):
         """Of the sublet process alone, in bytes."""
