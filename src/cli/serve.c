@@ -21,7 +21,7 @@ static const struct flag flags[] = {
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
     {"advertise-address", "IP", "Address at which the host's pods reach this process"},
     {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},
-    {"controllers", "KIND", "Whose controllers run: builtin or upstream", "upstream"},
+    {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},

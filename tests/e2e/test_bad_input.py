@@ -264,6 +264,7 @@ def test_an_older_kubernetes_than_before(idle):
     [("apiServer", "kube-apiserver"), ("controllerManager", "kube-controller-manager")],
 )
 def test_a_child_that_rejects_its_flags(idle, section, program):
+    idle.controllers = "upstream"
     idle.config = {section: {"extraArgs": ["--no-such-flag=1"]}}
     line = fails(idle.command())
     assert line.startswith(f"sublet: {program} exited")

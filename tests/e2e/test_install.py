@@ -45,6 +45,7 @@ class Machine:
 
     def __init__(self, tenant, url):
         self.tenant = tenant
+        tenant.controllers = "upstream"
         self.site, self.bin = tenant.folder / "site", tenant.folder / "bin"
         self.cache = tenant.folder / "cache/sublet/kubernetes"
         self.bin.mkdir()

@@ -12,11 +12,17 @@ def containers(pods):
 
 
 @pytest.mark.timeout(1500)
-@pytest.mark.parametrize(("pods", "seconds"), [pytest.param(5, 10, marks=pytest.mark.ci), (50, 60)])
+@pytest.mark.parametrize(
+    ("pods", "seconds", "options"),
+    [
+        pytest.param(5, 10, {"controllers": "upstream", "store": "etcd"}, marks=pytest.mark.ci),
+        (50, 60, {}),
+    ],
+)
 def test_nothing_is_written_at_rest_or_by_a_restart(
-    new_tenant, new_namespace, version, pods, seconds
+    new_tenant, new_namespace, version, pods, seconds, options
 ):
-    tenant = new_tenant(version)
+    tenant = new_tenant(version, **options)
     ns = new_namespace(tenant.api)
     ns.create(make.configmap("app", {"k": "v"}))
     uses = {"main": {"envFrom": [{"configMapRef": {"name": "app"}}]}}

@@ -24,6 +24,7 @@ ZONE = "blue.internal"
 def served(module_tenant, version):
     """Has a Role in its namespace only, and a folder that is deep and oddly named."""
     tenant = module_tenant(version, {"dns": {"zone": ZONE}}, namespace_only=True, start=False)
+    tenant.controllers = "upstream"
     tenant.data_dir = tenant.folder / ("deep" * 30) / "a b, 'c': #d"
     tenant.kubeconfig = tenant.data_dir / "kubeconfig"
     return tenant.start()

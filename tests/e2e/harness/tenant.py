@@ -19,7 +19,7 @@ from .wait import DEADLINE, eventually
 
 # What a tenant runs with unless its test says otherwise.
 DEFAULT_STORE = "builtin"  # or "etcd"
-DEFAULT_CONTROLLERS = "upstream"  # or "builtin"
+DEFAULT_CONTROLLERS = "builtin"  # or "upstream"
 
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error")
 
