@@ -57,6 +57,11 @@ void expect_contains_at(const char *name, const char *got, const char *part, con
         mismatch(name, got, scratch_printf("...%s...", part), file, line);
 }
 
+size_t count_in(const char *text, const char *part)
+{
+    return (strlen(text) - strlen(text_replace(text, part, ""))) / strlen(part);
+}
+
 uint32_t seeded_below(uint64_t *seed, uint32_t bound)
 {
     *seed = *seed * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);

@@ -28,5 +28,8 @@ void expect_text_at(const char *name, const char *got, const char *want, const c
 void expect_contains_at(const char *name, const char *got, const char *part, const char *file,
                         int line);
 
+/* How often `part` stands in `text`. */
+size_t count_in(const char *text, const char *part);
+
 /* For property tests: a repeatable number in [0, bound). */
 uint32_t seeded_below(uint64_t *seed, uint32_t bound);

@@ -2,8 +2,6 @@
 #include "base/metrics.h"
 #include "support/world.h"
 
-#include <string.h>
-
 #define DOWN(name) WORLD_HOST_NAMESPACE "/" name
 #define KIND (&RES_REPLICA_SETS)
 
@@ -138,11 +136,6 @@ static void refuse_creates(struct world_request *request)
         request->status = 403;
         request->message = scratch_printf("quota used: %d", (int)(clock_monotonic() % 1000));
     }
-}
-
-static size_t count_in(const char *text, const char *part)
-{
-    return (strlen(text) - strlen(text_replace(text, part, ""))) / strlen(part);
 }
 
 static void a_refusal_is_shown_once_and_retried(void **state UNUSED)

@@ -118,11 +118,6 @@ static json_t *stored(const struct resource *resource)
     return world_get(TENANT, resource, KEY);
 }
 
-static size_t count_in(const char *text, const char *part)
-{
-    return (strlen(text) - strlen(text_replace(text, part, ""))) / strlen(part);
-}
-
 static json_t *images(void)
 {
     return js_select(all(&RES_PODS), "[].spec.containers[].image");
