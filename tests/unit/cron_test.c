@@ -57,6 +57,7 @@ static void bad_schedules_name_their_fault(void **state UNUSED)
         {"*/0 * * * *", "positive"},
         {"1-2-3 * * * *", "\"2-3\""},
         {"99999999999999999999 * * * *", "failed to parse"},
+        {", * * * *", "empty list"},
         {"@often", "unrecognized"},
         {"@every soon", "unrecognized"},
         {"TZ=UTC", "found 0"},

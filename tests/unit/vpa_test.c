@@ -156,6 +156,15 @@ static void half_stay_up_and_limit_ranges_hold(void **state UNUSED)
     world_end();
 }
 
+static void a_replacement_that_is_no_better_stays(void **state UNUSED)
+{
+    begin(0, 2, SMALL, "");
+    load.admit = NULL;
+    load_run_for(20 * MINUTE);
+    expect_text("each evicted once", pods(), "2:50m 3:50m");
+    world_end();
+}
+
 static void a_kill_for_memory_raises_the_target(void **state UNUSED)
 {
     begin(0, 1, "{'limits':{'memory':'1000Mi'}}", MODE("Off"));
@@ -243,6 +252,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(modes_and_policies),
         TEST(half_stay_up_and_limit_ranges_hold),
+        TEST(a_replacement_that_is_no_better_stays),
         TEST(a_kill_for_memory_raises_the_target),
         TEST(usage_comes_from_kubelets_or_a_condition_says_why_not),
         TEST(the_definition_is_installed_once_and_restored),

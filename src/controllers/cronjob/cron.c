@@ -83,6 +83,8 @@ static bool parse_fields(struct cron *cron, const char *text, struct err *err)
     for (size_t len; (len = strcspn(text += strspn(text, SPACE), SPACE)); text += len, count++) {
         const char *list = scratch_strndup(text, len);
 
+        if (strspn(list, ",") == len)
+            return err_set(err, ERR_INVALID, "field %zu is an empty list", count + 1);
         for (const char *range; count < CRON_FIELDS && (range = text_next(&list, ','));)
             if (!parse_range(&fields[count], range, &cron->allowed[count], &any[count], err))
                 return false;

@@ -12,6 +12,7 @@
 #define PERIOD (15 * SECOND)
 
 enum {
+    MAX_METRICS = 50,
     RIVALS_NAMED = 10
 };
 
@@ -79,8 +80,8 @@ static void rescale(struct plan *plan, struct hpa_round *round, int64_t size, co
         conclude(plan, round, size);
     else
         plan_request(plan, round->tenant, "PATCH", round->scale.path,
-                     json_pack("{s{ss} s{sI}}", "metadata", "resourceVersion", round->scale.version,
-                               "spec", "replicas", (json_int_t)size),
+                     json_pack("{ss s{ss} s{sI}}", "kind", "Scale", "metadata", "resourceVersion",
+                               round->scale.version, "spec", "replicas", (json_int_t)size),
                      .answered = on_rescaled, .arg = round);
 }
 
@@ -265,6 +266,10 @@ static void start_measuring(struct plan *plan, struct hpa_round *round)
 {
     struct hpa_reason fault = check_selector(round);
 
+    if (js_len(round->hpa, "spec.metrics") > MAX_METRICS)
+        fault = (struct hpa_reason){
+            "TooManyMetrics",
+            scratch_printf("sublet reads at most %d metrics for one autoscaler", MAX_METRICS)};
     if (!fault.reason) {
         measure_next(plan, round);
         return;

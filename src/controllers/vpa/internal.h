@@ -26,6 +26,8 @@ struct vpa {
 struct vpa_memory {
     char *uid, *selector;
     int64_t generation, next_round;
+    uint64_t advice; /* a hash of the spec and the recommendation */
+    int64_t advised_at;
     unsigned readings, failed_readings;
     struct map histories; /* container name -> its history, which `free` frees */
 };

@@ -122,6 +122,9 @@ static enum remedy remedy_for(const struct updater *updater, const char *key)
         return LEAVE;
     if (updater->in_place && js_is(pod, "status.phase", "Running"))
         return RESIZE;
+    /* This one was admitted under the same advice, so its replacement would fare no better. */
+    if (js_time(pod, "metadata.creationTimestamp") > round->memory->advised_at + SECOND)
+        return LEAVE;
     return meets_requirements(round->autoscaler, pod, wanted) ? EVICT : LEAVE;
 }
 
@@ -172,7 +175,7 @@ static bool resize(struct plan *plan, struct updater *updater, const json_t *pod
 
     if (js_find(policies, "restartPolicy", "RestartContainer") && !take_disruption(updater, pod))
         return false;
-    js_copy_fields(patch, pod, "metadata.uid metadata.resourceVersion spec.containers");
+    js_copy_fields(patch, pod, "kind metadata.uid metadata.resourceVersion spec.containers");
     vpa_apply(round->self, round->desired, patch);
     *update = (struct update){updater, pod, meets_requirements(round->autoscaler, pod, patch)};
     plan_request(plan, round->self->tenant, "PATCH",

@@ -1,4 +1,5 @@
 /* The rounds of VerticalPodAutoscalers: find the pods, read their usage, recommend, update. */
+#include "base/digest.h"
 #include "controllers/batch.h"
 #include "controllers/pods.h"
 #include "controllers/scale.h"
@@ -109,6 +110,16 @@ static void flag_target(const struct vpa_round *round, const struct scale *targe
     flag(round, "NoPodsMatched", is_empty ? "No pods match this VPA object" : NULL);
 }
 
+static void note_advice(const struct vpa_round *round)
+{
+    uint64_t advice = digest_number(js_dump(js_get(round->desired, "spec")),
+                                    js_dump(js_get(round->desired, "status.recommendation")), NULL);
+
+    if (advice != round->memory->advice)
+        round->memory->advised_at = round->now;
+    round->memory->advice = advice;
+}
+
 static void on_target(struct plan *plan, void *arg, const struct scale *target)
 {
     struct vpa_round *round = arg;
@@ -131,6 +142,7 @@ static void on_target(struct plan *plan, void *arg, const struct scale *target)
     if (any_running && recommends)
         read_usage(round);
     publish(plan, round);
+    note_advice(round);
     if (any_running && (!recommends || memory->readings >= READINGS_BEFORE_UPDATES))
         vpa_plan_updates(plan, round);
 }

@@ -1,0 +1,95 @@
+"""The autoscalers on what real containers use. Without a metrics API that comes from the kubelet."""
+
+import pytest
+
+from harness import ApiError, condition, consistently, dig, eventually, make
+from harness.tenant import Writes
+
+CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "2s"}}
+BUSY = "trap exit TERM; while :; do :; done"
+
+
+def requesting(**requests):
+    return {"main": {"resources": {"requests": requests}}}
+
+
+def target(name):
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+
+
+def create_vpa(ns, name, mode):
+    spec = {"targetRef": target(name), "updatePolicy": {"updateMode": mode}}
+    vpa = make.obj("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", name, spec=spec)
+    eventually(lambda: ns.apply(vpa), "the kind to be installed")
+
+
+def memory_requests(ns, app):
+    pods = ns.list("pods", labelSelector=f"app={app}")
+    path = "spec.containers.0.resources.requests.memory"
+    return {pod["metadata"]["name"]: dig(pod, path) for pod in pods}
+
+
+@pytest.fixture(scope="module")
+def tenant(module_tenant, version):
+    return module_tenant(version, config=CONFIG, controllers="builtin")
+
+
+def test_the_vertical_modes(tenant, ns):
+    modes = {"off": "Off", "initial": "Initial", "recreate": "Recreate", "place": "InPlaceOrRecreate"}
+    before = {}
+    for name in modes:
+        count = 2 if name in ("recreate", "place") else 1
+        ns.create(make.deployment(name, count, pod=requesting(cpu="1m", memory="8Mi")))
+    for name, mode in modes.items():
+        ns.wait("deployment", name, lambda d: dig(d, "status.readyReplicas") == d["spec"]["replicas"])
+        before[name] = memory_requests(ns, name)
+        create_vpa(ns, name, mode)
+
+    for name in ("recreate", "place"):
+        eventually(lambda name=name: [*memory_requests(ns, name).values()] == ["250Mi"] * 2)
+    assert not before["recreate"].keys() & memory_requests(ns, "recreate").keys()
+    in_place = tenant.version >= "1.33"
+    assert (before["place"].keys() == memory_requests(ns, "place").keys()) == in_place
+    for pod in memory_requests(ns, "place"):
+        path = "status.containerStatuses.0.resources.requests.memory"
+        ns.wait("pod", pod, lambda pod, path=path: not in_place or dig(pod, path) == "250Mi")
+
+    for name, want in (("off", "8Mi"), ("initial", "250Mi")):
+        ns.wait("vpa", name, lambda vpa: dig(vpa, "status.recommendation"))
+        assert memory_requests(ns, name) == before[name]
+        ns.patch("deployment", name, {"spec": {"replicas": 2}})
+        eventually(lambda name=name: len(memory_requests(ns, name)) == 2)
+        assert sorted(memory_requests(ns, name).values()) == sorted(["8Mi", want])
+    assert "250Mi" in ns.kubectl("get", "vpa").stdout
+
+
+def test_an_unknown_mode_is_refused(ns):
+    create_vpa(ns, "web", "Off")
+    with pytest.raises(ApiError, match="updateMode"):
+        ns.patch("vpa", "web", {"spec": {"updatePolicy": {"updateMode": "Sometimes"}}})
+
+
+def create_hpa(ns, name):
+    spec = {"scaleTargetRef": target(name), "maxReplicas": 2}
+    ns.create(make.obj("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec))
+
+
+def test_a_busy_pod_gets_company(ns):
+    limited = {"main": {"resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "30m"}}}}
+    ns.create(make.deployment("web", 1, BUSY, pod=limited))
+    create_hpa(ns, "web")
+    ns.wait("deployment", "web", lambda deployment: deployment["spec"]["replicas"] == 2)
+
+
+def test_without_any_usage_conditions_say_so_once(new_tenant, new_namespace, version):
+    tenant = new_tenant(version, config=CONFIG, controllers="builtin", namespace_only=True)
+    ns = new_namespace(tenant.api)
+    ns.create(make.deployment("web", pod=requesting(cpu="5m")))
+    ns.wait("deployment", "web", lambda deployment: dig(deployment, "status.readyReplicas"))
+    create_hpa(ns, "web")
+    create_vpa(ns, "web", "Recreate")
+    ns.wait("vpa", "web", lambda vpa: condition(vpa, "UsageUnavailable"))
+    ns.wait("hpa", "web", lambda hpa: condition(hpa, "ScalingActive")["status"] == "False")
+    eventually(lambda: ns.events("web", "FailedGetResourceMetric"))
+    writes = Writes(tenant)
+    consistently(lambda: not writes.all(), seconds=17)
