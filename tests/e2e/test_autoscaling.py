@@ -1,9 +1,10 @@
 """The autoscalers on what real containers use. Without a metrics API that comes from the kubelet."""
 
+import time
+
 import pytest
 
-from harness import ApiError, condition, consistently, dig, eventually, make
-from harness.tenant import Writes
+from harness import ApiError, condition, dig, eventually, make
 
 CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "2s"}}
 BUSY = "trap exit TERM; while :; do :; done"
@@ -91,5 +92,7 @@ def test_without_any_usage_conditions_say_so_once(new_tenant, new_namespace, ver
     ns.wait("vpa", "web", lambda vpa: condition(vpa, "UsageUnavailable"))
     ns.wait("hpa", "web", lambda hpa: condition(hpa, "ScalingActive")["status"] == "False")
     eventually(lambda: ns.events("web", "FailedGetResourceMetric"))
-    writes = Writes(tenant)
-    consistently(lambda: not writes.all(), seconds=17)
+    writes = tenant.record_writes()
+    time.sleep(17)  # more than a round of each
+    # The kubelet may repeat an Event about the pod.
+    assert [w for _, w in writes.all() if not (w.resource == "events" and "web-" in w.name)] == []

@@ -247,12 +247,34 @@ static void it_follows_a_lasting_change_and_grows_sure(void **state UNUSED)
     world_end();
 }
 
+/* Millicores and KiB, as a kubelet reported them for a container that sorts and compresses. */
+static const int recording[][2] = {{30, 600}, {28, 460}, {31, 412}, {28, 424}, {31, 420}, {31, 416}, {33, 1580}, {34, 2064}, {33, 636}, {43, 2728}, {35, 480}, {29, 524}, {31, 2932}, {26, 1988}, {4, 776}, {22, 412}, {21, 600}, {14, 612}, {26, 896}, {29, 580}, {33, 424}, {33, 656}, {32, 448}, {29, 412}, {31, 688}, {24, 548}, {28, 812}, {26, 824}, {27, 1056}, {31, 548}, {25, 420}, {33, 424}, {25, 1332}, {19, 420}, {28, 1836}, {32, 416}, {30, 664}};
+
+static void recorded_usage_gives_one_recommendation(void **state UNUSED)
+{
+    size_t covered = 0;
+
+    begin(0, 1, SMALL, MODE("Off"));
+    for (size_t minute = 0; minute < 5 * COUNT(recording); minute++) {
+        load.millicores = recording[minute % COUNT(recording)][0];
+        load.bytes = recording[minute % COUNT(recording)][1] << 10;
+        load_run_for(MINUTE);
+        covered += load.millicores <= figure("target", VPA_CPU);
+    }
+    expect_text("writes", world_take_writes(), STATUS_WRITE);
+    assert_true(covered >= 5 * COUNT(recording) * 9 / 10);
+    assert_in_range(figure("target", VPA_CPU), 33, 43);
+    assert_int_equal(figure("target", VPA_MEMORY), 250 * MIB);
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(modes_and_policies),
         TEST(half_stay_up_and_limit_ranges_hold),
         TEST(a_replacement_that_is_no_better_stays),
+        TEST(recorded_usage_gives_one_recommendation),
         TEST(a_kill_for_memory_raises_the_target),
         TEST(usage_comes_from_kubelets_or_a_condition_says_why_not),
         TEST(the_definition_is_installed_once_and_restored),
