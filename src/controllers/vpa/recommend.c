@@ -23,11 +23,12 @@ enum figure {
 static const char *const figure_names[FIGURES] = {"lowerBound", "target", "upperBound"};
 static const double percentiles[FIGURES] = {0.5, 0.9, 0.95};
 
-/* Histograms, and the last two, count in `unit`s. */
+/* Histograms, and the two least amounts, count in `unit`s. */
 static const struct {
     int64_t unit;
     double least_for_pod, least_change;
-} resources[VPA_RESOURCES] = {{1, 25, 10}, {MIB, 250, 16}};
+    unsigned strikes; /* before a rewrite: one spike of CPU can move a young percentile */
+} resources[VPA_RESOURCES] = {{1, 25, 10, 3}, {MIB, 250, 16, 1}};
 
 enum {
     MAX_CONTAINERS = 64
@@ -37,6 +38,7 @@ struct history {
     struct histogram past[VPA_RESOURCES];
     double peak; /* of memory since `peak_since`; not in the histogram yet */
     int64_t peak_since, last_kill, seen_at;
+    unsigned strikes[VPA_RESOURCES]; /* readings in a row outside the dead band */
 };
 
 static int64_t age_of(const struct vpa_round *round)
@@ -182,41 +184,49 @@ static bool estimate(const struct vpa_round *round, const struct history *histor
     return histogram_percentile(&all, 0.5) > 0;
 }
 
-static bool is_near(const json_t *stored, const char *field, enum vpa_resource resource,
-                    int64_t fresh, double scale)
-{
-    double before = (double)vpa_amount(js_get(stored, field), resource);
-    double least = resources[resource].least_change * (double)resources[resource].unit * scale;
-
-    return fabs((double)fresh - before) <= fmax(DEAD_BAND * before, least);
-}
-
-static bool still_holds(const struct vpa_round *round, const json_t *stored, const json_t *policy,
-                        enum vpa_resource resource, const int64_t *figures)
+static bool obeys_policy(const json_t *stored, const json_t *policy, enum vpa_resource resource)
 {
     int64_t uncapped = vpa_amount(js_get(stored, "uncappedTarget"), resource);
 
     for (enum figure figure = LOWER; figure < FIGURES; figure++) {
         int64_t before = vpa_amount(js_get(stored, figure_names[figure]), resource);
 
-        if (vpa_allowed(policy, resource, before) != before ||
-            !is_near(stored, figure_names[figure], resource,
-                     vpa_allowed(policy, resource, figures[figure]), doubt(round, figure)))
+        if (vpa_allowed(policy, resource, figure == TARGET ? uncapped : before) != before)
             return false;
     }
-    return uncapped && is_near(stored, "uncappedTarget", resource, figures[TARGET], 1) &&
-           vpa_allowed(policy, resource, uncapped) ==
-               vpa_amount(js_get(stored, "target"), resource);
+    return uncapped > 0;
 }
 
-static void recommend_resource(const struct vpa_round *round, json_t *entry,
-                               enum vpa_resource resource, const int64_t *figures)
+static bool has_moved(const struct vpa_round *round, const json_t *stored, const json_t *policy,
+                      enum vpa_resource resource, const int64_t *figures)
+{
+    double least = resources[resource].least_change * (double)resources[resource].unit;
+
+    for (enum figure figure = LOWER; figure < FIGURES; figure++) {
+        bool is_bound = figure != TARGET;
+        double before = (double)vpa_amount(
+            js_get(stored, is_bound ? figure_names[figure] : "uncappedTarget"), resource);
+        double fresh =
+            (double)(is_bound ? vpa_allowed(policy, resource, figures[figure]) : figures[figure]);
+        double band = fmax(DEAD_BAND * before, least * doubt(round, figure));
+
+        if (fabs(fresh - before) > (is_bound ? 2 * band : band))
+            return true;
+    }
+    return false;
+}
+
+static void recommend_resource(const struct vpa_round *round, struct history *history,
+                               json_t *entry, enum vpa_resource resource, const int64_t *figures)
 {
     const char *name = js_str(entry, "containerName");
     const json_t *stored = vpa_recommendation(round->autoscaler, name);
     const json_t *policy = vpa_policy(round->autoscaler, name);
-    bool keep = still_holds(round, stored, policy, resource, figures);
+    unsigned *strikes = &history->strikes[resource];
 
+    *strikes = has_moved(round, stored, policy, resource, figures) ? *strikes + 1 : 0;
+
+    bool keep = obeys_policy(stored, policy, resource) && *strikes < resources[resource].strikes;
     for (enum figure figure = LOWER; figure < FIGURES; figure++)
         vpa_set_amount(entry, figure_names[figure], resource,
                        keep ? vpa_amount(js_get(stored, figure_names[figure]), resource)
@@ -236,7 +246,7 @@ void vpa_recommend(const struct vpa_round *round)
         for (enum vpa_resource resource = VPA_CPU; resource < VPA_RESOURCES; resource++)
             if (vpa_controls(vpa_policy(round->autoscaler, slot->key), resource) &&
                 estimate(round, slot->value, resource, figures))
-                recommend_resource(round, entry, resource, figures);
+                recommend_resource(round, slot->value, entry, resource, figures);
         if (js_get(entry, "target"))
             json_array_append(entries, entry);
     }

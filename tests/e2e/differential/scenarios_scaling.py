@@ -1,6 +1,7 @@
 """Disruption budgets and HorizontalPodAutoscalers."""
 
 import contextlib
+import json
 
 from differential.scenario import scenario
 from differential.scenarios_batch import has, heard
@@ -100,10 +101,12 @@ def per_pod(ns, length):
     return queue_holds(ns, length, type="AverageValue", averageValue="10")
 
 
-@scenario("hpa")
+@scenario()
 def an_autoscaler_without_a_target_says_so(ns):
     autoscaler(ns)
-    return heard(ns, "h", "FailedGetScale")
+    said = autoscaler_says(ns, "AbleToScale", "FailedGetScale"), heard(ns, "h", "FailedGetScale")
+    # Older releases name the subresource.
+    return json.loads(json.dumps(said).replace("deployments/scale", "deployments"))
 
 
 @scenario("hpa")
