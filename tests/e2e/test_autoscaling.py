@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness import ApiError, condition, dig, eventually, make
+from harness.proxy import HostProxy, status
 
 CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "2s"}}
 BUSY = "trap exit TERM; while :; do :; done"
@@ -30,9 +31,21 @@ def memory_requests(ns, app):
     return {pod["metadata"]["name"]: dig(pod, path) for pod in pods}
 
 
+def without_metrics_api(request):
+    """Other tests may give the lab host one at any time."""
+    return status(404, "NotFound") if request.path.startswith("/apis/metrics.k8s.io") else None
+
+
 @pytest.fixture(scope="module")
-def tenant(module_tenant, version):
-    return module_tenant(version, config=CONFIG, controllers="builtin")
+def bare_host(tmp_path_factory):
+    with HostProxy(tmp_path_factory.mktemp("proxy")) as proxy:
+        proxy.answer = without_metrics_api
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def tenant(bare_host, module_tenant, version):
+    return module_tenant(version, config=CONFIG, host_kubeconfig=bare_host.kubeconfig)
 
 
 def test_the_vertical_modes(tenant, ns):
@@ -82,8 +95,12 @@ def test_a_busy_pod_gets_company(ns):
     ns.wait("deployment", "web", lambda deployment: deployment["spec"]["replicas"] == 2)
 
 
-def test_without_any_usage_conditions_say_so_once(new_tenant, new_namespace, version):
-    tenant = new_tenant(version, config=CONFIG, controllers="builtin", namespace_only=True)
+def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespace, version):
+    def refuse(request):
+        return status(403, "Forbidden") if "/proxy/" in request.path else without_metrics_api(request)
+
+    proxy.answer = refuse
+    tenant = new_tenant(version, config=CONFIG, host_kubeconfig=proxy.kubeconfig)
     ns = new_namespace(tenant.api)
     ns.create(make.deployment("web", pod=requesting(cpu="5m")))
     ns.wait("deployment", "web", lambda deployment: dig(deployment, "status.readyReplicas"))
@@ -96,3 +113,22 @@ def test_without_any_usage_conditions_say_so_once(new_tenant, new_namespace, ver
     time.sleep(17)  # more than a round of each
     # The kubelet may repeat an Event about the pod.
     assert [w for _, w in writes.all() if not (w.resource == "events" and "web-" in w.name)] == []
+
+
+def test_beside_upstreams_controllers_on_the_hosts_metrics_api(proxy, new_tenant, new_namespace):
+    items = []
+
+    def serve(request):
+        return (200, {"items": items}) if without_metrics_api(request) else None
+
+    proxy.answer = serve
+    tenant = new_tenant(config=CONFIG, controllers="upstream", host_kubeconfig=proxy.kubeconfig)
+    ns = new_namespace(tenant.api)
+    ns.create(make.deployment("web"))
+    [pod] = eventually(lambda: ns.list("pods"))
+    name = tenant.host_name(ns.namespace, pod["metadata"]["name"])
+    used = {"name": "main", "usage": {"cpu": "200000000n", "memory": "400Mi"}}
+    items.append({"metadata": {"name": name}, "containers": [used]})
+    create_vpa(ns, "web", "Off")
+    path = "status.recommendation.containerRecommendations.0.target.cpu"
+    ns.wait("vpa", "web", lambda vpa: dig(vpa, path) == "241m")

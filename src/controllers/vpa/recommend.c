@@ -23,15 +23,15 @@ enum figure {
 static const char *const figure_names[FIGURES] = {"lowerBound", "target", "upperBound"};
 static const double percentiles[FIGURES] = {0.5, 0.9, 0.95};
 
-/* Histograms, and the two least amounts, count in `unit`s. */
+/* Histograms, and the last two, count in `unit`s. */
 static const struct {
     int64_t unit;
     double least_for_pod, least_change;
-    unsigned strikes; /* before a rewrite: one spike of CPU can move a young percentile */
-} resources[VPA_RESOURCES] = {{1, 25, 10, 3}, {MIB, 250, 16, 1}};
+} resources[VPA_RESOURCES] = {{1, 25, 10}, {MIB, 250, 16}};
 
 enum {
-    MAX_CONTAINERS = 64
+    MAX_CONTAINERS = 64,
+    STRIKES = 3 /* before a rewrite, for one spike can move a young percentile */
 };
 
 struct history {
@@ -226,7 +226,11 @@ static void recommend_resource(const struct vpa_round *round, struct history *hi
 
     *strikes = has_moved(round, stored, policy, resource, figures) ? *strikes + 1 : 0;
 
-    bool keep = obeys_policy(stored, policy, resource) && *strikes < resources[resource].strikes;
+    /* A want of memory kills, so that does not wait. */
+    double before = (double)vpa_amount(js_get(stored, "uncappedTarget"), resource);
+    bool is_urgent = resource == VPA_MEMORY && (double)figures[TARGET] > before * (1 + DEAD_BAND);
+    bool keep = obeys_policy(stored, policy, resource) && *strikes < (is_urgent ? 1 : STRIKES);
+
     for (enum figure figure = LOWER; figure < FIGURES; figure++)
         vpa_set_amount(entry, figure_names[figure], resource,
                        keep ? vpa_amount(js_get(stored, figure_names[figure]), resource)

@@ -1,11 +1,11 @@
 """Disruption budgets and HorizontalPodAutoscalers."""
 
-import contextlib
+import datetime
 import json
 
 from differential.scenario import scenario
 from differential.scenarios_batch import has, heard
-from harness import ApiError, condition, dig, eventually, make
+from harness import ApiError, addons, condition, dig, eventually, make
 
 HELD = {"schedulingGates": make.GATED}
 AT_ONCE = {"scaleDown": {"stabilizationWindowSeconds": 0}}
@@ -70,28 +70,15 @@ def autoscaler_says(ns, kind, reason):
     return ns.wait("hpa", "h", lambda obj: condition(obj, kind)["reason"] == reason)["status"]
 
 
-def define(ns, group, version, plural, kind, **served):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"plural": plural, "kind": kind},
-        "versions": [{"name": version, "served": True, "storage": True, "schema": schema, **served}],
-    }
-    crd = make.obj(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        f"{plural}.{group}",
-        annotations={"api-approved.kubernetes.io": "unapproved, for a test"},
-        spec=spec,
-    )
-    with contextlib.suppress(ApiError):  # another scenario was first
-        ns.create(crd)
+def define(ns, api_version, kind, plural, **subresources):
+    crd = addons.definition(api_version, kind, plural)
+    crd["spec"]["versions"][0]["subresources"] = subresources
+    eventually(lambda: ns.apply(crd))
 
 
 def queue_holds(ns, length, **target):
     """A custom resource plays the external metrics API. Returns the metric that reads it."""
-    define(ns, "external.metrics.k8s.io", "v1beta1", "queues", "ExternalMetricValue")
+    define(ns, "external.metrics.k8s.io/v1beta1", "ExternalMetricValue", "queues")
     value = make.obj("external.metrics.k8s.io/v1beta1", "ExternalMetricValue", "q", value=length)
     eventually(lambda: ns.apply(value))
     return [{"type": "External", "external": {"metric": {"name": "queues"}, "target": target}}]
@@ -149,10 +136,50 @@ def an_autoscaler_scales_a_custom_kind(ns):
         "statusReplicasPath": ".status.replicas",
         "labelSelectorPath": ".status.selector",
     }
-    define(ns, "scaling.example.com", "v1", "herds", "Herd", subresources={"scale": paths})
+    define(ns, "scaling.example.com/v1", "Herd", "herds", scale=paths)
     status = {"replicas": 1, "selector": "app=web"}
     herd = make.obj("scaling.example.com/v1", "Herd", "web", spec={"replicas": 1}, status=status)
     eventually(lambda: ns.apply(herd))
     autoscaler(ns, ("scaling.example.com/v1", "Herd"), metrics=per_pod(ns, "30"))
     ns.wait("hpa", "h", lambda obj: dig(obj, "status.currentReplicas") == 3)
     return ns.get("herds.scaling.example.com", "web")["spec"]
+
+
+def pods_use(ns, **usage):
+    """Two pods, and a custom resource that plays the resource metrics API."""
+    requests = {"resources": {"requests": {"cpu": "10m", "memory": "8Mi"}}}
+    ns.create(make.deployment("web", 2, pod={"main": requests}))
+    ns.wait("deployment", "web", lambda obj: dig(obj, "status.readyReplicas") == 2)
+    define(ns, "metrics.k8s.io/v1beta1", "PodMetrics", "pods")
+    # Figures from before a pod was ready do not count.
+    later = datetime.datetime.now(datetime.UTC) + datetime.timedelta(minutes=1)
+    figures = {"timestamp": f"{later:%FT%TZ}", "window": "10s"}
+    figures["containers"] = [{"name": "main", "usage": usage}]
+    for pod in ns.list("pods"):
+        name = pod["metadata"]["name"]
+        metrics = make.obj("metrics.k8s.io/v1beta1", "PodMetrics", name, {"app": "web"}, **figures)
+        eventually(lambda metrics=metrics: ns.apply(metrics))
+
+
+@scenario("hpa")
+def an_autoscaler_discounts_a_pod_without_figures(ns):
+    pods_use(ns, cpu="12m")
+    autoscaler(ns)
+    ns.wait("hpa", "h", lambda obj: dig(obj, "status.currentReplicas") == 3)
+    return heard(ns, "h", "SuccessfulRescale")
+
+
+@scenario("hpa")
+def an_autoscaler_reads_one_container(ns):
+    pods_use(ns, cpu="5100u")
+    source = {"name": "cpu", "container": "main", "target": {"type": "AverageValue", "averageValue": "6m"}}
+    autoscaler(ns, metrics=[{"type": "ContainerResource", "containerResource": source}])
+    autoscaler_says(ns, "ScalingActive", "ValidMetricFound")
+
+
+@scenario("hpa", since="1.34")
+def an_autoscaler_reads_memory(ns):
+    pods_use(ns, memory="4Mi")
+    source = {"name": "memory", "target": {"type": "Utilization", "averageUtilization": 50}}
+    autoscaler(ns, metrics=[{"type": "Resource", "resource": source}])
+    autoscaler_says(ns, "ScalingActive", "ValidMetricFound")
