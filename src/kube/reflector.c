@@ -20,7 +20,7 @@ struct reflector {
     char *resume_from; /* NULL: a list is due */
     struct kube_call *call;
     struct timer next;
-    unsigned failures;
+    unsigned failures, page_size;
     int64_t watch_started;
 };
 
@@ -83,6 +83,8 @@ static void on_page(void *arg, const struct kube_reply *reply)
     struct span metadata = scan_get(reply->body, "metadata");
 
     reflector->call = NULL;
+    if (text_eq(reply->reason, "TooLarge"))
+        reflector->page_size = reflector->page_size / 4 + 1;
     if (!kube_ok(reply)) {
         fail(reflector, reply);
         return;
@@ -109,7 +111,7 @@ static void on_page(void *arg, const struct kube_reply *reply)
 static void request_page(struct reflector *reflector, const char *token)
 {
     send_request(reflector,
-                 scratch_printf("limit=%d%s%s", PAGE_SIZE, *token ? "&continue=" : "",
+                 scratch_printf("limit=%u%s%s", reflector->page_size, *token ? "&continue=" : "",
                                 text_url_escape(token)),
                  "PartialObjectMetadataList", (struct kube_request){.on_done = on_page});
 }
@@ -188,7 +190,8 @@ struct reflector *reflector_new(struct cache *cache, struct cache_options option
 {
     struct reflector *reflector = NEW(struct reflector);
 
-    *reflector = (struct reflector){cache, options, .next = {start, reflector}};
+    *reflector =
+        (struct reflector){cache, options, .page_size = PAGE_SIZE, .next = {start, reflector}};
     timer_start(&reflector->next, 0);
     return reflector;
 }

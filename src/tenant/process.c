@@ -36,7 +36,8 @@ static char **make_argv(const json_t *command)
     return argv;
 }
 
-/* Without what would lead a Kubernetes program to the host. */
+/* Without what would lead a Kubernetes program to the host, and tuned as docs/performance.md says.
+ */
 static char **make_environment(void)
 {
     size_t count = 0, kept = 0;
@@ -44,10 +45,13 @@ static char **make_environment(void)
     while (environ[count])
         count++;
 
-    char **result = (char **)scratch_alloc((count + 1) * sizeof *result);
+    char **result = (char **)scratch_alloc((count + 2) * sizeof *result);
     for (size_t i = 0; i < count; i++)
         if (!text_starts(environ[i], "KUBERNETES_") && !text_starts(environ[i], "KUBECONFIG="))
             result[kept++] = environ[i];
+    /* A share of the live heap, not a limit, so a large tenant cannot thrash against it. */
+    if (!getenv("GOGC"))
+        result[kept] = scratch_strdup("GOGC=25");
     return result;
 }
 
