@@ -28,7 +28,9 @@ struct pair syncer_pair(struct syncer *syncer, const struct resource *resource)
 
     *pair = (struct pair){cluster_cache(syncer->tenant, resource),
                           cluster_cache(syncer->host, resource)};
-    map_put(&syncer->pairs, resource->kind, pair);
+    /* A custom kind may be called Service too. */
+    if (resource_is_builtin(resource) || !map_get(&syncer->pairs, resource->kind))
+        map_put(&syncer->pairs, resource->kind, pair);
     return *pair;
 }
 

@@ -60,7 +60,10 @@ def tenant(module_tenant, shared, lab_addons):
         "fromHost": {
             "configMaps": imported("settings"),
             "secrets": imported("pull"),
-            "services": imported("db"),
+            "services": [
+                *imported("db"),
+                {"from": shared.namespace + "/site", "to": "default/site"},
+            ],
             "customResources": [certificates | {"namespace": shared.namespace, "into": "imports"}],
         },
     }
@@ -163,6 +166,17 @@ def test_chosen_host_objects_are_shown_and_follow(tenant, shared):
     ns.wait_gone("secret", "pull")
     assert not ns.find("configmap", "private")
     assert not tenant.host_objects("services", "imports")
+
+
+def test_a_shown_service_reaches_the_hosts_pods(tenant, shared):
+    serve = "echo hello >/tmp/index.html; httpd -f -p 80 -h /tmp"
+    shared.create(make.pod("site", serve, labels={"app": "site"}))
+    address = shared.create(make.service("site"))["spec"]["clusterIP"]
+    ns = tenant.api.within("default")
+    ns.wait("service", "site")
+    script = f"until wget -qO- -T2 {address} | grep hello; do sleep 1; done"
+    ns.create(make.pod("client", script, restartPolicy="Never"))
+    ns.wait_phase("client", "Succeeded")
 
 
 def test_all_is_quiet_and_nothing_outlasts_its_namespace(tenant):

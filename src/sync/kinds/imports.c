@@ -24,9 +24,10 @@ static const struct {
     {"fromHost.services", {&RES_SERVICES, "spec.clusterIP", true, adapt_service}},
 };
 
-bool imports_has_service(const struct syncer *syncer, const char *key)
+bool imports_has_service(const struct syncer *syncer, const json_t *service)
 {
-    return js_find(js_get(syncer->config, "fromHost.services"), "to", key);
+    return shown_source(service, SHOWN_MIRROR) &&
+           js_find(js_get(syncer->config, "fromHost.services"), "to", obj_key(service));
 }
 
 static struct mirror_source source_of(const struct syncer *syncer, const json_t *entry)

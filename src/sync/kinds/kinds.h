@@ -22,5 +22,5 @@ void imports_start(struct syncer *syncer);
 bool claims_await(struct plan *plan, const struct syncer *syncer, const json_t *copy);
 /* Marks the host pod `copy` with the directions in which the tenant's policies govern it. */
 void policies_label_pod(const struct syncer *syncer, json_t *copy, const json_t *pod);
-/* Whether --config shows a host Service at this key of the tenant's. It must not go down. */
-bool imports_has_service(const struct syncer *syncer, const char *key);
+/* Whether this Service of the tenant's shows one of the host's, and so must not go down. */
+bool imports_has_service(const struct syncer *syncer, const json_t *service);

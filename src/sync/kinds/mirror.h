@@ -20,4 +20,4 @@ struct mirror_source {
 /* With no source it only removes what an earlier configuration showed. */
 struct mirror *mirror_start(struct syncer *syncer, struct mirror_kind kind);
 /* Its strings and trees must last as long as the executor. Returns the host cache. */
-struct cache *mirror_add(struct mirror *mirror, struct mirror_source source);
+struct cache *mirror_add(struct mirror *mirror, struct mirror_source is);

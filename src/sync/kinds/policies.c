@@ -6,6 +6,7 @@
 #include "sync/kinds/down.h"
 #include "sync/kinds/kinds.h"
 #include "sync/selectors.h"
+#include "sync/service/network.h"
 
 #include <string.h>
 
@@ -79,13 +80,29 @@ static json_t *host_range(const char *address)
                      scratch_printf("%s/%d", address, strchr(address, ':') ? 128 : 32));
 }
 
-/* Network plugins differ on whether they see a Service's address or the one behind it. */
+static json_t *port(const char *protocol, int number)
+{
+    return json_pack("{ss si}", "protocol", protocol, "port", number);
+}
+
+/* Network plugins differ on whether they see a Service's address or the one behind it. Others may
+ * share that one, so only sublet's ports are opened there. */
 static void allow_sublet(const struct syncer *syncer, json_t *policy,
                          const struct direction *direction)
 {
+    const struct host_network *network = syncer->network;
+
     if (direction == EGRESS && syncer->dns_ip)
         js_append(policy, direction->rules, json_pack("{s[o]}", "to", host_range(syncer->dns_ip)));
-    /*ADDRESS*/
+    if (!network || !network->address)
+        return;
+
+    json_t *rule = json_pack("{s[o]}", direction->peers, host_range(network->address));
+    if (direction == EGRESS)
+        js_set(rule, "ports",
+               json_pack("[ooo]", port("TCP", network->api_port), port("UDP", network->dns_port),
+                         port("TCP", network->dns_port)));
+    js_append(policy, direction->rules, rule);
 }
 
 static json_t *pods_to_host(const struct passage *passage, const json_t *peer)

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "reconcile/admission.h"
 #include "reconcile/diff.h"
+#include "sync/kinds/kinds.h"
 #include "sync/service/internal.h"
 #include "sync/service/ranges.h"
 
@@ -419,6 +420,8 @@ static void admit(void *arg, struct admission_call *call, const json_t *review)
         admit_api_service(syncer, call, review);
         return;
     }
+    if (imports_has_service(syncer, js_get(review, "oldObject")))
+        return;
     /* The host never sees the name, so it would take what the tenant is about to refuse. */
     if (!is_valid_name(obj_name(service)) || !needs_host(service, js_get(review, "oldObject")))
         return;

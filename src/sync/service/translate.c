@@ -1,6 +1,7 @@
 /* From a tenant's Service to its copy. */
 #include "net/cidr.h"
 #include "sync/annotations.h"
+#include "sync/kinds/kinds.h"
 #include "sync/selectors.h"
 #include "sync/service/internal.h"
 
@@ -8,6 +9,8 @@
  * whatever the host can resolve. */
 bool service_goes_down(const struct syncer *syncer, const json_t *service)
 {
+    if (imports_has_service(syncer, service))
+        return false;
     return !service_is_external(service) || js_bool(syncer->config, "isolation.externalNames");
 }
 
