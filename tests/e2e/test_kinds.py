@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ApiError, addons, dig, eventually, kinds, lab, make
+from harness import ApiError, addons, dig, eventually, kinds, lab, make, network
 from harness.api import unique_name
 
 NGINX = "nginx.ingress.kubernetes.io/"
@@ -62,7 +62,7 @@ def tenant(module_tenant, shared, lab_addons):
             "secrets": imported("pull"),
             "services": [
                 *imported("db"),
-                {"from": shared.namespace + "/site", "to": "default/site"},
+                {"from": shared.namespace + "/web", "to": "default/site"},
             ],
             "customResources": [certificates | {"namespace": shared.namespace, "into": "imports"}],
         },
@@ -169,12 +169,11 @@ def test_chosen_host_objects_are_shown_and_follow(tenant, shared):
 
 
 def test_a_shown_service_reaches_the_hosts_pods(tenant, shared):
-    serve = "echo hello >/tmp/index.html; httpd -f -p 80 -h /tmp"
-    shared.create(make.pod("site", serve, labels={"app": "site"}))
-    address = shared.create(make.service("site"))["spec"]["clusterIP"]
+    shared.create(network.serving_pod("web"))
+    shared.create(network.web_service())
     ns = tenant.api.within("default")
-    ns.wait("service", "site")
-    script = f"until wget -qO- -T2 {address} | grep hello; do sleep 1; done"
+    address = ns.wait("service", "site")["spec"]["clusterIP"]
+    script = f"until timeout 5 wget -qO- {address} | grep web; do sleep 1; done"
     ns.create(make.pod("client", script, restartPolicy="Never"))
     ns.wait_phase("client", "Succeeded")
 
