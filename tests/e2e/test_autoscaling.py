@@ -1,4 +1,4 @@
-"""The autoscalers on what real containers use. Without a metrics API that comes from the kubelet."""
+"""The autoscalers on what real containers use, mostly as the kubelet reports it."""
 
 import time
 
@@ -49,13 +49,20 @@ def tenant(bare_host, module_tenant, version):
 
 
 def test_the_vertical_modes(tenant, ns):
-    modes = {"off": "Off", "initial": "Initial", "recreate": "Recreate", "place": "InPlaceOrRecreate"}
+    modes = {
+        "off": "Off",
+        "initial": "Initial",
+        "recreate": "Recreate",
+        "place": "InPlaceOrRecreate",
+    }
     before = {}
     for name in modes:
         count = 2 if name in ("recreate", "place") else 1
         ns.create(make.deployment(name, count, pod=requesting(cpu="1m", memory="8Mi")))
     for name, mode in modes.items():
-        ns.wait("deployment", name, lambda d: dig(d, "status.readyReplicas") == d["spec"]["replicas"])
+        ns.wait(
+            "deployment", name, lambda d: dig(d, "status.readyReplicas") == d["spec"]["replicas"]
+        )
         before[name] = memory_requests(ns, name)
         create_vpa(ns, name, mode)
 
@@ -97,7 +104,9 @@ def test_a_busy_pod_gets_company(ns):
 
 def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespace, version):
     def refuse(request):
-        return status(403, "Forbidden") if "/proxy/" in request.path else without_metrics_api(request)
+        return (
+            status(403, "Forbidden") if "/proxy/" in request.path else without_metrics_api(request)
+        )
 
     proxy.answer = refuse
     tenant = new_tenant(version, config=CONFIG, host_kubeconfig=proxy.kubeconfig)

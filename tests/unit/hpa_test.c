@@ -94,7 +94,7 @@ static void the_first_round(void **state UNUSED)
         {"a container's memory",
          "'metrics':[{'type':'ContainerResource','containerResource':{'name':'memory',"
          "'container':'app','target':{'averageValue':'60Mi'}}}]",
-         2, 0, 0, 3, "memory container resource"},
+         2, 0, 0, 3, "memory resource"},
         {"pods", "'metrics':[" NAMED("Pods", "pods", "", "'averageValue':'20'") "]", 2, 0, 0, 3,
          "pods metric m"},
         {"object", "'metrics':[" NAMED("Object", "object", INGRESS, "'value':'15'") "]", 2, 0, 0, 4,

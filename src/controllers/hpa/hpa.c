@@ -162,9 +162,10 @@ static const char *describe_metric(const struct hpa_round *round)
     if (js_is(round->metric, "type", "External"))
         return scratch_printf("external metric %s(%s)", name,
                               selector ? selector_format(selector) : "nil");
-    return scratch_printf(
-        "%s %sresource%s", js_str(source, "name"), js_get(source, "container") ? "container " : "",
-        js_get(source, "target.averageValue") ? "" : " utilization (percentage of request)");
+    if (js_get(source, "target.averageValue"))
+        return scratch_printf("%s resource", js_str(source, "name"));
+    return scratch_printf("%s %sresource utilization (percentage of request)", js_str(source, "name"),
+                          js_get(source, "container") ? "container " : "");
 }
 
 static void note_failure(struct plan *plan, struct hpa_round *round, const char *error)

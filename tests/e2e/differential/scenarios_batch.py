@@ -22,7 +22,11 @@ def run(ns, outcome, script="true", **spec):
 
 
 def indexed(completions, **spec):
-    return {"completionMode": "Indexed", "completions": completions, "parallelism": completions} | spec
+    return {
+        "completionMode": "Indexed",
+        "completions": completions,
+        "parallelism": completions,
+    } | spec
 
 
 def on_exit(action, code):
@@ -72,7 +76,11 @@ def an_index_of_a_job_fails_by_itself(ns):
 
 @scenario(**with_pods)
 def a_rule_fails_an_index_of_a_job(ns):
-    rules = {"backoffLimitPerIndex": 3, "maxFailedIndexes": 0, "podFailurePolicy": on_exit("FailIndex", 7)}
+    rules = {
+        "backoffLimitPerIndex": 3,
+        "maxFailedIndexes": 0,
+        "podFailurePolicy": on_exit("FailIndex", 7),
+    }
     run(ns, "Failed", "exit 7", **indexed(2, parallelism=1, **rules))
 
 
@@ -149,7 +157,10 @@ def a_job_of_another_controller_is_left_and_a_finished_one_expires(ns):
 
 def cronjob(ns, script="true", **spec):
     """It is due once a year, so that only `miss_runs` starts it."""
-    template = {"metadata": {"labels": {"a": "b"}}, "spec": make.job("j", script, backoffLimit=0)["spec"]}
+    template = {
+        "metadata": {"labels": {"a": "b"}},
+        "spec": make.job("j", script, backoffLimit=0)["spec"],
+    }
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": template} | spec
     ns.create(make.obj("batch/v1", "CronJob", "c", spec=spec))
 

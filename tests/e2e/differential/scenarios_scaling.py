@@ -29,7 +29,9 @@ def a_budget_grants_one_eviction(ns):
     codes = []
     for name in "ab":
         try:
-            codes.append(ns.post("pod", name, "eviction", make.obj("policy/v1", "Eviction", name))["code"])
+            codes.append(
+                ns.post("pod", name, "eviction", make.obj("policy/v1", "Eviction", name))["code"]
+            )
         except ApiError as error:
             codes.append(error.code)
     budget_shows(ns, expectedPods=1)
@@ -172,7 +174,11 @@ def an_autoscaler_discounts_a_pod_without_figures(ns):
 @scenario("hpa")
 def an_autoscaler_reads_one_container(ns):
     pods_use(ns, cpu="5100u")
-    source = {"name": "cpu", "container": "main", "target": {"type": "AverageValue", "averageValue": "6m"}}
+    source = {
+        "name": "cpu",
+        "container": "main",
+        "target": {"type": "AverageValue", "averageValue": "6m"},
+    }
     autoscaler(ns, metrics=[{"type": "ContainerResource", "containerResource": source}])
     autoscaler_says(ns, "ScalingActive", "ValidMetricFound")
 
