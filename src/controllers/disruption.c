@@ -4,6 +4,7 @@
 #include "controllers/pods.h"
 #include "controllers/scale.h"
 #include "controllers/selected.h"
+#include "kube/selector.h"
 #include "model/condition.h"
 
 /* How long a granted eviction counts against the budget if its pod does not go. */
@@ -210,8 +211,7 @@ static void plan_budget(struct plan *plan, void *context, const char *key)
 static void index_budget(const json_t *budget, json_t *places)
 {
     JS_EACH_KEY (key, value, js_get(budget, "spec.selector.matchLabels")) {
-        json_array_append(places,
-                          json_sprintf("%s/%s=%s", obj_namespace(budget), key, js_str(value, "")));
+        json_array_append(places, js_string(selected_place(obj_namespace(budget), key, value)));
         return;
     }
     json_array_append(places, js_string(obj_namespace(budget)));
@@ -221,13 +221,15 @@ static void enqueue_covering(struct reconciler *reconciler, const struct budgets
                              const char *namespace, struct span pod)
 {
     const struct cache_index *index = cache_index(self->budgets, index_budget);
-    struct span labels = scan_get(pod, "metadata.labels");
+    const json_t *labels = scan_tree(pod, "metadata.labels");
+    json_t *keys = cache_index_keys(index, namespace);
 
-    reconciler_enqueue_all(reconciler, cache_index_keys(index, namespace));
-    JS_EACH_KEY (key, value, js_parse(labels.start, labels.len, NULL))
-        reconciler_enqueue_all(
-            reconciler,
-            cache_index_keys(index, scratch_printf("%s/%s=%s", namespace, key, js_str(value, ""))));
+    JS_EACH_KEY (key, value, labels)
+        json_array_extend(keys, cache_index_keys(index, selected_place(namespace, key, value)));
+    JS_EACH (key, pod.len ? keys : NULL)
+        if (selector_matches(scan_tree(cache_peek(self->budgets, js_str(key, "")), "spec.selector"),
+                             labels))
+            reconciler_enqueue(reconciler, js_str(key, ""));
 }
 
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -238,7 +240,7 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     if (!cache_count(self->budgets, namespace))
         return;
     enqueue_covering(reconciler, self, namespace, event->after);
-    if (cache_event_changed(event, "metadata.labels"))
+    if (!event->after.len || cache_event_changed(event, "metadata.labels"))
         enqueue_covering(reconciler, self, namespace, event->before);
 }
 

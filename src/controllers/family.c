@@ -1,17 +1,13 @@
 #include "controllers/family.h"
 
 #include "controllers/pods.h"
+#include "controllers/selected.h"
 #include "kube/selector.h"
 
 #include <string.h>
 
 /* Orphans are filed under each of their labels, and owners under one label that they require, so
  * that neither has to look through a whole namespace for the other. */
-static const char *under_label(const char *namespace, const char *key, const json_t *value)
-{
-    return scratch_printf("%s/%s=%s", namespace, key, js_str(value, ""));
-}
-
 static const char *under_uid(const char *namespace, const char *uid)
 {
     return scratch_printf("%s/ %s", namespace, uid);
@@ -21,7 +17,7 @@ static void add_orphan_places(const json_t *object, json_t *places)
 {
     json_array_append(places, js_string(obj_namespace(object)));
     JS_EACH_KEY (key, value, js_get(object, "metadata.labels"))
-        json_array_append(places, js_string(under_label(obj_namespace(object), key, value)));
+        json_array_append(places, js_string(selected_place(obj_namespace(object), key, value)));
 }
 
 static void index_child(const json_t *child, json_t *places)
@@ -49,7 +45,7 @@ static void index_owner(const json_t *owner, json_t *places)
     const json_t *selector = family_selector(owner);
 
     JS_EACH_KEY (key, value, js_get(selector, "matchLabels")) {
-        json_array_append(places, js_string(under_label(obj_namespace(owner), key, value)));
+        json_array_append(places, js_string(selected_place(obj_namespace(owner), key, value)));
         return;
     }
     if (selector)
@@ -142,7 +138,7 @@ static json_t *candidates(const struct claim *claim)
     const char *namespace = obj_namespace(claim->owner), *best = namespace;
 
     JS_EACH_KEY (key, value, js_get(claim->selector, "matchLabels")) {
-        const char *place = under_label(namespace, key, value);
+        const char *place = selected_place(namespace, key, value);
 
         if (cache_index_count(index, place) < cache_index_count(index, best))
             best = place;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static const char *place_of(const char *namespace, const char *key, const json_t *value)
+const char *selected_place(const char *namespace, const char *key, const json_t *value)
 {
     return scratch_printf("%s/%s=%s", namespace, key, js_str(value, ""));
 }
@@ -12,7 +12,7 @@ static const char *place_of(const char *namespace, const char *key, const json_t
 static void index_labels(const json_t *object, json_t *places)
 {
     JS_EACH_KEY (key, value, js_get(object, "metadata.labels"))
-        json_array_append(places, js_string(place_of(obj_namespace(object), key, value)));
+        json_array_append(places, js_string(selected_place(obj_namespace(object), key, value)));
 }
 
 static json_t *candidates(struct cache *cache, const char *namespace, const json_t *selector)
@@ -21,7 +21,7 @@ static json_t *candidates(struct cache *cache, const char *namespace, const json
     const char *best = NULL;
 
     JS_EACH_KEY (key, value, js_get(selector, "matchLabels")) {
-        const char *place = place_of(namespace, key, value);
+        const char *place = selected_place(namespace, key, value);
 
         if (!best || cache_index_count(index, place) < cache_index_count(index, best))
             best = place;

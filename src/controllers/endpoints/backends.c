@@ -1,25 +1,15 @@
 #include "controllers/endpoints/backends.h"
 
 #include "controllers/pods.h"
+#include "controllers/selected.h"
 #include "kube/selector.h"
 
 #include <string.h>
 
-static const char *under_label(const char *namespace, const char *key, const json_t *value)
-{
-    return scratch_printf("%s/%s=%s", namespace, key, js_str(value, ""));
-}
-
-static void index_pod(const json_t *pod, json_t *places)
-{
-    JS_EACH_KEY (key, value, js_get(pod, "metadata.labels"))
-        json_array_append(places, js_string(under_label(obj_namespace(pod), key, value)));
-}
-
 static void index_service(const json_t *service, json_t *places)
 {
     JS_EACH_KEY (key, value, js_get(service, "spec.selector"))
-        json_array_append(places, js_string(under_label(obj_namespace(service), key, value)));
+        json_array_append(places, js_string(selected_place(obj_namespace(service), key, value)));
 }
 
 struct backend_source backend_source_of(struct cluster *tenant)
@@ -27,8 +17,7 @@ struct backend_source backend_source_of(struct cluster *tenant)
     struct cache *services = cluster_cache(tenant, &RES_SERVICES);
     struct cache *pods = cluster_cache(tenant, &RES_PODS);
 
-    return (struct backend_source){services, pods, cache_index(services, index_service),
-                                   cache_index(pods, index_pod)};
+    return (struct backend_source){services, pods, cache_index(services, index_service)};
 }
 
 static void enqueue_services(struct reconciler *reconciler, const struct backend_source *source,
@@ -39,8 +28,8 @@ static void enqueue_services(struct reconciler *reconciler, const struct backend
 
     const json_t *labels = scan_tree(pod, "metadata.labels");
     JS_EACH_KEY (key, value, labels) {
-        JS_EACH (name,
-                 cache_index_keys(source->services_by_label, under_label(namespace, key, value))) {
+        JS_EACH (name, cache_index_keys(source->services_by_label,
+                                        selected_place(namespace, key, value))) {
             struct span service = cache_peek(source->services, js_str(name, ""));
 
             if (selector_map_matches(scan_tree(service, "spec.selector"), labels))
@@ -77,34 +66,6 @@ json_t *service_endpoint_labels(const json_t *service)
     if (js_is(service, "spec.clusterIP", "None"))
         json_object_set(labels, LABEL_HEADLESS, js_string(""));
     return labels;
-}
-
-/* The pods with the rarest of the labels that the Service asks for. */
-static json_t *candidates(const struct backend_source *source, const json_t *service)
-{
-    const char *rarest = "";
-    size_t fewest = SIZE_MAX;
-
-    JS_EACH_KEY (key, value, js_get(service, "spec.selector")) {
-        const char *place = under_label(obj_namespace(service), key, value);
-        size_t count = cache_index_count(source->pods_by_label, place);
-
-        if (count < fewest) {
-            fewest = count;
-            rarest = place;
-        }
-    }
-    return cache_index_keys(source->pods_by_label, rarest);
-}
-
-static bool is_selected(const json_t *service, const struct pod_brief *pod)
-{
-    SCRATCH;
-
-    JS_EACH_KEY (key, value, js_get(service, "spec.selector"))
-        if (!text_eq(pod_brief_entry(pod, "labels", key), js_str(value, "")))
-            return false;
-    return true;
 }
 
 static int64_t find_named_port(struct span containers, const json_t *wanted, bool only_sidecars)
@@ -160,14 +121,17 @@ static struct backend read_backend(const struct backend_source *source, const js
 
 struct backends backends_of(const struct backend_source *source, const json_t *service)
 {
-    const json_t *keys = candidates(source, service);
+    const json_t *selector =
+        js_len(service, "spec.selector")
+            ? json_pack("{sO}", "matchLabels", js_get(service, "spec.selector"))
+            : NULL;
+    const json_t *keys = selected_keys(source->pods, obj_namespace(service), selector);
     const struct pod_brief *pods = pods_brief(source->pods, keys);
     struct backends found = {scratch_alloc(json_array_size(keys) * sizeof *found.items), 0,
                              js_time(service, "metadata.creationTimestamp")};
 
     for (const struct pod_brief *pod = pods; pod < pods + json_array_size(keys); pod++) {
-        if (pod_brief_finished(pod) || !is_selected(service, pod) ||
-            !scan_get(pod->status, "podIPs").len)
+        if (pod_brief_finished(pod) || !scan_get(pod->status, "podIPs").len)
             continue;
         found.items[found.count++] = read_backend(source, service, pod);
         if (pod->ready_since > found.changed_at)

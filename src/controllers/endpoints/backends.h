@@ -8,7 +8,7 @@
 
 struct backend_source {
     struct cache *services, *pods;
-    struct cache_index *services_by_label, *pods_by_label;
+    struct cache_index *services_by_label;
 };
 
 /* A pod that has an address and has not ended. */
