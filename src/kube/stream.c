@@ -71,7 +71,7 @@ static void on_connected(void *arg, CURLcode result)
 
     struct kube_stream stream = {bytes, endpoint->url.path,
                                  endpoint_authorization(endpoint, dial->identity),
-                                 buf_str(&headers)};
+                                 buf_str(&headers), dial->identity};
     dial->on_open(dial->arg, &stream, NULL);
 }
 

@@ -18,6 +18,7 @@ struct kube_stream {
     const char *authorization; /* that header's value, or NULL */
     /* Host, User-Agent, Authorization and impersonation, each line with its CRLF. */
     const char *headers;
+    const struct identity *identity; /* what those came from; valid until `bytes` is freed */
 };
 
 /* `on_open` is called once, later and in a scratch scope, with either a stream or a failure. */

@@ -82,3 +82,27 @@ const char *cidr_pick(const char *range, uint64_t number)
     uint64_t size = UINT64_C(1) << (free_bits < 16 ? free_bits : 16);
     return address_at(cidr, 2 + number % (size - 3));
 }
+
+static bool is_in_any(const char *ranges, const char *address)
+{
+    for (const char *range; (range = text_next(&ranges, ' '));)
+        if (cidr_contains(range, address))
+            return true;
+    return false;
+}
+
+bool cidr_is_public(const char *address)
+{
+    /* IANA's special-purpose ranges, and the address at which Azure's machines find their host. */
+    static const char special[] =
+        "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16 169.254.0.0/16 "
+        "172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 "
+        "198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 2001::/23 2001:db8::/32 2002::/16 3fff::/20";
+    struct cidr parsed;
+
+    /* NAT64 is how a machine with only IPv6 reaches the rest. */
+    if (cidr_contains("64:ff9b::/96", address) && cidr_parse(address, &parsed))
+        address =
+            inet_ntop(AF_INET, parsed.bytes + 12, scratch_alloc(INET_ADDRSTRLEN), INET_ADDRSTRLEN);
+    return is_in_any("0.0.0.0/0 2000::/3", address) && !is_in_any(special, address);
+}

@@ -24,3 +24,7 @@ const char *cidr_narrow(const char *range, unsigned bits, const char *around);
 /* One of the range's first 65536 addresses, but not its first two or its last; "" if it has none.
  */
 const char *cidr_pick(const char *range, uint64_t number);
+
+/* Whether an address is the Internet's: not loopback, link-local, private, shared, reserved or
+ * multicast, nor an IPv6 form of one that is. Mapped and tunnelled forms never are. */
+bool cidr_is_public(const char *address);

@@ -13,6 +13,7 @@ sources += files(
   'http_server.c',
   'jwt.c',
   'listener.c',
+  'lookup.c',
   'loop.c',
   'relay.c',
   'url.c',

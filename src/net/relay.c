@@ -24,6 +24,7 @@ struct side {
 
 struct relay {
     struct side sides[2];
+    struct relay_options options;
     void (*on_end)(void *arg);
     void *arg;
 };
@@ -44,15 +45,28 @@ static void end_writing(struct side *side)
         shutdown(bufferevent_getfd(side->stream), SHUT_WR);
 }
 
+static void move_input(struct side *from)
+{
+    const struct relay_options *options = &from->relay->options;
+    struct evbuffer *input = bufferevent_get_input(from->stream);
+    struct evbuffer *output = bufferevent_get_output(from->peer->stream);
+    size_t index = from - from->relay->sides;
+
+    if (from->peer->write_ended) {
+        evbuffer_drain(input, evbuffer_get_length(input));
+    } else if (!options->convert[index]) {
+        evbuffer_add_buffer(output, input);
+    } else if (!options->convert[index](options->state, input, output)) {
+        evbuffer_drain(input, evbuffer_get_length(input));
+        from->read_ended = true;
+    }
+}
+
 static void forward(struct side *from)
 {
     struct side *to = from->peer;
-    struct evbuffer *input = bufferevent_get_input(from->stream);
 
-    if (to->write_ended)
-        evbuffer_drain(input, evbuffer_get_length(input));
-    else
-        bufferevent_write_buffer(to->stream, input);
+    move_input(from);
 
     bool reading = bufferevent_get_enabled(from->stream) & EV_READ;
     bool wanted = !from->read_ended && (to->write_ended || queued(to) < MAX_QUEUED);
@@ -65,14 +79,24 @@ static void forward(struct side *from)
         end_writing(to);
 }
 
+/* True once all is over. */
+static bool advance(struct relay *relay)
+{
+    struct side *a = &relay->sides[0], *b = &relay->sides[1];
+
+    forward(a);
+    if (relay->options.one_way)
+        return b->write_ended || b->read_ended ||
+               evbuffer_get_length(bufferevent_get_input(b->stream));
+    forward(b);
+    return a->write_ended && b->write_ended;
+}
+
 static void on_progress(struct bufferevent *stream UNUSED, void *arg)
 {
-    struct side *side = arg;
-    struct relay *relay = side->relay;
+    struct relay *relay = ((struct side *)arg)->relay;
 
-    forward(side);
-    forward(side->peer);
-    if (side->write_ended && side->peer->write_ended) {
+    if (advance(relay)) {
         struct relay ended = *relay;
         SCRATCH;
 
@@ -106,10 +130,18 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
 struct relay *relay_start(struct bufferevent *a, struct bufferevent *b, void (*on_end)(void *arg),
                           void *arg)
 {
+    return relay_start_with(a, b, &(struct relay_options){0}, on_end, arg);
+}
+
+struct relay *relay_start_with(struct bufferevent *a, struct bufferevent *b,
+                               const struct relay_options *options, void (*on_end)(void *arg),
+                               void *arg)
+{
     struct relay *relay = NEW(struct relay);
 
     *relay = (struct relay){
         .sides = {{relay, &relay->sides[1], a}, {relay, &relay->sides[0], b}},
+        .options = *options,
         .on_end = on_end,
         .arg = arg,
     };
@@ -121,6 +153,8 @@ struct relay *relay_start(struct bufferevent *a, struct bufferevent *b, void (*o
         bufferevent_set_timeouts(side->stream, NULL, NULL);
         bufferevent_enable(side->stream, EV_WRITE);
     }
+    if (options->one_way)
+        bufferevent_enable(b, EV_READ);
     /* Deferred, since turning on a TLS stream's reading can call back at once. */
     bufferevent_trigger(a, EV_READ, BEV_TRIG_IGNORE_WATERMARKS | BEV_TRIG_DEFER_CALLBACKS);
     return relay;

@@ -18,6 +18,8 @@ sources += files(
   'kinds/shown.c',
   'kinds/snapshots.c',
   'kinds/stand_in.c',
+  'kubelet.c',
+  'kubelet_route.c',
   'links.c',
   'messages.c',
   'mounted.c',
@@ -35,6 +37,7 @@ sources += files(
   'pod/status.c',
   'pod/translate.c',
   'pod/update.c',
+  'reach.c',
   'selectors.c',
   'service/allocate.c',
   'service/front.c',
@@ -46,4 +49,6 @@ sources += files(
   'service/translate.c',
   'syncer.c',
   'tokens.c',
+  'top.c',
+  'top_offer.c',
 )

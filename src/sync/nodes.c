@@ -55,13 +55,18 @@ static json_t *stand_in(const char *name, const json_t *host_node, int64_t now)
     return node;
 }
 
+bool nodes_is_shown(const struct syncer *syncer, const char *name)
+{
+    return cache_index_count(cache_index(syncer->pods.host, index_copy_by_node),
+                             key_join(syncer->name, name)) ||
+           (js_bool(syncer->config, "nodes.all") && cache_has(syncer->host_nodes, name));
+}
+
 static void plan_node(struct plan *plan, void *context, const char *name)
 {
     const struct syncer *syncer = context;
     struct cache *nodes = cluster_cache(syncer->tenant, &RES_NODES);
-    bool in_use = cache_index_count(cache_index(syncer->pods.host, index_copy_by_node),
-                                    key_join(syncer->name, name)) ||
-                  (js_bool(syncer->config, "nodes.all") && cache_has(syncer->host_nodes, name));
+    bool in_use = nodes_is_shown(syncer, name);
     const json_t *node = cache_get(nodes, name);
 
     if (node ? !obj_annotation(node, ANNOTATION_STAND_IN) || obj_deleting(node) : !in_use)

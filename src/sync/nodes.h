@@ -9,3 +9,5 @@ enum {
 };
 
 void nodes_start(struct syncer *syncer);
+/* Whether the tenant may know of that host node, by the host's word. */
+bool nodes_is_shown(const struct syncer *syncer, const char *name);

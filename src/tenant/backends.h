@@ -1,18 +1,18 @@
-/* What sublet itself answers on the egress sockets. */
+/* What lies behind the egress sockets: sublet's own endpoints, and tunnels to everything else. */
 #pragma once
 
 #include "net/http_server.h"
 #include "tenant/tenant.h"
 
-enum backend {
-    BACKEND_WEBHOOK,
-    BACKEND_COUNT
-};
-
-/* A step, after the workers. It is done once the admission webhooks are in force. */
+/* Steps. The first pair is for as long as the API server runs. The second follows the workers, and
+ * is done once the admission webhooks are in force. */
+bool backends_prepare(struct tenant *tenant, struct err *err);
+void backends_free(struct tenant *tenant);
 void backends_start(struct tenant *tenant, tenant_done done);
 void backends_stop(struct tenant *tenant);
 
-/* Ends `call`, a CONNECT to `host`, by joining it to a backend. */
-void backends_connect(struct tenant *tenant, enum backend backend, struct http_call *call,
-                      const char *host);
+/* Each ends `call`, a CONNECT of that egress selection. */
+void backends_route_cluster(struct tenant *tenant, struct http_call *call, const char *host,
+                            uint16_t port);
+void backends_route_control_plane(struct tenant *tenant, struct http_call *call, const char *host,
+                                  uint16_t port);

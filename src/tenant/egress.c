@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "net/listener.h"
 #include "net/loop.h"
-#include "reconcile/admission.h"
 #include "tenant/backends.h"
 
 #include <string.h>
@@ -25,25 +24,9 @@ struct door {
     struct http_server *server;
 };
 
-static void route_cluster(struct tenant *tenant UNUSED, struct http_call *call,
-                          const char *host UNUSED, uint16_t port UNUSED)
-{
-    http_refuse_tunnel(call, 403, "not a pod or a Service of this cluster");
-}
-
-/* Only here does the API server write each request itself, so the webhook is nowhere else. */
-static void route_control_plane(struct tenant *tenant, struct http_call *call, const char *host,
-                                uint16_t port UNUSED)
-{
-    if (text_eq(host, ADMISSION_HOST))
-        backends_connect(tenant, BACKEND_WEBHOOK, call, host);
-    else
-        http_refuse_tunnel(call, 403, "not allowed");
-}
-
 static const struct selection selections[] = {
-    {"cluster", route_cluster},
-    {"controlplane", route_control_plane},
+    {"cluster", backends_route_cluster},
+    {"controlplane", backends_route_control_plane},
 };
 
 struct egress {

@@ -4,8 +4,6 @@
 
 #include "tenant/tenant.h"
 
-#define EGRESS_ACCEPTED "HTTP/1.1 200 OK\r\n\r\n"
-
 /* In scratch memory: the file for --egress-selector-config-file. */
 const char *egress_config_path(const struct tenant *tenant);
 

@@ -26,5 +26,6 @@ sources += files(
   'tenant.c',
   'terminator.c',
   'sleep.c',
+  'tunnel.c',
   'workers.c',
 )

@@ -36,8 +36,16 @@ static char **make_argv(const json_t *command)
     return argv;
 }
 
-/* Without what would lead a Kubernetes program to the host, and tuned as docs/performance.md says.
- */
+/* Not what would lead a Kubernetes program to the host, nor a proxy, which the API server would
+ * then dial in place of sublet's endpoints. */
+static bool is_inherited(const char *variable)
+{
+    return !text_starts(variable, "KUBERNETES_") && !text_starts(variable, "KUBECONFIG=") &&
+           strncasecmp(variable, "HTTP_PROXY=", strlen("HTTP_PROXY=")) != 0 &&
+           strncasecmp(variable, "HTTPS_PROXY=", strlen("HTTPS_PROXY=")) != 0;
+}
+
+/* Tuned as docs/performance.md says. */
 static char **make_environment(void)
 {
     size_t count = 0, kept = 0;
@@ -47,7 +55,7 @@ static char **make_environment(void)
 
     char **result = (char **)scratch_alloc((count + 2) * sizeof *result);
     for (size_t i = 0; i < count; i++)
-        if (!text_starts(environ[i], "KUBERNETES_") && !text_starts(environ[i], "KUBECONFIG="))
+        if (is_inherited(environ[i]))
             result[kept++] = environ[i];
     /* A share of the live heap, not a limit, so a large tenant cannot thrash against it. */
     if (!getenv("GOGC"))

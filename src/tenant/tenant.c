@@ -134,6 +134,7 @@ static const struct step steps[] = {
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
     {.offload = egress_write_config},
+    {.run = backends_prepare, .stop = backends_free},
     {.run = egress_start, .stop = egress_stop},
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from harness import Tenant, addons, lab
+from harness import Tenant, addons, lab, usage
 from harness.proxy import HostProxy
 
 LIVE = []
@@ -100,7 +100,19 @@ def host():
 def lab_addons():
     """Volumes, snapshots, Ingress addresses, routes and certificates on the host."""
     with addons.running():
+
+
+@pytest.fixture(scope="module")
+def metrics_api():
+    """Name it before the tenant, whose config needs `usage.CONFIG`. See harness/usage.py."""
+    with usage.served():
         yield
+
+
+@pytest.fixture(scope="session")
+def python_image():
+    """Gives the lab host `make.PYTHON_IMAGE`."""
+    lab.load_python_image()
 
 
 @pytest.fixture

@@ -89,6 +89,8 @@ class Tenant:
     def _write_config(self):
         (self.folder / "audit-policy").write_text(audit.POLICY)
         config = copy.deepcopy(self.config)
+        # The lab's metrics API comes and goes with other tests, and a tenant would follow it.
+        config.setdefault("metrics", {"enabled": False})
         config.setdefault("apiServer", {}).setdefault("extraArgs", []).extend(
             [
                 f"--audit-policy-file={self.folder}/audit-policy",

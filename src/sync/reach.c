@@ -1,0 +1,110 @@
+#include "sync/reach.h"
+
+#include "base/digest.h"
+#include "model/pod.h"
+#include "sync/copy.h"
+
+struct reach {
+    const struct syncer *syncer;
+    struct cache_index *pods, *services, *slices;
+};
+
+/* A finished pod keeps showing an address that may be another's by now. */
+static void index_pod_by_ip(const json_t *pod, json_t *values)
+{
+    if (!pod_is_finished(pod) && !js_bool(pod, "spec.hostNetwork"))
+        json_array_extend(values, js_select(pod, "status.podIPs[].ip"));
+}
+
+static void index_service_by_ip(const json_t *service, json_t *values)
+{
+    json_array_extend(values, js_select(service, "spec.clusterIPs[]"));
+}
+
+static void index_slice_by_service(const json_t *slice, json_t *values)
+{
+    const char *name = obj_label(slice, "kubernetes.io/service-name");
+
+    if (name)
+        json_array_append(values, js_string(key_join(obj_namespace(slice), name)));
+}
+
+/* NULL too if anybody else claims the address. */
+static const json_t *own_copy(const struct reach *reach, const struct cache_index *index,
+                              const char *ip)
+{
+    const json_t *found = cache_index_list(index, ip);
+
+    JS_EACH (object, found)
+        if (!copy_origin(reach->syncer, object))
+            return NULL;
+    JS_EACH (object, found)
+        if (!obj_deleting(object))
+            return object;
+    return json_array_get(found, 0);
+}
+
+static const json_t *tcp_port(const json_t *service, uint16_t number)
+{
+    JS_EACH (port, js_get(service, "spec.ports"))
+        if (js_int(port, "port") == number && js_is(port, "protocol", "TCP"))
+            return port;
+    return NULL;
+}
+
+bool reach_is_own(const struct reach *reach, const struct address *address)
+{
+    const char *ip = address_ip(address);
+
+    return own_copy(reach, reach->pods, ip) ||
+           tcp_port(own_copy(reach, reach->services, ip), address_port(address));
+}
+
+static void add_backends(const json_t *slice, const char *port_name, json_t *backends)
+{
+    int64_t port = js_int(js_find(js_get(slice, "ports"), "name", port_name), "port");
+
+    JS_EACH (endpoint, js_get(slice, "endpoints")) {
+        const char *ip = js_str(json_array_get(js_get(endpoint, "addresses"), 0), "");
+
+        if (port && !json_is_false(js_get(endpoint, "conditions.ready")))
+            json_array_append(backends, json_pack("{ss sI}", "ip", ip, "port", (json_int_t)port));
+    }
+}
+
+const char *reach_pod_behind(const struct reach *reach, const struct address *address,
+                             uint16_t *port)
+{
+    const json_t *pod = own_copy(reach, reach->pods, address_ip(address));
+    const json_t *service = own_copy(reach, reach->services, address_ip(address));
+    const json_t *service_port = tcp_port(service, address_port(address));
+    json_t *backends = json_array();
+
+    *port = address_port(address);
+    if (!pod && service_port)
+        JS_EACH (slice, cache_index_list(reach->slices, copy_origin(reach->syncer, service)))
+            add_backends(slice, js_str(service_port, "name"), backends);
+
+    /* The slices are the tenant's word, so each address is judged again. */
+    size_t count = json_array_size(backends), first = count ? random_below(count) : 0;
+    for (size_t i = 0; !pod && i < count; i++) {
+        const json_t *backend = json_array_get(backends, (first + i) % count);
+
+        pod = own_copy(reach, reach->pods, js_str(backend, "ip"));
+        *port = (uint16_t)js_int(backend, "port");
+    }
+    return pod ? obj_name(pod) : NULL;
+}
+
+struct reach *reach_start(const struct syncer *syncer, bool finds_backends)
+{
+    struct reach *reach = executor_alloc(syncer->executor, sizeof *reach);
+
+    *reach = (struct reach){
+        syncer, cache_index(syncer->pods.host, index_pod_by_ip),
+        cache_index(cluster_cache(syncer->host, &RES_SERVICES), index_service_by_ip)};
+    if (finds_backends)
+        reach->slices = cache_index(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
+                                    index_slice_by_service);
+    return reach;
+}

@@ -1,0 +1,17 @@
+/* Which addresses are the tenant's. Only the host's objects count, since a tenant's administrator
+ * can write any address into the tenant's. */
+#pragma once
+
+#include "net/address.h"
+#include "sync/syncer.h"
+
+struct reach;
+
+/* `finds_backends` also watches what `reach_pod_behind` needs. It belongs to the executor. */
+struct reach *reach_start(const struct syncer *syncer, bool finds_backends);
+
+/* Whether it is one of the tenant's pods, or a port of one of its Services. */
+bool reach_is_own(const struct reach *reach, const struct address *address);
+/* The host name of the pod that would answer there, and its port. NULL if there is none. */
+const char *reach_pod_behind(const struct reach *reach, const struct address *address,
+                             uint16_t *port);

@@ -1,0 +1,29 @@
+/* metrics.k8s.io inside the tenant, for `kubectl top` and autoscalers, read from the host's. */
+#pragma once
+
+#include "net/http_server.h"
+#include "sync/syncer.h"
+
+#define TOP_HOST "metrics.sublet.invalid"
+#define TOP_API_VERSION "metrics.k8s.io/v1beta1"
+#define TOP_PATH "/apis/" TOP_API_VERSION
+
+struct top;
+
+struct top *top_new(const struct syncer *syncer);
+/* Before the executor. NULL is fine. */
+void top_free(struct top *top);
+/* The API server has authorized the request. With a NULL `top` only discovery is answered, so that
+ * the API counts as available from the API server's first moment. */
+void top_serve(struct top *top, struct http_call *call, const struct http_head *head);
+
+/* The tenant's form of one of the host's PodMetrics or NodeMetrics; NULL if it may not see it. */
+json_t *top_pod_to_tenant(const struct syncer *syncer, const json_t *metrics);
+json_t *top_node_to_tenant(const struct syncer *syncer, const json_t *metrics);
+
+/* Keeps the API registered in the tenant while the host has one, unless the tenant has its own.
+ * It belongs to the executor. */
+struct top_offer;
+struct top_offer *top_offer_start(const struct syncer *syncer);
+/* Asks the host again whether it has one. */
+void top_offer_recheck(struct top_offer *offer);
