@@ -100,6 +100,7 @@ def host():
 def lab_addons():
     """Volumes, snapshots, Ingress addresses, routes and certificates on the host."""
     with addons.running():
+        yield
 
 
 @pytest.fixture(scope="module")

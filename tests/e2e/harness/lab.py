@@ -14,6 +14,7 @@ import threading
 import urllib.request
 from pathlib import Path
 
+from . import make
 from .api import Api
 from .wait import eventually
 
@@ -51,6 +52,13 @@ def kube_bin(version):
     """The folder of that version's Kubernetes programs."""
     command = [ROOT / "lab/realhost", "bin", version]
     return Path(subprocess.check_output(command, text=True).strip())
+
+
+def load_python_image():
+    images = ["ctr", "-n", "k8s.io", "images"]
+    if make.PYTHON_IMAGE not in subprocess.check_output([*images, "list", "-q"], text=True):
+        archive = subprocess.check_output([ROOT / "lab/python-image"], text=True).strip()
+        subprocess.run([*images, "import", archive], check=True, stdout=subprocess.DEVNULL)
 
 
 def free_port():

@@ -1,6 +1,7 @@
 """Manifests. Keyword arguments that a builder does not name go into the object's spec."""
 
 IMAGE = "lab.local/busybox:1"
+PYTHON_IMAGE = "lab.local/python:1"  # needs the fixture `python_image`
 # As `schedulingGates`, it lets a pod reach the host and start nothing there.
 GATED = [{"name": "example.com/hold"}]
 
