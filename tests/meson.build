@@ -21,6 +21,7 @@ units = [
   'annotations',
   'base',
   'datadir',
+  'egress',
   'db',
   'grpc',
   'flags',
@@ -36,6 +37,8 @@ units = [
 
 # These run in the simulated world of support/world.h.
 simulations = [
+  'admission',
+  'streams',
   'cronjob',
   'disruption',
   'executor',

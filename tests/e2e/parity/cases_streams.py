@@ -145,10 +145,12 @@ def an_ephemeral_containers_log_can_be_read(ns):
 
 @case()
 def kubectl_debug_attaches_to_a_new_container(ns):
-    running(ns)
+    running(ns, main={"env": [{"name": "MARK", "value": "main"}]})
     debug = ["debug", "p", "-qi", "--image", make.IMAGE, "--target=main", "--profile=baseline"]
-    script = "read word; echo $word $(pgrep -x sleep | wc -l)"
-    assert "saw 1\n" in ns.kubectl(*debug, "--", "sh", "-c", script, stdin="saw\n").stdout
+    with kubectl(ns, *debug, "--", "sh") as process:
+        process.stdin.write(b"tr '\\0' '\\n' </proc/1/environ | grep MARK || echo unseen\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == b"MARK=main\n"
 
 
 @case()
