@@ -6,7 +6,8 @@
 #include "tenant/network.h"
 
 enum {
-    TENANT_REQUESTS_IN_FLIGHT = 32
+    /* A whole batch of pod creates, beside what the syncer has under way. */
+    TENANT_REQUESTS_IN_FLIGHT = 96
 };
 
 static struct cache *host_pods(const struct workers *workers)
