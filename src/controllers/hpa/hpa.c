@@ -164,8 +164,8 @@ static const char *describe_metric(const struct hpa_round *round)
                               selector ? selector_format(selector) : "nil");
     if (js_get(source, "target.averageValue"))
         return scratch_printf("%s resource", js_str(source, "name"));
-    return scratch_printf("%s %sresource utilization (percentage of request)", js_str(source, "name"),
-                          js_get(source, "container") ? "container " : "");
+    return scratch_printf("%s %sresource utilization (percentage of request)",
+                          js_str(source, "name"), js_get(source, "container") ? "container " : "");
 }
 
 static void note_failure(struct plan *plan, struct hpa_round *round, const char *error)

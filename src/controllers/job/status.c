@@ -106,9 +106,12 @@ static const json_t *set_suspension(const struct job_pass *pass, json_t *desired
 
 static const json_t *set_outcome(const struct job_pass *pass, json_t *desired, bool all_counted)
 {
-    /* 1.30 refuses this condition on a Job that has no success policy. */
-    if (discovery_minor(cache_cluster(pass->jobs)->discovery) != 30 ||
-        !js_is(pass->verdict, "reason", "CompletionsReached"))
+    /* In 1.30 only a policy announces the outcome, and the server refuses any other success that
+     * does. A failure is still noted until the end, since its cause may go with the pods. */
+    bool is_plain = discovery_minor(cache_cluster(pass->jobs)->discovery) == 30 &&
+                    !text_ends(js_str(pass->verdict, "reason"), "Policy");
+
+    if (!is_plain || job_is_failing(pass))
         condition_put(desired, pass->verdict);
     if (!all_counted || pass->active || pass->terminating)
         return NULL;
@@ -117,6 +120,10 @@ static const json_t *set_outcome(const struct job_pass *pass, json_t *desired, b
                                 js_str(pass->verdict, "reason"), js_str(pass->verdict, "message"));
     int64_t start = js_time(desired, "status.startTime");
 
+    if (is_plain && job_is_failing(pass))
+        condition_remove(desired, "FailureTarget");
+    else if (is_plain)
+        js_del_fields(end, "reason message");
     condition_put(desired, end);
     if (!job_is_failing(pass))
         js_set_str(desired, "status.completionTime",
