@@ -1,6 +1,7 @@
 """Fixtures for end-to-end tests. docs/testing.md is the guide."""
 
 import contextlib
+import os
 
 import pytest
 
@@ -8,6 +9,9 @@ from harness import Tenant, addons, lab, usage
 from harness.proxy import HostProxy
 
 LIVE = []
+
+# Tests are short of processor time, not of memory. Benchmarks keep sublet's own setting.
+os.environ.setdefault("GOGC", "200")
 
 
 def pytest_addoption(parser):
