@@ -1,4 +1,4 @@
-.PHONY: all setup lint test test-full matrix crash-test bench demo demo-down clean
+.PHONY: all setup lint test test-full matrix crash-test quiet-test bench demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -28,6 +28,9 @@ crash-test: build/build.ninja
 	@scripts/setup test
 	@ninja -C build tests/store_server
 	SUBLET_BUILD=build SUBLET_CRASH_ROUNDS=200 /usr/bin/python3 -m pytest -q -s tests/store/test_crash.py
+
+quiet-test: setup
+	SUBLET_REST_SECONDS=600 scripts/e2e -q tests/e2e/test_at_rest.py
 
 demo: all
 	@scripts/demo up
