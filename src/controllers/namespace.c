@@ -241,12 +241,14 @@ static void plan_namespace(struct plan *plan, void *context, const char *name)
     if (!is_closing(namespace))
         return;
     if (inventory_is_loading(self->inventory, plan->now)) {
-        plan_again_at(plan, plan->now + SECOND);
+        plan_again_at(plan, plan->now + SECOND / 4);
         return;
     }
 
     struct content content = plan_deletes(plan, self, name);
-    if (content.deletes && !plan_any_refusal(plan))
+    /* The counts are about to change, so they are worth showing only beside a fault. */
+    if (content.deletes && !plan_any_refusal(plan) &&
+        !catalog_broken(inventory_catalog(self->inventory)))
         return;
     if (plan->now < closed_at) {
         plan_again_at(plan, closed_at);

@@ -134,11 +134,9 @@ static bool editions_agree(const struct edition *a, const struct edition *b)
 
 static void publish(struct catalog *catalog)
 {
-    bool was_current = catalog->is_current;
-
     js_sort_by(catalog->draft.broken, "");
     catalog->is_current = !catalog->wanted;
-    if (was_current == catalog->is_current && editions_agree(&catalog->draft, &catalog->published))
+    if (editions_agree(&catalog->draft, &catalog->published))
         return;
     edition_free(&catalog->published);
     catalog->published = catalog->draft;

@@ -14,7 +14,7 @@ struct kind {
     bool can_watch, can_delete_collection;
 };
 
-/* `on_change` is called when an answer below may have changed. Answers last until then. */
+/* `on_change` is called when the kinds or the broken groups change. Both last until then. */
 struct catalog *catalog_new(struct cluster *cluster, void (*on_change)(void *arg), void *arg);
 void catalog_free(struct catalog *catalog);
 

@@ -12,19 +12,21 @@ from differential.scenarios_endpoints import hand_written
 from harness import AuditLog, condition, dig, eventually, make
 
 SECONDS = int(os.environ.get("SUBLET_REST_SECONDS", "30"))
+# A kubelet without cluster DNS repeats a warning about other pods, and its copy is a write.
+POD = {"dnsPolicy": "Default"}
 CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "5s"}}
 
 
 def add_workloads(ns):
-    requests = {"main": {"resources": {"requests": {"cpu": "100m"}}}}
+    requests = POD | {"main": {"resources": {"requests": {"cpu": "100m"}}}}
     far_month = (datetime.now(UTC).month + 5) % 12 + 1
     cron = {"schedule": f"0 0 1 {far_month} *", "jobTemplate": {"spec": make.job("cron")["spec"]}}
-    old = {"replicas": 1, "template": make.template("old")}
+    old = {"replicas": 1, "template": make.template("old", **POD)}
     for obj in [
         make.deployment("web", pod=requests),
         make.deployment("none", replicas=0),
-        make.statefulset("db"),
-        make.daemonset("agent"),
+        make.statefulset("db", pod=POD),
+        make.daemonset("agent", pod=POD),
         make.obj("v1", "ReplicationController", "old", spec=old),
         make.job("done", ttlSecondsAfterFinished=86400),
         make.obj("batch/v1", "CronJob", "cron", spec=cron),
@@ -86,8 +88,8 @@ def test_nothing_is_written_at_rest_or_by_a_restart(new_tenant, version):
     assert {write.resource for write in everyone.writes()} == {"leases"}
     tenant.restart()
     time.sleep(20)
-
     assert writes.all() == []
+
     # The silence was not that of controllers that had stopped.
     ns.patch("secret", "leaf", deletion.RELEASE)
     ns.wait_gone("secret", "top")

@@ -119,6 +119,28 @@ static void a_broken_group_holds_it_until_it_is_mended(void **state UNUSED)
 
 static bool refusing;
 
+static void break_widgets(struct world_request *request)
+{
+    if (refusing && text_eq(request->plural, "widgets"))
+        request->status = 503;
+}
+
+static void so_does_one_that_breaks_with_objects_in_it(void **state UNUSED)
+{
+    keeping_begin(0, start_deleting, break_widgets);
+    refusing = false;
+    put_namespace("ns");
+    keeping_put(&RES_WIDGETS, "ns/w", "'data':{}");
+    world_settle();
+    refusing = true;
+    keeping_set_custom_group(CUSTOM_BROKEN);
+    world_delete(TENANT, &RES_NAMESPACES, "ns", 0);
+    world_run_for(MINUTE);
+    expect_contains("cause", message_of("NamespaceDeletionDiscoveryFailure"), "example.com/v1");
+    expect_contains("content", message_of("NamespaceContentRemaining"), "widgets.example.com");
+    world_end();
+}
+
 static void refuse_one(struct world_request *request)
 {
     if (refusing && text_eq(request->method, "DELETE") && text_eq(request->key, "ns/guarded")) {
@@ -151,6 +173,7 @@ int main(void)
         TEST(everything_in_it_goes_and_nothing_else),
         TEST(pods_go_first_where_upstream_has_them_do_so),
         TEST(a_broken_group_holds_it_until_it_is_mended),
+        TEST(so_does_one_that_breaks_with_objects_in_it),
         TEST(a_refusal_is_shown_and_stops_nothing_else),
     };
 
