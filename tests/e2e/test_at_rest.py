@@ -45,6 +45,8 @@ def add_policies(ns):
     hard = {"pods": "20", "count/deployments.apps": "5", "requests.storage": "1Gi"}
     budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "web"}}}
     scaler = {"scaleTargetRef": target("web"), "maxReplicas": 1}
+    # Otherwise it would converge only after five minutes.
+    scaler["behavior"] = {"scaleDown": {"stabilizationWindowSeconds": 0}}
     sizer = {"targetRef": target("none")}
     ns.create(make.obj("v1", "ResourceQuota", "q", spec={"hard": hard}))
     ns.create(make.obj("policy/v1", "PodDisruptionBudget", "b", spec=budget))
@@ -53,7 +55,7 @@ def add_policies(ns):
     eventually(lambda: ns.apply(vpa), "the kind to be installed")
     ns.wait("quota", "q", lambda quota: dig(quota, "status.used"))
     ns.wait("pdb", "b", lambda pdb: dig(pdb, "status.disruptionsAllowed"))
-    ns.wait("hpa", "h", lambda hpa: condition(hpa, "ScalingActive").get("status") == "True")
+    ns.wait("hpa", "h", lambda hpa: condition(hpa, "ScalingLimited")["reason"] == "TooFewReplicas")
     ns.wait("verticalpodautoscaler", "v", lambda obj: dig(obj, "status.conditions"))
 
 
@@ -86,8 +88,10 @@ def test_nothing_is_written_at_rest_or_by_a_restart(new_tenant, version):
     time.sleep(SECONDS)
     assert writes.all() == []
     assert {write.resource for write in everyone.writes()} == {"leases"}
+    scalers = ns.list("hpa")
     tenant.restart()
     time.sleep(20)
+    assert [hpa["status"] for hpa in ns.list("hpa")] == [hpa["status"] for hpa in scalers]
     assert writes.all() == []
 
     # The silence was not that of controllers that had stopped.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from differential.scenarios_deletion import owned
+from differential.scenarios_deletion import gone, owned
 from harness import condition, make
 
 
@@ -25,7 +25,10 @@ def test_a_broken_api_is_not_an_empty_one(new_tenant, version):
     top = owned(ns, "top")
     owned(ns, "leaf", top)
     owned(
-        ns, "of-broken", top | {"apiVersion": "broken.example.com/v1", "kind": "Thing"}, block=False
+        ns,
+        "of-broken",
+        top | {"apiVersion": "broken.example.com/v1", "kind": "Thing"} | gone(1),
+        block=False,
     )
     ns.delete("secret", "top", propagationPolicy="Foreground")
     ns.wait_gone("secret", "top")
