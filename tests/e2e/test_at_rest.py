@@ -8,13 +8,15 @@ import pytest
 
 from differential import scenarios_accounts as accounts
 from differential import scenarios_deletion as deletion
+from differential.scenario import CONFIG
 from differential.scenarios_endpoints import hand_written
 from harness import AuditLog, condition, dig, eventually, make
+from harness.api import unique_name
 
 SECONDS = int(os.environ.get("SUBLET_REST_SECONDS", "30"))
 # A kubelet without cluster DNS repeats a warning about other pods, and its copy is a write.
 POD = {"dnsPolicy": "Default"}
-CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "5s"}}
+VPA = {"verticalPodAutoscaler": {"enabled": True, "interval": "5s"}}
 
 
 def add_workloads(ns):
@@ -59,6 +61,23 @@ def add_policies(ns):
     ns.wait("verticalpodautoscaler", "v", lambda obj: dig(obj, "status.conditions"))
 
 
+@pytest.fixture
+def volume_class(host):
+    """The class of one free volume. The host repeats an Event about a claim that it cannot bind."""
+    name = unique_name("rest")
+    host.create(deletion.volume(name, storageClassName=name))
+    yield name
+    host.delete("pv", name)
+
+
+def add_storage(ns, volume_class):
+    template = {"spec": deletion.claim_spec() | {"storageClassName": volume_class}}
+    volumes = [{"name": "data", "ephemeral": {"volumeClaimTemplate": template}}]
+    ns.create(make.pod("stored", volumes=volumes, schedulingGates=make.GATED))
+    ns.wait("pvc", "stored-data", lambda claim: claim["status"]["phase"] == "Bound")
+    deletion.a_bound_volume_stays(ns)
+
+
 def add_housekeeping(ns, closing):
     ns.create(make.service("web"))
     ns.create(make.service("db", clusterIP="None", publishNotReadyAddresses=True))
@@ -66,8 +85,6 @@ def add_housekeeping(ns, closing):
     ns.create(accounts.token_secret("key", "default"))
     accounts.cluster_roles_are_aggregated(ns)
     accounts.a_kubelet_is_approved_by_itself(ns)
-    deletion.a_bound_volume_stays(ns)
-    deletion.ephemeral_volumes_get_claims_of_their_own(ns)
     deletion.foreground_deletion_waits_for_a_blocking_dependent(ns)
     _, widget = deletion.define_widgets(ns)
     deletion.owned(ns, "of-widget", ns.create(widget("w")))
@@ -76,11 +93,12 @@ def add_housekeeping(ns, closing):
 
 @pytest.mark.ci
 @pytest.mark.timeout(SECONDS + 900)
-def test_nothing_is_written_at_rest_or_by_a_restart(new_tenant, version):
-    tenant = new_tenant(version, config=CONFIG, controllers="builtin")
+def test_nothing_is_written_at_rest_or_by_a_restart(volume_class, new_tenant, version):
+    tenant = new_tenant(version, config=CONFIG | VPA, controllers="builtin")
     ns = tenant.api.new_namespace()
     add_workloads(ns)
     add_housekeeping(ns, tenant.api.new_namespace())
+    add_storage(ns, volume_class)
     add_policies(ns)
     tenant.settle(8)
 

@@ -9,6 +9,14 @@ from dataclasses import dataclass
 from harness import dig
 
 SCENARIOS = {}
+# Of the tenants on which they are played.
+CONFIG = {
+    "isolation": {
+        "storage": {"ownVolumes": True},
+        "endpointRanges": ["192.0.2.0/24", "2001:db8::/32"],
+        "externalNames": True,
+    }
+}
 
 HASH_LABELS = ["pod-template-hash", "controller-revision-hash", "controller.kubernetes.io/hash"]
 UNCOMPARED_KEYS = {"resourceVersion", "managedFields", "containerID", "nodePort"}

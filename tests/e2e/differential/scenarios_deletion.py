@@ -147,8 +147,8 @@ def a_claim_stays_while_a_pod_uses_it(ns):
     node = eventually(lambda: ns.list("nodes"))[0]["metadata"]["name"]
     for name in ("kept", "freed"):
         ns.create(claim(name))
-        volume = {"name": "v", "persistentVolumeClaim": {"claimName": name}}
-        ns.create(make.pod(name, nodeName=node, volumes=[volume]))
+        source = {"name": "v", "persistentVolumeClaim": {"claimName": name}}
+        ns.create(make.pod(name, nodeName=node, volumes=[source]))
     ns.create(claim("unused"))
     ns.delete("persistentvolumeclaims")
     ns.wait_gone("pvc", "unused")
@@ -156,13 +156,17 @@ def a_claim_stays_while_a_pod_uses_it(ns):
     ns.wait_gone("pvc", "freed")
 
 
+def volume(name, **spec):
+    spec |= {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}}
+    spec["csi"] = {"driver": "example.com", "volumeHandle": name}
+    return make.obj("v1", "PersistentVolume", name, spec=spec)
+
+
 @scenario("persistentvolumes")
 def a_bound_volume_stays(ns):
-    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}}
-    spec["csi"] = {"driver": "example.com", "volumeHandle": "h"}
     for phase in ("Bound", "Released"):
         name = f"{ns.namespace}-{phase.lower()}"
-        ns.create(make.obj("v1", "PersistentVolume", name, spec=spec))
+        ns.create(volume(name))
         ns.patch("pv", name, {"status": {"phase": phase}}, "status")
         ns.delete("pv", name)
     ns.wait_gone("pv", name)

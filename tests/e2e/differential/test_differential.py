@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from differential.scenario import SCENARIOS, snapshot
+from differential.scenario import CONFIG, SCENARIOS, snapshot
 from harness import eventually
 from harness.api import unique_name
 
@@ -76,7 +76,7 @@ def outcomes(request, module_tenant, version):
     config = {"nodes": {"all": True}}  # so that a DaemonSet has a node whatever else runs
     config["sync"] = {"claims": False}  # so that the host binds none at a time of its choosing
     tenants = [
-        module_tenant(version, config, controllers=controllers, start=False)
+        module_tenant(version, CONFIG | config, controllers=controllers, start=False)
         for controllers in ("upstream", "builtin")
     ]
     for tenant in tenants:
