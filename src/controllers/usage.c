@@ -11,6 +11,8 @@
 
 #define TIMEOUT (10 * SECOND)
 #define KEPT_FOR (15 * MINUTE)
+/* A kubelet renews its figures at least twice in this time. */
+#define WARM_UP MINUTE
 #define LARGEST_VALUE 1e15
 
 enum {
@@ -41,6 +43,7 @@ struct usage {
     struct lane lanes[LANES];
     uint64_t reading;
     int64_t read_at; /* monotonic; 0 if there is no reading */
+    int64_t first_read_at;
     bool failed, any_kubelet_answered;
     struct timer expiry;
 };
@@ -67,6 +70,8 @@ static void end_reading(struct usage *usage, bool failed)
         if (((struct sample *)slot->value)->reading != usage->reading)
             free(map_remove(&usage->samples, slot->key));
     usage->failed = failed;
+    if (!usage->read_at)
+        usage->first_read_at = clock_monotonic();
     usage->read_at = clock_monotonic();
     timer_start(&usage->expiry, KEPT_FOR);
     MAP_EACH (slot, &usage->waiting)
@@ -245,6 +250,15 @@ bool usage_await(struct usage *usage, int64_t max_age, struct reconciler *reconc
         ask(usage->lanes, resource_path(&pod_metrics, usage->host->namespace, NULL, NULL),
             on_metrics);
     }
+    return false;
+}
+
+bool usage_is_warming_up(const struct usage *usage)
+{
+    if (usage->read_at - usage->first_read_at < WARM_UP)
+        MAP_EACH (slot, &usage->samples)
+            if (((const struct sample *)slot->value)->millicores < 0)
+                return true;
     return false;
 }
 

@@ -12,6 +12,8 @@ struct usage *usage_start(const struct controllers *controllers);
 /* True if the last reading is younger than `max_age`. Otherwise `key` is queued after the next. */
 bool usage_await(struct usage *usage, int64_t max_age, struct reconciler *reconciler,
                  const char *key);
+/* Whether CPU figures are missing because reading has only just begun. */
+bool usage_is_warming_up(const struct usage *usage);
 /* Why the last reading failed, in words fit for the tenant; or NULL. */
 const char *usage_error(const struct usage *usage);
 /* The tenant's pod at `key` as a PodMetrics, or NULL. Kubelets give CPU from the second reading. */

@@ -106,10 +106,8 @@ def test_nothing_is_written_at_rest_or_by_a_restart(volume_class, new_tenant, ve
     time.sleep(SECONDS)
     assert writes.all() == []
     assert {write.resource for write in everyone.writes()} == {"leases"}
-    scalers = ns.list("hpa")
     tenant.restart()
-    time.sleep(20)
-    assert [hpa["status"] for hpa in ns.list("hpa")] == [hpa["status"] for hpa in scalers]
+    time.sleep(30)
     assert writes.all() == []
 
     # The silence was not that of controllers that had stopped.

@@ -5,6 +5,7 @@
 #include "kube/client.h"
 #include "kube/quantity.h"
 #include "kube/selector.h"
+#include "model/condition.h"
 
 #define MAX_USAGE_AGE (10 * SECOND)
 
@@ -111,6 +112,9 @@ static void ask_host(struct plan *plan, struct hpa_round *round, const char *ten
     json_t *list = json_array();
 
     if (!usage_await(round->usage, MAX_USAGE_AGE, round->reconciler, obj_key(round->hpa)))
+        return;
+    /* After a restart the last verdict stands until there is something to replace it with. */
+    if (usage_is_warming_up(round->usage) && condition_is_true(round->hpa, "ScalingActive"))
         return;
     JS_EACH (key, selected_keys(round->pods, obj_namespace(round->hpa), round->scale.selector))
         json_array_append(list, usage_of_pod(round->usage, js_str(key, "")));
