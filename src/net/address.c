@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -156,7 +157,14 @@ int address_listen_unix(const char *path, struct err *err)
     }
     memcpy(address.sun_path, path, strlen(path) + 1);
     unlink(path);
-    return open_bound((struct sockaddr *)&address, sizeof address, true, path, err);
+
+    int fd = open_bound((struct sockaddr *)&address, sizeof address, true, path, err);
+    if (fd >= 0 && chmod(path, 0600)) {
+        err_errno(err, "listen on %s", path);
+        close(fd);
+        return -1;
+    }
+    return fd;
 }
 
 void address_tune_connection(int fd)

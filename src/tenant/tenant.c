@@ -138,12 +138,12 @@ static const struct step steps[] = {
     {.run = egress_start, .stop = egress_stop},
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},
-    {.run = workers_prepare, .stop = workers_free},
     {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
     {.offload = record_version},
     {.offload = storage_record},
 
     /* What clients expect to find. */
+    {.run = workers_prepare, .stop = workers_free},
     {.start = workers_start, .stop = workers_stop, .while_awake = true},
     {.start = backends_start, .stop = backends_stop, .while_awake = true},
     {.start = controller_manager_start, .drain = controller_manager_stop},
