@@ -263,9 +263,11 @@ static void plan_object(struct plan *plan, void *context, const char *task)
     struct place place = place_of(self, task);
     const json_t *object = place.stock ? stock_get(place.stock, place.key) : NULL;
 
+    if (!object)
+        return;
     if (obj_deleting(object))
         plan_leaving(plan, self, place, object);
-    else if (object)
+    else
         plan_dependent(plan, self, place, object);
 }
 

@@ -1,4 +1,4 @@
-"""ResourceQuotas. Most objects come before their quota, so that the controller does the counting."""
+"""ResourceQuotas. Most objects come before their quota, so that the controller counts them."""
 
 import itertools
 
