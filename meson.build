@@ -44,6 +44,7 @@ deps = [
   dependency('jansson'),
   libarchive,
   dependency('libcurl'),
+  dependency('ldns'),
   dependency('libevent'),
   dependency('libevent_openssl'),
   dependency('libnghttp2'),
@@ -63,6 +64,7 @@ subdir('src/kube')
 subdir('src/model')
 subdir('src/reconcile')
 subdir('src/sync')
+subdir('src/dns')
 subdir('src/store')
 subdir('src/controllers')
 subdir('src/tenant')

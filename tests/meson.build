@@ -45,6 +45,8 @@ simulations = [
   'hpa',
   'kinds',
   'pod_sync',
+  'service_sync',
+  'dns',
   'pod_translate',
   'job',
   'vpa',

@@ -2,6 +2,7 @@
 #include "model/config.h"
 
 #include "base/clock.h"
+#include "net/address.h"
 
 #include <string.h>
 
@@ -80,6 +81,22 @@ static const char *check_path(const json_t *value)
                : NULL;
 }
 
+static const char *check_resolver(const json_t *value)
+{
+    struct address address;
+    bool valid = address_from_ip(&address, js_str(value, ""), 1) ||
+                 address_parse(&address, js_str(value, ""));
+
+    return valid && address_port(&address) && !address_is_wildcard(&address)
+               ? NULL
+               : "an IP address, with or without a port";
+}
+
+static const char *check_rate(const json_t *value)
+{
+    return js_int(value, "") >= 1 && js_int(value, "") <= 1000000 ? NULL : "from 1 to 1000000";
+}
+
 static const char *check_port(const json_t *value)
 {
     return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
@@ -155,6 +172,11 @@ const struct config_row config_schema[] = {
     {"isolation.hostnames[]", CONFIG_STRING},
     {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag},
+    {"dns.clients[]", CONFIG_CIDR},
+    {"dns.hostZones", CONFIG_LIST, "[cluster.local]"},
+    {"dns.hostZones[]", CONFIG_STRING, .check = check_dns_name},
+    {"dns.queriesPerSecond", CONFIG_INT, "5000", .check = check_rate},
+    {"dns.resolvers[]", CONFIG_STRING, .check = check_resolver},
     {"dns.port", CONFIG_INT, "0", .check = check_port},
     {"dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name},
     {"isolation.egress.cluster[]", CONFIG_CIDR},
@@ -178,6 +200,7 @@ const struct config_row config_schema[] = {
     {"isolation.externalIPRanges[]", CONFIG_CIDR},
     {"isolation.externalNames", CONFIG_BOOL, "false"},
     {"isolation.loadBalancerIPRanges[]", CONFIG_CIDR},
+    {"isolation.privateReverseLookups", CONFIG_BOOL, "false"},
     {"services.ranges[]", CONFIG_CIDR},
     {"nodes.all", CONFIG_BOOL, "false"},
     {"pods.defaultServiceAccount", CONFIG_STRING, "default", .check = check_dns_name},

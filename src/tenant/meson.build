@@ -14,6 +14,7 @@ sources += files(
   'install.c',
   'kubebin.c',
   'lifecycle.c',
+  'name_service.c',
   'network.c',
   'pki.c',
   'preflight.c',

@@ -252,31 +252,35 @@ static struct cache **awaited_caches(const struct tenant *tenant)
 
 void network_stop_waiting(struct tenant *tenant)
 {
+    if (!tenant->network->done)
+        return;
+    tenant->network->done = NULL;
     timer_stop(&tenant->network->check);
     timer_stop(&tenant->network->deadline);
     for (struct cache **cache = awaited_caches(tenant); *cache; cache++)
         cache_unsubscribe(*cache, tenant->network);
 }
 
-static void check(void *arg)
+static void go_on(struct tenant *tenant)
 {
-    struct tenant *tenant = arg;
+    tenant_done done = tenant->network->done;
 
-    if (!front_is_in_place(&tenant->workers->syncer))
-        return;
     network_stop_waiting(tenant);
-    tenant->network->done(tenant);
+    done(tenant);
+}
+
+static void check(void *tenant)
+{
+    if (front_is_in_place(&((struct tenant *)tenant)->workers->syncer))
+        go_on(tenant);
 }
 
 /* What stands in the way may be the tenant's own policy, which only its clients can remove. */
-static void give_up(void *arg)
+static void give_up(void *tenant)
 {
-    struct tenant *tenant = arg;
-
     log_warn("the Service default/kubernetes or its endpoints are not in place yet; look for a "
              "refusal above");
-    network_stop_waiting(tenant);
-    tenant->network->done(tenant);
+    go_on(tenant);
 }
 
 static void on_state(void *network)

@@ -13,6 +13,7 @@
 #include "tenant/gate.h"
 #include "tenant/health.h"
 #include "tenant/lifecycle.h"
+#include "tenant/name_service.h"
 #include "tenant/network.h"
 #include "tenant/preflight.h"
 #include "tenant/sleep.h"
@@ -131,6 +132,7 @@ static const struct step steps[] = {
     {.offload = network_prepare, .stop = network_free},
     {.start = front_service_start, .stop = front_service_stop},
     {.offload = network_save},
+    {.offload = name_service_prepare, .stop = name_service_free},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
     {.offload = egress_write_config},
@@ -145,6 +147,7 @@ static const struct step steps[] = {
     /* What clients expect to find. */
     {.run = workers_prepare, .stop = workers_free},
     {.start = workers_start, .stop = workers_stop, .while_awake = true},
+    {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},
     {.start = backends_start, .stop = backends_stop, .while_awake = true},
     {.start = controller_manager_start, .drain = controller_manager_stop},
     {.start = network_await, .stop = network_stop_waiting},

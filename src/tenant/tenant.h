@@ -39,6 +39,7 @@ struct tenant {
     struct egress *egress;
     struct gate *gate;
     struct health *health;
+    struct name_service *name_service;
     struct network *network;
     struct preflight *preflight;
     struct lifecycle *lifecycle;

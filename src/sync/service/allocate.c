@@ -13,6 +13,8 @@
 #define PATIENCE ((ADMISSION_TIMEOUT - 10) * SECOND)
 /* How long an admitted create is expected to take until it is stored. */
 #define STORE_TIME (2 * SECOND)
+/* The host frees an address or a port a moment after it reports the change. */
+#define RELEASE_TIME SECOND
 #define RECHECK (SECOND / 5)
 #define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
@@ -25,6 +27,7 @@ struct allocator {
     const struct services *services;
     struct reconciler *reconciler;
     struct map requests;
+    int64_t last_release;
 };
 
 struct request {
@@ -32,7 +35,7 @@ struct request {
     struct admission_call *call;
     const json_t *review;
     const char *key; /* "NAMESPACE/ID" */
-    int64_t deadline;
+    int64_t since;
     bool picks_address; /* because the host chose one that the tenant cannot hold */
 };
 
@@ -91,7 +94,7 @@ static json_t *with_kept_values(const json_t *object, const json_t *old)
             js_copy_fields(service, old, field);
     if (service_has_health_port(service) && !js_int(service, "spec.healthCheckNodePort"))
         js_copy_fields(service, old, "spec.healthCheckNodePort");
-    JS_EACH (port, service_has_node_ports(service) ? js_get(service, "spec.ports") : NULL) {
+    JS_EACH (port, service_gets_node_ports(service) ? js_get(service, "spec.ports") : NULL) {
         const json_t *kept = js_find(js_get(old, "spec.ports"), "name", js_str(port, "name"));
 
         if (!js_int(port, "nodePort") && !uses_node_port(object, js_int_or(kept, "nodePort", -1)))
@@ -102,8 +105,7 @@ static json_t *with_kept_values(const json_t *object, const json_t *old)
 
 static bool needs_node_port(const json_t *service, const json_t *old)
 {
-    bool automatic = js_is(service, "spec.type", "NodePort") ||
-                     !json_is_false(js_get(service, "spec.allocateLoadBalancerNodePorts"));
+    bool automatic = service_gets_node_ports(service);
 
     JS_EACH (port, service_has_node_ports(service) ? js_get(service, "spec.ports") : NULL)
         if (js_int(port, "nodePort") ? !uses_node_port(old, js_int(port, "nodePort")) : automatic)
@@ -237,6 +239,7 @@ static void plan_write(struct plan *plan, struct request *request, const json_t 
         json_t *desired = js_copy(copy);
 
         js_set(desired, "spec", js_get(with_kept_values(wanted, copy), "spec"));
+        service_ask_for_node_ports(desired);
         copy_merge_metadata(desired, wanted);
         plan_update(plan, services->pair.host, copy, desired, .owned = SERVICE_OWNED,
                     .subject = service, .shared = true, .silent = true);
@@ -343,6 +346,19 @@ static void plan_request_of(struct plan *plan, struct request *request, const js
     }
 }
 
+static bool may_pass(struct plan *plan, const struct request *request, const char *refusal)
+{
+    int64_t until = request->since + 2 * RELEASE_TIME;
+
+    if (request->picks_address && strstr(refusal, "spec.clusterIP"))
+        return true;
+    if (!strstr(refusal, "already allocated") || plan->now >= until ||
+        request->allocator->last_release < request->since - RELEASE_TIME)
+        return false;
+    plan_again_at(plan, until);
+    return true;
+}
+
 static void plan_allocation(struct plan *plan, void *context, const char *key)
 {
     struct allocator *allocator = context;
@@ -356,11 +372,11 @@ static void plan_allocation(struct plan *plan, void *context, const char *key)
     const json_t *copy =
         cache_get(allocator->services->pair.host, syncer_host_key(syncer, obj_key(service)));
     const char *refusal = plan_any_refusal(plan);
-    if (refusal && !(request->picks_address && strstr(refusal, "spec.clusterIP"))) {
+    if (refusal && !may_pass(plan, request, refusal)) {
         refuse(request, refusal);
     } else if (copy_is_foreign(plan, syncer, copy, NULL)) {
         refuse(request, "metadata.name: it has a Service for this name that sublet did not make");
-    } else if (plan->now >= request->deadline) {
+    } else if (plan->now >= request->since + PATIENCE) {
         admission_deny_as(request->call, 503, "ServiceUnavailable", NULL,
                           obj_deleting(copy) ? "metadata.name: the host is still deleting an "
                                                "earlier Service of this name; try again"
@@ -428,9 +444,17 @@ static void admit(void *arg, struct admission_call *call, const json_t *review)
 
     struct map_entry *slot = map_entry(&allocator->requests, key);
     struct request *request = slot->value = NEW(struct request);
-    *request = (struct request){allocator, call, review, slot->key, clock_now() + PATIENCE};
+    *request = (struct request){allocator, call, review, slot->key, clock_now()};
     admission_defer(call);
     reconciler_enqueue(allocator->reconciler, key);
+}
+
+static void on_copy(struct reconciler *reconciler UNUSED, void *allocator,
+                    struct cache_event *event)
+{
+    if (event->before.len &&
+        (cache_event_changed(event, "spec.ports") || cache_event_changed(event, "spec.clusterIP")))
+        ((struct allocator *)allocator)->last_release = clock_now();
 }
 
 static void drop_requests(void *allocator)
@@ -446,7 +470,7 @@ void allocate_start(struct services *services)
     allocator->services = services;
     allocator->reconciler = reconciler_new(syncer->executor, "sublet", plan_allocation, allocator);
     reconciler_needs(allocator->reconciler, services->pair.tenant);
-    reconciler_needs(allocator->reconciler, services->pair.host);
+    reconciler_watch(allocator->reconciler, services->pair.host, on_copy);
     ranges_need(allocator->reconciler, syncer);
     executor_on_free(syncer->executor, drop_requests, allocator);
     admission_register(

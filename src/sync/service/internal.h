@@ -24,6 +24,8 @@ struct pending {
 bool service_is_external(const json_t *service);
 bool service_is_headless(const json_t *service);
 bool service_has_node_ports(const json_t *service);
+/* Whether each port that has none is given one. */
+bool service_gets_node_ports(const json_t *service);
 bool service_has_health_port(const json_t *service);
 /* The port of `service` that has the number and protocol of `port`. */
 json_t *service_find_port(const json_t *service, const json_t *port);
@@ -32,6 +34,9 @@ bool service_addresses_clash(const json_t *a, const json_t *b);
 /* Both take from `from`, which may be NULL, and remove what it lacks. */
 void service_take_addresses(json_t *service, const json_t *from);
 void service_take_node_ports(json_t *service, const json_t *from);
+/* Writes 0 where the host is to choose. Had the port been left out, the executor would learn that
+ * the host adds it, and never ask for its removal. */
+void service_ask_for_node_ports(json_t *service);
 bool service_read_pending(const json_t *copy, struct pending *pending);
 void service_set_pending(json_t *copy, struct pending pending);
 

@@ -20,6 +20,13 @@ bool service_has_node_ports(const json_t *service)
     return js_is(service, "spec.type", "NodePort") || js_is(service, "spec.type", "LoadBalancer");
 }
 
+bool service_gets_node_ports(const json_t *service)
+{
+    return js_is(service, "spec.type", "NodePort") ||
+           (service_has_node_ports(service) &&
+            !json_is_false(js_get(service, "spec.allocateLoadBalancerNodePorts")));
+}
+
 bool service_has_health_port(const json_t *service)
 {
     return js_is(service, "spec.type", "LoadBalancer") &&
@@ -67,6 +74,12 @@ void service_take_node_ports(json_t *service, const json_t *from)
                        "nodePort");
     js_copy_fields(service, service_has_health_port(service) ? from : NULL,
                    "spec.healthCheckNodePort");
+}
+
+void service_ask_for_node_ports(json_t *service)
+{
+    JS_EACH (port, service_gets_node_ports(service) ? js_get(service, "spec.ports") : NULL)
+        js_set_int(port, "nodePort", js_int(port, "nodePort"));
 }
 
 bool service_read_pending(const json_t *copy, struct pending *pending)

@@ -61,6 +61,7 @@ json_t *service_to_host(struct plan *plan, const struct syncer *syncer, const js
     copy_add_labels(wanted, service);
     annotations_to_host(plan, syncer, wanted, service);
     js_copy_fields(wanted, service, "spec");
+    service_ask_for_node_ports(wanted);
     js_set(wanted, "spec.selector", selector_of(syncer, service, copy));
     /* The Service still needs its address, so only the field is left out. */
     JS_EACH_KEY (field, reason, service_forbidden(syncer->config, service)) {

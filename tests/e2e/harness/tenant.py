@@ -53,6 +53,7 @@ class Tenant:
         self.version, self.store, self.controllers = version, store, controllers
         self.config, self.flags = config or {}, list(flags)
         self.apiserver_args = list(apiserver_args)
+        self.options = {}  # replace the usual flags, by name; None leaves one out
         self.name = name or unique_name("t")
         self.port, self.health_port = lab.free_port(), lab.free_port()
         # Not pytest's tmp_path: the paths of Unix sockets must be short.
@@ -89,6 +90,7 @@ class Tenant:
     def _write_config(self):
         (self.folder / "audit-policy").write_text(audit.POLICY)
         config = copy.deepcopy(self.config)
+        config.setdefault("dns", {}).setdefault("resolvers", [])
         # The lab's metrics API comes and goes with other tests, and a tenant would follow it.
         config.setdefault("metrics", {"enabled": False})
         config.setdefault("apiServer", {}).setdefault("extraArgs", []).extend(
@@ -116,7 +118,7 @@ class Tenant:
         }
         if self.store == "etcd":
             options["etcd-servers"] = lab.etcd()
-        flags = [f"--{key}={value}" for key, value in options.items()]
+        flags = [f"--{key}={value}" for key, value in (options | self.options).items() if value]
         return [str(lab.program()), "serve", *flags, *self.flags]
 
     def start(self, wait=True):

@@ -107,7 +107,10 @@ def a_load_balancer_can_do_without_node_ports(ns):
     changed = ns.patch("service", "web", {"spec": {"allocateLoadBalancerNodePorts": True}})
     server(ns)
     answers(lab.NODE_IP, node_port(changed))
-    return shape(first), shape(changed)
+    last = ns.replace(web_service(type="LoadBalancer", allocateLoadBalancerNodePorts=False))
+    if "nodePort" not in last["spec"]["ports"][0]:
+        eventually(lambda: fetch(lab.NODE_IP, node_port(changed)) is None)
+    return shape(first), shape(changed), shape(last)
 
 
 @case()
@@ -263,3 +266,15 @@ def the_kubernetes_service_has_endpoints(ns):
     assert found["ports"][0]["port"] == service["spec"]["ports"][0]["targetPort"]
     assert default.get("endpoints", "kubernetes")["subsets"][0]["addresses"] == [{"ip": lab.NODE_IP}]
     return service["metadata"]["labels"], service["spec"]["ports"][0]["port"]
+
+
+@case()
+def env_from_beats_the_variables_of_a_service(ns):
+    address = ns.create(make.service("redis", 6379))["spec"]["clusterIP"]
+    ns.create(make.configmap("settings", {"REDIS_PORT": "6379"}))
+    # A kubelet that has yet to hear of the Service leaves its variables out.
+    script = 'echo $REDIS_PORT $REDIS_SERVICE_HOST $REDIS_PORT_6379_TCP; [ "$REDIS_SERVICE_HOST" ]'
+    main = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+    ns.create(make.pod("client", script, main=main, restartPolicy="OnFailure"))
+    ns.wait_phase("client", "Succeeded")
+    assert ns.logs("client") == f"6379 {address} tcp://{address}:6379\n"

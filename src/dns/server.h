@@ -1,0 +1,16 @@
+/* The tenant's DNS server, on UDP and TCP (docs/networking.md). */
+#pragma once
+
+#include "dns/settings.h"
+#include "dns/table.h"
+
+enum {
+    DNS_MAX_CONNECTIONS = 128
+};
+
+struct dns_server;
+
+/* Takes over both sockets, which are bound, and borrows the rest. */
+struct dns_server *dns_server_new(const struct dns_table *table,
+                                  const struct dns_settings *settings, int udp_fd, int tcp_fd);
+void dns_server_free(struct dns_server *server);

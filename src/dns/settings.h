@@ -1,0 +1,20 @@
+/* What DNS serves, to whom, and where it sends the rest. Names have no final dot. */
+#pragma once
+
+#include "base/json.h"
+#include "net/address.h"
+
+struct dns_settings {
+    const char *zone;
+    const char *own_ip;          /* the address that pods ask */
+    const json_t *hidden_zones;  /* never forwarded, and never shown in an answer */
+    const json_t *hidden_ranges; /* whose reverse lookups are never forwarded */
+    const json_t *clients;       /* ranges; none stands for all */
+    int64_t queries_per_second;  /* for each client */
+    const struct address *resolvers;
+    size_t resolver_count;
+};
+
+/* In scratch memory, and pointing into the arguments. `resolv_conf` is the machine's file. */
+struct dns_settings dns_settings_from(const json_t *config, const char *resolv_conf,
+                                      const json_t *service_ranges, const char *own_ip);

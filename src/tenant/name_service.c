@@ -1,0 +1,78 @@
+#include "tenant/name_service.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "dns/feed.h"
+#include "dns/server.h"
+#include "tenant/network.h"
+#include "tenant/workers.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+
+enum {
+    MAX_RESOLV_CONF = 64 * 1024
+};
+
+struct name_service {
+    struct arena arena;
+    struct dns_settings settings;
+    struct dns_table table;
+    struct dns_feed *feed;
+    struct dns_server *server;
+};
+
+bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct name_service *service = tenant->name_service = NEW(struct name_service);
+    SCRATCH_IN(&service->arena);
+    AUTO_BUF struct buf resolv_conf = {0};
+    struct err ignored;
+
+    file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &ignored);
+    service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
+                                          tenant->network->host.ranges, tenant->service_ip);
+    if (tenant->network->host.address && !service->settings.resolver_count &&
+        !js_get(tenant->config, "dns.resolvers"))
+        log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "
+                             "names; list some under dns.resolvers in --config");
+    return true;
+}
+
+void name_service_free(struct tenant *tenant)
+{
+    struct name_service *service = tenant->name_service;
+
+    dns_server_free(service->server);
+    dns_table_clear(&service->table);
+    arena_free(&service->arena);
+    free(service);
+    tenant->name_service = NULL;
+}
+
+static void on_filled(void *arg)
+{
+    struct name_service *service = ((struct tenant *)arg)->name_service;
+    struct network *network = ((struct tenant *)arg)->network;
+
+    if (service->server)
+        return;
+    service->server = dns_server_new(&service->table, &service->settings, network->dns_udp_fd,
+                                     network->dns_tcp_fd);
+    network->dns_udp_fd = network->dns_tcp_fd = -1;
+}
+
+bool name_service_follow(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct name_service *service = tenant->name_service;
+
+    if (tenant->network->host.address)
+        service->feed =
+            dns_feed_new(&service->table, tenant->workers->syncer.tenant, on_filled, tenant);
+    return true;
+}
+
+void name_service_unfollow(struct tenant *tenant)
+{
+    dns_feed_free(tenant->name_service->feed);
+    tenant->name_service->feed = NULL;
+}
