@@ -15,5 +15,5 @@ struct dns_sources {
 };
 
 /* `done` comes once, perhaps before this returns. Its `answer` is empty if none is due. */
-void dns_answer(const struct dns_sources *sources, struct span query, bool over_tcp,
+void dns_answer(const struct dns_sources *sources, struct span bytes, bool over_tcp,
                 void (*done)(void *arg, struct span answer), void *arg);

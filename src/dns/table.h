@@ -26,8 +26,8 @@ struct dns_table {
 };
 
 /* An object that is passed to a `remove` is its last state. */
-void dns_table_put_service(struct dns_table *table, const json_t *service);
-void dns_table_remove_service(struct dns_table *table, const json_t *service);
+void dns_table_put_service(struct dns_table *table, const json_t *object);
+void dns_table_remove_service(struct dns_table *table, const json_t *object);
 void dns_table_put_slice(struct dns_table *table, const json_t *slice);
 void dns_table_remove_slice(struct dns_table *table, const json_t *slice);
 void dns_table_clear(struct dns_table *table);

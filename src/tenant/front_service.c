@@ -176,7 +176,6 @@ static void finish(struct tenant *tenant)
     struct network *network = tenant->network;
 
     tenant->service_ip = js_str(network->front->service, "spec.clusterIP");
-    network->front_uid = obj_uid(network->front->service);
     network->host.ranges = network->front->ranges;
     network->front->done(tenant);
 }
@@ -187,8 +186,9 @@ static void decide(struct tenant *tenant)
     const json_t *saved = tenant->network->saved, *service = front->service;
     const char *ip = js_str(service, "spec.clusterIP");
 
-    /* The same Service means the same host. */
-    if (!front->ranges_are_final && service && js_is(saved, "serviceUID", obj_uid(service)))
+    /* Finding the Service at its old address means that this is the same host. */
+    if (!front->ranges_are_final && !front->probe_rounds && service &&
+        js_is(saved, "serviceIP", ip))
         JS_EACH (range, js_get(saved, "ranges"))
             add_range(front, js_str(range, ""));
 

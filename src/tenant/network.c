@@ -212,9 +212,8 @@ bool network_save(struct tenant *tenant, struct err *err)
 {
     struct network *network = tenant->network;
     SCRATCH_IN(&network->arena);
-    json_t *learned = json_pack("{ss ss sO si}", "serviceUID", network->front_uid, "serviceIP",
-                                tenant->service_ip, "ranges", network->host.ranges, "dnsPort",
-                                network->host.dns_port);
+    json_t *learned = json_pack("{ss sO si}", "serviceIP", tenant->service_ip, "ranges",
+                                network->host.ranges, "dnsPort", network->host.dns_port);
 
     choose_flag_ranges(tenant);
     if (!network->unreachable &&

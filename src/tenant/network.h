@@ -9,7 +9,6 @@ struct network {
     struct arena arena;
     struct host_network host;
     const json_t *saved;        /* what the last run learned; see `network_save` */
-    const char *front_uid;      /* of the host Service in front of this process */
     const char *unreachable;    /* why pods cannot reach it, or NULL */
     int api_fd;                 /* a second port for the gate, or -1 */
     int dns_udp_fd, dns_tcp_fd; /* -1 if pods cannot reach it, or once DNS has taken them */

@@ -116,8 +116,12 @@ def test_the_hosts_names_do_not_leak(server, outside):
         assert reply.rcode() == dns.rcode.NXDOMAIN and not reply.answer
 
 
-def test_odd_queries_get_the_proper_refusal(server):
-    assert ask(server, OWN, use_edns=1).rcode() == dns.rcode.BADVERS
+def test_odd_queries_get_the_proper_refusal(server, dial):
+    wire = bytearray(dns.message.make_query(OWN, "A", use_edns=0).to_wire())
+    wire[-5] = 1  # the EDNS version
+    client = dial(socket.SOCK_DGRAM, "127.0.0.2")
+    client.send(wire)
+    assert dns.message.from_wire(client.recv(512)).rcode() == dns.rcode.BADVERS
     assert ask(server, ZONE, "AXFR", tcp=True).rcode() == dns.rcode.REFUSED
     assert ask(server, "version.bind", "TXT", rdclass="CH").rcode() == dns.rcode.REFUSED
     assert ask(server, f"missing.{ZONE}").authority[0].name.to_text() == ZONE + "."

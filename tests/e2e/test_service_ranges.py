@@ -30,7 +30,10 @@ def bare_host(folder, ranges):
         "service-account-signing-key-file": pki / "sa.key",
         "service-account-issuer": "https://" + name,
     }
-    command = [lab.kube_bin(lab.NEWEST) / "kube-apiserver", *(f"--{k}={v}" for k, v in flags.items())]
+    command = [
+        lab.kube_bin(lab.NEWEST) / "kube-apiserver",
+        *(f"--{k}={v}" for k, v in flags.items()),
+    ]
     kubeconfig = folder / name
     kubeconfig.write_text(lab.host().kubeconfig.read_text().replace(":16443", f":{port}"))
     with subprocess.Popen(lab.dies_with_us(command), stderr=subprocess.DEVNULL) as process:
@@ -52,7 +55,9 @@ def role_only(host, tenant):
 
 def within(service, *ranges):
     addresses = map(ipaddress.ip_address, dig(service, "spec.clusterIPs", []))
-    found = [[str(net) for net in map(ipaddress.ip_network, ranges) if ip in net] for ip in addresses]
+    found = [
+        [str(net) for net in map(ipaddress.ip_network, ranges) if ip in net] for ip in addresses
+    ]
     return found == [[each] for each in ranges]
 
 
@@ -95,6 +100,8 @@ def check_families(tenant):
 
 def check_second_range(tenant, host):
     host.create(make.obj("networking.k8s.io/v1", "ServiceCIDR", "more", spec={"cidrs": [MORE]}))
-    eventually(lambda: any(MORE in each["spec"]["cidrs"] for each in tenant.api.list("servicecidrs")))
+    eventually(
+        lambda: any(MORE in each["spec"]["cidrs"] for each in tenant.api.list("servicecidrs"))
+    )
     made = [tenant.api.create(make.service(f"s{number}")) for number in range(16)]
     assert any(within(service, MORE) for service in made)

@@ -156,4 +156,6 @@ def test_without_an_address_it_starts_says_so_and_hides_the_hosts_names(tenant, 
     ns = new_namespace(tenant.start().api)
     assert tenant.log().count("pods cannot reach sublet") == 1
     ns.create(make.pod("web", schedulingGates=make.GATED))
-    assert eventually(lambda: tenant.host_pod(ns.namespace, "web"))["spec"]["dnsPolicy"] == "Default"
+    assert (
+        eventually(lambda: tenant.host_pod(ns.namespace, "web"))["spec"]["dnsPolicy"] == "Default"
+    )

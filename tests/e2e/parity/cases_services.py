@@ -92,7 +92,9 @@ def a_load_balancer_gets_an_address_and_settles_as_a_cluster_ip(ns):
     served = ns.wait("service", "web", lambda s: dig(s, "status.loadBalancer.ingress"))
     assert served["status"]["loadBalancer"]["ingress"][0]["hostname"].endswith(".lb.test")
     server(ns)
-    eventually(lambda: '"localEndpoints": 1' in fetch(lab.NODE_IP, first["spec"]["healthCheckNodePort"]))
+    eventually(
+        lambda: '"localEndpoints": 1' in fetch(lab.NODE_IP, first["spec"]["healthCheckNodePort"])
+    )
 
     changed = ns.patch("service", "web", {"spec": {"type": "ClusterIP"}})
     answers(first["spec"]["clusterIP"])
@@ -261,10 +263,15 @@ def a_hand_made_endpoint_slice_works_and_can_change(ns):
 @case()
 def the_kubernetes_service_has_endpoints(ns):
     default = ns.within("default")
-    service, found = default.get("service", "kubernetes"), default.get("endpointslice", "kubernetes")
+    service, found = (
+        default.get("service", "kubernetes"),
+        default.get("endpointslice", "kubernetes"),
+    )
     assert found["endpoints"][0]["addresses"] == [lab.NODE_IP]
     assert found["ports"][0]["port"] == service["spec"]["ports"][0]["targetPort"]
-    assert default.get("endpoints", "kubernetes")["subsets"][0]["addresses"] == [{"ip": lab.NODE_IP}]
+    assert default.get("endpoints", "kubernetes")["subsets"][0]["addresses"] == [
+        {"ip": lab.NODE_IP}
+    ]
     return service["metadata"]["labels"], service["spec"]["ports"][0]["port"]
 
 
