@@ -125,8 +125,9 @@ static void ask_host(void *arg)
     struct stream *stream = arg;
     const struct syncer *syncer = stream->kubelet->syncer;
     struct kubelet_route route = kubelet_route(syncer, stream->method.data, stream->target.data);
+    bool is_loading = cache_state(syncer->pods.tenant) == CACHE_LOADING;
 
-    if (route.may_pass && clock_monotonic() < stream->deadline) {
+    if (route.may_pass && (is_loading || clock_monotonic() < stream->deadline)) {
         timer_start(&stream->retry, CATCH_UP_STEP);
         return;
     }

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import ApiError, condition, dig, eventually, make
+from harness import ApiError, condition, dig, eventually, make, usage
 from harness.proxy import HostProxy, status
 
 CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "2s"}}
@@ -31,15 +31,10 @@ def memory_requests(ns, app):
     return {pod["metadata"]["name"]: dig(pod, path) for pod in pods}
 
 
-def without_metrics_api(request):
-    """Other tests may give the lab host one at any time."""
-    return status(404, "NotFound") if request.path.startswith("/apis/metrics.k8s.io") else None
-
-
 @pytest.fixture(scope="module")
 def bare_host(tmp_path_factory):
     with HostProxy(tmp_path_factory.mktemp("proxy")) as proxy:
-        proxy.answer = without_metrics_api
+        proxy.answer = usage.hidden
         yield proxy
 
 
@@ -105,7 +100,7 @@ def test_a_busy_pod_gets_company(ns):
 def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespace, version):
     def refuse(request):
         return (
-            status(403, "Forbidden") if "/proxy/" in request.path else without_metrics_api(request)
+            status(403, "Forbidden") if "/proxy/" in request.path else usage.hidden(request)
         )
 
     proxy.answer = refuse
@@ -128,7 +123,7 @@ def test_beside_upstreams_controllers_on_the_hosts_metrics_api(proxy, new_tenant
     items = []
 
     def serve(request):
-        return (200, {"items": items}) if without_metrics_api(request) else None
+        return (200, {"items": items}) if usage.hidden(request) else None
 
     proxy.answer = serve
     tenant = new_tenant(config=CONFIG, controllers="upstream", host_kubeconfig=proxy.kubeconfig)

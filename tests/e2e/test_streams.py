@@ -61,7 +61,8 @@ def forbidden():
 
 @pytest.fixture(scope="module")
 def tenant(forbidden, module_tenant, version):
-    config = {"streams": {"route": "direct"}, "isolation": {"egress": {"urls": [lab.NODE_IP]}}}
+    listed = {"urls": [lab.NODE_IP + "/32"]}
+    config = {"streams": {"route": "direct"}, "isolation": {"egress": listed}}
     # The API server must not take sublet's endpoints to a proxy.
     proxy = {"HTTPS_PROXY": f"http://127.0.0.1:{forbidden.port}", "NO_PROXY": lab.NODE_IP}
     with mock.patch.dict(os.environ, proxy | {"no_proxy": lab.NODE_IP}):

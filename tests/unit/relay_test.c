@@ -190,7 +190,7 @@ static void the_gate_holds_clients_until_its_target_listens(void **state UNUSED)
     struct gate *gate = gate_new(&public, &err);
     int patient = dial(&public), impatient = dial(&public);
 
-    say(patient, "hello");
+    say(patient, "\26hello"); /* starts as TLS does */
     UNTIL(holds(2));
     close(impatient);
     UNTIL(holds(1));
@@ -200,7 +200,7 @@ static void the_gate_holds_clients_until_its_target_listens(void **state UNUSED)
     assert_true(holds(1));
     assert_int_equal(listen(server, 1), 0);
     UNTIL((accepted = accept(server, NULL, NULL)) >= 0);
-    expect_text("held bytes", hear(accepted), "hello");
+    expect_text("held bytes", hear(accepted), "\26hello");
 
     gate_set_target(gate, NULL);
     say(accepted, "still here");

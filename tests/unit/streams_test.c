@@ -71,6 +71,14 @@ static void requests_lead_only_to_the_tenants_containers(void **state UNUSED)
     world_settle();
     expect_text("a sidecar's namesake", route("POST /exec/ns/web/mesh"), "400");
 
+    patch_copy("web", "{'spec':{'ephemeralContainers':[{'name':'root','securityContext':"
+                      "{'privileged':true}},{'name':'own'}]}}");
+    world_patch(TENANT, &RES_PODS, "ns/web",
+                J("{'spec':{'ephemeralContainers':[{'name':'root'},{'name':'own'}]}}"));
+    world_settle();
+    expect_text("a debugger's namesake", route("POST /exec/ns/web/root"), "400");
+    expect_text("its own debugger", route("POST /exec/ns/web/own"), "exec?container=own");
+
     world_patch(HOST, &RES_PODS, sync_host_key("web"), J("{'metadata':{'finalizers':['a/b']}}"));
     world_delete(TENANT, &RES_PODS, "ns/web", 0);
     sync_put_pod("web", "{}");

@@ -45,7 +45,7 @@ def served():
 
 
 def hidden(request):
-    """As a HostProxy's `answer`, it plays a host without a metrics API."""
+    """As a HostProxy's `answer`, it plays a host that has none, whatever other tests do."""
     return status(404, "NotFound") if request.path.startswith("/apis/" + GROUP) else None
 
 
