@@ -261,7 +261,8 @@ void top_serve(struct top *top, struct http_call *call, const struct http_head *
         reply_discovery(call);
     else if (!text_starts(path, TOP_PATH "/"))
         reply_failure(call, 404, "NotFound", "the server could not find the requested resource");
-    else if (!top || top->count >= MAX_WAITING || cache_state(top->syncer->pods.tenant) != CACHE_SYNCED)
+    else if (!top || top->count >= MAX_WAITING ||
+             cache_state(top->syncer->pods.tenant) != CACHE_SYNCED)
         reply_failure(call, 503, "ServiceUnavailable", "sublet is busy; try again");
     else
         start_query(top, call, head->target);

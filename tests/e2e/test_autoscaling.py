@@ -99,9 +99,7 @@ def test_a_busy_pod_gets_company(ns):
 
 def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespace, version):
     def refuse(request):
-        return (
-            status(403, "Forbidden") if "/proxy/" in request.path else usage.hidden(request)
-        )
+        return status(403, "Forbidden") if "/proxy/" in request.path else usage.hidden(request)
 
     proxy.answer = refuse
     tenant = new_tenant(version, config=CONFIG, host_kubeconfig=proxy.kubeconfig)

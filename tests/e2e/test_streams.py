@@ -7,7 +7,8 @@ import os
 import socket
 import ssl
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from unittest import mock
 
 import pytest
@@ -32,8 +33,10 @@ class Denier(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(review | {"response": denial}).encode())
 
 
-class Mock(ThreadingHTTPServer):
+class Mock(ThreadingTCPServer):
     """A webhook that denies everything, and counts its connections."""
+
+    daemon_threads = True
 
     def __init__(self, ip):
         super().__init__((ip, 0), Denier)
@@ -190,15 +193,16 @@ def test_the_endpoints_serve_only_the_api_server_and_outlive_bad_requests(tenant
 
 def test_a_reader_that_stalls_costs_no_memory_and_one_that_leaves_frees_its_stream(tenant, ns):
     def open_streams():
-        return tenant.metrics("sublet_streams")[""]
+        [count] = tenant.metrics("sublet_streams").values()
+        return count
 
     def written():
-        return ns.sh("p", "grep wchar /proc/$(pgrep yes)/io")
+        return ns.sh("p", "grep wchar /proc/$(cat /tmp/pid)/io")
 
     running(ns, "echo up; " + IDLE)
     with (
         streamed(ns, ns.path("pod", "p", "log") + "?follow=true") as log,
-        kubectl(ns, "exec", "p", "--", "yes") as flood,
+        kubectl(ns, "exec", "p", "--", "sh", "-c", "echo $$ >/tmp/pid; exec yes") as flood,
     ):
         assert (log.readline(), flood.stdout.readline()) == (b"up\n", b"y\n")
         eventually(lambda: written() == written(), "the writer to be held up")
