@@ -293,6 +293,11 @@ json_t *cache_get_deleted(const struct cache *cache, const char *key)
     return grave ? cache_parse(cache, cache_entry_span(grave->last_state)) : NULL;
 }
 
+bool cache_is_stalled(const struct cache *cache)
+{
+    return cache->state == CACHE_LOADING && reflector_keeps_failing(cache->reflector);
+}
+
 void cache_retry(struct cache *cache)
 {
     if (cache->state == CACHE_UNAVAILABLE)
@@ -308,6 +313,8 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     cache->resource = (struct resource){xstrdup(resource->api_version), xstrdup(resource->kind),
                                         xstrdup(resource->plural), resource->namespaced};
     options.metadata_only |= options.skeleton;
+    options.namespace = xstrdup(options.namespace);
+    options.name = xstrdup(options.name);
     cache->options = options;
     cache->sweep = (struct timer){sweep_graves, cache};
     cache->reflector = reflector_new(cache, options);
@@ -322,6 +329,8 @@ void cache_free(struct cache *cache)
     map_clear(&cache->entries, entry_free);
     map_clear(&cache->graves, grave_free);
     free(cache->listeners);
+    free((char *)cache->options.namespace);
+    free((char *)cache->options.name);
     free((char *)cache->resource.api_version);
     free((char *)cache->resource.kind);
     free((char *)cache->resource.plural);

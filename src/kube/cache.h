@@ -19,7 +19,7 @@ struct cache_options {
     /* A static string. Write through such a cache only objects that match. */
     const char *label_selector;
     const char *without; /* a static path to a bulky field that nobody reads */
-    /* Both must last as long as the cache. */
+    /* Both are copied. */
     const char *namespace; /* in place of the cluster's own */
     const char *name;      /* only the object of this name */
 };
@@ -33,6 +33,8 @@ enum cache_state {
 struct cluster *cache_cluster(const struct cache *cache);
 const struct resource *cache_resource(const struct cache *cache);
 enum cache_state cache_state(const struct cache *cache);
+/* Still loading, and not likely to end soon: its list has kept failing for half a minute. */
+bool cache_is_stalled(const struct cache *cache);
 
 json_t *cache_get(const struct cache *cache, const char *key);
 /* Parses only the space-separated `paths`. */
@@ -54,10 +56,12 @@ json_t *cache_get_deleted(const struct cache *cache, const char *key);
 typedef void cache_index_fn(const json_t *object, json_t *values);
 /* Lasts as long as the cache. Callers with the same function share one. */
 struct cache_index *cache_index(struct cache *cache, cache_index_fn *function);
-/* Likewise for a function that needs an argument. */
+/* Likewise for a function that needs an argument. The host's caches outlive the executor, so drop
+ * their indexes before `arg` is freed. */
 typedef void cache_index_with_fn(const void *arg, const json_t *object, json_t *values);
 struct cache_index *cache_index_with(struct cache *cache, cache_index_with_fn *function,
                                      const void *arg);
+void cache_drop_indexes(struct cache *cache, const void *arg);
 /* Appends the strings under which `object` would be found. */
 void cache_index_values(const struct cache_index *index, const json_t *object, json_t *values);
 json_t *cache_index_keys(const struct cache_index *index, const char *value);

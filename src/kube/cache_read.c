@@ -159,16 +159,19 @@ static void add_place(struct map *sets, const char *value, const char *key,
     entry->places[entry->place_count++] = (struct index_place){sets, set};
 }
 
+static void remove_place(struct index_place place, const char *key)
+{
+    struct map *keys = place.set->value;
+
+    map_remove(keys, key);
+    if (!keys->count)
+        free(map_remove(place.sets, place.set->key));
+}
+
 static void remove_places(const struct cache_entry *entry, const char *key)
 {
-    for (uint32_t i = 0; i < entry->place_count; i++) {
-        struct index_place place = entry->places[i];
-        struct map *keys = place.set->value;
-
-        map_remove(keys, key);
-        if (!keys->count)
-            free(map_remove(place.sets, place.set->key));
-    }
+    for (uint32_t i = 0; i < entry->place_count; i++)
+        remove_place(entry->places[i], key);
 }
 
 void cache_index_values(const struct cache_index *index, const json_t *object, json_t *values)
@@ -232,6 +235,35 @@ struct cache_index *cache_index_with(struct cache *cache, cache_index_with_fn *f
                                      const void *arg)
 {
     return find_or_add_index(cache, (struct cache_index){.function_with = function, .arg = arg});
+}
+
+static void empty_index(struct cache *cache, struct cache_index *index)
+{
+    MAP_EACH (slot, &cache->entries) {
+        struct cache_entry *entry = slot->value;
+        uint32_t kept = 0;
+
+        for (uint32_t i = 0; i < entry->place_count; i++) {
+            if (entry->places[i].sets == &index->sets)
+                remove_place(entry->places[i], slot->key);
+            else
+                entry->places[kept++] = entry->places[i];
+        }
+        entry->place_count = kept;
+    }
+}
+
+void cache_drop_indexes(struct cache *cache, const void *arg)
+{
+    for (struct cache_index **link = &cache->indexes, *index; (index = *link);) {
+        if (index->function_with && index->arg == arg) {
+            empty_index(cache, index);
+            *link = index->next;
+            free(index);
+        } else {
+            link = &index->next;
+        }
+    }
 }
 
 void cache_free_indexes(struct cache *cache)

@@ -13,6 +13,7 @@ enum {
     PAGE_SIZE = 100
 };
 #define SHORTEST_WATCH (5 * MINUTE)
+#define PATIENCE (30 * SECOND)
 
 struct reflector {
     struct cache *cache;
@@ -21,7 +22,7 @@ struct reflector {
     struct kube_call *call;
     struct timer next;
     unsigned failures, page_size;
-    int64_t watch_started;
+    int64_t made_at, watch_started;
 };
 
 static void start(void *arg);
@@ -179,6 +180,11 @@ static void start(void *arg)
                                        .on_done = on_watch_end});
 }
 
+bool reflector_keeps_failing(const struct reflector *reflector)
+{
+    return reflector->failures && clock_monotonic() - reflector->made_at > PATIENCE;
+}
+
 void reflector_retry(struct reflector *reflector)
 {
     reflector->failures = 0;
@@ -192,6 +198,7 @@ struct reflector *reflector_new(struct cache *cache, struct cache_options option
 
     *reflector =
         (struct reflector){cache, options, .page_size = PAGE_SIZE, .next = {start, reflector}};
+    reflector->made_at = clock_monotonic();
     timer_start(&reflector->next, 0);
     return reflector;
 }

@@ -22,12 +22,18 @@ struct task {
     LIST_HEAD(, action) waiters;
 };
 
+enum need {
+    NEED_SYNCED,
+    NEED_SETTLED, /* synced or unavailable */
+    NEED_NOTHING
+};
+
 struct source {
     struct source *next;
     struct reconciler *reconciler;
     struct cache *cache;
     trigger_fn *trigger;
-    bool optional;
+    enum need need;
 };
 
 struct reconciler {
@@ -207,7 +213,8 @@ static bool can_plan(const struct reconciler *reconciler)
     for (const struct source *source = reconciler->sources; source; source = source->next) {
         enum cache_state state = cache_state(source->cache);
 
-        if (state != CACHE_SYNCED && !(source->optional && state == CACHE_UNAVAILABLE))
+        if ((source->need == NEED_SYNCED && state != CACHE_SYNCED) ||
+            (source->need == NEED_SETTLED && state == CACHE_LOADING))
             return false;
     }
     return reconciler->running < MAX_RUNNING;
@@ -265,7 +272,12 @@ void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigge
 void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cache,
                                trigger_fn *trigger)
 {
-    add_source((struct source){NULL, reconciler, cache, trigger, .optional = true}, true);
+    add_source((struct source){NULL, reconciler, cache, trigger, NEED_SETTLED}, true);
+}
+
+void reconciler_follow(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger)
+{
+    add_source((struct source){NULL, reconciler, cache, trigger, NEED_NOTHING}, true);
 }
 
 void reconciler_needs(struct reconciler *reconciler, struct cache *cache)
@@ -345,7 +357,8 @@ struct executor_activity executor_activity(const struct executor *executor)
 
     for (const struct reconciler *at = executor->reconcilers; at; at = at->next) {
         for (const struct source *source = at->sources; source; source = source->next)
-            activity.busy |= cache_state(source->cache) == CACHE_LOADING;
+            activity.busy |= cache_state(source->cache) == CACHE_LOADING &&
+                             (source->need == NEED_SYNCED || !cache_is_stalled(source->cache));
         activity.busy |= at->running || (can_plan(at) && !queue_is_empty(&at->queue));
         MAP_EACH (slot, &at->tasks) {
             const struct task *task = slot->value;

@@ -18,7 +18,7 @@ void executor_set_translator(struct executor *executor,
 
 /* Times on the monotonic clock. */
 struct executor_activity {
-    bool busy; /* planning, writing, or waiting for a cache to load */
+    bool busy; /* planning, writing, or waiting for a cache, unless it is optional and stalled */
     int64_t last_write;
     int64_t next_deadline; /* INT64_MAX if there is none */
 };
@@ -45,9 +45,11 @@ void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigge
 /* Likewise, but planning also goes on while the cache is unavailable. */
 void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cache,
                                trigger_fn *trigger);
+/* Likewise, but never waits: the planner must mind the cache's state itself. */
+void reconciler_follow(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger);
 /* Waits for a cache whose changes queue nothing. */
 void reconciler_needs(struct reconciler *reconciler, struct cache *cache);
-/* Undoes any of the three, and abandons running plans that use the cache, before it is dropped. */
+/* Undoes any of these, and abandons running plans that use the cache, before it is dropped. */
 void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache);
 
 void reconciler_enqueue(struct reconciler *reconciler, const char *key);

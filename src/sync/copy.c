@@ -108,10 +108,13 @@ bool copy_is_foreign(struct plan *plan, const struct syncer *syncer, const json_
 
     if (!copy || (names_origin(syncer->name, copy) && (!format || text_eq(format, FORMAT))))
         return false;
-    if (original)
+    if (original) {
         plan_warn(plan, original, "HostNameTaken",
                   "The host has a %s named %s that this sublet did not make", js_str(copy, "kind"),
                   obj_name(copy));
+        /* It names no original, so its going queues none. */
+        plan_again_at(plan, plan->now + 5 * MINUTE);
+    }
     return true;
 }
 

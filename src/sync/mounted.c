@@ -14,6 +14,7 @@ struct users {
     struct mounted *mounted;
     struct pair caches;
     struct cache_index *in_tenant, *on_host;
+    const void *arg; /* of the indexes, or NULL */
 };
 
 struct mounted {
@@ -39,6 +40,15 @@ static bool is_in_use(const struct mounted *mounted, const char *key)
                               mounted_reference(kind, syncer_host_key(mounted->syncer, key))))
             return true;
     return false;
+}
+
+static bool are_users_known(const struct mounted *mounted)
+{
+    for (const struct users *users = mounted->users; users; users = users->next)
+        if (cache_state(users->caches.tenant) == CACHE_LOADING ||
+            cache_state(users->caches.host) == CACHE_LOADING)
+            return false;
+    return true;
 }
 
 static json_t *to_host(const struct mounted *mounted, const json_t *original)
@@ -68,9 +78,10 @@ static void plan_mounted(struct plan *plan, void *context, const char *key)
 {
     const struct mounted *mounted = context;
     const struct syncer *syncer = mounted->syncer;
-    bool in_use = is_in_use(mounted, key);
-    const json_t *original = in_use ? cache_get(mounted->pair.tenant, key) : NULL;
     const json_t *copy = cache_get(mounted->pair.host, syncer_host_key(syncer, key));
+    /* Pods must not wait for a kind that cannot be listed, and its users must lose nothing. */
+    bool in_use = is_in_use(mounted, key) || (copy && !are_users_known(mounted));
+    const json_t *original = in_use ? cache_get(mounted->pair.tenant, key) : NULL;
     json_t *wanted = original ? to_host(mounted, original) : NULL;
 
     /* What a host controller made under this name is its own, and needs no copy. */
@@ -133,28 +144,49 @@ static void on_user(struct reconciler *reconciler UNUSED, void *context, struct 
         enqueue_references(users, cache_event_after(event), false);
 }
 
+static void on_users_state(void *arg)
+{
+    SCRATCH;
+    const struct mounted *mounted = ((const struct users *)arg)->mounted;
+
+    if (are_users_known(mounted))
+        reconciler_enqueue_all(mounted->reconciler, cache_keys(mounted->pair.tenant, NULL));
+}
+
+static void remove_users(void *arg)
+{
+    const struct users *users = arg;
+
+    cache_unsubscribe(users->caches.tenant, users);
+    cache_unsubscribe(users->caches.host, users);
+    cache_drop_indexes(users->caches.host, users->arg);
+}
+
 static void add_users(struct mounted *mounted, struct pair caches, struct cache_index *in_tenant,
-                      struct cache_index *on_host)
+                      struct cache_index *on_host, const void *arg)
 {
     struct users *users = executor_alloc(mounted->syncer->executor, sizeof *users);
 
-    *users = (struct users){mounted->users, mounted, caches, in_tenant, on_host};
+    *users = (struct users){mounted->users, mounted, caches, in_tenant, on_host, arg};
+    executor_on_free(mounted->syncer->executor, remove_users, users);
     mounted->users = users;
-    reconciler_watch_optional(mounted->reconciler, caches.tenant, on_user);
-    reconciler_watch_optional(mounted->reconciler, caches.host, on_user);
+    reconciler_follow(mounted->reconciler, caches.tenant, on_user);
+    reconciler_follow(mounted->reconciler, caches.host, on_user);
+    cache_subscribe(caches.tenant, (struct cache_listener){NULL, on_users_state, users});
+    cache_subscribe(caches.host, (struct cache_listener){NULL, on_users_state, users});
 }
 
 void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_fn *references)
 {
     add_users(mounted, caches, cache_index(caches.tenant, references),
-              cache_index(caches.host, references));
+              cache_index(caches.host, references), NULL);
 }
 
 void mounted_add_users_with(struct mounted *mounted, struct pair caches,
                             cache_index_with_fn *references, const void *arg)
 {
     add_users(mounted, caches, cache_index_with(caches.tenant, references, arg),
-              cache_index_with(caches.host, references, arg));
+              cache_index_with(caches.host, references, arg), arg);
 }
 
 struct mounted *mounted_start(struct syncer *syncer, const struct resource *resource)

@@ -177,15 +177,22 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
     return !text_eq(kind, "Event");
 }
 
-static void on_host_event(void *arg, struct cache_event *event)
+static void notify_once(void *arg)
 {
     struct tenant *tenant = arg;
     void (*notify)(struct tenant *) = tenant->workers->on_host_change;
 
-    if (notify && concerns(tenant, event)) {
-        tenant->workers->on_host_change = NULL;
+    tenant->workers->on_host_change = NULL;
+    if (notify)
         notify(tenant);
-    }
+}
+
+static void on_host_event(void *arg, struct cache_event *event)
+{
+    struct tenant *tenant = arg;
+
+    if (tenant->workers->on_host_change && concerns(tenant, event))
+        notify_once(tenant);
 }
 
 void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant))
@@ -193,8 +200,12 @@ void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *ten
     /* Subscribing reports what is there already, which is no change. */
     tenant->workers->on_host_change = NULL;
     MAP_EACH (slot, &tenant->workers->host->caches) {
+        /* Work may be waiting for a kind that cannot be read, even if it turns out to be empty. */
+        bool is_awaited = cache_state(slot->value) != CACHE_SYNCED;
+
         cache_unsubscribe(slot->value, tenant);
-        cache_subscribe(slot->value, (struct cache_listener){on_host_event, NULL, tenant});
+        cache_subscribe(slot->value, (struct cache_listener){
+                                         on_host_event, is_awaited ? notify_once : NULL, tenant});
     }
     tenant->workers->on_host_change = notify;
 }

@@ -12,20 +12,27 @@ static struct buf writes, events;
 static int64_t last_write_at;
 static char lessons_path[64];
 
-static void boot(void)
+void world_wake(void)
 {
     world.tenant = cluster_new("tenant", (struct kube_client *)&world_sides[TENANT], NULL);
-    world.host =
-        cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
+    if (!world.host)
+        world.host =
+            cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
     world.executor = executor_new(world.tenant, lessons_path);
     start_reconcilers();
 }
 
-static void shut_down(void)
+void world_sleep(void)
 {
     executor_free(world.executor);
     cluster_free(world.tenant);
+}
+
+static void shut_down(void)
+{
+    world_sleep();
     cluster_free(world.host);
+    world.host = NULL;
 }
 
 void world_begin(uint64_t seed, void (*start)(void))
@@ -40,7 +47,7 @@ void world_begin(uint64_t seed, void (*start)(void))
     world_clock_reset();
     world_store_reset();
     world_wire_reset(seed);
-    boot();
+    world_wake();
 }
 
 void world_end(void)
@@ -53,7 +60,7 @@ void world_end(void)
 void world_restart(void)
 {
     shut_down();
-    boot();
+    world_wake();
 }
 
 void world_note_write(const struct world_request *request)
@@ -108,7 +115,10 @@ void world_expect_quiet(const char *name)
     world_settle();
     buf_free(&writes);
     buf_free(&events);
-    world_run_for(MINUTE);
+    world_run_for(50 * SECOND);
+    world_sleep();
+    world_wake();
+    world_run_for(10 * SECOND);
     world_restart();
     world_run_for(10 * SECOND);
     expect_text(scratch_printf("%s: writes at rest", name), world_take_writes(), "");

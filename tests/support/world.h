@@ -46,6 +46,9 @@ void world_begin(uint64_t seed, void (*start)(void));
 void world_end(void);
 /* Stops sublet and starts it again with empty caches. The servers and the lessons file stay. */
 void world_restart(void);
+/* The same in two halves, but the host's caches live on, as they do while a tenant sleeps. */
+void world_sleep(void);
+void world_wake(void);
 
 /* Runs until five seconds pass without a write. The test fails if that never happens. */
 void world_settle(void);
@@ -55,7 +58,7 @@ void world_run_for(int64_t duration);
 const char *world_take_writes(void);
 /* Likewise the Events: "REASON: MESSAGE; ...". */
 const char *world_take_events(void);
-/* Settles, and fails the test if another minute, or a restart, brings any write. */
+/* Settles, and fails the test if another minute, a sleep or a restart brings any write. */
 void world_expect_quiet(const char *name);
 
 /* As another client. `world_put` creates or replaces, status and all. */

@@ -173,7 +173,7 @@ static void registrations_come_back_and_then_rest(void **state UNUSED)
                 js_dump(js_get(before, kept[i].field)));
         }
         world_expect_quiet("restored");
-        assert_int_equal(announcements, 2);
+        assert_int_equal(announcements, 3); /* one more for the wake and the restart each */
         end();
     }
 }

@@ -174,6 +174,63 @@ static void an_ingress_takes_its_secret_along_unless_its_class_is_the_tenants(vo
     end_quietly("own class");
 }
 
+static void the_hosts_caches_outlive_the_reconcilers(void **state UNUSED)
+{
+    sync_begin(0, J(WIDGETS));
+    put(&widgets, "{'spec':{'key':'k'}}");
+    world_sleep();
+    world_patch(HOST, &widgets, sync_host_key("x"), J("{'status':{'seen':true}}"));
+    world_set_version(HOST, "v1.34.4");
+    world_run_for(MINUTE);
+    world_wake();
+    world_settle();
+    assert_true(js_bool(original(&widgets), "status.seen"));
+    end_quietly("woken");
+}
+
+static void snapshot_classes_are_shown_after_a_wake(void **state UNUSED)
+{
+    sync_begin(0, J("{'sync':{'volumeSnapshots':true}}"));
+    world_sleep();
+    world_put(HOST, &RES_SNAPSHOT_CLASSES, J("{'metadata':{'name':'daily'}}"));
+    world_wake();
+    world_settle();
+    assert_non_null(world_get(TENANT, &RES_SNAPSHOT_CLASSES, "daily"));
+    world_end();
+}
+
+static void break_ingresses(struct world_request *request)
+{
+    if (text_eq(request->plural, "ingresses"))
+        request->status = 500;
+}
+
+static void a_kind_that_cannot_be_listed_stops_neither_pods_nor_sleep(void **state UNUSED)
+{
+    sync_begin(0, NULL);
+    sync_put(&RES_SECRETS, "tls", "{}");
+    sync_put(&RES_SECRETS, "old", "{}");
+    sync_put(&RES_SECRETS, "new", "{}");
+    put(&RES_INGRESSES, INGRESS);
+    sync_put_pod("q", "{'spec':{'imagePullSecrets':[{'name':'old'}]}}");
+    world_settle();
+
+    world.hook = break_ingresses;
+    world_restart();
+    world_delete(TENANT, &RES_PODS, "ns/q", 0);
+    sync_put_pod("p", "{'spec':{'imagePullSecrets':[{'name':'new'}]}}");
+    world_settle();
+    assert_non_null(sync_copy(&RES_PODS, "p"));
+    assert_true(sync_copy(&RES_SECRETS, "tls") && sync_copy(&RES_SECRETS, "old"));
+    world_run_for(MINUTE);
+    assert_false(executor_activity(world.executor).busy);
+
+    world.hook = NULL;
+    world_run_for(MINUTE);
+    assert_true(sync_copy(&RES_SECRETS, "tls") && !sync_copy(&RES_SECRETS, "old"));
+    end_quietly("listed at last");
+}
+
 static void policies_are_scoped_and_clipped(void **state UNUSED)
 {
     const char *tenant = "{'podSelector':{'matchLabels':{'sublet.dev/tenant':'blue'}}}";
@@ -394,6 +451,9 @@ int main(void)
         TEST(another_datastores_claim_is_never_deleted),
         TEST(a_claim_grows_but_never_undoes_the_hosts_growth),
         TEST(an_ingress_takes_its_secret_along_unless_its_class_is_the_tenants),
+        TEST(snapshot_classes_are_shown_after_a_wake),
+        TEST(a_kind_that_cannot_be_listed_stops_neither_pods_nor_sleep),
+        TEST(the_hosts_caches_outlive_the_reconcilers),
         TEST(policies_are_scoped_and_clipped),
         TEST(the_fence_opens_only_for_pods_that_no_policy_governs),
         TEST(a_budget_goes_down_as_a_number),

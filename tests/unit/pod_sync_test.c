@@ -101,6 +101,37 @@ static void a_lost_pod_ends_and_never_runs_again(void **state UNUSED)
     }
 }
 
+static void a_pod_that_ran_unreported_does_not_run_again(void **state UNUSED)
+{
+    sync_begin(0, NULL);
+    sync_put_pod("p", "{'metadata':{'finalizers':['job']}}");
+    world_settle();
+    world_sleep();
+    world_patch(HOST, &RES_PODS, sync_host_key("p"),
+                J("{'spec':{'nodeName':'n1'},'status':{'phase':'Succeeded'}}"));
+    world_delete(HOST, &RES_PODS, sync_host_key("p"), 0);
+    world_run_for(10 * SECOND);
+    world_wake();
+    world_settle();
+    assert_null(copy());
+    expect_text("phase", js_str(pod(), "status.phase"), "Succeeded");
+    world_end();
+}
+
+static void a_pod_starts_once_its_name_on_the_host_is_free(void **state UNUSED)
+{
+    sync_begin(0, NULL);
+    world_put(HOST, &RES_PODS,
+              obj_new(&RES_PODS, WORLD_HOST_NAMESPACE, key_name(sync_host_key("p"))));
+    sync_put_pod("p", "{}");
+    world_settle();
+    expect_contains("event", world_take_events(), "HostNameTaken");
+    world_delete(HOST, &RES_PODS, sync_host_key("p"), 0);
+    world_run_for(5 * MINUTE);
+    expect_text("copy", obj_annotation(copy(), ANNOTATION_UID), obj_uid(pod()));
+    world_end();
+}
+
 static void a_namesake_waits_for_the_old_copy(void **state UNUSED)
 {
     begin_running("{}", NULL);
@@ -388,6 +419,8 @@ int main(void)
         TEST(a_pod_is_created_bound_and_reported),
         TEST(deletion_flows_both_ways),
         TEST(a_lost_pod_ends_and_never_runs_again),
+        TEST(a_pod_that_ran_unreported_does_not_run_again),
+        TEST(a_pod_starts_once_its_name_on_the_host_is_free),
         TEST(a_namesake_waits_for_the_old_copy),
         TEST(others_pods_are_spared),
         TEST(an_old_tenant_is_not_written_for_generations),

@@ -104,4 +104,6 @@ void snapshots_start(struct syncer *syncer)
                                                  .has_status = true});
     /* `down_start` ends the subscription. */
     cache_subscribe(down->pair.host, (struct cache_listener){NULL, start_the_rest, down});
+    /* After a wake the host's cache is synced already. */
+    start_the_rest(down);
 }

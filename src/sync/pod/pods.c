@@ -49,10 +49,26 @@ static bool has_started(const json_t *pod)
            !js_is(pod, "status.phase", "Pending");
 }
 
+/* The last state of the pod's copy, if that was deleted lately. */
+static const json_t *late_copy(const struct syncer *syncer, const json_t *pod)
+{
+    const json_t *copy =
+        cache_get_deleted(syncer->pods.host, syncer_host_key(syncer, obj_key(pod)));
+
+    return copy_is_of(copy, pod) ? copy : NULL;
+}
+
+/* A copy can come and go before any of its status has reached the tenant. */
+static bool has_run(const struct syncer *syncer, const json_t *pod)
+{
+    const json_t *copy = late_copy(syncer, pod);
+
+    return has_started(pod) || (copy && has_started(copy));
+}
+
 static void plan_end(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
     const char *host_key = syncer_host_key(syncer, obj_key(pod));
-    const json_t *last_seen = cache_get_deleted(syncer->pods.host, host_key);
     bool only_finalizers_left =
         obj_deleting(pod) && !js_int(pod, GRACE) && js_len(pod, "metadata.finalizers");
 
@@ -60,8 +76,7 @@ static void plan_end(struct plan *plan, const struct syncer *syncer, const json_
         return;
     plan_confirm_gone(plan, syncer->pods.host, host_key, NULL);
     plan_pod_status(plan, syncer,
-                    &(struct pod_facts){pod, copy_is_of(last_seen, pod) ? last_seen : NULL,
-                                        .copy_is_gone = true});
+                    &(struct pod_facts){pod, late_copy(syncer, pod), .copy_is_gone = true});
     if (!only_finalizers_left)
         plan_grace(plan, syncer->pods.tenant, pod, 0, pod);
 }
@@ -132,7 +147,7 @@ static void plan_pod(struct plan *plan, void *context, const char *key)
         plan_pair(plan, syncer, pod, copy);
     else if (copy)
         plan_orphan(plan, syncer, key, copy);
-    else if (pod && (has_started(pod) || obj_deleting(pod)))
+    else if (pod && (has_run(syncer, pod) || obj_deleting(pod)))
         plan_end(plan, syncer, pod);
     else if (pod)
         plan_start(plan, syncer, pod);
