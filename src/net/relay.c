@@ -117,7 +117,8 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
                              !bufferevent_openssl_get_ssl(stream);
     if (!only_write_failed)
         side->read_ended = true;
-    if (only_write_failed || !(what & BEV_EVENT_EOF)) {
+    /* On a TLS stream a failed write can be reported as its end. */
+    if ((what & BEV_EVENT_WRITING) || !(what & BEV_EVENT_EOF)) {
         side->write_ended = true;
         bufferevent_set_timeouts(side->peer->stream, NULL, &(struct timeval){FLUSH_SECONDS, 0});
     } else {
