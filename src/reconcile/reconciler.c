@@ -125,11 +125,27 @@ static void free_task(void *arg)
     free(task);
 }
 
+static bool has_its_caches(const struct reconciler *reconciler)
+{
+    for (const struct source *source = reconciler->sources; source; source = source->next) {
+        enum cache_state state = cache_state(source->cache);
+
+        if ((source->need == NEED_SYNCED && state != CACHE_SYNCED) ||
+            (source->need == NEED_SETTLED && state == CACHE_LOADING))
+            return false;
+    }
+    return true;
+}
+
 void task_await(struct action *action)
 {
     struct task *task = map_get(&action->awaited->tasks, action->key);
 
-    if (task && (task->queued || task->run)) {
+    /* Such a wait may never end, so half the places stay free for plans that can go on. */
+    if (task && task->queued && !has_its_caches(action->awaited) &&
+        action->run->task->reconciler->running > MAX_RUNNING / 2) {
+        run_await_over(action, false, NULL);
+    } else if (task && (task->queued || task->run)) {
         LIST_INSERT_HEAD(&task->waiters, action, waiting);
         action->is_waiting = true;
     } else {
@@ -210,14 +226,7 @@ static void start_run(struct task *task)
 
 static bool can_plan(const struct reconciler *reconciler)
 {
-    for (const struct source *source = reconciler->sources; source; source = source->next) {
-        enum cache_state state = cache_state(source->cache);
-
-        if ((source->need == NEED_SYNCED && state != CACHE_SYNCED) ||
-            (source->need == NEED_SETTLED && state == CACHE_LOADING))
-            return false;
-    }
-    return reconciler->running < MAX_RUNNING;
+    return has_its_caches(reconciler) && reconciler->running < MAX_RUNNING;
 }
 
 static void work(void *arg)

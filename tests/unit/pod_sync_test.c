@@ -281,6 +281,30 @@ static void a_refused_pod_says_why_and_starts_later(void **state UNUSED)
     world_end();
 }
 
+static void deny_secrets(struct world_request *request)
+{
+    if (request->side == HOST && text_eq(request->plural, "secrets"))
+        request->status = 403;
+}
+
+static void pods_that_wait_leave_room_for_those_that_run(void **state UNUSED)
+{
+    begin_running("{}", deny_secrets);
+    world_restart();
+    sync_put(&RES_SECRETS, "s", "{}");
+    for (int i = 0; i < 40; i++)
+        sync_put_pod(scratch_printf("w%d", i), "{'spec':{'imagePullSecrets':[{'name':'s'}]}}");
+    world_settle();
+    change(HOST, "{'status':{'phase':'Succeeded'}}");
+    expect_text("phase", js_str(pod(), "status.phase"), "Succeeded");
+    assert_int_equal(json_array_size(world_list(HOST, &RES_PODS)), 1);
+
+    world.hook = NULL;
+    world_run_for(MINUTE);
+    assert_int_equal(json_array_size(world_list(HOST, &RES_PODS)), 41);
+    world_end();
+}
+
 static void offer_no_resize(struct world_request *request)
 {
     if (request->side == HOST && !*request->plural && !text_eq(request->method, "POST")) {
@@ -429,6 +453,7 @@ int main(void)
         TEST(what_the_host_rewrote_stays_through_updates_and_upgrades),
         TEST(dropped_fields_are_named_and_guards_stop_the_pod),
         TEST(a_refused_pod_says_why_and_starts_later),
+        TEST(pods_that_wait_leave_room_for_those_that_run),
         TEST(a_resize_waits_for_a_host_that_offers_it),
         TEST(tokens_are_renewed_by_half_their_life),
         TEST(pods_converge_on_a_rough_network),
