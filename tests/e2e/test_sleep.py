@@ -125,6 +125,21 @@ def test_a_short_token_sets_the_alarm(sleeper):
     assert alarm < time.time() + 300
 
 
+def test_a_snapshot_of_a_sleeper_holds_its_state_and_does_not_wake_it(sleeper, tmp_path):
+    def run(verb):
+        command = [lab.program(), verb, "--data-dir", sleeper.data_dir, tmp_path / "archive"]
+        subprocess.run(command, check=True, capture_output=True)
+
+    sleeper.api.create(make.configmap("kept", {"k": "v"}))
+    sleeper.fall_asleep()
+    run("snapshot")
+    assert sleeper.status()["state"] == "asleep"
+    sleeper.api.delete("configmap", "kept")
+    sleeper.stop()
+    run("restore")
+    assert sleeper.start().api.get("configmap", "kept")["data"] == {"k": "v"}
+
+
 def test_it_stops_cleanly_while_asleep(sleeper):
     sleeper.fall_asleep()
     sleeper.stop()
