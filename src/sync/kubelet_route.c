@@ -1,6 +1,6 @@
 #include "sync/copy.h"
 #include "sync/kubelet.h"
-#include "sync/pod/rules.h"
+#include "sync/links.h"
 
 #include <string.h>
 
@@ -71,14 +71,14 @@ static const char *list_with(const json_t *pod, const char *container)
     return NULL;
 }
 
-/* Nor may a namesake lead into a privileged one that the host's administrator is debugging with. */
-static bool is_tenants(const struct syncer *syncer, const json_t *copy, const char *list,
+/* Nor may a namesake lead into one that the host's administrator is debugging with. */
+static bool is_tenants(const struct syncer *syncer, const json_t *pod, const json_t *copy,
                        const char *container)
 {
     const json_t *ephemeral = js_find(js_get(copy, "spec.ephemeralContainers"), "name", container);
 
-    return text_eq(list, list_with(copy, container)) &&
-           !(ephemeral && js_len(pod_container_violations(syncer->config, ephemeral, list), ""));
+    return text_eq(list_with(pod, container), list_with(copy, container)) &&
+           (!ephemeral || links_are_injected(syncer, ephemeral, pod));
 }
 
 static struct kubelet_route refuse(int status, const char *refusal)
@@ -106,7 +106,7 @@ static struct kubelet_route route_to_copy(const struct syncer *syncer,
     if (container && !list)
         return not_yet(404, scratch_printf("container \"%s\" not found in pod \"%s\"", container,
                                            key_name(key)));
-    if (container && (!is_placed || !is_tenants(syncer, copy, list, container)))
+    if (container && (!is_placed || !is_tenants(syncer, pod, copy, container)))
         return not_yet(400, scratch_printf("container \"%s\" in pod \"%s\" is not available",
                                            container, key_name(key)));
 

@@ -9,4 +9,6 @@ void links_start(struct syncer *syncer);
 
 /* For each container of `copy`, the pod's copy. */
 void links_inject(const struct syncer *syncer, json_t *copy, const json_t *pod);
+/* Whether a container of the copy has been through that, and so came from the tenant. */
+bool links_are_injected(const struct syncer *syncer, const json_t *container, const json_t *pod);
 void links_await(struct plan *plan, const struct syncer *syncer, const json_t *pod);

@@ -71,8 +71,7 @@ static void requests_lead_only_to_the_tenants_containers(void **state UNUSED)
     world_settle();
     expect_text("a sidecar's namesake", route("POST /exec/ns/web/mesh"), "400");
 
-    patch_copy("web", "{'spec':{'ephemeralContainers':[{'name':'root','securityContext':"
-                      "{'privileged':true}},{'name':'own'}]}}");
+    patch_copy("web", "{'spec':{'ephemeralContainers':[{'name':'root'}]}}");
     world_patch(TENANT, &RES_PODS, "ns/web",
                 J("{'spec':{'ephemeralContainers':[{'name':'root'},{'name':'own'}]}}"));
     world_settle();
