@@ -9,8 +9,8 @@
 
 /* How long a granted eviction counts against the budget if its pod does not go. */
 #define EVICTION_PATIENCE (2 * MINUTE)
-/* Nothing tells us when a custom kind is scaled. */
-#define CUSTOM_SCALE_REFRESH (30 * SECOND)
+/* Only after a failure: that a custom kind was scaled shows in its pods. */
+#define SCALE_RETRY (30 * SECOND)
 
 struct budgets {
     struct cluster *tenant;
@@ -90,6 +90,8 @@ static void on_scale(struct plan *plan, void *arg, const struct scale *scale)
     struct count *count = arg;
     const json_t *owner = json_array_get(count->owners, count->owners_read++);
 
+    if (scale->may_pass)
+        plan_again_at(plan, plan->now + SCALE_RETRY);
     if (scale->error && !scale->is_missing) {
         plan_fail_safe(plan, count, scale->error);
     } else if (scale->error || !js_is(owner, "reference.uid", scale->uid)) {
@@ -115,8 +117,6 @@ static void read_next_owner(struct plan *plan, struct count *count)
                                      "metadata.uid spec.replicas")
                   : NULL;
 
-        if (!cache)
-            plan_again_at(plan, plan->now + CUSTOM_SCALE_REFRESH);
         if (!owner || !js_is(reference, "uid", obj_uid(owner))) {
             scale_read(plan, count->self->tenant, namespace, reference, on_scale, count);
             return;

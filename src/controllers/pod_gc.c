@@ -1,4 +1,5 @@
 /* Removes pods that no kubelet will, and the oldest finished ones when there are too many. */
+#include "base/int.h"
 #include "controllers/housekeeping.h"
 #include "controllers/pods.h"
 #include "model/condition.h"
@@ -41,18 +42,13 @@ static bool is_abandoned(const struct pod_collector *self, struct span pod)
            (!*node || is_out_of_service(cache_peek(self->nodes, node)));
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 static int64_t nodeless_since(const struct pod_collector *self, const json_t *pod)
 {
     const int64_t *removed_at = map_get(&self->removed_nodes, js_str(pod, "spec.nodeName"));
 
-    return later(later(self->started_at, removed_at ? *removed_at : 0),
-                 later(js_time(pod, "metadata.creationTimestamp"),
-                       js_time(condition_find(pod, "PodScheduled"), "lastTransitionTime")));
+    return int_max(int_max(self->started_at, removed_at ? *removed_at : 0),
+                   int_max(js_time(pod, "metadata.creationTimestamp"),
+                           js_time(condition_find(pod, "PodScheduled"), "lastTransitionTime")));
 }
 
 static void plan_removal(struct plan *plan, struct cache *pods, const json_t *pod, bool alongside)
@@ -72,6 +68,7 @@ static void plan_abandoned(struct plan *plan, const struct pod_collector *self, 
 
         if (plan->now < due) {
             plan_again_at(plan, due);
+            plan_stay_awake(plan); /* or the grace would start over */
             return;
         }
         plan_confirm_gone(plan, self->nodes, node, NULL);

@@ -1,5 +1,6 @@
 #include "controllers/scale.h"
 
+#include "base/int.h"
 #include "controllers/family.h"
 #include "kube/client.h"
 #include "kube/selector.h"
@@ -78,12 +79,13 @@ static void on_group(struct plan *plan, void *arg, const struct kube_reply *repl
         *resource = (struct resource){js_str(search->reference, "apiVersion"),
                                       js_str(search->reference, "kind"), scan_str(item, "name"),
                                       namespaced.len && *namespaced.start == 't'};
-        search->then(plan, search->arg, resource, NULL);
+        search->then(plan, search->arg, resource, NULL, false);
         return;
     }
-    search->then(plan, search->arg, NULL,
-                 kube_ok(reply) || reply->status == 404 ? no_such_kind(search->reference)
-                                                        : scratch_strdup(reply->message));
+    if (kube_ok(reply) || reply->status == 404)
+        search->then(plan, search->arg, NULL, no_such_kind(search->reference), false);
+    else
+        search->then(plan, search->arg, NULL, scratch_strdup(reply->message), true);
 }
 
 /* sublet's rights are wider than those of whoever wrote the reference, so it must not be able to
@@ -101,10 +103,11 @@ void scale_find_kind(struct plan *plan, struct cluster *cluster, const json_t *r
 
     *search = (struct kind_search){reference, then, arg};
     if (!is_segment(js_str(reference, "name")))
-        then(plan, arg, NULL, scratch_printf("invalid name \"%s\"", js_str(reference, "name")));
+        then(plan, arg, NULL, scratch_printf("invalid name \"%s\"", js_str(reference, "name")),
+             false);
     else if (slash ? !is_segment(group_of(api_version)) || !is_segment(slash + 1)
                    : *api_version && !is_segment(api_version))
-        then(plan, arg, NULL, scratch_printf("invalid API version \"%s\"", api_version));
+        then(plan, arg, NULL, scratch_printf("invalid API version \"%s\"", api_version), false);
     else
         plan_request(plan, cluster, "GET", resource_group_path(*api_version ? api_version : "v1"),
                      NULL, .answered = on_group, .arg = search);
@@ -120,6 +123,17 @@ static void fail(struct plan *plan, const struct reading *reading, const char *e
     reading->then(plan, reading->arg, &(struct scale){error, missing});
 }
 
+static void fail_for_now(struct plan *plan, const struct reading *reading, const char *error)
+{
+    reading->then(plan, reading->arg, &(struct scale){error, .may_pass = true});
+}
+
+/* An aggregated API can answer with any number. */
+static int64_t replicas_at(const json_t *object, const char *path)
+{
+    return int_min(int_max(js_int(object, path), 0), INT32_MAX);
+}
+
 static void deliver(struct plan *plan, const struct reading *reading, const json_t *object,
                     const char *selector)
 {
@@ -128,8 +142,8 @@ static void deliver(struct plan *plan, const struct reading *reading, const json
                       .path = scale_path(reading),
                       .uid = obj_uid(object),
                       .version = js_str(object, "metadata.resourceVersion"),
-                      .replicas = js_int(object, "spec.replicas"),
-                      .current_replicas = js_int(object, "status.replicas"),
+                      .replicas = replicas_at(object, "spec.replicas"),
+                      .current_replicas = replicas_at(object, "status.replicas"),
                       .selector_text = selector,
                       .selector = *selector ? selector_parse(selector) : NULL,
                   });
@@ -148,19 +162,22 @@ static void on_scale(struct plan *plan, void *arg, const struct kube_reply *repl
              scratch_printf("%s does not implement the scale subresource",
                             scale_kind_id(reading->resource)),
              false);
+    else if (reply->status == 404)
+        fail(plan, reading, scratch_strdup(reply->message), true);
     else
-        fail(plan, reading,
-             kube_ok(reply) ? "the reply is no Scale" : scratch_strdup(reply->message),
-             reply->status == 404);
+        fail_for_now(plan, reading,
+                     kube_ok(reply) ? "the reply is no Scale" : scratch_strdup(reply->message));
 }
 
 static void on_kind(struct plan *plan, void *arg, const struct resource *resource,
-                    const char *error)
+                    const char *error, bool may_pass)
 {
     struct reading *reading = arg;
 
     reading->resource = resource;
-    if (!resource)
+    if (may_pass)
+        fail_for_now(plan, reading, error);
+    else if (!resource)
         fail(plan, reading, error, false);
     else if (!resource->namespaced)
         fail(plan, reading, scratch_printf("%s is not namespaced", scale_kind_id(resource)), false);

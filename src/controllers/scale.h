@@ -5,8 +5,9 @@
 #include "reconcile/reconciler.h"
 
 struct scale {
-    const char *error; /* if set, nothing below is */
+    const char *error; /* if set, nothing from `path` on is */
     bool is_missing;   /* the error is that there is no such object */
+    bool may_pass;     /* or that a request failed, so that it is worth trying again */
     const char *path, *uid, *version;
     int64_t replicas, current_replicas;
     const char *selector_text;
@@ -26,7 +27,7 @@ void scale_read(struct plan *plan, struct cluster *cluster, const char *namespac
 
 /* One of `resource` and `error` is NULL. */
 typedef void scale_kind_fn(struct plan *plan, void *arg, const struct resource *resource,
-                           const char *error);
+                           const char *error, bool may_pass);
 void scale_find_kind(struct plan *plan, struct cluster *cluster, const json_t *reference,
                      scale_kind_fn *then, void *arg);
 /* Such as "deployments.apps". */

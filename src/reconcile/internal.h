@@ -91,7 +91,7 @@ struct run {
 
     const char *refusal; /* set by plan_refuse */
     bool stopped;        /* only reports may still run */
-    bool replan;
+    bool replan, stays_awake;
     int64_t again_in; /* from `plan.now`; INT64_MAX for never */
 };
 

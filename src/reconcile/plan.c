@@ -253,6 +253,11 @@ void run_again_in(struct run *run, int64_t delay)
         run->again_in = delay;
 }
 
+void plan_stay_awake(struct plan *plan)
+{
+    plan->run->stays_awake = true;
+}
+
 void plan_again_at(struct plan *plan, int64_t time)
 {
     run_again_in(plan->run, time > plan->now ? time - plan->now : OVERDUE_DELAY);

@@ -130,3 +130,5 @@ void plan_note_dropped(struct plan *plan, const struct cache *cache, const char 
 
 /* Plans again at `time` at the latest. Each plan sets its own. */
 void plan_again_at(struct plan *plan, int64_t time);
+/* Keeps the tenant from sleeping until then, for a planner that remembers what sleep would lose. */
+void plan_stay_awake(struct plan *plan);

@@ -18,6 +18,7 @@ struct task {
     struct run *run;
     struct timer timer;
     int64_t due;
+    bool stays_awake;
     struct hold *holds;
     LIST_HEAD(, action) waiters;
 };
@@ -174,6 +175,7 @@ static void end_run(void *arg)
         holds_sweep(&task->holds, run);
     task->streak = run->replan ? task->streak + 1 : 0;
     task->dirty = false;
+    task->stays_awake = run->stays_awake;
     free_run(task);
     if (task->streak > BUSY_STREAK)
         start_timer(task, enqueue, clock_backoff(task->streak - BUSY_STREAK, 5, SECOND));
@@ -372,6 +374,7 @@ struct executor_activity executor_activity(const struct executor *executor)
         MAP_EACH (slot, &at->tasks) {
             const struct task *task = slot->value;
 
+            activity.busy |= task->stays_awake && timer_pending(&task->timer);
             if (timer_pending(&task->timer) && task->due < activity.next_deadline)
                 activity.next_deadline = task->due;
         }

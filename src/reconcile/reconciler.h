@@ -18,7 +18,9 @@ void executor_set_translator(struct executor *executor,
 
 /* Times on the monotonic clock. */
 struct executor_activity {
-    bool busy; /* planning, writing, or waiting for a cache, unless it is optional and stalled */
+    /* Planning, writing, told to stay awake, or waiting for a cache, unless it is optional and
+     * stalled. */
+    bool busy;
     int64_t last_write;
     int64_t next_deadline; /* INT64_MAX if there is none */
 };

@@ -1,4 +1,5 @@
 #include "base/buf.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "support/world_internal.h"
@@ -9,7 +10,7 @@
 struct world world;
 static void (*start_reconcilers)(void);
 static struct buf writes, events;
-static int64_t last_write_at;
+static int64_t last_write_at, booted_at;
 static char lessons_path[64];
 
 void world_wake(void)
@@ -19,6 +20,7 @@ void world_wake(void)
         world.host =
             cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
     world.executor = executor_new(world.tenant, lessons_path);
+    booted_at = clock_monotonic();
     start_reconcilers();
 }
 
@@ -79,6 +81,30 @@ void world_run_for(int64_t duration)
 {
     for (int64_t deadline = clock_monotonic() + duration; world_clock_step(deadline);)
         continue;
+}
+
+void world_doze_for(int64_t duration)
+{
+    for (int64_t end = clock_monotonic() + duration; clock_monotonic() < end;) {
+        world_run_for(SECOND);
+
+        struct executor_activity work = executor_activity(world.executor);
+        int64_t now = clock_monotonic();
+        if (work.busy || now < int_max(work.last_write, booted_at) + 10 * SECOND ||
+            work.next_deadline < now + 20 * SECOND)
+            continue;
+        world_sleep();
+        world_run_for((work.next_deadline == INT64_MAX ? end : work.next_deadline - 5 * SECOND) -
+                      now);
+        world_wake();
+    }
+}
+
+bool world_is_idle(void)
+{
+    struct executor_activity work = executor_activity(world.executor);
+
+    return !work.busy && work.next_deadline == INT64_MAX;
 }
 
 void world_settle(void)

@@ -53,6 +53,11 @@ void world_wake(void);
 /* Runs until five seconds pass without a write. The test fails if that never happens. */
 void world_settle(void);
 void world_run_for(int64_t duration);
+/* Likewise without a client: sublet stops when it would sleep, and starts shortly before its next
+ * deadline, even if that lies beyond `duration`. */
+void world_doze_for(int64_t duration);
+/* Whether sublet could sleep for good. */
+bool world_is_idle(void);
 /* sublet's write requests since the last call, Events left out, as one string:
  * "POST host pods NS/NAME; PATCH tenant pods NS/NAME/status". */
 const char *world_take_writes(void);

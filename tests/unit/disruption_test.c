@@ -95,6 +95,7 @@ static void budgets(void **state UNUSED)
         begin(0, rows[i].spec, rows[i].pods);
         expect_text(rows[i].spec, summary(), rows[i].want);
         world_expect_quiet(rows[i].spec);
+        assert_true(world_is_idle());
         world_end();
     }
 }
@@ -159,6 +160,57 @@ static void selectors_survive_their_text_form(void **state UNUSED)
     }
 }
 
+static int scale_status;
+
+static void answer_badly(struct world_request *request)
+{
+    answer_for_custom_kinds(request);
+    if (text_eq(request->subresource, "scale")) {
+        request->status = scale_status;
+        js_set_int(request->reply, "spec.replicas", INT64_MAX);
+    }
+}
+
+static void a_scale_that_fails_is_read_again_and_an_absurd_one_is_capped(void **state UNUSED)
+{
+    begin(0, "'maxUnavailable':'50%'", OWNER("example.com/v1", "Herd", "h"));
+    world.hook = answer_badly;
+    scale_status = 503;
+    put_pod(0, OWNER("example.com/v1", "Herd", "h"), false);
+    world_settle();
+    expect_contains("failed", js_dump(world_list(TENANT, &RES_DISRUPTION_BUDGETS)), "SyncFailed");
+    scale_status = 200;
+    world_run_for(MINUTE);
+    expect_text("capped", summary(), "0 2 1073741823 2147483647 InsufficientPods");
+    world_end();
+}
+
+static void stale_targets_are_withdrawn_on_a_rough_network(void **state UNUSED)
+{
+    for (uint64_t seed = 1; seed <= 25; seed++) {
+        uint64_t dice = seed;
+        bool stays[4] = {0};
+
+        begin(seed, "'minAvailable':2", "");
+        for (int step = 0; step < 10; step++) {
+            unsigned number = seeded_below(&dice, 4);
+
+            stays[number] = seeded_below(&dice, 2);
+            world_patch(TENANT, &RES_PODS, scratch_printf("ns/p%u", number),
+                        J("{'status':{'conditions':[{'type':'DisruptionTarget','status':'True',"
+                          "'reason':'%s','lastTransitionTime':'%s'}]}}",
+                          stays[number] ? "TerminationByKubelet" : "EvictionByEvictionAPI",
+                          clock_format(clock_now())));
+            world_run_for(seeded_below(&dice, 40000));
+        }
+        world_run_for(3 * MINUTE);
+        JS_EACH (pod, world_list(TENANT, &RES_PODS))
+            assert_int_equal(condition_is_true(pod, "DisruptionTarget"), stays[pod_index]);
+        world_expect_quiet("withdrawn");
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +218,8 @@ int main(void)
         TEST(a_granted_eviction_counts_for_two_minutes),
         TEST(budgets_converge_on_a_rough_network),
         TEST(selectors_survive_their_text_form),
+        TEST(a_scale_that_fails_is_read_again_and_an_absurd_one_is_capped),
+        TEST(stale_targets_are_withdrawn_on_a_rough_network),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -213,6 +213,37 @@ static void any_history_ends_with_the_live_pods(void **state UNUSED)
     }
 }
 
+static void any_history_ends_with_a_true_mirror(void **state UNUSED)
+{
+    for (uint64_t round = 1; round <= KEEPING_SEEDS; round++) {
+        SCRATCH;
+        uint64_t seed = round;
+        json_t *written = NULL;
+
+        begin(round, "");
+        world_delete(TENANT, &RES_SERVICES, "ns/web", 0);
+        keeping_put(&RES_SERVICES, "ns/hand", "'spec':{}");
+        for (int step = 0; step < 20; step++) {
+            written = keeping_put(
+                &RES_ENDPOINTS, "ns/hand",
+                "'subsets':[{'addresses':[{'ip':'10.0.0.%u'}],'ports':[{'port':%u}]},"
+                "{'addresses':[{'ip':'fd00::%u'}],'ports':[{'port':9}]}]",
+                seeded_below(&seed, 4), 1 + seeded_below(&seed, 3), 1 + seeded_below(&seed, 3));
+            if (!seeded_below(&seed, 5))
+                world_delete(TENANT, SLICES, obj_key(json_array_get(world_list(TENANT, SLICES), 0)),
+                             0);
+            world_run_for(seeded_below(&seed, 200));
+        }
+        world_expect_quiet("mirrored");
+
+        json_t *mirrored = from_slices("[].endpoints[].addresses[]");
+        js_sort_by(mirrored, "");
+        expect_text("addresses", js_dump(mirrored),
+                    js_dump(js_select(written, "subsets[].addresses[].ip")));
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +255,7 @@ int main(void)
         TEST(a_large_service_is_spread_and_truncated),
         TEST(hand_written_endpoints_are_mirrored_and_spared),
         TEST(any_history_ends_with_the_live_pods),
+        TEST(any_history_ends_with_a_true_mirror),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -208,6 +208,22 @@ static void noise_writes_nothing_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static void a_target_that_is_absent_or_off_needs_no_timer(void **state UNUSED)
+{
+    begin(0, 0, 500, "");
+    put("stray", "'scaleTargetRef':{'apiVersion':'apps/v1','kind':'StatefulSet','name':'later'}");
+    load_run_for(MINUTE);
+    expect_contains("off", conditions(), "ScalingDisabled");
+    assert_true(world_is_idle());
+    world_patch(TENANT, &RES_DEPLOYMENTS, "ns/web", J("{'spec':{'replicas':1}}"));
+    world_put(TENANT, &RES_STATEFUL_SETS, J("{'metadata':{'namespace':'ns','name':'later'}}"));
+    load_run_for(10 * MINUTE);
+    assert_int_equal(load_replicas(), 10);
+    expect_contains("found", js_dump(world_get(TENANT, &autoscalers, "ns/stray")),
+                    "ScalingDisabled");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +232,7 @@ int main(void)
         TEST(usage_comes_from_whatever_serves_it),
         TEST(two_autoscalers_do_not_fight),
         TEST(noise_writes_nothing_on_a_rough_network),
+        TEST(a_target_that_is_absent_or_off_needs_no_timer),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

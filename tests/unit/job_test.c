@@ -306,6 +306,45 @@ static void index_sets_agree_with_a_bitmap(void **state UNUSED)
     }
 }
 
+static void sleep_does_not_shorten_the_delay_after_deleted_pods(void **state UNUSED)
+{
+    begin(0, "'backoffLimit':9");
+    for (int64_t delay = 10 * SECOND; delay <= 160 * SECOND; delay *= 2) {
+        int64_t deleted_at = clock_now();
+
+        world_delete(TENANT, &RES_PODS, obj_key(json_array_get(running(), 0)), 30);
+        world_run_for(SECOND);
+        let_pods_terminate();
+        while (!json_array_size(running()) && clock_now() < deleted_at + HOUR)
+            world_doze_for(SECOND);
+        assert_in_range(clock_now() - deleted_at, delay - SECOND, delay + 3 * SECOND);
+    }
+    world_end();
+}
+
+static void expiry_and_orphans_converge_on_a_rough_network(void **state UNUSED)
+{
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t dice = seed;
+        bool finishes = seed % 2;
+
+        begin(seed, "'completions':3,'parallelism':3,'ttlSecondsAfterFinished':5");
+        world_run_for(20 * SECOND);
+        JS_EACH (pod, running()) {
+            if (finishes || pod_index)
+                end_pod(pod, 0);
+            world_run_for(seeded_below(&dice, 200));
+        }
+        if (!finishes)
+            world_delete(TENANT, &RES_JOBS, "ns/j", 0);
+        world_run_for(30 * SECOND);
+        assert_true(finishes ? obj_deleting(job()) : !job());
+        assert_int_equal(tracked_pods(), 0);
+        world_expect_quiet("gone");
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -318,6 +357,8 @@ int main(void)
         TEST(a_huge_job_meets_a_limit_and_the_quota),
         TEST(every_pod_is_counted_once_on_a_rough_network),
         TEST(index_sets_agree_with_a_bitmap),
+        TEST(sleep_does_not_shorten_the_delay_after_deleted_pods),
+        TEST(expiry_and_orphans_converge_on_a_rough_network),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -48,6 +48,10 @@ static void each_object_costs_what_upstream_charges(void **state UNUSED)
         {"stuck terminating", "pods", "", &RES_PODS,
          "'metadata':{'deletionTimestamp':'2030-01-01T00:00:01Z','deletionGracePeriodSeconds':1}",
          "0"},
+        {"an endless grace period", "pods", "", &RES_PODS,
+         "'metadata':{'deletionTimestamp':'2030-01-01T00:00:01Z',"
+         "'deletionGracePeriodSeconds':9223372036854775807}",
+         "1"},
         {"in scope", "pods", ",'scopes':['Terminating']", &RES_PODS,
          "'spec':{'activeDeadlineSeconds':1}", "1"},
         {"out of scope", "pods", ",'scopes':['BestEffort']", &RES_PODS, "'spec':{}", "0"},

@@ -175,6 +175,15 @@ static void a_range_stays_while_an_address_needs_it(void **state UNUSED)
     }
 }
 
+static void sleep_does_not_spare_a_pod_without_a_node(void **state UNUSED)
+{
+    begin(0);
+    keeping_put(&RES_PODS, "ns/p", "'spec':{'nodeName':'lost'}");
+    world_doze_for(5 * MINUTE);
+    expect_text("pods", keeping_names(&RES_PODS), "");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +193,7 @@ int main(void)
         TEST(storage_stays_while_it_is_used),
         TEST(an_ephemeral_volume_never_takes_a_namesake),
         TEST(a_range_stays_while_an_address_needs_it),
+        TEST(sleep_does_not_spare_a_pod_without_a_node),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

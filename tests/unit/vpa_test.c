@@ -273,6 +273,32 @@ static void recorded_usage_gives_one_recommendation(void **state UNUSED)
     world_end();
 }
 
+static void sleep_does_not_keep_it_from_following_usage(void **state UNUSED)
+{
+    begin(0, 2, SMALL, MODE("Off"));
+    load_run_for(3 * MINUTE);
+    load.millicores = 900;
+    world_doze_for(30 * MINUTE);
+    assert_in_range(figure("target", VPA_CPU), 900, 1200);
+    world_end();
+}
+
+static void serve_no_custom_group(struct world_request *request)
+{
+    if (text_eq(request->path, "/apis/example.com/v1"))
+        request->status = 404;
+}
+
+static void a_target_of_an_unknown_kind_needs_no_timer(void **state UNUSED)
+{
+    begin(0, 2, SMALL, "'targetRef':{'apiVersion':'example.com/v1','kind':'Herd'}");
+    load.hook = serve_no_custom_group;
+    load_run_for(3 * MINUTE);
+    expect_contains("condition", js_dump(autoscaler()), "no matches for kind");
+    assert_true(world_is_idle());
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -285,6 +311,8 @@ int main(void)
         TEST(the_definition_is_installed_once_and_restored),
         TEST(noise_and_restarts_do_not_move_it),
         TEST(it_follows_a_lasting_change_and_grows_sure),
+        TEST(sleep_does_not_keep_it_from_following_usage),
+        TEST(a_target_of_an_unknown_kind_needs_no_timer),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
 

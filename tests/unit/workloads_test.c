@@ -610,6 +610,19 @@ static void every_kind_converges_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static void sleep_does_not_hasten_the_replacement_of_failed_daemons(void **state UNUSED)
+{
+    world_begin(0, start);
+    world_put(TENANT, &RES_NODES, J("{'metadata':{'name':'n0'}}"));
+    put(&RES_DAEMON_SETS, "rejected", "{}");
+    for (int64_t end = clock_now() + 5 * MINUTE; clock_now() < end;) {
+        run_ticks(1);
+        world_doze_for(SECOND);
+    }
+    assert_in_range(count_in(world_take_writes(), "POST tenant pods"), 8, 11);
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -629,6 +642,7 @@ int main(void)
         TEST(daemons_heed_selectors_and_taints),
         TEST(failed_daemons_are_replaced_ever_more_slowly),
         TEST(every_kind_converges_on_a_rough_network),
+        TEST(sleep_does_not_hasten_the_replacement_of_failed_daemons),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

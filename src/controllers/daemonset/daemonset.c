@@ -161,6 +161,7 @@ static void drop_finished(struct step *step, const struct daemon *daemon)
 
         if (due > step->plan->now) {
             plan_again_at(step->plan, due);
+            plan_stay_awake(step->plan);
             return;
         }
     }

@@ -203,10 +203,15 @@ void hpa_take_proposal(struct plan *plan, struct hpa_round *round, struct hpa_pr
     measure_next(plan, round);
 }
 
+static const char *target_id(const char *namespace, const char *kind, const char *name)
+{
+    return scratch_printf("%s/%s/%s", namespace, kind, name);
+}
+
 static const char *target_of(const json_t *hpa)
 {
-    return scratch_printf("%s/%s/%s", obj_namespace(hpa), js_str(hpa, "spec.scaleTargetRef.kind"),
-                          js_str(hpa, "spec.scaleTargetRef.name"));
+    return target_id(obj_namespace(hpa), js_str(hpa, "spec.scaleTargetRef.kind"),
+                     js_str(hpa, "spec.scaleTargetRef.name"));
 }
 
 static void index_target(const json_t *hpa, json_t *places)
@@ -284,7 +289,11 @@ static void on_scale(struct plan *plan, void *arg, const struct scale *scale)
     struct hpa_round *round = arg;
     int64_t least = js_int_or(round->hpa, "spec.minReplicas", 1);
     int64_t most = js_int(round->hpa, "spec.maxReplicas");
+    bool is_off = scale->error ? scale->is_missing : !scale->replicas && least;
 
+    /* A change to a target of a built-in kind brings the next round by itself. */
+    if (!is_off || !scale_cache(round->tenant, js_get(round->hpa, "spec.scaleTargetRef")))
+        plan_again_at(plan, plan->now + PERIOD);
     round->scale = *scale;
     xreplace(&round->memory->selector, scale->selector ? scale->selector_text : NULL);
     if (scale->error) {
@@ -358,13 +367,24 @@ static void plan_autoscaler(struct plan *plan, void *context, const char *key)
     if (!memory->next_round &&
         js_is(condition_find(hpa, "AbleToScale"), "reason", "ScaleDownStabilized"))
         memory->stabilized_at = plan->now;
-    plan_again_at(plan, plan->now + PERIOD);
     *round = self->common;
     round->memory = memory;
     round->hpa = hpa;
     round->desired = js_copy(hpa);
     scale_read(plan, round->tenant, obj_namespace(hpa), js_get(hpa, "spec.scaleTargetRef"),
                on_scale, round);
+}
+
+static void on_workload(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct autoscalers *self = context;
+
+    if (cache_event_changed(event, "metadata.uid") || cache_event_changed(event, "spec.replicas"))
+        reconciler_enqueue_all(
+            reconciler,
+            cache_index_keys(cache_index(self->common.autoscalers, index_target),
+                             target_id(key_namespace(event->key),
+                                       cache_resource(event->cache)->kind, key_name(event->key))));
 }
 
 static void free_memories(void *memories)
@@ -391,5 +411,5 @@ void hpa_start(const struct controllers *controllers, struct usage *usage)
     executor_on_free(controllers->executor, free_memories, &self->memories);
     reconciler_watch(reconciler, self->common.autoscalers, NULL);
     reconciler_needs(reconciler, self->common.pods);
-    scale_watch(reconciler, controllers->tenant, NULL);
+    scale_watch(reconciler, controllers->tenant, on_workload);
 }

@@ -172,7 +172,7 @@ static const char *metric_path(const struct hpa_round *round, const char *select
 }
 
 static void on_object_kind(struct plan *plan, void *arg, const struct resource *resource,
-                           const char *error)
+                           const char *error, bool may_pass UNUSED)
 {
     struct hpa_round *round = arg;
     const char *object = "metrics"; /* a Namespace can only be the autoscaler's own */

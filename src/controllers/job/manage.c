@@ -53,7 +53,11 @@ static bool is_backing_off(const struct job_pass *pass)
         streak += failures.times[i] > success;
         latest = failures.times[i] > latest ? failures.times[i] : latest;
     }
-    return streak && is_delayed(pass, latest, streak - 1);
+    if (!streak || !is_delayed(pass, latest, streak - 1))
+        return false;
+    if (pass->departed.times[0])
+        plan_stay_awake(pass->plan);
+    return true;
 }
 
 static int64_t wanted_active(const struct job_pass *pass)

@@ -21,11 +21,6 @@ bool job_has_pods_to_count(const struct job_pass *pass)
     return js_len(pass->job, UNCOUNTED ".succeeded") || js_len(pass->job, UNCOUNTED ".failed");
 }
 
-static void set_count(json_t *desired, const char *path, int64_t count)
-{
-    js_set(desired, path, count ? json_integer(count) : NULL);
-}
-
 /* Counts the listed pods whose finalizer is off. The others stay, and are added to `listed`. */
 static void count_released(const struct job_pass *pass, json_t *desired, const char *outcome,
                            const json_t *tracked, json_t *listed)
@@ -38,7 +33,7 @@ static void count_released(const struct job_pass *pass, json_t *desired, const c
             js_append(desired, list, uid);
             json_object_set(listed, js_str(uid, ""), json_true());
         } else {
-            set_count(desired, counter, js_int(desired, counter) + 1);
+            js_set_count(desired, counter, js_int(desired, counter) + 1);
         }
     }
 }
@@ -73,13 +68,13 @@ static json_t *set_counts(const struct job_pass *pass, json_t *desired)
         json_array_append(released, js_string(pod->brief->key));
     }
     if (pass->indexed) {
-        set_count(desired, "status.succeeded", pass->succeeded);
+        js_set_count(desired, "status.succeeded", pass->succeeded);
         js_set_str(desired, "status.completedIndexes",
                    pass->done.count ? indexes_format(&pass->done) : NULL);
     }
     if (pass->per_index)
         js_set_str(desired, "status.failedIndexes", indexes_format(&pass->lost));
-    set_count(desired, "status.active", pass->active);
+    js_set_count(desired, "status.active", pass->active);
     js_set_int(desired, "status.ready", pass->ready);
     js_set_int(desired, "status.terminating", pass->terminating);
     return released;

@@ -1,6 +1,7 @@
 #include "controllers/quota/charge.h"
 
 #include "base/clock.h"
+#include "base/int.h"
 #include "kube/object.h"
 #include "kube/quantity.h"
 #include "kube/selector.h"
@@ -132,7 +133,8 @@ static void charge_pod(json_t *charge, json_t *usage, const json_t *pod)
     if (obj_deleting(pod))
         js_set_int(charge, "until",
                    js_time(pod, "metadata.deletionTimestamp") +
-                       js_int(pod, "metadata.deletionGracePeriodSeconds") * SECOND);
+                       int_min(js_int(pod, "metadata.deletionGracePeriodSeconds"), INT32_MAX) *
+                           SECOND);
     set_count(usage, "pods", 1);
     JS_EACH_KEY (name, value, pod_amounts(pod, "requests")) {
         json_object_set(usage, scratch_printf("requests.%s", name), value);

@@ -120,6 +120,14 @@ static void note_advice(const struct vpa_round *round)
     round->memory->advice = advice;
 }
 
+/* Usage is remembered nowhere else, and it takes several readings to act on it. */
+static void plan_next_round(struct plan *plan, int64_t time, bool any_running)
+{
+    plan_again_at(plan, time);
+    if (any_running)
+        plan_stay_awake(plan);
+}
+
 static void on_target(struct plan *plan, void *arg, const struct scale *target)
 {
     struct vpa_round *round = arg;
@@ -130,14 +138,14 @@ static void on_target(struct plan *plan, void *arg, const struct scale *target)
     xreplace(&memory->selector, target->selector ? target->selector_text : NULL);
     round->replicas = target->replicas;
     round->pod_keys = live_pods(round, target->selector, &any_running);
+    /* Without a running pod there is nothing to measure, and no timer until one comes. */
+    if (any_running || target->may_pass)
+        plan_next_round(plan, round->now + self->interval, any_running);
     if (any_running && recommends &&
         !usage_await(self->usage, self->interval / 2, self->reconciler, obj_key(round->autoscaler)))
         return;
-    /* Without a running pod there is nothing to measure, and no timer until one comes. */
     memory->generation = js_int(round->autoscaler, "metadata.generation");
     memory->next_round = any_running ? round->now + self->interval : 0;
-    if (any_running || (target->error && !target->is_missing))
-        plan_again_at(plan, round->now + self->interval);
     flag_target(round, target);
     if (any_running && recommends)
         read_usage(round);
@@ -211,7 +219,7 @@ static void plan_autoscaler(struct plan *plan, void *context, const char *key)
     }
     if (plan->now < memory->next_round &&
         memory->generation == js_int(autoscaler, "metadata.generation")) {
-        plan_again_at(plan, memory->next_round);
+        plan_next_round(plan, memory->next_round, true);
         return;
     }
     *round = (struct vpa_round){self, memory, autoscaler, js_copy(autoscaler), .now = plan->now};
