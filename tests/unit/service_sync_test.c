@@ -346,6 +346,27 @@ static void what_the_webhook_missed_is_repaired(void **state UNUSED)
     }
 }
 
+static void release_late(struct world_request *request)
+{
+    play_servers(request);
+    if (request->side == HOST && text_eq(request->method, "POST")) {
+        request->status = 422;
+        request->message = "Service is invalid: spec.clusterIPs: provided IP is already allocated";
+        world.hook = play_servers;
+    }
+}
+
+static void an_address_that_was_just_given_up_is_free(void **state UNUSED)
+{
+    begin(0, "{}");
+    admit("never", AT("10.96.0.9"), false);
+    world.hook = release_late;
+    store("web", AT("10.96.0.9"));
+    world_settle();
+    expect_agreement("released", "web");
+    end("release");
+}
+
 static void a_repair_that_the_quota_blocks_backs_off(void **state UNUSED)
 {
     begin(0, "{}");
@@ -528,6 +549,7 @@ int main(void)
         TEST(a_request_that_fails_afterwards_leaves_nothing),
         TEST(refusals_name_the_field),
         TEST(what_the_webhook_missed_is_repaired),
+        TEST(an_address_that_was_just_given_up_is_free),
         TEST(a_repair_that_the_quota_blocks_backs_off),
         TEST(a_range_that_the_tenant_lacks_is_avoided_or_added),
         TEST(status_comes_up_and_a_lost_selector_selects_nothing),

@@ -36,6 +36,7 @@ struct request {
     const json_t *review;
     const char *key; /* "NAMESPACE/ID" */
     int64_t since;
+    bool has_waited;    /* for a release */
     bool picks_address; /* because the host chose one that the tenant cannot hold */
 };
 
@@ -346,17 +347,10 @@ static void plan_request_of(struct plan *plan, struct request *request, const js
     }
 }
 
-static bool may_pass(struct plan *plan, const struct request *request, const char *refusal)
+static bool may_be_released(const struct request *request, const char *refusal)
 {
-    int64_t until = request->since + 2 * RELEASE_TIME;
-
-    if (request->picks_address && strstr(refusal, "spec.clusterIP"))
-        return true;
-    if (!strstr(refusal, "already allocated") || plan->now >= until ||
-        request->allocator->last_release < request->since - RELEASE_TIME)
-        return false;
-    plan_again_at(plan, until);
-    return true;
+    return refusal && strstr(refusal, "already allocated") && !request->has_waited &&
+           request->allocator->last_release >= request->since - RELEASE_TIME;
 }
 
 static void plan_allocation(struct plan *plan, void *context, const char *key)
@@ -372,7 +366,11 @@ static void plan_allocation(struct plan *plan, void *context, const char *key)
     const json_t *copy =
         cache_get(allocator->services->pair.host, syncer_host_key(syncer, obj_key(service)));
     const char *refusal = plan_any_refusal(plan);
-    if (refusal && !may_pass(plan, request, refusal)) {
+    if (may_be_released(request, refusal)) {
+        /* A plan that asks for nothing ends the refusal's hold. */
+        request->has_waited = true;
+        plan_again_at(plan, plan->now + RELEASE_TIME);
+    } else if (refusal && !(request->picks_address && strstr(refusal, "spec.clusterIP"))) {
         refuse(request, refusal);
     } else if (copy_is_foreign(plan, syncer, copy, NULL)) {
         refuse(request, "metadata.name: it has a Service for this name that sublet did not make");
