@@ -44,6 +44,7 @@ class Api:
         self.namespace = namespace
         self.connection = Connection(self.kubeconfig)
         self._resources = {}
+        self.dropped = set()  # namespaces, shared by all views
 
     def within(self, namespace):
         """None lists across all namespaces."""
@@ -219,6 +220,7 @@ class Api:
 
     def drop_namespace(self):
         """Deletes this view's namespace without waiting."""
+        self.dropped.add(self.namespace)
         self.delete("namespace", self.namespace, missing_ok=True)
         self.delete("pods", grace=1)  # the namespace controller would take five seconds to start
 

@@ -227,7 +227,9 @@ class Tenant:
         return Writes(self)
 
     def settle(self, seconds=2):
-        """Waits until sublet has written nothing for that long."""
+        """Waits for earlier tests' namespaces to go, and then for that long without a write."""
+        while self.api.dropped:
+            self.api.wait_gone("namespace", self.api.dropped.pop())
 
         def calm():
             writes = self.record_writes()
