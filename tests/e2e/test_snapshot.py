@@ -291,3 +291,23 @@ def test_pods_are_adopted_by_a_restore_and_start_afresh_in_a_clone(new_tenant):
     assert dig(clone.api.wait_ready("pinned"), "spec.nodeName") == lab.NODE
     assert not clone.host_pod("default", "done")
     assert host_uids(tenant) == running
+
+
+@pytest.mark.ci
+def test_an_empty_folder_deletes_none_of_a_tenants_pods(new_tenant):
+    tenant = new_tenant()
+    tenant.api.create(make.pod("kept", schedulingGates=make.GATED))
+    tenant.host_name("default", "kept")
+    tenant.stop()
+
+    real, tenant.data_dir = tenant.data_dir, tenant.folder / "empty"
+    writes = tenant.record_writes()
+    complaint = fails([*tenant.command(), "--log-level=warn"])
+    assert "holds 1 pod(s)" in complaint and "restore its snapshot" in complaint
+    assert not [
+        write for write in writes.host() if not write.dry_run and "review" not in write.resource
+    ]
+
+    tenant.data_dir = real
+    tenant.start().api.delete("pod", "kept")
+    eventually_equal(lambda: tenant.host.list("pods"), [])
