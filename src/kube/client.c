@@ -300,7 +300,15 @@ static void on_transfer_done(void *arg, CURLcode result)
 {
     struct kube_call *call = arg;
     const struct kube_client *client = call->lane->client;
-    int status = result == CURLE_OK ? fetch_status(&call->fetch) : 0;
+    int status = fetch_status(&call->fetch);
+
+    /* A server that turns a client away may hang up before it has finished saying why. */
+    if (result != CURLE_OK && (status == 401 || status == 403)) {
+        buf_free(&call->fetch.received);
+        result = CURLE_OK;
+    }
+    if (result != CURLE_OK)
+        status = 0;
 
     metrics_add("sublet_api_requests_total", 1, "server", client->name, "method", call->method,
                 "code", scratch_printf("%d", status), NULL);

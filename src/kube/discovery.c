@@ -78,7 +78,8 @@ static void on_version(void *arg, const struct kube_reply *reply)
     if (!*version) {
         report_failure(discovery, "version", reply);
     } else if (!text_eq(version, discovery->version)) {
-        log_info("the %s runs Kubernetes %s", discovery->cluster_name, version);
+        log_write(discovery->version ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG,
+                  "the %s now runs Kubernetes %s", discovery->cluster_name, version);
         xreplace(&discovery->version, version);
         xreplace(&discovery->offered, NULL);
         announce(discovery);

@@ -157,6 +157,15 @@ def test_a_watch_can_cancel_itself(serve, connect):
     assert [event["line"] for event in client.events[watch]] == ["1", "2"]
 
 
+@pytest.mark.parametrize(("sent", "seen"), [(401, 401), (403, 403), (200, 0)])
+def test_a_refusal_counts_even_if_the_server_hangs_up_on_its_text(serve, connect, sent, seen):
+    def answer(request):
+        request.reply(sent, "{", {"Content-Length": 100})
+        request.close_connection = True
+
+    assert connect(serve(answer)).call()["status"] == seen
+
+
 def test_half_a_list_is_no_answer(serve, connect):
     reply = connect(serve(chunks('{"items":[{}', ""))).call()
     assert (reply["status"], reply["reason"]) == (0, "NoAnswer")

@@ -100,6 +100,13 @@ def host():
     return lab.host()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _lab_has_its_classes():
+    """Before any test: every tenant copies them, which would break a silence if they came later."""
+    with lab.exclusive("classes"):
+        addons.install(lab.host())
+
+
 @pytest.fixture(scope="session")
 def lab_addons():
     """Volumes, snapshots, Ingress addresses, routes and certificates on the host."""

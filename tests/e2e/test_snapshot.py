@@ -302,7 +302,7 @@ def test_an_empty_folder_deletes_none_of_a_tenants_pods(new_tenant):
 
     real, tenant.data_dir = tenant.data_dir, tenant.folder / "empty"
     writes = tenant.record_writes()
-    complaint = fails([*tenant.command(), "--log-level=warn"])
+    complaint = fails(tenant.command())
     assert "holds 1 pod(s)" in complaint and "restore its snapshot" in complaint
     assert not [
         write for write in writes.host() if not write.dry_run and "review" not in write.resource

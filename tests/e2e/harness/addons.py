@@ -52,7 +52,9 @@ def define(api, *args):
     api.wait("crd", name, lambda crd: dig(condition(crd, "Established"), "status") == "True")
 
 
-def _install(host):
+def install(host):
+    """The classes and definitions. They stay on the host afterwards, for other processes."""
+
     def default(prefix):
         return {prefix + ".kubernetes.io/is-default-class": "true"}
 
@@ -223,10 +225,8 @@ def _work(host, stopped):
 
 @contextlib.contextmanager
 def running():
-    """The classes and definitions stay on the host afterwards, for other processes."""
     stopped = threading.Event()
     worker = threading.Thread(target=_work, args=(lab.host(), stopped), daemon=True)
-    _install(lab.host())
     worker.start()
     yield
     stopped.set()
