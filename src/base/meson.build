@@ -11,6 +11,7 @@ sources += files(
   'log.c',
   'map.c',
   'metrics.c',
+  'metrics_help.c',
   'text.c',
   'yaml.c',
 )

@@ -3,58 +3,155 @@
 #include "base/map.h"
 #include "base/text.h"
 
+#include <assert.h>
+#include <ctype.h>
 #include <inttypes.h>
+#include <string.h>
 
-/* Tenants choose some label values; past this many series, new ones lose their labels. */
 enum {
-    MAX_SERIES = 512
+    MAX_LABELS_SIZE = 1024
 };
 
-static struct map families; /* name -> map of rendered labels -> int64_t */
+/* In milliseconds. */
+static const int64_t bounds[] = {2, 5, 10, 25, 100, 250, 1000, 5000, 30000};
 
-static const char *escape(const char *value)
+struct family {
+    bool is_histogram;
+    struct map series; /* by rendered labels: an int64_t, or a histogram */
+};
+
+struct histogram {
+    int64_t sum, counts[COUNT(bounds) + 1];
+};
+
+static struct map families;
+
+static char *write_value(char *at, const char *value)
 {
-    return text_replace(text_replace(text_one_line(value), "\\", "\\\\"), "\"", "\\\"");
+    size_t len = strnlen(value, METRICS_MAX_VALUE);
+
+    while (len && (value[len] & 0xc0) == 0x80) /* inside a character */
+        len--;
+    for (size_t i = 0; i < len; i++) {
+        if (value[i] == '"' || value[i] == '\\')
+            *at++ = '\\';
+        *at++ = iscntrl((unsigned char)value[i]) ? '?' : value[i];
+    }
+    return at;
+}
+
+/* `instead`, unless NULL, replaces each value. */
+static void write_labels(char *labels, va_list args, const char *instead)
+{
+    char *at = labels;
+
+    for (const char *name; (name = va_arg(args, const char *));) {
+        const char *value = va_arg(args, const char *);
+
+        assert(at - labels + strlen(name) + 2 * (size_t)METRICS_MAX_VALUE + 5 < MAX_LABELS_SIZE);
+        if (at != labels)
+            *at++ = ',';
+        at = write_value(stpcpy(stpcpy(at, name), "=\""), instead ? instead : value);
+        *at++ = '"';
+    }
+    *at = '\0';
+}
+
+static void *find_series(const char *name, bool is_histogram, va_list args)
+{
+    struct map_entry *slot = map_entry(&families, name);
+    char labels[MAX_LABELS_SIZE];
+    va_list first;
+
+    if (!slot->value)
+        slot->value = NEW(struct family);
+
+    struct family *family = slot->value;
+    family->is_histogram = is_histogram;
+    va_copy(first, args);
+    write_labels(labels, first, NULL);
+    va_end(first);
+    if (family->series.count >= METRICS_MAX_SERIES && !map_get(&family->series, labels))
+        write_labels(labels, args, "other");
+
+    slot = map_entry(&family->series, labels);
+    if (!slot->value)
+        slot->value = xcalloc(1, is_histogram ? sizeof(struct histogram) : sizeof(int64_t));
+    return slot->value;
 }
 
 void metrics_add(const char *name, int64_t amount, ...)
 {
-    SCRATCH;
-    AUTO_BUF struct buf labels = {0};
     va_list args;
 
     va_start(args, amount);
-    for (const char *label; (label = va_arg(args, const char *));)
-        buf_printf(&labels, "%s%s=\"%s\"", labels.len ? "," : "", label,
-                   escape(va_arg(args, const char *)));
+    *(int64_t *)find_series(name, false, args) += amount;
     va_end(args);
+}
 
-    struct map_entry *family = map_entry(&families, name);
-    if (!family->value)
-        family->value = NEW(struct map);
+void metrics_set(const char *name, int64_t value, ...)
+{
+    va_list args;
 
-    struct map *all = family->value;
-    bool fits = all->count < MAX_SERIES || map_get(all, buf_str(&labels));
-    struct map_entry *series = map_entry(all, fits ? buf_str(&labels) : "");
-    if (!series->value)
-        series->value = NEW(int64_t);
-    *(int64_t *)series->value += amount;
+    va_start(args, value);
+    *(int64_t *)find_series(name, false, args) = value;
+    va_end(args);
+}
+
+void metrics_observe(const char *name, int64_t milliseconds, ...)
+{
+    size_t bucket = 0;
+    va_list args;
+
+    va_start(args, milliseconds);
+    struct histogram *histogram = find_series(name, true, args);
+    va_end(args);
+    while (bucket < COUNT(bounds) && milliseconds > bounds[bucket])
+        bucket++;
+    histogram->counts[bucket]++;
+    histogram->sum += milliseconds;
+}
+
+static void render_histogram(struct buf *out, const char *name, const char *labels,
+                             const struct histogram *histogram)
+{
+    int64_t count = 0;
+
+    for (size_t i = 0; i <= COUNT(bounds); i++) {
+        count += histogram->counts[i];
+        buf_printf(out, "%s_bucket{%s%sle=\"%s\"} %" PRId64 "\n", name, labels, *labels ? "," : "",
+                   i < COUNT(bounds) ? scratch_printf("%g", (double)bounds[i] / 1000) : "+Inf",
+                   count);
+    }
+    buf_printf(out, "%s_sum{%s} %.3f\n%s_count{%s} %" PRId64 "\n", name, labels,
+               (double)histogram->sum / 1000, name, labels, count);
+}
+
+static void render_family(struct buf *out, const char *name, const struct family *family)
+{
+    SCRATCH;
+    const char *type = text_ends(name, "_total") ? "counter" : "gauge";
+
+    if (metrics_help(name))
+        buf_printf(out, "# HELP %s %s\n", name, metrics_help(name));
+    buf_printf(out, "# TYPE %s %s\n", name, family->is_histogram ? "histogram" : type);
+    MAP_EACH (series, &family->series) {
+        if (family->is_histogram)
+            render_histogram(out, name, series->key, series->value);
+        else
+            buf_printf(out, "%s{%s} %" PRId64 "\n", name, series->key, *(int64_t *)series->value);
+    }
 }
 
 void metrics_render(struct buf *out)
 {
-    MAP_EACH (family, &families) {
-        buf_printf(out, "# TYPE %s %s\n", family->key,
-                   text_ends(family->key, "_total") ? "counter" : "gauge");
-        MAP_EACH (series, family->value)
-            buf_printf(out, "%s{%s} %" PRId64 "\n", family->key, series->key,
-                       *(int64_t *)series->value);
-    }
+    MAP_EACH (family, &families)
+        render_family(out, family->key, family->value);
 }
 
 static void free_family(void *family)
 {
-    map_clear(family, free);
+    map_clear(&((struct family *)family)->series, free);
     free(family);
 }
 

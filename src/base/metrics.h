@@ -1,11 +1,27 @@
-/* Counters and gauges in the Prometheus text format. For the loop's thread only. */
+/* Counters, gauges and histograms in the Prometheus text format. For the loop's thread only.
+ *
+ * Label names and values follow in pairs, then NULL. Counting allocates only for a new series.
+ * Tenants choose some label values, so a value is cut to METRICS_MAX_VALUE bytes, and past
+ * METRICS_MAX_SERIES of one metric, new series are counted together with each value as "other". */
 #pragma once
 
 #include "base/buf.h"
 
 #include <stdint.h>
 
-/* Label names and values follow in pairs, then NULL. A name that ends in "_total" is a counter. */
+enum {
+    METRICS_MAX_SERIES = 200,
+    METRICS_MAX_VALUE = 100,
+};
+
+/* A name that ends in "_total" is a counter, any other a gauge. */
 void metrics_add(const char *name, int64_t amount, ...) __attribute__((sentinel));
+void metrics_set(const char *name, int64_t value, ...) __attribute__((sentinel));
+/* Adds a duration to a histogram, which is shown in seconds. */
+void metrics_observe(const char *name, int64_t milliseconds, ...) __attribute__((sentinel));
+
 void metrics_render(struct buf *out);
 void metrics_reset(void);
+
+/* The line of help that metrics_help.c has for a metric, or NULL. */
+const char *metrics_help(const char *name);

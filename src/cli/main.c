@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "net/loop.h"
@@ -69,8 +70,11 @@ static int report(const struct err *err, const struct command *command)
     const char *advice = scratch_printf("; see 'sublet %s%s--help'", command ? command->name : "",
                                         command ? " " : "");
 
-    (void)fprintf(stderr, "sublet: %s%s\n", text_one_line(err->text),
-                  err->kind == ERR_USAGE ? advice : "");
+    if (log_is_json())
+        log_error("%s", err->text);
+    else
+        (void)fprintf(stderr, "sublet: %s%s\n", text_one_line(err->text),
+                      err->kind == ERR_USAGE ? advice : "");
     return err->kind == ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }
 

@@ -1,6 +1,7 @@
 sources += files(
   'checks.c',
   'flags.c',
+  'monitoring.c',
   'restore.c',
   'serve.c',
   'snapshot.c',

@@ -1,7 +1,8 @@
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/text.h"
 #include "cli/checks.h"
 #include "cli/command.h"
+#include "cli/monitoring.h"
 #include "tenant/tenant.h"
 
 #include <string.h>
@@ -20,13 +21,12 @@ static const struct flag flags[] = {
     {"kube-bin", "DIR", "Folder with the Kubernetes programs, in place of --kube-version"},
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
     {"advertise-address", "IP", "Address at which the host's pods reach this process"},
-    {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},
     {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},
     {"config", "FILE", "Further settings, in YAML"},
-    {"log-level", "LEVEL", "debug, info, warn or error", "info"},
+    MONITORING_FLAGS,
     {0},
 };
 
@@ -63,8 +63,7 @@ static bool read_addresses(const struct args *args, struct tenant_options *optio
         preset = address.any.sa_family == AF_INET6 ? "[::]:" DEFAULT_PORT : ":" DEFAULT_PORT;
     }
     address_parse(&options->listen, preset);
-    return read_endpoint(args, "listen", &options->listen, err) &&
-           read_endpoint(args, "health-listen", &options->health_listen, err);
+    return read_endpoint(args, "listen", &options->listen, err);
 }
 
 static bool read_controllers(const struct args *args, struct tenant_options *options,
@@ -75,24 +74,6 @@ static bool read_controllers(const struct args *args, struct tenant_options *opt
     options->controllers = text_eq(kind, "builtin") ? CONTROLLERS_BUILTIN : CONTROLLERS_UPSTREAM;
     return text_among(kind, "builtin upstream") ||
            flags_reject(args, "controllers", "builtin or upstream", err);
-}
-
-static bool set_log_level(const struct args *args, struct err *err)
-{
-    static const char *const names[] = {
-        [LOG_LEVEL_DEBUG] = "debug",
-        [LOG_LEVEL_INFO] = "info",
-        [LOG_LEVEL_WARN] = "warn",
-        [LOG_LEVEL_ERROR] = "error",
-    };
-
-    for (size_t level = 0; level < COUNT(names); level++) {
-        if (text_eq(flags_get(args, "log-level"), names[level])) {
-            log_set_level((enum log_level)level);
-            return true;
-        }
-    }
-    return flags_reject(args, "log-level", "debug, info, warn or error", err);
 }
 
 static bool read_options(const struct args *args, struct tenant_options *options, struct err *err)
@@ -131,7 +112,7 @@ static bool run(const struct args *args, struct err *err)
 {
     struct tenant_options options;
 
-    if (!read_options(args, &options, err) || !set_log_level(args, err))
+    if (!read_options(args, &options, err) || !monitoring_apply(args, &options.health_listen, err))
         return false;
     raise_file_limit();
     return tenant_run(&options, err);

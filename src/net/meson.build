@@ -15,6 +15,7 @@ sources += files(
   'listener.c',
   'lookup.c',
   'loop.c',
+  'monitor.c',
   'relay.c',
   'url.c',
 )

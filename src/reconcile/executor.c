@@ -111,6 +111,7 @@ static void succeed(struct action *action, json_t *reply)
 {
     struct run *run = action->run;
 
+    run->wrote |= is_write(action);
     if (action->options.then) {
         run->insert_at = run->next;
         run->refusal = NULL;

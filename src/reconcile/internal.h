@@ -80,6 +80,7 @@ struct run {
     struct executor *executor;
     const char *source;
     uint64_t serial;
+    int64_t wanted_at; /* when its key was queued, on the monotonic clock */
     struct task *task;
     struct hold **holds;
 
@@ -91,7 +92,7 @@ struct run {
 
     const char *refusal; /* set by plan_refuse */
     bool stopped;        /* only reports may still run */
-    bool replan, stays_awake;
+    bool replan, stays_awake, wrote;
     int64_t again_in; /* from `plan.now`; INT64_MAX for never */
 };
 

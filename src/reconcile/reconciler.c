@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/metrics.h"
 #include "reconcile/internal.h"
 
 enum {
@@ -15,6 +16,7 @@ struct task {
     const char *key;
     bool queued, dirty;
     unsigned streak;
+    int64_t wanted_at; /* when it became queued or dirty */
     struct run *run;
     struct timer timer;
     int64_t due;
@@ -49,6 +51,8 @@ struct reconciler {
     unsigned running;
     uint64_t runs_started;
     struct timer work;
+    int64_t depth;    /* of the queue */
+    const char *kind; /* of its first cache, which tells namesakes apart in metrics */
 };
 
 struct cleanup {
@@ -63,10 +67,21 @@ static void wake(struct reconciler *reconciler)
         timer_start(&reconciler->work, 0);
 }
 
+static void count_queued(struct reconciler *reconciler, int64_t amount)
+{
+    if (!reconciler->kind)
+        reconciler->kind = "";
+    reconciler->depth += amount;
+    metrics_add("sublet_queue_depth", amount, "reconciler", reconciler->name, "kind",
+                reconciler->kind, NULL);
+}
+
 static void enqueue(void *arg)
 {
     struct task *task = arg;
 
+    if (!task->wanted_at)
+        task->wanted_at = clock_monotonic();
     if (task->run) {
         task->dirty = true;
     } else if (!task->queued && !(task->streak > BUSY_STREAK && timer_pending(&task->timer))) {
@@ -75,6 +90,7 @@ static void enqueue(void *arg)
         task->queued = true;
         timer_stop(&task->timer);
         queue_push(&task->reconciler->queue, key_namespace(task->key), &task->item);
+        count_queued(task->reconciler, 1);
         wake(task->reconciler);
     }
 }
@@ -171,6 +187,9 @@ static void end_run(void *arg)
     bool again = run->replan || task->dirty, timed = run->again_in != INT64_MAX;
     int64_t delay = timed ? run->again_in - (clock_now() - run->plan.now) : 0;
 
+    if (run->wrote)
+        metrics_observe("sublet_sync_delay_seconds", clock_monotonic() - run->wanted_at,
+                        "reconciler", reconciler->name, "kind", reconciler->kind, NULL);
     if (!run->stopped)
         holds_sweep(&task->holds, run);
     task->streak = run->replan ? task->streak + 1 : 0;
@@ -206,6 +225,7 @@ static void start_run(struct task *task)
         .executor = reconciler->executor,
         .source = reconciler->name,
         .serial = ++reconciler->runs_started,
+        .wanted_at = task->wanted_at,
         .task = task,
         .holds = &task->holds,
         .insert_at = &run->actions,
@@ -213,6 +233,8 @@ static void start_run(struct task *task)
         .again_in = INT64_MAX,
     };
     task->queued = false;
+    task->wanted_at = 0;
+    count_queued(reconciler, -1);
     task->run = run;
     reconciler->running++;
     {
@@ -268,6 +290,11 @@ static void add_source(struct source settings, bool with_changes)
 {
     struct source *source = NEW(struct source);
 
+    if (!settings.reconciler->kind) {
+        SCRATCH_IN(&settings.reconciler->executor->memory);
+
+        settings.reconciler->kind = scratch_strdup(cache_resource(settings.cache)->kind);
+    }
     *source = settings;
     source->next = source->reconciler->sources;
     source->reconciler->sources = source;
@@ -414,6 +441,8 @@ void executor_free(struct executor *executor)
         while (at->sources)
             drop_source(&at->sources);
         timer_stop(&at->work);
+        if (at->depth)
+            count_queued(at, -at->depth);
         queue_free(&at->queue);
         map_clear(&at->tasks, free_task);
     }

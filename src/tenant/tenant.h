@@ -38,7 +38,7 @@ struct tenant {
     struct default_account *default_account;
     struct egress *egress;
     struct gate *gate;
-    struct health *health;
+    struct monitor *health;
     struct name_service *name_service;
     struct network *network;
     struct preflight *preflight;

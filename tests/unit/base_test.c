@@ -117,6 +117,44 @@ static void metrics_escape_their_labels(void **state UNUSED)
     expect_text("rendered", buf_str(&out), "# TYPE x_total counter\nx_total{field=\"a\\\"b\"} 3\n");
 }
 
+static void metrics_stay_bounded_whatever_their_labels(void **state UNUSED)
+{
+    SCRATCH;
+    AUTO_BUF struct buf out = {0}, value = {0};
+
+    buf_add_str(&value, "\n");
+    for (int i = 0; i < 1000; i++)
+        buf_add_str(&value, "\u00e9");
+    metrics_add("x_total", 1, "kind", buf_str(&value), NULL);
+    for (int i = 1; i < 1000; i++)
+        metrics_add("x_total", 1, "kind", scratch_printf("K%d", i), NULL);
+    metrics_add("x_total", 1, "kind", "K1", NULL);
+    metrics_render(&out);
+    metrics_reset();
+    expect_contains("old series go on", buf_str(&out), "{kind=\"K1\"} 2\n");
+    expect_contains("new ones are pooled", buf_str(&out), "{kind=\"other\"} 800\n");
+    expect_contains("no half character", buf_str(&out),
+                    scratch_printf("{kind=\"?%.98s\"} 1\n", buf_str(&value) + 1));
+}
+
+static void histograms_are_cumulative_and_in_seconds(void **state UNUSED)
+{
+    AUTO_BUF struct buf out = {0};
+
+    metrics_observe("t_seconds", 5, "k", "v", NULL);
+    metrics_observe("t_seconds", 6, "k", "v", NULL);
+    metrics_observe("t_seconds", HOUR, "k", "v", NULL);
+    metrics_render(&out);
+    metrics_reset();
+    expect_contains("start", buf_str(&out),
+                    "# TYPE t_seconds histogram\nt_seconds_bucket{k=\"v\",le=\"0.002\"} 0\n"
+                    "t_seconds_bucket{k=\"v\",le=\"0.005\"} 1\n"
+                    "t_seconds_bucket{k=\"v\",le=\"0.01\"} 2\n");
+    expect_contains("end", buf_str(&out),
+                    "le=\"30\"} 2\nt_seconds_bucket{k=\"v\",le=\"+Inf\"} 3\n"
+                    "t_seconds_sum{k=\"v\"} 3600.011\nt_seconds_count{k=\"v\"} 3\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +165,8 @@ int main(void)
         TEST(paths_read_and_write),
         TEST(scanner_finds_what_the_parser_does),
         TEST(metrics_escape_their_labels),
+        TEST(metrics_stay_bounded_whatever_their_labels),
+        TEST(histograms_are_cumulative_and_in_seconds),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,6 +70,31 @@ static void only_owned_fields_are_written(void **state UNUSED)
     world_end();
 }
 
+static void expect_metric(const char *line)
+{
+    AUTO_BUF struct buf metrics = {0};
+
+    metrics_render(&metrics);
+    expect_contains("metrics", buf_str(&metrics), line);
+}
+
+static void plans_that_write_are_timed_and_queues_are_counted(void **state UNUSED)
+{
+    begin_with_copy(NULL);
+    world_expect_quiet("synced");
+    expect_metric("sublet_writes_total{cluster=\"host\",kind=\"ReplicaSet\"} 1\n");
+    expect_metric("sublet_sync_delay_seconds_count{reconciler=\"copier\",kind=\"ReplicaSet\"} 1\n");
+    expect_metric("sublet_queue_depth{reconciler=\"copier\",kind=\"ReplicaSet\"} 0\n");
+
+    struct reconciler *late = reconciler_new(world.executor, "late", plan_copy, NULL);
+    reconciler_enqueue_all(late, J("['ns/a','ns/b','ns/a']"));
+    expect_metric("sublet_queue_depth{reconciler=\"late\",kind=\"\"} 2\n");
+    world_sleep();
+    expect_metric("sublet_queue_depth{reconciler=\"late\",kind=\"\"} 0\n");
+    world_wake();
+    world_end();
+}
+
 static void times_move_only_with_their_status(void **state UNUSED)
 {
     begin_with_copy(NULL);
@@ -232,6 +257,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_owned_fields_are_written),
+        TEST(plans_that_write_are_timed_and_queues_are_counted),
         TEST(times_move_only_with_their_status),
         TEST(a_dropped_field_is_not_sent_again_until_an_upgrade),
         TEST(a_rewritten_value_is_accepted),

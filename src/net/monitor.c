@@ -1,0 +1,133 @@
+#include "net/monitor.h"
+
+#include "base/file.h"
+#include "base/metrics.h"
+#include "net/loop.h"
+
+#include <event2/buffer.h>
+#include <event2/http.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    MAX_REQUEST_SIZE = 8192,
+    IDLE_SECONDS = 10,
+};
+
+struct monitor {
+    struct monitor_options options;
+    struct evhttp *http;
+    int64_t started_at;
+};
+
+static bool is_ready(const struct monitor *monitor)
+{
+    return !monitor->options.is_ready || monitor->options.is_ready(monitor->options.arg);
+}
+
+static void add_figure(struct buf *out, const char *name, const char *help, double value)
+{
+    buf_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", name, help, name,
+               text_ends(name, "_total") ? "counter" : "gauge", name, value);
+}
+
+/* Under the names that Prometheus's own clients use. */
+static void add_process_figures(const struct monitor *monitor, struct buf *out)
+{
+    AUTO_BUF struct buf pages = {0};
+    struct timespec cpu = {0};
+    struct err err;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+    add_figure(out, "process_cpu_seconds_total", "CPU time used, without child processes.",
+               (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9);
+    add_figure(out, "process_start_time_seconds", "When it started, since the Unix epoch.",
+               (double)monitor->started_at / SECOND);
+    if (!file_read("/proc/self/statm", MAX_REQUEST_SIZE, &pages, &err))
+        return;
+
+    char *rest = NULL;
+    double page = (double)sysconf(_SC_PAGESIZE), size = strtod(buf_str(&pages), &rest);
+    double resident = strtod(rest, &rest), from_files = strtod(rest, NULL);
+
+    add_figure(out, "process_virtual_memory_bytes", "Address space in use.", size * page);
+    add_figure(out, "process_resident_memory_bytes", "Memory in use.", resident * page);
+    add_figure(out, "sublet_anonymous_memory_bytes", "Memory in use that no file backs.",
+               (resident - from_files) * page);
+}
+
+static void add_metrics(const struct monitor *monitor, struct buf *out)
+{
+    metrics_set("sublet_build_info", 1, "command", monitor->options.command, "version",
+                SUBLET_VERSION, NULL);
+    metrics_set("sublet_ready", is_ready(monitor), NULL);
+    if (monitor->options.measure)
+        monitor->options.measure(monitor->options.arg);
+    metrics_render(out);
+    add_process_figures(monitor, out);
+}
+
+static int answer(const struct monitor *monitor, const char *path, struct buf *body)
+{
+    const struct monitor_options *options = &monitor->options;
+
+    if (text_eq(path, "/metrics")) {
+        add_metrics(monitor, body);
+    } else if (text_eq(path, "/status") && options->status) {
+        buf_printf(body, "%s\n", js_dump(options->status(options->arg)));
+    } else if (text_eq(path, "/readyz") && !is_ready(monitor)) {
+        buf_add_str(body, "not ready\n");
+        return HTTP_SERVUNAVAIL;
+    } else if (text_eq(path, "/readyz") || text_eq(path, "/healthz")) {
+        buf_add_str(body, "ok\n");
+    } else {
+        buf_printf(body, "not found; try /healthz, /readyz%s or /metrics\n",
+                   options->status ? ", /status" : "");
+        return HTTP_NOTFOUND;
+    }
+    return HTTP_OK;
+}
+
+static void on_request(struct evhttp_request *request, void *monitor)
+{
+    SCRATCH;
+    AUTO_BUF struct buf body = {0};
+    int status =
+        answer(monitor, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), &body);
+
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+                      text_starts(buf_str(&body), "{")
+                          ? "application/json"
+                          : "text/plain; version=0.0.4; charset=utf-8");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), buf_str(&body), body.len);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+struct monitor *monitor_new(struct address *address, struct monitor_options options,
+                            struct err *err)
+{
+    int fd = address_listen(address, err);
+
+    if (fd < 0) {
+        err_set(err, err->kind, "%s; choose another address with --health-listen", err->text);
+        return NULL;
+    }
+
+    struct monitor *monitor = NEW(struct monitor);
+    *monitor = (struct monitor){options, evhttp_new(loop_base()), clock_now()};
+    evhttp_set_allowed_methods(monitor->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_max_headers_size(monitor->http, MAX_REQUEST_SIZE);
+    evhttp_set_max_body_size(monitor->http, MAX_REQUEST_SIZE);
+    evhttp_set_timeout(monitor->http, IDLE_SECONDS);
+    evhttp_set_gencb(monitor->http, on_request, monitor);
+    evhttp_accept_socket(monitor->http, fd);
+    return monitor;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+    if (monitor)
+        evhttp_free(monitor->http);
+    free(monitor);
+}
