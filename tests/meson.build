@@ -41,6 +41,7 @@ simulations = [
   'streams',
   'cronjob',
   'disruption',
+  'election',
   'executor',
   'hpa',
   'kinds',

@@ -320,3 +320,21 @@ json_t *js_merge_patch(const json_t *target, const json_t *patch)
         json_object_set(merged, key, js_merge_patch(json_object_get(target, key), value));
     return merged;
 }
+
+bool js_drop_nulls(json_t *value)
+{
+    bool dropped = false;
+    const char *key;
+    json_t *member;
+    void *next;
+
+    json_object_foreach_safe(value, next, key, member)
+    {
+        dropped |= json_is_null(member) ? !json_object_del(value, key) : js_drop_nulls(member);
+    }
+    for (size_t i = json_array_size(value); i-- > 0;) {
+        member = json_array_get(value, i);
+        dropped |= json_is_null(member) ? !json_array_remove(value, i) : js_drop_nulls(member);
+    }
+    return dropped;
+}

@@ -53,6 +53,8 @@ void js_append(json_t *root, const char *path, json_t *item);
 /* Copies, or removes, each of the space-separated `paths`. */
 void js_copy_fields(json_t *to, const json_t *from, const char *paths);
 void js_del_fields(json_t *root, const char *paths);
+/* Removes every `null` inside `value`, from objects and lists alike. True if there was any. */
+bool js_drop_nulls(json_t *value);
 
 /* Stable, in place. */
 void js_sort(json_t *list, int (*compare)(const json_t *a, const json_t *b, void *arg), void *arg);

@@ -6,6 +6,7 @@ sources += files(
   'cluster.c',
   'credentials.c',
   'discovery.c',
+  'election.c',
   'endpoint.c',
   'exchange.c',
   'kubeconfig.c',

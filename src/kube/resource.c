@@ -31,6 +31,7 @@ const struct resource
     RES_CLUSTER_ROLES = {"rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", false},
     RES_SIGNING_REQUESTS = {"certificates.k8s.io/v1", "CertificateSigningRequest",
                             "certificatesigningrequests", false},
+    RES_LEASES = {"coordination.k8s.io/v1", "Lease", "leases", true},
     RES_CRDS = {"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"},
     RES_API_SERVICES = {"apiregistration.k8s.io/v1", "APIService", "apiservices", false};
 

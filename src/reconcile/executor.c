@@ -320,6 +320,13 @@ void run_await_over(struct action *action, bool succeeded, const char *refusal)
              refusal ? scratch_strdup(refusal) : "it has not succeeded yet");
 }
 
+static bool is_barred(const struct action *action)
+{
+    const struct executor *executor = action->run->executor;
+
+    return is_write(action) && executor->may_write && !executor->may_write(executor->may_write_arg);
+}
+
 static void start_action(struct action *action)
 {
     struct run *run = action->run;
@@ -333,6 +340,8 @@ static void start_action(struct action *action)
         task_await(action);
     } else if (action->verb == VERB_CONFIRM_GONE || action->verb == VERB_CONFIRM_CURRENT) {
         read_object(action);
+    } else if (is_barred(action)) {
+        fail(action, FAILURE_PASSING, "this process does not lead");
     } else if (action->verb == VERB_UPDATE && fight_check(action)) {
         run->replan = true;
         finish(action, true);

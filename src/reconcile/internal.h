@@ -25,6 +25,8 @@ struct executor {
     struct event_budget event_budgets[EVENT_BUDGETS];
     const char *(*translate)(void *arg, const char *message, const json_t *subject);
     void *translate_arg;
+    bool (*may_write)(const void *arg);
+    const void *may_write_arg;
     struct reconciler *reconcilers;
     struct cleanup *cleanups;
     struct arena memory;

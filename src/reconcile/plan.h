@@ -30,6 +30,7 @@ struct action_options {
     bool verbatim;        /* the conditions are a copy: leave their times alone */
     bool shared;          /* another program rightly writes these fields too: no breaker */
     bool replace;         /* PUT, for subresources that take no patch */
+    bool without_null;    /* PUT where a patch would need `null`, which old servers refuse */
 
     bool dry_run;
     const json_t *delete_options; /* gracePeriodSeconds, propagationPolicy */

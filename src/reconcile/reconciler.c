@@ -389,6 +389,13 @@ void executor_set_translator(struct executor *executor,
     executor->translate_arg = arg;
 }
 
+void executor_set_guard(struct executor *executor, bool (*may_write)(const void *arg),
+                        const void *arg)
+{
+    executor->may_write = may_write;
+    executor->may_write_arg = arg;
+}
+
 struct executor_activity executor_activity(const struct executor *executor)
 {
     struct executor_activity activity = {false, executor->last_write, INT64_MAX};

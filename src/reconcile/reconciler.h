@@ -15,6 +15,9 @@ void executor_set_translator(struct executor *executor,
                              const char *(*translate)(void *arg, const char *message,
                                                       const json_t *subject),
                              void *arg);
+/* Asked before each write, as of an election. One that may not go is tried again later. */
+void executor_set_guard(struct executor *executor, bool (*may_write)(const void *arg),
+                        const void *arg);
 
 /* Times on the monotonic clock. */
 struct executor_activity {

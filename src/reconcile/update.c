@@ -152,8 +152,13 @@ bool plan_update_with(struct plan *plan, struct cache *cache, const json_t *curr
     }
 
     struct action *action = action_add_on(plan, VERB_UPDATE, cache, current, options);
-    action->method = options->replace ? "PUT" : "PATCH";
-    action->body = options->replace ? js_merge_patch(current, patch) : patch;
+    bool replace = options->replace || (options->without_null && js_drop_nulls(js_copy(patch)));
+    action->method = replace ? "PUT" : "PATCH";
+    action->body = replace ? js_merge_patch(current, patch) : patch;
+    if (options->without_null) {
+        action->body = js_copy(action->body);
+        js_drop_nulls(action->body);
+    }
     action->desired = wanted;
     action->changes = comparison.changes;
     js_set_str(action->body, "metadata.uid", action->uid);
