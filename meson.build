@@ -68,6 +68,7 @@ subdir('src/dns')
 subdir('src/store')
 subdir('src/controllers')
 subdir('src/tenant')
+subdir('src/manager')
 subdir('src/cli')
 
 include = include_directories('src')

@@ -32,6 +32,7 @@ units = [
   'diff',
   'kubeconfig',
   'url',
+  'settings',
   'yaml',
 ]
 

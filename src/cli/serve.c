@@ -37,7 +37,7 @@ static bool check_version(const struct args *args, struct err *err)
 
     if (text && flags_get(args, "kube-bin"))
         return err_set(err, ERR_USAGE, "give --kube-bin or --kube-version, not both");
-    return !text || (kubebin_parse_version(text, &version) && kubebin_is_supported(version)) ||
+    return !text || (kube_version_parse(text, &version) && kube_version_is_supported(version)) ||
            flags_reject(args, "kube-version", KUBE_SUPPORTED ", such as 1.32 or 1.32.3", err);
 }
 

@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/yaml.h"
+#include "kube/quantity.h"
 #include "net/cidr.h"
 
 #include <ctype.h>
@@ -28,7 +29,7 @@ struct checker {
 /* Where a value is, as the user would say it. */
 struct place {
     const char *path;
-    int line;
+    int line; /* 0 in a tree that is from no file */
 };
 
 static bool check_value(const struct checker *checker, const struct node *node, json_t *value,
@@ -115,9 +116,14 @@ static const char *advise(const struct checker *checker, const struct node *pare
     return scratch_printf("the keys here are %s", buf_str(&known));
 }
 
+static const char *line_of(struct place place)
+{
+    return place.line ? scratch_printf("line %d: ", place.line) : "";
+}
+
 static bool must_be(const struct checker *checker, struct place place, const char *wanted)
 {
-    return err_set(checker->err, ERR_INVALID, "line %d: %s must be %s", place.line,
+    return err_set(checker->err, ERR_INVALID, "%s%s must be %s", line_of(place),
                    *place.path ? place.path : "the file", wanted);
 }
 
@@ -130,6 +136,15 @@ static const char *check_string(const struct config_row *row, const json_t *valu
     if (!text)
         return json_is_number(value) || json_is_boolean(value) ? "text; put it in quotes" : "text";
     return strlen(text) == json_string_length(value) ? NULL : "text without a NUL character";
+}
+
+static bool is_quantity(const json_t *value)
+{
+    struct quantity quantity;
+
+    return json_is_number(value)
+               ? json_number_value(value) >= 0
+               : quantity_parse(js_str(value, ""), &quantity) && quantity.nanos >= 0;
 }
 
 /* What the value should have been, or NULL. */
@@ -159,6 +174,8 @@ static const char *check_type(const struct config_row *row, const json_t *value)
         return strchr(text, '/') && cidr_parse(text, &range)
                    ? NULL
                    : "an address range, such as 10.0.0.0/8";
+    case CONFIG_QUANTITY:
+        return is_quantity(value) ? NULL : "a quantity, such as 2, 500m or 4Gi";
     }
     return NULL;
 }
@@ -187,7 +204,7 @@ static bool check_members(const struct checker *checker, const struct node *node
                               yaml_key_line(&checker->tree, object, key, place.line)};
 
         if (!child)
-            return err_set(checker->err, ERR_INVALID, "line %d: unknown key %s; %s", inner.line,
+            return err_set(checker->err, ERR_INVALID, "%sunknown key %s; %s", line_of(inner),
                            inner.path, advise(checker, node, text_cut(key, MAX_SHOWN_KEY)));
         /* A key with nothing after it, as commenting lines out leaves it, counts as absent. */
         if (!(json_is_null(value) && node->row.type == CONFIG_OBJECT) &&
@@ -262,19 +279,32 @@ static json_t *with_defaults(const struct node *node, json_t *value)
     return value || json_object_size(object) ? object : NULL;
 }
 
-json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err)
+json_t *config_read_with(const struct config_row *schema, const char *path, struct err *err)
 {
     struct checker checker = {.schema = schema, .err = err};
-    const struct node *root = plant(schema);
 
     if (path && !yaml_read(&checker.tree, path, err))
         return NULL;
 
     json_t *config = js_get(checker.tree.root, "") ? checker.tree.root : json_object();
-    if (check_value(&checker, root, config, (struct place){"", 1}))
-        return with_defaults(root, config);
+    if (check_value(&checker, plant(schema), config, (struct place){"", 1}))
+        return config;
     err_wrap(err, "%s", path ? path : "configuration");
     return NULL;
+}
+
+bool config_check_with(const struct config_row *schema, const json_t *tree, struct err *err)
+{
+    const struct checker checker = {.schema = schema, .err = err};
+
+    return check_value(&checker, plant(schema), (json_t *)tree, (struct place){"", 0});
+}
+
+json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err)
+{
+    json_t *config = config_read_with(schema, path, err);
+
+    return config ? with_defaults(plant(schema), config) : NULL;
 }
 
 json_t *config_load(const char *path, struct err *err)

@@ -18,6 +18,7 @@ enum config_type {
     CONFIG_STRING,
     CONFIG_DURATION, /* stays text */
     CONFIG_CIDR,     /* stays text */
+    CONFIG_QUANTITY, /* text or a number */
 };
 
 /* The objects, maps and lists on the way to a key need no rows of their own. */
@@ -35,3 +36,9 @@ struct config_row {
 extern const struct config_row config_schema[];
 
 json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err);
+/* These two check, and fill in no defaults. */
+json_t *config_read_with(const struct config_row *schema, const char *path, struct err *err);
+bool config_check_with(const struct config_row *schema, const json_t *tree, struct err *err);
+
+/* A `check` for any table. */
+const char *config_check_dns_name(const json_t *value);

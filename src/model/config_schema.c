@@ -28,6 +28,11 @@ static const char *check_dns_name(const json_t *value)
     return "a DNS name in lower case, without a final dot";
 }
 
+const char *config_check_dns_name(const json_t *value)
+{
+    return check_dns_name(value);
+}
+
 static const char *check_interval(const json_t *value)
 {
     int64_t interval = config_duration(value, "");

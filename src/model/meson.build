@@ -4,5 +4,6 @@ sources += files(
   'condition.c',
   'pod.c',
   'downward.c',
+  'kube_version.c',
   'names.c',
 )

@@ -85,7 +85,7 @@ static bool claim_folder(struct tenant *tenant, struct err *err)
 /* Only a version that has served may have stored what an older one cannot read. */
 static bool record_version(struct tenant *tenant, struct err *err)
 {
-    return datadir_set_kube_version(&tenant->dir, kubebin_version_text(tenant->programs.version),
+    return datadir_set_kube_version(&tenant->dir, kube_version_text(tenant->programs.version),
                                     err);
 }
 

@@ -1,0 +1,7 @@
+image = get_option('image') != '' ? get_option('image') : 'sublet:' + meson.project_version()
+configure_file(output: 'build_options.h', configuration: {'SUBLET_IMAGE': '"@0@"'.format(image)})
+
+sources += files(
+  'settings.c',
+  'settings_schema.c',
+)

@@ -1,0 +1,14 @@
+/* The names of a tenant's own objects on the host, where it runs as a pod. */
+#pragma once
+
+#include "model/names.h"
+
+/* Of the StatefulSet, its container, claim, ConfigMap, Service and the rest. */
+#define OWN_NAME "sublet"
+#define OWN_POD OWN_NAME "-0"
+#define OWN_HOLDER OWN_NAME "-holder"
+/* An empty ConfigMap that exists unless the tenant is paused, and owns its pods on the host. */
+#define OWN_RUNNING OWN_NAME "-running"
+/* In the ConfigMap OWN_NAME. */
+#define OWN_SETTINGS_KEY "settings.json"
+#define OWN_CONFIG_KEY "config.yaml"
