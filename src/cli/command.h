@@ -15,6 +15,7 @@ struct command {
     bool (*run)(const struct args *args, struct err *err);
 };
 
+extern const struct command node_command;
 extern const struct command restore_command;
 extern const struct command serve_command;
 extern const struct command snapshot_command;

@@ -10,7 +10,8 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &serve_command, &status_command, &snapshot_command, &restore_command, &version_command,
+    &serve_command,   &status_command, &snapshot_command,
+    &restore_command, &node_command,   &version_command,
 };
 
 static void print_overview(FILE *to)

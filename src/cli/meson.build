@@ -2,6 +2,7 @@ sources += files(
   'checks.c',
   'flags.c',
   'monitoring.c',
+  'node.c',
   'restore.c',
   'serve.c',
   'snapshot.c',

@@ -315,6 +315,7 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     options.metadata_only |= options.skeleton;
     options.namespace = xstrdup(options.namespace);
     options.name = xstrdup(options.name);
+    options.field_selector = xstrdup(options.field_selector);
     cache->options = options;
     cache->sweep = (struct timer){sweep_graves, cache};
     cache->reflector = reflector_new(cache, options);
@@ -331,6 +332,7 @@ void cache_free(struct cache *cache)
     free(cache->listeners);
     free((char *)cache->options.namespace);
     free((char *)cache->options.name);
+    free((char *)cache->options.field_selector);
     free((char *)cache->resource.api_version);
     free((char *)cache->resource.kind);
     free((char *)cache->resource.plural);

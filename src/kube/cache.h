@@ -19,9 +19,10 @@ struct cache_options {
     /* A static string. Write through such a cache only objects that match. */
     const char *label_selector;
     const char *without; /* a static path to a bulky field that nobody reads */
-    /* Both are copied. */
-    const char *namespace; /* in place of the cluster's own */
-    const char *name;      /* only the object of this name */
+    /* These are copied. */
+    const char *namespace;      /* in place of the cluster's own */
+    const char *name;           /* only the object of this name */
+    const char *field_selector; /* in place of `name` */
 };
 
 enum cache_state {

@@ -28,10 +28,11 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
 static const char *cache_id(const struct resource *resource, struct cache_options options)
 {
     return scratch_printf(
-        "%s %s %d %d %s %s %s/%s", resource->api_version, resource->plural, options.metadata_only,
-        options.skeleton, options.label_selector ? options.label_selector : "",
+        "%s %s %d %d %s %s %s/%s %s", resource->api_version, resource->plural,
+        options.metadata_only, options.skeleton,
+        options.label_selector ? options.label_selector : "",
         options.without ? options.without : "", options.namespace ? options.namespace : "",
-        options.name ? options.name : "");
+        options.name ? options.name : "", options.field_selector ? options.field_selector : "");
 }
 
 struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource)

@@ -59,10 +59,11 @@ static void send_request(struct reflector *reflector, const char *query, const c
     struct cluster *cluster = cache_cluster(reflector->cache);
     const char *selector = reflector->options.label_selector;
     const char *namespace = reflector->options.namespace, *name = reflector->options.name;
+    const char *fields =
+        name ? scratch_printf("metadata.name=%s", name) : reflector->options.field_selector;
 
-    if (name)
-        query =
-            scratch_printf("%s&fieldSelector=metadata.name%%3D%s", query, text_url_escape(name));
+    if (fields)
+        query = scratch_printf("%s&fieldSelector=%s", query, text_url_escape(fields));
     request.path = scratch_printf("%s?%s%s%s",
                                   resource_path(cache_resource(reflector->cache),
                                                 namespace ? namespace : cluster->namespace, "", ""),

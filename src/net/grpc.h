@@ -23,7 +23,7 @@ enum grpc_code {
 
 struct grpc_status {
     enum grpc_code code;
-    char text[256];
+    char text[1024];
 };
 
 /* Returns false, like err_set. */

@@ -181,6 +181,7 @@ static struct action *add_event(struct plan *plan, const json_t *subject, const 
                                  js_string(text_cut(message, MAX_EVENT_MESSAGE)), "firstTimestamp",
                                  now, "lastTimestamp", now, "count", 1, "source", "component",
                                  source, "reportingComponent", source));
+    js_set(action->body, "involvedObject.fieldPath", js_get(subject, "fieldPath"));
     return action;
 }
 

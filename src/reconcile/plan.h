@@ -118,7 +118,8 @@ const char *plan_refusal(const struct plan *plan, const struct cache *cache, con
 const char *plan_any_refusal(const struct plan *plan);
 
 /* An Event each time: put it after the action that it reports. `type` is Normal or Warning.
- * After 25 in a rush, a subject gets one a minute for that reason. */
+ * After 25 in a rush, a subject gets one a minute for that reason. A `fieldPath` at the top of
+ * the subject names the part that is meant. */
 void plan_event(struct plan *plan, const json_t *subject, const char *type, const char *reason,
                 const char *fmt, ...) PRINTF_LIKE(5, 6);
 /* A Warning Event once for each subject, reason and message, however often it is planned. */

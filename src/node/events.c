@@ -1,0 +1,70 @@
+#include "node/events.h"
+
+#include "base/buf.h"
+
+#include <string.h>
+
+enum {
+    /* While the API server is away, what comes after this much is dropped. */
+    MAX_WAITING_BYTES = 256 << 10
+};
+
+struct events {
+    struct reconciler *reconciler;
+    struct buf waiting; /* a line of JSON for each */
+};
+
+static void plan_events(struct plan *plan, void *context, const char *key UNUSED)
+{
+    struct events *events = context;
+    const char *lines = buf_scratch(&events->waiting);
+
+    buf_free(&events->waiting);
+    for (const char *line; (line = text_next(&lines, '\n'));) {
+        const json_t *event = js_parse(line, strlen(line), NULL);
+
+        plan_event(plan, js_get(event, "subject"), js_str(event, "type"), js_str(event, "reason"),
+                   "%s", js_str(event, "message"));
+    }
+}
+
+static const char *field_path(const json_t *pod, const char *container)
+{
+    const char *lists = "initContainers containers ephemeralContainers";
+
+    for (const char *list; container && (list = text_next(&lists, ' '));)
+        if (js_find(js_get(js_get(pod, "spec"), list), "name", container))
+            return scratch_printf("spec.%s{%s}", list, container);
+    return NULL;
+}
+
+void events_add(struct node *node, const json_t *subject, const char *container, const char *type,
+                const char *reason, const char *fmt, ...)
+{
+    SCRATCH;
+    json_t *about = json_object();
+    va_list args;
+
+    if (node->events->waiting.len > MAX_WAITING_BYTES)
+        return;
+    js_copy_fields(about, subject, "apiVersion kind metadata.name metadata.namespace metadata.uid");
+    js_set_str(about, "fieldPath", field_path(subject, container));
+    va_start(args, fmt);
+    buf_printf(&node->events->waiting, "%s\n",
+               js_dump(json_pack("{so ss ss so}", "subject", about, "type", type, "reason", reason,
+                                 "message", js_string(scratch_vprintf(fmt, args)))));
+    va_end(args);
+    reconciler_enqueue(node->events->reconciler, "events");
+}
+
+bool node_events_start(struct node *node, struct err *err UNUSED)
+{
+    node->events = executor_alloc(node->executor, sizeof *node->events);
+    node->events->reconciler = reconciler_new(node->executor, "kubelet", plan_events, node->events);
+    return true;
+}
+
+void node_events_stop(struct node *node)
+{
+    buf_free(&node->events->waiting);
+}

@@ -1,0 +1,149 @@
+#include "node/node.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "kube/client.h"
+#include "net/loop.h"
+#include "net/monitor.h"
+#include "node/cri.h"
+#include "node/events.h"
+#include "node/pods.h"
+#include "node/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+enum {
+    MAX_REQUESTS = 32
+};
+
+static bool lock_folder(struct node *node, struct err *err)
+{
+    const char *path = node->options.data_dir;
+
+    if (!file_make_dirs(path, 0750, err))
+        return false;
+    node->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (node->lock >= 0 && !flock(node->lock, LOCK_EX | LOCK_NB))
+        return true;
+    if (errno != EWOULDBLOCK)
+        return err_errno(err, "open data folder %s", path);
+    return err_set(err, ERR_FAILED,
+                   "data folder %s is locked by another sublet; stop that one, or choose another "
+                   "with --data-dir",
+                   path);
+}
+
+static void unlock_folder(struct node *node)
+{
+    if (node->lock >= 0)
+        close(node->lock);
+}
+
+static bool is_ready(void *arg)
+{
+    return pods_all_read(arg) && !runtime_problem(arg);
+}
+
+static bool start_monitor(struct node *node, struct err *err)
+{
+    node->monitor = monitor_new(&node->options.health_listen,
+                                (struct monitor_options){"node", is_ready, .arg = node}, err);
+    return node->monitor != NULL;
+}
+
+static void stop_monitor(struct node *node)
+{
+    monitor_free(node->monitor);
+}
+
+static bool connect_runtime(struct node *node, struct err *err)
+{
+    node->cri = cri_new(node->options.cri, err);
+    return node->cri != NULL;
+}
+
+static void leave_runtime(struct node *node)
+{
+    cri_free(node->cri);
+}
+
+static bool connect_cluster(struct node *node, struct err *err)
+{
+    struct kubeconfig config;
+
+    if (!kubeconfig_load(&config, node->options.kubeconfig, NULL, err))
+        return false;
+    node->client = kube_client_new("cluster", &config, MAX_REQUESTS, err);
+    if (!node->client)
+        return false;
+
+    const char *name = node->options.name;
+    node->cluster = cluster_new("cluster", node->client, NULL);
+    node->pod_cache = cluster_cache_with(
+        node->cluster, &RES_PODS,
+        (struct cache_options){.field_selector = scratch_printf("spec.nodeName=%s", name)});
+    node->node_cache =
+        cluster_cache_with(node->cluster, &RES_NODES, (struct cache_options){.name = name});
+    node->executor =
+        executor_new(node->cluster, scratch_printf("%s/lessons.json", node->options.data_dir));
+    return true;
+}
+
+static void leave_cluster(struct node *node)
+{
+    executor_free(node->executor);
+    cluster_free(node->cluster);
+    if (node->client)
+        kube_client_free(node->client);
+}
+
+/* Started from the top and stopped from the bottom; a step that failed is stopped too. Nothing is
+ * planned before the last has started, or after the first has stopped. */
+static const struct {
+    bool (*start)(struct node *node, struct err *err);
+    void (*stop)(struct node *node); /* or NULL */
+} steps[] = {
+    {lock_folder, unlock_folder},     {connect_runtime, leave_runtime},
+    {connect_cluster, leave_cluster}, {node_events_start, node_events_stop},
+    {runtime_start, runtime_stop},    {pods_start, pods_stop},
+    {start_monitor, stop_monitor},
+};
+
+static void on_signal(evutil_socket_t signal UNUSED, short what UNUSED, void *arg)
+{
+    ((struct node *)arg)->stopping = true;
+    loop_stop();
+}
+
+bool node_run(const struct node_options *options, struct err *err)
+{
+    SCRATCH;
+    struct node node = {.options = *options, .lock = -1};
+    struct event *signals[] = {
+        evsignal_new(loop_base(), SIGTERM, on_signal, &node),
+        evsignal_new(loop_base(), SIGINT, on_signal, &node),
+    };
+    size_t started = 0;
+    bool ok = true;
+
+    for (size_t i = 0; i < COUNT(signals); i++)
+        evsignal_add(signals[i], NULL);
+    while (ok && !node.stopping && started < COUNT(steps))
+        ok = steps[started++].start(&node, err);
+    if (ok && !node.stopping) {
+        log_info("node %s has started", options->name);
+        loop_run();
+    }
+    while (started--)
+        if (steps[started].stop)
+            steps[started].stop(&node);
+    for (size_t i = 0; i < COUNT(signals); i++)
+        event_free(signals[i]);
+    metrics_reset();
+    return ok || node.stopping;
+}

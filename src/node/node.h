@@ -1,0 +1,43 @@
+/* `sublet node`: a kubelet. Its options, and the state that its parts share. */
+#pragma once
+
+#include "net/address.h"
+#include "reconcile/reconciler.h"
+
+/* The strings last as long as the node. Those that were not given are NULL. */
+struct node_options {
+    const char *name;
+    const char *data_dir; /* absolute, like `log_dir` */
+    const char *log_dir;
+    const char *kubeconfig;
+    const char *cri; /* the path of the runtime's socket */
+    const char *node_ip;
+    uint16_t port;
+    struct address health_listen;
+    const char *client_ca;
+    const char *static_pods;
+    const json_t *cluster_dns; /* a list of addresses */
+    const char *cluster_domain;
+    const char *cgroup_root, *cgroup_driver;
+};
+
+struct node {
+    struct node_options options;
+    bool stopping; /* a signal has come, and has stopped the loop */
+    int lock;
+    struct monitor *monitor;
+    struct cri *cri;
+    struct kube_client *client;
+    struct cluster *cluster;
+    struct executor *executor;
+    struct cache *pod_cache;  /* the pods that are bound to this node, mirrors included */
+    struct cache *node_cache; /* its own Node */
+
+    /* Each belongs to the file of that name. */
+    struct runtime *runtime;
+    struct pods *pods;
+    struct events *events;
+};
+
+/* Until SIGTERM or SIGINT. Containers keep running. */
+bool node_run(const struct node_options *options, struct err *err);
