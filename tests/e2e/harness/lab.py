@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import types
 import urllib.request
 from pathlib import Path
 
@@ -88,9 +89,13 @@ def http_get(url, timeout=10):
         return response.read().decode()
 
 
-@functools.cache
 def etcd():
     """The URL of an etcd that lasts as long as this process."""
+    return etcd_server().url
+
+
+@functools.cache
+def etcd_server():
     data = tempfile.mkdtemp(prefix="sublet-etcd-")
     url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     command = ["etcd", "--data-dir", data, "--unsafe-no-fsync", "--listen-peer-urls", peer]
@@ -106,7 +111,7 @@ def etcd():
         shutil.rmtree(data)
 
     eventually(lambda: "true" in http_get(url + "/health"), "etcd")
-    return url
+    return types.SimpleNamespace(url=url, pid=process.pid)
 
 
 def dies_with_us(command):
