@@ -5,17 +5,30 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/random.h>
 
+/* Looking it up for each use costs more than hashing a name. */
+static EVP_MD *sha256;
+
+static void find_sha256(void)
+{
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
+
 static void hash_parts(unsigned char sum[SHA256_DIGEST_LENGTH], const char *first, va_list rest)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     AUTO_BUF struct buf joined = {0};
 
     for (const char *part = first; part; part = va_arg(rest, const char *))
         buf_add(&joined, part, strlen(part) + 1);
-    SHA256((const unsigned char *)buf_str(&joined), joined.len, sum);
+    pthread_once(&once, find_sha256);
+    if (!EVP_Digest(buf_str(&joined), joined.len, sum, NULL, sha256, NULL))
+        abort();
 }
 
 uint64_t digest_number(const char *first, ...)

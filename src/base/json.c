@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/jsonplain.h"
 
 #include <string.h>
 
@@ -23,8 +24,11 @@ __attribute__((constructor)) static void use_scratch_memory(void)
 json_t *js_parse(const char *text, size_t len, struct err *err)
 {
     json_error_t cause;
-    json_t *value = json_loadb(text ? text : "", len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &cause);
+    json_t *value = text ? json_read_plain(text, len) : NULL;
 
+    if (value)
+        return value;
+    value = json_loadb(text ? text : "", len, JSON_READ_FLAGS, &cause);
     if (!value && err) {
         /* jansson quotes the input after " near", and the input may be a secret. */
         char *quote = strstr(cause.text, " near ");

@@ -23,11 +23,13 @@ static const char *skip_mark(const char *at, const char *end, char mark)
 
 static const char *skip_string(const char *at, const char *end)
 {
-    for (at++; at < end; at++) {
-        if (*at == '"')
-            return at + 1;
-        if (*at == '\\' && ++at == end)
-            break;
+    for (const char *quote = at; (quote = memchr(quote + 1, '"', end - quote - 1));) {
+        const char *before = quote;
+
+        while (before[-1] == '\\')
+            before--;
+        if ((quote - before) % 2 == 0)
+            return quote + 1;
     }
     return end;
 }
@@ -147,6 +149,22 @@ struct span scan_member(struct span object, const char *key)
         return (struct span){member.previous_end, end - member.previous_end};
     end = skip_mark(end, object.start + object.len, ',');
     return (struct span){member.start, end - member.start};
+}
+
+struct span scan_without(struct span object, const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    struct span cut =
+        dot ? scan_member(scan_get(object, scratch_strndup(path, dot - path)), dot + 1)
+            : scan_member(object, path);
+
+    if (!cut.len)
+        return object;
+
+    size_t head = cut.start - object.start, len = object.len - cut.len;
+    char *bytes = memcpy(arena_alloc(scratch_arena(), len), object.start, head);
+    memcpy(bytes + head, cut.start + cut.len, len - head);
+    return (struct span){bytes, len};
 }
 
 bool scan_next_item(struct span list, struct span *item)

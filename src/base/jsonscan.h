@@ -21,6 +21,8 @@ const char *scan_str(struct span object, const char *path);
 json_t *scan_tree(struct span object, const char *path);
 /* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */
 struct span scan_member(struct span object, const char *key);
+/* The object without the member at a dotted path, in scratch memory if it had one. */
+struct span scan_without(struct span object, const char *path);
 /* Whether the text is empty, or ends inside its first object or list. */
 bool scan_is_cut_short(struct span text);
 /* Steps `item`, which starts zeroed, through a list. */

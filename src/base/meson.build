@@ -7,6 +7,7 @@ sources += files(
   'err.c',
   'file.c',
   'json.c',
+  'jsonplain.c',
   'jsonscan.c',
   'log.c',
   'map.c',

@@ -34,22 +34,6 @@ static const char *key_of(struct span object)
     return key_join(scan_str(metadata, "namespace"), scan_str(metadata, "name"));
 }
 
-static struct span cut_out(struct span object, const char *path)
-{
-    const char *dot = strrchr(path, '.');
-    struct span cut =
-        dot ? scan_member(scan_get(object, scratch_strndup(path, dot - path)), dot + 1)
-            : scan_member(object, path);
-
-    if (!cut.len)
-        return object;
-
-    size_t head = cut.start - object.start, len = object.len - cut.len;
-    char *bytes = memcpy(arena_alloc(scratch_arena(), len), object.start, head);
-    memcpy(bytes + head, cut.start + cut.len, len - head);
-    return (struct span){bytes, len};
-}
-
 static struct span skeleton_of(struct span metadata)
 {
     bool is_tied =
@@ -75,7 +59,7 @@ static struct cache_entry *entry_new(const struct cache *cache, struct span obje
     uint64_t version = version_of(object);
 
     if (cache->options.without)
-        object = cut_out(object, cache->options.without);
+        object = scan_without(object, cache->options.without);
     if (cache->options.metadata_only) {
         struct span metadata = scan_get(object, "metadata");
 
@@ -84,7 +68,7 @@ static struct cache_entry *entry_new(const struct cache *cache, struct span obje
         object.start = scratch_printf("{\"metadata\":%.*s}", (int)metadata.len, metadata.start);
         object.len = strlen(object.start);
     }
-    object = cut_out(object, "metadata.managedFields");
+    object = scan_without(object, "metadata.managedFields");
 
     struct cache_entry *entry = xmalloc(sizeof *entry + object.len);
     *entry = (struct cache_entry){.version = version, .len = object.len, .listing = cache->listing};

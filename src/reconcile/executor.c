@@ -232,7 +232,9 @@ static void on_write_accepted(struct action *action, const struct kube_reply *re
 {
     bool unread = action->verb == VERB_EVENT || action->verb == VERB_POST ||
                   (action->options.then_scan && !scan_is_cut_short(reply->body));
-    json_t *object = unread ? json_object() : js_parse(reply->body.start, reply->body.len, NULL);
+    struct span bytes =
+        action->cache ? scan_without(reply->body, "metadata.managedFields") : reply->body;
+    json_t *object = unread ? json_object() : js_parse(bytes.start, bytes.len, NULL);
 
     if (!json_is_object(object)) {
         fail(action, FAILURE_PASSING, "the reply is not a JSON object");
@@ -244,7 +246,7 @@ static void on_write_accepted(struct action *action, const struct kube_reply *re
         return;
     }
     if (action->cache && !action->options.dry_run)
-        store_write(action, object, reply->body);
+        store_write(action, object, bytes);
     if (action->options.then_scan) {
         action->run->insert_at = action->run->next;
         action->options.then_scan(&action->run->plan, action->options.arg, reply->body);

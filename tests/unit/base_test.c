@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/jsonplain.h"
 #include "base/jsonscan.h"
 #include "base/map.h"
 #include "base/metrics.h"
@@ -106,6 +107,35 @@ static void scanner_finds_what_the_parser_does(void **state UNUSED)
     }
 }
 
+/* Seeded edits of a text that holds every kind of token. */
+static void the_plain_reader_agrees_with_jansson(void **state UNUSED)
+{
+    static const char sample[] =
+        "{\"a\": [0, 17, -3, 1.5e3, 9007199254740993, 9223372036854775807, true, false, null],\n"
+        "\"k\\\"\\u0031\":{\"\":\"\\\\\",\"\xc3\xa9\":\"\\u0000\",\"b\":[[],{}],\"b\":\"x y\"}}";
+    static const char marks[] = "{}[]:,\"\\ 019-.eu\0\x7f\xc3tn";
+    uint64_t seed = 1;
+    size_t accepted = 0;
+
+    for (int round = 0; round < 20000; round++) {
+        SCRATCH;
+        size_t len = sizeof sample - 1 - (round % 8 == 1 ? seeded_below(&seed, 40) : 0);
+        char *text = memcpy(scratch_alloc(len), sample, len);
+
+        for (int edit = 0; edit < round % 3; edit++)
+            text[seeded_below(&seed, len)] = marks[seeded_below(&seed, sizeof marks - 1)];
+
+        const json_t *ours = json_read_plain(text, len);
+        const json_t *theirs = json_loadb(text, len, JSON_READ_FLAGS, NULL);
+        /* jansson overlooks a NUL byte after a number or a word. */
+        if (ours || !memchr(text, '\0', len))
+            expect_text(scratch_strndup(text, len), ours ? js_dump(ours) : "refused",
+                        theirs ? js_dump(theirs) : "refused");
+        accepted += ours != NULL;
+    }
+    assert_in_range(accepted, 5000, 15000);
+}
+
 static void metrics_escape_their_labels(void **state UNUSED)
 {
     AUTO_BUF struct buf out = {0};
@@ -164,6 +194,7 @@ int main(void)
         TEST(digests_keep_their_parts_apart),
         TEST(paths_read_and_write),
         TEST(scanner_finds_what_the_parser_does),
+        TEST(the_plain_reader_agrees_with_jansson),
         TEST(metrics_escape_their_labels),
         TEST(metrics_stay_bounded_whatever_their_labels),
         TEST(histograms_are_cumulative_and_in_seconds),
