@@ -2,7 +2,8 @@ project('sublet', 'c',
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'],
+  default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
+                    'b_pie=true'],
 )
 
 cc = meson.get_compiler('c')
@@ -18,6 +19,13 @@ add_project_arguments(
   '-Wno-missing-field-initializers',
   language: 'c',
 )
+
+hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection']
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2']
+endif
+add_project_arguments(cc.get_supported_arguments(hardening), language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 # The shared library also loads libxml2, ICU and libstdc++, which cost every tenant 200 KiB of
 # anonymous memory. Tar and zstd need none of them.
