@@ -11,6 +11,18 @@ static const char *check_flag(const json_t *value)
     return text_starts(js_str(value, ""), "-") ? NULL : "a flag, such as --name=value";
 }
 
+static const char *check_audit_rule(const json_t *value)
+{
+    return text_among(js_str(value, "level"), "None Metadata Request RequestResponse")
+               ? NULL
+               : "a rule whose level is None, Metadata, Request or RequestResponse";
+}
+
+static const char *check_issuer(const json_t *value)
+{
+    return text_starts(js_str(value, ""), "https://") ? NULL : "a URL that starts with https://";
+}
+
 static const char *check_dns_name(const json_t *value)
 {
     const char *name = js_str(value, "");
@@ -176,6 +188,20 @@ const struct config_row config_schema[] = {
     {"isolation.hostnames", CONFIG_LIST, "[\"*\"]"},
     {"isolation.hostnames[]", CONFIG_STRING},
     {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
+    {"apiServer.encryptSecrets", CONFIG_BOOL, "false"},
+    {"apiServer.audit.rules[]", CONFIG_OBJECT, .check = check_audit_rule},
+    {"apiServer.audit.path", CONFIG_STRING},
+    {"apiServer.audit.megabytes", CONFIG_INT, "16", .check = check_rate},
+    {"apiServer.audit.olderFiles", CONFIG_INT, "2", .check = check_rate},
+    {"apiServer.oidc.issuerURL", CONFIG_STRING, .check = check_issuer, .required = true},
+    {"apiServer.oidc.clientID", CONFIG_STRING, .required = true},
+    {"apiServer.oidc.ca", CONFIG_STRING},
+    {"apiServer.oidc.usernameClaim", CONFIG_STRING},
+    {"apiServer.oidc.usernamePrefix", CONFIG_STRING},
+    {"apiServer.oidc.groupsClaim", CONFIG_STRING},
+    {"apiServer.oidc.groupsPrefix", CONFIG_STRING},
+    {"apiServer.oidc.requiredClaims.*", CONFIG_STRING},
+    {"apiServer.oidc.signingAlgorithms[]", CONFIG_STRING, .allowed = "RS256 RS384 RS512 ES256 ES384 ES512 PS256 PS384 PS512"},
     {"controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"dns.clients[]", CONFIG_CIDR},
     {"dns.hostZones", CONFIG_LIST, "[cluster.local]"},

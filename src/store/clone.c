@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define ENCRYPTED "k8s:enc:secretbox:v1:" OWN_KEY_NAME ":"
+
 static const char magic[] = "k8s"; /* with its NUL */
 
 /* The object inside a stored value, or NULL. */
@@ -44,6 +46,8 @@ void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
 {
     Snapshot__Envelope *envelope;
 
+    clone->needs_own_key |= kv->value.len >= strlen(ENCRYPTED) &&
+                            memcmp(kv->value.data, ENCRYPTED, strlen(ENCRYPTED)) == 0;
     if (bytes_compare(kv->key, bytes_of("namespaces/kube-system")))
         return;
 

@@ -8,9 +8,13 @@ enum {
     UID_LEN = 36
 };
 
+/* In the API server's encryption configuration, and so at the start of each value. */
+#define OWN_KEY_NAME "sublet"
+
 /* A tenant's identity is the UID of its kube-system namespace. */
 struct clone {
     char old_uid[UID_LEN + 1], new_uid[UID_LEN + 1];
+    bool needs_own_key; /* some value is encrypted with the key that sublet made */
 };
 
 /* Show it every entry first. `old_uid` stays empty if the identity is missing or encrypted. */

@@ -1,5 +1,6 @@
 #include "tenant/apiserver.h"
 
+#include "tenant/api_options.h"
 #include "tenant/certs.h"
 #include "tenant/egress.h"
 #include "tenant/process.h"
@@ -56,6 +57,7 @@ static json_t *make_command(struct tenant *tenant)
         process_add_arg(command, "%s", fixed_args[i]);
     certs_add_args(tenant, command, certs_args, COUNT(certs_args));
     storage_add_args(tenant, command);
+    api_options_add_args(tenant, command);
     process_add_arg(command, "--egress-selector-config-file=%s", egress_config_path(tenant));
     process_add_arg(command, "--secure-port=%u", address_port(apiserver_address(tenant)));
     process_add_arg(command, "--advertise-address=%s", advertised ? advertised : "127.0.0.1");

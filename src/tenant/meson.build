@@ -1,4 +1,5 @@
 sources += files(
+  'api_options.c',
   'apiserver.c',
   'backends.c',
   'certs.c',

@@ -108,11 +108,15 @@ static bool check_bundle(struct restoring *restoring, struct err *err)
         return false;
     if (!restoring->keys)
         return err_set(err, ERR_INVALID, "the snapshot holds no state");
-    if (restoring->options->clone_name && !*restoring->clone.old_uid)
-        return err_set(
-            err, ERR_INVALID,
-            "cannot clone: the snapshot's namespace kube-system is missing or encrypted");
-    return true;
+    if (!restoring->options->clone_name)
+        return true;
+    if (restoring->clone.needs_own_key)
+        return err_set(err, ERR_INVALID,
+                       "cannot clone: the snapshot's Secrets are encrypted with a key that a clone "
+                       "does not get; turn off apiServer.encryptSecrets and rewrite them first");
+    return *restoring->clone.old_uid ||
+           err_set(err, ERR_INVALID,
+                   "cannot clone: the snapshot's namespace kube-system is missing or encrypted");
 }
 
 static bool open_folder(struct restoring *restoring, struct err *err)

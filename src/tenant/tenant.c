@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "model/config.h"
+#include "tenant/api_options.h"
 #include "tenant/apiserver.h"
 #include "tenant/backends.h"
 #include "tenant/certs.h"
@@ -135,6 +136,7 @@ static const struct step steps[] = {
     {.offload = name_service_prepare, .stop = name_service_free},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
+    {.offload = api_options_prepare},
     {.offload = egress_write_config},
     {.run = backends_prepare, .stop = backends_free},
     {.run = egress_start, .stop = egress_stop},
