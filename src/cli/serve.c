@@ -16,11 +16,12 @@ static const struct flag flags[] = {
     {"host-kubeconfig", "FILE", "How to reach the host (default: as kubectl does)"},
     {"host-context", "NAME", "Context in that kubeconfig (default: its current one)"},
     {"host-namespace", "NS", "Host namespace for its pods (default: sublet-NAME)"},
+    {"private-nodes", NULL, "Run pods on nodes that join this tenant, and use no host"},
     {"kube-version", "VERSION",
      "Kubernetes " KUBE_SUPPORTED " (default: as before, or the newest)"},
     {"kube-bin", "DIR", "Folder with the Kubernetes programs, in place of --kube-version"},
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
-    {"advertise-address", "IP", "Address at which the host's pods reach this process"},
+    {"advertise-address", "IP", "Address at which pods and private nodes reach this process"},
     {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
@@ -76,6 +77,20 @@ static bool read_controllers(const struct args *args, struct tenant_options *opt
            flags_reject(args, "controllers", "builtin or upstream", err);
 }
 
+static bool read_mode(const struct args *args, struct tenant_options *options, struct err *err)
+{
+    const char *needs_host = "host-kubeconfig host-context host-namespace helper-image";
+
+    options->mode = text_eq(flags_get(args, "private-nodes"), "true") ? MODE_PRIVATE : MODE_HOSTED;
+    if (options->mode == MODE_HOSTED)
+        return true;
+    for (const char *flag; (flag = text_next(&needs_host, ' '));)
+        if (flags_get(args, flag))
+            return err_set(err, ERR_USAGE, "--private-nodes uses no host; leave out --%s", flag);
+    options->host_namespace = DATADIR_NO_HOST;
+    return true;
+}
+
 static bool read_options(const struct args *args, struct tenant_options *options, struct err *err)
 {
     *options = (struct tenant_options){
@@ -92,7 +107,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
     };
     return check_tenant_names(args, err) && check_version(args, err) &&
            check_etcd_servers(args, err) && read_addresses(args, options, err) &&
-           read_controllers(args, options, err) &&
+           read_mode(args, options, err) && read_controllers(args, options, err) &&
            (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
             flags_reject(args, "sleep-after", "a duration such as 10m, or 0", err));
 }

@@ -2,6 +2,7 @@
 
 #include "controllers/batch.h"
 #include "controllers/housekeeping.h"
+#include "controllers/nodes/nodes.h"
 #include "controllers/usage.h"
 #include "controllers/workloads.h"
 
@@ -41,4 +42,19 @@ void controllers_start(const struct controllers *controllers)
     quota_start(controllers, inventory);
     service_cidr_start(controllers, inventory);
     storage_protection_start(controllers, inventory);
+}
+
+void controllers_start_private_beside_upstream(const struct controllers *controllers)
+{
+    approval_start(controllers);
+}
+
+void controllers_start_private(const struct controllers *controllers)
+{
+    controllers_start(controllers);
+    node_health_start(controllers);
+    taint_eviction_start(controllers);
+    pod_ranges_start(controllers);
+    join_tokens_start(controllers);
+    request_cleaner_start(controllers);
 }

@@ -1,13 +1,12 @@
 /* Approves kubelets' requests for client certificates, and signs approved requests for the signers
  * of kubernetes.io with the tenant's authority. */
+#include "controllers/signing_request.h"
+
 #include "controllers/housekeeping.h"
 #include "model/condition.h"
-#include "net/certificate.h"
 
 #include <string.h>
 
-#define KUBELET_CLIENT "kubernetes.io/kube-apiserver-client-kubelet"
-#define KUBELET_SERVING "kubernetes.io/kubelet-serving"
 #define CLIENT "kubernetes.io/kube-apiserver-client"
 #define LEGACY "kubernetes.io/legacy-unknown"
 
@@ -20,6 +19,7 @@
 struct signer {
     struct cache *requests;
     const char *ca_pem, *ca_key_pem;
+    const char *node_ca_pem, *node_ca_key_pem; /* or NULL */
 };
 
 static bool has_usage(const json_t *request, const char *usage)
@@ -74,6 +74,23 @@ static json_t *with_condition(const struct plan *plan, const json_t *request, co
     return desired;
 }
 
+const char *signing_request_read(const json_t *request, struct certificate_request *content)
+{
+    const char *pem = text_unbase64(js_str(request, "spec.request"), NULL);
+
+    return pem && certificate_read_request(pem, content)
+               ? check_request(request, content)
+               : "the request cannot be parsed, or its signature is wrong";
+}
+
+void signing_request_approve(struct plan *plan, struct cache *requests, const json_t *request,
+                             const char *message)
+{
+    plan_update(plan, requests, request,
+                with_condition(plan, request, "Approved", "AutoApproved", message),
+                .subresource = "approval", .owned = "status.conditions", .replace = true);
+}
+
 struct review {
     const struct signer *self;
     const json_t *request;
@@ -92,9 +109,7 @@ static void on_review(struct plan *plan, void *arg, json_t *reply)
             scratch_printf("Auto approving %skubelet client certificate after SubjectAccessReview.",
                            review->is_renewal ? "self " : "");
 
-        plan_update(plan, review->self->requests, review->request,
-                    with_condition(plan, review->request, "Approved", "AutoApproved", message),
-                    .subresource = "approval", .owned = "status.conditions", .replace = true);
+        signing_request_approve(plan, review->self->requests, review->request, message);
     } else if (review->is_renewal) {
         review->is_renewal = false;
         plan_review(plan, review);
@@ -124,11 +139,14 @@ static const char *issue(const struct plan *plan, const struct signer *self, con
                          const char *pem, struct err *err)
 {
     int64_t life = js_int_or(request, "spec.expirationSeconds", LONGEST_LIFE / SECOND) * SECOND;
+    bool for_node = self->node_ca_pem && js_is(request, "spec.signerName", KUBELET_SERVING);
 
     life = life > LONGEST_LIFE ? LONGEST_LIFE : life < SHORTEST_LIFE ? SHORTEST_LIFE : life;
     return certificate_issue(
         pem,
-        &(struct certificate_terms){self->ca_pem, self->ca_key_pem, js_get(request, "spec.usages"),
+        &(struct certificate_terms){for_node ? self->node_ca_pem : self->ca_pem,
+                                    for_node ? self->node_ca_key_pem : self->ca_key_pem,
+                                    js_get(request, "spec.usages"),
                                     plan->now - BACKDATE,
                                     plan->now + life - (life < SHORT_LIFE ? 0 : BACKDATE)},
         err);
@@ -169,9 +187,7 @@ static void plan_signing_request(struct plan *plan, void *context, const char *n
         condition_is_true(request, "Failed"))
         return;
 
-    const char *fault = pem && certificate_read_request(pem, &content)
-                            ? check_request(request, &content)
-                            : "the request cannot be parsed, or its signature is wrong";
+    const char *fault = signing_request_read(request, &content);
     if (condition_is_true(request, "Approved")) {
         fault ? plan_failure(plan, self, request, fault) : plan_signing(plan, self, request, pem);
     } else if (!fault && text_eq(signer, KUBELET_CLIENT)) {
@@ -188,7 +204,8 @@ void signing_request_start(const struct controllers *controllers)
     struct signer *self = executor_alloc(controllers->executor, sizeof *self);
 
     *self = (struct signer){cluster_cache(controllers->tenant, &RES_SIGNING_REQUESTS),
-                            controllers->ca_pem, controllers->ca_key_pem};
+                            controllers->ca_pem, controllers->ca_key_pem, controllers->node_ca_pem,
+                            controllers->node_ca_key_pem};
     reconciler_watch(
         reconciler_new(controllers->executor, "certificate-controller", plan_signing_request, self),
         self->requests, NULL);

@@ -37,7 +37,7 @@ struct usage {
     const char *tenant_name;
     struct cluster *host;
     struct cache *pods, *host_pods;
-    struct map samples; /* "HOST POD/CONTAINER" -> struct sample */
+    struct map samples; /* "HOST NAMESPACE/HOST POD/CONTAINER" -> struct sample */
     struct map waiting; /* "ADDRESS KEY" -> struct reconciler */
     struct map unread_nodes;
     struct lane lanes[LANES];
@@ -125,14 +125,16 @@ static void take_line(struct usage *usage, const char *line)
     char *end;
 
     if ((!is_cpu && !text_starts(line, "container_memory_working_set_bytes{")) || !numbers ||
-        !text_eq(label_in(line, "namespace"), usage->host->namespace))
+        (usage->host->namespace && !text_eq(label_in(line, "namespace"), usage->host->namespace)))
         return;
 
     double value = strtod(numbers + 1, &end);
     if (*end != ' ' || !text_to_int(end + 1, &time) || !(value >= 0 && value < LARGEST_VALUE))
         return;
 
-    struct sample *sample = sample_for(usage, label_in(line, "pod"), label_in(line, "container"));
+    struct sample *sample =
+        sample_for(usage, key_join(label_in(line, "namespace"), label_in(line, "pod")),
+                   label_in(line, "container"));
     if (is_cpu)
         take_cpu(sample, value, time);
     else
@@ -210,12 +212,15 @@ static void take_pod_metrics(struct usage *usage, struct span metrics)
 {
     SCRATCH;
     struct span containers = scan_get(metrics, "containers");
+    const char *key =
+        key_join(usage->host->namespace ? usage->host->namespace
+                                        : scan_str(metrics, "metadata.namespace"),
+                 scan_str(metrics, "metadata.name"));
 
     for (struct span container = {0}; scan_next_item(containers, &container);) {
         const char *cpu = scan_str(container, "usage.cpu");
         const char *memory = scan_str(container, "usage.memory");
-        struct sample *sample =
-            sample_for(usage, scan_str(metrics, "metadata.name"), scan_str(container, "name"));
+        struct sample *sample = sample_for(usage, key, scan_str(container, "name"));
 
         *sample = (struct sample){usage->reading, *cpu ? quantity_millis(cpu) : -1,
                                   *memory ? quantity_millis(memory) / 1000 : -1,
@@ -267,12 +272,12 @@ const char *usage_error(const struct usage *usage)
     return usage->failed ? "the host offers neither a metrics API nor its kubelets' metrics" : NULL;
 }
 
-static void add_containers(const struct usage *usage, json_t *metrics, const char *host_name,
+static void add_containers(const struct usage *usage, json_t *metrics, const char *host_key,
                            struct span containers)
 {
     for (struct span container = {0}; scan_next_item(containers, &container);) {
         const char *name = scan_str(container, "name");
-        const struct sample *sample = map_get(&usage->samples, key_join(host_name, name));
+        const struct sample *sample = map_get(&usage->samples, key_join(host_key, name));
 
         if (!sample)
             continue;
@@ -290,12 +295,16 @@ static void add_containers(const struct usage *usage, json_t *metrics, const cha
 
 json_t *usage_of_pod(const struct usage *usage, const char *key)
 {
-    const char *host_name = names_host(usage->tenant_name, key_namespace(key), key_name(key));
+    const char *host_key =
+        usage->pods == usage->host_pods
+            ? key
+            : key_join(usage->host->namespace,
+                       names_host(usage->tenant_name, key_namespace(key), key_name(key)));
     json_t *metrics = obj_new(&pod_metrics, key_namespace(key), key_name(key));
     struct span spec = scan_get(cache_peek(usage->pods, key), "spec");
 
-    add_containers(usage, metrics, host_name, scan_get(spec, "initContainers"));
-    add_containers(usage, metrics, host_name, scan_get(spec, "containers"));
+    add_containers(usage, metrics, host_key, scan_get(spec, "initContainers"));
+    add_containers(usage, metrics, host_key, scan_get(spec, "containers"));
     return js_get(metrics, "containers") ? metrics : NULL;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "net/address.h"
+#include "net/cidr.h"
 
 #include <string.h>
 
@@ -117,6 +118,27 @@ static const char *check_rate(const json_t *value)
 static const char *check_port(const json_t *value)
 {
     return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
+}
+
+static const char *check_ipv4_range(const json_t *value)
+{
+    struct cidr range;
+
+    return cidr_parse(js_str(value, ""), &range) && range.family == AF_INET && range.bits >= 12 &&
+                   range.bits <= 27
+               ? NULL
+               : "an IPv4 range from /12 to /27";
+}
+
+static const char *check_node_prefix(const json_t *value)
+{
+    return js_int(value, "") >= 16 && js_int(value, "") <= 28 ? NULL : "from 16 to 28";
+}
+
+static const char *check_silence(const json_t *value)
+{
+    /* Nodes renew their leases every 10 seconds. */
+    return config_duration(value, "") >= 25 * SECOND ? NULL : "25s or more";
 }
 
 // clang-format off
@@ -239,6 +261,11 @@ const struct config_row config_schema[] = {
     {"pods.nodeSelector.*", CONFIG_STRING},
     {"pods.priorityClasses.*", CONFIG_STRING, .check = check_dns_name},
     {"pods.serviceAccounts.*", CONFIG_STRING, .check = check_dns_name},
+    {"privateNodes.nodePrefix", CONFIG_INT, "24", .check = check_node_prefix},
+    {"privateNodes.podRange", CONFIG_CIDR, "10.244.0.0/16", .check = check_ipv4_range},
+    {"privateNodes.serviceRange", CONFIG_CIDR, "10.96.0.0/16", .check = check_ipv4_range},
+    {"privateNodes.silenceLimit", CONFIG_DURATION, "50s", .check = check_silence},
+    {"scheduler.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"verticalPodAutoscaler.enabled", CONFIG_BOOL, "false"},
     {"verticalPodAutoscaler.interval", CONFIG_DURATION, "1m", .check = check_interval},
     {0},

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/digest.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <string.h>
@@ -165,6 +166,27 @@ static int read_subject(const X509_NAME *subject, int nid, const char **last)
     return count;
 }
 
+static json_t *hosts_among(const GENERAL_NAMES *names)
+{
+    json_t *hosts = json_array();
+
+    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
+        const ASN1_STRING *value = GENERAL_NAME_get0_value(name, NULL);
+        const char *bytes = (const char *)ASN1_STRING_get0_data(value), *text = "";
+        size_t len = (size_t)ASN1_STRING_length(value);
+
+        if (name->type == GEN_DNS && len && !memchr(bytes, 0, len))
+            text = scratch_strndup(bytes, len);
+        else if (name->type == GEN_IPADD && (len == 4 || len == 16))
+            text = inet_ntop(len == 4 ? AF_INET : AF_INET6, bytes, scratch_alloc(INET6_ADDRSTRLEN),
+                             INET6_ADDRSTRLEN);
+        if (is_host(name))
+            json_array_append(hosts, js_string(text));
+    }
+    return hosts;
+}
+
 bool certificate_read_request(const char *pem, struct certificate_request *content)
 {
     X509_REQ *request = parse_request(pem);
@@ -174,7 +196,7 @@ bool certificate_read_request(const char *pem, struct certificate_request *conte
 
     const X509_NAME *subject = X509_REQ_get_subject_name(request);
     GENERAL_NAMES *names = requested_names(request);
-    *content = (struct certificate_request){0};
+    *content = (struct certificate_request){.hosts = hosts_among(names)};
     read_subject(subject, NID_commonName, &content->common_name);
     content->group_count = read_subject(subject, NID_organizationName, &content->group);
     for (int i = 0; i < sk_GENERAL_NAME_num(names); i++)

@@ -27,6 +27,7 @@ struct certificate_request {
     const char *common_name, *group; /* the last of each, or "" */
     int group_count;
     bool has_hosts;       /* DNS names or addresses */
+    json_t *hosts;        /* those as text; "" for one that is not plain text */
     bool has_other_names; /* e-mail addresses or URIs */
 };
 

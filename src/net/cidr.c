@@ -61,6 +61,13 @@ static const char *address_at(struct cidr cidr, uint64_t offset)
     return inet_ntop(cidr.family, cidr.bytes, text, INET6_ADDRSTRLEN);
 }
 
+const char *cidr_address(const char *range, uint64_t offset)
+{
+    struct cidr cidr;
+
+    return cidr_parse(range, &cidr) ? address_at(cidr, offset) : "";
+}
+
 const char *cidr_narrow(const char *range, unsigned bits, const char *around)
 {
     struct cidr whole, part;

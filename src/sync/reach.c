@@ -3,10 +3,12 @@
 #include "base/digest.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/nodes.h"
 
 struct reach {
     const struct syncer *syncer;
     struct cache_index *pods, *services, *slices;
+    struct cache_index *kubelets; /* only with private nodes */
 };
 
 /* A finished pod keeps showing an address that may be another's by now. */
@@ -14,6 +16,23 @@ static void index_pod_by_ip(const json_t *pod, json_t *values)
 {
     if (!pod_is_finished(pod) && !js_bool(pod, "spec.hostNetwork"))
         json_array_extend(values, js_select(pod, "status.podIPs[].ip"));
+}
+
+/* Of the pods on a node's own network, any leads to the node's ports. */
+static void index_any_pod_by_ip(const json_t *pod, json_t *values)
+{
+    if (js_is(pod, "status.phase", "Running"))
+        json_array_extend(values, js_select(pod, "status.podIPs[].ip"));
+}
+
+static void index_node_by_kubelet(const json_t *node, json_t *values)
+{
+    int64_t port = js_int(node, "status.daemonEndpoints.kubeletEndpoint.Port");
+    struct address address;
+
+    JS_EACH (ip, js_select(node, "status.addresses[].address"))
+        if (address_from_ip(&address, js_str(ip, ""), port ? (uint16_t)port : NODES_KUBELET_PORT))
+            json_array_append(values, js_string(address_text(&address)));
 }
 
 static void index_service_by_ip(const json_t *service, json_t *values)
@@ -29,6 +48,11 @@ static void index_slice_by_service(const json_t *slice, json_t *values)
         json_array_append(values, js_string(key_join(obj_namespace(slice), name)));
 }
 
+static const char *tenant_key(const struct reach *reach, const json_t *on_host)
+{
+    return reach->kubelets ? obj_key(on_host) : copy_origin(reach->syncer, on_host);
+}
+
 /* NULL too if anybody else claims the address. */
 static const json_t *own_copy(const struct reach *reach, const struct cache_index *index,
                               const char *ip)
@@ -36,7 +60,7 @@ static const json_t *own_copy(const struct reach *reach, const struct cache_inde
     const json_t *found = cache_index_list(index, ip);
 
     JS_EACH (object, found)
-        if (!copy_origin(reach->syncer, object))
+        if (!tenant_key(reach, object))
             return NULL;
     JS_EACH (object, found)
         if (!obj_deleting(object))
@@ -82,7 +106,7 @@ const char *reach_pod_behind(const struct reach *reach, const struct address *ad
 
     *port = address_port(address);
     if (!pod && service_port)
-        JS_EACH (slice, cache_index_list(reach->slices, copy_origin(reach->syncer, service)))
+        JS_EACH (slice, cache_index_list(reach->slices, tenant_key(reach, service)))
             add_backends(slice, js_str(service_port, "name"), backends);
 
     /* The slices are the tenant's word, so each address is judged again. */
@@ -93,16 +117,27 @@ const char *reach_pod_behind(const struct reach *reach, const struct address *ad
         pod = own_copy(reach, reach->pods, js_str(backend, "ip"));
         *port = (uint16_t)js_int(backend, "port");
     }
-    return pod ? obj_name(pod) : NULL;
+    return pod ? obj_key(pod) : NULL;
+}
+
+bool reach_is_kubelet(const struct reach *reach, const struct address *address)
+{
+    return reach->kubelets && cache_index_count(reach->kubelets, address_text(address));
 }
 
 struct reach *reach_start(const struct syncer *syncer, bool finds_backends)
 {
     struct reach *reach = executor_alloc(syncer->executor, sizeof *reach);
+    bool is_private = syncer->host == syncer->tenant;
 
     *reach = (struct reach){
-        syncer, cache_index(syncer->pods.host, index_pod_by_ip),
+        syncer,
+        cache_index(cluster_cache(syncer->host, &RES_PODS),
+                    is_private ? index_any_pod_by_ip : index_pod_by_ip),
         cache_index(cluster_cache(syncer->host, &RES_SERVICES), index_service_by_ip)};
+    if (is_private)
+        reach->kubelets =
+            cache_index(cluster_cache(syncer->tenant, &RES_NODES), index_node_by_kubelet);
     if (finds_backends)
         reach->slices = cache_index(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
                                     index_slice_by_service);

@@ -7,11 +7,16 @@
 
 struct reach;
 
+/* A tenant with private nodes is its own host, so there its word is all there is: connect only
+ * through a pod's node. */
+
 /* `finds_backends` also watches what `reach_pod_behind` needs. It belongs to the executor. */
 struct reach *reach_start(const struct syncer *syncer, bool finds_backends);
 
 /* Whether it is one of the tenant's pods, or a port of one of its Services. */
 bool reach_is_own(const struct reach *reach, const struct address *address);
-/* The host name of the pod that would answer there, and its port. NULL if there is none. */
+/* The host key of the pod that would answer there, and its port. NULL if there is none. */
 const char *reach_pod_behind(const struct reach *reach, const struct address *address,
                              uint16_t *port);
+/* Whether a private node says that its kubelet listens there. */
+bool reach_is_kubelet(const struct reach *reach, const struct address *address);

@@ -18,25 +18,34 @@ struct apiserver {
 
 static const char *const fixed_args[] = {
     "--allow-privileged=true",
-    "--authorization-mode=RBAC",
     "--bind-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
-    "--kubelet-preferred-address-types=Hostname",
     "--requestheader-allowed-names=front-proxy-client",
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",
     "--requestheader-group-headers=X-Remote-Group",
     "--requestheader-username-headers=X-Remote-User",
-    /* Node ports are the host's, and so is the judging of them. */
-    "--service-node-port-range=1-65535",
     /* Without it, open watches hold up a stop for a minute. */
     "--shutdown-watch-termination-grace-period=1s",
 };
 
+static const char *const hosted_args[] = {
+    "--authorization-mode=RBAC",
+    "--kubelet-preferred-address-types=Hostname",
+    /* Node ports are the host's, and so is the judging of them. */
+    "--service-node-port-range=1-65535",
+    NULL,
+};
+
+static const char *const private_args[] = {
+    "--authorization-mode=Node,RBAC",
+    "--enable-admission-plugins=NodeRestriction",
+    "--enable-bootstrap-token-auth=true",
+    "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
+    NULL,
+};
+
 static const struct certs_arg certs_args[] = {
     {"client-ca-file", TENANT_CA ".crt"},
-    {"kubelet-certificate-authority", PRIVATE_CA ".crt"},
-    {"kubelet-client-certificate", "kubelet-client.pem"},
-    {"kubelet-client-key", "kubelet-client.pem"},
     {"proxy-client-cert-file", "front-proxy-client.pem"},
     {"proxy-client-key-file", "front-proxy-client.pem"},
     {"requestheader-client-ca-file", FRONT_PROXY_CA ".crt"},
@@ -46,8 +55,25 @@ static const struct certs_arg certs_args[] = {
     {"tls-private-key-file", "apiserver.pem"},
 };
 
-static json_t *make_command(struct tenant *tenant)
+/* A hosted tenant's only kubelet is sublet. */
+static void add_mode_args(const struct tenant *tenant, json_t *command)
 {
+    bool is_private = tenant->options.mode == MODE_PRIVATE;
+    const char *client = is_private ? "node-client.pem" : "kubelet-client.pem";
+    const struct certs_arg files[] = {
+        {"kubelet-certificate-authority", is_private ? NODE_CA ".crt" : PRIVATE_CA ".crt"},
+        {"kubelet-client-certificate", client},
+        {"kubelet-client-key", client},
+    };
+
+    for (const char *const *arg = is_private ? private_args : hosted_args; *arg; arg++)
+        process_add_arg(command, "%s", *arg);
+    certs_add_args(tenant, command, files, COUNT(files));
+}
+
+static json_t *make_command(void *arg)
+{
+    struct tenant *tenant = arg;
     const char *issuer = scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
     const char *advertised = tenant->options.advertise_address;
     json_t *command = json_array();
@@ -56,6 +82,7 @@ static json_t *make_command(struct tenant *tenant)
     for (size_t i = 0; i < COUNT(fixed_args); i++)
         process_add_arg(command, "%s", fixed_args[i]);
     certs_add_args(tenant, command, certs_args, COUNT(certs_args));
+    add_mode_args(tenant, command);
     storage_add_args(tenant, command);
     api_options_add_args(tenant, command);
     process_add_arg(command, "--egress-selector-config-file=%s", egress_config_path(tenant));
@@ -75,13 +102,15 @@ struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_fli
                             err);
 }
 
-static struct kube_client *new_probe_client(struct tenant *tenant, struct err *err)
+static struct kube_client *new_probe_client(void *tenant, struct err *err)
 {
     return tenant_new_client(tenant, 1, err);
 }
 
-static const char *remedy(struct tenant *tenant, const char *cause)
+static const char *remedy(void *arg, const char *cause)
 {
+    const struct tenant *tenant = arg;
+
     if (tenant->options.etcd_servers &&
         (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd")))
         return "check that etcd answers at --etcd-servers";
@@ -103,7 +132,7 @@ bool apiserver_prepare(struct tenant *tenant, struct err *err)
 {
     struct apiserver *apiserver = tenant->apiserver = NEW(struct apiserver);
 
-    apiserver->supervisor = supervisor_new(tenant, &program);
+    apiserver->supervisor = supervisor_new(tenant, &program, tenant);
     apiserver->reservation = address_reserve(&apiserver->address, err);
     return apiserver->reservation >= 0;
 }

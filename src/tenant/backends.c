@@ -5,6 +5,7 @@
 #include "sync/nodes.h"
 #include "sync/top.h"
 #include "tenant/certs.h"
+#include "tenant/gate.h"
 #include "tenant/terminator.h"
 #include "tenant/tunnel.h"
 #include "tenant/workers.h"
@@ -111,14 +112,25 @@ static void on_in_force(void *arg)
         tenant->backends->done(tenant);
 }
 
+static bool is_client(void *arg, const char *ip)
+{
+    const struct tenant *tenant = arg;
+
+    return tenant->gate && js_find(gate_clients(tenant->gate), "ip", ip);
+}
+
 void backends_start(struct tenant *tenant, tenant_done done)
 {
     struct backends *backends = tenant->backends;
     const struct syncer *syncer = &tenant->workers->syncer;
 
     backends->admission = syncer->admission;
-    backends->kubelet = kubelet_new(syncer);
-    backends->top = top_new(syncer);
+    if (tenant->options.mode == MODE_PRIVATE) {
+        tunnels_reach_nodes(backends->tunnels, is_client, tenant);
+    } else {
+        backends->kubelet = kubelet_new(syncer);
+        backends->top = top_new(syncer);
+    }
     backends->done = done;
     tunnels_set_syncer(backends->tunnels, syncer);
     webhooks_start(&(struct webhooks_options){syncer->executor, syncer->tenant, syncer->admission,
@@ -153,13 +165,16 @@ static void answer_here(const struct backends *backends, const struct terminator
         close(fd);
 }
 
-/* Whatever name or address a Node claims, sublet is its kubelet, so a made-up one leads nowhere. */
+/* Whatever name or address a hosted tenant's Node claims, sublet is its kubelet, so a made-up one
+ * leads nowhere. */
 void backends_route_cluster(struct tenant *tenant, struct http_call *call, const char *host,
                             uint16_t port)
 {
     const struct backends *backends = tenant->backends;
 
-    if (text_eq(host, TOP_HOST))
+    if (tenant->options.mode == MODE_PRIVATE)
+        tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
+    else if (text_eq(host, TOP_HOST))
         answer_here(backends, &backends->top_endpoint, call, host);
     else if (port == NODES_KUBELET_PORT && !tunnels_is_own(backends->tunnels, host, port))
         answer_here(backends, &backends->kubelet_endpoint, call, host);

@@ -36,6 +36,12 @@ static const struct pki_leaf leaves[] = {
     {"kubelet-client", PRIVATE_CA, "kube-apiserver"},
 };
 
+static const struct pki_leaf leaves_for_nodes[] = {
+    {"scheduler", TENANT_CA, "system:kube-scheduler"},
+    {"scheduler-serving", TENANT_CA, "kube-scheduler", NULL, LOOPBACK_HOSTS},
+    {"node-client", TENANT_CA, "kube-apiserver-kubelet-client", "system:masters"},
+};
+
 const char *certs_folder(const struct tenant *tenant)
 {
     return datadir_path(&tenant->dir, "pki");
@@ -58,12 +64,20 @@ static const char *leaf_path(const struct tenant *tenant, const char *leaf)
     return certs_path(tenant, scratch_printf("%s.pem", leaf));
 }
 
-static bool ensure_leaves(const struct tenant *tenant, struct err *err)
+static bool ensure_each(const struct tenant *tenant, const struct pki_leaf *list, size_t count,
+                        struct err *err)
 {
-    for (size_t i = 0; i < COUNT(leaves); i++)
-        if (!pki_ensure_leaf(certs_folder(tenant), &leaves[i], clock_now(), NULL, err))
+    for (size_t i = 0; i < count; i++)
+        if (!pki_ensure_leaf(certs_folder(tenant), &list[i], clock_now(), NULL, err))
             return false;
     return true;
+}
+
+static bool ensure_leaves(const struct tenant *tenant, struct err *err)
+{
+    return ensure_each(tenant, leaves, COUNT(leaves), err) &&
+           (tenant->options.mode != MODE_PRIVATE ||
+            ensure_each(tenant, leaves_for_nodes, COUNT(leaves_for_nodes), err));
 }
 
 static bool keep_text(struct tenant *tenant, const char *file, const char **text, struct err *err)
@@ -89,6 +103,13 @@ bool certs_prepare(struct tenant *tenant, struct err *err)
            keep_text(tenant, PRIVATE_CA ".crt", &tenant->private_ca_pem, err) &&
            keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
            keep_text(tenant, "service-account.key", &tenant->account_key_pem, err);
+}
+
+bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err)
+{
+    return pki_ensure_authority(certs_folder(tenant), NODE_CA, clock_now(), err) &&
+           keep_text(tenant, NODE_CA ".crt", &tenant->node_ca_pem, err) &&
+           keep_text(tenant, NODE_CA ".key", &tenant->node_ca_key_pem, err);
 }
 
 static void add_host(struct buf *hosts, const char *host)

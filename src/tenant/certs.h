@@ -9,6 +9,9 @@
 /* Signs only what sublet asks for, so the API server and sublet's endpoints know each other by it.
  */
 #define PRIVATE_CA "private-ca"
+/* Signs what private nodes serve with. A node states its own addresses, so the tenant's authority
+ * would let one pass for the API server. */
+#define NODE_CA "node-ca"
 
 /* In scratch memory: the folder for the calls of pki.h, and a file in it such as "ca.crt". */
 const char *certs_folder(const struct tenant *tenant);
@@ -24,6 +27,7 @@ void certs_add_args(const struct tenant *tenant, json_t *command, const struct c
 
 /* Steps. */
 bool certs_prepare(struct tenant *tenant, struct err *err);
+bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err);
 bool certs_issue_serving(struct tenant *tenant, struct err *err);
 bool certs_write_kubeconfig(struct tenant *tenant, struct err *err);
 void certs_remove_kubeconfig(struct tenant *tenant);

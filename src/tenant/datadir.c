@@ -117,6 +117,11 @@ static bool adopt_identity(struct datadir *dir, const char *wanted_namespace, st
         return err_set(err, ERR_INVALID,
                        "data folder %s belongs to tenant %s; use that --name, or " OTHER_FOLDER,
                        dir->path, js_str(identity, "name"));
+    if (text_eq(namespace, DATADIR_NO_HOST) != text_eq(wanted_namespace, DATADIR_NO_HOST))
+        return err_set(err, ERR_INVALID, "the tenant in %s %s --private-nodes, or " OTHER_FOLDER,
+                       dir->path,
+                       text_eq(namespace, DATADIR_NO_HOST) ? "has nodes of its own; give"
+                                                           : "runs its pods on a host; leave out");
     if (wanted_namespace && !text_eq(wanted_namespace, namespace))
         return err_set(err, ERR_INVALID,
                        "the tenant in %s has its pods in host namespace %s; use that "

@@ -3,6 +3,9 @@
 
 #include "base/err.h"
 
+/* In place of a host namespace, for a tenant with private nodes. No namespace has this name. */
+#define DATADIR_NO_HOST "-"
+
 struct datadir {
     char *path; /* absolute */
     int fd;     /* holds the lock; -1 while the folder does not exist */

@@ -12,6 +12,8 @@
 
 #define APISERVER "kube-apiserver"
 #define CONTROLLER_MANAGER "kube-controller-manager"
+#define SCHEDULER "kube-scheduler"
+#define PROXY "kube-proxy"
 
 static bool satisfies(struct kube_version have, struct kube_version want)
 {
@@ -37,30 +39,46 @@ static bool ask_version(const struct kubebin_request *request, const char *path,
            err_set(err, ERR_INVALID, "%s does not report a Kubernetes version", path);
 }
 
-static bool use_paths(const struct kubebin_request *request, const char *apiserver,
-                      const char *controller_manager, struct kube_programs *programs,
-                      struct err *err)
+static const char *wanted_names(const struct kubebin_request *request)
 {
-    struct kube_version other = {0};
-
-    if (!ask_version(request, apiserver, &programs->version, err))
-        return false;
-    xreplace(&programs->apiserver, apiserver);
-    if (!request->with_controller_manager)
-        return true;
-    if (!ask_version(request, controller_manager, &other, err))
-        return false;
-    xreplace(&programs->controller_manager, controller_manager);
-    return other.minor == programs->version.minor ||
-           err_set(err, ERR_INVALID, "%s is %s, but " APISERVER " is %s", controller_manager,
-                   kube_version_text(other), kube_version_text(programs->version));
+    return scratch_printf("%s%s%s%s", request->without_apiserver ? "" : APISERVER,
+                          request->with_controller_manager ? " " CONTROLLER_MANAGER : "",
+                          request->with_scheduler ? " " SCHEDULER : "",
+                          request->with_proxy ? " " PROXY : "");
 }
 
+static char **path_slot(struct kube_programs *programs, const char *name)
+{
+    if (text_eq(name, APISERVER))
+        return &programs->apiserver;
+    if (text_eq(name, CONTROLLER_MANAGER))
+        return &programs->controller_manager;
+    return text_eq(name, SCHEDULER) ? &programs->scheduler : &programs->proxy;
+}
+
+/* A NULL `folder` stands for PATH. The first program sets the version. */
 static bool use_folder(const struct kubebin_request *request, const char *folder,
                        struct kube_programs *programs, struct err *err)
 {
-    return use_paths(request, scratch_printf("%s/" APISERVER, folder),
-                     scratch_printf("%s/" CONTROLLER_MANAGER, folder), programs, err);
+    const char *names = wanted_names(request), *first = NULL;
+
+    for (const char *name; (name = text_next(&names, ' '));) {
+        const char *path = folder ? scratch_printf("%s/%s", folder, name) : process_find(name);
+        struct kube_version version = {0};
+
+        if (!ask_version(request, path ? path : "", &version, err))
+            return false;
+        if (first && version.minor != programs->version.minor)
+            return err_set(err, ERR_INVALID, "%s is %s, but %s is %s", path,
+                           kube_version_text(version), first,
+                           kube_version_text(programs->version));
+        if (!first) {
+            first = name;
+            programs->version = version;
+        }
+        xreplace(path_slot(programs, name), path);
+    }
+    return true;
 }
 
 static const char *cache_root(void)
@@ -95,22 +113,16 @@ static struct kube_version choose_patch(struct kube_version want)
 static bool use_search_path(const struct kubebin_request *request, struct kube_version want,
                             struct kube_programs *programs)
 {
-    const char *apiserver = process_find(APISERVER);
-    const char *controller_manager = process_find(CONTROLLER_MANAGER);
     struct err ignored;
 
-    return apiserver &&
-           use_paths(request, apiserver, controller_manager ? controller_manager : "", programs,
-                     &ignored) &&
-           satisfies(programs->version, want);
+    return use_folder(request, NULL, programs, &ignored) && satisfies(programs->version, want);
 }
 
 static bool find_version(const struct kubebin_request *request, struct kube_version want,
                          struct kube_programs *programs, struct err *err)
 {
     struct kube_version exact = choose_patch(want);
-    const char *names =
-        request->with_controller_manager ? APISERVER " " CONTROLLER_MANAGER : APISERVER;
+    const char *names = wanted_names(request);
 
     if ((cache_root() && use_folder(request, cache_folder(exact), programs, err)) ||
         use_search_path(request, want, programs))
@@ -170,4 +182,6 @@ void kubebin_free(struct kube_programs *programs)
 {
     xreplace(&programs->apiserver, NULL);
     xreplace(&programs->controller_manager, NULL);
+    xreplace(&programs->scheduler, NULL);
+    xreplace(&programs->proxy, NULL);
 }

@@ -10,14 +10,15 @@
 struct kube_programs {
     struct kube_version version;
     char *apiserver;
-    char *controller_manager; /* NULL unless asked for */
+    char *controller_manager, *scheduler, *proxy; /* NULL unless asked for */
 };
 
 struct kubebin_request {
     const char *folder;       /* or NULL */
     const char *version;      /* or NULL: `last_version`, else the newest supported */
     const char *last_version; /* what the tenant ran before, or NULL */
-    bool with_controller_manager;
+    bool with_controller_manager, with_scheduler;
+    bool with_proxy, without_apiserver; /* for a node */
     const atomic_bool *cancelled;
 };
 

@@ -97,10 +97,12 @@ static void stop_step(struct tenant *tenant, const struct step *step)
     carry_on(tenant);
 }
 
-static const struct step *next_to_start(const struct lifecycle *lifecycle)
+static const struct step *next_to_start(const struct tenant *tenant)
 {
+    const struct lifecycle *lifecycle = tenant->lifecycle;
+
     for (size_t i = 0; i < lifecycle->count; i++)
-        if (!lifecycle->begun[i])
+        if (!lifecycle->begun[i] && tenant_is_in_mode(tenant, lifecycle->steps[i].only))
             return &lifecycle->steps[i];
     return NULL;
 }
@@ -119,7 +121,7 @@ static void advance(void *arg)
     struct lifecycle *lifecycle = tenant->lifecycle;
     bool undoing = tenant->stopping || lifecycle->suspended;
     const struct step *step =
-        undoing ? next_to_stop(lifecycle, tenant->stopping) : next_to_start(lifecycle);
+        undoing ? next_to_stop(lifecycle, tenant->stopping) : next_to_start(tenant);
     tenant_done on_settled = lifecycle->on_settled;
 
     if (lifecycle->busy)

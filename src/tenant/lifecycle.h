@@ -14,6 +14,7 @@ struct step {
     void (*stop)(struct tenant *tenant);
     void (*drain)(struct tenant *tenant, tenant_done done);
     bool while_awake; /* stopped when the tenant falls asleep, and begun again when it wakes */
+    enum tenant_mode only;
 };
 
 bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err);

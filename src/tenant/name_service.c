@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "dns/feed.h"
 #include "dns/server.h"
+#include "net/cidr.h"
 #include "tenant/network.h"
 #include "tenant/workers.h"
 
@@ -21,6 +22,13 @@ struct name_service {
     struct dns_server *server;
 };
 
+const char *name_service_ip(const struct tenant *tenant)
+{
+    /* By custom the tenth. */
+    return tenant->options.mode == MODE_PRIVATE ? cidr_address(tenant->service_range, 10)
+                                                : tenant->service_ip;
+}
+
 bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
     struct name_service *service = tenant->name_service = NEW(struct name_service);
@@ -30,7 +38,7 @@ bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
 
     file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &ignored);
     service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
-                                          tenant->network->host.ranges, tenant->service_ip);
+                                          tenant->network->host.ranges, name_service_ip(tenant));
     if (tenant->network->host.address && !service->settings.resolver_count &&
         !js_get(tenant->config, "dns.resolvers"))
         log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "

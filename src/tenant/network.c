@@ -75,7 +75,8 @@ static const char *choose_address(const struct tenant *tenant)
 
     if (tenant->options.advertise_address)
         address_from_ip(&address, tenant->options.advertise_address, 0);
-    else if (!is_routable(&address) && !find_route(preflight_host_server(tenant), &address))
+    else if (!is_routable(&address) &&
+             !(tenant->host && find_route(preflight_host_server(tenant), &address)))
         return NULL;
     return is_routable(&address) ? address_ip(&address) : NULL;
 }
@@ -154,7 +155,8 @@ bool network_prepare(struct tenant *tenant, struct err *err)
     network->host.address = choose_address(tenant);
     if (network->host.address)
         return bind_ports(tenant, err);
-    network->unreachable = "it has only a loopback address towards the host";
+    network->unreachable = tenant->host ? "it has only a loopback address towards the host"
+                                        : "it has no address but loopback";
     return true;
 }
 
@@ -179,6 +181,31 @@ void network_free(struct tenant *tenant)
     free(tenant->network);
     tenant->network = NULL;
     tenant->service_ip = tenant->service_range = NULL;
+}
+
+bool network_choose_ranges(struct tenant *tenant, struct err *err)
+{
+    struct network *network = tenant->network;
+    SCRATCH_IN(&network->arena);
+    const char *services = js_str(tenant->config, "privateNodes.serviceRange");
+    const char *pods = js_str(tenant->config, "privateNodes.podRange");
+    const char *before = js_str(network->saved, "serviceIP");
+    struct cidr parsed;
+
+    network->host.ranges = json_pack("[s]", services);
+    tenant->service_ip = cidr_address(services, 1);
+    if (cidr_contains(services, pods) || cidr_contains(pods, services))
+        return err_set(err, ERR_INVALID,
+                       "privateNodes.serviceRange and privateNodes.podRange overlap; change one");
+    if (cidr_parse(pods, &parsed) && parsed.bits > js_int(tenant->config, "privateNodes.nodePrefix"))
+        return err_set(err, ERR_INVALID,
+                       "privateNodes.podRange is smaller than one node's share; widen it, or raise "
+                       "privateNodes.nodePrefix");
+    return !*before || text_eq(before, tenant->service_ip) ||
+           err_set(err, ERR_INVALID,
+                   "the tenant's Services began at %s, which its pods rely on; put "
+                   "privateNodes.serviceRange back",
+                   before);
 }
 
 static const char *flag_range(const struct network *network, const char *range, const char *around)
@@ -292,13 +319,18 @@ static void on_change(void *network, struct cache_event *event UNUSED)
     on_state(network);
 }
 
+void network_open_api_port(struct tenant *tenant)
+{
+    if (tenant->network->api_fd >= 0)
+        gate_listen_also(tenant->gate, tenant->network->api_fd);
+    tenant->network->api_fd = -1;
+}
+
 void network_await(struct tenant *tenant, tenant_done done)
 {
     struct network *network = tenant->network;
 
-    if (network->api_fd >= 0)
-        gate_listen_also(tenant->gate, network->api_fd);
-    network->api_fd = -1;
+    network_open_api_port(tenant);
     network->done = done;
     network->check = (struct timer){check, tenant};
     network->deadline = (struct timer){give_up, tenant};

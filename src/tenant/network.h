@@ -20,8 +20,12 @@ struct network {
 /* Steps. The first chooses the address and binds the ports, the same as last time if it can. */
 bool network_prepare(struct tenant *tenant, struct err *err);
 void network_free(struct tenant *tenant);
+/* With private nodes, in place of front_service.h's step: the ranges are the tenant's own. */
+bool network_choose_ranges(struct tenant *tenant, struct err *err);
 /* After front_service.h's step: sets `service_range`, and keeps what was learned. */
 bool network_save(struct tenant *tenant, struct err *err);
 /* Waits for the syncer to give the tenant's Service `kubernetes` its address. */
 void network_await(struct tenant *tenant, tenant_done done);
 void network_stop_waiting(struct tenant *tenant);
+/* Lets pods in, if they come by another address than clients. */
+void network_open_api_port(struct tenant *tenant);

@@ -8,7 +8,14 @@ enum controllers_kind {
     CONTROLLERS_BUILTIN,
 };
 
+enum tenant_mode {
+    MODE_ANY,     /* in tables: a row for both */
+    MODE_HOSTED,  /* its pods run on a host */
+    MODE_PRIVATE, /* it has nodes of its own, and no host */
+};
+
 struct tenant_options {
+    enum tenant_mode mode;
     const char *name;
     const char *data_dir;
     const char *config_path;

@@ -124,12 +124,17 @@ static bool open_folder(struct restoring *restoring, struct err *err)
     const struct restore_options *options = restoring->options;
     const char *name = js_str(restoring->manifest, "name");
     const char *home = options->host_namespace;
+    bool is_private = js_is(restoring->manifest, "hostNamespace", DATADIR_NO_HOST);
 
     if (text_eq(options->clone_name, name))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --name", name);
-    if (!home && !options->clone_name)
+    if (is_private && home)
+        return err_set(err, ERR_INVALID, "%s has nodes of its own; leave out --host-namespace",
+                       name);
+    if (!home && (is_private || !options->clone_name))
         home = js_str(restoring->manifest, "hostNamespace");
-    if (options->clone_name && text_eq(home, js_str(restoring->manifest, "hostNamespace")))
+    if (options->clone_name && !is_private &&
+        text_eq(home, js_str(restoring->manifest, "hostNamespace")))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --host-namespace", name);
     if (!datadir_open(&restoring->dir, options->data_dir,
                       options->clone_name ? options->clone_name : name, home, err))

@@ -33,6 +33,8 @@ struct sleep {
 
 static const char *never_sleeps_because(const struct tenant *tenant)
 {
+    if (tenant->options.mode == MODE_PRIVATE)
+        return "it has nodes of its own";
     if (!tenant->options.sleep_after)
         return "--sleep-after is 0";
     return tenant->options.controllers == CONTROLLERS_UPSTREAM ? "it runs upstream's controllers"

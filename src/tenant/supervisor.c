@@ -27,6 +27,7 @@ enum {
 struct supervisor {
     struct tenant *tenant;
     const struct supervised *program;
+    void *arg;
     char *log_path;
     struct childlog log;
     struct event *child_signal;
@@ -141,7 +142,7 @@ static void handle_failure(struct supervisor *supervisor, const char *how, const
 
     if (!supervisor->was_ever_ready) {
         tenant_fail(supervisor->tenant, "%s %s: %s; %s (its log is %s)", program->name, how, cause,
-                    program->remedy(supervisor->tenant, cause), supervisor->log_path);
+                    program->remedy(supervisor->arg, cause), supervisor->log_path);
         return;
     }
 
@@ -191,9 +192,9 @@ static void launch(void *arg)
     int output = -1;
     pid_t pid = -1;
 
-    supervisor->probe_client = program->new_probe_client(supervisor->tenant, &err);
+    supervisor->probe_client = program->new_probe_client(supervisor->arg, &err);
     if (supervisor->probe_client)
-        pid = process_spawn(program->command(supervisor->tenant), &output, &err);
+        pid = process_spawn(program->command(supervisor->arg), &output, &err);
     if (pid < 0) {
         stop_probing(supervisor);
         handle_failure(supervisor, "could not be started", err.text);
@@ -211,7 +212,8 @@ static void launch(void *arg)
     send_probe(supervisor);
 }
 
-struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised *program)
+struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised *program,
+                                  void *arg)
 {
     struct supervisor *supervisor = NEW(struct supervisor);
     char *log_path = xprintf("%s/%s.log", datadir_path(&tenant->dir, "log"), program->name);
@@ -219,6 +221,7 @@ struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised
     *supervisor = (struct supervisor){
         .tenant = tenant,
         .program = program,
+        .arg = arg,
         .log_path = log_path,
         .log = {.path = log_path, .limit = LOG_HALF_SIZE},
         .child_signal = evsignal_new(loop_base(), SIGCHLD, on_child_signal, supervisor),

@@ -8,17 +8,18 @@ struct supervised {
     const char *name;
     const char *ready_path; /* answers 200 once it is ready */
     /* Each of these is asked anew for every start. */
-    json_t *(*command)(struct tenant *tenant);
-    struct kube_client *(*new_probe_client)(struct tenant *tenant, struct err *err);
+    json_t *(*command)(void *arg);
+    struct kube_client *(*new_probe_client)(void *arg, struct err *err);
     /* What to check when it cannot start, given its last words. */
-    const char *(*remedy)(struct tenant *tenant, const char *cause);
+    const char *(*remedy)(void *arg, const char *cause);
     /* It became ready, or no longer is. May be NULL. */
     void (*on_change)(struct tenant *tenant);
 };
 
 struct supervisor;
 
-struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised *program);
+struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised *program,
+                                  void *arg);
 /* Calls `on_ready` once. After a stop has finished, it can be started again. */
 void supervisor_start(struct supervisor *supervisor, tenant_done on_ready);
 /* SIGTERM, and SIGKILL a little later. `on_stopped` may free the supervisor. */

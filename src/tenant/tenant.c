@@ -17,6 +17,7 @@
 #include "tenant/name_service.h"
 #include "tenant/network.h"
 #include "tenant/preflight.h"
+#include "tenant/scheduler.h"
 #include "tenant/sleep.h"
 #include "tenant/storage.h"
 #include "tenant/workers.h"
@@ -67,6 +68,7 @@ static bool find_programs(struct tenant *tenant, struct err *err)
         .version = tenant->options.kube_version,
         .last_version = tenant->dir.kube_version,
         .with_controller_manager = tenant->options.controllers == CONTROLLERS_UPSTREAM,
+        .with_scheduler = tenant->options.mode == MODE_PRIVATE,
         .cancelled = &tenant->stopping,
     };
 
@@ -122,21 +124,23 @@ static const struct step steps[] = {
     {.run = storage_check},
     {.run = listen_at_gate, .stop = free_gate},
     {.run = health_start, .stop = health_stop},
-    {.start = preflight_start, .stop = preflight_stop},
+    {.start = preflight_start, .stop = preflight_stop, .only = MODE_HOSTED},
     {.offload = find_programs, .stop = forget_programs},
 
     /* What the API server needs. */
     {.offload = claim_folder},
     {.offload = storage_open, .stop = storage_close},
     {.run = storage_listen},
-    {.start = preflight_create_namespace},
+    {.start = preflight_create_namespace, .only = MODE_HOSTED},
     {.offload = network_prepare, .stop = network_free},
-    {.start = front_service_start, .stop = front_service_stop},
+    {.start = front_service_start, .stop = front_service_stop, .only = MODE_HOSTED},
+    {.run = network_choose_ranges, .only = MODE_PRIVATE},
     {.offload = network_save},
     {.offload = name_service_prepare, .stop = name_service_free},
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
     {.offload = api_options_prepare},
+    {.offload = certs_prepare_for_nodes, .only = MODE_PRIVATE},
     {.offload = egress_write_config},
     {.run = backends_prepare, .stop = backends_free},
     {.run = egress_start, .stop = egress_stop},
@@ -148,11 +152,15 @@ static const struct step steps[] = {
 
     /* What clients expect to find. */
     {.run = workers_prepare, .stop = workers_free},
-    {.start = workers_start, .stop = workers_stop, .while_awake = true},
+    {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
+    {.start = workers_start_private, .stop = workers_stop_private, .only = MODE_PRIVATE},
     {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},
     {.start = backends_start, .stop = backends_stop, .while_awake = true},
+    {.run = controller_manager_prepare, .stop = controller_manager_free},
     {.start = controller_manager_start, .drain = controller_manager_stop},
-    {.start = network_await, .stop = network_stop_waiting},
+    {.run = scheduler_prepare, .stop = scheduler_free, .only = MODE_PRIVATE},
+    {.start = scheduler_start, .drain = scheduler_stop, .only = MODE_PRIVATE},
+    {.start = network_await, .stop = network_stop_waiting, .only = MODE_HOSTED},
     {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate, .while_awake = true},

@@ -21,6 +21,7 @@ struct tenant {
     const char *ca_pem;  /* the tenant CA's certificate */
     const char *private_ca_pem;
     const char *ca_key_pem, *account_key_pem;
+    const char *node_ca_pem, *node_ca_key_pem; /* only with private nodes */
 
     /* Known before the API server's certificate is made (network.h). */
     const char *service_range;
@@ -34,7 +35,7 @@ struct tenant {
     struct apiserver *apiserver;
     struct backends *backends;
     struct certs *certs;
-    struct controller_manager *controller_manager;
+    struct component *controller_manager, *scheduler;
     struct default_account *default_account;
     struct egress *egress;
     struct gate *gate;
@@ -61,6 +62,11 @@ void tenant_fail(struct tenant *tenant, const char *fmt, ...) PRINTF_LIKE(2, 3);
  * valid when the API server restarts. The caller frees it. */
 struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_flight,
                                       struct err *err);
+
+static inline bool tenant_is_in_mode(const struct tenant *tenant, enum tenant_mode mode)
+{
+    return mode == MODE_ANY || mode == tenant->options.mode;
+}
 
 /* Whether clients are being served. */
 bool tenant_is_ready(const struct tenant *tenant);

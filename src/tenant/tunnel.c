@@ -24,6 +24,8 @@ struct tunnels {
     const struct syncer *syncer;
     const struct reach *reach;
     bool forwards_ports;
+    bool (*is_client)(void *arg, const char *ip); /* only with private nodes */
+    void *arg;
     LIST_HEAD(, tunnel) all;
     unsigned count, lookups;
 };
@@ -133,7 +135,7 @@ static void forward_port(struct tunnel *tunnel, const struct address *address)
         return;
     }
 
-    const char *path = resource_path(&RES_PODS, host->namespace, pod, "portforward");
+    const char *path = resource_path(&RES_PODS, key_namespace(pod), key_name(pod), "portforward");
     tunnel->exchange = kube_exchange_start(
         host->client,
         &(struct kube_exchange_request){"GET", scratch_printf("%s?ports=%u", path, port),
@@ -184,20 +186,46 @@ static const char *explain(const struct tunnel_rule *rule, const char *host)
     return scratch_printf("%s %s, and is not listed in %s", host, rule->refusal, rule->ranges);
 }
 
+enum route {
+    ROUTE_NONE,
+    ROUTE_DIRECT,
+    ROUTE_THROUGH_NODE
+};
+
+static bool may_dial_kubelet(const struct tunnels *tunnels, const struct address *address)
+{
+    const char *ip = address_ip(address);
+
+    return cidr_is_public(ip) ||
+           (!address_is_loopback(address) && tunnels->is_client(tunnels->arg, ip));
+}
+
+static enum route choose_route(const struct tunnel *tunnel, const struct address *address)
+{
+    const struct tunnels *tunnels = tunnel->tunnels;
+    bool is_allowed = tunnel_rule_allows(tunnel->rule, tunnels->config, address);
+
+    if (tunnels->is_client && is_allowed)
+        return ROUTE_DIRECT;
+    if (tunnels->reach && reach_is_kubelet(tunnels->reach, address))
+        return may_dial_kubelet(tunnels, address) ? ROUTE_DIRECT : ROUTE_NONE;
+    if (tunnels->reach && reach_is_own(tunnels->reach, address))
+        return tunnels->forwards_ports ? ROUTE_THROUGH_NODE : ROUTE_DIRECT;
+    return is_allowed ? ROUTE_DIRECT : ROUTE_NONE;
+}
+
 /* Each address is judged just before it is dialled, so a name cannot change in between. */
 static void try_next(struct tunnel *tunnel, int status, const char *failure)
 {
-    const struct tunnels *tunnels = tunnel->tunnels;
-
     while (tunnel->tried < tunnel->candidates.count) {
         const struct address *address = &tunnel->candidates.addresses[tunnel->tried++];
-        bool is_own = tunnels->reach && reach_is_own(tunnels->reach, address);
+        enum route route = choose_route(tunnel, address);
 
-        if (is_own && tunnels->forwards_ports) {
+        if (route == ROUTE_THROUGH_NODE) {
             forward_port(tunnel, address);
             return;
         }
-        if (is_own || tunnel_rule_allows(tunnel->rule, tunnels->config, address)) {
+        if (route == ROUTE_DIRECT) {
             if (dial(tunnel, address))
                 return;
             status = 502;
@@ -262,6 +290,14 @@ struct tunnels *tunnels_new(const json_t *config)
 
     *tunnels = (struct tunnels){config, .forwards_ports = forwards_ports(config)};
     return tunnels;
+}
+
+void tunnels_reach_nodes(struct tunnels *tunnels, bool (*is_client)(void *arg, const char *ip),
+                         void *arg)
+{
+    tunnels->is_client = is_client;
+    tunnels->arg = arg;
+    tunnels->forwards_ports = true;
 }
 
 void tunnels_free(struct tunnels *tunnels)

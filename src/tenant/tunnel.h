@@ -26,6 +26,11 @@ bool tunnel_rule_allows(const struct tunnel_rule *rule, const json_t *config,
 struct tunnels;
 
 struct tunnels *tunnels_new(const json_t *config);
+/* For a tenant with private nodes, before `tunnels_set_syncer`. A node may claim any address, so a
+ * private one is dialled only if it is listed, or if `is_client` says that the machine there is
+ * talking to the tenant. */
+void tunnels_reach_nodes(struct tunnels *tunnels, bool (*is_client)(void *arg, const char *ip),
+                         void *arg);
 /* Cuts them all. NULL is fine. */
 void tunnels_free(struct tunnels *tunnels);
 /* Only while it has a syncer does the tenant have pods and Services. NULL takes it away. */

@@ -1,8 +1,10 @@
 #include "tenant/workers.h"
 
 #include "controllers/controllers.h"
+#include "controllers/nodes/nodes.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
+#include "tenant/name_service.h"
 #include "tenant/network.h"
 
 enum {
@@ -33,9 +35,9 @@ static size_t count_pods_of_other_stores(const struct workers *workers)
     return count;
 }
 
-static void start_reconcilers(struct tenant *tenant)
+static struct controllers *new_controllers(const struct tenant *tenant)
 {
-    struct syncer *syncer = &tenant->workers->syncer;
+    const struct syncer *syncer = &tenant->workers->syncer;
     struct controllers *controllers = executor_alloc(syncer->executor, sizeof *controllers);
 
     *controllers = (struct controllers){
@@ -49,7 +51,14 @@ static void start_reconcilers(struct tenant *tenant)
         .ca_key_pem = tenant->ca_key_pem,
         .account_key_pem = tenant->account_key_pem,
     };
-    syncer_start(syncer);
+    return controllers;
+}
+
+static void start_reconcilers(struct tenant *tenant)
+{
+    const struct controllers *controllers = new_controllers(tenant);
+
+    syncer_start(&tenant->workers->syncer);
     if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
         controllers_start_beside_upstream(controllers);
     else
@@ -98,14 +107,14 @@ static void on_change(void *workers, struct cache_event *event UNUSED)
     on_state(workers);
 }
 
-void workers_start(struct tenant *tenant, tenant_done done)
+static bool open_executor(struct tenant *tenant, tenant_done done)
 {
     struct err err;
     struct kube_client *client = tenant_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, &err);
 
     if (!client) {
         tenant_fail(tenant, "%s", err.text);
-        return;
+        return false;
     }
 
     struct workers *workers = tenant->workers;
@@ -126,6 +135,15 @@ void workers_start(struct tenant *tenant, tenant_done done)
         .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
         .helper_image = tenant->options.helper_image,
     };
+    return true;
+}
+
+void workers_start(struct tenant *tenant, tenant_done done)
+{
+    struct workers *workers = tenant->workers;
+
+    if (!open_executor(tenant, done))
+        return;
     if (workers->store) {
         start_reconcilers(tenant);
         return;
@@ -134,25 +152,82 @@ void workers_start(struct tenant *tenant, tenant_done done)
     cache_subscribe(host_pods(workers), (struct cache_listener){NULL, on_state, workers});
 }
 
-void workers_stop(struct tenant *tenant)
+static void close_executor(struct workers *workers)
 {
-    struct workers *workers = tenant->workers;
-
-    timer_stop(&workers->check);
-    cache_unsubscribe(host_pods(workers), workers);
     executor_free(workers->syncer.executor);
     admission_free(workers->syncer.admission);
     cluster_free(workers->syncer.tenant);
     kube_client_free(workers->client);
     workers->syncer = (struct syncer){0};
     workers->client = NULL;
+}
+
+void workers_stop(struct tenant *tenant)
+{
+    struct workers *workers = tenant->workers;
+
+    timer_stop(&workers->check);
+    cache_unsubscribe(host_pods(workers), workers);
+    close_executor(workers);
     /* Events wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
+}
+
+static void on_fixtures_kept(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    if (!tenant->stopping)
+        tenant->workers->done(tenant);
+}
+
+static struct front describe_front(struct tenant *tenant)
+{
+    SCRATCH_IN(&tenant->arena);
+    const struct host_network *network = &tenant->network->host;
+
+    return (struct front){
+        .address = network->address,
+        .api_port = network->api_port,
+        .dns_port = network->dns_port,
+        .dns_ip = name_service_ip(tenant),
+        .on_kept = on_fixtures_kept,
+        .arg = tenant,
+    };
+}
+
+void workers_start_private(struct tenant *tenant, tenant_done done)
+{
+    struct workers *workers = tenant->workers;
+
+    if (!open_executor(tenant, done))
+        return;
+    workers->host = workers->syncer.host = workers->syncer.tenant;
+    network_open_api_port(tenant);
+
+    struct controllers *controllers = new_controllers(tenant);
+    struct front front = describe_front(tenant);
+    controllers->node_ca_pem = tenant->node_ca_pem;
+    controllers->node_ca_key_pem = tenant->node_ca_key_pem;
+    fixtures_start(controllers, &front);
+    controllers_start_private_beside_upstream(controllers);
+    if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
+        controllers_start_beside_upstream(controllers);
+    else
+        controllers_start_private(controllers);
+}
+
+void workers_stop_private(struct tenant *tenant)
+{
+    close_executor(tenant->workers);
+    tenant->workers->host = NULL;
 }
 
 bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
     tenant->workers = NEW(struct workers);
+    if (!tenant->host)
+        return true;
     tenant->workers->host = cluster_new("host", tenant->host, tenant->host_namespace);
     host_pods(tenant->workers);
     return true;
@@ -219,7 +294,9 @@ const char *workers_pod_at(const struct tenant *tenant, const char *ip)
 
         if (text_eq(scan_str(pod, "status.podIP"), ip) &&
             text_eq(scan_str(pod, "status.phase"), "Running"))
-            return names_origin(tenant->options.name, cache_get(pods, js_str(key, "")));
+            return tenant->host
+                       ? names_origin(tenant->options.name, cache_get(pods, js_str(key, "")))
+                       : js_str(key, "");
     }
     return NULL;
 }

@@ -24,6 +24,11 @@ void workers_free(struct tenant *tenant);
 void workers_start(struct tenant *tenant, tenant_done done);
 void workers_stop(struct tenant *tenant);
 
+/* In place of the second, for a tenant with private nodes. Such a tenant is its own host, and its
+ * syncer only holds what the parts share. */
+void workers_start_private(struct tenant *tenant, tenant_done done);
+void workers_stop_private(struct tenant *tenant);
+
 /* Calls `notify` once, when the host next changes in a way that concerns the tenant. */
 void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant));
 /* The key of the tenant's pod that has this address, or NULL. */

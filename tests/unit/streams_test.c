@@ -96,7 +96,7 @@ static const char *behind(const struct reach *reach, const char *text)
         return "foreign";
 
     const char *pod = reach_pod_behind(reach, &address, &port);
-    return pod ? scratch_printf("%.3s:%u", pod, port) : "nobody";
+    return pod ? scratch_printf("%.3s:%u", key_name(pod), port) : "nobody";
 }
 
 static void put_slice(const char *ip)
