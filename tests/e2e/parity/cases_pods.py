@@ -52,7 +52,7 @@ def a_job_with_a_dot_in_its_name_completes(ns):
 
 @case()
 def a_long_name_gives_a_cut_hostname(ns):
-    name = "a" * 62 + "-" + "b" * 150
+    name = "a" * 62 + "-" + "b" * 130  # a kubelet cannot make the log folder of a much longer one
     assert output(ns, name, "hostname") == "a" * 62 + "\n"
 
 
