@@ -1,4 +1,4 @@
-.PHONY: all setup lint test test-full matrix crash-test quiet-test bench demo demo-down clean
+.PHONY: all setup lint test test-full matrix crash-test quiet-test bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -12,7 +12,7 @@ build-asan/build.ninja:
 	@scripts/setup build
 	meson setup build-asan -Db_sanitize=address,undefined -Doptimization=0 -Dc_args=-fno-sanitize-recover=all
 
-setup lint bench:
+setup lint bench fuzz:
 	@scripts/$@
 
 test: setup
@@ -39,4 +39,4 @@ demo-down:
 	@scripts/demo down
 
 clean:
-	rm -rf build build-asan
+	rm -rf build build-asan build-fuzz

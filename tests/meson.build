@@ -79,3 +79,5 @@ endforeach
 executable('client_driver', 'support/client_driver.c', dependencies: core_dep, build_by_default: false)
 
 executable('store_server', 'support/store_server.c', dependencies: core_dep, build_by_default: false)
+
+subdir('fuzz')
