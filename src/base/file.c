@@ -12,13 +12,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void close_fd(const int *fd)
+void file_close(const int *fd)
 {
+    int cause = errno;
+
     if (*fd >= 0)
         close(*fd);
+    errno = cause;
 }
-
-#define AUTO_FD __attribute__((cleanup(close_fd)))
 
 bool file_read(const char *path, size_t limit, struct buf *out, struct err *err)
 {
@@ -40,7 +41,7 @@ bool file_read(const char *path, size_t limit, struct buf *out, struct err *err)
     return err_set(err, ERR_INVALID, "read %s: larger than the limit of %zu bytes", path, limit);
 }
 
-static bool write_all(int fd, const char *bytes, size_t len)
+bool file_write_all(int fd, const char *bytes, size_t len)
 {
     while (len) {
         ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes, len));
@@ -69,7 +70,7 @@ bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, 
 
     if (fd < 0)
         return err_errno(err, "write %s", path);
-    if (fchmod(fd, mode) || !write_all(fd, bytes, len) || fsync(fd) || rename(draft, path)) {
+    if (fchmod(fd, mode) || !file_write_all(fd, bytes, len) || fsync(fd) || rename(draft, path)) {
         err_errno(err, "write %s", path);
         unlink(draft);
         return false;

@@ -5,6 +5,12 @@
 
 #include <sys/types.h>
 
+#define AUTO_FD __attribute__((cleanup(file_close)))
+/* Leaves `errno` as it is. A negative descriptor is fine. */
+void file_close(const int *fd);
+/* On a failure `errno` says why. */
+bool file_write_all(int fd, const char *bytes, size_t len);
+
 /* Appends the file to `out`. One of more than `limit` bytes is refused. */
 bool file_read(const char *path, size_t limit, struct buf *out, struct err *err);
 

@@ -15,6 +15,7 @@ static const struct {
     {"sublet_dns_dropped_total", "DNS queries left unanswered."},
     {"sublet_dns_forwarded_total", "DNS queries passed on."},
     {"sublet_gate_connections", "Clients at the gate."},
+    {"sublet_node_evictions_total", "Pods that a node has evicted."},
     {"sublet_queue_depth", "Keys that wait to be planned."},
     {"sublet_ready", "1 while /readyz answers 200."},
     {"sublet_store_size_bytes", "Size of the built-in store's files."},

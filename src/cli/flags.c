@@ -41,7 +41,7 @@ static bool take_flag(struct args *args, const char *const **words, struct err *
     if (flag->placeholder) {
         if (!value && next && !text_starts(next, "--"))
             value = *++*words;
-        if (!value || !*value)
+        if (!value || (!*value && !flag->may_be_empty))
             return err_set(err, ERR_USAGE, "--%s needs a value", flag->name);
     } else if (!value || text_eq(value, "true")) {
         value = "true";

@@ -13,6 +13,7 @@ struct flag {
     const char *preset; /* the default, or NULL */
     bool required;
     char letter; /* or 0 */
+    bool may_be_empty;
 };
 
 /* A parsed command line. It lives in scratch memory, and points into the words it was made of. */

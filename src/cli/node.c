@@ -2,7 +2,9 @@
 
 #include "cli/command.h"
 #include "cli/monitoring.h"
+#include "kube/quantity.h"
 #include "net/address.h"
+#include "node/threshold.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +21,18 @@ static const struct flag flags[] = {
     {"cluster-dns", "IPS", "Comma-separated name servers for pods"},
     {"cluster-domain", "DOMAIN", "The cluster's DNS domain", "cluster.local"},
     {"log-dir", "DIR", "Folder for containers' logs", "/var/log/pods"},
+    {"log-max-size", "SIZE", "At which a container's log is rotated", "10Mi"},
+    {"log-max-files", "COUNT", "Parts of a container's log that are kept", "5"},
+    {"resolv-conf", "FILE", "The machine's resolver settings; empty for none", "/etc/resolv.conf",
+     .may_be_empty = true},
+    {"node-labels", "K=V,...", "Labels of the Node, when it is made"},
+    {"register-with-taints", "K=V:EFFECT,...", "Its taints, likewise"},
+    {"max-pods", "COUNT", "How many pods it runs", "110"},
+    {"eviction-hard", "SIGNAL<LEVEL,...", "When pods are evicted", THRESHOLDS_USUAL,
+     .may_be_empty = true},
+    {"eviction-linger", "DURATION", "How long a pressure condition outlasts its cause", "5m"},
+    {"image-gc-threshold", "PERCENT", "Disk use at which unused images go; 100 is never", "85"},
+    {"check-period", "DURATION", "How often memory, disks and logs are checked", "10s"},
     {"cgroup-root", "PATH", "The cgroup that holds kubepods", "/"},
     {"cgroup-driver", "DRIVER", "cgroupfs or systemd, if the runtime does not tell", "cgroupfs"},
     MONITORING_FLAGS,
@@ -65,6 +79,71 @@ static bool read_addresses(const struct args *args, struct node_options *options
     return true;
 }
 
+static bool read_count(const struct args *args, const char *name, int64_t least, int64_t most,
+                       int64_t *count, struct err *err)
+{
+    return (text_to_int(flags_get(args, name), count) && *count >= least && *count <= most) ||
+           flags_reject(args, name, scratch_printf("a number from %d to %d", (int)least, (int)most),
+                        err);
+}
+
+static bool read_limits(const struct args *args, struct node_options *options, struct err *err)
+{
+    options->thresholds = thresholds_parse(flags_get(args, "eviction-hard"));
+    options->log_max_bytes = quantity_millis(flags_get(args, "log-max-size")) / 1000;
+    if (!options->thresholds)
+        return flags_reject(args, "eviction-hard",
+                            "such as memory.available<100Mi,nodefs.available<10%", err);
+    if (options->log_max_bytes < 1)
+        return flags_reject(args, "log-max-size", "a size such as 10Mi", err);
+    if (!clock_parse_duration(flags_get(args, "eviction-linger"), &options->pressure_linger))
+        return flags_reject(args, "eviction-linger", "a duration such as 5m", err);
+    if (!clock_parse_duration(flags_get(args, "check-period"), &options->check_period) ||
+        options->check_period < SECOND / 10 || options->check_period > MINUTE)
+        return flags_reject(args, "check-period", "a duration from 100ms to 1m", err);
+    return read_count(args, "max-pods", 1, 10000, &options->max_pods, err) &&
+           read_count(args, "log-max-files", 2, 1000, &options->log_max_files, err) &&
+           read_count(args, "image-gc-threshold", 0, 100, &options->image_threshold, err);
+}
+
+/* KEY or KEY=VALUE. The API server judges their letters. */
+static json_t *read_pair(const char *text)
+{
+    const char *value = strchrnul(text, '=');
+
+    return value == text
+               ? NULL
+               : json_pack("{so so}", "key", js_string(scratch_strndup(text, value - text)),
+                           "value", js_string(value + (*value == '=')));
+}
+
+static bool read_marks(const struct args *args, struct node_options *options, struct err *err)
+{
+    const char *rest = flags_get(args, "node-labels");
+    json_t *labels = json_object(), *taints = json_array();
+
+    for (const char *item; (item = text_next(&rest, ','));) {
+        const json_t *pair = read_pair(item);
+
+        if (!pair || !strchr(item, '='))
+            return flags_reject(args, "node-labels", "such as disk=ssd,zone=a", err);
+        json_object_set(labels, js_str(pair, "key"), js_get(pair, "value"));
+    }
+    rest = flags_get(args, "register-with-taints");
+    for (const char *item; (item = text_next(&rest, ','));) {
+        const char *effect = strrchr(item, ':');
+        json_t *taint = effect ? read_pair(scratch_strndup(item, effect - item)) : NULL;
+
+        if (!taint || !text_among(effect + 1, "NoSchedule PreferNoSchedule NoExecute"))
+            return flags_reject(args, "register-with-taints", "such as gpu=true:NoSchedule", err);
+        js_set_str(taint, "effect", effect + 1);
+        json_array_append(taints, taint);
+    }
+    options->labels = labels;
+    options->taints = taints;
+    return true;
+}
+
 static bool read_options(const struct args *args, struct node_options *options, struct err *err)
 {
     const char *cri = flags_get(args, "cri");
@@ -79,6 +158,7 @@ static bool read_options(const struct args *args, struct node_options *options, 
         .client_ca = flags_get(args, "client-ca"),
         .static_pods = flags_get(args, "static-pods"),
         .cluster_domain = flags_get(args, "cluster-domain"),
+        .resolv_conf = flags_get(args, "resolv-conf"),
         .cgroup_root = flags_get(args, "cgroup-root"),
         .cgroup_driver = flags_get(args, "cgroup-driver"),
     };
@@ -88,7 +168,11 @@ static bool read_options(const struct args *args, struct node_options *options, 
         return flags_reject(args, "cgroup-root", "a path such as / or /sublet", err);
     if (!text_among(options->cgroup_driver, "cgroupfs systemd"))
         return flags_reject(args, "cgroup-driver", "cgroupfs or systemd", err);
-    return read_addresses(args, options, err);
+    if (*options->resolv_conf && !text_eq(options->resolv_conf, "/etc/resolv.conf") &&
+        access(options->resolv_conf, R_OK))
+        return flags_reject(args, "resolv-conf", "a file that can be read, or empty", err);
+    return read_addresses(args, options, err) && read_limits(args, options, err) &&
+           read_marks(args, options, err);
 }
 
 static bool run(const struct args *args, struct err *err)

@@ -1,5 +1,7 @@
 #include "dns/settings.h"
 
+#include "net/resolv_conf.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -11,28 +13,13 @@ enum {
     DNS_PORT = 53
 };
 
-/* The words after `keyword`, from each line that begins with it. */
-static json_t *values_of(const char *resolv_conf, const char *keyword)
-{
-    const char *rest = text_replace(text_replace(resolv_conf, "\t", " "), "\r", " ");
-    json_t *values = json_array();
-
-    for (const char *line; (line = text_next(&rest, '\n'));) {
-        line = scratch_strndup(line, strcspn(line, "#;"));
-        if (text_eq(text_next(&line, ' '), keyword))
-            for (const char *word; (word = text_next(&line, ' '));)
-                json_array_append(values, js_string(word));
-    }
-    return values;
-}
-
 /* In a pod, the search list gives the host's own zone away. */
 static json_t *hidden_zones(const json_t *config, const char *resolv_conf)
 {
     json_t *zones = json_pack("[O]", js_get(config, "dns.zone"));
 
     json_array_extend(zones, js_get(config, "dns.hostZones"));
-    JS_EACH (search, values_of(resolv_conf, "search")) {
+    JS_EACH (search, resolv_conf_values(resolv_conf, "search")) {
         char *name = scratch_strdup(js_str(search, ""));
 
         for (char *at = name; *at; at++)
@@ -47,7 +34,7 @@ struct dns_settings dns_settings_from(const json_t *config, const char *resolv_c
                                       const json_t *service_ranges, const char *own_ip)
 {
     const json_t *listed = js_get(config, "dns.resolvers");
-    const json_t *servers = listed ? listed : values_of(resolv_conf, "nameserver");
+    const json_t *servers = listed ? listed : resolv_conf_values(resolv_conf, "nameserver");
     struct address *resolvers = scratch_alloc((json_array_size(servers) + 1) * sizeof *resolvers);
     const char *private = js_bool(config, "isolation.privateReverseLookups") ? "" : PRIVATE_RANGES;
     json_t *ranges = js_copy(service_ranges);

@@ -125,3 +125,21 @@ const char *selector_format(const json_t *selector)
     }
     return buf_scratch(&out);
 }
+
+static bool all_match(const json_t *requirements, const json_t *values)
+{
+    JS_EACH (requirement, requirements)
+        if (!selector_requirement_matches(requirement, values))
+            return false;
+    return true;
+}
+
+bool selector_node_matches(const json_t *selector, const char *name, const json_t *labels)
+{
+    JS_EACH (term, js_get(selector, "nodeSelectorTerms"))
+        if ((js_len(term, "matchExpressions") || js_len(term, "matchFields")) &&
+            all_match(js_get(term, "matchExpressions"), labels) &&
+            all_match(js_get(term, "matchFields"), json_pack("{ss}", "metadata.name", name)))
+            return true;
+    return !selector;
+}

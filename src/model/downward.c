@@ -1,8 +1,11 @@
 #include "model/downward.h"
 
 #include "base/buf.h"
+#include "kube/object.h"
+#include "kube/quantity.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* As Go's %q, but that characters beyond ASCII are never escaped. */
@@ -44,4 +47,61 @@ const char *downward_subscript(const char *field_path, const char *field)
         return NULL;
     field_path += strlen(start);
     return scratch_strndup(field_path, strlen(field_path) - strlen("']"));
+}
+
+static const char *join_addresses(const json_t *list)
+{
+    AUTO_BUF struct buf out = {0};
+
+    JS_EACH (address, list)
+        buf_printf(&out, "%s%s", out.len ? "," : "", js_str(address, "ip"));
+    return buf_scratch(&out);
+}
+
+const char *downward_field(const json_t *pod, const char *field_path)
+{
+    const char *label = downward_subscript(field_path, "metadata.labels");
+    const char *annotation = downward_subscript(field_path, "metadata.annotations");
+
+    if (label || annotation) {
+        const char *value = label ? obj_label(pod, label) : obj_annotation(pod, annotation);
+
+        return value ? value : "";
+    }
+    if (text_among(field_path, "metadata.labels metadata.annotations"))
+        return downward_format_map(js_get(pod, field_path));
+    if (text_among(field_path, "status.hostIPs status.podIPs"))
+        return join_addresses(js_get(pod, field_path));
+    if (text_among(field_path, "metadata.name metadata.namespace metadata.uid spec.nodeName "
+                               "spec.serviceAccountName status.hostIP status.podIP"))
+        return js_str(pod, field_path);
+    return NULL;
+}
+
+static __int128 nanos_in(const json_t *quantities, const char *name)
+{
+    struct quantity quantity;
+
+    return quantity_parse(js_str(json_object_get(quantities, name), ""), &quantity) ? quantity.nanos
+                                                                                    : 0;
+}
+
+const char *downward_resource(const json_t *pod, const json_t *container, const json_t *reference,
+                              const json_t *allocatable)
+{
+    const char *name = js_str(reference, "resource"), *side = text_next(&name, '.');
+
+    if (!side || !text_among(side, "limits requests") || !*name)
+        return NULL;
+    name += *name == '.';
+
+    __int128 amount = nanos_in(js_get(js_get(container, "resources"), side), name);
+    __int128 divisor = nanos_in(reference, "divisor");
+    if (!amount && text_eq(side, "limits"))
+        amount = nanos_in(js_get(pod, "spec.resources.limits"), name);
+    if (!amount && text_eq(side, "limits"))
+        amount = nanos_in(allocatable, name);
+    if (divisor <= 0)
+        divisor = QUANTITY_UNIT;
+    return scratch_printf("%" PRId64, (int64_t)((amount + divisor - 1) / divisor));
 }

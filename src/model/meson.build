@@ -3,6 +3,7 @@ sources += files(
   'config_schema.c',
   'condition.c',
   'pod.c',
+  'service_links.c',
   'downward.c',
   'kube_version.c',
   'names.c',

@@ -62,3 +62,16 @@ const char *jwt_sign(const char *key_pem, const json_t *claims)
     const char *proof = signature(own.key, text);
     return proof ? scratch_printf("%s.%s", text, proof) : NULL;
 }
+
+json_t *jwt_claims(const char *token)
+{
+    const char *header = text_next(&token, '.'), *payload = header ? text_next(&token, '.') : NULL;
+    size_t len = 0;
+
+    if (!payload)
+        return NULL;
+    payload = text_replace(text_replace(payload, "-", "+"), "_", "/");
+    payload =
+        text_unbase64(scratch_printf("%s%.*s", payload, (int)(-strlen(payload) % 4), "==="), &len);
+    return js_parse(payload, len, NULL);
+}

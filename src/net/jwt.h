@@ -4,3 +4,5 @@
 
 /* A JSON Web Token in scratch memory, signed with a P-256 key. NULL if the key is no such key. */
 const char *jwt_sign(const char *key_pem, const json_t *claims);
+/* What a token says, unverified; NULL if it is malformed. */
+json_t *jwt_claims(const char *token);

@@ -17,5 +17,6 @@ sources += files(
   'loop.c',
   'monitor.c',
   'relay.c',
+  'resolv_conf.c',
   'url.c',
 )

@@ -19,7 +19,7 @@ struct method {
 
 static const struct method methods[] = {
     METHOD(Runtime, Version, empty, version_reply),
-    METHOD(Runtime, Status, empty, status_reply),
+    METHOD(Runtime, Status, status_request, status_reply),
     METHOD(Runtime, RuntimeConfig, empty, runtime_config_reply),
     METHOD(Runtime, UpdateRuntimeConfig, update_runtime_config, empty),
     METHOD(Image, ImageStatus, image_request, image_status_reply),

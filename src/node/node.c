@@ -8,8 +8,16 @@
 #include "net/monitor.h"
 #include "node/cri.h"
 #include "node/events.h"
+#include "node/eviction.h"
+#include "node/image_sweep.h"
+#include "node/janitor.h"
+#include "node/machine.h"
 #include "node/pods.h"
+#include "node/registration.h"
 #include "node/runtime.h"
+#include "node/setup.h"
+#include "node/sources.h"
+#include "node/volumes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,7 +54,7 @@ static void unlock_folder(struct node *node)
 
 static bool is_ready(void *arg)
 {
-    return pods_all_read(arg) && !runtime_problem(arg);
+    return pods_all_read(arg) && !runtime_problem(arg) && registration_is_ready(arg);
 }
 
 static bool start_monitor(struct node *node, struct err *err)
@@ -110,7 +118,11 @@ static const struct {
 } steps[] = {
     {lock_folder, unlock_folder},     {connect_runtime, leave_runtime},
     {connect_cluster, leave_cluster}, {node_events_start, node_events_stop},
-    {runtime_start, runtime_stop},    {pods_start, pods_stop},
+    {runtime_start, runtime_stop},    {machine_start, machine_stop},
+    {eviction_start, eviction_stop},  {image_sweep_start, image_sweep_stop},
+    {janitor_start, janitor_stop},    {registration_start, registration_stop},
+    {sources_start, sources_stop},    {setup_start, setup_stop},
+    {volumes_start, volumes_stop},    {pods_start, pods_stop},
     {start_monitor, stop_monitor},
 };
 

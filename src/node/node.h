@@ -19,6 +19,11 @@ struct node_options {
     const json_t *cluster_dns; /* a list of addresses */
     const char *cluster_domain;
     const char *cgroup_root, *cgroup_driver;
+    const char *resolv_conf;        /* "" for none */
+    const json_t *labels, *taints;  /* of a Node that is made anew */
+    const json_t *thresholds;       /* threshold.h */
+    int64_t max_pods, check_period; /* machine.h */
+    int64_t pressure_linger, image_threshold, log_max_bytes, log_max_files;
 };
 
 struct node {
@@ -37,6 +42,14 @@ struct node {
     struct runtime *runtime;
     struct pods *pods;
     struct events *events;
+    struct eviction *eviction;
+    struct image_sweep *image_sweep;
+    struct janitor *janitor;
+    struct machine *machine;
+    struct registration *registration;
+    struct setups *setups;
+    struct sources *sources;
+    struct volumes *volumes;
 };
 
 /* Until SIGTERM or SIGINT. Containers keep running. */

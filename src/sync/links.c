@@ -1,14 +1,12 @@
 #include "sync/links.h"
 
 #include "model/pod.h"
+#include "model/service_links.h"
 #include "sync/copy.h"
 #include "sync/mounted.h"
 #include "sync/pod/references.h"
 #include "sync/service/front.h"
 #include "sync/service/services.h"
-
-#include <ctype.h>
-#include <string.h>
 
 #define ROLE "links"
 
@@ -54,47 +52,6 @@ void links_await(struct plan *plan, const struct syncer *syncer, const json_t *p
     plan_await(plan, syncer->links, links_key(pod), pod);
 }
 
-static void set_variable(json_t *variables, const char *prefix, const char *suffix,
-                         const char *value)
-{
-    char *name = scratch_printf("%s_%s", prefix, suffix);
-
-    for (char *at = name; *at; at++)
-        *at = *at == '-' ? '_' : (char)toupper((unsigned char)*at);
-    json_object_set(variables, name, js_string(value));
-}
-
-static void add_service(json_t *variables, const json_t *service)
-{
-    const char *name = obj_name(service), *ip = js_str(service, "spec.clusterIP");
-    const char *host = strchr(ip, ':') ? scratch_printf("[%s]", ip) : ip;
-
-    if (!*ip || text_eq(ip, "None"))
-        return;
-    set_variable(variables, name, "SERVICE_HOST", ip);
-    JS_EACH (port, js_get(service, "spec.ports")) {
-        const char *number = js_dump(js_get(port, "port"));
-        const char *protocol = js_is(port, "protocol", "UDP")    ? "udp"
-                               : js_is(port, "protocol", "SCTP") ? "sctp"
-                                                                 : "tcp";
-        const char *url = scratch_printf("%s://%s:%s", protocol, host, number);
-        const char *link = scratch_printf("%s_PORT_%s", name, number);
-
-        if (port_index == 0) {
-            set_variable(variables, name, "SERVICE_PORT", number);
-            set_variable(variables, name, "PORT", url);
-        }
-        if (*js_str(port, "name"))
-            set_variable(variables, scratch_printf("%s_SERVICE_PORT", name), js_str(port, "name"),
-                         number);
-        set_variable(variables, link, protocol, url);
-        link = scratch_printf("%s_%s", link, protocol);
-        set_variable(variables, link, "PROTO", protocol);
-        set_variable(variables, link, "PORT", number);
-        set_variable(variables, link, "ADDR", ip);
-    }
-}
-
 static void plan_links(struct plan *plan, void *context, const char *key)
 {
     const struct syncer *syncer = context;
@@ -110,11 +67,11 @@ static void plan_links(struct plan *plan, void *context, const char *key)
         return;
     }
     /* Not the stored one, which for a moment may be missing or have the host's API address. */
-    add_service(js_ensure(wanted, "data"), front_api_service(syncer));
+    service_links_add(js_ensure(wanted, "data"), front_api_service(syncer));
     if (text_eq(key_name(key), "services"))
         JS_EACH (service, cache_list(services, key_namespace(key)))
             if (!text_eq(obj_key(service), API_SERVICE))
-                add_service(js_get(wanted, "data"), service);
+                service_links_add(js_get(wanted, "data"), service);
     copy_plan(plan, syncer, copies, copy, wanted, "data", NULL);
 }
 

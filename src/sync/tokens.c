@@ -1,6 +1,7 @@
 #include "sync/tokens.h"
 
 #include "model/pod.h"
+#include "net/jwt.h"
 #include "sync/copy.h"
 
 #include <string.h>
@@ -57,16 +58,8 @@ void tokens_await(struct plan *plan, const struct syncer *syncer, const json_t *
 /* The default token says that it lasts an hour, and really lasts a year. */
 static int64_t true_lifetime(const char *token)
 {
-    const char *header = text_next(&token, '.'), *payload = header ? text_next(&token, '.') : NULL;
-    size_t len = 0;
+    const json_t *claims = jwt_claims(token);
 
-    if (!payload)
-        return 0;
-    payload = text_replace(text_replace(payload, "-", "+"), "_", "/");
-    payload =
-        text_unbase64(scratch_printf("%s%.*s", payload, (int)(-strlen(payload) % 4), "==="), &len);
-
-    const json_t *claims = js_parse(payload, len, NULL);
     return (int64_t)((double)js_int(claims, "exp") - (double)js_int(claims, "iat")) * SECOND;
 }
 

@@ -37,24 +37,6 @@ json_t *placement_spec(const json_t *spec)
     return copy;
 }
 
-static bool all_match(const json_t *requirements, const json_t *values)
-{
-    JS_EACH (requirement, requirements)
-        if (!selector_requirement_matches(requirement, values))
-            return false;
-    return true;
-}
-
-static bool has_affinity(const json_t *spec, const char *name, const json_t *labels)
-{
-    JS_EACH (term, js_get(spec, REQUIRED ".nodeSelectorTerms"))
-        if ((js_len(term, "matchExpressions") || js_len(term, "matchFields")) &&
-            all_match(js_get(term, "matchExpressions"), labels) &&
-            all_match(js_get(term, "matchFields"), json_pack("{ss}", "metadata.name", name)))
-            return true;
-    return !js_get(spec, REQUIRED);
-}
-
 enum placement placement_on(const json_t *spec, struct span node)
 {
     SCRATCH;
@@ -64,7 +46,7 @@ enum placement placement_on(const json_t *spec, struct span node)
 
     if ((!js_is(spec, "nodeName", "") && !js_is(spec, "nodeName", name)) ||
         !selector_map_matches(js_get(spec, "nodeSelector"), labels) ||
-        !has_affinity(spec, name, labels))
+        !selector_node_matches(js_get(spec, REQUIRED), name, labels))
         return PLACEMENT_NEVER;
     JS_EACH (taint, scan_tree(node, "spec.taints")) {
         if (pod_tolerates(js_get(spec, "tolerations"), taint))

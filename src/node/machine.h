@@ -1,0 +1,22 @@
+/* The machine and its runtime as they were last seen. Each `check_period` they are looked at again,
+ * and then the Node's status, eviction and clean-up have their turn. Trees are in scratch memory.
+ */
+#pragma once
+
+#include "node/node.h"
+
+bool machine_start(struct node *node, struct err *err);
+void machine_stop(struct node *node);
+
+/* As survey.h describes it. */
+json_t *machine_survey(const struct node *node);
+/* {cpu, memory, ephemeral-storage, pods}, as quantities. */
+json_t *machine_capacity(const struct node *node);
+json_t *machine_allocatable(const struct node *node);
+/* A list of IP addresses, never empty. */
+json_t *machine_addresses(const struct node *node);
+
+/* NULL until the runtime has been asked. Then "" if pods can run, or else why not. */
+const char *machine_runtime_problem(const struct node *node);
+/* Such as "containerd://1.7.0", or "". */
+const char *machine_runtime_version(const struct node *node);
