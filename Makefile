@@ -1,8 +1,11 @@
-.PHONY: all setup lint test test-full matrix crash-test quiet-test bench fuzz demo demo-down clean
+.PHONY: all image setup lint test test-full matrix crash-test quiet-test bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
 	@ninja -C build sublet
+
+image: all
+	@scripts/image build/sublet build/sublet-image.tar $(IMAGE)
 
 build/build.ninja:
 	@scripts/setup build

@@ -15,4 +15,5 @@ sources += files(
   'metrics_help.c',
   'text.c',
   'yaml.c',
+  'yaml_dump.c',
 )

@@ -19,6 +19,9 @@ bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err
 /* Errors also name the file; their kind is ERR_NOT_FOUND if there is none. */
 bool yaml_read(struct yaml_tree *tree, const char *path, struct err *err);
 
+/* yaml_dump.c. In kubectl's style, with keys in the tree's order. */
+const char *yaml_dump(const json_t *value);
+
 /* The line on which a member of one of the tree's objects or lists starts. Inside an alias it has
  * none of its own, and gets `otherwise`. */
 int yaml_key_line(const struct yaml_tree *tree, const json_t *object, const char *key,

@@ -16,6 +16,7 @@ struct command {
 };
 
 extern const struct command node_command;
+extern const struct command install_command;
 extern const struct command restore_command;
 extern const struct command serve_command;
 extern const struct command snapshot_command;

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "net/loop.h"
+#include "tenant/kit.h"
 
 #include <stdio.h>
 
@@ -9,10 +10,17 @@ enum {
     EXIT_USAGE = 2
 };
 
+// clang-format off
 static const struct command *const commands[] = {
-    &serve_command,   &status_command, &snapshot_command,
-    &restore_command, &node_command,   &version_command,
+    &serve_command,
+    &status_command,
+    &snapshot_command,
+    &restore_command,
+    &node_command,
+    &install_command,
+    &version_command,
 };
+// clang-format on
 
 static void print_overview(FILE *to)
 {
@@ -85,6 +93,7 @@ int main(int argc, char **argv)
     bool wants_help = argc > 1 && text_among(argv[1], "help --help -h");
     struct err err = {0};
 
+    kit_use();
     if (argc <= 1 + wants_help) {
         print_overview(wants_help ? stdout : stderr);
         return wants_help ? EXIT_SUCCESS : EXIT_USAGE;

@@ -1,6 +1,7 @@
 sources += files(
   'checks.c',
   'flags.c',
+  'install.c',
   'monitoring.c',
   'node.c',
   'restore.c',

@@ -3,6 +3,7 @@
 #include "cli/checks.h"
 #include "cli/command.h"
 #include "cli/monitoring.h"
+#include "model/pod_contract.h"
 #include "tenant/tenant.h"
 
 #include <string.h>
@@ -27,6 +28,8 @@ static const struct flag flags[] = {
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},
     {"config", "FILE", "Further settings, in YAML"},
+    {"pod-name", "NAME", "The pod that this process runs in, if it is in the host namespace"},
+    {"pod-uid", "UID", "That pod's UID"},
     MONITORING_FLAGS,
     {0},
 };
@@ -104,12 +107,27 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .kube_version = flags_get(args, "kube-version"),
         .etcd_servers = flags_get(args, "etcd-servers"),
         .helper_image = flags_get(args, "helper-image"),
+        .pod_name = flags_get(args, "pod-name"),
+        .pod_uid = flags_get(args, "pod-uid"),
     };
     return check_tenant_names(args, err) && check_version(args, err) &&
            check_etcd_servers(args, err) && read_addresses(args, options, err) &&
            read_mode(args, options, err) && read_controllers(args, options, err) &&
            (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
             flags_reject(args, "sleep-after", "a duration such as 10m, or 0", err));
+}
+
+/* The kubelet probes a pod at its own address, and on a port that it knows. */
+static bool adapt_to_pod(struct tenant_options *options, struct err *err)
+{
+    if (!options->pod_name && !options->pod_uid)
+        return true;
+    if (!options->pod_name || !options->pod_uid || !options->advertise_address)
+        return err_set(err, ERR_USAGE,
+                       "give --pod-name, --pod-uid and --advertise-address together");
+    if (!address_port(&options->health_listen))
+        address_from_ip(&options->health_listen, address_ip(&options->listen), POD_HEALTH_PORT);
+    return true;
 }
 
 /* Each client of the gate takes two descriptors. */
@@ -127,7 +145,8 @@ static bool run(const struct args *args, struct err *err)
 {
     struct tenant_options options;
 
-    if (!read_options(args, &options, err) || !monitoring_apply(args, &options.health_listen, err))
+    if (!read_options(args, &options, err) ||
+        !monitoring_apply(args, &options.health_listen, err) || !adapt_to_pod(&options, err))
         return false;
     raise_file_limit();
     return tenant_run(&options, err);

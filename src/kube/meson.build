@@ -10,6 +10,7 @@ sources += files(
   'endpoint.c',
   'exchange.c',
   'kubeconfig.c',
+  'kubeconfig_make.c',
   'object.c',
   'plugin.c',
   'portforward.c',

@@ -21,6 +21,9 @@ const char *resource_group_path(const char *api_version);
 const char *resource_path(const struct resource *resource, const char *namespace, const char *name,
                           const char *subresource);
 
+/* The plural that a custom kind most likely has. */
+const char *resource_guess_plural(const char *kind);
+
 bool resource_equal(const struct resource *a, const struct resource *b);
 /* Whether its schema is compiled into the API server, and so moves only with the version. */
 bool resource_is_builtin(const struct resource *resource);

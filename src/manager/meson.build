@@ -1,4 +1,4 @@
-image = get_option('image') != '' ? get_option('image') : 'sublet:' + meson.project_version()
+image = get_option('image') != '' ? get_option('image') : 'localhost/sublet:' + meson.project_version()
 configure_file(output: 'build_options.h', configuration: {'SUBLET_IMAGE': '"@0@"'.format(image)})
 
 sources += files(

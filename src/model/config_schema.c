@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "net/address.h"
 #include "net/cidr.h"
+#include "net/url.h"
 
 #include <string.h>
 
@@ -141,6 +142,29 @@ static const char *check_silence(const json_t *value)
     return config_duration(value, "") >= 25 * SECOND ? NULL : "25s or more";
 }
 
+static const char *check_certificate_name(const json_t *value)
+{
+    const char *name = js_str(value, "");
+
+    name += text_starts(name, "*.") ? strlen("*.") : 0;
+    return address_from_ip(&(struct address){0}, js_str(value, ""), 0) ||
+                   is_dns_name(name, strlen(name))
+               ? NULL
+               : "a DNS name in lower case, *.NAME, or an IP address";
+}
+
+static const char *check_server_url(const json_t *value)
+{
+    const char *text = js_str(value, "");
+    struct url url;
+
+    return text_starts(text, "https://") && !text[strspn(text, LETTERS ".-:/[]")] &&
+                   url_parse(text, &url) && !*url.path &&
+                   !check_certificate_name(js_string(url.host))
+               ? NULL
+               : "https://HOST or https://HOST:PORT, in lower case";
+}
+
 // clang-format off
 const struct config_row config_schema[] = {
     {"sync.claims", CONFIG_BOOL, "true"},
@@ -232,6 +256,13 @@ const struct config_row config_schema[] = {
     {"dns.resolvers[]", CONFIG_STRING, .check = check_resolver},
     {"dns.port", CONFIG_INT, "0", .check = check_port},
     {"dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name},
+    {"expose.names[]", CONFIG_STRING, .check = check_certificate_name},
+    {"expose.service", CONFIG_STRING, "sublet", .check = check_dns_name},
+    {"expose.url", CONFIG_STRING, .check = check_server_url},
+    {"publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
+    {"publish.secrets[].namespace", CONFIG_STRING, .check = check_dns_name},
+    {"publish.secrets[].format", CONFIG_STRING, "kubeconfig", "argocd flux kubeconfig"},
+    {"publish.secrets[].labels.*", CONFIG_STRING},
     {"isolation.egress.cluster[]", CONFIG_CIDR},
     {"isolation.egress.urls[]", CONFIG_CIDR},
     {"metrics.enabled", CONFIG_BOOL, "true"},

@@ -4,6 +4,7 @@ sources += files(
   'condition.c',
   'pod.c',
   'service_links.c',
+  'rights.c',
   'downward.c',
   'kube_version.c',
   'names.c',

@@ -22,6 +22,18 @@ const char *syncer_host_key(const struct syncer *syncer, const char *key)
     return key_join(syncer->host->namespace, syncer_host_name(syncer, key));
 }
 
+bool syncer_is_leaving(const struct syncer *syncer)
+{
+    if (!syncer->own_pod)
+        return false;
+
+    struct span pod =
+        cache_peek(syncer->pods.host, key_join(syncer->host->namespace, syncer->own_pod));
+    return !text_eq(scan_str(pod, "metadata.uid"), syncer->own_pod_uid) ||
+           *scan_str(pod, "metadata.deletionTimestamp") ||
+           text_among(scan_str(pod, "status.phase"), "Failed Succeeded");
+}
+
 struct pair syncer_pair(struct syncer *syncer, const struct resource *resource)
 {
     struct pair *pair = executor_alloc(syncer->executor, sizeof *pair);

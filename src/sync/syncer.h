@@ -22,6 +22,7 @@ struct syncer {
     const char *api_ip;                 /* of the host Service in front of sublet */
     const char *dns_ip;                 /* the same, or NULL if pods cannot reach sublet */
     const struct host_network *network; /* see service/network.h; NULL in most simulations */
+    const char *own_pod, *own_pod_uid;  /* in the host namespace; NULL for a plain process */
 
     /* Set by `syncer_start`. */
     struct pair pods;
@@ -38,6 +39,10 @@ void syncer_start(struct syncer *syncer);
 
 /* The shared caches of a kind that is synced down. */
 struct pair syncer_pair(struct syncer *syncer, const struct resource *resource);
+
+/* Whether sublet's own pod is gone or going. Its share of the host's quota may then be free, and is
+ * for its successor: no workload may start or grow. */
+bool syncer_is_leaving(const struct syncer *syncer);
 
 /* The name and the key on the host of the tenant's object at `key`. */
 const char *syncer_host_name(const struct syncer *syncer, const char *key);

@@ -2,16 +2,22 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/yaml.h"
+#include "kube/kubeconfig_make.h"
 #include "net/loop.h"
+#include "net/url.h"
 #include "tenant/apiserver.h"
 #include "tenant/network.h"
 #include "tenant/pki.h"
 #include "tenant/process.h"
+#include "tenant/publisher.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#define RENEWAL_INTERVAL (24 * HOUR)
+/* Timers do not follow a clock that jumps. */
+#define LONGEST_WAIT (24 * HOUR)
+#define SERVING_LEAF "apiserver"
 #define LOOPBACK_HOSTS "localhost 127.0.0.1 ::1"
 
 enum {
@@ -22,6 +28,9 @@ struct certs {
     struct timer renewal;
     bool renewing;
     tenant_done on_stopped;
+    /* What a renewal hands to the loop. */
+    int64_t wait;
+    char *admin_cert, *admin_key;
 };
 
 static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA};
@@ -118,6 +127,27 @@ static void add_host(struct buf *hosts, const char *host)
         buf_printf(hosts, " %s", host);
 }
 
+/* The names that others than pods use. */
+static void add_exposed_hosts(const struct tenant *tenant, struct buf *hosts)
+{
+    struct url url;
+
+    if (url_parse(js_str(tenant->config, "expose.url"), &url))
+        add_host(hosts, url.host);
+    JS_EACH (name, js_get(tenant->config, "expose.names"))
+        add_host(hosts, js_str(name, ""));
+    if (!tenant->options.pod_name)
+        return;
+
+    const char *service = js_str(tenant->config, "expose.service");
+    add_host(hosts, service);
+    add_host(hosts, scratch_printf("%s.%s", service, tenant->host_namespace));
+    add_host(hosts, scratch_printf("%s.%s.svc", service, tenant->host_namespace));
+    JS_EACH (zone, js_get(tenant->config, "dns.hostZones"))
+        add_host(hosts,
+                 scratch_printf("%s.%s.svc.%s", service, tenant->host_namespace, js_str(zone, "")));
+}
+
 bool certs_issue_serving(struct tenant *tenant, struct err *err)
 {
     AUTO_BUF struct buf hosts = {0};
@@ -129,8 +159,9 @@ bool certs_issue_serving(struct tenant *tenant, struct err *err)
     add_host(&hosts, tenant->options.advertise_address);
     add_host(&hosts, tenant->network->host.address);
     add_host(&hosts, tenant->service_ip);
+    add_exposed_hosts(tenant, &hosts);
 
-    const struct pki_leaf leaf = {"apiserver", TENANT_CA, "kube-apiserver", NULL, buf_str(&hosts)};
+    const struct pki_leaf leaf = {SERVING_LEAF, TENANT_CA, "kube-apiserver", NULL, buf_str(&hosts)};
     return pki_ensure_leaf(certs_folder(tenant), &leaf, clock_now(), NULL, err);
 }
 
@@ -149,11 +180,6 @@ static const char *gate_url(const struct tenant *tenant)
     return url_of(&address);
 }
 
-static const char *base64(const char *text)
-{
-    return text_base64(text, strlen(text));
-}
-
 static bool file_has(const char *path, const char *text)
 {
     AUTO_BUF struct buf content = {0};
@@ -162,30 +188,11 @@ static bool file_has(const char *path, const char *text)
     return file_read(path, MAX_FILE_SIZE, &content, &err) && strstr(buf_str(&content), text);
 }
 
-/* `credentials` are the YAML lines of the user. */
 static bool write_kubeconfig(const struct tenant *tenant, const char *path, const char *server,
-                             const char *credentials, struct err *err)
+                             json_t *user, struct err *err)
 {
-    const char *name = scratch_printf("sublet-%s", tenant->options.name);
-    const char *text = scratch_printf("apiVersion: v1\n"
-                                      "kind: Config\n"
-                                      "current-context: %s\n"
-                                      "contexts:\n"
-                                      "- name: %s\n"
-                                      "  context:\n"
-                                      "    cluster: %s\n"
-                                      "    user: %s\n"
-                                      "clusters:\n"
-                                      "- name: %s\n"
-                                      "  cluster:\n"
-                                      "    server: %s\n"
-                                      "    certificate-authority-data: %s\n"
-                                      "users:\n"
-                                      "- name: %s\n"
-                                      "  user:\n"
-                                      "%s",
-                                      name, name, name, name, name, server, base64(tenant->ca_pem),
-                                      name, credentials);
+    const char *text = yaml_dump(kubeconfig_of_one(
+        scratch_printf("sublet-%s", tenant->options.name), server, tenant->ca_pem, user));
 
     return file_has(path, text) || file_replace(path, text, strlen(text), 0600, err);
 }
@@ -195,16 +202,18 @@ static const char *kubeconfig_path(const struct tenant *tenant)
     return datadir_path(&tenant->dir, "kubeconfig");
 }
 
+bool certs_admin(const struct tenant *tenant, struct pki_pair *pair, struct err *err)
+{
+    return pki_ensure_leaf(certs_folder(tenant), &admin, clock_now(), pair, err);
+}
+
 bool certs_write_kubeconfig(struct tenant *tenant, struct err *err)
 {
     struct pki_pair pair;
 
-    return pki_ensure_leaf(certs_folder(tenant), &admin, clock_now(), &pair, err) &&
+    return certs_admin(tenant, &pair, err) &&
            write_kubeconfig(tenant, kubeconfig_path(tenant), gate_url(tenant),
-                            scratch_printf("    client-certificate-data: %s\n"
-                                           "    client-key-data: %s\n",
-                                           base64(pair.cert), base64(pair.key)),
-                            err);
+                            kubeconfig_certificate_user(pair.cert, pair.key), err);
 }
 
 void certs_remove_kubeconfig(struct tenant *tenant)
@@ -222,11 +231,12 @@ void certs_drop_misleading_kubeconfig(struct tenant *tenant)
 bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
                                   struct err *err)
 {
-    const char *quoted = js_dump(js_string(leaf_path(tenant, leaf)));
+    const char *file = leaf_path(tenant, leaf);
 
     return write_kubeconfig(
         tenant, path, url_of(apiserver_address(tenant)),
-        scratch_printf("    client-certificate: %s\n    client-key: %s\n", quoted, quoted), err);
+        json_pack("{so so}", "client-certificate", js_string(file), "client-key", js_string(file)),
+        err);
 }
 
 struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
@@ -244,25 +254,56 @@ struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
     return kube_client_new(name, &config, max_in_flight, err);
 }
 
-/* The children read renewed files by themselves. */
+static int64_t until_first_is_due(const struct tenant *tenant)
+{
+    int64_t first = pki_due(certs_folder(tenant), SERVING_LEAF);
+
+    for (size_t i = 0; i <= COUNT(leaves); i++) {
+        int64_t due =
+            pki_due(certs_folder(tenant), i < COUNT(leaves) ? leaves[i].name : admin.name);
+
+        first = due < first ? due : first;
+    }
+    return first - clock_now();
+}
+
+/* The children read renewed files by themselves. Old certificates stay valid until their end. */
 static void renew(void *arg)
 {
+    struct tenant *tenant = arg;
+    struct certs *certs = tenant->certs;
+    struct pki_pair pair;
     struct err err;
 
-    if (!ensure_leaves(arg, &err) || !certs_issue_serving(arg, &err) ||
-        !certs_write_kubeconfig(arg, &err))
+    certs->wait = until_first_is_due(tenant);
+    if (certs->wait > 0)
+        return;
+    if (ensure_leaves(tenant, &err) && certs_issue_serving(tenant, &err) &&
+        certs_write_kubeconfig(tenant, &err) && certs_admin(tenant, &pair, &err)) {
+        certs->admin_cert = xstrdup(pair.cert);
+        certs->admin_key = xstrdup(pair.key);
+        certs->wait = until_first_is_due(tenant);
+    } else {
         log_warn("renew certificates: %s", err.text);
+        certs->wait = HOUR;
+    }
 }
 
 static void on_renewed(void *arg)
 {
     struct tenant *tenant = arg;
+    struct certs *certs = tenant->certs;
 
-    tenant->certs->renewing = false;
-    if (tenant->certs->on_stopped)
-        certs_stop_renewal(tenant, tenant->certs->on_stopped);
+    if (certs->admin_cert)
+        publisher_set_admin(tenant, certs->admin_cert, certs->admin_key);
+    xreplace(&certs->admin_cert, NULL);
+    xreplace(&certs->admin_key, NULL);
+    certs->renewing = false;
+    if (certs->on_stopped)
+        certs_stop_renewal(tenant, certs->on_stopped);
     else
-        timer_start(&tenant->certs->renewal, RENEWAL_INTERVAL);
+        timer_start(&certs->renewal,
+                    (certs->wait < LONGEST_WAIT ? certs->wait : LONGEST_WAIT) + SECOND);
 }
 
 static void on_renewal_due(void *arg)
@@ -277,7 +318,7 @@ bool certs_start_renewal(struct tenant *tenant, struct err *err UNUSED)
 {
     tenant->certs = NEW(struct certs);
     tenant->certs->renewal = (struct timer){on_renewal_due, tenant};
-    timer_start(&tenant->certs->renewal, RENEWAL_INTERVAL);
+    timer_start(&tenant->certs->renewal, 0);
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* Which certificates a tenant has, their renewal, and the kubeconfigs that carry them. */
 #pragma once
 
+#include "tenant/pki.h"
 #include "tenant/tenant.h"
 
 /* A tenant's administrator can have anything signed by this one, through a signing request. */
@@ -24,6 +25,9 @@ struct certs_arg {
 
 void certs_add_args(const struct tenant *tenant, json_t *command, const struct certs_arg *args,
                     size_t count);
+
+/* The administrator's certificate, renewed if it is due. Keep it off the loop. */
+bool certs_admin(const struct tenant *tenant, struct pki_pair *pair, struct err *err);
 
 /* Steps. */
 bool certs_prepare(struct tenant *tenant, struct err *err);

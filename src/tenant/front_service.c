@@ -69,7 +69,8 @@ static void ask(struct tenant *tenant, const char *path, const json_t *post,
 
 static json_t *new_service(const struct tenant *tenant, const char *ip)
 {
-    return front_host_service(tenant->options.name, tenant->host_namespace, ip);
+    return front_host_service(tenant->options.name, tenant->host_namespace, ip,
+                              &tenant->network->host);
 }
 
 static const char *services_path(const struct tenant *tenant, const char *name)

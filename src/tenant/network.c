@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "model/pod_contract.h"
 #include "net/cidr.h"
 #include "net/url.h"
 #include "sync/service/front.h"
@@ -116,11 +117,19 @@ static bool gate_hears(const struct address *listen, const char *ip)
                                        : text_eq(address_ip(listen), ip);
 }
 
+/* Or 0 for any. A pod has its ports to itself, and its NetworkPolicy names them. */
+static int64_t fixed_dns_port(const struct tenant *tenant)
+{
+    int64_t port = js_int(tenant->config, "dns.port");
+
+    return !port && tenant->options.pod_name ? POD_DNS_PORT : port;
+}
+
 static bool bind_ports(struct tenant *tenant, struct err *err)
 {
     struct network *network = tenant->network;
     const struct address *listen = &tenant->options.listen;
-    int64_t fixed_port = js_int(tenant->config, "dns.port");
+    int64_t fixed_port = fixed_dns_port(tenant);
     /* An address that is not this machine's is translated on the way, to where clients come in. */
     const char *ip = is_local(network->host.address) ? network->host.address : address_ip(listen);
 
@@ -152,6 +161,8 @@ bool network_prepare(struct tenant *tenant, struct err *err)
     network->saved = load_saved(tenant);
     network->host.api_port = address_port(&tenant->options.listen);
     network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
+    if (tenant->options.pod_name)
+        network->host.pod_labels = json_pack("{ss}", LABEL_CONTROL_PLANE, tenant->options.name);
     network->host.address = choose_address(tenant);
     if (network->host.address)
         return bind_ports(tenant, err);

@@ -24,6 +24,7 @@ struct tenant_options {
     const char *advertise_address;
     const char *etcd_servers;
     const char *helper_image;
+    const char *pod_name, *pod_uid; /* both or neither */
     struct address listen, health_listen;
     enum controllers_kind controllers;
     int64_t sleep_after; /* 0: never */

@@ -220,3 +220,13 @@ bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t no
         *pair = chosen;
     return keep || save(path, scratch_printf("%s%s", chosen.cert, chosen.key), err);
 }
+
+int64_t pki_due(const char *folder, const char *name)
+{
+    AUTO_IDENTITY struct identity leaf = {read_cert(path_of(folder, name, "pem"))};
+    struct tm end;
+
+    return leaf.cert && ASN1_TIME_to_tm(X509_get0_notAfter(leaf.cert), &end)
+               ? timegm(&end) * SECOND - PKI_RENEW_BEFORE
+               : 0;
+}

@@ -31,6 +31,8 @@ bool pki_ensure_authority(const char *folder, const char *name, int64_t now, str
  * `pair` may be NULL. */
 bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t now,
                      struct pki_pair *pair, struct err *err);
+/* When the leaf on disk is to be renewed; 0 if it is unusable. */
+int64_t pki_due(const char *folder, const char *name);
 /* A new leaf that is not saved. */
 bool pki_issue(const char *folder, const struct pki_leaf *leaf, int64_t now, struct pki_pair *pair,
                struct err *err);

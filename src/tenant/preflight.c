@@ -2,7 +2,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "tenant/rights.h"
+#include "model/rights.h"
 
 #include <string.h>
 
@@ -172,6 +172,8 @@ static void try_list(struct tenant *tenant, const struct right *right)
 static void check_rights(struct tenant *tenant)
 {
     for (size_t i = 0; i < host_rights_count; i++) {
+        if (host_rights[i].optional)
+            continue;
         if (tenant->dir.is_new)
             review(tenant, &host_rights[i], tenant->host_namespace);
         else

@@ -5,6 +5,7 @@
 #include "store/store.h"
 #include "tenant/gate.h"
 #include "tenant/lifecycle.h"
+#include "tenant/publisher.h"
 #include "tenant/workers.h"
 
 #include <malloc.h>
@@ -77,8 +78,11 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
     return *alarm_at < now + SHORTEST_SLEEP ? "a timer is due soon" : NULL;
 }
 
-static void enter(struct sleep *sleep, enum state state)
+static void enter(struct tenant *tenant, enum state state)
 {
+    struct sleep *sleep = tenant->sleep;
+
+    publisher_set_asleep(tenant, state == ASLEEP);
     metrics_add("sublet_asleep", (state == ASLEEP) - (sleep->state == ASLEEP), NULL);
     sleep->state = state;
     sleep->since = clock_now();
@@ -91,7 +95,7 @@ static void on_awake(struct tenant *tenant)
 {
     struct sleep *sleep = tenant->sleep;
 
-    enter(sleep, AWAKE);
+    enter(tenant, AWAKE);
     sleep->awake_at = clock_monotonic();
     /* A wake that cut a falling asleep short says little about the next. */
     sleep->wake_took = later(sleep->awake_at - sleep->wake_began, sleep->wake_took * 3 / 4);
@@ -108,7 +112,7 @@ static void wake(struct tenant *tenant, const char *cause)
         return;
     log_info("waking for a %s", cause);
     metrics_add("sublet_wakes_total", 1, "cause", cause, NULL);
-    enter(sleep, WAKING);
+    enter(tenant, WAKING);
     sleep->wake_began = clock_monotonic();
     lifecycle_resume(tenant, on_awake);
 }
@@ -134,7 +138,7 @@ static void fall_asleep(struct tenant *tenant, int64_t alarm_at)
     struct sleep *sleep = tenant->sleep;
 
     log_info("falling asleep");
-    enter(sleep, ASLEEP);
+    enter(tenant, ASLEEP);
     sleep->alarm_at = alarm_at;
     sleep->timer.fire = on_alarm;
     if (alarm_at != INT64_MAX)

@@ -17,6 +17,7 @@
 #include "tenant/name_service.h"
 #include "tenant/network.h"
 #include "tenant/preflight.h"
+#include "tenant/publisher.h"
 #include "tenant/scheduler.h"
 #include "tenant/sleep.h"
 #include "tenant/storage.h"
@@ -88,8 +89,7 @@ static bool claim_folder(struct tenant *tenant, struct err *err)
 /* Only a version that has served may have stored what an older one cannot read. */
 static bool record_version(struct tenant *tenant, struct err *err)
 {
-    return datadir_set_kube_version(&tenant->dir, kube_version_text(tenant->programs.version),
-                                    err);
+    return datadir_set_kube_version(&tenant->dir, kube_version_text(tenant->programs.version), err);
 }
 
 static bool open_gate(struct tenant *tenant, struct err *err UNUSED)
@@ -146,12 +146,14 @@ static const struct step steps[] = {
     {.run = egress_start, .stop = egress_stop},
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},
+    {.run = workers_prepare, .stop = workers_free},
+    {.offload = publisher_prepare, .stop = publisher_free, .only = MODE_HOSTED},
+    {.run = publisher_start},
     {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
     {.offload = record_version},
     {.offload = storage_record},
 
     /* What clients expect to find. */
-    {.run = workers_prepare, .stop = workers_free},
     {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
     {.start = workers_start_private, .stop = workers_stop_private, .only = MODE_PRIVATE},
     {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},

@@ -43,6 +43,7 @@ struct tenant {
     struct name_service *name_service;
     struct network *network;
     struct preflight *preflight;
+    struct publisher *publisher;
     struct lifecycle *lifecycle;
     struct sleep *sleep;
     struct workers *workers;

@@ -2,6 +2,7 @@
 
 #include "controllers/controllers.h"
 #include "controllers/nodes/nodes.h"
+#include "model/pod_contract.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
 #include "tenant/name_service.h"
@@ -134,6 +135,8 @@ static bool open_executor(struct tenant *tenant, tenant_done done)
         .api_ip = tenant->service_ip,
         .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
         .helper_image = tenant->options.helper_image,
+        .own_pod = tenant->options.pod_name,
+        .own_pod_uid = tenant->options.pod_uid,
     };
     return true;
 }
@@ -249,7 +252,7 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
         return names_origin(tenant->options.name, cache_event_object(event)) != NULL;
     if (text_eq(kind, "Node"))
         return js_bool(tenant->config, "nodes.all") && cache_event_changed(event, "metadata.uid");
-    return !text_eq(kind, "Event");
+    return !text_eq(kind, "Event") && !obj_label(cache_event_object(event), LABEL_PUBLISHED);
 }
 
 static void notify_once(void *arg)

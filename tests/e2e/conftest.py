@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import Tenant, addons, lab, usage
+from harness.images import PodImages
 from harness.proxy import HostProxy
 
 LIVE = []
@@ -125,6 +126,12 @@ def metrics_api():
 def python_image():
     """Gives the lab host `make.PYTHON_IMAGE`."""
     lab.load_python_image()
+
+
+@pytest.fixture(scope="session")
+def pod_images():
+    """`.sublet` and `.apiserver(version)` load an image into the lab host, and give its name."""
+    return PodImages()
 
 
 @pytest.fixture

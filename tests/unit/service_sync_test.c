@@ -471,7 +471,7 @@ static void the_front_and_the_api_service_are_kept(void **state UNUSED)
 {
     begin(0, "{}");
 
-    const char *key = obj_key(front_host_service("blue", WORLD_HOST_NAMESPACE, NULL));
+    const char *key = obj_key(front_host_service("blue", WORLD_HOST_NAMESPACE, NULL, NULL));
     world_delete(HOST, &RES_SERVICES, key, 0);
     world_delete(HOST, &RES_ENDPOINT_SLICES, key, 0);
     world_delete(TENANT, &RES_SERVICES, API_SERVICE, 0);

@@ -8,7 +8,6 @@
 #include "sync/mounted.h"
 #include "sync/selectors.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define ANNOTATION_SENT_FIELDS NAMES_DOMAIN "/sent-fields"
@@ -216,18 +215,6 @@ static void index_references(const void *down, const json_t *object, json_t *val
     annotations_index_references(object, values);
 }
 
-static const char *guess_plural(const char *kind)
-{
-    char *word = scratch_strdup(kind);
-    size_t len = strlen(word);
-
-    for (size_t i = 0; i < len; i++)
-        word[i] = (char)tolower((unsigned char)word[i]);
-    if (len > 1 && word[len - 1] == 'y' && !strchr("aeiou", word[len - 2]))
-        return scratch_printf("%.*sies", (int)len - 1, word);
-    return scratch_printf("%s%s", word, text_ends(word, "s") || text_ends(word, "x") ? "es" : "s");
-}
-
 static const struct resource *resource_of(const struct syncer *syncer, const json_t *rules,
                                           bool namespaced)
 {
@@ -235,9 +222,10 @@ static const struct resource *resource_of(const struct syncer *syncer, const jso
     struct resource *resource = scratch_alloc(sizeof *resource);
     const char *kind = js_str(rules, "kind");
 
-    *resource = (struct resource){
-        js_str(rules, "apiVersion"), kind,
-        js_get(rules, "plural") ? js_str(rules, "plural") : guess_plural(kind), namespaced};
+    *resource = (struct resource){js_str(rules, "apiVersion"), kind,
+                                  js_get(rules, "plural") ? js_str(rules, "plural")
+                                                          : resource_guess_plural(kind),
+                                  namespaced};
     return resource;
 }
 

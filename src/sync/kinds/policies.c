@@ -97,7 +97,10 @@ static void allow_sublet(const struct syncer *syncer, json_t *policy,
     if (!network || !network->address)
         return;
 
-    json_t *rule = json_pack("{s[o]}", direction->peers, host_range(network->address));
+    json_t *peer = network->pod_labels ? json_pack("{s{so}}", "podSelector", "matchLabels",
+                                                   js_copy(network->pod_labels))
+                                       : host_range(network->address);
+    json_t *rule = json_pack("{s[o]}", direction->peers, peer);
     if (direction == EGRESS)
         js_set(rule, "ports",
                json_pack("[ooo]", port("TCP", network->api_port), port("UDP", network->dns_port),

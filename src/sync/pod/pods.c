@@ -94,7 +94,7 @@ static void plan_start(struct plan *plan, const struct syncer *syncer, const jso
         plan_pod_status(plan, syncer, &(struct pod_facts){pod, .refusal = refusal});
     if (forbidden)
         plan_warn(plan, pod, "Forbidden", "%s", forbidden);
-    else
+    else if (!syncer_is_leaving(syncer))
         pod_plan_create(plan, syncer, pod);
 }
 
@@ -153,8 +153,14 @@ static void plan_pod(struct plan *plan, void *context, const char *key)
         plan_start(plan, syncer, pod);
 }
 
-static void on_copy(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+static void on_copy(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
+    const struct syncer *syncer = context;
+
+    /* A list from a server that lags may have lacked sublet's own pod. */
+    if (syncer->own_pod && text_eq(key_name(event->key), syncer->own_pod) &&
+        cache_event_changed(event, "metadata.uid"))
+        reconciler_enqueue_all(reconciler, cache_keys(syncer->pods.tenant, NULL));
     copy_enqueue_origin(reconciler, syncer, event);
 }
 

@@ -178,6 +178,8 @@ static bool plan_resize(const struct update *update, const char **problem)
     if (text_eq(obj_annotation(update->copy, ANNOTATION_SENT_RESOURCES),
                 resources_mark(update->pod)))
         return false;
+    if (syncer_is_leaving(syncer))
+        return true;
 
     json_t *desired = resized(update);
     enum offer offer = discovery_offers(syncer->host->discovery, "pods/resize");

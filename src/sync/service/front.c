@@ -46,15 +46,23 @@ static json_t *ports(int api, int dns)
                      port("dns-tcp", "TCP", dns));
 }
 
-json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip)
+json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip,
+                           const struct host_network *network)
 {
     json_t *service = host_object(tenant, host_namespace, &RES_SERVICES);
 
     js_set(service, "spec",
            json_pack("{ss ss* so}", "type", "ClusterIP", "clusterIP", ip, "ports",
                      ports(HTTPS_PORT, DNS_PORT)));
+    const json_t *targets = js_get(service, "spec.ports");
+    if (network && network->pod_labels) {
+        targets = ports(network->api_port, network->dns_port);
+        js_set(service, "spec.selector", js_copy(network->pod_labels));
+        /* The gate holds those who come early. */
+        js_set(service, "spec.publishNotReadyAddresses", json_true());
+    }
     JS_EACH (each, js_get(service, "spec.ports"))
-        js_set(each, "targetPort", js_get(each, "port"));
+        js_set(each, "targetPort", js_get(json_array_get(targets, each_index), "port"));
     return service;
 }
 
@@ -86,7 +94,8 @@ static json_t *fill_slice(json_t *slice, const char *address, json_t *slice_port
 static void plan_host_service(struct plan *plan, const struct syncer *syncer)
 {
     struct cache *cache = cluster_cache(syncer->host, &RES_SERVICES);
-    json_t *wanted = front_host_service(syncer->name, syncer->host->namespace, syncer->api_ip);
+    json_t *wanted =
+        front_host_service(syncer->name, syncer->host->namespace, syncer->api_ip, syncer->network);
     const json_t *stored = cache_get(cache, obj_key(wanted));
 
     /* Running pods hold the address, and so does the serving certificate. */
@@ -94,7 +103,8 @@ static void plan_host_service(struct plan *plan, const struct syncer *syncer)
         !js_is(stored, "spec.clusterIP", syncer->api_ip))
         plan_delete(plan, cache, stored);
     else
-        copy_plan(plan, syncer, cache, stored, wanted, "spec.ports spec.selector", NULL);
+        copy_plan(plan, syncer, cache, stored, wanted,
+                  "spec.ports spec.selector spec.publishNotReadyAddresses", NULL);
 }
 
 /* Makes, updates or, unless `is_wanted`, removes an object of which only `owned` is sublet's. */
@@ -117,6 +127,12 @@ static void plan_endpoints(struct plan *plan, struct cache *cache, const json_t 
 static const char *address_of(const struct syncer *syncer)
 {
     return syncer->network->address ? syncer->network->address : "";
+}
+
+/* The host keeps the endpoints of a Service that selects sublet's pod. */
+static bool needs_host_slice(const struct syncer *syncer)
+{
+    return syncer->network->address && !syncer->network->pod_labels;
 }
 
 static json_t *host_slice(const struct syncer *syncer)
@@ -169,8 +185,8 @@ static void plan_front(struct plan *plan, void *context, const char *key)
     if (text_eq(key, HOST_SERVICE))
         plan_host_service(plan, syncer);
     else if (text_eq(key, HOST_SLICE))
-        plan_endpoints(plan, front_host_slices(syncer), host_slice(syncer), *address_of(syncer),
-                       "endpoints ports");
+        plan_endpoints(plan, front_host_slices(syncer), host_slice(syncer),
+                       needs_host_slice(syncer), "endpoints ports");
     else if (text_eq(key, TENANT_SERVICE))
         plan_tenant_service(plan, syncer);
     else if (cache_has(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE))
@@ -199,9 +215,10 @@ bool front_is_in_place(const struct syncer *syncer)
     const json_t *service = cache_get(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE);
 
     return js_is(service, "spec.clusterIP", syncer->api_ip) && ranges_are_in_place(syncer) &&
+           (!needs_host_slice(syncer) ||
+            cache_has(front_host_slices(syncer), obj_key(host_slice(syncer)))) &&
            (!syncer->network->address ||
-            (cache_has(front_host_slices(syncer), obj_key(host_slice(syncer))) &&
-             cache_has(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), API_SERVICE)));
+            cache_has(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), API_SERVICE));
 }
 
 void front_start(struct syncer *syncer)

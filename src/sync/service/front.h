@@ -12,7 +12,8 @@ void front_start(struct syncer *syncer);
 bool front_is_in_place(const struct syncer *syncer);
 
 /* For start-up, which makes it before there is a syncer. `ip` may be NULL. */
-json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip);
+json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip,
+                           const struct host_network *network);
 /* The tenant's, as it should be. */
 json_t *front_api_service(const struct syncer *syncer);
 

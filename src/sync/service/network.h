@@ -11,4 +11,7 @@ struct host_network {
 
     const char *address; /* where pods reach sublet, or NULL if they cannot */
     uint16_t api_port, dns_port;
+    /* If sublet is a pod of the host namespace, the labels that select it; else NULL. Its address
+     * changes at each restart, so host objects name it by these. */
+    const json_t *pod_labels;
 };

@@ -1,14 +1,19 @@
 /* What sublet must be allowed to do in a tenant's host namespace. */
 #pragma once
 
-#include <stddef.h>
+#include "base/json.h"
 
 struct right {
     const char *group; /* "" is the core group */
     const char *version;
     const char *resource; /* "pods", or "pods/status" */
     const char *verbs;    /* space-separated */
+    bool optional;        /* `serve` starts without it, and only one feature is lost */
 };
 
 extern const struct right host_rights[];
 extern const size_t host_rights_count;
+
+/* The rules of a Role with all of them, and with the namespaced custom resources that `config`
+ * names. `config` is as for --config, with or without its defaults, or NULL. */
+json_t *rights_role_rules(const json_t *config);

@@ -1,0 +1,26 @@
+/* The planner of what `serve` tells others through the host: kubeconfigs, and its state. */
+#pragma once
+
+#include "reconcile/reconciler.h"
+
+/* Its strings and trees outlive the executor. */
+struct published {
+    struct cluster *host;
+    const char *name;
+    const json_t *config;
+    bool is_pod;        /* only then are POD_ADMIN_SECRET and POD_STATUS published */
+    const char *server; /* for want of `expose.url` */
+    const char *kube_version;
+    const char *ca_pem;
+
+    /* Call `published_changed` after changing one of these. */
+    char *cert_pem, *key_pem;
+    bool asleep;
+
+    /* Set by `published_start`. */
+    const json_t *targets;
+    struct reconciler *secrets, *status;
+};
+
+void published_start(struct published *published, struct executor *executor);
+void published_changed(struct published *published);

@@ -1,0 +1,87 @@
+#include "tenant/publisher.h"
+
+#include "net/url.h"
+#include "tenant/certs.h"
+#include "tenant/published.h"
+#include "tenant/workers.h"
+
+struct publisher {
+    struct executor *executor;
+    struct published published;
+};
+
+/* How the host's pods reach the tenant. */
+static const char *inner_url(const struct tenant *tenant)
+{
+    if (!tenant->options.pod_name)
+        return scratch_printf("https://%s", url_host_port(tenant->service_ip, "443"));
+    return scratch_printf("https://%s.%s.svc", js_str(tenant->config, "expose.service"),
+                          tenant->host_namespace);
+}
+
+bool publisher_prepare(struct tenant *tenant, struct err *err)
+{
+    struct pki_pair admin;
+
+    if (!tenant->options.pod_name && !js_len(tenant->config, "publish.secrets"))
+        return true;
+    if (!certs_admin(tenant, &admin, err))
+        return false;
+
+    SCRATCH_IN(&tenant->arena);
+    tenant->publisher = NEW(struct publisher);
+    tenant->publisher->published = (struct published){
+        .host = tenant->workers->host,
+        .name = tenant->options.name,
+        .config = tenant->config,
+        .is_pod = tenant->options.pod_name != NULL,
+        .server = inner_url(tenant),
+        .kube_version = kube_version_text(tenant->programs.version),
+        .ca_pem = tenant->ca_pem,
+        .cert_pem = xstrdup(admin.cert),
+        .key_pem = xstrdup(admin.key),
+    };
+    return true;
+}
+
+bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct publisher *publisher = tenant->publisher;
+
+    if (publisher) {
+        publisher->executor = executor_new(NULL, NULL);
+        published_start(&publisher->published, publisher->executor);
+    }
+    return true;
+}
+
+void publisher_free(struct tenant *tenant)
+{
+    struct publisher *publisher = tenant->publisher;
+
+    if (!publisher)
+        return;
+    if (publisher->executor)
+        executor_free(publisher->executor);
+    free(publisher->published.cert_pem);
+    free(publisher->published.key_pem);
+    free(publisher);
+    tenant->publisher = NULL;
+}
+
+void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem)
+{
+    if (!tenant->publisher)
+        return;
+    xreplace(&tenant->publisher->published.cert_pem, cert_pem);
+    xreplace(&tenant->publisher->published.key_pem, key_pem);
+    published_changed(&tenant->publisher->published);
+}
+
+void publisher_set_asleep(struct tenant *tenant, bool asleep)
+{
+    if (!tenant->publisher)
+        return;
+    tenant->publisher->published.asleep = asleep;
+    published_changed(&tenant->publisher->published);
+}

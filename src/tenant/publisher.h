@@ -1,0 +1,13 @@
+/* Runs published.h's planner on an executor of its own, which also works while the tenant sleeps.
+ * A plain process with nothing under `publish` has none, and these calls then do nothing. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+/* Steps, after `workers_prepare`. */
+bool publisher_prepare(struct tenant *tenant, struct err *err);
+bool publisher_start(struct tenant *tenant, struct err *err);
+void publisher_free(struct tenant *tenant);
+
+void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem);
+void publisher_set_asleep(struct tenant *tenant, bool asleep);

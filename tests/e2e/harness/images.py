@@ -1,0 +1,56 @@
+"""The two images of a tenant's pod, in the lab host."""
+
+import functools
+import hashlib
+import subprocess
+import tempfile
+from pathlib import Path
+
+from . import lab
+
+CTR = ["ctr", "-n", "k8s.io", "images"]
+
+
+def _run(*command):
+    return subprocess.check_output(command, text=True)
+
+
+@functools.cache
+def release():
+    """The release build, up to date. The image is never of a sanitizer build: what is to be
+    tested is that the program that ships needs no more than the libraries that ship with it."""
+    _run("flock", lab.ROOT, "make", "-s", "-C", lab.ROOT)
+    return lab.ROOT / "build/sublet"
+
+
+def _load(name, pack, *aliases):
+    """`pack(archive)` is called only if the host lacks the image."""
+    with lab.exclusive("image-" + name.split("/")[-1]):
+        if name not in _run(*CTR, "list", "-q").split():
+            with tempfile.TemporaryDirectory() as folder:
+                archive = Path(folder, "image.tar")
+                pack(archive)
+                _run(*CTR, "import", archive)
+            _run(*CTR, "tag", "--force", name, *aliases)
+    return name
+
+
+class PodImages:
+    @functools.cached_property
+    def sublet(self):
+        """The name of an image of the release build."""
+        script = lab.ROOT / "scripts/image"
+        digest = hashlib.sha256(release().read_bytes() + script.read_bytes()).hexdigest()
+        name, version = f"lab.local/sublet:{digest[:12]}", _run(release(), "version").split()[1]
+        aliases = [f"{registry}/sublet:{version}" for registry in ("lab.local", "localhost")]
+        return _load(name, lambda archive: _run(script, release(), archive, name), *aliases)
+
+    @staticmethod
+    def apiserver(version=lab.NEWEST):
+        """The name of the stand-in for that version's image. It also has the official name."""
+        tag = f"kube-apiserver:v{lab.kube_bin(version).parent.name}"
+        return _load(
+            f"lab.local/{tag}",
+            lambda archive: _run(lab.ROOT / "lab/apiserver-image", version, archive),
+            f"registry.k8s.io/{tag}",
+        )
