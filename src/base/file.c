@@ -78,6 +78,28 @@ bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, 
     return sync_folder_of(path) || err_errno(err, "write %s", path);
 }
 
+bool file_copy(const char *from, const char *to, struct err *err)
+{
+    bool to_stdout = !strcmp(to, "-");
+    AUTO_FD int source = strcmp(from, "-") ? open(from, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    char chunk[32 << 10];
+    ssize_t got;
+
+    if (source < 0)
+        return err_errno(err, "read %s", from);
+
+    AUTO_FD int target =
+        to_stdout ? dup(STDOUT_FILENO) : open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (target < 0)
+        return err_errno(err, "write %s", to);
+    while ((got = TEMP_FAILURE_RETRY(read(source, chunk, sizeof chunk))) > 0)
+        if (!write_all(target, chunk, got))
+            return err_errno(err, "write %s", to);
+    if (got < 0)
+        return err_errno(err, "read %s", from);
+    return to_stdout || !fsync(target) || err_errno(err, "write %s", to);
+}
+
 bool file_move(const char *from, const char *to, struct err *err)
 {
     return (rename(from, to) == 0 && sync_folder_of(to)) || err_errno(err, "write %s", to);

@@ -17,6 +17,8 @@ bool file_read(const char *path, size_t limit, struct buf *out, struct err *err)
 /* Durably, and so that a reader or a crash sees the old content or the new, never a part. */
 bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, struct err *err);
 
+/* Either may be "-", for stdin or stdout. A new file is its owner's alone, and is synced. */
+bool file_copy(const char *from, const char *to, struct err *err);
 /* A durable rename. */
 bool file_move(const char *from, const char *to, struct err *err);
 /* Like `rm -rf`. On a failure `errno` says why. */

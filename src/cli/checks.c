@@ -27,6 +27,14 @@ bool check_tenant_names(const struct args *args, struct err *err)
            check_label(args, "host-namespace", MAX_LABEL, err);
 }
 
+bool check_absent(const struct args *args, const char *flags, const char *form, struct err *err)
+{
+    for (const char *flag; (flag = text_next(&flags, ' '));)
+        if (flags_get(args, flag))
+            return err_set(err, ERR_USAGE, "--%s works only with %s", flag, form);
+    return true;
+}
+
 bool check_etcd_servers(const struct args *args, struct err *err)
 {
     const char *urls = flags_get(args, "etcd-servers");

@@ -16,9 +16,16 @@ struct command {
 };
 
 extern const struct command node_command;
+extern const struct command create_command;
+extern const struct command delete_command;
+extern const struct command hold_command;
 extern const struct command install_command;
+extern const struct command list_command;
+extern const struct command pause_command;
+extern const struct command resume_command;
 extern const struct command restore_command;
 extern const struct command serve_command;
 extern const struct command snapshot_command;
 extern const struct command status_command;
+extern const struct command upgrade_command;
 extern const struct command version_command;

@@ -12,12 +12,19 @@ enum {
 
 // clang-format off
 static const struct command *const commands[] = {
+    &create_command,
+    &list_command,
+    &pause_command,
+    &resume_command,
+    &upgrade_command,
+    &delete_command,
     &serve_command,
     &status_command,
     &snapshot_command,
     &restore_command,
     &node_command,
     &install_command,
+    &hold_command,
     &version_command,
 };
 // clang-format on

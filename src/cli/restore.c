@@ -1,13 +1,29 @@
+#include "base/file.h"
 #include "cli/checks.h"
+#include "cli/choices.h"
 #include "cli/command.h"
+#include "cli/revive.h"
+#include "cli/session.h"
+#include "cli/spool.h"
 #include "model/config.h"
+#include "tenant/changeover.h"
 #include "tenant/snapshot.h"
 
 #include <stdio.h>
 
+#define NEED_FOLDER "name host-namespace etcd-servers overwrite config at-next-start"
+#define NEED_NAME                                                                                  \
+    "before-upgrade file kube-version image apiserver-image registry storage-class storage-size "  \
+    "sleep-after ttl expose deletion-policy kubeconfig context namespace"
+
 static const struct flag flags[] = {
-    {"data-dir", "DIR", "A new folder, or the stopped tenant's own", .required = true},
     {"as-new", NULL, "Make a clone, with an identity and keys of its own"},
+    {"before-upgrade", NULL, "In place of FILE: go back to before the last upgrade"},
+    SETTINGS_FLAGS,
+    TIMEOUT_FLAG,
+    SESSION_FLAGS,
+    {"data-dir", "DIR", "In place of NAME, and for the flags below: a folder for serve"},
+    {"at-next-start", NULL, "Only keep the snapshot there, for the tenant's pod to restore"},
     {"name", "NAME", "The clone's name"},
     {"host-namespace", "NS", "Host namespace for its pods (default: as before, or sublet-NAME)"},
     {"etcd-servers", "URLS", "Put the state in this etcd (default: in the built-in store)"},
@@ -16,10 +32,10 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool run(const struct args *args, struct err *err)
+static bool restore_folder(const struct args *args, const char *file, struct err *err)
 {
     struct restore_options options = {
-        .file = args->operands[0],
+        .file = file,
         .data_dir = flags_get(args, "data-dir"),
         .clone_name = flags_get(args, "name"),
         .host_namespace = flags_get(args, "host-namespace"),
@@ -40,13 +56,45 @@ static bool run(const struct args *args, struct err *err)
     return true;
 }
 
+static bool check_form(const struct args *args, struct err *err)
+{
+    bool by_name = !flags_get(args, "data-dir");
+
+    if (!check_absent(args, by_name ? NEED_FOLDER : NEED_NAME, by_name ? "--data-dir" : "a NAME",
+                      err))
+        return false;
+    return args->operand_count == 1U + (by_name && !flags_get(args, "before-upgrade")) ||
+           err_set(err, ERR_USAGE,
+                   "expected NAME FILE, NAME --before-upgrade, or --data-dir DIR FILE");
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    const char *file = args->operands[args->operand_count - 1];
+    AUTO_SPOOL struct spool spool = {0};
+
+    if (!check_form(args, err))
+        return false;
+    if (flags_get(args, "before-upgrade"))
+        return revive_tenant(args, NULL, err);
+    if (flags_get(args, "at-next-start"))
+        return changeover_stage(flags_get(args, "data-dir"), file, err);
+    if (text_eq(file, "-")) {
+        if (!spool_open(&spool, err) || !file_copy("-", spool.file, err))
+            return false;
+        file = spool.file;
+    }
+    return (flags_get(args, "data-dir") ? restore_folder : revive_tenant)(args, file, err);
+}
+
 const struct command restore_command = {
     .name = "restore",
     .summary = "Bring a tenant back from a snapshot, or clone it",
-    .operands = "FILE",
+    .operands = "[NAME] FILE",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = 2,
     .flags = flags,
-    .example = "sublet restore --data-dir green --as-new --name green blue.tar.zst",
+    .example = "sublet restore blue blue.tar.zst\n"
+               "  sublet restore --data-dir green --as-new --name green blue.tar.zst",
     .run = run,
 };

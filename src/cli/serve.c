@@ -30,6 +30,7 @@ static const struct flag flags[] = {
     {"config", "FILE", "Further settings, in YAML"},
     {"pod-name", "NAME", "The pod that this process runs in, if it is in the host namespace"},
     {"pod-uid", "UID", "That pod's UID"},
+    {"settings", "FILE", "That pod's settings, as create, the chart and the manager store them"},
     MONITORING_FLAGS,
     {0},
 };
@@ -107,6 +108,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .kube_version = flags_get(args, "kube-version"),
         .etcd_servers = flags_get(args, "etcd-servers"),
         .helper_image = flags_get(args, "helper-image"),
+        .settings_path = flags_get(args, "settings"),
         .pod_name = flags_get(args, "pod-name"),
         .pod_uid = flags_get(args, "pod-uid"),
     };
@@ -121,7 +123,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
 static bool adapt_to_pod(struct tenant_options *options, struct err *err)
 {
     if (!options->pod_name && !options->pod_uid)
-        return true;
+        return !options->settings_path || err_set(err, ERR_USAGE, "--settings needs --pod-name");
     if (!options->pod_name || !options->pod_uid || !options->advertise_address)
         return err_set(err, ERR_USAGE,
                        "give --pod-name, --pod-uid and --advertise-address together");

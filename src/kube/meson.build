@@ -2,6 +2,7 @@ sources += files(
   'cache.c',
   'cache_read.c',
   'catalog.c',
+  'channels.c',
   'client.c',
   'cluster.c',
   'credentials.c',

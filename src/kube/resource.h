@@ -14,6 +14,7 @@ extern const struct resource RES_CONFIG_MAPS, RES_ENDPOINTS, RES_EVENTS, RES_NAM
     RES_DEPLOYMENTS, RES_REPLICA_SETS, RES_STATEFUL_SETS, RES_CRON_JOBS, RES_JOBS,
     RES_ENDPOINT_SLICES, RES_DISRUPTION_BUDGETS, RES_CRDS, RES_API_SERVICES, RES_CLUSTER_ROLES,
     RES_SIGNING_REQUESTS, RES_LEASES;
+extern const struct resource RES_LIMIT_RANGES, RES_ROLES, RES_ROLE_BINDINGS;
 
 /* "/api/v1" or "/apis/apps/v1". Like the next, in scratch memory. */
 const char *resource_group_path(const char *api_version);

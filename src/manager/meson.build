@@ -2,6 +2,8 @@ image = get_option('image') != '' ? get_option('image') : 'localhost/sublet:' + 
 configure_file(output: 'build_options.h', configuration: {'SUBLET_IMAGE': '"@0@"'.format(image)})
 
 sources += files(
+  'objects.c',
+  'objects_pod.c',
   'settings.c',
   'settings_schema.c',
 )

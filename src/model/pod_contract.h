@@ -14,6 +14,8 @@
 #define POD_PROGRAM POD_KIT "/sublet"
 #define POD_KUBE_BIN "/usr/local/bin"
 #define POD_DATA_DIR "/data/tenant"
+/* In the data folder: the state before the last change of Kubernetes or of the sublet image. */
+#define POD_UPGRADE_SNAPSHOT "before-upgrade.tar.zst"
 
 /* The name of the Secret, and of its one key. */
 #define POD_ADMIN_SECRET "admin-kubeconfig"

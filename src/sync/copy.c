@@ -1,6 +1,7 @@
 #include "sync/copy.h"
 
 #include "base/buf.h"
+#include "sync/owners.h"
 
 #define FORMAT "1"
 
@@ -25,6 +26,8 @@ json_t *copy_new_generated(const struct syncer *syncer, const struct resource *r
     obj_set_annotation(copy, ANNOTATION_NAMESPACE, namespace);
     obj_set_annotation(copy, ANNOTATION_NAME, name);
     obj_set_annotation(copy, ANNOTATION_ROLE, role);
+    if (syncer->has_owners)
+        owners_set(syncer->host, copy);
     return copy;
 }
 

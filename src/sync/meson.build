@@ -24,6 +24,7 @@ sources += files(
   'messages.c',
   'mounted.c',
   'nodes.c',
+  'owners.c',
   'priority_classes.c',
   'pod/admit.c',
   'pod/create.c',

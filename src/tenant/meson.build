@@ -3,6 +3,7 @@ sources += files(
   'apiserver.c',
   'backends.c',
   'certs.c',
+  'changeover.c',
   'childlog.c',
   'component.c',
   'controller_manager.c',

@@ -25,6 +25,7 @@ struct tenant_options {
     const char *etcd_servers;
     const char *helper_image;
     const char *pod_name, *pod_uid; /* both or neither */
+    const char *settings_path;      /* the pod is one of manager/objects.h */
     struct address listen, health_listen;
     enum controllers_kind controllers;
     int64_t sleep_after; /* 0: never */

@@ -5,6 +5,7 @@
 #include "kube/kubeconfig_make.h"
 #include "model/pod_contract.h"
 #include "sync/copy.h"
+#include "sync/owners.h"
 
 #include <string.h>
 
@@ -96,6 +97,8 @@ static void plan_object(struct plan *plan, const struct published *published, st
     json_t *desired = js_copy(stored);
 
     if (!stored) {
+        if (published->is_pod && text_eq(obj_namespace(wanted), published->host->namespace))
+            owners_set(published->host, wanted);
         copy_record_keys(wanted);
         plan_create(plan, cache, wanted, .owned = owned, .overlaid = COPY_METADATA);
     } else if (is_ours(published, stored) && !obj_deleting(stored)) {
@@ -187,6 +190,7 @@ void published_start(struct published *published, struct executor *executor)
         if (!text_eq(key_namespace(key), published->host->namespace))
             reconciler_watch_optional(published->secrets, secrets_with(published, key), on_secret);
     if (published->is_pod) {
+        reconciler_needs(published->secrets, cluster_cache(published->host, &RES_CONFIG_MAPS));
         published->status = reconciler_new(executor, "sublet", plan_state, published);
         reconciler_watch(published->status, cluster_cache(published->host, &RES_CONFIG_MAPS),
                          on_config_map);

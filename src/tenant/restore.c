@@ -323,3 +323,17 @@ bool snapshot_restore(const struct restore_options *options, struct snapshot_sum
         close(restoring.bundle);
     return ok;
 }
+
+bool snapshot_inspect(const char *file, struct snapshot_summary *summary, struct err *err)
+{
+    struct restoring restoring = {.options = &(struct restore_options){.file = file},
+                                  .arena = scratch_arena()};
+    bool ok = check_bundle(&restoring, err);
+
+    *summary = (struct snapshot_summary){js_str(restoring.manifest, "name"), restoring.keys,
+                                         restoring.manifest};
+    buf_free(&restoring.last_key);
+    if (restoring.bundle >= 0)
+        close(restoring.bundle);
+    return ok;
+}

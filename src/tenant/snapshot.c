@@ -14,23 +14,34 @@ enum {
 
 struct taking {
     struct datadir dir;
-    const char *prefix;
+    const char *prefix, *settings_path;
     struct state *state;
     struct bundle_writer *bundle;
     size_t pages, keys;
 };
 
+json_t *snapshot_read_settings(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+
+    return file_read(path, MAX_KEY_FILE_SIZE, &text, &(struct err){0})
+               ? js_parse(buf_str(&text), text.len, NULL)
+               : NULL;
+}
+
 static bool add_manifest(const struct taking *taking, struct err *err)
 {
     const struct datadir *dir = &taking->dir;
+    const char *settings = taking->settings_path;
     AUTO_BUF struct buf text = {0};
+    json_t *manifest = json_pack(
+        "{si ss ss ss ss* sI sI}", "format", SNAPSHOT_FORMAT, "sublet", SUBLET_VERSION, "name",
+        dir->name, "hostNamespace", dir->host_namespace, "kubeVersion", dir->kube_version,
+        "revision", (json_int_t)taking->state->revision, "time", (json_int_t)clock_now());
 
-    buf_printf(
-        &text, "%s\n",
-        js_dump(json_pack("{si ss ss ss ss* sI sI}", "format", SNAPSHOT_FORMAT, "sublet",
-                          SUBLET_VERSION, "name", dir->name, "hostNamespace", dir->host_namespace,
-                          "kubeVersion", dir->kube_version, "revision",
-                          (json_int_t)taking->state->revision, "time", (json_int_t)clock_now())));
+    js_set(manifest, "settings",
+           snapshot_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
+    buf_printf(&text, "%s\n", js_dump(manifest));
     return bundle_add(taking->bundle, SNAPSHOT_MANIFEST, &text, err);
 }
 
@@ -121,12 +132,13 @@ static bool write_bundle(struct taking *taking, const char *file, struct err *er
            add_state(taking, err) && bundle_commit(taking->bundle, err);
 }
 
-bool snapshot_take(const char *data_dir, const char *etcd_servers, const char *file,
-                   struct snapshot_summary *summary, struct err *err)
+bool snapshot_take(const struct snapshot_request *request, struct snapshot_summary *summary,
+                   struct err *err)
 {
-    struct taking taking = {0};
-    bool ok = datadir_inspect(&taking.dir, data_dir, err) &&
-              open_state(&taking, etcd_servers, err) && write_bundle(&taking, file, err);
+    struct taking taking = {.settings_path = request->settings_path};
+    bool ok = datadir_inspect(&taking.dir, request->data_dir, err) &&
+              open_state(&taking, request->etcd_servers, err) &&
+              write_bundle(&taking, request->file, err);
 
     if (ok)
         *summary = (struct snapshot_summary){scratch_strdup(taking.dir.name), taking.keys};

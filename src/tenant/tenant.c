@@ -7,6 +7,7 @@
 #include "tenant/apiserver.h"
 #include "tenant/backends.h"
 #include "tenant/certs.h"
+#include "tenant/changeover.h"
 #include "tenant/controller_manager.h"
 #include "tenant/default_account.h"
 #include "tenant/egress.h"
@@ -118,8 +119,10 @@ static bool announce(struct tenant *tenant, struct err *err UNUSED)
 
 /* Started from the top and stopped from the bottom. */
 static const struct step steps[] = {
-    /* Checks, which change nothing of the tenant's, here or on the host. */
     {.run = load_config},
+    {.offload = changeover_restore, .only = MODE_HOSTED},
+
+    /* Checks, which change nothing of the tenant's, here or on the host. */
     {.run = inspect_folder, .stop = release_folder},
     {.run = storage_check},
     {.run = listen_at_gate, .stop = free_gate},
@@ -129,6 +132,7 @@ static const struct step steps[] = {
 
     /* What the API server needs. */
     {.offload = claim_folder},
+    {.offload = changeover_snapshot},
     {.offload = storage_open, .stop = storage_close},
     {.run = storage_listen},
     {.start = preflight_create_namespace, .only = MODE_HOSTED},
@@ -152,6 +156,7 @@ static const struct step steps[] = {
     {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
     {.offload = record_version},
     {.offload = storage_record},
+    {.offload = changeover_record},
 
     /* What clients expect to find. */
     {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},

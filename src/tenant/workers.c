@@ -18,6 +18,12 @@ static struct cache *host_pods(const struct workers *workers)
     return cluster_cache(workers->host, &RES_PODS);
 }
 
+/* Among them are the owners of copies (sync/owners.h). */
+static struct cache *host_config_maps(const struct workers *workers)
+{
+    return cluster_cache(workers->host, &RES_CONFIG_MAPS);
+}
+
 static struct cache *namespaces(const struct workers *workers)
 {
     return cluster_cache(workers->syncer.tenant, &RES_NAMESPACES);
@@ -79,10 +85,12 @@ static void start_when_identified(void *arg)
     struct workers *workers = tenant->workers;
     const char *store = store_identity(workers), *name = tenant->options.name;
 
-    if (!*store || cache_state(host_pods(workers)) != CACHE_SYNCED)
+    if (!*store || cache_state(host_pods(workers)) != CACHE_SYNCED ||
+        cache_state(host_config_maps(workers)) != CACHE_SYNCED)
         return;
     cache_unsubscribe(namespaces(workers), workers);
     cache_unsubscribe(host_pods(workers), workers);
+    cache_unsubscribe(host_config_maps(workers), workers);
     workers->syncer.store = workers->store = xstrdup(store);
 
     size_t strays = count_pods_of_other_stores(workers);
@@ -135,6 +143,7 @@ static bool open_executor(struct tenant *tenant, tenant_done done)
         .api_ip = tenant->service_ip,
         .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
         .helper_image = tenant->options.helper_image,
+        .has_owners = tenant->options.settings_path != NULL,
         .own_pod = tenant->options.pod_name,
         .own_pod_uid = tenant->options.pod_uid,
     };
@@ -153,6 +162,7 @@ void workers_start(struct tenant *tenant, tenant_done done)
     }
     cache_subscribe(namespaces(workers), (struct cache_listener){on_change, on_state, workers});
     cache_subscribe(host_pods(workers), (struct cache_listener){NULL, on_state, workers});
+    cache_subscribe(host_config_maps(workers), (struct cache_listener){NULL, on_state, workers});
 }
 
 static void close_executor(struct workers *workers)
@@ -171,6 +181,7 @@ void workers_stop(struct tenant *tenant)
 
     timer_stop(&workers->check);
     cache_unsubscribe(host_pods(workers), workers);
+    cache_unsubscribe(host_config_maps(workers), workers);
     close_executor(workers);
     /* Events wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));

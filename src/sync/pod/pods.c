@@ -3,6 +3,7 @@
 #include "model/condition.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/owners.h"
 #include "sync/pod/create.h"
 #include "sync/pod/rules.h"
 #include "sync/pod/update.h"
@@ -64,6 +65,12 @@ static bool has_run(const struct syncer *syncer, const json_t *pod)
     const json_t *copy = late_copy(syncer, pod);
 
     return has_started(pod) || (copy && has_started(copy));
+}
+
+static bool is_over(const struct syncer *syncer, const json_t *pod)
+{
+    return obj_deleting(pod) ||
+           (has_run(syncer, pod) && (late_copy(syncer, pod) || !owners_paused_pod(syncer, pod)));
 }
 
 static void plan_end(struct plan *plan, const struct syncer *syncer, const json_t *pod)
@@ -141,13 +148,13 @@ static void plan_pod(struct plan *plan, void *context, const char *key)
     const json_t *pod = cache_get(syncer->pods.tenant, key);
     const json_t *copy = cache_get(syncer->pods.host, syncer_host_key(syncer, key));
 
-    if (copy_is_foreign(plan, syncer, copy, pod))
+    if (owners_are_pausing(syncer) || copy_is_foreign(plan, syncer, copy, pod))
         return;
     if (copy && copy_is_of(copy, pod))
         plan_pair(plan, syncer, pod, copy);
     else if (copy)
         plan_orphan(plan, syncer, key, copy);
-    else if (pod && (has_run(syncer, pod) || obj_deleting(pod)))
+    else if (pod && is_over(syncer, pod))
         plan_end(plan, syncer, pod);
     else if (pod)
         plan_start(plan, syncer, pod);
@@ -199,6 +206,7 @@ void pods_start(struct syncer *syncer)
     reconciler_watch(pods, syncer->pods.host, on_copy);
     reconciler_watch(pods, syncer->namespaces, on_namespace);
     reconciler_watch_optional(pods, syncer->host_nodes, on_nothing);
+    owners_start(syncer);
     discovery_subscribe(syncer->host->discovery, on_host_offers, syncer);
     executor_on_free(syncer->executor, stop_listening, syncer);
 }

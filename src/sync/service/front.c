@@ -1,6 +1,7 @@
 #include "sync/service/front.h"
 
 #include "sync/copy.h"
+#include "sync/owners.h"
 #include "sync/service/network.h"
 #include "sync/service/ranges.h"
 #include "sync/service/services.h"
@@ -102,7 +103,7 @@ static void plan_host_service(struct plan *plan, const struct syncer *syncer)
     if (names_origin(syncer->name, stored) && !obj_deleting(stored) &&
         !js_is(stored, "spec.clusterIP", syncer->api_ip))
         plan_delete(plan, cache, stored);
-    else
+    else if (!owners_plan(plan, syncer, cache, stored))
         copy_plan(plan, syncer, cache, stored, wanted,
                   "spec.ports spec.selector spec.publishNotReadyAddresses", NULL);
 }

@@ -1,0 +1,35 @@
+/* The settings that a command line chooses, by flags and by -f. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/flags.h"
+#include "model/kube_version.h"
+
+// clang-format off
+#define RELEASE_FLAGS                                                                              \
+    {"kube-version", "VERSION", "Kubernetes " KUBE_SUPPORTED},                                     \
+    {"image", "REF", "The sublet image"},                                                          \
+    {"apiserver-image", "REF", "The API server's image, in place of the official one"}
+#define SETTINGS_FLAGS                                                                             \
+    {"file", "FILE", "The tenant's settings, in YAML; flags win over it", .letter = 'f'},          \
+    RELEASE_FLAGS,                                                                                 \
+    {"registry", "HOST[/PATH]", "A private registry for every image"},                             \
+    {"storage-class", "NAME", "For the tenant's state (default: the host's default)"},             \
+    {"storage-size", "SIZE", "Of that volume"},                                                    \
+    {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never"},                 \
+    {"ttl", "DURATION", "Age at which a manager deletes the tenant"},                              \
+    {"expose", "TYPE", "The Service's type: ClusterIP, NodePort or LoadBalancer"},                 \
+    {"deletion-policy", "POLICY", "Retain keeps state and claims when the tenant is deleted"}
+// clang-format on
+
+struct choices {
+    json_t *given; /* checked */
+    bool has_file;
+};
+
+/* From whichever of the flags above the verb has. */
+bool choices_read(const struct args *args, struct choices *choices, struct err *err);
+/* The complete settings after these choices; `before` is NULL for a new tenant. Flags change only
+ * what they name. A file stands for all the rest, but for what no default should ever move:
+ * versions, images, storage, the deletion policy and a pause. */
+json_t *choices_settle(const struct choices *choices, const json_t *before, struct err *err);

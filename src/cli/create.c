@@ -1,0 +1,107 @@
+#include "cli/await.h"
+#include "cli/choices.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/rollout.h"
+#include "cli/sweep.h"
+#include "manager/objects.h"
+
+#include <stdio.h>
+
+static const struct flag flags[] = {
+    SETTINGS_FLAGS,
+    {"dry-run", NULL, "Print the objects, and contact nobody"},
+    {"output", "FORMAT", "For --dry-run: yaml or json", .letter = 'o'},
+    {"wait", NULL, "Wait until the tenant is ready", "true"},
+    TIMEOUT_FLAG,
+    SESSION_FLAGS,
+    {0},
+};
+
+static bool print_objects(const struct args *args, const struct choices *choices, struct err *err)
+{
+    const char *name = args->operands[0], *namespace = flags_get(args, "namespace");
+    const char *format = flags_get(args, "output");
+    const json_t *settings = choices_settle(choices, NULL, err);
+
+    if (!namespace)
+    namespace = scratch_printf("sublet-%s", name);
+    if (!settings || !settings_check_namespace(namespace, err))
+        return false;
+    output_print(format ? format : "yaml",
+                 json_pack("{ss ss so}", "apiVersion", "v1", "kind", "List", "items",
+                           objects_make(name, namespace, settings)));
+    return true;
+}
+
+static json_t *settle(struct session *session, const struct found *found,
+                      const struct choices *choices, struct err *err)
+{
+    json_t *before = found->settings;
+
+    if (!found_check_own(found, "", NULL, err) ||
+        (!found->config_map && !rollout_retained(session, found, &before, err)))
+        return NULL;
+
+    json_t *settings = choices_settle(choices, before, err);
+    if (!settings || !before)
+        return settings;
+    if (!found->config_map)
+        session_progress("adopting the retained state in namespace %s", found->namespace);
+    return settings_check_change(before, settings, found_served_version(session, found), err)
+               ? settings
+               : NULL;
+}
+
+static bool finish(struct session *session, const struct found *found, bool wait, struct err *err)
+{
+    if (js_bool(found->settings, "paused")) {
+        if (!sweep_pods(session, found, err))
+            return false;
+        printf("tenant %s is paused; to start it, run: sublet resume %s%s\n", found->name,
+               found->name, found_flag(found));
+        return true;
+    }
+    if (wait && !await_tenant(session, found, err))
+        return false;
+    printf("tenant %s is %s; try: sublet connect %s%s -- kubectl get namespaces\n", found->name,
+           wait ? "ready" : "starting", found->name, found_flag(found));
+    return true;
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    AUTO_SESSION struct session session = {0};
+    struct choices choices;
+    struct found found;
+
+    if (flags_get(args, "output") && !flags_get(args, "dry-run"))
+        return err_set(err, ERR_USAGE, "--output needs --dry-run");
+    if (!output_check(args, err) || !settings_check_name(args->operands[0], err) ||
+        !choices_read(args, &choices, err))
+        return false;
+    if (flags_get(args, "dry-run"))
+        return print_objects(args, &choices, err);
+    if (!session_open_timed(&session, args, err) ||
+        !found_search(&session, args->operands[0], &found, err) ||
+        (found.config_map && !found_check_settings(&found, err)))
+        return false;
+
+    const json_t *settings = settle(&session, &found, &choices, err);
+    if (!settings || !rollout_apply(&session, &found, settings, err))
+        return false;
+    session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,
+                     kube_version_text(settings_version(settings)), found.namespace);
+    return finish(&session, &found, flags_get(args, "wait"), err);
+}
+
+const struct command create_command = {
+    .name = "create",
+    .summary = "Make a tenant inside the host, or change its settings",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .example = "sublet create blue --kube-version 1.33",
+    .run = run,
+};

@@ -1,0 +1,34 @@
+/* A tenant that runs as a pod, looked up by its name. */
+#pragma once
+
+#include "cli/session.h"
+
+/* In scratch memory. */
+struct found {
+    const char *name, *namespace;
+    json_t *config_map; /* NULL if there is no such tenant */
+    json_t *settings;   /* complete; NULL if there are none that this sublet can read */
+    bool has_volumes;   /* even without `config_map`, if it was retained */
+};
+
+/* In the namespace of -n. Without that: sublet-NAME, the context's, and then all that may be
+ * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get. */
+bool found_search(struct session *session, const char *name, struct found *found, struct err *err);
+/* Likewise, but the tenant must exist. */
+bool found_tenant(struct session *session, const char *name, struct found *found, struct err *err);
+/* Returns false, with the error for a search that found no tenant. */
+bool found_nothing(const struct found *found, struct err *err);
+bool found_check_settings(const struct found *found, struct err *err);
+
+/* "sublet", "Helm" or "manager". */
+const char *found_keeper(const json_t *config_map);
+/* Refuses a tenant whose keeper would undo the change, or not know of it. The error says how to ask
+ * the keeper: by setting `key` to the JSON `value`, by editing if `value` is NULL, or by
+ * deleting if `key` is. */
+bool found_check_own(const struct found *found, const char *key, const char *value,
+                     struct err *err);
+
+/* The Kubernetes version that last ran, or NULL. */
+const char *found_served_version(struct session *session, const struct found *found);
+/* " -n NS" where later commands need it, else "". */
+const char *found_flag(const struct found *found);

@@ -1,0 +1,196 @@
+#include "cli/revive.h"
+
+#include "cli/await.h"
+#include "cli/choices.h"
+#include "cli/rollout.h"
+#include "cli/spool.h"
+#include "cli/sweep.h"
+#include "cli/transfer.h"
+#include "manager/objects.h"
+#include "model/pod_contract.h"
+#include "tenant/snapshot.h"
+
+#include <stdio.h>
+
+struct revival {
+    struct session session;
+    struct found found;
+    struct choices choices;
+    const char *file;
+    struct snapshot_summary snapshot;
+    bool is_clone;
+};
+
+static bool is_own(const struct found *found)
+{
+    return text_eq(found_keeper(found->config_map), "sublet");
+}
+
+static bool check_identity(const struct revival *revival, struct err *err)
+{
+    const struct found *found = &revival->found;
+    bool same_name = text_eq(found->name, revival->snapshot.name);
+
+    if (!revival->is_clone)
+        return same_name ||
+               err_set(err, ERR_INVALID,
+                       "the snapshot is of tenant %s; use that name, or make a clone with --as-new",
+                       revival->snapshot.name);
+    if (same_name || js_is(revival->snapshot.manifest, "hostNamespace", found->namespace))
+        return err_set(err, ERR_INVALID, "a clone of %s needs another name and namespace",
+                       revival->snapshot.name);
+    return !(found->config_map || found->has_volumes) ||
+           err_set(err, ERR_INVALID, "tenant %s exists; delete it, or give the clone another name",
+                   found->name);
+}
+
+/* A snapshot of a tenant that `serve` ran by hand has only a version. */
+static json_t *saved_settings(const struct revival *revival, struct err *err)
+{
+    const json_t *manifest = revival->snapshot.manifest, *saved = js_get(manifest, "settings");
+    json_t *given = json_is_object(saved) ? js_copy(saved) : json_object();
+    struct kube_version ran;
+
+    if (!settings_check(given, err)) {
+        err_wrap(err, "the snapshot's settings are not for this sublet");
+        return NULL;
+    }
+    if (kube_version_parse(js_str(manifest, "kubeVersion"), &ran) &&
+        (!saved || ran.minor != settings_version(settings_complete(given)).minor)) {
+        js_set_str(given, "kubeVersion", kube_version_text(ran));
+        js_del(given, "apiServerImage");
+    }
+    js_del(given, "paused");
+    /* The original has those addresses and Secrets. */
+    if (revival->is_clone)
+        js_del_fields(given, "expose publish");
+    return given;
+}
+
+/* A tenant that exists keeps its settings, and goes back to the snapshot's release. */
+static json_t *settle(struct revival *revival, struct err *err)
+{
+    const struct found *found = &revival->found;
+    json_t *saved = saved_settings(revival, err), *retained = NULL;
+
+    if (!saved || !rollout_retained(&revival->session, found, &retained, err))
+        return NULL;
+    if (found->config_map && !is_own(found))
+        return !js_len(revival->choices.given, "") || found_check_own(found, "", NULL, err)
+                   ? found->settings
+                   : NULL;
+    if (found->config_map) {
+        json_t *kept = js_copy(found->settings);
+
+        js_copy_fields(kept, saved, "kubeVersion apiServerImage");
+        if (js_get(saved, "image"))
+            js_copy_fields(kept, saved, "image");
+        saved = kept;
+    } else if (retained) {
+        js_copy_fields(saved, retained, "storage");
+    }
+    return choices_settle(&revival->choices, settings_complete(saved), err);
+}
+
+static bool check_version(const struct revival *revival, const json_t *settings, struct err *err)
+{
+    struct kube_version ran, next = settings_version(settings);
+
+    /* Its keeper can still choose the version before it starts. */
+    if (js_bool(settings, "paused") && !is_own(&revival->found))
+        return true;
+    return !kube_version_parse(js_str(revival->snapshot.manifest, "kubeVersion"), &ran) ||
+           ran.minor == next.minor || settings_check_upgrade(ran, next, err) ||
+           err_set(err, ERR_INVALID,
+                   "the snapshot is of Kubernetes %s, and the tenant would run %s; use 1.%d",
+                   kube_version_text(ran), kube_version_text(next), ran.minor);
+}
+
+static bool restore_new(struct revival *revival, const json_t *settings, struct err *err)
+{
+    struct session *session = &revival->session;
+    struct found *found = &revival->found;
+    json_t *paused = js_copy(settings);
+
+    js_set(paused, "paused", json_true());
+    return rollout_apply(session, found, paused, err) &&
+           transfer_upload(session, found, revival->file, err) &&
+           (js_bool(settings, "paused") || rollout_set_paused(session, found, false, err));
+}
+
+/* The next change of version is judged from this one. */
+static bool record_version(struct revival *revival, struct err *err)
+{
+    const json_t *version = js_get(revival->snapshot.manifest, "kubeVersion");
+
+    return session_patch(&revival->session, &RES_CONFIG_MAPS, revival->found.namespace, POD_STATUS,
+                         json_pack("{s{sO?}}", "data", "kubeVersion", version), err) ||
+           err->kind == ERR_NOT_FOUND;
+}
+
+static bool restore_in_place(struct revival *revival, const json_t *settings, struct err *err)
+{
+    struct session *session = &revival->session;
+    struct found *found = &revival->found;
+    json_t *pod;
+
+    if (is_own(found) && !rollout_check(session, found, settings, err))
+        return false;
+    return transfer_upload(session, found, revival->file, err) &&
+           session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
+           (!is_own(found) || rollout_apply(session, found, settings, err)) &&
+           sweep_object(session, &RES_PODS, pod, err) && (pod || record_version(revival, err));
+}
+
+static bool restore(struct revival *revival, struct err *err)
+{
+    const struct found *found = &revival->found;
+
+    if (!snapshot_inspect(revival->file, &revival->snapshot, err) || !check_identity(revival, err))
+        return false;
+
+    const json_t *settings = settle(revival, err);
+    if (!settings || !check_version(revival, settings, err) ||
+        !(found->config_map ? restore_in_place : restore_new)(revival, settings, err))
+        return false;
+    if (js_bool(settings, "paused")) {
+        printf("tenant %s is paused, and takes the snapshot's state when it is resumed\n",
+               found->name);
+        return true;
+    }
+    if (!await_tenant(&revival->session, found, err))
+        return false;
+    printf("restored tenant %s (%zu objects) on Kubernetes %s\n", found->name,
+           revival->snapshot.keys, kube_version_text(settings_version(settings)));
+    return true;
+}
+
+static bool find_and_restore(struct revival *revival, const char *name, struct err *err)
+{
+    AUTO_SPOOL struct spool spool = {0};
+    struct found *found = &revival->found;
+
+    if (!found_search(&revival->session, name, found, err) ||
+        (found->config_map && !found_check_settings(found, err)))
+        return false;
+    if (revival->file)
+        return restore(revival, err);
+    if (!found->config_map)
+        return found_nothing(found, err);
+    if (!spool_open(&spool, err))
+        return false;
+    revival->file = spool.file;
+    return transfer_download(&revival->session, found, true, spool.file, err) &&
+           restore(revival, err);
+}
+
+bool revive_tenant(const struct args *args, const char *file, struct err *err)
+{
+    struct revival revival = {.file = file, .is_clone = flags_get(args, "as-new")};
+    bool ok = choices_read(args, &revival.choices, err) &&
+              session_open_timed(&revival.session, args, err) &&
+              find_and_restore(&revival, args->operands[0], err);
+
+    session_close(&revival.session);
+    return ok;
+}

@@ -1,0 +1,131 @@
+#include "tenant/changeover.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "model/pod_contract.h"
+#include "tenant/snapshot.h"
+#include "tenant/storage.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PENDING "pending.tar.zst"
+/* From the snapshot until a release has served, so that a failing one cannot replace it. */
+#define UPGRADING "upgrading"
+
+static const char *in_folder(const char *folder, const char *name)
+{
+    return scratch_printf("%s/%s", folder, name);
+}
+
+static bool remove_file(const char *path, struct err *err)
+{
+    return !unlink(path) || errno == ENOENT || err_errno(err, "remove %s", path);
+}
+
+bool changeover_stage(const char *data_dir, const char *file, struct err *err)
+{
+    const char *draft = in_folder(data_dir, PENDING ".part");
+    struct snapshot_summary summary;
+    bool ok = file_make_dirs(data_dir, 0700, err) && file_copy(file, draft, err) &&
+              snapshot_inspect(draft, &summary, err) &&
+              file_move(draft, in_folder(data_dir, PENDING), err);
+
+    unlink(draft);
+    return ok;
+}
+
+/* `settings` may be NULL. */
+static bool record(const char *folder, const json_t *settings, struct err *err)
+{
+    const char *path = in_folder(folder, SNAPSHOT_SETTINGS), *text = js_dump(settings);
+
+    return (text_eq(js_dump(snapshot_read_settings(path)), text) ||
+            file_replace(path, text, strlen(text), 0600, err)) &&
+           remove_file(in_folder(folder, UPGRADING), err);
+}
+
+static bool holds_state(const char *folder)
+{
+    struct datadir dir;
+    struct err ignored;
+    bool holds = datadir_inspect(&dir, folder, &ignored) && storage_of(&dir, &ignored);
+
+    datadir_close(&dir);
+    return holds;
+}
+
+static bool restore(const struct tenant *tenant, const char *file, struct err *err)
+{
+    const struct tenant_options *options = &tenant->options;
+    struct snapshot_summary summary;
+
+    if (!snapshot_inspect(file, &summary, err))
+        return false;
+
+    const struct restore_options request = {
+        .file = file,
+        .data_dir = options->data_dir,
+        .clone_name = text_eq(summary.name, options->name) ? NULL : options->name,
+        .host_namespace = options->host_namespace,
+        .etcd_servers = options->etcd_servers,
+        .config = tenant->config,
+    };
+    /* A clone is made once: the last start ended just after it. */
+    if (request.clone_name && holds_state(options->data_dir))
+        return true;
+    log_info("restoring a snapshot of %zu objects", summary.keys);
+    return snapshot_restore(&request, &summary, err) &&
+           record(options->data_dir,
+                  request.clone_name ? NULL : js_get(summary.manifest, "settings"), err);
+}
+
+bool changeover_restore(struct tenant *tenant, struct err *err)
+{
+    const char *file = in_folder(tenant->options.data_dir, PENDING);
+
+    if (!tenant->options.settings_path || access(file, F_OK))
+        return true;
+    if (!restore(tenant, file, err))
+        return err_wrap(err, "restore the snapshot that was sent");
+    /* By a rename, which lasts: coming back after a crash, the file would undo later writes. */
+    return file_move(file, in_folder(tenant->options.data_dir, PENDING ".part"), err) &&
+           remove_file(in_folder(tenant->options.data_dir, PENDING ".part"), err);
+}
+
+static bool is_another_release(const struct tenant *tenant)
+{
+    const json_t *served = snapshot_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = snapshot_read_settings(tenant->options.settings_path);
+
+    return !text_eq(tenant->dir.kube_version, kube_version_text(tenant->programs.version)) ||
+           (served && !(js_is(served, "image", js_str(wanted, "image")) &&
+                        js_is(served, "apiServerImage", js_str(wanted, "apiServerImage"))));
+}
+
+bool changeover_snapshot(struct tenant *tenant, struct err *err)
+{
+    const struct datadir *dir = &tenant->dir;
+    const struct snapshot_request request = {
+        .data_dir = dir->path,
+        .etcd_servers = tenant->options.etcd_servers,
+        .file = datadir_path(dir, POD_UPGRADE_SNAPSHOT),
+    };
+    struct snapshot_summary summary;
+
+    if (!tenant->options.settings_path || !dir->storage || !is_another_release(tenant) ||
+        !access(datadir_path(dir, UPGRADING), F_OK))
+        return true;
+    if (!snapshot_take(&request, &summary, err))
+        return err_wrap(err, "take a snapshot before the upgrade");
+    log_info("saved %zu objects to %s before the upgrade", summary.keys, request.file);
+    return file_replace(datadir_path(dir, UPGRADING), "", 0, 0600, err);
+}
+
+bool changeover_record(struct tenant *tenant, struct err *err)
+{
+    const char *path = tenant->options.settings_path;
+
+    return !path || record(tenant->dir.path, snapshot_read_settings(path), err);
+}

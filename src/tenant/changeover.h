@@ -1,0 +1,15 @@
+/* What happens to the state of a tenant that runs as a pod between one start and the next, while
+ * nothing else can write to it: a restore that was asked for, and a snapshot before an upgrade. */
+#pragma once
+
+#include "tenant/tenant.h"
+
+/* Keeps a snapshot for the next start, if all of it is sound. "-" is stdin. */
+bool changeover_stage(const char *data_dir, const char *file, struct err *err);
+
+/* Steps of tenant.c, which do nothing without --settings. Before the folder is opened: */
+bool changeover_restore(struct tenant *tenant, struct err *err);
+/* Once the programs are known, and before the store is opened: */
+bool changeover_snapshot(struct tenant *tenant, struct err *err);
+/* Once the API server has served: */
+bool changeover_record(struct tenant *tenant, struct err *err);
