@@ -93,7 +93,7 @@ bool file_copy(const char *from, const char *to, struct err *err)
     if (target < 0)
         return err_errno(err, "write %s", to);
     while ((got = TEMP_FAILURE_RETRY(read(source, chunk, sizeof chunk))) > 0)
-        if (!write_all(target, chunk, got))
+        if (!file_write_all(target, chunk, got))
             return err_errno(err, "write %s", to);
     if (got < 0)
         return err_errno(err, "read %s", from);
