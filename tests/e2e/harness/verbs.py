@@ -42,7 +42,7 @@ class PodTenant:
 
     def run(self, verb, *args, code=0):
         __tracebackhide__ = True
-        return sublet(verb, self.name, *args, *self.flags, code=code)
+        return sublet(verb, self.name, *self.flags, *args, code=code)
 
     def refused(self, verb, *args, code=1):
         """The last line that a failing verb prints."""
