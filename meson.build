@@ -84,6 +84,7 @@ include = include_directories('src')
 core = static_library('sublet', sources, include_directories: include, dependencies: deps)
 core_dep = declare_dependency(link_with: core, include_directories: include, dependencies: deps)
 
-executable('sublet', 'src/cli/main.c', dependencies: core_dep, install: true)
+# Linked whole, so that two folders which define one name are an error, not a silent choice.
+executable('sublet', 'src/cli/main.c', link_whole: core, dependencies: core_dep, install: true)
 
 subdir('tests')

@@ -71,7 +71,7 @@ void syncer_start(struct syncer *syncer)
     links_start(syncer);
     services_start(syncer);
     nodes_start(syncer);
-    pods_start(syncer);
+    pod_sync_start(syncer);
     pod_admission_start(syncer);
     priority_classes_start(syncer);
     kinds_start(syncer);

@@ -195,7 +195,7 @@ static void stop_listening(void *syncer)
     discovery_unsubscribe(((struct syncer *)syncer)->host->discovery, syncer);
 }
 
-void pods_start(struct syncer *syncer)
+void pod_sync_start(struct syncer *syncer)
 {
     struct reconciler *pods = reconciler_new(syncer->executor, "sublet", plan_pod, syncer);
 

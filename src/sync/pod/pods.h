@@ -3,4 +3,4 @@
 
 #include "sync/syncer.h"
 
-void pods_start(struct syncer *syncer);
+void pod_sync_start(struct syncer *syncer);
