@@ -4,6 +4,7 @@
 #include "cli/monitoring.h"
 #include "kube/quantity.h"
 #include "net/address.h"
+#include "net/url.h"
 #include "node/threshold.h"
 
 #include <string.h>
@@ -13,10 +14,15 @@ static const struct flag flags[] = {
     {"name", "NAME", "The Node's name", .required = true},
     {"data-dir", "DIR", "Folder for its state and its pods' volumes", .required = true},
     {"kubeconfig", "FILE", "How to reach the cluster (default: as kubectl does)"},
+    {"server", "URL", "The cluster to join, with the next two"},
+    {"token", "ID.SECRET", "A bootstrap token"},
+    {"ca-hash", "sha256:HEX", "Of the public key of the cluster's CA"},
+    {"bootstrap-kubeconfig", "FILE", "Joins with these credentials instead"},
     {"cri", "SOCKET", "The container runtime's socket", "/run/containerd/containerd.sock"},
     {"node-ip", "IP", "The Node's address (default: that of the default route)"},
     {"port", "PORT", "Serves logs, exec and metrics", "10250"},
-    {"client-ca", "FILE", "Whose client certificates that port accepts"},
+    {"client-ca", "FILE",
+     "Whose client certificates that port accepts (default: the cluster's CA)"},
     {"static-pods", "DIR", "Folder of pod manifests to run"},
     {"cluster-dns", "IPS", "Comma-separated name servers for pods"},
     {"cluster-domain", "DOMAIN", "The cluster's DNS domain", "cluster.local"},
@@ -144,6 +150,39 @@ static bool read_marks(const struct args *args, struct node_options *options, st
     return true;
 }
 
+static bool is_made_of(const char *text, size_t len, const char *letters)
+{
+    return strlen(text) == len && strspn(text, letters) == len;
+}
+
+static bool read_joining(const struct args *args, struct node_options *options, struct err *err)
+{
+    const char *server = options->server = flags_get(args, "server");
+    const char *token = options->token = flags_get(args, "token");
+    const char *hash = options->ca_hash = flags_get(args, "ca-hash");
+    struct url url;
+
+    options->bootstrap_kubeconfig = flags_get(args, "bootstrap-kubeconfig");
+    if (!!options->kubeconfig + !!options->bootstrap_kubeconfig + (server || token || hash) > 1)
+        return err_set(err, ERR_USAGE,
+                       "give only one of --kubeconfig, --bootstrap-kubeconfig and --server");
+    if (!server && !token && !hash)
+        return true;
+    if (!server || !token || !hash)
+        return err_set(
+            err, ERR_USAGE,
+            "--server, --token and --ca-hash go together; `sublet join-command` prints them");
+    if (!url_parse(server, &url) || !text_eq(url.scheme, "https"))
+        return flags_reject(args, "server", "such as https://10.0.0.1:6443", err);
+    /* It is a secret, so it is not quoted. */
+    if (!is_made_of(token, strlen("abcdef.0123456789abcdef"),
+                    "abcdefghijklmnopqrstuvwxyz0123456789."))
+        return err_set(err, ERR_USAGE, "--token must be 6 letters or digits, a dot and 16 more");
+    return (text_starts(hash, "sha256:") &&
+            is_made_of(hash + strlen("sha256:"), 64, "0123456789abcdefABCDEF")) ||
+           flags_reject(args, "ca-hash", "sha256: and 64 hexadecimal digits", err);
+}
+
 static bool read_options(const struct args *args, struct node_options *options, struct err *err)
 {
     const char *cri = flags_get(args, "cri");
@@ -172,7 +211,7 @@ static bool read_options(const struct args *args, struct node_options *options, 
         access(options->resolv_conf, R_OK))
         return flags_reject(args, "resolv-conf", "a file that can be read, or empty", err);
     return read_addresses(args, options, err) && read_limits(args, options, err) &&
-           read_marks(args, options, err);
+           read_marks(args, options, err) && read_joining(args, options, err);
 }
 
 static bool run(const struct args *args, struct err *err)

@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "base/digest.h"
+#include "net/address.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
@@ -149,21 +150,36 @@ static GENERAL_NAMES *requested_names(X509_REQ *request)
     return names;
 }
 
-/* Counts them, and sets `last`. A value with a NUL in it must not pass for its first part. */
-static int read_subject(const X509_NAME *subject, int nid, const char **last)
+/* A value with a NUL in it must not pass for its first part, and reads as "". */
+static json_t *subject_values(const X509_NAME *subject, int nid)
 {
-    int count = 0;
+    json_t *values = json_array();
 
-    *last = "";
-    for (int at = -1; (at = X509_NAME_get_index_by_NID(subject, nid, at)) >= 0; count++) {
+    for (int at = -1; (at = X509_NAME_get_index_by_NID(subject, nid, at)) >= 0;) {
         unsigned char *text = NULL;
         int len =
             ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, at)));
 
-        *last = len > 0 && !memchr(text, 0, len) ? scratch_strndup((char *)text, len) : "";
+        json_array_append(
+            values,
+            js_string(len > 0 && !memchr(text, 0, len) ? scratch_strndup((char *)text, len) : ""));
         OPENSSL_free(text);
     }
-    return count;
+    return values;
+}
+
+json_t *certificate_subject(const X509 *cert, int nid)
+{
+    return subject_values(X509_get_subject_name(cert), nid);
+}
+
+/* Counts them, and sets `last`. */
+static int read_subject(const X509_NAME *subject, int nid, const char **last)
+{
+    const json_t *values = subject_values(subject, nid);
+
+    *last = js_str(json_array_get(values, json_array_size(values) - 1), "");
+    return (int)json_array_size(values);
 }
 
 static json_t *hosts_among(const GENERAL_NAMES *names)
@@ -256,4 +272,62 @@ const char *certificate_issue(const char *request_pem, const struct certificate_
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
     (void)err_set(err, ERR_FAILED, "cannot sign: %s", reason ? reason : "bad request");
     return NULL;
+}
+
+static bool add_to_subject(X509_REQ *request, int nid, const char *value)
+{
+    /* As a plain UTF8String, since OpenSSL would refuse a name of more than 64 letters. */
+    return X509_NAME_add_entry_by_NID(X509_REQ_get_subject_name(request), nid, V_ASN1_UTF8STRING,
+                                      (const unsigned char *)value, -1, -1, 0);
+}
+
+static bool request_hosts(X509_REQ *request, const json_t *hosts)
+{
+    GENERAL_NAMES *names = GENERAL_NAMES_new();
+    X509_EXTENSIONS *extensions = NULL;
+    bool ok = names;
+
+    JS_EACH (item, hosts) {
+        const char *host = js_str(item, "");
+        int kind = address_from_ip(&(struct address){0}, host, 0) ? GEN_IPADD : GEN_DNS;
+        GENERAL_NAME *name = ok ? a2i_GENERAL_NAME(NULL, NULL, NULL, kind, host, 0) : NULL;
+
+        ok = name && sk_GENERAL_NAME_push(names, name);
+    }
+    ok = ok && X509V3_add1_i2d(&extensions, NID_subject_alt_name, names, 0, 0) == 1 &&
+         X509_REQ_add_extensions(request, extensions);
+    sk_X509_EXTENSION_pop_free(extensions, X509_EXTENSION_free);
+    GENERAL_NAMES_free(names);
+    return ok;
+}
+
+const char *certificate_request_pem(EVP_PKEY *key, const char *common_name, const char *group,
+                                    const json_t *hosts)
+{
+    X509_REQ *request = X509_REQ_new();
+    BIO *memory = BIO_new(BIO_s_mem());
+    bool ok = request && X509_REQ_set_pubkey(request, key) &&
+              add_to_subject(request, NID_organizationName, group) &&
+              add_to_subject(request, NID_commonName, common_name) &&
+              (!json_array_size(hosts) || request_hosts(request, hosts)) &&
+              X509_REQ_sign(request, key, EVP_sha256()) > 0 &&
+              PEM_write_bio_X509_REQ(memory, request);
+    const char *pem = take_text(memory);
+
+    X509_REQ_free(request);
+    return ok ? pem : NULL;
+}
+
+const char *certificate_key_hash(const X509 *cert)
+{
+    unsigned char *der = NULL, digest[SHA256_DIGEST_LENGTH];
+    int len = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(cert), &der);
+    AUTO_BUF struct buf text = {0};
+
+    SHA256(der, len > 0 ? len : 0, digest);
+    OPENSSL_free(der);
+    buf_add_str(&text, "sha256:");
+    for (size_t i = 0; i < sizeof digest; i++)
+        buf_printf(&text, "%02x", digest[i]);
+    return buf_scratch(&text);
 }

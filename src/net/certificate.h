@@ -22,6 +22,10 @@ bool certificate_extend(X509 *cert, X509 *issuer, int nid, const char *value);
 bool certificate_sign(X509 *cert, const struct identity *authority);
 const char *certificate_pem(const X509 *cert);
 const char *certificate_key_pem(const EVP_PKEY *key);
+/* Its subject's values of one kind, such as NID_commonName, as a list. */
+json_t *certificate_subject(const X509 *cert, int nid);
+/* "sha256:HEX" of its public key, as kubeadm writes it. */
+const char *certificate_key_hash(const X509 *cert);
 
 struct certificate_request {
     const char *common_name, *group; /* the last of each, or "" */
@@ -31,6 +35,9 @@ struct certificate_request {
     bool has_other_names; /* e-mail addresses or URIs */
 };
 
+/* `hosts` is a list of DNS names and addresses, or NULL. NULL on a failure. */
+const char *certificate_request_pem(EVP_PKEY *key, const char *common_name, const char *group,
+                                    const json_t *hosts);
 /* False if it is malformed or not signed by its own key. */
 bool certificate_read_request(const char *pem, struct certificate_request *request);
 

@@ -131,13 +131,13 @@ const char *http_target_path(const char *target)
     return scratch_strndup(target, strcspn(target, "?"));
 }
 
-const char *http_target_value(const char *target, const char *name)
+const char *http_target_next_value(const char **rest, const char *name)
 {
-    const char *rest = strchr(target, '?'), *prefix = scratch_printf("%s=", name);
+    const char *prefix = scratch_printf("%s=", name);
 
-    if (!rest++)
-        return NULL;
-    for (const char *pair; (pair = text_next(&rest, '&'));) {
+    if (**rest != '&')
+        *rest = strchr(*rest, '?') ? strchr(*rest, '?') + 1 : "";
+    for (const char *pair; (pair = text_next(rest, '&'));) {
         if (!text_starts(pair, prefix))
             continue;
 
@@ -147,4 +147,16 @@ const char *http_target_value(const char *target, const char *name)
         return value;
     }
     return NULL;
+}
+
+const char *http_target_value(const char *target, const char *name)
+{
+    return http_target_next_value(&target, name);
+}
+
+bool http_target_is_set(const char *target, const char *name)
+{
+    const char *value = http_target_value(target, name);
+
+    return value && !text_eq(value, "0") && strcasecmp(value, "false") != 0;
 }

@@ -43,3 +43,7 @@ enum http_progress http_unchunk(const char *bytes, size_t len, struct buf *out);
 const char *http_target_path(const char *target);
 /* The first value of a query parameter, unescaped, or NULL. */
 const char *http_target_value(const char *target, const char *name);
+/* Each of its values in turn. `*rest` starts as the target. */
+const char *http_target_next_value(const char **rest, const char *name);
+/* Whether it is there, and is neither 0 nor false. */
+bool http_target_is_set(const char *target, const char *name);

@@ -189,6 +189,16 @@ void http_call_observe(struct http_call *call, void (*on_left)(void *arg), void 
     call->arg = arg;
 }
 
+struct bufferevent *http_call_stream(const struct http_call *call)
+{
+    return call->stream;
+}
+
+void http_call_make_last(struct http_call *call)
+{
+    call->closing = true;
+}
+
 struct bufferevent *http_call_take(struct http_call *call)
 {
     struct bufferevent *stream = call->stream;

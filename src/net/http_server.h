@@ -26,6 +26,10 @@ void http_server_adopt(struct http_server *server, struct bufferevent *stream);
 
 /* `on_left` is called, in a scratch scope, if the connection is lost before the reply. */
 void http_call_observe(struct http_call *call, void (*on_left)(void *arg), void *arg);
+/* Its connection, lent; NULL if the client has left. */
+struct bufferevent *http_call_stream(const struct http_call *call);
+/* The connection is closed after the reply. */
+void http_call_make_last(struct http_call *call);
 
 /* Each of the rest ends the call. */
 void http_reply(struct http_call *call, int status, const char *content_type, const char *body);

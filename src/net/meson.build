@@ -18,5 +18,6 @@ sources += files(
   'monitor.c',
   'relay.c',
   'resolv_conf.c',
+  'tls.c',
   'url.c',
 )

@@ -67,7 +67,7 @@ static void add_metrics(const struct monitor *monitor, struct buf *out)
     add_process_figures(monitor, out);
 }
 
-static int answer(const struct monitor *monitor, const char *path, struct buf *body)
+int monitor_answer(const struct monitor *monitor, const char *path, struct buf *body)
 {
     const struct monitor_options *options = &monitor->options;
 
@@ -93,7 +93,7 @@ static void on_request(struct evhttp_request *request, void *monitor)
     SCRATCH;
     AUTO_BUF struct buf body = {0};
     int status =
-        answer(monitor, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), &body);
+        monitor_answer(monitor, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), &body);
 
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       text_starts(buf_str(&body), "{")

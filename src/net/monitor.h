@@ -1,6 +1,7 @@
 /* The plain HTTP port of a long-running command: /healthz, /readyz and /metrics. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/json.h"
 #include "net/address.h"
 
@@ -21,3 +22,5 @@ struct monitor *monitor_new(struct address *address, struct monitor_options opti
                             struct err *err);
 /* Takes NULL. */
 void monitor_free(struct monitor *monitor);
+/* What the port answers to a GET of `path`: the status, with the text appended to `body`. */
+int monitor_answer(const struct monitor *monitor, const char *path, struct buf *body);

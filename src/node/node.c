@@ -11,9 +11,12 @@
 #include "node/eviction.h"
 #include "node/image_sweep.h"
 #include "node/janitor.h"
+#include "node/joining.h"
 #include "node/machine.h"
 #include "node/pods.h"
+#include "node/port.h"
 #include "node/registration.h"
+#include "node/renewal.h"
 #include "node/runtime.h"
 #include "node/setup.h"
 #include "node/sources.h"
@@ -116,14 +119,24 @@ static const struct {
     bool (*start)(struct node *node, struct err *err);
     void (*stop)(struct node *node); /* or NULL */
 } steps[] = {
-    {lock_folder, unlock_folder},     {connect_runtime, leave_runtime},
-    {connect_cluster, leave_cluster}, {node_events_start, node_events_stop},
-    {runtime_start, runtime_stop},    {machine_start, machine_stop},
-    {eviction_start, eviction_stop},  {image_sweep_start, image_sweep_stop},
-    {janitor_start, janitor_stop},    {registration_start, registration_stop},
-    {sources_start, sources_stop},    {setup_start, setup_stop},
-    {volumes_start, volumes_stop},    {pods_start, pods_stop},
+    {lock_folder, unlock_folder},
+    {joining_start, NULL},
+    {connect_runtime, leave_runtime},
+    {connect_cluster, leave_cluster},
+    {node_events_start, node_events_stop},
+    {runtime_start, runtime_stop},
+    {machine_start, machine_stop},
+    {eviction_start, eviction_stop},
+    {image_sweep_start, image_sweep_stop},
+    {janitor_start, janitor_stop},
+    {registration_start, registration_stop},
+    {sources_start, sources_stop},
+    {setup_start, setup_stop},
+    {volumes_start, volumes_stop},
+    {pods_start, pods_stop},
     {start_monitor, stop_monitor},
+    {port_start, port_stop},
+    {renewal_start, renewal_stop},
 };
 
 static void on_signal(evutil_socket_t signal UNUSED, short what UNUSED, void *arg)

@@ -10,6 +10,7 @@ struct node_options {
     const char *data_dir; /* absolute, like `log_dir` */
     const char *log_dir;
     const char *kubeconfig;
+    const char *server, *token, *ca_hash, *bootstrap_kubeconfig; /* joining.h */
     const char *cri; /* the path of the runtime's socket */
     const char *node_ip;
     uint16_t port;
@@ -28,7 +29,8 @@ struct node_options {
 
 struct node {
     struct node_options options;
-    bool stopping; /* a signal has come, and has stopped the loop */
+    bool stopping;   /* a signal has come, and has stopped the loop */
+    bool has_joined; /* its certificates are its own to renew */
     int lock;
     struct monitor *monitor;
     struct cri *cri;
@@ -46,7 +48,9 @@ struct node {
     struct image_sweep *image_sweep;
     struct janitor *janitor;
     struct machine *machine;
+    struct port *port;
     struct registration *registration;
+    struct renewal *renewal;
     struct setups *setups;
     struct sources *sources;
     struct volumes *volumes;

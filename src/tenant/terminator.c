@@ -3,10 +3,10 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "net/loop.h"
+#include "net/tls.h"
 #include "tenant/certs.h"
 #include "tenant/pki.h"
 
-#include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/queue.h>
@@ -68,11 +68,7 @@ static bool configure(SSL_CTX *context, const char *folder, const struct waiter 
                        ERR_error_string(ERR_get_error(), scratch_alloc(256)));
     if (authority)
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
-    SSL_CTX_set_num_tickets(context, 0);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    tls_tune_server(context);
     return true;
 }
 
@@ -103,18 +99,10 @@ static void forget_contexts(void *terminator)
 
 static void shake_hands(int fd, SSL_CTX *context, struct http_server *server)
 {
-    SSL *tls = context ? SSL_new(context) : NULL;
-    struct bufferevent *stream =
-        tls ? bufferevent_openssl_socket_new(loop_base(), fd, tls, BUFFEREVENT_SSL_ACCEPTING,
-                                             BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS)
-            : NULL;
+    struct bufferevent *stream = tls_accept(context, fd);
 
-    if (!stream) {
-        close(fd);
-        return;
-    }
-    bufferevent_openssl_set_allow_dirty_shutdown(stream, true);
-    http_server_adopt(server, stream);
+    if (stream)
+        http_server_adopt(server, stream);
 }
 
 static void drop_first_waiter(struct terminator *terminator)

@@ -148,7 +148,9 @@ class Machine:
             self.start_kubelet(*flags, version=cluster.version)
         else:
             self.start_node(f"--cluster-dns={lab.NODE_IP}", "--resolv-conf=", EVICTION, *flags)
-        cluster.api.wait("node", self.name, lambda node: condition(node, "Ready")["status"] == "True")
+        cluster.api.wait(
+            "node", self.name, lambda node: condition(node, "Ready")["status"] == "True"
+        )
         return self
 
 
@@ -181,6 +183,7 @@ class BareCluster:
             "service-cluster-ip-range": "10.96.0.0/16",
             "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
+            "enable-bootstrap-token-auth": "true",
             "allow-privileged": "true",
             "client-ca-file": pki / "ca.crt",
             "tls-cert-file": pki / "server.crt",

@@ -1,0 +1,8 @@
+/* Keeps the client and serving certificates of a node that has joined. Each is replaced at 70 to
+ * 90% of its life, and used from then on without a restart. */
+#pragma once
+
+#include "node/node.h"
+
+bool renewal_start(struct node *node, struct err *err);
+void renewal_stop(struct node *node);
