@@ -163,7 +163,7 @@ void sessions_serve(struct sessions *sessions, struct http_call *call, const jso
                     const char *operation, const json_t *pod, const char *container)
 {
     struct node *node = sessions->node;
-    struct err err;
+    struct err err = {0};
     const json_t *question =
         question_for(node, js_str(request, "target"), operation, pod, container, &err);
 
