@@ -1,4 +1,4 @@
-.PHONY: all image setup lint test test-full matrix crash-test quiet-test bench fuzz demo demo-down clean
+.PHONY: all image setup lint test test-full matrix crash-test quiet-test chaos soak bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -34,6 +34,14 @@ crash-test: build/build.ninja
 
 quiet-test: setup
 	SUBLET_REST_SECONDS=600 scripts/e2e -q tests/e2e/test_at_rest.py
+
+# SEEDS=17 replays one run.
+SEEDS ?= 1-100
+chaos: setup
+	SUBLET_CHAOS_SEEDS=$(SEEDS) scripts/e2e -v tests/e2e/chaos
+
+soak: setup all
+	scripts/in-lab /usr/bin/python3 bench/soak.py
 
 demo: all
 	@scripts/demo up

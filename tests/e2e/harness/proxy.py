@@ -18,6 +18,7 @@ class Request(NamedTuple):
     method: str
     path: str
     query: dict
+    token: str
 
     @property
     def is_watch(self):
@@ -35,7 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        self.upstream = lab.host().connection.dial()
+        self.upstream = self.server.target.dial()
         self.server.sockets.add(self.connection)
         with (
             contextlib.closing(self.upstream),
@@ -61,14 +62,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         while chunk := response.read1():
+            self.server.flowing.wait()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
     def _relay(self):
         url = urlsplit(self.path)
-        request = Request(self.command, url.path.rstrip("/"), dict(parse_qsl(url.query)))
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        request = Request(self.command, url.path.rstrip("/"), dict(parse_qsl(url.query)), token)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(request)
+        self.server.flowing.wait()
         if answer := self.server.answer(request):
             return self._reply(*answer)
         passed = ("Accept", "Content-Type", "User-Agent")
@@ -87,6 +91,9 @@ class HostProxy(ThreadingHTTPServer):
 
     answer(request): (code, body) to reply in the host's place, or None to pass the request on.
     rewrite(request, code, text): the (code, body) to send for the host's reply. Not for watches.
+    target: the Connection to pass requests on to.
+
+    While the event `flowing` is cleared, every connection hangs.
     """
 
     request_queue_size = 128
@@ -96,6 +103,8 @@ class HostProxy(ThreadingHTTPServer):
         self.answer = lambda request: None
         self.rewrite = lambda request, code, text: (code, text)
         self.requests, self.sockets = [], set()
+        self.target, self.flowing = lab.host().connection, threading.Event()
+        self.flowing.set()
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(lab.folder() / "pki/server.crt", lab.folder() / "pki/server.key")
         url = f"https://127.0.0.1:{self.server_port}"

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import re
 import shutil
 import signal
@@ -54,6 +55,7 @@ class Tenant:
         self.config, self.flags = config or {}, list(flags)
         self.apiserver_args = list(apiserver_args)
         self.options = {}  # replace the usual flags, by name; None leaves one out
+        self.env = {}  # further variables
         self.name = name or unique_name("t")
         self.port, self.health_port = lab.free_port(), lab.free_port()
         # Not pytest's tmp_path: the paths of Unix sockets must be short.
@@ -125,7 +127,11 @@ class Tenant:
         assert not self.process, "already started"
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                lab.dies_with_us(self.command()), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                lab.dies_with_us(self.command()),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | self.env,
             )
         return self.wait_ready() if wait else self
 

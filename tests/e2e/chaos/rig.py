@@ -1,0 +1,128 @@
+"""A tenant whose every neighbour can be killed, frozen or made to lie."""
+
+import copy
+import secrets
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from harness import eventually, lab
+from harness.proxy import status
+
+
+class Server:
+    """A program that can be killed and started again."""
+
+    def __init__(self, command, is_ready):
+        self.command, self.is_ready, self.process = command, is_ready, None
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(lab.dies_with_us(self.command), **quiet)
+        eventually(self.is_ready, f"{self.command[0]} to be ready")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+def own_etcd(folder):
+    url, peer = (f"http://127.0.0.1:{lab.free_port()}" for _ in range(2))
+    command = ["etcd", "--data-dir", folder / "etcd", "--listen-peer-urls", peer]
+    command += ["--listen-client-urls", url, "--advertise-client-urls", url]
+    server = Server(command, lambda: "true" in lab.http_get(url + "/health"))
+    server.url = url
+    return server
+
+
+def lab_apiserver_flags():
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (process / "cmdline").read_text().split("\0")[:-1]
+            is_the_labs = (process / "cwd").resolve() == lab.folder().resolve()
+        except OSError:
+            continue
+        if (
+            is_the_labs
+            and "--audit-log-path=log/audit" in words
+            and "--audit-log-path=" not in words
+        ):
+            return words[1:]
+    raise LookupError("the lab's API server")
+
+
+def second_apiserver():
+    """On the lab's etcd, and with no part in the lab's own Service and leases."""
+    port, link = lab.free_port(), copy.copy(lab.host().connection)
+    link.server = f"{link.server.rpartition(':')[0]}:{port}"
+    flags = [*lab_apiserver_flags(), f"--secure-port={port}", "--audit-log-path="]
+    flags += ["--endpoint-reconciler-type=none", "--feature-gates=APIServerIdentity=false"]
+
+    def is_ready():
+        probe = link.dial(timeout=10)
+        probe.request("GET", "/readyz")
+        return probe.getresponse().status == 200
+
+    program = lab.kube_bin(lab.host_version()) / "kube-apiserver"
+    server = Server(["env", "-C", lab.folder(), program, *flags], is_ready)
+    server.link = link
+    return server
+
+
+class Rig:
+    def __init__(self, folder, proxy, new_tenant, store):
+        self.folder, self.proxy = folder, proxy
+        self.etcd = own_etcd(folder) if store == "etcd" else None
+        self.host_server = second_apiserver()
+        self.lie = lambda request: None
+        self.tenant = new_tenant(host_kubeconfig=proxy.kubeconfig, start=False)
+        proxy.target, proxy.answer = self.host_server.link, self._answer
+        self._use_token_file()
+        self._use_shifted_clock()
+        if self.etcd:
+            self.tenant.options["etcd-servers"] = self.etcd.url
+
+    def start(self):
+        for server in filter(None, [self.etcd, self.host_server, self.tenant]):
+            server.start()
+
+    def stop(self):
+        try:
+            self.tenant.stop()
+        finally:
+            for server in filter(None, [self.etcd, self.host_server]):
+                server.kill()
+
+    def _answer(self, request):
+        return self.lie(request) if request.token == self.token else status(401, "Unauthorized")
+
+    def _use_token_file(self):
+        config = yaml.safe_load(self.proxy.kubeconfig.read_text())
+        config["users"][0]["user"] = {"tokenFile": str(self.folder / "token")}
+        self.proxy.kubeconfig.write_text(yaml.safe_dump(config))
+        self.rotate_token()
+
+    def rotate_token(self):
+        token, draft = secrets.token_hex(), self.folder / "token.new"
+        draft.write_text(token)
+        draft.replace(self.folder / "token")
+        self.token = token
+
+    def _use_shifted_clock(self):
+        library, source = self.folder / "clock_shift.so", Path(__file__).parent / "clock_shift.c"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+        self.tenant.env = {
+            "LD_PRELOAD": str(library),
+            "CLOCK_SHIFT": str(self.folder / "shift"),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
+
+    def shift_clock(self, seconds):
+        (self.folder / "shift").write_bytes(bytes(seconds))
+
+    def run_host_version(self, version):
+        self.host_server.kill()
+        self.host_server.command[3] = lab.kube_bin(version) / "kube-apiserver"
+        self.host_server.start()

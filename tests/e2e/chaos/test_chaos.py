@@ -1,0 +1,77 @@
+"""Seeded runs of a changing workload under faults. docs/testing.md says what must hold."""
+
+import contextlib
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from chaos.faults import FAULTS
+from chaos.rig import Rig
+from chaos.workload import CopyLog, Workload
+from harness import eventually
+from harness.proxy import HostProxy
+
+FAULTS_IN_A_RUN = 6
+CALM_SECONDS = 3
+
+
+def seeds():
+    first, _, last = os.environ.get("SUBLET_CHAOS_SEEDS", "1-4").partition("-")
+    chosen = sorted(range(int(first), int(last or first) + 1), key=lambda seed: seed % 2)
+    return [pytest.param(seed, marks=[pytest.mark.ci] * (seed == 2)) for seed in chosen]
+
+
+@pytest.fixture(scope="module")
+def rig_for(module_tenant, tmp_path_factory):
+    """Runs share a rig until one needs the other store."""
+    rigs = {}
+    with contextlib.ExitStack() as cleanup:
+
+        def get(store):
+            if store not in rigs:
+                cleanup.close()
+                folder = tmp_path_factory.mktemp("rig")
+                rig = Rig(folder, cleanup.enter_context(HostProxy(folder)), module_tenant, store)
+                cleanup.callback(rig.stop)
+                rig.start()
+                rigs[store] = rig, CopyLog(rig.tenant.host)
+            return rigs[store]
+
+        yield get
+
+
+def keep_changing(workload, rng, over):
+    while not over.is_set():
+        workload.step(rng)
+        time.sleep(rng.uniform(0, 0.5))
+
+
+def stays_silent(rig):
+    in_tenant, first = rig.tenant.record_writes(), len(rig.proxy.requests)
+    time.sleep(CALM_SECONDS)
+    on_host = [request for request in rig.proxy.requests[first:] if request.method != "GET"]
+    assert not on_host + in_tenant.tenant(), on_host + in_tenant.tenant()
+    return True
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_faults_leave_no_trace(rig_for, seed):
+    rig, log = rig_for("etcd" if seed % 2 else "builtin")
+    workload, over = Workload(rig.tenant, rig.tenant.api.new_namespace()), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(keep_changing, workload, random.Random(f"workload {seed}"), over)
+        try:
+            for index, fault in enumerate(random.Random(seed).choices(FAULTS, k=FAULTS_IN_A_RUN)):
+                print(time.strftime("%H:%M:%S", time.gmtime()), fault.__name__)
+                fault(rig, workload, random.Random(f"fault {index} of {seed}"))
+        finally:
+            over.set()
+        changing.result()
+
+    workload.check(log)
+    eventually(lambda: stays_silent(rig) and stays_silent(rig))
+    workload.remove()
