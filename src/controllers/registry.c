@@ -4,6 +4,7 @@
 #include "controllers/housekeeping.h"
 #include "controllers/nodes/nodes.h"
 #include "controllers/usage.h"
+#include "controllers/volumes/volumes.h"
 #include "controllers/workloads.h"
 
 void controllers_start_beside_upstream(const struct controllers *controllers)
@@ -47,6 +48,8 @@ void controllers_start(const struct controllers *controllers)
 void controllers_start_private_beside_upstream(const struct controllers *controllers)
 {
     approval_start(controllers);
+    local_storage_install(controllers);
+    local_storage_start(controllers);
 }
 
 void controllers_start_private(const struct controllers *controllers)
@@ -57,4 +60,5 @@ void controllers_start_private(const struct controllers *controllers)
     pod_ranges_start(controllers);
     join_tokens_start(controllers);
     request_cleaner_start(controllers);
+    volume_binder_start(controllers);
 }

@@ -39,6 +39,16 @@ const struct resource
     RES_CRDS = {"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"},
     RES_API_SERVICES = {"apiregistration.k8s.io/v1", "APIService", "apiservices", false};
 
+#define SNAPSHOT_API "snapshot.storage.k8s.io/v1"
+
+const struct resource RES_STORAGE_CLASSES = {"storage.k8s.io/v1", "StorageClass", "storageclasses",
+                                             false},
+                      RES_SNAPSHOTS = {SNAPSHOT_API, "VolumeSnapshot", "volumesnapshots", true},
+                      RES_SNAPSHOT_CONTENTS = {SNAPSHOT_API, "VolumeSnapshotContent",
+                                               "volumesnapshotcontents"},
+                      RES_SNAPSHOT_CLASSES = {SNAPSHOT_API, "VolumeSnapshotClass",
+                                              "volumesnapshotclasses"};
+
 static void add_segment(struct buf *path, const char *segment)
 {
     if (segment && *segment) {

@@ -15,6 +15,8 @@ extern const struct resource RES_CONFIG_MAPS, RES_ENDPOINTS, RES_EVENTS, RES_NAM
     RES_ENDPOINT_SLICES, RES_DISRUPTION_BUDGETS, RES_CRDS, RES_API_SERVICES, RES_CLUSTER_ROLES,
     RES_SIGNING_REQUESTS, RES_LEASES;
 extern const struct resource RES_LIMIT_RANGES, RES_ROLES, RES_ROLE_BINDINGS;
+extern const struct resource RES_STORAGE_CLASSES, RES_SNAPSHOTS, RES_SNAPSHOT_CONTENTS,
+    RES_SNAPSHOT_CLASSES;
 
 /* "/api/v1" or "/apis/apps/v1". Like the next, in scratch memory. */
 const char *resource_group_path(const char *api_version);

@@ -7,5 +7,6 @@ sources += files(
   'rights.c',
   'downward.c',
   'kube_version.c',
+  'folder_order.c',
   'names.c',
 )

@@ -9,6 +9,7 @@
 #include "node/cri.h"
 #include "node/events.h"
 #include "node/eviction.h"
+#include "node/folders.h"
 #include "node/image_sweep.h"
 #include "node/janitor.h"
 #include "node/joining.h"
@@ -58,6 +59,14 @@ static void unlock_folder(struct node *node)
 static bool is_ready(void *arg)
 {
     return pods_all_read(arg) && !runtime_problem(arg) && registration_is_ready(arg);
+}
+
+static bool start_folders(struct node *node, struct err *err UNUSED)
+{
+    folders_start(&(struct folders_options){node->executor, node->cluster, node->node_cache,
+                                            node->options.name,
+                                            scratch_printf("%s/volumes", node->options.data_dir)});
+    return true;
 }
 
 static bool start_monitor(struct node *node, struct err *err)
@@ -134,6 +143,7 @@ static const struct {
     {setup_start, setup_stop},
     {volumes_start, volumes_stop},
     {pods_start, pods_stop},
+    {start_folders},
     {start_monitor, stop_monitor},
     {port_start, port_stop},
     {renewal_start, renewal_stop},

@@ -44,3 +44,11 @@ const char *folder_path(const char *path)
 {
     return scratch_printf("%s/%s", folder, path);
 }
+
+const char *folder_read(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    struct err err;
+
+    return scratch_strdup(file_read(path, 4096, &text, &err) ? buf_str(&text) : err.text);
+}

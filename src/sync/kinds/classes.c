@@ -2,12 +2,8 @@
 
 #include "sync/kinds/mirror.h"
 
-const struct resource RES_STORAGE_CLASSES = {"storage.k8s.io/v1", "StorageClass", "storageclasses",
-                                             false},
-                      RES_INGRESS_CLASSES = {"networking.k8s.io/v1", "IngressClass",
-                                             "ingressclasses", false},
-                      RES_SNAPSHOT_CLASSES = {"snapshot.storage.k8s.io/v1", "VolumeSnapshotClass",
-                                              "volumesnapshotclasses", false};
+const struct resource RES_INGRESS_CLASSES = {"networking.k8s.io/v1", "IngressClass",
+                                             "ingressclasses", false};
 
 static const struct class_kind {
     const struct resource *resource;

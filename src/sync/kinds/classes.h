@@ -3,7 +3,7 @@
 
 #include "sync/syncer.h"
 
-extern const struct resource RES_STORAGE_CLASSES, RES_INGRESS_CLASSES, RES_SNAPSHOT_CLASSES;
+extern const struct resource RES_INGRESS_CLASSES;
 
 /* One of those three. */
 void classes_start(struct syncer *syncer, const struct resource *resource);

@@ -3,8 +3,7 @@
 
 #include "sync/syncer.h"
 
-extern const struct resource RES_INGRESSES, RES_NETWORK_POLICIES, RES_SNAPSHOTS,
-    RES_SNAPSHOT_CONTENTS;
+extern const struct resource RES_INGRESSES, RES_NETWORK_POLICIES;
 
 /* Starts those of the following that --config leaves on. */
 void kinds_start(struct syncer *syncer);

@@ -8,11 +8,6 @@
 #define CLASS "spec.volumeSnapshotClassName"
 #define BINDING "status.boundVolumeSnapshotContentName"
 
-const struct resource RES_SNAPSHOTS = {"snapshot.storage.k8s.io/v1", "VolumeSnapshot",
-                                       "volumesnapshots", true},
-                      RES_SNAPSHOT_CONTENTS = {"snapshot.storage.k8s.io/v1",
-                                               "VolumeSnapshotContent", "volumesnapshotcontents"};
-
 static void describe_content(const struct syncer *syncer, json_t *content, const json_t *snapshot,
                              const json_t *copy)
 {
