@@ -5,6 +5,7 @@ sources += files(
   'pod.c',
   'service_links.c',
   'rights.c',
+  'resources.c',
   'downward.c',
   'kube_version.c',
   'folder_order.c',

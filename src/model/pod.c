@@ -1,5 +1,6 @@
 #include "model/pod.h"
 
+#include "kube/selector.h"
 #include "model/condition.h"
 
 bool pod_is_finished(const json_t *pod)
@@ -35,4 +36,10 @@ bool pod_tolerates(const json_t *tolerations, const json_t *taint)
              js_is(toleration, "value", js_str(taint, "value"))))
             return true;
     return false;
+}
+
+bool pod_selects_node(const json_t *spec, const char *name, const json_t *labels)
+{
+    return selector_map_matches(js_get(spec, "nodeSelector"), labels) &&
+           selector_node_matches(js_get(spec, REQUIRED_NODES), name, labels);
 }

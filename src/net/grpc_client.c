@@ -304,6 +304,18 @@ struct grpc_client *grpc_client_new(const char *url, SSL_CTX *tls, struct err *e
     return NULL;
 }
 
+struct grpc_client *grpc_client_at(const struct address *address)
+{
+    struct grpc_client *client = NEW(struct grpc_client);
+    SCRATCH;
+
+    client->address_len = address_size(address);
+    memcpy(&client->address, address, client->address_len);
+    client->host = xstrdup(address_ip(address));
+    client->authority = xstrdup(address_text(address));
+    return client;
+}
+
 void grpc_client_free(struct grpc_client *client)
 {
     if (!client)

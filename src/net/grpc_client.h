@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "net/address.h"
 #include "net/grpc.h"
 
 #include <openssl/ssl.h>
@@ -23,6 +24,8 @@ struct grpc_request {
 /* `url` is unix://PATH, http://HOST:PORT or https://HOST:PORT; only the last uses `tls`. For TCP
  * this waits while it finds an address that answers, so call it before the loop runs or off it. */
 struct grpc_client *grpc_client_new(const char *url, SSL_CTX *tls, struct err *err);
+/* Without TLS, and without waiting. */
+struct grpc_client *grpc_client_at(const struct address *address);
 /* Calls in flight are dropped without a reply. */
 void grpc_client_free(struct grpc_client *client);
 

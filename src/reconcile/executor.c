@@ -329,6 +329,16 @@ static bool is_barred(const struct action *action)
     return is_write(action) && executor->may_write && !executor->may_write(executor->may_write_arg);
 }
 
+static void operate(struct action *action)
+{
+    struct err err = {0};
+
+    if (action->operation->perform(action->target, action->body, &err))
+        succeed(action, NULL);
+    else
+        fail(action, FAILURE_REFUSED, err.text);
+}
+
 static void start_action(struct action *action)
 {
     struct run *run = action->run;
@@ -340,6 +350,8 @@ static void start_action(struct action *action)
         finish(action, false);
     } else if (action->verb == VERB_AWAIT) {
         task_await(action);
+    } else if (action->verb == VERB_OPERATE) {
+        operate(action);
     } else if (action->verb == VERB_CONFIRM_GONE || action->verb == VERB_CONFIRM_CURRENT) {
         read_object(action);
     } else if (is_barred(action)) {

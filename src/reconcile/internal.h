@@ -43,6 +43,7 @@ enum verb {
     VERB_CONFIRM_GONE,
     VERB_CONFIRM_CURRENT,
     VERB_AWAIT,
+    VERB_OPERATE,
 };
 
 struct action {
@@ -69,6 +70,9 @@ struct action {
     struct kube_call *call;
     int failed_status;
     const char *failed_message;
+
+    const struct operation *operation;
+    void *target;
 
     struct reconciler *awaited;
     LIST_ENTRY(action) waiting;

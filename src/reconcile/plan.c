@@ -139,6 +139,18 @@ void plan_await(struct plan *plan, struct reconciler *other, const char *key, co
     action->id = scratch_printf("wait for %s %s", reconciler_name(other), key);
 }
 
+void plan_operate(struct plan *plan, const struct operation *operation, void *target,
+                  const json_t *details)
+{
+    struct action *action =
+        action_add(plan, VERB_OPERATE, NULL, NULL, ACTION_OPTIONS(.reason = "Failed"));
+
+    action->operation = operation;
+    action->target = target;
+    action->body = (json_t *)details;
+    action->id = operation->name;
+}
+
 void plan_refuse(struct plan *plan, const char *message)
 {
     plan->run->refusal = message;

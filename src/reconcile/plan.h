@@ -108,6 +108,17 @@ void plan_confirm_current_with(struct plan *plan, struct cache *cache, const jso
 void plan_await(struct plan *plan, struct reconciler *other, const char *key,
                 const json_t *subject);
 
+/* A change outside any API server: to a file, a cgroup or a container runtime. `perform` must not
+ * wait: it makes the change, or starts work that queues the key when it ends. If it fails, the plan
+ * ends, and the operation is tried again with back-off. By itself it causes no new plan. */
+struct operation {
+    const char *name;
+    bool (*perform)(void *target, const json_t *details, struct err *err);
+};
+
+void plan_operate(struct plan *plan, const struct operation *operation, void *target,
+                  const json_t *details);
+
 /* From a `then`: treats the action as refused for this reason, which is unlikely to pass soon. */
 void plan_refuse(struct plan *plan, const char *message);
 /* While a write to that object is being refused: why, in the tenant's names. Else NULL.

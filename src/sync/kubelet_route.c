@@ -6,7 +6,7 @@
 
 #define ESCAPED_LETTERS "%+-.0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ~"
 
-static const struct operation {
+static const struct kubelet_operation {
     const char *path, *subresource, *methods;
     bool has_container, upgrades;
     const char *parameters; /* those that reach the host: "NAME", or "NAME=ITS NAME THERE" */
@@ -21,7 +21,7 @@ static const struct operation {
 static const char *const container_lists[] = {"spec.containers", "spec.initContainers",
                                               "spec.ephemeralContainers"};
 
-static const struct operation *find_operation(const char *path)
+static const struct kubelet_operation *find_operation(const char *path)
 {
     for (size_t i = 0; i < COUNT(operations); i++)
         if (text_eq(path, operations[i].path))
@@ -29,7 +29,7 @@ static const struct operation *find_operation(const char *path)
     return NULL;
 }
 
-static const char *host_parameter(const struct operation *operation, const char *name)
+static const char *host_parameter(const struct kubelet_operation *operation, const char *name)
 {
     for (const char *rest = operation->parameters, *entry; (entry = text_next(&rest, ' '));)
         if (text_eq(name, text_next(&entry, '=')))
@@ -38,7 +38,7 @@ static const char *host_parameter(const struct operation *operation, const char 
 }
 
 /* NULL if a value is not escaped, and so might be read as more than one. */
-static const char *host_query(const struct operation *operation, const char *target,
+static const char *host_query(const struct kubelet_operation *operation, const char *target,
                               const char *container)
 {
     const char *rest = strchrnul(target, '?');
@@ -92,8 +92,8 @@ static struct kubelet_route not_yet(int status, const char *refusal)
 }
 
 static struct kubelet_route route_to_copy(const struct syncer *syncer,
-                                          const struct operation *operation, const char *key,
-                                          const char *container, const char *query)
+                                          const struct kubelet_operation *operation,
+                                          const char *key, const char *container, const char *query)
 {
     const json_t *pod = cache_get(syncer->pods.tenant, key);
     const json_t *copy = cache_get(syncer->pods.host, syncer_host_key(syncer, key));
@@ -119,7 +119,7 @@ struct kubelet_route kubelet_route(const struct syncer *syncer, const char *meth
                                    const char *target)
 {
     const char *rest = http_target_path(target);
-    const struct operation *operation = find_operation(text_next(&rest, '/'));
+    const struct kubelet_operation *operation = find_operation(text_next(&rest, '/'));
 
     if (!operation)
         return refuse(403, "a virtual cluster's nodes offer only logs, exec, attach and "

@@ -1,9 +1,6 @@
 #include "controllers/daemonset/placement.h"
 
-#include "kube/selector.h"
 #include "model/pod.h"
-
-#define REQUIRED "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"
 
 static void tolerate(json_t *spec, const char *condition, const char *effect)
 {
@@ -45,8 +42,7 @@ enum placement placement_on(const json_t *spec, struct span node)
     enum placement placement = PLACEMENT_WANTED;
 
     if ((!js_is(spec, "nodeName", "") && !js_is(spec, "nodeName", name)) ||
-        !selector_map_matches(js_get(spec, "nodeSelector"), labels) ||
-        !selector_node_matches(js_get(spec, REQUIRED), name, labels))
+        !pod_selects_node(spec, name, labels))
         return PLACEMENT_NEVER;
     JS_EACH (taint, scan_tree(node, "spec.taints")) {
         if (pod_tolerates(js_get(spec, "tolerations"), taint))
@@ -61,7 +57,7 @@ enum placement placement_on(const json_t *spec, struct span node)
 
 void placement_pin(json_t *pod, const char *node)
 {
-    js_set(pod, "spec." REQUIRED ".nodeSelectorTerms",
+    js_set(pod, "spec." REQUIRED_NODES ".nodeSelectorTerms",
            json_pack("[{s[{ss ss s[s]}]}]", "matchFields", "key", "metadata.name", "operator", "In",
                      "values", node));
 }
@@ -69,7 +65,7 @@ void placement_pin(json_t *pod, const char *node)
 const char *placement_pinned(struct span pod)
 {
     JS_EACH (field,
-             js_select(scan_tree(pod, "spec." REQUIRED), "nodeSelectorTerms[].matchFields[]"))
+             js_select(scan_tree(pod, "spec." REQUIRED_NODES), "nodeSelectorTerms[].matchFields[]"))
         if (js_is(field, "key", "metadata.name") && js_is(field, "operator", "In") &&
             js_len(field, "values") == 1)
             return js_str(json_array_get(js_get(field, "values"), 0), "");

@@ -7,6 +7,7 @@
 #include "kube/selector.h"
 #include "model/condition.h"
 #include "model/pod.h"
+#include "model/resources.h"
 
 #include <string.h>
 
@@ -14,88 +15,9 @@
 #define BY_CLASS ".storageclass.storage.k8s.io/"
 #define CLAIM_SCOPE "VolumeAttributesClass"
 
-static struct quantity amount(const json_t *amounts, const char *name)
-{
-    struct quantity quantity = {0};
-
-    return quantity_parse(js_str(json_object_get(amounts, name), ""), &quantity)
-               ? quantity
-               : (struct quantity){0};
-}
-
-static void set_amount(json_t *amounts, const char *name, struct quantity quantity)
-{
-    json_object_set(amounts, name, js_string(quantity_format(quantity)));
-}
-
 static void set_count(json_t *amounts, const char *name, size_t count)
 {
-    set_amount(amounts, name, (struct quantity){(__int128)count * QUANTITY_UNIT});
-}
-
-void amounts_add(json_t *sums, const json_t *amounts, int64_t times)
-{
-    const __int128 most = (__int128)INT64_MAX * QUANTITY_UNIT;
-
-    JS_EACH_KEY (name, value, amounts) {
-        struct quantity sum = amount(sums, name), more = amount(amounts, name);
-
-        if (!sum.nanos)
-            sum.style = more.style;
-        sum.nanos += (more.nanos < most ? more.nanos : most) * times;
-        set_amount(sums, name, sum);
-    }
-}
-
-static void amounts_raise(json_t *highest, const json_t *amounts)
-{
-    JS_EACH_KEY (name, value, amounts)
-        if (!json_object_get(highest, name) ||
-            amount(amounts, name).nanos > amount(highest, name).nanos)
-            json_object_set(highest, name, value);
-}
-
-/* During a resize the larger figure counts, unless the node has turned the new one down. */
-static json_t *container_amounts(const json_t *pod, const json_t *container, const char *which)
-{
-    const char *name = js_str(container, "name");
-    const json_t *status = js_find(js_get(pod, "status.containerStatuses"), "name", name);
-    json_t *amounts = json_object();
-
-    if (!status && js_is(container, "restartPolicy", "Always"))
-        status = js_find(js_get(pod, "status.initContainerStatuses"), "name", name);
-
-    const json_t *actual = js_get(status, "resources");
-    if (!actual || !js_is(condition_find(pod, "PodResizePending"), "reason", "Infeasible"))
-        amounts_raise(amounts, js_get(js_get(container, "resources"), which));
-    amounts_raise(amounts, js_get(actual, which));
-    if (actual && text_eq(which, "requests"))
-        amounts_raise(amounts, js_get(status, "allocatedResources"));
-    return amounts;
-}
-
-/* `which` is "requests" or "limits". */
-static json_t *pod_amounts(const json_t *pod, const char *which)
-{
-    json_t *running = json_object(), *starting = json_object();
-
-    JS_EACH (container, js_get(pod, "spec.initContainers")) {
-        json_t *stage = js_is(container, "restartPolicy", "Always") ? running : js_copy(running);
-
-        amounts_add(stage, container_amounts(pod, container, which), 1);
-        amounts_raise(starting, stage);
-    }
-    JS_EACH (container, js_get(pod, "spec.containers"))
-        amounts_add(running, container_amounts(pod, container, which), 1);
-    amounts_raise(running, starting);
-    json_object_update(running, js_get(js_get(pod, "spec.resources"), which));
-
-    json_t *overhead = json_object();
-    JS_EACH_KEY (name, value, js_get(pod, "spec.overhead"))
-        if (text_eq(which, "requests") || amount(running, name).nanos)
-            json_object_set(overhead, name, value);
-    amounts_add(running, overhead, 1);
-    return running;
+    amounts_set(amounts, name, (struct quantity){(__int128)count * QUANTITY_UNIT});
 }
 
 static bool crosses_namespaces(const json_t *pod)
@@ -168,16 +90,16 @@ static void charge_claim(json_t *charge, json_t *usage, const json_t *claim)
     amounts_raise(sizes, js_get(claim, "spec.resources.requests"));
     amounts_raise(sizes, js_get(claim, "status.allocatedResources"));
 
-    struct quantity size = amount(sizes, "storage");
+    struct quantity size = amounts_get(sizes, "storage");
     size.nanos = (size.nanos + QUANTITY_UNIT - 1) / QUANTITY_UNIT * QUANTITY_UNIT;
     set_count(usage, "persistentvolumeclaims", 1);
     set_count(usage, "count/persistentvolumeclaims", 1);
-    set_amount(usage, "requests.storage", size);
+    amounts_set(usage, "requests.storage", size);
     if (!class)
         class = js_str(claim, "spec.storageClassName");
     if (*class) {
         set_count(usage, scratch_printf("%s" BY_CLASS "persistentvolumeclaims", class), 1);
-        set_amount(usage, scratch_printf("%s" BY_CLASS "requests.storage", class), size);
+        amounts_set(usage, scratch_printf("%s" BY_CLASS "requests.storage", class), size);
     }
     add_scope(charge, CLAIM_SCOPE, js_str(claim, "spec.volumeAttributesClassName"));
     add_scope(charge, CLAIM_SCOPE, js_str(claim, "status.currentVolumeAttributesClassName"));

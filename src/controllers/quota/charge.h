@@ -11,6 +11,3 @@ json_t *charge_of(const json_t *object);
 bool charge_is_in_scope(const json_t *charge, const json_t *quota);
 /* Whether charges are what a key of `spec.hard` counts. */
 bool charge_covers(const char *name);
-
-/* Adds `times` each quantity of `amounts` to `sums`. */
-void amounts_add(json_t *sums, const json_t *amounts, int64_t times);

@@ -3,6 +3,7 @@
 #include "controllers/housekeeping.h"
 #include "controllers/quota/charge.h"
 #include "kube/quantity.h"
+#include "model/resources.h"
 #include "net/loop.h"
 
 /* What admission counted may never have been stored, so it is checked once things are calm. */
