@@ -198,6 +198,7 @@ static bool read_options(const struct args *args, struct node_options *options, 
         .static_pods = flags_get(args, "static-pods"),
         .cluster_domain = flags_get(args, "cluster-domain"),
         .resolv_conf = flags_get(args, "resolv-conf"),
+        .cgroup_mount = "/sys/fs/cgroup",
         .cgroup_root = flags_get(args, "cgroup-root"),
         .cgroup_driver = flags_get(args, "cgroup-driver"),
     };

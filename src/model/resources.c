@@ -30,7 +30,7 @@ void amounts_add(json_t *sums, const json_t *amounts, int64_t times)
     }
 }
 
-static void amounts_raise(json_t *highest, const json_t *amounts)
+void amounts_raise(json_t *highest, const json_t *amounts)
 {
     JS_EACH_KEY (name, value, amounts)
         if (!json_object_get(highest, name) ||

@@ -13,6 +13,8 @@ int64_t amounts_units(const json_t *amounts, const char *name);
 void amounts_set(json_t *amounts, const char *name, struct quantity quantity);
 /* Adds `times` each quantity of `amounts` to `sums`. */
 void amounts_add(json_t *sums, const json_t *amounts, int64_t times);
+/* Raises each of `highest` to that of `amounts`. */
+void amounts_raise(json_t *highest, const json_t *amounts);
 
 /* The most that the pod needs at any one time. `which` is "requests" or "limits". */
 json_t *pod_amounts(const json_t *pod, const char *which);

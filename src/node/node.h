@@ -19,7 +19,7 @@ struct node_options {
     const char *static_pods;
     const json_t *cluster_dns; /* a list of addresses */
     const char *cluster_domain;
-    const char *cgroup_root, *cgroup_driver;
+    const char *cgroup_mount, *cgroup_root, *cgroup_driver;
     const char *resolv_conf;        /* "" for none */
     const json_t *labels, *taints;  /* of a Node that is made anew */
     const json_t *thresholds;       /* threshold.h */

@@ -289,6 +289,18 @@ static void on_config(void *arg, const struct grpc_status *status, json_t *reply
     relist(node);
 }
 
+static void on_version(void *arg, const struct grpc_status *status, json_t *reply)
+{
+    struct node *node = arg;
+
+    if (!reply) {
+        note_problem(node, status);
+        return;
+    }
+    xreplace(&node->runtime->traits, js_dump(js_merge_patch(runtime_traits(node), reply)));
+    cri_call(node->cri, "RuntimeConfig", NULL, 30 * SECOND, on_config, node);
+}
+
 static void on_status(void *arg, const struct grpc_status *status, json_t *reply)
 {
     struct node *node = arg;
@@ -298,7 +310,7 @@ static void on_status(void *arg, const struct grpc_status *status, json_t *reply
         return;
     }
     xreplace(&node->runtime->traits, js_dump(reply));
-    cri_call(node->cri, "RuntimeConfig", NULL, 30 * SECOND, on_config, node);
+    cri_call(node->cri, "Version", NULL, 30 * SECOND, on_version, node);
 }
 
 static void relist(void *arg)

@@ -12,7 +12,8 @@ const char *runtime_problem(const struct node *node);
 /* Whether it has been listed, and this pod has been read since it last changed. */
 bool runtime_knows(const struct node *node, const char *uid);
 bool runtime_is_listed(const struct node *node);
-/* The replies to "Status" and "RuntimeConfig", merged, from when the runtime last came up. */
+/* The replies to "Status", "Version" and "RuntimeConfig", merged, from when the runtime last came
+ * up. */
 json_t *runtime_traits(const struct node *node);
 
 json_t *runtime_uids(const struct node *node);

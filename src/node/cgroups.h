@@ -1,0 +1,19 @@
+/* The cgroups above containers: kubepods, one for each lower class of service, and one for each
+ * pod. The runtime makes the containers' own. Sizes are as in sizing.h. */
+#pragma once
+
+#include "node/node.h"
+
+bool cgroups_start(struct node *node, struct err *err);
+void cgroups_stop(struct node *node);
+/* Whether the machine has cgroup v2. */
+bool cgroups_are_unified(const struct node *node);
+
+/* As the runtime takes it. */
+const char *cgroups_pod_parent(const struct node *node, const json_t *pod);
+/* Makes it if need be. */
+bool cgroups_set_pod(struct node *node, const json_t *pod, const json_t *sizes, struct err *err);
+bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err);
+/* Bounds all pods together, and weighs the classes by what the `active` pods request. */
+bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t *active,
+                     struct err *err);

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "base/json.h"
+
+/* The pod that the manifest in `path` describes on that node, with the defaults that an API server
+ * would give it and a UID hashed from all three. NULL if it is no pod that can run by itself. */
+json_t *static_pod_from(const json_t *manifest, const char *path, const char *node_name,
+                        struct err *err);
