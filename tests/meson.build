@@ -37,6 +37,7 @@ units = [
   'tree_copy',
   'url',
   'settings',
+  'choices',
   'yaml',
 ]
 
@@ -50,6 +51,7 @@ simulations = [
   'executor',
   'hpa',
   'kinds',
+  'owners',
   'pod_sync',
   'service_sync',
   'dns',

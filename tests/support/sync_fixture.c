@@ -6,6 +6,7 @@
 #include <string.h>
 
 struct syncer syncer;
+bool sync_has_owners;
 static const json_t *settings;
 
 static void start(void)
@@ -18,6 +19,7 @@ static void start(void)
         .config = settings,
         .store = "store-1",
         .helper_image = "busybox",
+        .has_owners = sync_has_owners,
         .api_ip = "10.96.0.53",
         .dns_ip = "10.96.0.53",
     };

@@ -5,6 +5,7 @@
 #include "sync/syncer.h"
 
 extern struct syncer syncer;
+extern bool sync_has_owners; /* for the next start */
 
 /* `config` is merged over the defaults, and may be NULL. It must last until `world_end`. */
 void sync_begin(uint64_t seed, const json_t *config);
