@@ -51,7 +51,7 @@ def versions(api, kinds):
 
 def containers(tenant):
     """What runs for the tenant on the host. A restart gives a container another ID."""
-    statuses = (dig(pod, "status.containerStatuses")[0] for pod in tenant.workloads())
+    statuses = (pod["status"]["containerStatuses"][0] for pod in tenant.workloads())
     return sorted(status["containerID"] for status in statuses)
 
 
@@ -60,7 +60,7 @@ def wait_for_workloads(tenant):
 
     def running():
         on_host, inside = tenant.workloads(), tenant.api().list("pods")
-        seen = sorted(dig(pod, "status.containerStatuses")[0]["containerID"] for pod in inside)
+        seen = sorted(pod["status"]["containerStatuses"][0]["containerID"] for pod in inside)
         return len(on_host) == 2 and all(map(is_ready, on_host)) and seen == containers(tenant)
 
     eventually(running)
