@@ -92,6 +92,9 @@ static bool run(const struct args *args, struct err *err)
         return false;
     session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,
                      kube_version_text(settings_version(settings)), found.namespace);
+    if (config_duration(settings, "ttl"))
+        session_progress("it expires at the age of %s, if a manager runs on the host",
+                         js_str(settings, "ttl"));
     return finish(&session, &found, flags_get(args, "wait"), err);
 }
 

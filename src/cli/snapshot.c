@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/spool.h"
 #include "cli/transfer.h"
-#include "model/pod_contract.h"
+#include "tenant/changeover.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -37,15 +37,12 @@ static bool save_folder(const struct args *args, const char *file, struct snapsh
     const struct snapshot_request request = {flags_get(args, "data-dir"), file,
                                              flags_get(args, "etcd-servers"),
                                              flags_get(args, "settings")};
-    const char *kept = scratch_printf("%s/" POD_UPGRADE_SNAPSHOT, request.data_dir);
 
     if (!flags_get(args, "before-upgrade"))
         return snapshot_take(&request, summary, err);
-    if (access(kept, F_OK))
-        return err_set(err, ERR_NOT_FOUND,
-                       "the tenant has no snapshot from before an upgrade; if an upgrade never "
-                       "started, its state is as it was");
-    return snapshot_inspect(kept, summary, err) && file_copy(kept, file, err);
+
+    const char *kept = changeover_last_snapshot(request.data_dir, request.settings_path, err);
+    return kept && snapshot_inspect(kept, summary, err) && file_copy(kept, file, err);
 }
 
 static bool check_form(const struct args *args, struct err *err)

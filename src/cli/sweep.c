@@ -9,6 +9,7 @@ struct sweep {
     const struct found *found;
     const char *label; /* which has the tenant's name */
     bool retain;
+    const char *news; /* told once, if there is anything to remove */
     const char *left; /* one thing that is still there, or NULL */
 };
 
@@ -64,6 +65,9 @@ static bool sweep_kinds(struct sweep sweep, const struct resource *const *kinds,
         for (size_t i = 0; kinds[i]; i++)
             if (!sweep_kind(&sweep, kinds[i], err))
                 return false;
+        if (sweep.left && sweep.news)
+            session_progress("%s", sweep.news);
+        sweep.news = NULL;
     } while (sweep.left && session_pause(&patience));
     return !sweep.left || give_up(sweep.left, err);
 }
@@ -95,13 +99,12 @@ static bool sweep_own(struct session *session, const struct found *found,
 bool sweep_pods(struct session *session, const struct found *found, struct err *err)
 {
     static const struct resource *const pods[] = {&RES_PODS, NULL};
+    const struct sweep own = {session, found, LABEL_CONTROL_PLANE, .news = "stopping the tenant"};
+    const struct sweep workloads = {session, found, LABEL_TENANT, .news = "removing its pods"};
 
-    session_progress("stopping the tenant");
-    if (!sweep_kinds((struct sweep){session, found, LABEL_CONTROL_PLANE}, pods, err))
-        return false;
-    session_progress("removing its pods");
-    return sweep_own(session, found, &RES_CONFIG_MAPS, OWN_RUNNING, err) &&
-           sweep_kinds((struct sweep){session, found, LABEL_TENANT}, pods, err);
+    return sweep_kinds(own, pods, err) &&
+           sweep_own(session, found, &RES_CONFIG_MAPS, OWN_RUNNING, err) &&
+           sweep_kinds(workloads, pods, err);
 }
 
 static bool sweep_elsewhere(struct session *session, const struct found *found, struct err *err)

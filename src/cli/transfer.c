@@ -63,8 +63,9 @@ static bool download(struct session *session, const struct found *found, bool be
         return false;
     if (before_upgrade)
         json_array_append(command, js_string("--before-upgrade"));
-    /* Some settings change without a restart, so those of the last start may be behind. */
-    else if (is_serving(pod))
+    /* A tenant that serves may have settings that are newer than its last start. In one that does
+     * not, they may show an upgrade that never began. */
+    if (before_upgrade != is_serving(pod))
         json_array_append(command, js_string("--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY));
     return run(session, found, pod, (struct exec){.command = command, .input = -1, .output = fd},
                err) &&

@@ -145,6 +145,11 @@ static json_t *new_spec(const json_t *settings)
     return spec;
 }
 
+static json_t *config_volume(void)
+{
+    return json_pack("{ss s{ss}}", "name", "config", "configMap", "name", OWN_NAME);
+}
+
 json_t *objects_pod(const char *name, const json_t *settings, const char *config_text)
 {
     json_t *spec = new_spec(settings), *pod = json_pack("{so}", "spec", spec);
@@ -158,8 +163,7 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
     js_append(spec, "initContainers", installer(settings));
     js_append(spec, "containers", server(name, settings));
     js_append(spec, "volumes", json_pack("{ss s{}}", "name", "sublet", "emptyDir"));
-    js_append(spec, "volumes",
-              json_pack("{ss s{ss}}", "name", "config", "configMap", "name", OWN_NAME));
+    js_append(spec, "volumes", config_volume());
     return pod;
 }
 
@@ -171,6 +175,8 @@ json_t *objects_holder(const char *namespace, const json_t *settings)
     js_set(container, "command", json_pack("[ss]", POD_PROGRAM, "hold"));
     mount(container, "data", "/data", false);
     mount(container, "tmp", "/tmp", false);
+    mount(container, "config", OWN_FOLDER, true);
+    js_append(spec, "volumes", config_volume());
     js_append(spec, "containers", container);
     js_set_str(spec, "restartPolicy", "Never");
     js_set(spec, "automountServiceAccountToken", json_false());

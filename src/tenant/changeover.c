@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define IMAGES "image apiServerImage"
 #define PENDING "pending.tar.zst"
 /* From the snapshot until a release has served, so that a failing one cannot replace it. */
 #define UPGRADING "upgrading"
@@ -94,14 +95,42 @@ bool changeover_restore(struct tenant *tenant, struct err *err)
            remove_file(in_folder(tenant->options.data_dir, PENDING ".part"), err);
 }
 
+static bool differ(const json_t *served, const json_t *wanted, const char *keys)
+{
+    for (const char *key; served && wanted && (key = text_next(&keys, ' '));)
+        if (!js_is(served, key, js_str(wanted, key)))
+            return true;
+    return false;
+}
+
+const char *changeover_last_snapshot(const char *data_dir, const char *settings_path,
+                                     struct err *err)
+{
+    const char *file = in_folder(data_dir, POD_UPGRADE_SNAPSHOT);
+    const json_t *served = snapshot_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = settings_path ? snapshot_read_settings(settings_path) : NULL;
+
+    /* The file would be of an earlier upgrade, and would take the tenant back further than meant. */
+    if (differ(served, wanted, "kubeVersion " IMAGES) &&
+        access(in_folder(data_dir, UPGRADING), F_OK))
+        err_set(err, ERR_INVALID,
+                "the last upgrade never began, so the state is as it was; to go back, ask for "
+                "Kubernetes %s and the image %s again",
+                js_str(served, "kubeVersion"), js_str(served, "image"));
+    else if (access(file, F_OK))
+        err_set(err, ERR_NOT_FOUND, "the tenant was never upgraded, so it has no such snapshot");
+    else
+        return file;
+    return NULL;
+}
+
 static bool is_another_release(const struct tenant *tenant)
 {
     const json_t *served = snapshot_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
     const json_t *wanted = snapshot_read_settings(tenant->options.settings_path);
 
     return !text_eq(tenant->dir.kube_version, kube_version_text(tenant->programs.version)) ||
-           (served && !(js_is(served, "image", js_str(wanted, "image")) &&
-                        js_is(served, "apiServerImage", js_str(wanted, "apiServerImage"))));
+           differ(served, wanted, IMAGES);
 }
 
 bool changeover_snapshot(struct tenant *tenant, struct err *err)

@@ -6,6 +6,10 @@
 
 /* Keeps a snapshot for the next start, if all of it is sound. "-" is stdin. */
 bool changeover_stage(const char *data_dir, const char *file, struct err *err);
+/* The path of the snapshot from before the last upgrade. `settings_path`, which may be NULL, has
+ * what the tenant is meant to run now. */
+const char *changeover_last_snapshot(const char *data_dir, const char *settings_path,
+                                     struct err *err);
 
 /* Steps of tenant.c, which do nothing without --settings. Before the folder is opened: */
 bool changeover_restore(struct tenant *tenant, struct err *err);

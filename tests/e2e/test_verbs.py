@@ -178,6 +178,8 @@ def test_another_image_and_the_way_back(pod_tenant):
     assert containers(tenant) == running
 
     tenant.run("pause")
+    tenant.run("upgrade", "--image", other)
+    assert "never began" in tenant.refused("restore", "--before-upgrade")
     snapshot = tenant.folder / "paused.tar.zst"
     tenant.run("snapshot", snapshot)
     assert tenant.host.list("pods") == []
