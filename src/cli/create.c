@@ -20,12 +20,11 @@ static const struct flag flags[] = {
 
 static bool print_objects(const struct args *args, const struct choices *choices, struct err *err)
 {
-    const char *name = args->operands[0], *namespace = flags_get(args, "namespace");
+    const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
+    const char *namespace = chosen ? chosen : found_usual_namespace(name);
     const char *format = flags_get(args, "output");
     const json_t *settings = choices_settle(choices, NULL, err);
 
-    if (!namespace)
-    namespace = scratch_printf("sublet-%s", name);
     if (!settings || !settings_check_namespace(namespace, err))
         return false;
     output_print(format ? format : "yaml",

@@ -5,7 +5,7 @@
 
 #define HELM_RELEASE "meta.helm.sh/release-name"
 
-static const char *usual_namespace(const char *name)
+const char *found_usual_namespace(const char *name)
 {
     return scratch_printf("sublet-%s", name);
 }
@@ -32,7 +32,7 @@ static bool take(struct found *found, const json_t *config_maps, struct err *err
 
 bool found_search(struct session *session, const char *name, struct found *found, struct err *err)
 {
-    const char *home = session->namespace ? session->namespace : usual_namespace(name);
+    const char *home = session->namespace ? session->namespace : found_usual_namespace(name);
     const char *places[] = {home, session->context_namespace, NULL};
     const struct session_query query = {.labels = scratch_printf(OBJECTS_SELECTOR "=%s", name)};
 
@@ -140,7 +140,7 @@ const char *found_served_version(struct session *session, const struct found *fo
 
 const char *found_flag(const struct found *found)
 {
-    return text_eq(found->namespace, usual_namespace(found->name))
+    return text_eq(found->namespace, found_usual_namespace(found->name))
                ? ""
                : scratch_printf(" -n %s", found->namespace);
 }

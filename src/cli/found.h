@@ -11,6 +11,7 @@ struct found {
     bool has_volumes;   /* even without `config_map`, if it was retained */
 };
 
+const char *found_usual_namespace(const char *name);
 /* In the namespace of -n. Without that: sublet-NAME, the context's, and then all that may be
  * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get. */
 bool found_search(struct session *session, const char *name, struct found *found, struct err *err);

@@ -248,7 +248,8 @@ bool settings_retain(const json_t *settings)
 
 json_t *settings_config(const json_t *settings)
 {
-    json_t *config = js_get(settings, "config") ? js_copy(js_get(settings, "config")) : json_object();
+    json_t *config =
+        js_get(settings, "config") ? js_copy(js_get(settings, "config")) : json_object();
     const char *host = js_str(settings, "expose.ingress.host");
 
     if (js_bool(settings, "networkPolicy.enabled") && !js_get(config, "isolation.network.fence"))

@@ -109,9 +109,10 @@ static const char *check_keys(const json_t *map)
 
         if (!*name || !is_label_text(name) || names_is_reserved(key) ||
             (slash && config_check_dns_name(json_stringn(key, (size_t)(slash - key)))))
-            return scratch_printf("a mapping with keys such as example.com/name, outside "
-                                  NAMES_DOMAIN ", unlike \"%s\"",
-                                  text_one_line(text_cut(key, MAX_LABEL)));
+            return scratch_printf(
+                "a mapping with keys such as example.com/name, outside " NAMES_DOMAIN
+                ", unlike \"%s\"",
+                text_one_line(text_cut(key, MAX_LABEL)));
     }
     return NULL;
 }

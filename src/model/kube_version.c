@@ -6,7 +6,8 @@
 #include <string.h>
 
 /* Oldest first. */
-static const struct kube_version tested[] = {{30, 3}, {31, 4}, {32, 3}, {33, 4}, {KUBE_NEWEST_MINOR, 3}};
+static const struct kube_version tested[] = {
+    {30, 3}, {31, 4}, {32, 3}, {33, 4}, {KUBE_NEWEST_MINOR, 3}};
 
 static bool take_number(const char **text, int *number)
 {

@@ -110,7 +110,8 @@ const char *changeover_last_snapshot(const char *data_dir, const char *settings_
     const json_t *served = snapshot_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
     const json_t *wanted = settings_path ? snapshot_read_settings(settings_path) : NULL;
 
-    /* The file would be of an earlier upgrade, and would take the tenant back further than meant. */
+    /* The file would be of an earlier upgrade, and would take the tenant back further than meant.
+     */
     if (differ(served, wanted, "kubeVersion " IMAGES) &&
         access(in_folder(data_dir, UPGRADING), F_OK))
         err_set(err, ERR_INVALID,

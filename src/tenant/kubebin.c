@@ -70,8 +70,7 @@ static bool use_folder(const struct kubebin_request *request, const char *folder
             return false;
         if (first && version.minor != programs->version.minor)
             return err_set(err, ERR_INVALID, "%s is %s, but %s is %s", path,
-                           kube_version_text(version), first,
-                           kube_version_text(programs->version));
+                           kube_version_text(version), first, kube_version_text(programs->version));
         if (!first) {
             first = name;
             programs->version = version;
@@ -129,8 +128,8 @@ static bool find_version(const struct kubebin_request *request, struct kube_vers
         return true;
     if (!cache_root())
         return err_set(err, ERR_FAILED, "nowhere to install Kubernetes; set HOME, or --kube-bin");
-    if (install_programs(kube_version_text(exact), names, cache_folder(exact),
-                         request->cancelled, err) &&
+    if (install_programs(kube_version_text(exact), names, cache_folder(exact), request->cancelled,
+                         err) &&
         use_folder(request, cache_folder(exact), programs, err))
         return true;
     return err_set(err, ERR_FAILED,
