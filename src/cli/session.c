@@ -128,7 +128,11 @@ json_t *session_list(struct session *session, const struct resource *resource,
 
         if (!page)
             return NULL;
-        json_array_extend(items, js_get(page, "items"));
+        JS_EACH (item, js_get(page, "items")) {
+            js_set_str(item, "apiVersion", resource->api_version);
+            js_set_str(item, "kind", resource->kind);
+            json_array_append(items, item);
+        }
         next = js_str(page, "metadata.continue");
     } while (*next);
     return items;
