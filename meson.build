@@ -78,6 +78,7 @@ subdir('src/controllers')
 subdir('src/node')
 subdir('src/tenant')
 subdir('src/manager')
+subdir('src/inspect')
 subdir('src/cli')
 
 include = include_directories('src')

@@ -20,6 +20,7 @@ support = static_library('support',
 units = [
   'annotations',
   'base',
+  'churn',
   'datadir',
   'egress',
   'db',

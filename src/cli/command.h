@@ -15,6 +15,7 @@ struct command {
     bool (*run)(const struct args *args, struct err *err);
 };
 
+extern const struct command churn_command;
 extern const struct command node_command;
 extern const struct command create_command;
 extern const struct command delete_command;

@@ -5,6 +5,7 @@ sources += files(
   'create.c',
   'delete.c',
   'exec.c',
+  'churn.c',
   'flags.c',
   'found.c',
   'hold.c',
