@@ -37,6 +37,7 @@ units = [
   'node_pressure',
   'tree_copy',
   'url',
+  'why',
   'settings',
   'choices',
   'yaml',

@@ -30,3 +30,4 @@ extern const struct command snapshot_command;
 extern const struct command status_command;
 extern const struct command upgrade_command;
 extern const struct command version_command;
+extern const struct command why_command;

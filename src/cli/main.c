@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
     &status_command,
     &snapshot_command,
     &restore_command,
+    &why_command,
     &churn_command,
     &node_command,
     &install_command,

@@ -11,6 +11,7 @@ sources += files(
   'hold.c',
   'install.c',
   'list.c',
+  'local.c',
   'monitoring.c',
   'node.c',
   'output.c',
@@ -28,4 +29,5 @@ sources += files(
   'transfer.c',
   'upgrade.c',
   'version.c',
+  'why.c',
 )

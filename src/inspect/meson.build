@@ -7,4 +7,13 @@ sources += files(
   'ledger.c',
   'noise.c',
   'routine.c',
+  'why/containers.c',
+  'why/fields.c',
+  'why/inquiry.c',
+  'why/live.c',
+  'why/near.c',
+  'why/pod.c',
+  'why/remedies.c',
+  'why/target.c',
+  'why/workloads.c',
 )

@@ -1,0 +1,87 @@
+#include "inspect/why/live.h"
+
+#include "inspect/ask.h"
+#include "inspect/kinds.h"
+#include "inspect/why/why.h"
+#include "model/names.h"
+
+#include <string.h>
+
+enum {
+    USUAL_LIMIT = 500
+};
+
+struct reading {
+    const struct why_clusters *clusters;
+    struct err failures[2]; /* the tenant's and the host's first */
+};
+
+static const char *name_selector(const char *name)
+{
+    for (const char *special = "\\,="; *special; special++)
+        name = text_replace(name, scratch_printf("%c", *special), scratch_printf("\\%c", *special));
+    return scratch_printf("metadata.name=%s", name);
+}
+
+static json_t *list(void *arg, const struct why_query *query)
+{
+    struct reading *reading = arg;
+    struct kube_client *client =
+        query->on_host ? reading->clusters->host : reading->clusters->tenant;
+    struct err *failure = &reading->failures[query->on_host], err;
+    const char *fields = query->name ? name_selector(query->name) : query->fields;
+    const struct question question = {
+        scratch_printf("%s?fieldSelector=%s&labelSelector=%s",
+                       resource_path(query->resource, query->namespace, NULL, NULL),
+                       text_url_escape(fields ? fields : ""),
+                       text_url_escape(query->labels ? query->labels : "")),
+        query->metadata_only ? ACCEPT_METADATA_LIST : NULL,
+    };
+
+    /* A server that has failed once is not waited for again. */
+    if (!client || failure->kind == ERR_FAILED)
+        return NULL;
+
+    json_t *items = ask_list(client, question, query->limit ? query->limit : USUAL_LIMIT,
+                             query->keep, query->arg, &err);
+    if (!items && err.kind != ERR_NOT_FOUND)
+        *failure = err;
+    JS_EACH (item, items) {
+        js_set_str(item, "apiVersion", query->resource->api_version);
+        js_set_str(item, "kind", query->resource->kind);
+    }
+    return items;
+}
+
+/* The kubeconfig at hand may lead to another cluster, whose lack of copies would mean nothing. */
+static void check_host(struct reading *reading)
+{
+    const struct why_clusters *clusters = reading->clusters;
+    const json_t *services =
+        list(reading,
+             &(struct why_query){&RES_SERVICES, true, true, clusters->host_namespace, .limit = 1,
+                                 .labels = scratch_printf(LABEL_TENANT "=%s", clusters->name)});
+
+    if (clusters->host_namespace && (!clusters->host || (services && !js_len(services, ""))))
+        err_set(&reading->failures[1], ERR_FAILED, "give the host's kubeconfig with --kubeconfig");
+}
+
+json_t *why_ask(const struct why_clusters *clusters, const char *target, const char *namespace,
+                struct err *err)
+{
+    struct reading reading = {clusters};
+    const struct why_source source = {clusters->name, clusters->host_namespace, list, &reading};
+    const json_t *kinds = kinds_discover(clusters->tenant, NULL, &reading.failures[0]);
+
+    check_host(&reading);
+
+    json_t *diagnosis = kinds ? why_answer(&source, kinds, target, namespace, err) : NULL;
+
+    if (reading.failures[0].kind) {
+        err_set(err, ERR_FAILED, "read tenant %s: %s", clusters->name, reading.failures[0].text);
+        return NULL;
+    }
+    if (diagnosis && reading.failures[1].kind)
+        js_set_str(diagnosis, "hostError", reading.failures[1].text);
+    return diagnosis;
+}

@@ -1,0 +1,35 @@
+/* Why an object is not ready. A diagnosis depends on nothing but what its source gives it, and all
+ * of it is in scratch memory. */
+#pragma once
+
+#include "kube/object.h"
+
+struct why_query {
+    const struct resource *resource;
+    bool on_host, metadata_only;
+    const char *namespace; /* NULL or "": all */
+    const char *name;      /* or NULL */
+    bool (*keep)(const json_t *object, const void *arg);
+    const void *arg;
+    const char *labels, *fields; /* selectors that spare the server what `keep` would refuse */
+    size_t limit;                /* 0: a few hundred */
+};
+
+struct why_source {
+    const char *tenant;
+    const char *host_namespace; /* NULL if it has nodes of its own */
+    /* The objects, each with its kind; NULL if they cannot be read. */
+    json_t *(*list)(void *arg, const struct why_query *query);
+    void *arg;
+};
+
+/* {object, namespace, ready, summary, causes, notes}. Causes keep it from being ready; notes do
+ * not. Each is {reason, object, count, message, remedy}, and `hostObject` if there is a copy. */
+json_t *why_diagnose(const struct why_source *source, const json_t *object);
+
+/* Finds KIND/NAME among `kinds` (see kinds.h), also by its name on the host, and diagnoses it. An
+ * error suggests near names. */
+json_t *why_answer(const struct why_source *source, const json_t *kinds, const char *target,
+                   const char *namespace, struct err *err);
+
+const char *why_text(const json_t *diagnosis);
