@@ -48,7 +48,10 @@ STUCK = {
         ("Unschedulable", "node affinity/selector", "nodeSelector"),
     ),
     "misspelt": (
-        deployment(volumes=[{"name": "v", "configMap": {"name": "setings"}}]),
+        deployment(
+            volumes=[{"name": "v", "configMap": {"name": "setings"}}],
+            main={"volumeMounts": [{"name": "v", "mountPath": "/v"}]},
+        ),
         ("MissingReference", "ConfigMap setings does not", "did you mean settings?"),
     ),
     "no-secret": (
@@ -166,7 +169,7 @@ def test_a_ready_pod_has_notes_on_what_the_host_changed(stuck):
     assert diagnosis["ready"] and not diagnosis["causes"]
     assert [note["message"] for note in diagnosis["notes"]] == [
         "the toleration of gpu has no effect on the host",
-        'the host set spec.containers[main].resources to {"requests":{"memory":"9Mi"}}',
+        'the host set spec.containers[main].resources.requests to {"memory":"9Mi"}',
     ]
 
 

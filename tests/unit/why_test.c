@@ -28,6 +28,7 @@
     "'ownerReferences':[{'controller':true,'uid':'" owner "'}]}," fields "}"
 #define SELECTS "'selector':{'matchLabels':{'app':'x'}}"
 #define CRASHING "'spec':{" CONTAINERS "},'status':{" APP("Running", LOOPS("'exitCode':3")) "}"
+#define MOUNTS ",'initContainers':[{'name':'i','volumeMounts':[{'name':'v'}]}]"
 #define USES_CLAIM ",'volumes':[{'name':'v','persistentVolumeClaim':{'claimName':'data'}}]"
 
 /* An object is called "x" unless it says otherwise, and its UID is its name. Each pod has a copy:
@@ -126,13 +127,14 @@ static void pods_are_stuck_for_their_true_cause(void **state UNUSED)
         {"the host's gate", POD_WITH("", PENDING),
          "SchedulingGated: the host holds it with the scheduling gate queue",
          "{'spec':{'schedulingGates':[{'name':'queue'}]}}"},
-        {"only what is required and absent",
-         POD_WITH(",'imagePullSecrets':[{'name':'pull'}],'volumes':[{'configMap':{'name':'a'}},"
-                  "{'configMap':{'name':'b','optional':true}},{'secret':{'secretName':'c'}}]",
-                  PENDING "," PLACED) "," NAMED("Secret", "c", ""),
-         "MissingReference: ConfigMap a does not exist"},
+        {"only what is required, mounted and absent",
+POD_WITH(",'imagePullSecrets':[{'name':'pull'}]" MOUNTS ",'volumes':["
+"{'name':'v','configMap':{'name':'a'}},{'name':'idle','configMap':{'name':'d'}},"
+"{'name':'v','configMap':{'name':'b','optional':true}},"
+"{'name':'v','secret':{'secretName':'c'}}]", PENDING "," PLACED) "," NAMED("Secret", "c", ""),
+"MissingReference: ConfigMap a does not exist"},
         {"a running pod has read its ConfigMap",
-         POD_WITH(",'volumes':[{'configMap':{'name':'a'}}]", APP("Running", LOOPS("'exitCode':3"))),
+         POD_WITH(MOUNTS ",'volumes':[{'name':'v','configMap':{'name':'a'}}]", APP("Running", LOOPS("'exitCode':3"))),
          "Crashed: container app exits with code 3"},
         {"a pull lacks its Secret",
          POD_WITH(",'imagePullSecrets':[{'name':'pull'}]",

@@ -82,14 +82,29 @@ static bool is_needed(const json_t *pod, const json_t *reference)
            (js_is(pod, "status.phase", "Pending") || waits_for(pod, "CreateContainerConfigError"));
 }
 
+/* A kubelet passes over a volume that no container mounts. A scheduler still wants its claim. */
+static json_t *without_idle_volumes(const json_t *pod)
+{
+    const json_t *mounts = js_select(pod_containers(pod), "[].volumeMounts[]");
+    json_t *used = js_copy(pod);
+
+    js_del(used, "spec.volumes");
+    JS_EACH (volume, js_get(pod, "spec.volumes"))
+        if (js_get(volume, "persistentVolumeClaim") ||
+            js_find(mounts, "name", js_str(volume, "name")))
+            js_append(used, "spec.volumes", volume);
+    return used;
+}
+
 static bool explain_references(const struct pod_case *it)
 {
     const struct resource *const kinds[] = {&RES_CONFIG_MAPS, &RES_SECRETS, &RES_CLAIMS};
+    const json_t *pod = without_idle_volumes(it->pod);
     bool missing = false;
 
-    JS_EACH (reference, pod_references(it->pod))
+    JS_EACH (reference, pod_references(pod))
         for (size_t i = 0; i < COUNT(kinds); i++)
-            if (js_is(reference, "kind", kinds[i]->kind) && is_needed(it->pod, reference))
+            if (js_is(reference, "kind", kinds[i]->kind) && is_needed(pod, reference))
                 missing |=
                     inquiry_is_missing(it->inquiry, it->pod, kinds[i], js_str(reference, "name"));
     return missing;
@@ -124,12 +139,20 @@ static void explain_absence(const struct pod_case *it)
                       "wait a moment; if it stays so, read sublet's log");
 }
 
+/* The scheduler goes on to say that evicting other pods would not help. */
+static const char *without_preemption(const char *message)
+{
+    const char *end = strstr(message, " no new claims to deallocate");
+
+    end = end ? end : strstr(message, " preemption: ");
+    return end ? scratch_strndup(message, end - message) : message;
+}
+
 static void explain_scheduling(const struct pod_case *it)
 {
     const json_t *condition = condition_find(it->pod, "PodScheduled");
     const char *message = js_str(condition, "message");
     const char *scheduler = js_str(it->pod, "spec.schedulerName");
-    const char *preemption = strstr(message, " preemption: ");
 
     if (it->namesakes && !it->copy) {
         explain_absence(it);
