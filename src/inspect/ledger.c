@@ -21,6 +21,7 @@ enum {
     STALE_AFTER = 4, /* writes that leave such a field alone */
     MAX_SHOWN = 8,   /* fields or writers of one finding */
     MAX_TEXT = 200,
+    GROWTH = 64 << 20, /* past the budget, of the objects that it follows already */
     OVERHEAD = 96, /* of an allocation and a map entry */
 };
 
@@ -320,6 +321,10 @@ void ledger_write(struct ledger *ledger, struct span object, int64_t now)
     struct subject *subject = map_get(&ledger->subjects, id);
 
     ledger->writes++;
+    if (subject && ledger->used > ledger->budget + GROWTH && !has_findings(subject)) {
+        forget(ledger, id);
+        subject = NULL;
+    }
     if (!subject && !make_room(ledger, now)) {
         ledger->unjudged++;
         return;

@@ -128,13 +128,15 @@ static void pods_are_stuck_for_their_true_cause(void **state UNUSED)
          "SchedulingGated: the host holds it with the scheduling gate queue",
          "{'spec':{'schedulingGates':[{'name':'queue'}]}}"},
         {"only what is required, mounted and absent",
-POD_WITH(",'imagePullSecrets':[{'name':'pull'}]" MOUNTS ",'volumes':["
-"{'name':'v','configMap':{'name':'a'}},{'name':'idle','configMap':{'name':'d'}},"
-"{'name':'v','configMap':{'name':'b','optional':true}},"
-"{'name':'v','secret':{'secretName':'c'}}]", PENDING "," PLACED) "," NAMED("Secret", "c", ""),
-"MissingReference: ConfigMap a does not exist"},
+         POD_WITH(",'imagePullSecrets':[{'name':'pull'}]" MOUNTS ",'volumes':["
+                  "{'name':'v','configMap':{'name':'a'}},{'name':'idle','configMap':{'name':'d'}},"
+                  "{'name':'v','configMap':{'name':'b','optional':true}},"
+                  "{'name':'v','secret':{'secretName':'c'}}]",
+                  PENDING "," PLACED) "," NAMED("Secret", "c", ""),
+         "MissingReference: ConfigMap a does not exist"},
         {"a running pod has read its ConfigMap",
-         POD_WITH(MOUNTS ",'volumes':[{'name':'v','configMap':{'name':'a'}}]", APP("Running", LOOPS("'exitCode':3"))),
+         POD_WITH(MOUNTS ",'volumes':[{'name':'v','configMap':{'name':'a'}}]",
+                  APP("Running", LOOPS("'exitCode':3"))),
          "Crashed: container app exits with code 3"},
         {"a pull lacks its Secret",
          POD_WITH(",'imagePullSecrets':[{'name':'pull'}]",
@@ -200,11 +202,10 @@ static void owners_are_followed_to_their_pods(void **state UNUSED)
          "{'kind':'StatefulSet','spec':{" SELECTS "}}," EVENT("x", "FailedCreate", "no account"),
          "FailedCreate: no account"},
         {"a CronJob's latest run",
-         "{'kind':'CronJob'}," CHILD("Job", "j", "x",
-                                     "'spec':{" SELECTS
-                                     "},'status':{'conditions':[{'type':'Failed','status':'True','"
-                                     "reason':'BackoffLimitExceeded'}]}") "," CHILD("Pod", "p", "j",
-                                                                                    CRASHING),
+         "{'kind':'CronJob'}," CHILD(
+             "Job", "j", "x",
+             "'spec':{" SELECTS "},'status':{'conditions':[{'type':'Failed','status':'True','"
+             "reason':'BackoffLimitExceeded'}]}") "," CHILD("Pod", "p", "j", CRASHING),
          "BackoffLimitExceeded: BackoffLimitExceeded | Crashed: container app exits with code 3"},
         {"a selector",
          "{'kind':'Service','spec':{'selector':{'app':'y'}}}," CHILD("Pod", "p", "o", CRASHING),

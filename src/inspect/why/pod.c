@@ -160,10 +160,7 @@ static void explain_scheduling(const struct pod_case *it)
         return;
     } else if (*message) {
         inquiry_cause(it->inquiry, it->pod, "Unschedulable",
-                      scratch_printf(
-                          "no node fits it: %.*s",
-                          preemption ? (int)(preemption - message) : (int)strlen(message), message),
-                      NULL);
+                      scratch_printf("no node fits it: %s", without_preemption(message)), NULL);
     } else if (!inquiry_blame(it->inquiry, it->pod, inquiry_warning(it->warnings, NULL))) {
         inquiry_cause(
             it->inquiry, it->pod, "NotScheduled",
