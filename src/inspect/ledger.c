@@ -22,7 +22,7 @@ enum {
     MAX_SHOWN = 8,   /* fields or writers of one finding */
     MAX_TEXT = 200,
     GROWTH = 64 << 20, /* past the budget, of the objects that it follows already */
-    OVERHEAD = 96, /* of an allocation and a map entry */
+    OVERHEAD = 96,     /* of an allocation and a map entry */
 };
 
 enum fault {

@@ -115,7 +115,9 @@ def work(ns):
     def rolled_out(web):
         status, wanted = web["status"], web["spec"]["replicas"]
         counts = {status.get(f) for f in ("replicas", "updatedReplicas", "availableReplicas")}
-        return status.get("observedGeneration") == web["metadata"]["generation"] and counts == {wanted}
+        return status.get("observedGeneration") == web["metadata"]["generation"] and counts == {
+            wanted
+        }
 
     ns.create(make.obj("v1", "ResourceQuota", "quota", spec={"hard": {"pods": "50"}}))
     ns.wait("resourcequota", "quota", lambda quota: dig(quota, "status.used"))
@@ -206,7 +208,9 @@ def test_kinds_that_it_may_not_read_are_skipped_and_named(host_ns, tmp_path):
         host_ns.create(obj)
     kubeconfig = host_ns.write_kubeconfig(tmp_path / "kubeconfig", "reader")
 
-    done = eventually(lambda: (r := run(kubeconfig, "-n", host_ns.namespace, "--for=3s")).stdout and r)
+    done = eventually(
+        lambda: (r := run(kubeconfig, "-n", host_ns.namespace, "--for=3s")).stdout and r
+    )
     summary, skipped = done.stdout.splitlines()[:2]
     assert done.returncode == 0 and " to 2 kinds " in summary
     names = skipped.removeprefix("Skipped (forbidden): ").split(", ")
