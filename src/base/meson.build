@@ -16,4 +16,5 @@ sources += files(
   'text.c',
   'yaml.c',
   'yaml_dump.c',
+  'yaml_edit.c',
 )

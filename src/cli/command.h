@@ -15,7 +15,13 @@ struct command {
     bool (*run)(const struct args *args, struct err *err);
 };
 
+/* In the order of the help; NULL past the last. */
+const struct command *command_at(size_t index);
+
 extern const struct command churn_command;
+extern const struct command completion_command;
+extern const struct command connect_command;
+extern const struct command manual_command;
 extern const struct command node_command;
 extern const struct command create_command;
 extern const struct command delete_command;

@@ -13,6 +13,7 @@ enum {
 // clang-format off
 static const struct command *const commands[] = {
     &create_command,
+    &connect_command,
     &list_command,
     &pause_command,
     &resume_command,
@@ -26,10 +27,17 @@ static const struct command *const commands[] = {
     &churn_command,
     &node_command,
     &install_command,
+    &completion_command,
+    &manual_command,
     &hold_command,
     &version_command,
 };
 // clang-format on
+
+const struct command *command_at(size_t index)
+{
+    return index < COUNT(commands) ? commands[index] : NULL;
+}
 
 static void print_overview(FILE *to)
 {
@@ -38,7 +46,7 @@ static void print_overview(FILE *to)
     buf_add_str(&text, "sublet runs virtual Kubernetes clusters.\n\n"
                        "Usage:\n  sublet COMMAND [flags]\n\nCommands:\n");
     for (size_t i = 0; i < COUNT(commands); i++)
-        buf_printf(&text, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+        buf_printf(&text, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
     buf_add_str(&text, "\nRun 'sublet COMMAND --help' for its flags and an example.\n");
     (void)fputs(buf_str(&text), to);
 }

@@ -34,6 +34,8 @@ bool session_open(struct session *session, const struct args *args, struct err *
         !kubeconfig_load(&config, flags_get(args, "kubeconfig"), flags_get(args, "context"), err))
         return false;
     session->context_namespace = scratch_strdup(config.namespace ? config.namespace : "default");
+    session->peer = "host";
+    session->server = scratch_strdup(config.server);
     session->client = kube_client_new("host", &config, MAX_IN_FLIGHT, err);
     return session->client != NULL;
 }
@@ -52,17 +54,18 @@ void session_close(struct session *session)
     session->client = NULL;
 }
 
-static void explain(const struct kube_reply *reply, struct err *err)
+static void explain(const char *peer, const struct kube_reply *reply, struct err *err)
 {
     const char *message = text_cut(reply->message, 500);
 
     if (!reply->status)
-        err_set(err, ERR_RETRY, "cannot reach the host: %s", message);
+        err_set(err, ERR_RETRY, "cannot reach the %s: %s", peer, message);
     else if (reply->status == STATUS_UNAUTHORIZED)
         err_set(err, ERR_FAILED,
-                "the host does not accept your credentials; log in again, or check --kubeconfig");
+                "the %s does not accept your credentials; log in again, or check --kubeconfig",
+                peer);
     else if (kube_ok(reply))
-        err_set(err, ERR_FAILED, "the host is no Kubernetes API server; check --kubeconfig");
+        err_set(err, ERR_FAILED, "the %s is no Kubernetes API server; check --kubeconfig", peer);
     else
         err_set(err,
                 reply->status == STATUS_NOT_FOUND ? ERR_NOT_FOUND
@@ -79,7 +82,7 @@ static void on_reply(void *arg, const struct kube_reply *reply)
     pending->session->status = reply->status;
     pending->reply = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
     if (!pending->reply)
-        explain(reply, pending->err);
+        explain(pending->session->peer, reply, pending->err);
     loop_stop();
 }
 

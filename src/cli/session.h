@@ -21,6 +21,8 @@ enum {
 
 struct session {
     struct kube_client *client;
+    const char *peer; /* "host" or "tenant" */
+    const char *server;
     const char *namespace;         /* from -n, or NULL */
     const char *context_namespace; /* never NULL */
     int status;                    /* of the last reply; 0 if none came */

@@ -365,14 +365,17 @@ static bool load_named(struct kubeconfig *config, const char *path, const char *
     return err->kind != ERR_INVALID && err_set(err, err->kind, "%s; check the path", err->text);
 }
 
-static bool load_usual(struct kubeconfig *config, const char *context, struct err *err)
+const char *kubeconfig_usual_files(void)
 {
     const char *list = getenv("KUBECONFIG"), *home = getenv("HOME");
+
+    return list && *list ? list : absolute(".kube/config", home ? home : "");
+}
+
+static bool load_usual(struct kubeconfig *config, const char *context, struct err *err)
+{
+    const char *list = kubeconfig_usual_files();
     bool found = false;
-
-    if (!list || !*list)
-        list = absolute(".kube/config", home ? home : "");
-
     json_t *merged = json_pack("{so}", "files", js_string(list));
     for (const char *rest = list, *file; (file = text_next(&rest, ':'));) {
         if (add_file(merged, file, err))

@@ -24,6 +24,8 @@ struct kubeconfig {
  * `context`: the current one. On failure there is nothing to free. */
 bool kubeconfig_load(struct kubeconfig *config, const char *path, const char *context,
                      struct err *err);
+/* KUBECONFIG, or else ~/.kube/config: paths with colons between. */
+const char *kubeconfig_usual_files(void);
 /* From a service account's `folder` and the KUBERNETES_SERVICE_ variables. */
 bool kubeconfig_load_in_cluster(struct kubeconfig *config, const char *folder, struct err *err);
 void kubeconfig_free(struct kubeconfig *config);

@@ -71,9 +71,17 @@ def test_the_copy_runs_in_an_empty_root(unpacked, tmp_path):
 
 
 def test_install_says_what_is_wrong(unpacked, tmp_path):
-    assert "mount a writable volume at /usr" in inside(unpacked, "/sublet/sublet", "install", "/usr").stderr
-    assert "choose another folder" in inside(unpacked, "/sublet/sublet", "install", "/sublet/lib").stderr
-    outside = subprocess.run([lab.program(), "install", tmp_path], capture_output=True, text=True, check=False)
+    assert (
+        "mount a writable volume at /usr"
+        in inside(unpacked, "/sublet/sublet", "install", "/usr").stderr
+    )
+    assert (
+        "choose another folder"
+        in inside(unpacked, "/sublet/sublet", "install", "/sublet/lib").stderr
+    )
+    outside = subprocess.run(
+        [lab.program(), "install", tmp_path], capture_output=True, text=True, check=False
+    )
     assert outside.returncode == 1
     assert "make image" in outside.stderr
     assert not list(tmp_path.iterdir())

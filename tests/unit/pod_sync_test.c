@@ -437,10 +437,51 @@ static void pods_converge_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static void put_own_pod(void)
+{
+    syncer.own_pod = "sublet-0";
+    syncer.own_pod_uid = obj_uid(world_put(HOST, &RES_PODS,
+                                           J("{'metadata':{'namespace':'" WORLD_HOST_NAMESPACE
+                                             "','name':'sublet-0'},'spec':{'nodeName':'n1'}}")));
+    world_settle();
+}
+
+static void no_pod_takes_the_room_that_sublets_own_pod_leaves(void **state UNUSED)
+{
+    static const char *const ends[] = {"going", "gone", "evicted", "replaced"};
+    const char *own = WORLD_HOST_NAMESPACE "/sublet-0";
+
+    for (size_t i = 0; i < COUNT(ends); i++) {
+        sync_begin(0, NULL);
+        put_own_pod();
+        sync_put_pod("early", "{}");
+        world_settle();
+        assert_non_null(sync_copy(&RES_PODS, "early"));
+
+        if (text_eq(ends[i], "evicted"))
+            world_patch(HOST, &RES_PODS, own, J("{'status':{'phase':'Failed'}}"));
+        else
+            world_delete(HOST, &RES_PODS, own, text_eq(ends[i], "going") ? 30 : 0);
+        if (text_eq(ends[i], "replaced"))
+            world_put(HOST, &RES_PODS, obj_new(&RES_PODS, WORLD_HOST_NAMESPACE, "sublet-0"));
+        world_settle();
+        sync_take_writes();
+        sync_put_pod("p", "{}");
+        world_settle();
+        expect_text(ends[i], sync_take_writes(), "");
+
+        world_restart();
+        world_settle();
+        assert_non_null(copy());
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_pod_is_created_bound_and_reported),
+        TEST(no_pod_takes_the_room_that_sublets_own_pod_leaves),
         TEST(deletion_flows_both_ways),
         TEST(a_lost_pod_ends_and_never_runs_again),
         TEST(a_pod_that_ran_unreported_does_not_run_again),

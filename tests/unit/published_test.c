@@ -1,0 +1,114 @@
+/* What a tenant's pod publishes on the host. */
+#include "model/pod_contract.h"
+#include "support/world.h"
+#include "tenant/published.h"
+
+#define OWN(name) WORLD_HOST_NAMESPACE "/" name
+#define TARGETS                                                                                    \
+    "{'publish':{'secrets':[{'name':'argo','format':'argocd','labels':{'env':'ci'}},{'name':'"     \
+    "flux','format':'flux'}]}}"
+
+static struct published published;
+static const json_t *config;
+static char first_cert[] = "first", second_cert[] = "second";
+
+static void start(void)
+{
+    published = (struct published){
+        .host = world.host,
+        .name = "blue",
+        .config = config,
+        .is_pod = true,
+        .server = "https://sublet.sublet-blue.svc",
+        .kube_version = "1.34.3",
+        .ca_pem = "ca",
+        .cert_pem = published.cert_pem,
+        .key_pem = first_cert,
+        .asleep = published.asleep,
+    };
+    published_start(&published, world.executor);
+}
+
+static void begin(uint64_t seed, const char *settings)
+{
+    config = J("%s", settings);
+    published = (struct published){.cert_pem = first_cert};
+    world_begin(seed, start);
+    world_settle();
+}
+
+static const char *secret_text(const char *key, const char *field)
+{
+    return text_unbase64(js_str(js_get(world_get(HOST, &RES_SECRETS, key), "data"), field), NULL);
+}
+
+static void each_format_is_written_and_follows_a_renewal(void **state UNUSED)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        begin(seed, TARGETS);
+        expect_contains("admin", secret_text(OWN(POD_ADMIN_SECRET), POD_ADMIN_SECRET),
+                        "server: https://sublet.sublet-blue.svc\n");
+        expect_json("labels", js_get(world_get(HOST, &RES_SECRETS, OWN("argo")), "metadata.labels"),
+                    "{'argocd.argoproj.io/secret-type':'cluster','env':'ci','sublet.dev/"
+                    "published':'true','sublet.dev/tenant':'blue'}");
+
+        published.cert_pem = second_cert;
+        published.asleep = true;
+        published_changed(&published);
+        world_delete(HOST, &RES_SECRETS, OWN("flux"), 0);
+        world_expect_quiet("renewed");
+        expect_contains("flux", secret_text(OWN("flux"), "value"),
+                        "client-certificate-data: c2Vjb25k\n");
+        expect_contains("argo", secret_text(OWN("argo"), "config"), "\"certData\":\"c2Vjb25k\"");
+        expect_text("state",
+                    js_str(world_get(HOST, &RES_CONFIG_MAPS, OWN(POD_STATUS)), "data.state"),
+                    "asleep");
+        world_end();
+    }
+}
+
+static void a_changed_configuration_leaves_no_old_credentials(void **state UNUSED)
+{
+    begin(0, TARGETS);
+    world_patch(HOST, &RES_SECRETS, OWN("argo"),
+                J("{'metadata':{'labels':{'theirs':'1'}},'data':{'project':'cA=='}}"));
+    config = J("{'expose':{'url':'https://"
+               "blue.example'},'publish':{'secrets':[{'name':'argo','format':'flux'}]}}");
+    world_restart();
+    world_expect_quiet("changed");
+
+    const json_t *secret = world_get(HOST, &RES_SECRETS, OWN("argo"));
+    expect_json("keys", js_keys(js_get(secret, "data")), "['project','value']");
+    expect_json("labels", js_keys(js_get(secret, "metadata.labels")),
+                "['sublet.dev/published','sublet.dev/tenant','theirs']");
+    expect_contains("URL", secret_text(OWN("argo"), "value"), "server: https://blue.example\n");
+    assert_null(world_get(HOST, &RES_SECRETS, OWN("flux")));
+    world_end();
+}
+
+static void a_strangers_secret_is_left_alone(void **state UNUSED)
+{
+    begin(0, "{}");
+    world_put(HOST, &RES_SECRETS, obj_new(&RES_SECRETS, WORLD_HOST_NAMESPACE, "argo"));
+    world_put(HOST, &RES_SECRETS,
+              J("{'metadata':{'namespace':'" WORLD_HOST_NAMESPACE
+                "','name':'flux','labels':{'sublet.dev/tenant':'green','sublet.dev/"
+                "published':'true'}}}"));
+    world_take_writes();
+    config = J(TARGETS);
+    world_restart();
+    world_settle();
+    expect_text("writes", world_take_writes(), "");
+    world_end();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(each_format_is_written_and_follows_a_renewal),
+        TEST(a_changed_configuration_leaves_no_old_credentials),
+        TEST(a_strangers_secret_is_left_alone),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
