@@ -13,6 +13,9 @@
 
 #define PROBE_INTERVAL (SECOND / 20)
 #define PROBE_TIMEOUT (10 * SECOND)
+/* A Kubernetes program talks to itself with a certificate that lasts a year and is never renewed.
+ */
+#define LONGEST_RUN (HOUR * 24 * 350)
 #define START_LIMIT (5 * MINUTE)
 #define STOP_GRACE (3 * SECOND)
 #define FIRST_BACKOFF (SECOND / 4)
@@ -31,7 +34,7 @@ struct supervisor {
     char *log_path;
     struct childlog log;
     struct event *child_signal;
-    struct timer restart, probe, deadline;
+    struct timer restart, probe, deadline, old_age;
     tenant_done on_ready, on_stopped;
     unsigned failures;
     bool was_ever_ready;
@@ -62,12 +65,22 @@ static void stop_probing(struct supervisor *supervisor)
     supervisor->probe_client = NULL;
 }
 
+static void on_old_age(void *arg)
+{
+    struct supervisor *supervisor = arg;
+
+    log_info("restarting %s before the certificate that it made for itself ends",
+             supervisor->program->name);
+    kill(supervisor->pid, SIGTERM);
+}
+
 static void on_probe_passed(void *arg)
 {
     struct supervisor *supervisor = arg;
     tenant_done on_ready = supervisor->on_ready;
 
     stop_probing(supervisor);
+    timer_start(&supervisor->old_age, LONGEST_RUN);
     supervisor->was_ever_ready = true;
     supervisor->on_ready = NULL;
     set_ready(supervisor, true);
@@ -172,6 +185,7 @@ static void on_child_signal(evutil_socket_t number UNUSED, short what UNUSED, vo
     supervisor->pid = 0;
     if (supervisor->ready_since && clock_monotonic() - supervisor->ready_since >= STABLE_AFTER)
         supervisor->failures = 0;
+    timer_stop(&supervisor->old_age);
     close_output(supervisor);
     stop_probing(supervisor);
     set_ready(supervisor, false);
@@ -228,6 +242,7 @@ struct supervisor *supervisor_new(struct tenant *tenant, const struct supervised
         .restart = {launch, supervisor},
         .probe = {send_probe, supervisor},
         .deadline = {on_deadline, supervisor},
+        .old_age = {on_old_age, supervisor},
     };
     evsignal_add(supervisor->child_signal, NULL);
     metrics_add("sublet_child_restarts_total", 0, "program", program->name, NULL);
