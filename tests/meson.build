@@ -55,6 +55,7 @@ simulations = [
   'hpa',
   'kinds',
   'owners',
+  'manager',
   'pod_sync',
   'published',
   'service_sync',

@@ -62,6 +62,17 @@ const char *digest_text(size_t len, const char *first, ...)
     return text;
 }
 
+const char *digest_sha256(const char *text)
+{
+    AUTO_BUF struct buf hex = {0};
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256((const uint8_t *)text, strlen(text), digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        buf_printf(&hex, "%02x", digest[i]);
+    return buf_scratch(&hex);
+}
+
 void random_bytes(void *bytes, size_t len)
 {
     for (size_t done = 0; done < len;) {

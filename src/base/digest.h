@@ -8,6 +8,8 @@
 uint64_t digest_number(const char *first, ...) __attribute__((sentinel));
 /* The same hash as `len` (at most 51) digits of lower-case base 32, in scratch memory. */
 const char *digest_text(size_t len, const char *first, ...) __attribute__((sentinel));
+/* Of the text alone, in hexadecimal as other programs write it; in scratch memory. */
+const char *digest_sha256(const char *text);
 
 void random_bytes(void *bytes, size_t len);
 /* In [0, bound). */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "manager/objects.h"
+#include "manager/trouble.h"
 #include "model/condition.h"
 #include "model/pod.h"
 
@@ -63,39 +64,15 @@ static void look_at_placement(struct session *session, const json_t *pod, struct
         sight->trouble = message;
 }
 
-static const char *last_words(const json_t *ending)
-{
-    char *log = scratch_strdup(js_str(ending, "message"));
-
-    while (text_ends(log, "\n"))
-        log[strlen(log) - 1] = '\0';
-    if (!*log || js_is(ending, "reason", "OOMKilled"))
-        return scratch_printf("%s, with exit code %d", js_str(ending, "reason"),
-                              (int)js_int(ending, "exitCode"));
-    return strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
-}
-
 static void look_at_container(const json_t *status, struct sight *sight)
 {
-    const char *reason = js_str(status, "state.waiting.reason");
-    const json_t *ending = js_get(status, "state.terminated");
+    const struct trouble trouble = trouble_of_container(status);
 
-    if (!ending)
-        ending = js_get(status, "lastState.terminated");
-    if (strstr(reason, "Image")) {
-        sight->trouble = scratch_printf("cannot get the image %s: %s; check its name, --registry "
-                                        "and imagePullSecrets",
-                                        js_str(status, "image"),
+    sight->trouble = trouble.message;
+    sight->hopeless = trouble.is_lasting;
+    if (text_eq(trouble.reason, TROUBLE_IMAGE))
+        sight->trouble = scratch_printf("%s (%s)", trouble.message,
                                         text_cut(js_str(status, "state.waiting.message"), 300));
-        sight->hopeless = true;
-    } else if (text_starts(reason, "CreateContainer")) {
-        sight->trouble = js_str(status, "state.waiting.message");
-        sight->hopeless = true;
-    } else if (js_int(ending, "exitCode")) {
-        sight->trouble =
-            scratch_printf("container %s ended: %s", js_str(status, "name"), last_words(ending));
-        sight->hopeless = js_int(status, "restartCount") > 1;
-    }
 }
 
 static void look_at_pod(struct session *session, const json_t *pod, struct sight *sight)

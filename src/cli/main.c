@@ -25,6 +25,7 @@ static const struct command *const commands[] = {
     &restore_command,
     &why_command,
     &churn_command,
+    &manager_command,
     &node_command,
     &install_command,
     &completion_command,

@@ -18,6 +18,7 @@ sources += files(
   'list.c',
   'local.c',
   'manual.c',
+  'manager.c',
   'monitoring.c',
   'node.c',
   'output.c',

@@ -1,10 +1,9 @@
 /* The tenant's own pod: the official API server image, with sublet copied in beside it. */
 #include "manager/objects.h"
 
-#include "base/buf.h"
+#include "base/digest.h"
 #include "model/pod_contract.h"
 
-#include <openssl/sha.h>
 #include <string.h>
 
 #define ANNOTATION_CONFIG_HASH NAMES_DOMAIN "/config-hash"
@@ -13,17 +12,6 @@ enum {
     GRACE_SECONDS = 15,
     HOLD_SECONDS = 3600
 };
-
-static const char *sha256_hex(const char *text)
-{
-    AUTO_BUF struct buf hex = {0};
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-
-    SHA256((const uint8_t *)text, strlen(text), digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        buf_printf(&hex, "%02x", digest[i]);
-    return buf_scratch(&hex);
-}
 
 static json_t *new_container(const json_t *settings, const char *name, const char *image)
 {
@@ -159,7 +147,7 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
     obj_set_label(pod, "app.kubernetes.io/instance", name);
     obj_set_label(pod, LABEL_CONTROL_PLANE, name);
     /* serve reads its configuration once, so a change must replace the pod. */
-    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, sha256_hex(config_text));
+    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, digest_sha256(config_text));
     js_append(spec, "initContainers", installer(settings));
     js_append(spec, "containers", server(name, settings));
     js_append(spec, "volumes", json_pack("{ss s{}}", "name", "sublet", "emptyDir"));

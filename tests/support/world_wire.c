@@ -53,15 +53,21 @@ static const char *query_value(const char *query, const char *name)
     return "";
 }
 
-/* Only selectors of the form KEY or KEY=VALUE. */
+/* Only selectors made of KEY and KEY=VALUE. */
 static bool is_selected(const struct kube_call *call, const json_t *labels)
 {
     const char *selector = text_replace(
         text_replace(query_value(call->request.query, "labelSelector="), "%2F", "/"), "%3D", "=");
-    const char *key = text_next(&selector, '='), *value = text_next(&selector, '=');
 
-    return !key || (json_object_get(labels, key) &&
-                    (!value || js_is(json_object_get(labels, key), "", value)));
+    selector = text_replace(selector, "%2C", ",");
+    for (const char *term; (term = text_next(&selector, ','));) {
+        const json_t *label = json_object_get(labels, text_next(&term, '='));
+        const char *value = text_next(&term, '=');
+
+        if (!label || (value && !js_is(label, "", value)))
+            return false;
+    }
+    return true;
 }
 
 void simulated_cancel(struct kube_call *call)

@@ -19,6 +19,7 @@ class Request(NamedTuple):
     path: str
     query: dict
     token: str
+    body: bytes
 
     @property
     def is_watch(self):
@@ -36,13 +37,12 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        self.upstream = self.server.target.dial()
+        self.upstreams = {}
         self.server.sockets.add(self.connection)
-        with (
-            contextlib.closing(self.upstream),
-            contextlib.suppress(OSError, http.client.HTTPException),
-        ):
+        with contextlib.suppress(OSError, http.client.HTTPException):
             super().handle()
+        for upstream in self.upstreams.values():
+            upstream.close()
         self.server.sockets.discard(self.connection)
 
     def log_message(self, *_):
@@ -61,7 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        while chunk := response.read1():
+        while line := response.readline():
+            chunk = self.server.rewrite_event(line)
             self.server.flowing.wait()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
@@ -69,16 +70,19 @@ class _Handler(BaseHTTPRequestHandler):
     def _relay(self):
         url = urlsplit(self.path)
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        request = Request(self.command, url.path.rstrip("/"), dict(parse_qsl(url.query)), token)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        query = dict(parse_qsl(url.query))
+        request = Request(self.command, url.path.rstrip("/"), query, token, body)
         self.server.requests.append(request)
         self.server.flowing.wait()
         if answer := self.server.answer(request):
             return self._reply(*answer)
         passed = ("Accept", "Content-Type", "User-Agent")
         headers = {name: self.headers[name] for name in passed if name in self.headers}
-        self.upstream.request(self.command, self.path, body or None, headers)
-        response = self.upstream.getresponse()
+        link = self.server.route(request)
+        upstream = self.upstreams.setdefault(link, link.dial())
+        upstream.request(self.command, self.path, body or None, headers)
+        response = upstream.getresponse()
         if request.is_watch:
             return self._stream(response)
         return self._reply(*self.server.rewrite(request, response.status, response.read().decode()))
@@ -91,6 +95,8 @@ class HostProxy(ThreadingHTTPServer):
 
     answer(request): (code, body) to reply in the host's place, or None to pass the request on.
     rewrite(request, code, text): the (code, body) to send for the host's reply. Not for watches.
+    rewrite_event(line): the bytes to send for one line of a watch.
+    route(request): the Connection to pass it on to; by default `target`.
     target: the Connection to pass requests on to.
 
     While the event `flowing` is cleared, every connection hangs.
@@ -102,6 +108,8 @@ class HostProxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = lambda request: None
         self.rewrite = lambda request, code, text: (code, text)
+        self.rewrite_event = lambda line: line
+        self.route = lambda request: self.target
         self.requests, self.sockets = [], set()
         self.target, self.flowing = lab.host().connection, threading.Event()
         self.flowing.set()

@@ -1,0 +1,33 @@
+# docs/manager.md describes these.
+
+# The manager's image, and that of new tenants. By default sublet:APP_VERSION.
+image: ""
+# Replaces the registry of every image, the tenants' too.
+registry: ""
+imagePullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 1
+# Helm installs the definitions once and never updates them, so the manager does.
+installCRDs: true
+logLevel: info
+logFormat: text
+
+# Settings that new tenants start from, as in the tenant chart.
+defaults: {}
+# Further settings that a VirtualCluster may hold: KEY, or NAMESPACE/KEY.
+allow: []
+# For the namespaces that the manager makes.
+namespaceLabels: {}
+
+pod:
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+  annotations: {}
+  labels: {}
+  # With 0 the host chooses.
+  user: 65532

@@ -1,0 +1,80 @@
+{{/* These templates follow src/manager/objects*.c, and tests/charts holds the two together. */}}
+
+{{- define "tenant.name" -}}
+{{- $name := .Values.name | default .Release.Name -}}
+{{- if not (regexMatch "^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$" $name) -}}
+  {{- fail (printf "a tenant's name must be at most 56 lower-case letters, digits and inner hyphens, not %q" $name) -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}
+
+{{/* Takes (list ROOT NAME) or (list ROOT NAME NAMESPACE). */}}
+{{- define "tenant.metadata" -}}
+{{- $root := first . -}}
+name: {{ index . 1 | quote }}
+namespace: {{ ternary (last .) $root.Release.Namespace (eq (len .) 3) | quote }}
+labels:
+  app.kubernetes.io/name: sublet
+  app.kubernetes.io/instance: {{ include "tenant.name" $root | quote }}
+  sublet.dev/tenant: {{ include "tenant.name" $root | quote }}
+{{- end -}}
+
+{{- define "tenant.ownPod" -}}
+{{- dict "sublet.dev/control-plane" (include "tenant.name" .) | toJson -}}
+{{- end -}}
+
+{{- define "tenant.retention" -}}
+{{- if eq .Values.deletionPolicy "Retain" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+kustomize.toolkit.fluxcd.io/prune: disabled
+{{- end -}}
+{{- end -}}
+
+{{- define "tenant.subletImage" -}}
+{{- .Values.image | default (printf "sublet:%s" .Chart.AppVersion) -}}
+{{- end -}}
+
+{{- define "tenant.settings" -}}
+{{- $settings := omit .Values "name" "global" "monitoring" -}}
+{{- set $settings "image" (include "tenant.subletImage" .) | toJson -}}
+{{- end -}}
+
+{{/* With its patch. The tag of apiServerImage decides, if it is a version. */}}
+{{- define "tenant.version" -}}
+{{- $tested := (.Files.Get "files/facts.json" | fromJson).versions -}}
+{{- $tag := .Values.apiServerImage | splitList "@" | first | regexFind ":v?1\\.[0-9]+\\.[0-9]+([-_][^/:]*)?$" -}}
+{{- $version := $tag | default .Values.kubeVersion | regexFind "^:?v?1\\.[0-9]+(\\.[0-9]+)?" | trimPrefix ":" | trimPrefix "v" -}}
+{{- if not (hasKey $tested (regexFind "^1\\.[0-9]+" $version)) -}}
+  {{- fail (printf "Kubernetes %q is not supported; use %s" ($version | default .Values.kubeVersion) (keys $tested | sortAlpha | join ", ")) -}}
+{{- end -}}
+{{- get $tested $version | default $version -}}
+{{- end -}}
+
+{{/* Takes (list ROOT IMAGE). The first part of a name is a registry only if it looks like a host. */}}
+{{- define "tenant.inRegistry" -}}
+{{- $registry := printf "%s/" ((first .).Values.registry | trimSuffix "/") -}}
+{{- if or (eq $registry "/") (hasPrefix $registry (last .)) -}}
+  {{- last . -}}
+{{- else -}}
+  {{- $registry }}{{ regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" (last .) "" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "tenant.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $expose := .Values.expose -}}
+{{- if and .Values.networkPolicy.enabled (kindIs "invalid" (dig "isolation" "network" "fence" nil $config)) -}}
+  {{- $_ := merge $config (dict "isolation" (dict "network" (dict "fence" true))) -}}
+{{- end -}}
+{{- $shown := dict -}}
+{{- if or $expose.url $expose.ingress.host -}}
+  {{- $_ := set $shown "url" ($expose.url | default (print "https://" $expose.ingress.host)) -}}
+{{- end -}}
+{{- with append $expose.names $expose.ingress.host | compact -}}
+  {{- $_ := set $shown "names" . -}}
+{{- end -}}
+{{- with $shown }}{{ $_ := set $config "expose" . }}{{ end -}}
+{{- with .Values.publish.secrets }}{{ $_ := set $config "publish" (dict "secrets" .) }}{{ end -}}
+{{- toJson $config -}}
+{{- end -}}

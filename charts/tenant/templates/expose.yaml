@@ -1,0 +1,46 @@
+{{- $service := .Values.expose.service -}}
+{{- $ingress := .Values.expose.ingress -}}
+{{- if and $service.nodePort (eq $service.type "ClusterIP") -}}
+  {{- fail "expose.service.nodePort needs the type NodePort or LoadBalancer" -}}
+{{- end -}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
+  {{- with $service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  type: {{ $service.type }}
+  selector: {{ include "tenant.ownPod" . }}
+  # The gate holds clients until the tenant is ready.
+  publishNotReadyAddresses: true
+  ports:
+    - name: https
+      protocol: TCP
+      port: 443
+      targetPort: https
+      {{- with $service.nodePort }}
+      nodePort: {{ toJson . }}
+      {{- end }}
+{{- if $ingress.host }}
+---
+{{- $passthrough := dict "nginx.ingress.kubernetes.io/ssl-passthrough" "true" "nginx.ingress.kubernetes.io/backend-protocol" "HTTPS" }}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
+  annotations: {{ mergeOverwrite $passthrough $ingress.annotations | toJson }}
+spec:
+  {{- with $ingress.className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  rules:
+    - host: {{ quote $ingress.host }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service: {name: sublet, port: {name: https}}
+{{- end }}

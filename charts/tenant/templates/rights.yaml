@@ -1,0 +1,55 @@
+{{/* Takes (list ROOT NAME NAMESPACE RULES). */}}
+{{- define "tenant.grant" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "tenant.metadata" (initial .) | nindent 2 }}
+rules:
+  {{- last . | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tenant.metadata" (initial .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ index . 1 | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: sublet, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end -}}
+
+{{- define "tenant.plural" -}}
+{{- $kind := lower .kind -}}
+{{- if .plural -}}{{ .plural }}
+{{- else if regexMatch "[sx]$" $kind -}}{{ $kind }}es
+{{- else if regexMatch "[^aeiou]y$" $kind -}}{{ trimSuffix "y" $kind }}ies
+{{- else -}}{{ $kind }}s
+{{- end -}}
+{{- end -}}
+
+{{- $rules := (.Files.Get "files/facts.json" | fromJson).rules -}}
+{{- $read := list "get" "list" "watch" -}}
+{{- range $way := list "toHost" "fromHost" -}}
+  {{- $verbs := ternary (concat $read (list "create" "patch" "delete")) $read (eq $way "toHost") -}}
+  {{- range dig $way "customResources" list $.Values.config -}}
+    {{- $group := .apiVersion | splitList "/" | first -}}
+    {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list (include "tenant.plural" .)) "verbs" $verbs) -}}
+  {{- end -}}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
+---
+{{ include "tenant.grant" (list . "sublet" .Release.Namespace $rules) }}
+{{- range .Values.publish.secrets }}
+{{- if and .namespace (ne .namespace $.Release.Namespace) }}
+---
+# The tenant may fill this one Secret of the other namespace, and nothing else there.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "tenant.metadata" (list $ .name .namespace) | nindent 2 }}
+---
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list .name) "verbs" (append $read "patch") }}
+{{ include "tenant.grant" (list $ (print "sublet-publish-" .name) .namespace (list $rule)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,124 @@
+{{- $pod := .Values.pod -}}
+{{- $name := include "tenant.name" . -}}
+{{- $apiServer := .Values.apiServerImage | default (print "registry.k8s.io/kube-apiserver:v" (include "tenant.version" .)) -}}
+{{- $labels := dict "app.kubernetes.io/name" "sublet" "app.kubernetes.io/instance" $name "sublet.dev/control-plane" $name -}}
+{{- $hash := dict "sublet.dev/config-hash" (include "tenant.config" . | sha256sum) -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
+  {{- if regexMatch "[1-9]" (toString .Values.ttl) }}
+  annotations:
+    sublet.dev/ttl: {{ quote .Values.ttl }}
+  {{- end }}
+spec:
+  replicas: {{ ternary 0 1 .Values.paused }}
+  serviceName: sublet
+  # Under the ordered policy, a pod that never becomes ready is never replaced.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {{ include "tenant.ownPod" . }}
+  template:
+    metadata:
+      labels: {{ merge $labels $pod.labels | toJson }}
+      annotations: {{ merge $hash $pod.annotations | toJson }}
+    spec:
+      serviceAccountName: sublet
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 15
+      {{- range $key, $value := pick $pod "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- with $value }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        {{- with $pod.user }}
+        runAsUser: {{ toJson . }}
+        runAsGroup: {{ toJson . }}
+        fsGroup: {{ toJson . }}
+        {{- end }}
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: install
+          image: {{ include "tenant.inRegistry" (list . (include "tenant.subletImage" .)) | quote }}
+          command: [/sublet/sublet, install, /volume]
+          resources: {{ toJson $pod.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: sublet, mountPath: /volume}
+      containers:
+        - name: sublet
+          image: {{ include "tenant.inRegistry" (list . $apiServer) | quote }}
+          command: [/sublet/sublet, serve]
+          args:
+            - --name={{ $name }}
+            - --data-dir=/data/tenant
+            - --host-namespace=$(POD_NAMESPACE)
+            - --kube-bin=/usr/local/bin
+            - --advertise-address=$(POD_IP)
+            - --config=/etc/sublet/config.yaml
+            - --settings=/etc/sublet/settings.json
+            - --pod-name=$(POD_NAME)
+            - --pod-uid=$(POD_UID)
+            - {{ print "--sleep-after=" .Values.sleepAfter | quote }}
+            - --log-level={{ .Values.logLevel }}
+            {{- with .Values.helperImage }}
+            - {{ print "--helper-image=" (include "tenant.inRegistry" (list $ .)) | quote }}
+            {{- end }}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.uid}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+          ports:
+            - {name: https, protocol: TCP, containerPort: 8443}
+            - {name: health, protocol: TCP, containerPort: 8080}
+            - {name: dns, protocol: UDP, containerPort: 1053}
+            - {name: dns-tcp, protocol: TCP, containerPort: 1053}
+          startupProbe:
+            httpGet: {path: /readyz, port: health, scheme: HTTP}
+            periodSeconds: 1
+            timeoutSeconds: 1
+            successThreshold: 1
+            failureThreshold: 900
+          readinessProbe:
+            httpGet: {path: /readyz, port: health, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            successThreshold: 1
+            failureThreshold: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: health, scheme: HTTP}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            successThreshold: 1
+            failureThreshold: 4
+          resources: {{ toJson $pod.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # Upstream's program may carry this as a file capability, and then cannot start without.
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+          volumeMounts:
+            - {name: sublet, mountPath: /sublet, readOnly: true}
+            - {name: data, mountPath: /data}
+            - {name: config, mountPath: /etc/sublet, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: data, persistentVolumeClaim: {claimName: sublet}}
+        - {name: sublet, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
+        - {name: config, configMap: {name: sublet}}

@@ -1,0 +1,79 @@
+# The settings of `sublet create -f`; docs/tenants.md describes each.
+
+# The tenant's name. By default the release's.
+name: ""
+
+kubeVersion: "1.34"
+# By default sublet:APP_VERSION. Set it, so that a newer chart does not replace the pod.
+image: ""
+apiServerImage: ""
+helperImage: ""
+# Replaces the registry of all three.
+registry: ""
+imagePullSecrets: []
+
+paused: false
+sleepAfter: 10m
+# Takes effect where a manager runs.
+ttl: "0"
+# With Retain, state and claims survive an uninstall, and the next install adopts them.
+deletionPolicy: Delete
+logLevel: info
+
+storage:
+  className: ""
+  size: 2Gi
+
+pod:
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {cpu: "2", memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+  annotations: {}
+  labels: {}
+  # With 0 the host chooses.
+  user: 65532
+
+expose:
+  url: ""
+  names: []
+  service:
+    type: ClusterIP
+    nodePort: 0
+    annotations: {}
+  ingress:
+    host: ""
+    className: ""
+    annotations: {}
+
+publish:
+  # Such as {name: blue, namespace: argocd, format: argocd}.
+  secrets: []
+
+quota:
+  enabled: true
+  hard:
+    pods: "250"
+    requests.cpu: "32"
+    requests.memory: 128Gi
+    requests.storage: 500Gi
+    persistentvolumeclaims: "100"
+    services: "250"
+    services.loadbalancers: "10"
+    services.nodeports: "50"
+    configmaps: "2000"
+    secrets: "2000"
+
+limitRange:
+  enabled: true
+  defaultRequest: {cpu: 10m, memory: 16Mi}
+  default: {}
+  max: {}
+
+networkPolicy:
+  enabled: true
+
+# The configuration file of `sublet serve`; see docs/configuration.md.
+config: {}

@@ -1,0 +1,86 @@
+/* Deletes the tenants that `create --ttl` or a chart made, once their time is up. A key is that of
+ * a StatefulSet. */
+#include "manager/objects.h"
+#include "manager/removal.h"
+
+/* A RoleBinding elsewhere that names the tenant's account was made by someone with rights there, so
+ * unlike the tenant's own settings it can be believed about what is the tenant's. */
+static void index_by_grantee(const json_t *binding, json_t *values)
+{
+    const json_t *subject = json_array_get(js_get(binding, "subjects"), 0);
+
+    if (!js_is(subject, "namespace", obj_namespace(binding)))
+        json_array_append(values, js_string(js_str(subject, "namespace")));
+}
+
+static json_t *published_elsewhere(const struct fleet *fleet, const char *namespace)
+{
+    struct cache *bindings = fleet_cache(fleet, &RES_ROLE_BINDINGS);
+    json_t *objects = json_array();
+
+    JS_EACH (binding, cache_index_list(cache_index(bindings, index_by_grantee), namespace)) {
+        json_t *role = cache_get(fleet_cache(fleet, &RES_ROLES), obj_key(binding));
+
+        JS_EACH (name, js_select(role, "rules[].resourceNames[]"))
+            json_array_append(objects,
+                              cache_get(fleet_cache(fleet, &RES_SECRETS),
+                                        key_join(obj_namespace(binding), js_str(name, ""))));
+        json_array_append(objects, role);
+        json_array_append(objects, binding);
+    }
+    return objects;
+}
+
+static json_t *objects_of(const struct fleet *fleet, const char *name, const char *namespace)
+{
+    json_t *found = published_elsewhere(fleet, namespace), *objects = json_array();
+
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        json_array_extend(found, cache_list(fleet_cache(fleet, *kind), namespace));
+    JS_EACH (object, found)
+        if (text_eq(obj_label(object, LABEL_TENANT), name) && !obj_label(object, LABEL_NAMESPACE))
+            json_array_append(objects, object);
+    return objects;
+}
+
+static void plan_expiry(struct plan *plan, void *context, const char *key)
+{
+    const struct fleet *fleet = context;
+    struct cache *sets = fleet_cache(fleet, &RES_STATEFUL_SETS);
+    const json_t *set = cache_get(sets, key);
+    const char *name = obj_label(set, LABEL_TENANT), *namespace = obj_namespace(set);
+    int64_t end = objects_expiry(set);
+
+    if (!end || !name || !text_eq(obj_name(set), OWN_NAME) ||
+        obj_annotation(set, ANNOTATION_VIRTUAL_CLUSTER) ||
+        obj_deleting(cache_get(fleet->namespaces, namespace)))
+        return;
+    if (plan->now < end) {
+        plan_again_at(plan, end);
+        return;
+    }
+    /* Its time may just have been extended. */
+    plan_confirm_current(plan, sets, set);
+    plan_inform(plan, set, "Expired", "its time to live is over");
+    removal_plan(plan, fleet,
+                 &(struct removal){name, namespace, objects_of(fleet, name, namespace),
+                                   removal_is_retained(fleet, namespace), set});
+}
+
+static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
+{
+    if (!event->after.len)
+        reconciler_enqueue(reconciler, key_join(key_namespace(event->key), OWN_NAME));
+}
+
+void expiry_start(struct fleet *fleet)
+{
+    struct reconciler *expiry =
+        reconciler_new(fleet->executor, "sublet-expiry", plan_expiry, fleet);
+
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        reconciler_needs(expiry, fleet_cache(fleet, *kind));
+    reconciler_needs(expiry, fleet->namespaces);
+    reconciler_watch(expiry, fleet_cache(fleet, &RES_STATEFUL_SETS), NULL);
+    reconciler_watch(expiry, fleet->pods, on_pod);
+}

@@ -1,0 +1,225 @@
+#include "manager/manager.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "kube/election.h"
+#include "manager/api.h"
+#include "manager/definitions.h"
+#include "manager/fleet.h"
+#include "net/loop.h"
+#include "net/monitor.h"
+
+#include <signal.h>
+
+#define LEASE_NAME "sublet-manager"
+
+enum {
+    MAX_IN_FLIGHT = 32,
+    /* Looks at the host, half a second apart, after which what is amiss is worth a warning. */
+    PATIENCE = 10,
+};
+
+struct manager {
+    struct manager_options options;
+    struct kube_client *client, *lease_client;
+    struct election *election;
+    bool stopping;
+
+    /* While it leads. */
+    struct cluster *host;
+    struct executor *executor;
+    struct fleet *fleet; /* once the API is there */
+    struct kube_call *call;
+    struct timer next_look;
+    unsigned looks;
+};
+
+static void look_again(struct manager *manager, const char *trouble)
+{
+    if (trouble && ++manager->looks == PATIENCE)
+        log_warn("%s", trouble);
+    if (!trouble && manager->looks >= PATIENCE)
+        log_info("the manager can work now");
+    if (!trouble)
+        manager->looks = 0;
+    timer_start(&manager->next_look, !trouble                    ? MINUTE
+                                     : manager->looks < PATIENCE ? SECOND / 2
+                                                                 : 5 * SECOND);
+}
+
+/* NULL once each cache has listed. One that was refused would wait minutes before it asks again. */
+static const char *retry_caches(const struct manager *manager)
+{
+    const char *trouble = NULL;
+
+    MAP_EACH (slot, &manager->host->caches) {
+        if (cache_state(slot->value) == CACHE_UNAVAILABLE)
+            cache_retry(slot->value);
+        if (cache_state(slot->value) != CACHE_SYNCED)
+            trouble = scratch_printf("cannot list the host's %s yet; the manager needs the rights "
+                                     "that its chart grants",
+                                     cache_resource(slot->value)->plural);
+    }
+    return trouble;
+}
+
+/* The API's first definition has no status subresource, and would drop sublet's fields. */
+static void on_api(void *arg, const struct kube_reply *reply)
+{
+    struct manager *manager = arg;
+    const json_t *kinds = js_get(js_parse(reply->body.start, reply->body.len, NULL), "resources");
+    bool is_served = js_find(kinds, "name", "virtualclusters/status") &&
+                     js_find(kinds, "name", RES_CLUSTER_VERSIONS.plural);
+
+    manager->call = NULL;
+    if (is_served && !manager->fleet)
+        manager->fleet = fleet_start(manager->executor, manager->host, &manager->options.policy);
+
+    const char *trouble = retry_caches(manager);
+    if (!is_served && !(trouble && manager->options.installs_definitions))
+        trouble = kube_ok(reply) || reply->status == 404
+                      ? "the host lacks sublet's definitions of VirtualCluster and ClusterVersion; "
+                        "run the manager with --install-crds"
+                      : scratch_printf("cannot ask the host for its kinds: %s", reply->message);
+    look_again(manager, trouble);
+}
+
+static void look(void *arg)
+{
+    struct manager *manager = arg;
+
+    manager->call =
+        kube_send(manager->client, &(struct kube_request){.path = resource_group_path(API_VERSION),
+                                                          .on_done = on_api,
+                                                          .arg = manager});
+}
+
+/* With new caches, so that nothing is planned from what an earlier leader has since changed. */
+static void start_leading(struct manager *manager)
+{
+    manager->host = cluster_new("host", manager->client, NULL);
+    manager->executor = executor_new(manager->host, NULL);
+    executor_set_guard(manager->executor, election_is_leader, manager->election);
+    if (manager->options.installs_definitions)
+        definitions_start(manager->executor, manager->host);
+    look(manager);
+}
+
+static void stop_leading(struct manager *manager)
+{
+    if (manager->call)
+        kube_cancel(manager->call);
+    timer_stop(&manager->next_look);
+    executor_free(manager->executor);
+    cluster_free(manager->host);
+    manager->call = NULL;
+    manager->executor = NULL;
+    manager->host = NULL;
+    manager->fleet = NULL;
+    manager->looks = 0;
+}
+
+static void on_leadership(void *arg, bool leading)
+{
+    if (leading) {
+        log_info("this manager leads");
+        start_leading(arg);
+    } else {
+        log_warn("this manager could not renew its Lease, and stands by");
+        stop_leading(arg);
+    }
+}
+
+/* One that stands by is ready too, or a rolling update would never end. */
+static bool is_ready(void *arg)
+{
+    const struct manager *manager = arg;
+
+    if (!manager->host)
+        return *election_holder(manager->election);
+    MAP_EACH (slot, &manager->host->caches)
+        if (cache_state(slot->value) != CACHE_SYNCED)
+            return false;
+    return manager->fleet != NULL;
+}
+
+static void measure(void *arg)
+{
+    const struct manager *manager = arg;
+
+    metrics_set("sublet_leader", election_is_leader(manager->election), NULL);
+    fleet_measure(manager->fleet);
+}
+
+static void on_resigned(void *arg UNUSED)
+{
+    loop_stop();
+}
+
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
+{
+    SCRATCH;
+    struct manager *manager = arg;
+
+    if (manager->stopping)
+        return;
+    manager->stopping = true;
+    stop_leading(manager);
+    election_resign(manager->election, on_resigned);
+}
+
+static struct kube_client *connect_to_host(struct manager_options *options, struct err *err)
+{
+    struct kubeconfig config;
+
+    if (!kubeconfig_load(&config, options->kubeconfig, options->context, err))
+        return NULL;
+    if (!options->namespace)
+        options->namespace = scratch_strdup(config.namespace ? config.namespace : "default");
+    return kube_client_new("host", &config, MAX_IN_FLIGHT, err);
+}
+
+static void stand(struct manager *manager)
+{
+    const struct election_options candidate = {manager->lease_client,
+                                               manager->options.namespace,
+                                               LEASE_NAME,
+                                               election_identity(),
+                                               on_leadership,
+                                               manager};
+    struct event *signals[] = {
+        evsignal_new(loop_base(), SIGTERM, on_signal, manager),
+        evsignal_new(loop_base(), SIGINT, on_signal, manager),
+    };
+
+    for (size_t i = 0; i < COUNT(signals); i++)
+        evsignal_add(signals[i], NULL);
+    log_info("standing for the Lease %s/" LEASE_NAME " as %s; health and metrics are on %s",
+             candidate.namespace, candidate.identity,
+             address_text(&manager->options.health_listen));
+    manager->election = election_new(&candidate);
+    loop_run();
+    election_free(manager->election);
+    for (size_t i = 0; i < COUNT(signals); i++)
+        event_free(signals[i]);
+}
+
+bool manager_run(const struct manager_options *options, struct err *err)
+{
+    struct manager manager = {*options, .next_look = {look, &manager}};
+    const struct monitor_options watched = {"manager", is_ready, measure, .arg = &manager};
+    struct monitor *monitor = NULL;
+
+    if ((manager.client = connect_to_host(&manager.options, err)) &&
+        (manager.lease_client = connect_to_host(&manager.options, err)))
+        monitor = monitor_new(&manager.options.health_listen, watched, err);
+
+    bool started = monitor != NULL;
+    if (started)
+        stand(&manager);
+    monitor_free(monitor);
+    kube_client_free(manager.lease_client);
+    kube_client_free(manager.client);
+    metrics_reset();
+    return started;
+}

@@ -1,0 +1,137 @@
+#include "manager/policy.h"
+
+#include "manager/settings.h"
+
+#include <string.h>
+
+/* Open to every author, unless the administrator's defaults narrow one of the keys beside it. What
+ * costs the host something counts against the quota, which is not open. */
+// clang-format off
+static const struct {
+    const char *key, *unless;
+} open_keys[] = {
+    {"paused"},
+    {"sleepAfter"},
+    {"logLevel"},
+    {"deletionPolicy"},
+    {"ttl", "ttl"},
+    {"storage.size"},
+    {"storage.className", "config.isolation.storageClasses"},
+    {"pod.resources.requests.cpu"},
+    {"pod.resources.requests.memory"},
+    {"pod.resources.limits.cpu"},
+    {"pod.resources.limits.memory"},
+    {"pod.nodeSelector", "pod.nodeSelector config.pods.nodeSelector"},
+    {"expose.url"},
+    {"expose.names"},
+    {"expose.service.type"},
+    {"expose.service.nodePort"},
+    {"expose.ingress.host", "config.isolation.hostnames config.sync.ingresses"},
+    {"expose.ingress.className", "config.isolation.ingressClasses config.sync.ingresses"},
+    {"config.apiServer.encryptSecrets", "config.apiServer.encryptSecrets"},
+    {"config.dns.zone"},
+    {"config.sync", "config.sync"},
+    {"config.metrics.enabled", "config.metrics"},
+    {"config.verticalPodAutoscaler", "config.verticalPodAutoscaler"},
+};
+// clang-format on
+
+struct question {
+    const struct policy *policy;
+    const char *namespace;
+    struct err *err;
+};
+
+static bool is_within(const char *path, const char *key)
+{
+    return text_eq(key, "*") || (text_starts(path, key) && strchr(".[", path[strlen(key)]));
+}
+
+static bool is_setting(const char *key)
+{
+    const struct config_row *row = settings_schema();
+
+    while (row->path && !is_within(row->path, key))
+        row++;
+    return row->path != NULL;
+}
+
+bool policy_check_allowed(const char *allowed, struct err *err)
+{
+    for (const char *entry; (entry = text_next(&allowed, ','));)
+        if (!is_setting(strchr(entry, '/') ? strchr(entry, '/') + 1 : entry))
+            return err_set(err, ERR_USAGE,
+                           "--allow: \"%s\" is no setting; give keys such as pod.tolerations, or "
+                           "NAMESPACE/KEY",
+                           entry);
+    return true;
+}
+
+static bool is_allowed(const struct question *question, const char *path)
+{
+    const char *allowed = question->policy->allowed ? question->policy->allowed : "";
+    const char *scope = scratch_printf("%s/", question->namespace);
+
+    for (const char *entry; (entry = text_next(&allowed, ','));) {
+        const char *key = entry + (text_starts(entry, scope) ? strlen(scope) : 0);
+
+        if (text_eq(key, "*") || (text_eq(key, path) && is_setting(path)))
+            return true;
+    }
+    return false;
+}
+
+static bool narrows(const json_t *defaults, const char *keys)
+{
+    for (const char *key; keys && (key = text_next(&keys, ' '));)
+        if (js_get(defaults, key))
+            return true;
+    return false;
+}
+
+static bool is_open(const struct question *question, const char *path)
+{
+    for (size_t i = 0; i < COUNT(open_keys); i++)
+        if (text_eq(path, open_keys[i].key))
+            return !narrows(question->policy->defaults, open_keys[i].unless);
+    return false;
+}
+
+static bool stays_at_home(const struct question *question, const json_t *secrets)
+{
+    JS_EACH (secret, secrets)
+        if (js_get(secret, "namespace") && !js_is(secret, "namespace", question->namespace))
+            return false;
+    return true;
+}
+
+static bool admits(const struct question *question, const char *path, const char *parent,
+                   const json_t *value, const json_t *preset, const json_t *granted)
+{
+    if (is_open(question, path) || is_allowed(question, path) ||
+        (text_eq(path, "publish.secrets") && stays_at_home(question, value)))
+        return true;
+    if (!json_is_object(value))
+        return json_equal(value, preset) || json_equal(value, granted) ||
+               err_set(question->err, ERR_INVALID,
+                       "spec.%s%s needs the administrator's leave: remove it, or have the manager "
+                       "run with --allow=%s/%s",
+                       path, text_eq(path, "publish.secrets") ? " in another namespace" : "",
+                       question->namespace, is_setting(path) ? path : parent);
+    JS_EACH (name, js_keys(value)) {
+        const char *step = js_str(name, "");
+        const char *inner = scratch_printf("%s%s%s", path, *path ? "." : "", step);
+
+        if (!admits(question, inner, path, json_object_get(value, step),
+                    json_object_get(preset, step), json_object_get(granted, step)))
+            return false;
+    }
+    return true;
+}
+
+bool policy_admits(const struct policy *policy, const char *namespace, const json_t *given,
+                   const json_t *granted, struct err *err)
+{
+    return admits(&(struct question){policy, namespace, err}, "", "", given,
+                  settings_complete(policy->defaults), granted);
+}

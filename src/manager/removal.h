@@ -1,0 +1,21 @@
+/* Takes a tenant off the host, in steps that any later plan can carry on from. */
+#pragma once
+
+#include "manager/fleet.h"
+
+struct removal {
+    const char *name, *namespace;
+    const json_t *objects; /* those of `objects_make` that exist, wherever they are */
+    bool retains;          /* the claims, and so the namespace, stay */
+    const json_t *subject;
+};
+
+/* Whether the claim in that namespace was made to be retained. */
+bool removal_is_retained(const struct fleet *fleet, const char *namespace);
+/* Whether it is one of `objects_make` that a retained tenant leaves behind. */
+bool removal_holds_state(const json_t *object);
+/* False if nothing is left to remove. */
+bool removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal);
+/* Deletes one of `objects_kinds`, unless that is under way. */
+void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
+                      const json_t *subject);

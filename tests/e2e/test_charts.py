@@ -1,0 +1,67 @@
+"""The charts, as far as no cluster is needed."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from harness import fleet, lab
+
+pytestmark = pytest.mark.ci
+
+
+def test_what_is_taken_from_the_program_is_up_to_date():
+    subprocess.run([lab.ROOT / "scripts/charts", "--check"], check=True)
+
+
+@pytest.mark.parametrize("chart", ["tenant", "manager"])
+def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
+    fleet.helm("lint", "--strict", f"charts/{chart}")
+    values = {"pod": {"annotations": {key: key for key in "hgfedcba"}}}
+    texts = {fleet.helm("template", "x", f"charts/{chart}", values=values).stdout for _ in "123"}
+    assert len(texts) == 1
+
+    described = yaml.safe_load((lab.ROOT / "charts" / chart / "Chart.yaml").read_text())
+    version = subprocess.check_output([lab.program(), "version"], text=True).split()[1]
+    assert described["version"] == described["appVersion"] == version
+
+
+@pytest.mark.parametrize(
+    ("chart", "values", "said"),
+    [
+        ("tenant", {"kubeVersion": "1.22"}, "not supported; use 1.30"),
+        ("tenant", {"kubeVersion": 1.3}, "kubeVersion"),
+        ("tenant", {"name": "Blue.1"}, "lower-case letters"),
+        ("tenant", {"storage": {"class": "fast"}}, "class"),
+        ("tenant", {"deletionPolicy": "Keep"}, "Retain"),
+        ("tenant", {"expose": {"service": {"nodePort": 30443}}}, "needs the type NodePort"),
+        ("manager", {"defaults": {"storag": {}}}, "storag"),
+        ("manager", {"allow": "image"}, "allow"),
+    ],
+)
+def test_bad_values_are_refused(chart, values, said):
+    done = fleet.helm("template", "x", f"charts/{chart}", values=values, check=False)
+    assert done.returncode != 0 and said in done.stderr
+
+
+def test_one_value_points_the_manager_and_its_tenants_at_a_registry():
+    objects = fleet.render("manager", "x", "y", {"registry": "m.example", "image": "a.b/sublet:1"})
+    by_kind = {obj["kind"]: obj for obj in objects if obj["metadata"]["name"] == "sublet-manager"}
+    container = by_kind["Deployment"]["spec"]["template"]["spec"]["containers"][0]
+    assert container["image"] == "m.example/sublet:1"
+    defaults = yaml.safe_load(by_kind["ConfigMap"]["data"]["defaults.yaml"])
+    assert defaults == {"image": "a.b/sublet:1", "registry": "m.example"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--allow=pod.toleration"], '"pod.toleration" is no setting'),
+        (["--namespace-labels=team"], "--namespace-labels"),
+        (["--defaults=/nowhere.yaml"], "/nowhere.yaml"),
+        (["--kubeconfig=/nowhere"], "/nowhere"),
+    ],
+)
+def test_the_manager_refuses_bad_flags_in_one_line(flags, said):
+    done = subprocess.run([lab.program(), "manager", *flags], capture_output=True, text=True)
+    assert done.returncode in (1, 2) and said in done.stderr and done.stderr.count("\n") == 1
