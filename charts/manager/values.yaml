@@ -1,6 +1,6 @@
 # docs/manager.md describes these.
 
-# The manager's image, and that of new tenants. By default sublet:APP_VERSION.
+# The manager's image, and that of new tenants. By default localhost/sublet:APP_VERSION.
 image: ""
 # Replaces the registry of every image, the tenants' too.
 registry: ""

@@ -4,7 +4,7 @@
 name: ""
 
 kubeVersion: "1.34"
-# By default sublet:APP_VERSION. Set it, so that a newer chart does not replace the pod.
+# By default localhost/sublet:APP_VERSION. Set it, so that a newer chart does not replace the pod.
 image: ""
 apiServerImage: ""
 helperImage: ""

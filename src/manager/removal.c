@@ -122,7 +122,7 @@ static void sweep_on(struct plan *plan, struct sweep *sweep)
 /* Returns whether its pod may still be making things. */
 static bool stop(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
 {
-    const json_t *set = js_find(removal->objects, "kind", "StatefulSet");
+    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, removal->namespace);
 
     return set && (plan_update(plan, fleet_cache(fleet, &RES_STATEFUL_SETS), set,
                                json_pack("{s{si}}", "spec", "replicas", 0),
@@ -140,10 +140,12 @@ static bool is_alone(const struct fleet *fleet, const struct removal *removal)
            (!config_map || js_find(removal->objects, "metadata.uid", obj_uid(config_map)));
 }
 
+/* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
 static bool has_any(const struct removal *removal, bool at_home)
 {
     JS_EACH (object, removal->objects)
-        if (!stays(removal, object) && is_at_home(removal, object) == at_home)
+        if (!stays(removal, object) && is_at_home(removal, object) == at_home &&
+            (at_home || !obj_deleting(object)))
             return true;
     return false;
 }

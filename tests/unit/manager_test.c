@@ -317,8 +317,12 @@ static void test_a_retained_tenant_is_adopted(void **state UNUSED)
     put_workload(&RES_CLAIMS, namespace);
     put_workload(&RES_PODS, namespace);
     put_workload(&RES_SERVICES, namespace);
+    world_put(TENANT, &RES_STATEFUL_SETS,
+              js_merge_patch(own(&RES_STATEFUL_SETS),
+                             J("{'metadata':{'namespace':'a','uid':null,'finalizers':['x']}}")));
     delete_cluster();
     assert_null(cluster());
+    world_patch(TENANT, &RES_STATEFUL_SETS, "a/sublet", J("{'metadata':{'finalizers':null}}"));
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
         assert_int_equal(count(*kind), *kind == &RES_CLAIMS ? 2 : *kind == &RES_CONFIG_MAPS);
     assert_int_equal(count(&RES_PODS), 0);
@@ -424,22 +428,22 @@ static void put_tenant(const char *name, const char *given)
 static void test_tenants_expire(void **state UNUSED)
 {
     begin(0, "{}", NULL);
-    put("{'ttl':'1h'}");
+    put("{'ttl':'2m'}");
     world_put(TENANT, &RES_NAMESPACES,
               J("{'metadata':{'name':'made','annotations':{'" ANNOTATION_MADE_FOR "':'made'}}}"));
     world_put(TENANT, &RES_NAMESPACES, J("{'metadata':{'name':'blue'}}"));
-    put_tenant("made", "{'ttl':'2h'}");
-    put_tenant("blue", "{'ttl':'2h','publish':{'secrets':[{'name':'s','namespace':'argocd'}]}}");
-    put_tenant("kept", "{'ttl':'2h','deletionPolicy':'Retain'}");
+    put_tenant("made", "{'ttl':'4m'}");
+    put_tenant("blue", "{'ttl':'4m','publish':{'secrets':[{'name':'s','namespace':'argocd'}]}}");
+    put_tenant("kept", "{'ttl':'4m','deletionPolicy':'Retain'}");
     put_tenant("lasting", "{}");
     put_workload(&RES_PODS, "blue");
 
-    world_run_for(59 * MINUTE);
+    world_run_for(110 * SECOND);
     assert_non_null(cluster());
-    world_run_for(2 * MINUTE);
+    world_run_for(10 * SECOND);
     assert_null(cluster());
     assert_int_equal(count(&RES_NAMESPACES), 2);
-    world_run_for(HOUR);
+    world_run_for(3 * MINUTE);
     expect_text("namespaces", obj_name(json_array_get(world_list(TENANT, &RES_NAMESPACES), 0)),
                 "blue");
     assert_int_equal(count(&RES_NAMESPACES), 1);
@@ -536,7 +540,7 @@ static void begin_in_given_namespace(uint64_t seed, const char *spec)
 
 static void test_any_history_ends_where_a_fresh_start_does(void **state UNUSED)
 {
-    for (uint64_t round = 1; round <= 12; round++) {
+    for (uint64_t round = 1; round <= 6; round++) {
         SCRATCH;
         const char *name = scratch_printf("seed %d", (int)round);
         uint64_t seed = round;

@@ -16,7 +16,7 @@ namespace: {{ quote .Release.Namespace }}
 {{- end -}}
 
 {{- define "manager.subletImage" -}}
-{{- .Values.image | default (printf "sublet:%s" .Chart.AppVersion) -}}
+{{- .Values.image | default (printf "localhost/sublet:%s" .Chart.AppVersion) -}}
 {{- end -}}
 
 {{/* The first part of a name is a registry only if it looks like a host. */}}

@@ -32,7 +32,7 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end -}}
 
 {{- define "tenant.subletImage" -}}
-{{- .Values.image | default (printf "sublet:%s" .Chart.AppVersion) -}}
+{{- .Values.image | default (printf "localhost/sublet:%s" .Chart.AppVersion) -}}
 {{- end -}}
 
 {{- define "tenant.settings" -}}

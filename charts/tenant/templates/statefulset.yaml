@@ -119,6 +119,6 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: sublet}}
-        - {name: sublet, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        - {name: sublet, emptyDir: {}}
         - {name: config, configMap: {name: sublet}}
