@@ -1,4 +1,4 @@
-.PHONY: all image setup lint test test-full matrix crash-test quiet-test chaos soak bench fuzz demo demo-down clean
+.PHONY: all image install release setup lint test test-full matrix crash-test quiet-test chaos soak bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -6,6 +6,13 @@ all: build/build.ninja
 
 image: all
 	@scripts/image build/sublet build/sublet-image.tar $(IMAGE)
+
+PREFIX ?= /usr/local
+install: all
+	@scripts/install build/sublet "$(PREFIX)" "$(DESTDIR)"
+
+release: all
+	@scripts/release
 
 build/build.ninja:
 	@scripts/setup build
