@@ -3,11 +3,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "net/grpc_link.h"
+#include "net/listener.h"
 #include "net/loop.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <event2/listener.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -27,8 +27,7 @@ struct connection {
 struct grpc_server {
     struct grpc_service service;
     char *path;
-    struct evconnlistener *listener;
-    struct timer accept_again;
+    struct listener *listener;
     LIST_HEAD(, connection) connections;
     size_t pending; /* the weight of unanswered unary calls */
     size_t users;   /* the owner, and each call */
@@ -240,8 +239,7 @@ static void close_connection(struct grpc_link *link, const char *why)
     free(connection);
 }
 
-static void on_connection(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
-                          struct sockaddr *peer UNUSED, int peer_len UNUSED, void *arg)
+static void on_connection(void *arg, int fd)
 {
     static const struct grpc_link_ops ops = {
         .accept = on_accept_stream,
@@ -264,21 +262,6 @@ static void on_connection(struct evconnlistener *listener UNUSED, evutil_socket_
                    bufferevent_socket_new(loop_base(), fd, BEV_OPT_CLOSE_ON_FREE));
     if (is_overloaded(server))
         bufferevent_disable(connection->link.socket, EV_READ);
-}
-
-static void accept_again(void *listener)
-{
-    evconnlistener_enable(listener);
-}
-
-/* Out of descriptors, the listener stays readable and would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *arg)
-{
-    struct grpc_server *server = arg;
-
-    log_warn("accept on %s: %s", server->path, strerror(errno));
-    evconnlistener_disable(listener);
-    timer_start(&server->accept_again, SECOND);
 }
 
 static int listen_at(const char *path, struct err *err)
@@ -313,10 +296,7 @@ struct grpc_server *grpc_server_new(const char *path, const struct grpc_service 
 
     struct grpc_server *server = NEW(struct grpc_server);
     *server = (struct grpc_server){.service = *service, .path = xstrdup(path), .users = 1};
-    server->listener = evconnlistener_new(loop_base(), on_connection, server,
-                                          LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
-    server->accept_again = (struct timer){accept_again, server->listener};
-    evconnlistener_set_error_cb(server->listener, on_accept_error);
+    server->listener = listener_new(fd, on_connection, server);
     return server;
 }
 
@@ -328,8 +308,7 @@ void grpc_server_free(struct grpc_server *server)
         next = LIST_NEXT(each, entry);
         close_connection(&each->link, "the server stopped");
     }
-    timer_stop(&server->accept_again);
-    evconnlistener_free(server->listener);
+    listener_free(server->listener);
     unlink(server->path);
     free(server->path);
     release_server(server);

@@ -173,10 +173,26 @@ void http_server_free(struct http_server *server)
     free(server);
 }
 
+static void make_room(struct http_server *server)
+{
+    struct http_call *call, *oldest = NULL;
+    size_t count = 0;
+
+    LIST_FOREACH (call, &server->calls, link) {
+        count++;
+        if (!call->with_handler)
+            oldest = call;
+    }
+    if (oldest && count >= server->service.connection_limit)
+        lose(oldest);
+}
+
 void http_server_adopt(struct http_server *server, struct bufferevent *stream)
 {
     struct http_call *call = NEW(struct http_call);
 
+    if (server->service.connection_limit)
+        make_room(server);
     *call = (struct http_call){.server = server, .stream = stream};
     LIST_INSERT_HEAD(&server->calls, call, link);
     bufferevent_setcb(stream, on_progress, on_progress, on_event, call);

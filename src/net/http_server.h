@@ -16,6 +16,8 @@ struct http_service {
     void (*handle)(void *arg, struct http_call *call, const struct http_head *head,
                    const char *body, size_t len);
     void *arg;
+    /* For a port that strangers reach: one more closes the oldest that is not being served. */
+    size_t connection_limit;
 };
 
 struct http_server *http_server_new(const struct http_service *service);

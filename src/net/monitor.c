@@ -2,21 +2,22 @@
 
 #include "base/file.h"
 #include "base/metrics.h"
+#include "net/http_server.h"
+#include "net/listener.h"
 #include "net/loop.h"
 
-#include <event2/buffer.h>
-#include <event2/http.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
     MAX_REQUEST_SIZE = 8192,
-    IDLE_SECONDS = 10,
+    MAX_CONNECTIONS = 32,
 };
 
 struct monitor {
     struct monitor_options options;
-    struct evhttp *http;
+    struct listener *listener;
+    struct http_server *server;
     int64_t started_at;
 };
 
@@ -77,31 +78,42 @@ int monitor_answer(const struct monitor *monitor, const char *path, struct buf *
         buf_printf(body, "%s\n", js_dump(options->status(options->arg)));
     } else if (text_eq(path, "/readyz") && !is_ready(monitor)) {
         buf_add_str(body, "not ready\n");
-        return HTTP_SERVUNAVAIL;
+        return 503;
     } else if (text_eq(path, "/readyz") || text_eq(path, "/healthz")) {
         buf_add_str(body, "ok\n");
     } else {
         buf_printf(body, "not found; try /healthz, /readyz%s or /metrics\n",
                    options->status ? ", /status" : "");
-        return HTTP_NOTFOUND;
+        return 404;
     }
-    return HTTP_OK;
+    return 200;
 }
 
-static void on_request(struct evhttp_request *request, void *monitor)
+static void on_request(void *monitor, struct http_call *call, const struct http_head *head,
+                       const char *body UNUSED, size_t len UNUSED)
 {
-    SCRATCH;
-    AUTO_BUF struct buf body = {0};
-    int status =
-        monitor_answer(monitor, evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), &body);
+    AUTO_BUF struct buf text = {0};
 
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      text_starts(buf_str(&body), "{")
-                          ? "application/json"
-                          : "text/plain; version=0.0.4; charset=utf-8");
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add(evhttp_request_get_output_buffer(request), buf_str(&body), body.len);
-    evhttp_send_reply(request, status, NULL, NULL);
+    /* So that the places go to requests, and not to idle connections. */
+    http_call_make_last(call);
+    if (!text_among(head->method, "GET HEAD")) {
+        http_reply_text(call, 405, "only GET is served\n");
+        return;
+    }
+
+    int status = monitor_answer(monitor, http_target_path(head->target), &text);
+    http_reply(call, status,
+               text_starts(buf_str(&text), "{") ? "application/json"
+                                                : "text/plain; version=0.0.4; charset=utf-8",
+               buf_str(&text));
+}
+
+static void on_accept(void *arg, int client)
+{
+    const struct monitor *monitor = arg;
+
+    http_server_adopt(monitor->server,
+                      bufferevent_socket_new(loop_base(), client, BEV_OPT_CLOSE_ON_FREE));
 }
 
 struct monitor *monitor_new(struct address *address, struct monitor_options options,
@@ -115,19 +127,21 @@ struct monitor *monitor_new(struct address *address, struct monitor_options opti
     }
 
     struct monitor *monitor = NEW(struct monitor);
-    *monitor = (struct monitor){options, evhttp_new(loop_base()), clock_now()};
-    evhttp_set_allowed_methods(monitor->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_max_headers_size(monitor->http, MAX_REQUEST_SIZE);
-    evhttp_set_max_body_size(monitor->http, MAX_REQUEST_SIZE);
-    evhttp_set_timeout(monitor->http, IDLE_SECONDS);
-    evhttp_set_gencb(monitor->http, on_request, monitor);
-    evhttp_accept_socket(monitor->http, fd);
+    *monitor = (struct monitor){
+        options,
+        listener_new(fd, on_accept, monitor),
+        http_server_new(
+            &(struct http_service){MAX_REQUEST_SIZE, 0, on_request, monitor, MAX_CONNECTIONS}),
+        clock_now(),
+    };
     return monitor;
 }
 
 void monitor_free(struct monitor *monitor)
 {
-    if (monitor)
-        evhttp_free(monitor->http);
+    if (!monitor)
+        return;
+    listener_free(monitor->listener);
+    http_server_free(monitor->server);
     free(monitor);
 }

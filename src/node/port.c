@@ -14,6 +14,7 @@
 #define SELF_SIGNED_LIFE (HOUR * 24 * 3650)
 
 enum {
+    MAX_CONNECTIONS = 512,
     MAX_HEAD = 1 << 20, /* a command is part of it */
     MAX_CA_BYTES = 4 << 20,
     GREETING_SECONDS = 30
@@ -161,7 +162,8 @@ bool port_start(struct node *node, struct err *err)
 
     port->tls = SSL_CTX_new(TLS_server_method());
     port->routes = routes_new(node);
-    port->server = http_server_new(&(struct http_service){MAX_HEAD, 0, on_request, port});
+    port->server =
+        http_server_new(&(struct http_service){MAX_HEAD, 0, on_request, port, MAX_CONNECTIONS});
     tls_tune_server(port->tls);
     if (!trust_clients(node, port->tls, err) || !sign_own(node, err))
         return false;
