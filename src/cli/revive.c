@@ -8,6 +8,7 @@
 #include "cli/transfer.h"
 #include "manager/objects.h"
 #include "model/pod_contract.h"
+#include "tenant/datadir.h"
 #include "tenant/snapshot.h"
 
 #include <stdio.h>
@@ -142,11 +143,30 @@ static bool restore_in_place(struct revival *revival, const json_t *settings, st
            sweep_object(session, &RES_PODS, pod, err) && (pod || record_version(revival, err));
 }
 
+/* A tenant that was deleted goes back where it was, unless -n says otherwise. */
+static bool choose_namespace(struct revival *revival, struct err *err)
+{
+    struct found *found = &revival->found;
+    const json_t *manifest = revival->snapshot.manifest;
+
+    if (js_is(manifest, "hostNamespace", DATADIR_NO_HOST))
+        return err_set(err, ERR_INVALID,
+                       "the snapshot is of a tenant with nodes of its own; restore it with "
+                       "--data-dir");
+    if (found->config_map || found->has_volumes || revival->is_clone || revival->session.namespace)
+        return true;
+    revival->session.namespace = js_str(manifest, "hostNamespace");
+    return settings_check_namespace(revival->session.namespace, err) &&
+           found_search(&revival->session, found->name, found, err) &&
+           (!found->config_map || found_check_settings(found, err));
+}
+
 static bool restore(struct revival *revival, struct err *err)
 {
     const struct found *found = &revival->found;
 
-    if (!snapshot_inspect(revival->file, &revival->snapshot, err) || !check_identity(revival, err))
+    if (!snapshot_inspect(revival->file, &revival->snapshot, err) || !check_identity(revival, err) ||
+        !choose_namespace(revival, err))
         return false;
 
     const json_t *settings = settle(revival, err);

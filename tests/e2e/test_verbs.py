@@ -118,9 +118,11 @@ def test_a_whole_life_with_rights_in_one_namespace(host_ns, team_tenant, pod_ima
     eventually(lambda: contents(host_ns) == before)
     assert not dig(host_ns.get("namespace", host_ns.namespace), "metadata.deletionTimestamp")
 
-    tenant.run("restore", snapshot)
+    sublet("restore", tenant.name, snapshot, "--kubeconfig", tmp_path / "team")  # without -n
     assert minor(tenant) == "34"
     wait_for_workloads(tenant)
+    address = tenant.api().get("service", "web")["spec"]["clusterIP"]
+    eventually(lambda: address in [each["spec"]["clusterIP"] for each in host_ns.list("services")])
     for name, text in bulk.items():
         assert tenant.api().get("configmap", name)["data"]["text"] == text
 
@@ -207,6 +209,7 @@ def test_retained_state_and_claims_are_adopted(host, new_namespace, pod_tenant):
     api = tenant.api()
     api.create(make.obj("v1", "PersistentVolumeClaim", "data", spec=claim))
     api.create(make.statefulset("db", pod={"volumes": volumes, "main": main}))
+    api.create(make.service("db"))
     api.wait_ready("db-0")
     api.sh("db-0", "echo kept > /data/file")
 
