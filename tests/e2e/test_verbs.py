@@ -87,6 +87,7 @@ def test_a_whole_life_with_rights_in_one_namespace(host_ns, team_tenant, pod_ima
     tenant, before = team_tenant, contents(host_ns)
 
     assert "is ready" in tenant.create("--kube-version", "1.33").stdout
+    assert "kube-system" in tenant.run("connect", "--", "kubectl", "get", "namespaces").stdout
     assert minor(tenant) == "33"
     start_workloads(tenant)
     running = containers(tenant)
