@@ -165,8 +165,8 @@ static bool restore(struct revival *revival, struct err *err)
 {
     const struct found *found = &revival->found;
 
-    if (!snapshot_inspect(revival->file, &revival->snapshot, err) || !check_identity(revival, err) ||
-        !choose_namespace(revival, err))
+    if (!snapshot_inspect(revival->file, &revival->snapshot, err) ||
+        !check_identity(revival, err) || !choose_namespace(revival, err))
         return false;
 
     const json_t *settings = settle(revival, err);

@@ -9,7 +9,7 @@
 
 #define MANAGER "fieldManager=sublet"
 #define METADATA_LIST "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-#define SHORTEST_PAUSE 50
+#define SHORTEST_PAUSE (SECOND / 10)
 #define LONGEST_PAUSE (2 * SECOND)
 
 enum {
