@@ -79,6 +79,7 @@ subdir('src/node')
 subdir('src/tenant')
 subdir('src/manager')
 subdir('src/inspect')
+subdir('src/machine')
 subdir('src/cli')
 
 include = include_directories('src')

@@ -13,7 +13,7 @@ spec:
       terminationGracePeriodSeconds: 1
       containers:
       - name: web
-        image: lab.local/busybox:1
+        image: sublet.local/busybox:1
         command: [sh, -c, 'echo "hello from $(hostname)" | tee /tmp/index.html; httpd -f -p 8080 -h /tmp']
         readinessProbe:
           httpGet: {port: 8080}

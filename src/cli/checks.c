@@ -1,13 +1,18 @@
 #include "cli/checks.h"
 
 #include "base/text.h"
+#include "model/kube_version.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LABEL_RULE "lower-case letters, digits and inner hyphens"
 
 enum {
     MAX_LABEL = 63,
+    MAX_NODE_NAME = 253,
     MAX_NAME = MAX_LABEL - (sizeof "sublet-" - 1),
 };
 
@@ -47,4 +52,41 @@ bool check_etcd_servers(const struct args *args, struct err *err)
             return flags_reject(args, "etcd-servers", "URLs such as http://127.0.0.1:2379", err);
     }
     return true;
+}
+
+bool check_kube_version(const struct args *args, struct err *err)
+{
+    const char *text = flags_get(args, "kube-version");
+    struct kube_version version;
+
+    if (text && flags_get(args, "kube-bin"))
+        return err_set(err, ERR_USAGE, "give --kube-bin or --kube-version, not both");
+    return !text || (kube_version_parse(text, &version) && kube_version_is_supported(version)) ||
+           flags_reject(args, "kube-version", KUBE_SUPPORTED ", such as 1.32 or 1.32.3", err);
+}
+
+const char *check_node_name(const struct args *args, struct err *err)
+{
+    const char *name = flags_get(args, "name");
+
+    if (!name) {
+        char *own = scratch_alloc(HOST_NAME_MAX + 1);
+
+        gethostname(own, HOST_NAME_MAX);
+        for (char *letter = own; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        name = own;
+    }
+
+    size_t len = strlen(name);
+    if (len && len <= MAX_NODE_NAME &&
+        !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")] && !strchr(".-", name[0]) &&
+        !strchr(".-", name[len - 1]))
+        return name;
+    if (flags_get(args, "name"))
+        flags_reject(args, "name", "lower-case letters, digits, dots and dashes", err);
+    else
+        err_set(err, ERR_USAGE, "this machine's name, \"%s\", cannot be a Node's; give --name",
+                name);
+    return NULL;
 }

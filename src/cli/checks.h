@@ -8,3 +8,7 @@ bool check_tenant_names(const struct args *args, struct err *err);
 /* For a verb with two forms: refuses each of the space-separated `flags`, which need `form`. */
 bool check_absent(const struct args *args, const char *flags, const char *form, struct err *err);
 bool check_etcd_servers(const struct args *args, struct err *err);
+/* --kube-version and --kube-bin. */
+bool check_kube_version(const struct args *args, struct err *err);
+/* --name, or else the machine's, as a kubelet has it; NULL if no Node can have that. */
+const char *check_node_name(const struct args *args, struct err *err);

@@ -1,7 +1,9 @@
 #include "node/node.h"
 
+#include "cli/checks.h"
 #include "cli/command.h"
 #include "cli/monitoring.h"
+#include "cli/network.h"
 #include "kube/quantity.h"
 #include "net/address.h"
 #include "net/url.h"
@@ -11,13 +13,15 @@
 #include <unistd.h>
 
 static const struct flag flags[] = {
-    {"name", "NAME", "The Node's name", .required = true},
-    {"data-dir", "DIR", "Folder for its state and its pods' volumes", .required = true},
+    {"name", "NAME", "The Node's name (default: the machine's)"},
+    {"data-dir", "DIR", "Folder for its state and its pods' volumes", "/var/lib/sublet-node"},
     {"kubeconfig", "FILE", "How to reach the cluster (default: as kubectl does)"},
     {"server", "URL", "The cluster to join, with the next two"},
     {"token", "ID.SECRET", "A bootstrap token"},
     {"ca-hash", "sha256:HEX", "Of the public key of the cluster's CA"},
     {"bootstrap-kubeconfig", "FILE", "Joins with these credentials instead"},
+    {"network", NULL, "Also do what `sublet network` does: the pod network and Services"},
+    NETWORK_FLAGS,
     {"cri", "SOCKET", "The container runtime's socket", "/run/containerd/containerd.sock"},
     {"node-ip", "IP", "The Node's address (default: that of the default route)"},
     {"port", "PORT", "Serves logs, exec and metrics", "10250"},
@@ -53,14 +57,6 @@ static const char *absolute(const char *path)
 
     free(here);
     return whole;
-}
-
-static bool is_name(const char *text)
-{
-    size_t len = strlen(text);
-
-    return len && len <= 253 && strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") == len &&
-           !strchr(".-", text[0]) && !strchr(".-", text[len - 1]);
 }
 
 static bool read_addresses(const struct args *args, struct node_options *options, struct err *err)
@@ -188,7 +184,7 @@ static bool read_options(const struct args *args, struct node_options *options, 
     const char *cri = flags_get(args, "cri");
 
     *options = (struct node_options){
-        .name = flags_get(args, "name"),
+        .name = check_node_name(args, err),
         .data_dir = absolute(flags_get(args, "data-dir")),
         .log_dir = absolute(flags_get(args, "log-dir")),
         .kubeconfig = flags_get(args, "kubeconfig"),
@@ -202,8 +198,8 @@ static bool read_options(const struct args *args, struct node_options *options, 
         .cgroup_root = flags_get(args, "cgroup-root"),
         .cgroup_driver = flags_get(args, "cgroup-driver"),
     };
-    if (!is_name(options->name))
-        return flags_reject(args, "name", "lower-case letters, digits, dots and dashes", err);
+    if (!options->name)
+        return false;
     if (*options->cgroup_root != '/' || strstr(options->cgroup_root, ".."))
         return flags_reject(args, "cgroup-root", "a path such as / or /sublet", err);
     if (!text_among(options->cgroup_driver, "cgroupfs systemd"))
@@ -219,8 +215,19 @@ static bool run(const struct args *args, struct err *err)
 {
     struct node_options options;
 
-    return read_options(args, &options, err) &&
-           monitoring_apply(args, &options.health_listen, err) && node_run(&options, err);
+    if (!read_options(args, &options, err) || !monitoring_apply(args, &options.health_listen, err))
+        return false;
+
+    const char *joined = scratch_printf("%s/kubeconfig", options.data_dir);
+    struct machine_network *network =
+        text_eq(flags_get(args, "network"), "true")
+            ? network_start_from(args, options.name,
+                                 options.kubeconfig ? options.kubeconfig : joined, options.data_dir)
+            : NULL;
+    bool ok = node_run(&options, err);
+
+    machine_network_free(network);
+    return ok;
 }
 
 const struct command node_command = {

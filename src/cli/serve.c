@@ -35,17 +35,6 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool check_version(const struct args *args, struct err *err)
-{
-    const char *text = flags_get(args, "kube-version");
-    struct kube_version version;
-
-    if (text && flags_get(args, "kube-bin"))
-        return err_set(err, ERR_USAGE, "give --kube-bin or --kube-version, not both");
-    return !text || (kube_version_parse(text, &version) && kube_version_is_supported(version)) ||
-           flags_reject(args, "kube-version", KUBE_SUPPORTED ", such as 1.32 or 1.32.3", err);
-}
-
 static bool read_endpoint(const struct args *args, const char *flag, struct address *address,
                           struct err *err)
 {
@@ -112,7 +101,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .pod_name = flags_get(args, "pod-name"),
         .pod_uid = flags_get(args, "pod-uid"),
     };
-    return check_tenant_names(args, err) && check_version(args, err) &&
+    return check_tenant_names(args, err) && check_kube_version(args, err) &&
            check_etcd_servers(args, err) && read_addresses(args, options, err) &&
            read_mode(args, options, err) && read_controllers(args, options, err) &&
            (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||

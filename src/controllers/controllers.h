@@ -12,7 +12,7 @@ struct controllers {
     const json_t *config;
     const char *tenant_name;
     const char *ca_pem, *ca_key_pem;
-    const char *account_key_pem; /* signs service-account tokens */
+    const char *account_key_pem;               /* signs service-account tokens */
     const char *node_ca_pem, *node_ca_key_pem; /* for private nodes' serving certificates */
 };
 

@@ -146,8 +146,7 @@ static const char *issue(const struct plan *plan, const struct signer *self, con
         pem,
         &(struct certificate_terms){for_node ? self->node_ca_pem : self->ca_pem,
                                     for_node ? self->node_ca_key_pem : self->ca_key_pem,
-                                    js_get(request, "spec.usages"),
-                                    plan->now - BACKDATE,
+                                    js_get(request, "spec.usages"), plan->now - BACKDATE,
                                     plan->now + life - (life < SHORT_LIFE ? 0 : BACKDATE)},
         err);
 }

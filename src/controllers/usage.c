@@ -212,10 +212,9 @@ static void take_pod_metrics(struct usage *usage, struct span metrics)
 {
     SCRATCH;
     struct span containers = scan_get(metrics, "containers");
-    const char *key =
-        key_join(usage->host->namespace ? usage->host->namespace
-                                        : scan_str(metrics, "metadata.namespace"),
-                 scan_str(metrics, "metadata.name"));
+    const char *key = key_join(usage->host->namespace ? usage->host->namespace
+                                                      : scan_str(metrics, "metadata.namespace"),
+                               scan_str(metrics, "metadata.name"));
 
     for (struct span container = {0}; scan_next_item(containers, &container);) {
         const char *cpu = scan_str(container, "usage.cpu");

@@ -11,3 +11,7 @@
 #define JOIN_NAMESPACE "kube-public"
 #define JOIN_CLUSTER_INFO "cluster-info"
 #define JOIN_SETTINGS "sublet-nodes"
+
+enum {
+    JOIN_DNS_OFFSET = 10 /* in the range of Services, by custom */
+};

@@ -1,14 +1,12 @@
 /* Which addresses are the tenant's. Only the host's objects count, since a tenant's administrator
- * can write any address into the tenant's. */
+ * can write any address into the tenant's. With private nodes its word is all there is, so connect
+ * only through a pod's node. */
 #pragma once
 
 #include "net/address.h"
 #include "sync/syncer.h"
 
 struct reach;
-
-/* A tenant with private nodes is its own host, so there its word is all there is: connect only
- * through a pod's node. */
 
 /* `finds_backends` also watches what `reach_pod_behind` needs. It belongs to the executor. */
 struct reach *reach_start(const struct syncer *syncer, bool finds_backends);

@@ -60,8 +60,8 @@ bool component_new(struct component **component, const struct component_kind *ki
     struct component *self = *component = NEW(struct component);
     char *name = xprintf("kube-%s", kind->name);
 
-    *self = (struct component){kind, tenant, name,
-                               .program = {name, "/healthz", make_command, new_probe_client, remedy}};
+    *self = (struct component){
+        kind, tenant, name, .program = {name, "/healthz", make_command, new_probe_client, remedy}};
     self->supervisor = supervisor_new(tenant, &self->program, self);
     self->reservation = address_reserve(&self->address, err);
     return self->reservation >= 0 &&

@@ -202,10 +202,13 @@ struct gate *gate_new(struct address *address, struct err *err)
 {
     int fd = address_listen(address, err);
 
-    if (fd < 0)
-        return NULL;
+    return fd < 0 ? NULL : gate_over(fd);
+}
 
+struct gate *gate_over(int fd)
+{
     struct gate *gate = NEW(struct gate);
+
     gate->listener = listener_new(fd, on_accept, gate);
     gate->limit = connection_limit();
     gate->retry = (struct timer){dial_all, gate};

@@ -9,6 +9,8 @@ struct gate;
 
 /* Starts out holding. A port of 0 in `address` becomes the one that was chosen. */
 struct gate *gate_new(struct address *address, struct err *err);
+/* Likewise on a socket that listens already, which it takes over. */
+struct gate *gate_over(int fd);
 /* Takes over a second socket that listens, for the host's pods. */
 void gate_listen_also(struct gate *gate, int fd);
 /* NULL holds new connections, and leaves those that are being relayed alone. */

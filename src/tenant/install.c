@@ -12,18 +12,6 @@
 
 #define RELEASE_SITE "https://dl.k8s.io/release"
 
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#elif defined(__powerpc64__)
-#define ARCHITECTURE "ppc64le"
-#elif defined(__s390x__)
-#define ARCHITECTURE "s390x"
-#else
-#define ARCHITECTURE "unsupported"
-#endif
-
 struct order {
     const char *version, *names;
     const char *prefix; /* the programs go into its bin/ */

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "dns/feed.h"
 #include "dns/server.h"
+#include "model/joining.h"
 #include "net/cidr.h"
 #include "tenant/network.h"
 #include "tenant/workers.h"
@@ -24,9 +25,9 @@ struct name_service {
 
 const char *name_service_ip(const struct tenant *tenant)
 {
-    /* By custom the tenth. */
-    return tenant->options.mode == MODE_PRIVATE ? cidr_address(tenant->service_range, 10)
-                                                : tenant->service_ip;
+    return tenant->options.mode == MODE_PRIVATE
+               ? cidr_address(tenant->service_range, JOIN_DNS_OFFSET)
+               : tenant->service_ip;
 }
 
 bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)

@@ -208,7 +208,8 @@ bool network_choose_ranges(struct tenant *tenant, struct err *err)
     if (cidr_contains(services, pods) || cidr_contains(pods, services))
         return err_set(err, ERR_INVALID,
                        "privateNodes.serviceRange and privateNodes.podRange overlap; change one");
-    if (cidr_parse(pods, &parsed) && parsed.bits > js_int(tenant->config, "privateNodes.nodePrefix"))
+    if (cidr_parse(pods, &parsed) &&
+        parsed.bits > js_int(tenant->config, "privateNodes.nodePrefix"))
         return err_set(err, ERR_INVALID,
                        "privateNodes.podRange is smaller than one node's share; widen it, or raise "
                        "privateNodes.nodePrefix");

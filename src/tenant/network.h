@@ -22,7 +22,7 @@ bool network_prepare(struct tenant *tenant, struct err *err);
 void network_free(struct tenant *tenant);
 /* With private nodes, in place of front_service.h's step: the ranges are the tenant's own. */
 bool network_choose_ranges(struct tenant *tenant, struct err *err);
-/* After front_service.h's step: sets `service_range`, and keeps what was learned. */
+/* After either: sets `service_range`, and keeps what was learned. */
 bool network_save(struct tenant *tenant, struct err *err);
 /* Waits for the syncer to give the tenant's Service `kubernetes` its address. */
 void network_await(struct tenant *tenant, tenant_done done);

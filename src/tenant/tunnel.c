@@ -207,7 +207,7 @@ static enum route choose_route(const struct tunnel *tunnel, const struct address
 
     if (tunnels->is_client && is_allowed)
         return ROUTE_DIRECT;
-    if (tunnels->reach && reach_is_kubelet(tunnels->reach, address))
+    if (tunnels->is_client && tunnels->reach && reach_is_kubelet(tunnels->reach, address))
         return may_dial_kubelet(tunnels, address) ? ROUTE_DIRECT : ROUTE_NONE;
     if (tunnels->reach && reach_is_own(tunnels->reach, address))
         return tunnels->forwards_ports ? ROUTE_THROUGH_NODE : ROUTE_DIRECT;

@@ -2,8 +2,8 @@
 #include "model/condition.h"
 #include "net/certificate.h"
 #include "support/keeping.h"
+#include "support/requests.h"
 
-#include <openssl/pem.h>
 #include <string.h>
 
 #define REQUESTS (&RES_SIGNING_REQUESTS)
@@ -21,46 +21,6 @@ static void start(void)
     controllers.ca_key_pem = controllers.account_key_pem = key_pem;
     signing_request_start(&controllers);
     token_secret_start(&controllers);
-}
-
-static void make_authority(void)
-{
-    AUTO_IDENTITY struct identity ca = {.key = EVP_EC_gen("P-256")};
-
-    assert_true(certificate_begin(&ca, 0, HOUR * 24 * 365 * 100) &&
-                certificate_extend(ca.cert, ca.cert, NID_subject_key_identifier, "hash") &&
-                certificate_sign(ca.cert, &ca));
-    ca_pem = certificate_pem(ca.cert);
-    key_pem = certificate_key_pem(ca.key);
-}
-
-/* In base 64. It also asks to be an authority. */
-static const char *make_request(const char *group, const char *name, const char *alternatives)
-{
-    AUTO_IDENTITY struct identity own = {.key = EVP_EC_gen("P-256")};
-    X509_REQ *request = X509_REQ_new();
-    X509_NAME *subject = X509_REQ_get_subject_name(request);
-    X509_EXTENSIONS *extensions = sk_X509_EXTENSION_new_null();
-    BIO *memory = BIO_new(BIO_s_mem());
-    char *pem;
-
-    X509_NAME_add_entry_by_txt(subject, "O", MBSTRING_UTF8, (const void *)group, -1, -1, 0);
-    X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_UTF8, (const void *)name, -1, -1, 0);
-    sk_X509_EXTENSION_push(extensions,
-                           X509V3_EXT_conf_nid(NULL, NULL, NID_basic_constraints, "CA:TRUE"));
-    if (alternatives)
-        sk_X509_EXTENSION_push(extensions,
-                               X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, alternatives));
-    assert_true(
-        X509_REQ_add_extensions(request, extensions) && X509_REQ_set_pubkey(request, own.key) &&
-        X509_REQ_sign(request, own.key, EVP_sha256()) && PEM_write_bio_X509_REQ(memory, request));
-
-    long len = BIO_get_mem_data(memory, &pem);
-    const char *text = text_base64(pem, len);
-    BIO_free(memory);
-    sk_X509_EXTENSION_pop_free(extensions, X509_EXTENSION_free);
-    X509_REQ_free(request);
-    return text;
 }
 
 static void answer_reviews(struct world_request *request)
@@ -111,7 +71,7 @@ static void each_signer_issues_only_its_own_kind(void **state UNUSED)
         {"somebody-else", "dev", "ann", NULL, "client auth", "", "Approved", ""},
     };
 
-    make_authority();
+    make_authority(&ca_pem, &key_pem);
     for (uint64_t seed = 0; seed < 3 * COUNT(rows); seed++) {
         size_t i = seed % COUNT(rows);
 
@@ -131,7 +91,7 @@ static void each_signer_issues_only_its_own_kind(void **state UNUSED)
 
 static void a_kubelet_without_the_right_is_not_approved(void **state UNUSED)
 {
-    make_authority();
+    make_authority(&ca_pem, &key_pem);
     keeping_begin(0, start, answer_reviews);
     keeping_put(REQUESTS, "r",
                 "'spec':{'signerName':'kubernetes.io/" KUBELET "','request':'%s',"
@@ -144,7 +104,7 @@ static void a_kubelet_without_the_right_is_not_approved(void **state UNUSED)
 
 static void a_token_is_minted_once_and_goes_with_its_account(void **state UNUSED)
 {
-    make_authority();
+    make_authority(&ca_pem, &key_pem);
     for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
         keeping_begin(seed, start, NULL);
         world_run_for(SECOND);

@@ -67,8 +67,8 @@ static const char *check_serving(const struct approver *self, const json_t *node
     JS_EACH (each, hosts) {
         const char *host = js_str(each, ""), *rival = rival_for(self, node, host);
 
-        if (strchr(host, '*') || !js_find(cache_index_keys(self->nodes_by_address, host), "",
-                                          obj_name(node)))
+        if (strchr(host, '*') ||
+            !js_find(cache_index_keys(self->nodes_by_address, host), "", obj_name(node)))
             return scratch_printf("\"%s\" is not among the addresses of node %s",
                                   text_cut(host, 253), obj_name(node));
         if (rival)

@@ -152,9 +152,8 @@ static void on_readiness(struct reconciler *reconciler, void *context, struct ca
 {
     const struct evictor *self = context;
 
-    if (is_in_trouble(event->after) &&
-        !text_eq(node_health_readiness(cache_event_before(event)),
-                 node_health_readiness(cache_event_after(event))))
+    if (is_in_trouble(event->after) && !text_eq(node_health_readiness(cache_event_before(event)),
+                                                node_health_readiness(cache_event_after(event))))
         reconciler_enqueue_all(reconciler, cache_index_keys(self->pods_by_node, event->key));
 }
 
@@ -175,7 +174,8 @@ void taint_eviction_start(const struct controllers *controllers)
     struct evictor *self = executor_alloc(executor, sizeof *self);
     struct reconciler *eviction =
         reconciler_new(executor, "taint-eviction-controller", plan_eviction, self);
-    struct reconciler *readiness = reconciler_new(executor, "node-controller", plan_readiness, self);
+    struct reconciler *readiness =
+        reconciler_new(executor, "node-controller", plan_readiness, self);
 
     self->pods = cluster_cache(controllers->tenant, &RES_PODS);
     self->nodes = cluster_cache(controllers->tenant, &RES_NODES);

@@ -56,9 +56,9 @@ static void set_taint(json_t *node, const char *key, const char *effect, bool wa
     json_t *present = find_taint(node, key, effect), *taints = js_get(node, "spec.taints");
 
     if (wanted && !present)
-        js_append(node, "spec.taints",
-                  json_pack("{ss ss ss}", "key", key, "effect", effect, "timeAdded",
-                            clock_format(now)));
+        js_append(
+            node, "spec.taints",
+            json_pack("{ss ss ss}", "key", key, "effect", effect, "timeAdded", clock_format(now)));
     JS_EACH (taint, taints)
         if (!wanted && taint == present)
             json_array_remove(taints, taint_index);
@@ -126,15 +126,26 @@ static const char *zone_of(const json_t *node)
     return key_join(region ? region : "", zone ? zone : "");
 }
 
-static struct zone survey(const json_t *nodes, const char *name)
+/* Nodes that fell silent together are found out some seconds apart, so being ready is not enough.
+ */
+static bool is_well(const struct tainter *self, const json_t *node, int64_t now)
+{
+    return condition_is_true(node, "Ready") &&
+           now - node_health_silent_since(self->health, obj_name(node)) <
+               self->health->silence_limit / 2;
+}
+
+/* With a NULL `name`, of all nodes. */
+static struct zone survey(const struct tainter *self, const json_t *nodes, const char *name,
+                          int64_t now)
 {
     struct zone zone = {0};
 
     JS_EACH (node, nodes) {
-        if (!text_eq(zone_of(node), name))
+        if (name && !text_eq(zone_of(node), name))
             continue;
         zone.nodes++;
-        zone.unready += !condition_is_true(node, "Ready");
+        zone.unready += !is_well(self, node, now);
         zone.last_tainted = int_max(zone.last_tainted, js_time(evicting_taint(node), "timeAdded"));
     }
     return zone;
@@ -149,17 +160,6 @@ static int64_t next_turn(struct zone zone)
     if (in_trouble && zone.nodes <= SMALL_ZONE)
         return INT64_MAX;
     return zone.last_tainted + (in_trouble ? WARY_PAUSE : USUAL_PAUSE);
-}
-
-/* Nodes that fell silent together are found out some seconds apart, so being ready is not enough. */
-static bool any_is_heard(const struct tainter *self, const json_t *nodes, int64_t now)
-{
-    JS_EACH (node, nodes)
-        if (condition_is_true(node, "Ready") &&
-            now - node_health_silent_since(self->health, obj_name(node)) <
-                self->health->silence_limit / 2)
-            return true;
-    return false;
 }
 
 static json_t *list_nodes(const struct cache *nodes)
@@ -178,16 +178,18 @@ static void plan_eviction(struct plan *plan, const struct tainter *self)
     const json_t *nodes = list_nodes(self->health->nodes);
     /* When the first node comes back, the others get their time to follow. */
     int64_t earliest = self->all_lost_at + self->health->silence_limit, soonest = INT64_MAX;
+    struct zone all = survey(self, nodes, NULL, plan->now);
 
-    if (all_are_lost(self))
-        return;
-    if (!any_is_heard(self, nodes, plan->now))
-        earliest = int_max(earliest, plan->now + USUAL_PAUSE);
+    if (all.unready == all.nodes)
+        earliest = INT64_MAX;
+    /* Nothing tells when a node that is only suspect speaks again. */
+    if (all.unready > (int64_t)cache_index_count(self->unready, ""))
+        soonest = plan->now + USUAL_PAUSE;
     JS_EACH (node, nodes) {
         if (!evicting_key(node) || evicting_taint(node))
             continue;
 
-        int64_t due = int_max(earliest, next_turn(survey(nodes, zone_of(node))));
+        int64_t due = int_max(earliest, next_turn(survey(self, nodes, zone_of(node), plan->now)));
         json_t *desired = js_copy(node);
         soonest = int_min(soonest, due);
         if (due > plan->now)

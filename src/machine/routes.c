@@ -1,0 +1,130 @@
+#include "machine/routes.h"
+
+#include "base/file.h"
+#include "machine/keeper.h"
+#include "net/cidr.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+/* Marks sublet's routes. No routing daemon has registered this number. */
+#define PROTOCOL "115"
+#define CNI_FILE "10-sublet.conflist"
+
+enum {
+    MAX_CNI_FILE = 1 << 16
+};
+
+static bool is_ipv4(const char *text)
+{
+    struct cidr parsed;
+
+    return cidr_parse(text, &parsed) && parsed.family == AF_INET;
+}
+
+static const char *address_of(const json_t *node)
+{
+    JS_EACH (entry, js_get(node, "status.addresses")) {
+        const char *address = js_str(entry, "address");
+
+        if (js_is(entry, "type", "InternalIP") && is_ipv4(address) && !strchr(address, '/'))
+            return address;
+    }
+    return NULL;
+}
+
+json_t *routes_wanted(const struct cache *nodes, const char *own_name, const char *pod_range)
+{
+    json_t *wanted = json_pack("{so s{}}", "podRange", js_string(pod_range), "routes");
+
+    JS_EACH (key, cache_keys(nodes, NULL)) {
+        const json_t *node =
+            cache_get_fields(nodes, js_str(key, ""), "spec.podCIDR status.addresses");
+        const char *range = js_str(node, "spec.podCIDR"), *address = address_of(node);
+
+        if (!is_ipv4(range) || !cidr_contains(pod_range, range))
+            continue;
+        range = cidr_narrow(range, 0, NULL);
+        if (js_is(key, "", own_name))
+            js_set_str(wanted, "ownRange", range);
+        else if (address)
+            json_object_set(js_get(wanted, "routes"), range, js_string(address));
+    }
+    return js_get(wanted, "ownRange") ? wanted : NULL;
+}
+
+json_t *routes_plan(const json_t *wanted, const char *present)
+{
+    json_t *missing = js_copy(js_get(wanted, "routes")), *commands = json_array();
+
+    /* RANGE via ADDRESS dev NAME */
+    for (const char *line; (line = text_next(&present, '\n'));) {
+        const char *range = text_next(&line, ' ');
+        const char *via = text_eq(text_next(&line, ' '), "via") ? text_next(&line, ' ') : NULL;
+
+        if (!via || !is_ipv4(range))
+            continue;
+        if (!json_object_get(missing, range))
+            json_array_append(commands, json_sprintf("route del %s proto " PROTOCOL, range));
+        else if (js_is(json_object_get(missing, range), "", via))
+            json_object_del(missing, range);
+    }
+    JS_EACH (range, js_keys(missing))
+        json_array_append(commands,
+                          json_sprintf("route replace %s via %s proto " PROTOCOL, js_str(range, ""),
+                                       js_str(json_object_get(missing, js_str(range, "")), "")));
+    return commands;
+}
+
+static bool apply_routes(const json_t *wanted, struct err *err)
+{
+    const char *present = keeper_run(keeper_command("ip", "-4 route show proto " PROTOCOL), err);
+    bool ok = present != NULL;
+
+    JS_EACH (words, present ? routes_plan(wanted, present) : NULL)
+        if (!keeper_run(keeper_command("ip", js_str(words, "")), err))
+            ok =
+                err_set(err, ERR_RETRY, "%s: %s; nodes that share no link need another pod network",
+                        js_str(words, ""), err->text);
+    return ok;
+}
+
+static bool ensure_rule(const char *table, const char *rule, struct err *err)
+{
+    const char *format = "-w -t %s %s %s -m comment --comment sublet";
+
+    return keeper_run(keeper_command("iptables", scratch_printf(format, table, "-C", rule)), err) ||
+           keeper_run(keeper_command("iptables", scratch_printf(format, table, "-A", rule)), err);
+}
+
+static bool apply_rules(const char *range, struct err *err)
+{
+    return ensure_rule("nat",
+                       scratch_printf("POSTROUTING -s %s ! -d %s -j MASQUERADE", range, range),
+                       err) &&
+           ensure_rule("filter", scratch_printf("FORWARD -s %s -j ACCEPT", range), err) &&
+           ensure_rule("filter", scratch_printf("FORWARD -d %s -j ACCEPT", range), err);
+}
+
+/* Routed, not bridged, so that Services work without br_netfilter. Leases of addresses are kept in
+ * /run, since a reboot ends every pod. */
+static bool write_cni_file(const char *folder, const char *range, struct err *err)
+{
+    const char *path = scratch_printf("%s/" CNI_FILE, folder);
+    const char *text =
+        js_dump(json_pack("{ss ss s[{ss s{ss ss ss s[{ss}]}} {ss s{sb}}]}", "cniVersion", "0.4.0",
+                          "name", "sublet", "plugins", "type", "ptp", "ipam", "type", "host-local",
+                          "dataDir", "/run/sublet-addresses", "subnet", range, "routes", "dst",
+                          "0.0.0.0/0", "type", "portmap", "capabilities", "portMappings", true));
+    AUTO_BUF struct buf stored = {0};
+
+    return (file_read(path, MAX_CNI_FILE, &stored, err) && text_eq(buf_str(&stored), text)) ||
+           (file_make_dirs(folder, 0755, err) && file_replace(path, text, strlen(text), 0644, err));
+}
+
+/* The CNI file makes the node ready, so the rules come before it. */
+bool routes_apply(const json_t *wanted, const char *cni_dir, struct err *err)
+{
+    return apply_rules(js_str(wanted, "podRange"), err) &&
+           write_cni_file(cni_dir, js_str(wanted, "ownRange"), err) && apply_routes(wanted, err);
+}
