@@ -41,6 +41,7 @@ units = [
   'url',
   'why',
   'settings',
+  'changeover',
   'choices',
   'yaml',
 ]
