@@ -275,9 +275,6 @@ static void renew(void *arg)
     struct pki_pair pair;
     struct err err;
 
-    certs->wait = until_first_is_due(tenant);
-    if (certs->wait > 0)
-        return;
     if (ensure_leaves(tenant, &err) && certs_issue_serving(tenant, &err) &&
         certs_write_kubeconfig(tenant, &err) && certs_admin(tenant, &pair, &err)) {
         certs->admin_cert = xstrdup(pair.cert);
