@@ -46,9 +46,6 @@ def test_certificates_are_renewed_in_time_and_cut_nobody_off(new_tenant, tmp_pat
         "expose": {"url": f"https://{lab.NODE_IP}:{tenant.port}"},
         "publish": {"secrets": [{"name": "flux", "format": "flux"}]},
     }
-    tenant.start().stop()
-    for leaf in ("admin", "apiserver", "sublet"):
-        make_due(tenant, leaf, 45)
     tenant.start()
 
     def published(name):
@@ -64,11 +61,21 @@ def test_certificates_are_renewed_in_time_and_cut_nobody_off(new_tenant, tmp_pat
         with link.sock as socket:
             return x509.load_der_x509_certificate(socket.getpeercert(binary_form=True))
 
-    assert not lasts_a_year(published("old"))
-    old = Api(tmp_path / "old")
-    watch = old.connection.dial(timeout=120)
-    watch.request("GET", old.path("secrets") + "?watch=true")
-    events = watch.getresponse()
+    # The watch must be open before they are due, however long a start takes.
+    for seconds in (15, 45, 135):
+        tenant.stop()
+        for leaf in ("admin", "apiserver", "sublet"):
+            make_due(tenant, leaf, seconds)
+        tenant.start()
+        before = published("old")
+        old = Api(tmp_path / "old")
+        watch = old.connection.dial(timeout=120)
+        watch.request("GET", old.path("secrets") + "?watch=true")
+        events = watch.getresponse()
+        if not lasts_a_year(served()):
+            break
+        watch.close()
+    assert not lasts_a_year(before)
 
     eventually(lambda: lasts_a_year(published("new")) and lasts_a_year(served()), timeout=180)
     Api(tmp_path / "new").create(make.secret("after"))
