@@ -70,7 +70,7 @@ def host_writes(tenant):
 
 def assert_web_is_served(api):
     """A running pod finds DNS and the API where they were."""
-    script = "timeout 5 wget -qO- http://web && nc -w3 $KUBERNETES_SERVICE_HOST 443 </dev/null"
+    script = "timeout 5 wget -qO- http://web.default && nc -w3 $KUBERNETES_SERVICE_HOST 443 </dev/null"
     eventually(lambda: api.sh("web", script) == "web")
 
 
