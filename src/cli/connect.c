@@ -1,16 +1,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/yaml.h"
-#include "cli/await.h"
+#include "cli/admin.h"
 #include "cli/command.h"
 #include "cli/connect_role.h"
-#include "cli/connect_route.h"
 #include "cli/foreground.h"
-#include "kube/forwarder.h"
 #include "kube/kubeconfig_edit.h"
 #include "kube/kubeconfig_make.h"
-#include "manager/objects.h"
-#include "model/pod_contract.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -36,11 +32,7 @@ struct connection {
     const struct args *args;
     struct role_request role;
     struct address local;
-    struct session host, tenant;
-    struct found found;
-    struct route route;
-    struct forwarder *forwarder;
-    json_t *admin; /* the published kubeconfig */
+    struct admin admin;
     int exit_code; /* of the command */
 };
 
@@ -64,95 +56,18 @@ static bool read_flags(struct connection *connection, struct err *err)
            flags_reject(args, "local-port", "a port", err);
 }
 
-static const char *admin_pem(const struct connection *connection, const char *pattern)
-{
-    const char *pem =
-        text_unbase64(js_str(json_array_get(js_select(connection->admin, pattern), 0), ""), NULL);
-
-    return pem ? pem : "";
-}
-
-#define CA_DATA "clusters[].cluster.certificate-authority-data"
-#define CERT_DATA "users[].user.client-certificate-data"
-#define KEY_DATA "users[].user.client-key-data"
-
-static bool read_admin(struct connection *connection, struct err *err)
-{
-    const struct found *found = &connection->found;
-    const json_t *secret =
-        session_get(&connection->host, &RES_SECRETS, found->namespace, POD_ADMIN_SECRET, err);
-    const char *text = text_unbase64(js_str(secret, "data." POD_ADMIN_SECRET), NULL);
-    struct yaml_tree tree;
-
-    if (!secret && err->kind != ERR_NOT_FOUND)
-        return false;
-    if (text && yaml_parse(&tree, text, strlen(text), err))
-        connection->admin = tree.root;
-    return (*admin_pem(connection, CA_DATA) && *admin_pem(connection, CERT_DATA) &&
-            *admin_pem(connection, KEY_DATA)) ||
-           err_set(err, ERR_FAILED,
-                   "tenant %s has not published its Secret " POD_ADMIN_SECRET
-                   "; see kubectl -n %s logs " OWN_POD,
-                   found->name, found->namespace);
-}
-
-static bool find_tenant(struct connection *connection, struct err *err)
-{
-    struct found *found = &connection->found;
-
-    if (!session_open_timed(&connection->host, connection->args, err) ||
-        !found_tenant(&connection->host, connection->args->operands[0], found, err))
-        return false;
-    if (js_bool(found->settings, "paused"))
-        return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,
-                       found->name, found_flag(found));
-    return await_tenant(&connection->host, found, err) && read_admin(connection, err);
-}
-
 static bool choose_route(struct connection *connection, struct err *err)
 {
     const struct args *args = connection->args;
 
     if (!flags_get(args, "port-forward") && !flags_get(args, "local-port") &&
-        !connect_route(&connection->host, &connection->found, &connection->route, err))
+        !connect_route(&connection->admin.host, &connection->admin.found, &connection->admin.route,
+                       err))
         return false;
-    if (connection->route.server)
+    if (connection->admin.route.server)
         return true;
-    connection->forwarder =
-        forwarder_new(connection->host.client, key_join(connection->found.namespace, OWN_POD),
-                      POD_API_PORT, &connection->local, err);
-    connection->route =
-        (struct route){scratch_printf("https://%s", address_text(&connection->local))};
-    return connection->forwarder ||
+    return admin_forward(&connection->admin, &connection->local, err) ||
            err_set(err, err->kind, "%s; choose another --local-port", err->text);
-}
-
-/* Also wakes the tenant, which may take longer than a client waits for a handshake. */
-static bool reach_tenant(struct connection *connection, struct err *err)
-{
-    const struct patience patience = session_patience(&connection->host);
-    struct kubeconfig config = {
-        .server = connection->route.server,
-        .tls_server_name = connection->route.tls_name,
-        .ca_pem = admin_pem(connection, CA_DATA),
-        .cert_pem = admin_pem(connection, CERT_DATA),
-        .key_pem = admin_pem(connection, KEY_DATA),
-    };
-
-    connection->tenant =
-        (struct session){.client = kube_client_new("tenant", &config, 1, err), .peer = "tenant"};
-    if (!connection->tenant.client)
-        return false;
-    while (!session_send(&connection->tenant, (struct kube_request){.path = "/version"}, err)) {
-        if (!connection->forwarder)
-            return err_set(err, err->kind, "%s; try --port-forward", err->text);
-        if (forwarder_failure(connection->forwarder))
-            return err_set(err, ERR_FAILED, "port-forward to tenant %s: %s", connection->found.name,
-                           forwarder_failure(connection->forwarder));
-        if (err->kind != ERR_RETRY || !session_pause(&patience))
-            return false;
-    }
-    return true;
 }
 
 static const char *context_name(const struct connection *connection)
@@ -160,29 +75,30 @@ static const char *context_name(const struct connection *connection)
     const char *chosen = flags_get(connection->args, "as-context"), *role = connection->role.role;
 
     return js_str(js_string(chosen ? chosen
-                                   : scratch_printf("sublet-%s%s%s", connection->found.name,
+                                   : scratch_printf("sublet-%s%s%s", connection->admin.found.name,
                                                     role ? "-" : "", role ? role : "")),
                   "");
 }
 
 static json_t *make_kubeconfig(struct connection *connection, struct err *err)
 {
-    json_t *user = kubeconfig_certificate_user(admin_pem(connection, CERT_DATA),
-                                               admin_pem(connection, KEY_DATA));
+    json_t *user =
+        kubeconfig_certificate_user(connection->admin.cert_pem, connection->admin.key_pem);
 
     /* The kubeconfig of an exposed tenant may be meant for another machine. */
-    if ((connection->forwarder || connection->role.role) && !reach_tenant(connection, err))
+    if ((connection->admin.forwarder || connection->role.role) &&
+        !admin_reach(&connection->admin, err))
         return NULL;
     if (connection->role.role &&
-        !(user = connect_role(&connection->tenant, &connection->role, err)))
+        !(user = connect_role(&connection->admin.tenant, &connection->role, err)))
         return NULL;
     /* An idle connection would keep the tenant awake. */
-    session_close(&connection->tenant);
+    session_close(&connection->admin.tenant);
 
-    json_t *kubeconfig = kubeconfig_of_one(context_name(connection), connection->route.server,
-                                           admin_pem(connection, CA_DATA), user);
+    json_t *kubeconfig = kubeconfig_of_one(context_name(connection), connection->admin.route.server,
+                                           connection->admin.ca_pem, user);
     js_set_str(json_array_get(js_get(kubeconfig, "clusters"), 0), "cluster.tls-server-name",
-               connection->route.tls_name);
+               connection->admin.route.tls_name);
     js_set_str(json_array_get(js_get(kubeconfig, "contexts"), 0), "context.namespace",
                connection->role.namespace);
     return kubeconfig;
@@ -206,10 +122,10 @@ static bool run_command(struct connection *connection, const json_t *kubeconfig,
 
 static void keep_forwarding(const struct connection *connection)
 {
-    if (!connection->forwarder)
+    if (!connection->admin.forwarder)
         return;
     session_progress("forwarding %s to tenant %s; press Ctrl-C to stop",
-                     address_text(&connection->local), connection->found.name);
+                     address_text(&connection->local), connection->admin.found.name);
     foreground_wait();
 }
 
@@ -227,7 +143,7 @@ static bool add_context(const struct connection *connection, const json_t *kubec
                         struct err *err)
 {
     const char *origin =
-        scratch_printf("%s/%s", connection->host.server, connection->found.namespace);
+        scratch_printf("%s/%s", connection->admin.host.server, connection->admin.found.namespace);
     const char *file =
         kubeconfig_add(flags_get(connection->args, "kubeconfig"), kubeconfig, origin, err);
 
@@ -239,7 +155,7 @@ static bool add_context(const struct connection *connection, const json_t *kubec
     (void)fflush(stdout);
     keep_forwarding(connection);
     /* Another program may get that port next. */
-    return !connection->forwarder || kubeconfig_remove(file, kubeconfig, err);
+    return !connection->admin.forwarder || kubeconfig_remove(file, kubeconfig, err);
 }
 
 static bool hand_over(struct connection *connection, struct err *err)
@@ -248,8 +164,8 @@ static bool hand_over(struct connection *connection, struct err *err)
 
     if (!kubeconfig)
         return false;
-    if (connection->forwarder)
-        forwarder_log_failures(connection->forwarder);
+    if (connection->admin.forwarder)
+        forwarder_log_failures(connection->admin.forwarder);
     foreground_hold_signals();
     if (connection->args->after_dashes)
         return run_command(connection, kubeconfig, err);
@@ -260,12 +176,12 @@ static bool hand_over(struct connection *connection, struct err *err)
 static bool run(const struct args *args, struct err *err)
 {
     struct connection connection = {.args = args};
-    bool ok = read_flags(&connection, err) && find_tenant(&connection, err) &&
+    bool ok = read_flags(&connection, err) &&
+              session_open_timed(&connection.admin.host, args, err) &&
+              admin_find(&connection.admin, args->operands[0], err) &&
               choose_route(&connection, err) && hand_over(&connection, err);
 
-    session_close(&connection.tenant);
-    forwarder_free(connection.forwarder);
-    session_close(&connection.host);
+    admin_close(&connection.admin);
     if (connection.exit_code)
         exit(connection.exit_code);
     return ok;

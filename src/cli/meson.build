@@ -1,4 +1,5 @@
 sources += files(
+  'admin.c',
   'await.c',
   'checks.c',
   'completion.c',

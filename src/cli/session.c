@@ -27,9 +27,15 @@ struct pending {
 
 bool session_open(struct session *session, const struct args *args, struct err *err)
 {
+    return session_open_in(session, args, flags_get(args, "namespace"), err);
+}
+
+bool session_open_in(struct session *session, const struct args *args, const char *namespace,
+                     struct err *err)
+{
     struct kubeconfig config;
 
-    session->namespace = flags_get(args, "namespace");
+    session->namespace = namespace;
     if ((session->namespace && !settings_check_namespace(session->namespace, err)) ||
         !kubeconfig_load(&config, flags_get(args, "kubeconfig"), flags_get(args, "context"), err))
         return false;

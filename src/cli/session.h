@@ -33,6 +33,9 @@ struct session {
 
 /* From SESSION_FLAGS. It sends nothing. */
 bool session_open(struct session *session, const struct args *args, struct err *err);
+/* Likewise for a verb whose -n means something else. */
+bool session_open_in(struct session *session, const struct args *args, const char *namespace,
+                     struct err *err);
 /* Also reads TIMEOUT_FLAG. */
 bool session_open_timed(struct session *session, const struct args *args, struct err *err);
 void session_close(struct session *session);

@@ -1,5 +1,7 @@
 #include "inspect/why/why.h"
 
+#include "base/clock.h"
+#include "cli/admin.h"
 #include "cli/command.h"
 #include "cli/local.h"
 #include "inspect/why/live.h"
@@ -7,6 +9,8 @@
 
 #include <stdio.h>
 #include <string.h>
+
+#define PATIENCE (2 * MINUTE)
 
 enum {
     MAX_IN_FLIGHT = 16
@@ -18,9 +22,16 @@ static const struct flag flags[] = {
      "How to reach the host (default: as its serve does, or as kubectl does)"},
     {"context", "NAME", "Context in that kubeconfig (default: its current one)"},
     {"data-dir", "DIR", "The data folder of a tenant that is served by hand"},
+    {"host-namespace", "NS", "The namespace of a tenant that runs inside the host"},
     {"output", "FORMAT", "json, in place of text", .letter = 'o'},
     {0},
 };
+
+/* As for kubectl, the kind and the name may also be two words. */
+static const char *target_of(const struct args *args)
+{
+    return args->operands[2] ? key_join(args->operands[1], args->operands[2]) : args->operands[1];
+}
 
 static struct kube_client *open_client(const char *name, const char *path, const char *context,
                                        struct err *err)
@@ -65,19 +76,41 @@ static bool reach_local(const struct args *args, const struct local_tenant *loca
     return clusters->host || !clusters->host_namespace || !(path || context);
 }
 
-static bool reach(const struct args *args, struct why_clusters *clusters, struct err *err)
+static json_t *ask(const struct args *args, const struct why_clusters *clusters, struct err *err)
 {
-    const char *data_dir = flags_get(args, "data-dir");
-    struct local_tenant local;
+    return why_ask(clusters, target_of(args), flags_get(args, "namespace"), err);
+}
 
-    if (!local_find(clusters->name, data_dir, &local, err))
-        return false;
-    if (!local.data_dir)
-        local.data_dir = data_dir;
-    if (local.data_dir)
-        return reach_local(args, &local, clusters, err);
-    return err_set(err, ERR_NOT_FOUND, "no serve of yours runs a tenant %s; give its --data-dir",
-                   clusters->name);
+static json_t *ask_local(const struct args *args, const struct local_tenant *local, struct err *err)
+{
+    struct why_clusters clusters = {.name = args->operands[0]};
+    json_t *diagnosis = reach_local(args, local, &clusters, err) ? ask(args, &clusters, err) : NULL;
+
+    kube_client_free(clusters.tenant);
+    kube_client_free(clusters.host);
+    return diagnosis;
+}
+
+static json_t *ask_pod(const struct args *args, struct err *err)
+{
+    const char *name = args->operands[0];
+    struct admin admin = {.host.timeout = PATIENCE};
+    struct address local;
+    json_t *diagnosis = NULL;
+
+    address_from_ip(&local, "127.0.0.1", 0);
+    if (session_open_in(&admin.host, args, flags_get(args, "host-namespace"), err) &&
+        admin_find(&admin, name, err) && admin_forward(&admin, &local, err) &&
+        admin_reach(&admin, err))
+        diagnosis = ask(args,
+                        &(struct why_clusters){name, admin.found.namespace, admin.tenant.client,
+                                               admin.host.client},
+                        err);
+    else if (!admin.found.config_map && !admin.found.has_volumes)
+        err_set(err, err->kind, "%s; for a tenant that is served by hand, give --data-dir",
+                text_replace(err->text, "with -n", "with --host-namespace"));
+    admin_close(&admin);
+    return diagnosis;
 }
 
 static void print(const json_t *diagnosis, bool as_json)
@@ -94,23 +127,22 @@ static void print(const json_t *diagnosis, bool as_json)
 
 static bool run(const struct args *args, struct err *err)
 {
-    const char *format = flags_get(args, "output"), *target = args->operands[1];
-    struct why_clusters clusters = {.name = args->operands[0]};
-    const json_t *diagnosis = NULL;
+    const char *format = flags_get(args, "output"), *data_dir = flags_get(args, "data-dir");
+    struct local_tenant local = {0};
 
     if (format && !text_eq(format, "json"))
         return flags_reject(args, "output", "json", err);
-    if (args->operands[2])
-        target = scratch_printf("%s/%s", target, args->operands[2]);
-    if (!*key_namespace(target) || !*key_name(target))
+    if (!*key_namespace(target_of(args)) || !*key_name(target_of(args)))
         return err_set(err, ERR_USAGE, "expected KIND/NAME, such as deployment/web, not \"%s\"",
-                       target);
-    if (reach(args, &clusters, err))
-        diagnosis = why_ask(&clusters, target, flags_get(args, "namespace"), err);
+                       target_of(args));
+    if (!flags_get(args, "host-namespace") && !local_find(args->operands[0], data_dir, &local, err))
+        return false;
+    if (!local.data_dir)
+        local.data_dir = data_dir;
+
+    const json_t *diagnosis = local.data_dir ? ask_local(args, &local, err) : ask_pod(args, err);
     if (diagnosis)
         print(diagnosis, format);
-    kube_client_free(clusters.tenant);
-    kube_client_free(clusters.host);
     return diagnosis != NULL;
 }
 

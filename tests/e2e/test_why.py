@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import addons, dig, eventually, lab, make
+from harness.verbs import PodTenant
 
 QUOTA = {"hard": {"requests.ephemeral-storage": "1Gi"}}
 
@@ -214,3 +215,16 @@ def test_bad_input_gets_one_line(stuck, words, code, message):
 def test_an_unknown_tenant_is_said_to_be_so(host):
     done = why("no-such-tenant", "pod/a", env=os.environ | {"KUBECONFIG": str(host.kubeconfig)})
     assert done.returncode == 1 and "no-such-tenant" in done.stderr and "--data-dir" in done.stderr
+
+
+def test_a_tenant_inside_the_host_is_reached_by_its_name(pod_images, lab_addons):
+    pod_images.apiserver()
+    with PodTenant(pod_images.sublet) as tenant:
+        tenant.create(quota={"hard": {"requests.cpu": "1"}})
+        api = tenant.api()
+        eventually(lambda: api.create(make.pod("greedy", main=requests(cpu="2"))))
+        api.create(make.pod("gated", schedulingGates=make.GATED))
+        eventually(lambda: "exceeded quota" in tenant.run("why", "pod/greedy").stdout)
+        eventually(lambda: "on the host: sublet-" in tenant.run("why", "pod/gated").stdout)
+        tenant.run("pause")
+        assert "is paused; run sublet resume" in tenant.refused("why", "pod/greedy")

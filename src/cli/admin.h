@@ -1,0 +1,22 @@
+/* The administrator's way into a tenant that runs as a pod. Its steps come in this order. */
+#pragma once
+
+#include "cli/connect_route.h"
+#include "kube/forwarder.h"
+
+struct admin {
+    struct session host; /* opened by the caller */
+    struct session tenant;
+    struct found found;
+    struct route route;
+    struct forwarder *forwarder;
+    const char *ca_pem, *cert_pem, *key_pem;
+};
+
+/* Waits until the tenant is ready, and reads the credentials that it has published. */
+bool admin_find(struct admin *admin, const char *name, struct err *err);
+/* Makes the route a port-forward. Port 0 in `local` becomes the one that was chosen. */
+bool admin_forward(struct admin *admin, struct address *local, struct err *err);
+/* Opens `tenant`. That wakes it, which may take longer than a client waits for a handshake. */
+bool admin_reach(struct admin *admin, struct err *err);
+void admin_close(struct admin *admin);
