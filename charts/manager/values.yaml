@@ -31,3 +31,10 @@ pod:
   labels: {}
   # With 0 the host chooses.
   user: 65532
+
+# docs/monitoring.md describes these. The first two need the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  alerts: false
+  dashboard: false
+  labels: {}

@@ -19,6 +19,7 @@ ttl: "0"
 # With Retain, state and claims survive an uninstall, and the next install adopts them.
 deletionPolicy: Delete
 logLevel: info
+logFormat: text
 
 storage:
   className: ""
@@ -74,6 +75,8 @@ limitRange:
 
 networkPolicy:
   enabled: true
+  # The namespace whose pods may read /metrics.
+  monitoringNamespace: ""
 
 # The configuration file of `sublet serve`; see docs/configuration.md.
 config: {}

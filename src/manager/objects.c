@@ -197,6 +197,13 @@ static void add_network_policy(const struct maker *maker)
               json_pack("{s[{s{s{ss}}}] s[oo]}", "from", "podSelector", "matchLabels", LABEL_TENANT,
                         maker->name, "ports", policy_port("UDP", POD_DNS_PORT),
                         policy_port("TCP", POD_DNS_PORT)));
+
+    const char *monitors = js_str(maker->settings, "networkPolicy.monitoringNamespace");
+    if (*monitors)
+        js_append(policy, "spec.ingress",
+                  json_pack("{s[{s{s{ss}}}] s[o]}", "from", "namespaceSelector", "matchLabels",
+                            "kubernetes.io/metadata.name", monitors, "ports",
+                            policy_port("TCP", POD_HEALTH_PORT)));
 }
 
 static void add_stateful_set(const struct maker *maker, const char *config_text)

@@ -41,12 +41,13 @@ static json_t *serve_args(const char *name, const json_t *settings)
 {
     const char *sleep_after = js_str(settings, "sleepAfter");
     json_t *args =
-        json_pack("[s+ s s s s s s s s s+ s+]", "--name=", name, "--data-dir=" POD_DATA_DIR,
+        json_pack("[s+ s s s s s s s s s+ s+ s+]", "--name=", name, "--data-dir=" POD_DATA_DIR,
                   "--host-namespace=$(POD_NAMESPACE)", "--kube-bin=" POD_KUBE_BIN,
                   "--advertise-address=$(POD_IP)", "--config=" OWN_FOLDER "/" OWN_CONFIG_KEY,
                   "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY, "--pod-name=$(POD_NAME)",
                   "--pod-uid=$(POD_UID)", "--sleep-after=", *sleep_after ? sleep_after : "0",
-                  "--log-level=", js_str(settings, "logLevel"));
+                  "--log-level=", js_str(settings, "logLevel"),
+                  "--log-format=", js_str(settings, "logFormat"));
 
     if (settings_helper_image(settings))
         json_array_append(args,

@@ -13,6 +13,7 @@ static const struct {
     {"paused"},
     {"sleepAfter"},
     {"logLevel"},
+    {"logFormat"},
     {"deletionPolicy"},
     {"ttl", "ttl"},
     {"storage.size"},

@@ -131,6 +131,7 @@ static const struct config_row own_rows[] = {
     {"ttl", CONFIG_DURATION, "'0'"},
     {"deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
     {"logLevel", CONFIG_STRING, "info", "debug info warn error"},
+    {"logFormat", CONFIG_STRING, "text", "text json"},
     {"storage.className", CONFIG_STRING, "", .check = check_optional_name},
     {"storage.size", CONFIG_QUANTITY, "2Gi"},
     {"pod.resources.requests", CONFIG_MAP, "{cpu: 50m, memory: 256Mi}"},
@@ -179,6 +180,7 @@ static const struct config_row own_rows[] = {
     {"limitRange.max", CONFIG_MAP, "{}"},
     {"limitRange.max.*", CONFIG_QUANTITY},
     {"networkPolicy.enabled", CONFIG_BOOL, "true"},
+    {"networkPolicy.monitoringNamespace", CONFIG_STRING, "", .check = check_optional_name},
     {"config", CONFIG_OBJECT, "{}"},
 };
 // clang-format on

@@ -163,6 +163,11 @@ spec:
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
+              logFormat:
+                enum:
+                - text
+                - json
+                type: string
               logLevel:
                 enum:
                 - debug
@@ -174,6 +179,8 @@ spec:
                 properties:
                   enabled:
                     type: boolean
+                  monitoringNamespace:
+                    type: string
                 type: object
               opaqueMetaPrefixes:
                 description: Has no effect.

@@ -43,4 +43,12 @@ spec:
       ports:
         - {protocol: UDP, port: 1053}
         - {protocol: TCP, port: 1053}
+    {{- with .Values.networkPolicy.monitoringNamespace }}
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ quote . }}
+      ports:
+        - {protocol: TCP, port: 8080}
+    {{- end }}
 {{- end }}

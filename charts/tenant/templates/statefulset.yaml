@@ -74,6 +74,7 @@ spec:
             - --pod-uid=$(POD_UID)
             - {{ print "--sleep-after=" .Values.sleepAfter | quote }}
             - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
             {{- with .Values.helperImage }}
             - {{ print "--helper-image=" (include "tenant.inRegistry" (list $ .)) | quote }}
             {{- end }}
