@@ -141,14 +141,18 @@ STORIES = {
 @pytest.mark.ci
 def test_each_alert_fires_on_trouble_and_only_then(tmp_path):
     def story(alert, troubled):
-        series = [{"series": name, "values": both[troubled]} for name, both in STORIES[alert].items()]
+        series = [
+            {"series": name, "values": both[troubled]} for name, both in STORIES[alert].items()
+        ]
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if troubled else []
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'
         check = {"expr": query, "eval_time": "44m", "exp_samples": firing}
         return {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
 
     tests = [story(rule["alert"], troubled) for rule in alerts() for troubled in (False, True)]
-    (tmp_path / "tests.yaml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": tests}))
+    (tmp_path / "tests.yaml").write_text(
+        yaml.safe_dump({"rule_files": [str(RULES)], "tests": tests})
+    )
     promtool("check", "rules", RULES)
     promtool("test", "rules", tmp_path / "tests.yaml")
 
@@ -157,7 +161,9 @@ def test_each_alert_fires_on_trouble_and_only_then(tmp_path):
 def test_the_dashboards_queries_parse(tmp_path):
     queries = [query.replace("$__rate_interval", "5m") for query, _ in panel_queries()]
     rules = [{"record": f"panel:{i}", "expr": query} for i, query in enumerate(queries)]
-    (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "a", "rules": rules}]}))
+    (tmp_path / "rules.yaml").write_text(
+        yaml.safe_dump({"groups": [{"name": "a", "rules": rules}]})
+    )
     promtool("check", "rules", tmp_path / "rules.yaml")
 
 
@@ -191,6 +197,8 @@ def test_the_chart_and_the_verb_open_the_health_port_to_one_namespace(tmp_path):
         port = next(port for port in container["ports"] if port["name"] == "health")
         assert "--log-format=json" in container["args"]
         assert specs["NetworkPolicy"]["ingress"][-1] == {
-            "from": [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "watchers"}}}],
+            "from": [
+                {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "watchers"}}}
+            ],
             "ports": [{"protocol": "TCP", "port": port["containerPort"]}],
         }

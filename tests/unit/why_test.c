@@ -232,6 +232,8 @@ static void changes_by_the_host_are_noted(void **state UNUSED)
         {"dropped, and said once",
          POD_WITH(",'hostUsers':true", READY) "," EVENT("x", "FieldDropped", "again"),
          "FieldDropped: the host dropped spec.hostUsers", "{'spec':{'hostUsers':null}}"},
+        {"dropped inside what is translated",
+         POD_WITH("", READY) "," EVENT("x", "FieldDropped", "a mount"), "FieldDropped: a mount"},
         {"rewritten", POD_WITH("", READY),
          "FieldRewritten: the host set spec.containers[app].image to \"mirror/web:1\"",
          "{'spec':{'containers':[{'name':'app','image':'mirror/web:1'}]}}"},
@@ -260,6 +262,19 @@ static void like_pods_make_one_entry_of_harmless_text(void **state UNUSED)
                 "  pod/p1 and 1 more: the host refuses it: exceeded quota\\n\\x1b\n"
                 "    fix: request less, delete other pods or claims of this tenant, or ask the "
                 "host's administrator for more quota\n");
+}
+
+static void a_tenant_with_nodes_of_its_own_hears_of_no_host(void **state UNUSED)
+{
+    struct why_source source =
+        source_of(POD_WITH("", WAITS("Unschedulable", "Insufficient cpu")), NO_COPY);
+    struct clusters *clusters = source.arg;
+
+    source.host_namespace = NULL;
+    clusters->host = NULL;
+    expect_text("text", why_text(why_diagnose(&source, json_array_get(clusters->tenant, 0))),
+                "pod/x in ns is not ready.\n  no node fits it: Insufficient cpu\n"
+                "    fix: request less, or ask the cluster's administrator for more nodes\n");
 }
 
 static const char *answer(const struct why_source *source, const char *target, const char *ns)
@@ -305,8 +320,11 @@ static void names_are_found_or_suggested(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(pods_are_stuck_for_their_true_cause), TEST(owners_are_followed_to_their_pods),
-        TEST(changes_by_the_host_are_noted),       TEST(like_pods_make_one_entry_of_harmless_text),
+        TEST(pods_are_stuck_for_their_true_cause),
+        TEST(owners_are_followed_to_their_pods),
+        TEST(changes_by_the_host_are_noted),
+        TEST(like_pods_make_one_entry_of_harmless_text),
+        TEST(a_tenant_with_nodes_of_its_own_hears_of_no_host),
         TEST(names_are_found_or_suggested),
     };
 

@@ -178,6 +178,13 @@ static struct verdict inquire_claim(struct inquiry *inquiry, const json_t *claim
     return (struct verdict){false, "not bound"};
 }
 
+void inquiry_blame_finalizers(struct inquiry *inquiry, const json_t *object)
+{
+    JS_EACH (finalizer, js_get(object, "metadata.finalizers"))
+        inquiry_cause(inquiry, object, "Finalizer",
+                      scratch_printf("the finalizer %s holds it", js_str(finalizer, "")), NULL);
+}
+
 static struct verdict inquire_deletion(struct inquiry *inquiry, const json_t *object)
 {
     bool is_namespace = js_is(object, "kind", "Namespace");
@@ -185,9 +192,7 @@ static struct verdict inquire_deletion(struct inquiry *inquiry, const json_t *ob
     JS_EACH (condition, is_namespace ? js_get(object, "status.conditions") : NULL)
         if (js_is(condition, "status", "True"))
             inquiry_blame(inquiry, object, condition);
-    JS_EACH (finalizer, js_get(object, "metadata.finalizers"))
-        inquiry_cause(inquiry, object, "Finalizer",
-                      scratch_printf("the finalizer %s holds it", js_str(finalizer, "")), NULL);
+    inquiry_blame_finalizers(inquiry, object);
     return (struct verdict){false, "being deleted"};
 }
 
@@ -256,9 +261,11 @@ struct verdict inquire(struct inquiry *inquiry, const json_t *object)
     inner.copy = NULL;
 
     struct verdict verdict = dispatch(&inner, object);
+    /* Comparing a pod with its copy may have said the same already. */
+    const json_t *compared = inner.copy ? js_copy(inner.notes) : NULL;
     JS_EACH (event, inquiry_warnings(&inner, object))
         if (text_among(js_str(event, "reason"), NOTE_REASONS) &&
-            !(inner.copy && text_among(js_str(event, "reason"), "FieldDropped FieldIgnored")))
+            !js_find(compared, "reason", js_str(event, "reason")))
             inquiry_note(&inner, object, js_str(event, "reason"), js_str(event, "message"), NULL);
     return verdict;
 }

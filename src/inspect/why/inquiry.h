@@ -31,6 +31,7 @@ json_t *inquiry_warnings(const struct inquiry *inquiry, const json_t *object);
 const json_t *inquiry_warning(const json_t *warnings, const char *reasons);
 /* Makes a cause of an Event or a condition, or of NULL none. */
 bool inquiry_blame(struct inquiry *inquiry, const json_t *object, const json_t *report);
+void inquiry_blame_finalizers(struct inquiry *inquiry, const json_t *object);
 /* Blames the lack of an object that `user` names, if it is known to be missing. */
 bool inquiry_is_missing(struct inquiry *inquiry, const json_t *user,
                         const struct resource *resource, const char *name);

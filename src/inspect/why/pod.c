@@ -32,9 +32,7 @@ static void find_copy(struct pod_case *it)
 
 static void explain_deletion(const struct pod_case *it)
 {
-    JS_EACH (finalizer, js_get(it->pod, "metadata.finalizers"))
-        inquiry_cause(it->inquiry, it->pod, "Finalizer",
-                      scratch_printf("the finalizer %s holds it", js_str(finalizer, "")), NULL);
+    inquiry_blame_finalizers(it->inquiry, it->pod);
     JS_EACH (finalizer, js_get(it->copy, "metadata.finalizers"))
         inquiry_cause(it->inquiry, it->pod, "Finalizer",
                       scratch_printf("the host's finalizer %s holds it", js_str(finalizer, "")),
