@@ -26,11 +26,16 @@ def cluster_version(name, image, service_type="ClusterIP"):
         template = {"spec": {"containers": [{"name": component, "image": image}]}}
         return {
             "metadata": {"name": component},
-            "statefulset": make.obj("apps/v1", "StatefulSet", component, spec={"template": template}),
+            "statefulset": make.obj(
+                "apps/v1", "StatefulSet", component, spec={"template": template}
+            ),
             "service": make.obj("v1", "Service", component, spec={"type": service_type}),
         }
 
-    spec = {"etcd": part("etcd", "virtualcluster/etcd-v3.4.0"), "apiServer": part("apiserver", image)}
+    spec = {
+        "etcd": part("etcd", "virtualcluster/etcd-v3.4.0"),
+        "apiServer": part("apiserver", image),
+    }
     return make.obj(API, "ClusterVersion", name, spec=spec)
 
 
