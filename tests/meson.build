@@ -28,6 +28,7 @@ units = [
   'grpc',
   'flags',
   'pki',
+  'pod_rules',
   'relay',
   'config',
   'cron',
@@ -90,6 +91,25 @@ foreach name : units + simulations
     build_by_default: false,
   ), timeout: 300)
 endforeach
+
+# The pods' life, on the simulated runtime of support/sim_runtime.h.
+stood_in = []
+foreach function : ['grpc_client_call', 'volumes_prepare', 'volumes_release', 'volumes_rejection',
+                    'eviction_message', 'eviction_pressure', 'machine_capacity',
+                    'machine_allocatable', 'machine_addresses', 'pod_network_dns', 'setup_container',
+                    'setup_termination_log', 'cgroups_set_pod', 'cgroups_remove_pod',
+                    'cgroups_balance']
+  stood_in += '-Wl,--wrap=' + function
+endforeach
+
+test('pod_life', executable('pod_life_test', 'unit/pod_life_test.c', 'support/sim_node.c',
+  'support/sim_runtime.c',
+  include_directories: test_include,
+  link_with: support,
+  link_args: simulated + stood_in,
+  dependencies: [core_dep, cmocka],
+  build_by_default: false,
+), timeout: 300)
 
 executable('client_driver', 'support/client_driver.c', dependencies: core_dep, build_by_default: false)
 

@@ -154,16 +154,25 @@ static const char *local_redirect(const struct attempt *attempt)
                : NULL;
 }
 
+/* libcurl's own detail holds timings, which would make each failure look new. */
+static const char *failure_of(const struct attempt *attempt, CURLcode result)
+{
+    long number = 0;
+
+    curl_easy_getinfo(attempt->fetch.easy, CURLINFO_OS_ERRNO, &number);
+    return scratch_printf("%s %s: %s", attempt->connect_only ? "dial" : "GET",
+                          attempt->url + (attempt->connect_only ? strlen("http://") : 0),
+                          number ? strerror((int)number) : curl_easy_strerror(result));
+}
+
 static void on_fetched(void *arg, CURLcode result)
 {
     struct attempt *attempt = arg;
     int status = fetch_status(&attempt->fetch);
-    const char *detail =
-        *attempt->fetch.detail ? attempt->fetch.detail : curl_easy_strerror(result);
     const char *next = result == CURLE_OK ? local_redirect(attempt) : NULL;
 
     if (result != CURLE_OK && result != CURLE_FILESIZE_EXCEEDED) {
-        conclude(attempt, VERDICT_FAILED, "%s", detail);
+        conclude(attempt, VERDICT_FAILED, "%s", failure_of(attempt, result));
     } else if (next && ++attempt->redirects < MAX_REDIRECTS) {
         fetch_stop(&attempt->fetch);
         fetch_url(attempt, next);

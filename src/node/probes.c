@@ -1,5 +1,6 @@
 #include "node/probes.h"
 
+#include "base/digest.h"
 #include "base/int.h"
 #include "net/loop.h"
 #include "node/events.h"
@@ -10,6 +11,8 @@
 /* A new container is asked early whether it is ready, however long the probe's period. */
 #define EAGER_FOR (3 * SECOND)
 #define EAGER_PERIOD (SECOND / 2)
+/* Events expire, so a failure that lasts is told again. */
+#define RETELL_AFTER (30 * MINUTE)
 
 struct prober {
     struct pod_record *record;
@@ -19,6 +22,8 @@ struct prober {
     int64_t began_at;
     bool passed, has_ever_passed;
     int64_t run; /* of like results */
+    uint64_t told; /* the hash of the failure that the last Event told of */
+    int64_t told_at;
 };
 
 static json_t *probe_of(const struct prober *prober)
@@ -50,6 +55,20 @@ static void note_result(const struct prober *prober, const json_t *probe)
         record_note(prober->record, json_true(), "instances.%s.started", id);
 }
 
+static void tell(struct prober *prober, const json_t *probe, enum verdict verdict,
+                 const char *output)
+{
+    uint64_t news = digest_number(output, NULL);
+
+    if (news == prober->told && prober->began_at < prober->told_at + RETELL_AFTER)
+        return;
+    prober->told = news;
+    prober->told_at = prober->began_at;
+    events_add(prober->record->node, record_wanted(prober->record), js_str(probe, "name"),
+               "Warning", "Unhealthy", "%s probe %s: %s", js_str(probe, "kind"),
+               verdict == VERDICT_UNKNOWN ? "errored" : "failed", output);
+}
+
 static void on_verdict(void *arg, enum verdict verdict, const char *output)
 {
     struct prober *prober = arg;
@@ -62,14 +81,13 @@ static void on_verdict(void *arg, enum verdict verdict, const char *output)
     timer_start(&prober->next,
                 is_eager ? EAGER_PERIOD : prober->began_at + period_of(probe) - clock_monotonic());
     if (!passed && !is_eager)
-        events_add(prober->record->node, record_wanted(prober->record), js_str(probe, "name"),
-                   "Warning", "Unhealthy", "%s probe %s: %s", js_str(probe, "kind"),
-                   verdict == VERDICT_UNKNOWN ? "errored" : "failed", output);
+        tell(prober, probe, verdict, output);
     if (verdict == VERDICT_UNKNOWN)
         return;
     prober->run = passed == prober->passed ? prober->run + 1 : 1;
     prober->passed = passed;
     prober->has_ever_passed |= passed;
+    prober->told = passed ? 0 : prober->told;
     if (prober->run >=
         (passed ? setting(probe, "successThreshold", 1) : setting(probe, "failureThreshold", 3)))
         note_result(prober, probe);

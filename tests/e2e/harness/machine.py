@@ -116,6 +116,14 @@ class Machine:
     def start(self, name, *command):
         return Program(self, name, command)
 
+    def kill_runtime(self):
+        """Its containers go on."""
+        self.sh(f"kill -KILL $(cat {self.folder}/containerd.pid)")
+
+    def start_runtime(self):
+        script = f"cd {self.folder}; echo $$ >containerd.pid; exec containerd --config containerd.toml"
+        self.start("containerd", "sh", "-c", script)
+
     def start_node(self, *flags):
         """`sublet node`. The flags say how it joins; without any it starts as it did before."""
         self._flags = list(flags) or self._flags
