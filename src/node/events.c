@@ -11,15 +11,27 @@ enum {
 
 struct events {
     struct reconciler *reconciler;
-    struct buf waiting; /* a line of JSON for each */
+    struct map waiting; /* by the subject's UID: a buffer with a line of JSON for each */
+    size_t bytes;
 };
 
-static void plan_events(struct plan *plan, void *context, const char *key UNUSED)
+static void free_lines(void *lines)
+{
+    buf_free(lines);
+    free(lines);
+}
+
+static void plan_events(struct plan *plan, void *context, const char *uid)
 {
     struct events *events = context;
-    const char *lines = buf_scratch(&events->waiting);
+    struct buf *waiting = map_remove(&events->waiting, uid);
 
-    buf_free(&events->waiting);
+    if (!waiting)
+        return;
+
+    const char *lines = buf_scratch(waiting);
+    events->bytes -= waiting->len;
+    free_lines(waiting);
     for (const char *line; (line = text_next(&lines, '\n'));) {
         const json_t *event = js_parse(line, strlen(line), NULL);
 
@@ -45,16 +57,21 @@ void events_add(struct node *node, const json_t *subject, const char *container,
     json_t *about = json_object();
     va_list args;
 
-    if (node->events->waiting.len > MAX_WAITING_BYTES)
+    if (node->events->bytes > MAX_WAITING_BYTES)
         return;
     js_copy_fields(about, subject, "apiVersion kind metadata.name metadata.namespace metadata.uid");
     js_set_str(about, "fieldPath", field_path(subject, container));
     va_start(args, fmt);
-    buf_printf(&node->events->waiting, "%s\n",
-               js_dump(json_pack("{so ss ss so}", "subject", about, "type", type, "reason", reason,
-                                 "message", js_string(scratch_vprintf(fmt, args)))));
+    const char *line = js_dump(json_pack("{so ss ss so}", "subject", about, "type", type, "reason",
+                                         reason, "message", js_string(scratch_vprintf(fmt, args))));
     va_end(args);
-    reconciler_enqueue(node->events->reconciler, "events");
+
+    struct map_entry *slot = map_entry(&node->events->waiting, obj_uid(subject));
+    if (!slot->value)
+        slot->value = NEW(struct buf);
+    buf_printf(slot->value, "%s\n", line);
+    node->events->bytes += strlen(line) + 1;
+    reconciler_enqueue(node->events->reconciler, slot->key);
 }
 
 bool node_events_start(struct node *node, struct err *err UNUSED)
@@ -66,5 +83,5 @@ bool node_events_start(struct node *node, struct err *err UNUSED)
 
 void node_events_stop(struct node *node)
 {
-    buf_free(&node->events->waiting);
+    map_clear(&node->events->waiting, free_lines);
 }

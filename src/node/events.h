@@ -1,4 +1,4 @@
-/* Events about what happened outside a plan. They are sent in order, and delay no pod. */
+/* Events about what happened outside a plan. Each subject's go in order, and delay no pod. */
 #pragma once
 
 #include "node/node.h"

@@ -21,7 +21,7 @@ struct prober {
     struct attempt *attempt;
     int64_t began_at;
     bool passed, has_ever_passed;
-    int64_t run; /* of like results */
+    int64_t run;   /* of like results */
     uint64_t told; /* the hash of the failure that the last Event told of */
     int64_t told_at;
 };

@@ -50,7 +50,7 @@ struct pod_record *record_get(const struct node *node, const char *uid);
 struct pod_record *record_put(struct node *node, const json_t *pod, bool own);
 /* Its source no longer has it. `last` may be NULL if the record holds the pod. */
 void record_abandon(struct pod_record *record, const json_t *last);
-void record_free(void *record);
+void record_free(void *arg);
 
 /* As its source has it; as one that is being deleted if it is gone. */
 json_t *record_wanted(const struct pod_record *record);

@@ -1,4 +1,4 @@
-"""Pods under `sublet node` where upstream's kubelet is no guide: its own status rules, and faults."""
+"""Pods under `sublet node` where upstream is no guide: its own status rules, and faults."""
 
 import base64
 import contextlib
@@ -71,7 +71,7 @@ def write_manifest(machine, ns, name, **spec):
 
 @contextlib.contextmanager
 def serving(answer, tls=False):
-    """A server in the lab. `answer(request)` gives a status, headers and a body. Yields its port."""
+    """Yields a server's port. `answer(request)` gives a status, headers and a body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -90,7 +90,9 @@ def serving(answer, tls=False):
     with ThreadingHTTPServer((lab.NODE_IP, 0), Handler) as server:
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(lab.folder() / "pki/server.crt", lab.folder() / "pki/server.key")
+            context.load_cert_chain(
+                lab.folder() / "pki/server.crt", lab.folder() / "pki/server.key"
+            )
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever).start()
         try:
@@ -123,7 +125,7 @@ def check_rejections(cluster, machine):
         assert (status["reason"], status["qosClass"]) == (reason, "Burstable")
         assert status["message"].startswith("Pod was rejected: ") and status["startTime"]
         assert "containerStatuses" not in status
-        writes = eventually(lambda name=reason.lower(): audit.writes("pods", name))
+        writes = eventually(lambda reason=reason: audit.writes("pods", reason.lower()))
         assert [write.code for write in writes] == [200]
     ns.delete("pods", grace=1)
 
@@ -209,7 +211,9 @@ def test_readiness_is_put_back_after_another_program_took_it(ns, run):
 def test_a_mirror_that_got_another_class_still_has_its_status(ns, machine):
     defaults = {"type": "Container", "default": {"cpu": "100m", "memory": "64Mi"}}
     ns.create(make.obj("v1", "LimitRange", "defaults", spec={"limits": [defaults]}))
-    eventually(lambda: ns.create(make.pod("try"), dryRun="All")["status"]["qosClass"] == "Guaranteed")
+    eventually(
+        lambda: ns.create(make.pod("try"), dryRun="All")["status"]["qosClass"] == "Guaranteed"
+    )
     path, name = write_manifest(machine, ns, "classed")
     mirror = ns.wait_ready(name)
     assert mirror["status"]["qosClass"] == "Guaranteed"
@@ -235,11 +239,17 @@ def test_a_broken_manifest_is_shown_and_its_pod_stays(cluster, ns, machine):
 
 def registry(machine):
     """Serves the machine's own image under any name, to those who know the password."""
-    blobs = [(machine.folder / "image" / name).read_bytes() for name in ("config.json", "layer.tar")]
+    blobs = [
+        (machine.folder / "image" / name).read_bytes() for name in ("config.json", "layer.tar")
+    ]
 
     def describe(kind, blob):
         digest = "sha256:" + hashlib.sha256(blob).hexdigest()
-        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest, "size": len(blob)}
+        return {
+            "mediaType": f"application/vnd.oci.image.{kind}",
+            "digest": digest,
+            "size": len(blob),
+        }
 
     manifest = {"schemaVersion": 2, "config": describe("config.v1+json", blobs[0])}
     manifest = json.dumps(manifest | {"layers": [describe("layer.v1.tar", blobs[1])]}).encode()
@@ -250,7 +260,11 @@ def registry(machine):
             return 401, {"WWW-Authenticate": 'Basic realm="lab"'}, b""
         body = by_digest.get(request.path.rpartition("/")[2], manifest)
         about = describe("manifest.v1+json", body)
-        return 200, {"Content-Type": about["mediaType"], "Docker-Content-Digest": about["digest"]}, body
+        return (
+            200,
+            {"Content-Type": about["mediaType"], "Docker-Content-Digest": about["digest"]},
+            body,
+        )
 
     return serving(answer)
 
@@ -264,7 +278,9 @@ def test_a_pull_backs_off_until_a_secret_lets_it_in(ns, machine, run):
     with registry(machine) as port:
         host = f"{lab.NODE_IP}:{port}"
         (machine.folder / "registries" / host).mkdir(parents=True)
-        (machine.folder / "registries" / host / "hosts.toml").write_text(f'server = "http://{host}"')
+        (machine.folder / "registries" / host / "hosts.toml").write_text(
+            f'server = "http://{host}"'
+        )
         login("stale", "hunter2")
         secrets = [{"name": "stale"}, {"name": "fresh"}]
         run("private", main={"image": f"{host}/private:1"}, imagePullSecrets=secrets)
@@ -305,7 +321,11 @@ def test_a_grpc_probe_asks_the_health_service(ns, machine, run):
     flags = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
     etcd = machine.start("etcd", "etcd", f"--data-dir={machine.folder}/etcd", *flags)
     for name, service in ("known", ""), ("unknown", "no.such.Service"):
-        probe = {"grpc": {"port": 2379, "service": service}, "periodSeconds": 1, "timeoutSeconds": 60}
+        probe = {
+            "grpc": {"port": 2379, "service": service},
+            "periodSeconds": 1,
+            "timeoutSeconds": 60,
+        }
         run(name, main={"readinessProbe": probe}, hostNetwork=True)
     ns.wait_ready("known")
     eventually(lambda: any("unknown service" in event["message"] for event in ns.events("unknown")))
@@ -323,6 +343,15 @@ def test_a_deleted_pod_leaves_nothing(ns, machine, run):
     ns.delete("pod", "web")
     ns.wait_gone("pod", "web")
     eventually(lambda: not machine.sh(traces) and container_id(pod) not in containers(machine))
+
+
+def test_a_second_deletion_shortens_the_grace_period(ns, run):
+    run("stubborn", "exec sleep 9999", terminationGracePeriodSeconds=9999)
+    ns.wait_ready("stubborn")
+    ns.delete("pod", "stubborn")
+    eventually(lambda: ns.events("stubborn", "Killing"))
+    ns.delete("pod", "stubborn", grace=1)
+    ns.wait_gone("pod", "stubborn")
 
 
 def test_containers_outlast_containerd(cluster, ns, machine, run):

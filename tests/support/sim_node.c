@@ -70,7 +70,8 @@ static void start(void)
         .pod_cache = cluster_cache(world.tenant, &RES_PODS),
         .node_cache = cluster_cache(world.tenant, &RES_NODES),
     };
-    assert_true(node_events_start(node, &err) && runtime_start(node, &err) && pods_start(node, &err));
+    assert_true(node_events_start(node, &err) && runtime_start(node, &err) &&
+                pods_start(node, &err));
     executor_on_free(world.executor, stop, node);
 }
 

@@ -30,8 +30,8 @@ static struct call *in_flight;
 void sim_runtime_reset(uint64_t seed)
 {
     memory = scratch_arena();
-    sim = (struct sim){.sandboxes = json_array(), .containers = json_array(), .passing = "true",
-                       .failing = ""};
+    sim = (struct sim){
+        .sandboxes = json_array(), .containers = json_array(), .passing = "true", .failing = ""};
     dice = seed;
     is_shuffled = seed;
     serial = 0;
@@ -81,7 +81,8 @@ size_t sim_running(const char *uid, const char *name)
 
     let_time_pass();
     JS_EACH (container, sim.containers)
-        count += js_int(container, "state") == CONTAINER_RUNNING && text_eq(uid_of(container), uid) &&
+        count += js_int(container, "state") == CONTAINER_RUNNING &&
+                 text_eq(uid_of(container), uid) &&
                  (!name || js_is(container, "metadata.name", name));
     return count;
 }

@@ -105,12 +105,14 @@ static void test_lives(void **state UNUSED)
          "'initContainers': [" RUNS("b", 0, 900) ", " RUNS("a", 0, 0) "], 'containers': [" MAIN "]",
          "run; start b; start a; start main", "Running b=Completed a=Completed main=ready"},
         {"a failed init container ends it",
-         "'restartPolicy': 'Never', 'initContainers': [" SIDECAR("s") ", " RUNS("a", 1, 0) "], "
-         "'containers': [" MAIN "]",
+         "'restartPolicy': 'Never', 'initContainers': [" SIDECAR("s") ", " RUNS(
+             "a", 1, 0) "], "
+                        "'containers': [" MAIN "]",
          "run; start s; start a; stop s; halt", "Failed s=Completed a=Error main=PodInitializing"},
         {"sidecars stop last, in reverse",
-         "'restartPolicy': 'OnFailure', 'initContainers': [" SIDECAR("s") ", " SIDECAR("t") "], "
-         "'containers': [" RUNS("main", 0, 900) "]",
+         "'restartPolicy': 'OnFailure', 'initContainers': [" SIDECAR("s") ", " SIDECAR(
+             "t") "], "
+                  "'containers': [" RUNS("main", 0, 900) "]",
          "run; start s; start t; start main; stop t; stop s; halt",
          "Succeeded s=Completed t=Completed main=Completed"},
         {"a failed liveness probe kills",
@@ -119,7 +121,8 @@ static void test_lives(void **state UNUSED)
         {"a failed postStart hook kills",
          "'restartPolicy': 'Never', 'containers': [" WITH(HOOK("postStart")) "]",
          "run; start main; hook main; stop main; halt", "Succeeded main=Completed"},
-        {"a deadline ends it", "'activeDeadlineSeconds': 9, 'containers': [" WITH(HOOK("preStop")) "]",
+        {"a deadline ends it",
+         "'activeDeadlineSeconds': 9, 'containers': [" WITH(HOOK("preStop")) "]",
          "run; start main; hook main; stop main; halt", "Failed/DeadlineExceeded main=Completed"},
         {"a container's own policy comes first",
          "'containers': [" WITH("'restartPolicy': 'Never', 'args': ['1', '0']") "]",
@@ -127,13 +130,15 @@ static void test_lives(void **state UNUSED)
         {"Always pulls", "'containers': [" WITH("'imagePullPolicy': 'Always'") "]",
          "run; pull app:1; start main", "Running main=ready"},
         {"too large", "'containers': [" CPU("5") "]", "", "Failed/OutOfcpu"},
-        {"a device", "'containers': [" WITH("'resources': {'requests': {'a.example/gpu': '1'}}") "]",
-         "", "Failed/Unsupported"},
+        {"a device",
+         "'containers': [" WITH("'resources': {'requests': {'a.example/gpu': '1'}}") "]", "",
+         "Failed/Unsupported"},
         {"a CSI volume",
          "'volumes': [{'name': 'v', 'csi': {'driver': 'd'}}], 'containers': [" WITH(
              "'volumeMounts': [{'name': 'v', 'mountPath': '/v'}]") "]",
          "", "Failed/Unsupported"},
-        {"a user namespace", "'hostUsers': false, 'containers': [" MAIN "]", "", "Failed/Unsupported"},
+        {"a user namespace", "'hostUsers': false, 'containers': [" MAIN "]", "",
+         "Failed/Unsupported"},
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
@@ -200,7 +205,8 @@ static void test_pulls_back_off_until_the_image_is_there(void **state UNUSED)
 
 static void test_a_failure_changes_only_what_it_is_about(void **state UNUSED)
 {
-    begin_with("'containers': [" WITH(PROBE("liveness", "true")) ", {'name': 'other', 'image': 'app:1'}]");
+    begin_with(
+        "'containers': [" WITH(PROBE("liveness", "true")) ", {'name': 'other', 'image': 'app:1'}]");
 
     json_t *before = get_pod("p");
     condition_set(before, "example.com/own", "True", "Theirs", NULL);
@@ -262,7 +268,8 @@ static void test_a_dead_sandbox_is_replaced(void **state UNUSED)
 
 static void test_a_restart_keeps_what_probes_found(void **state UNUSED)
 {
-    begin_with("'containers': [" WITH(PROBE("startup", "true") ", " PROBE("readiness", "true")) "]");
+    begin_with(
+        "'containers': [" WITH(PROBE("startup", "true") ", " PROBE("readiness", "true")) "]");
     expect_text("ready", summary("p"), "Running main=ready");
     expect_quiet("adopted");
     world_end();
@@ -283,7 +290,8 @@ static void test_a_probe_that_keeps_failing_is_told_once(void **state UNUSED)
 
 static void test_a_dead_runtime_changes_no_pod(void **state UNUSED)
 {
-    begin_with("'containers': [" WITH(PROBE("liveness", "true") ", " PROBE("readiness", "true")) "]");
+    begin_with(
+        "'containers': [" WITH(PROBE("liveness", "true") ", " PROBE("readiness", "true")) "]");
     sim.is_down = true;
     world_run_for(2 * SECOND);
     put_pod("q", "'containers': [" MAIN "]");
@@ -433,7 +441,8 @@ static void check_write(enum side side UNUSED, const char *plural, const char *k
     if (js_get(before, "status.startTime"))
         expect_text("start", js_str(pod, "status.startTime"), js_str(before, "status.startTime"));
     JS_EACH (old, js_get(before, "status.containerStatuses")) {
-        const json_t *now = js_find(js_get(pod, "status.containerStatuses"), "name", js_str(old, "name"));
+        const json_t *now =
+            js_find(js_get(pod, "status.containerStatuses"), "name", js_str(old, "name"));
 
         assert_non_null(now);
         assert_true(js_int(now, "restartCount") >= js_int(old, "restartCount"));
@@ -456,9 +465,10 @@ static void put_any_pod(uint64_t *dice, const char *name)
     static const char *const policies[] = {"Never", "OnFailure", "Always"};
     uint32_t main = seeded_below(dice, COUNT(mains));
 
-    put_pod(name, scratch_printf("'restartPolicy': '%s', 'initContainers': [%s], 'containers': [%s]",
-                                 policies[seeded_below(dice, main == 3 ? 2 : 3)],
-                                 inits[seeded_below(dice, COUNT(inits))], mains[main]));
+    put_pod(name,
+            scratch_printf("'restartPolicy': '%s', 'initContainers': [%s], 'containers': [%s]",
+                           policies[seeded_below(dice, main == 3 ? 2 : 3)],
+                           inits[seeded_below(dice, COUNT(inits))], mains[main]));
 }
 
 static void disturb(uint64_t *dice)

@@ -24,14 +24,10 @@
 static void test_image_names(void **state UNUSED)
 {
     static const char *const rows[][2] = {
-        {"nginx", "nginx:latest"},
-        {"example.com:5000/a/b", "example.com:5000/a/b:latest"},
-        {"a/b:V1.0", "a/b:V1.0"},
-        {"a@sha256:00ff", "a@sha256:00ff"},
-        {"Nginx", "(malformed)"},
-        {"a b", "(malformed)"},
-        {"a:", "(malformed)"},
-        {"", "(malformed)"},
+        {"nginx", "nginx:latest"}, {"example.com:5000/a/b", "example.com:5000/a/b:latest"},
+        {"a/b:V1.0", "a/b:V1.0"},  {"a@sha256:00ff", "a@sha256:00ff"},
+        {"Nginx", "(malformed)"},  {"a b", "(malformed)"},
+        {"a:", "(malformed)"},     {"", "(malformed)"},
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
@@ -109,18 +105,22 @@ static void test_a_bad_manifest_names_its_fault(void **state UNUSED)
 
 static void test_a_manifest_is_the_same_pod_however_it_is_saved(void **state UNUSED)
 {
-    const char *text = HEAD "spec: {containers: [{name: a, image: i, resources: {limits: {cpu: 0.5}}}]}\n";
-    const char *saved = scratch_printf("\xef\xbb\xbf# note\r\n%s", text_replace(text, "\n", "\r\n"));
+    const char *text =
+        HEAD "spec: {containers: [{name: a, image: i, resources: {limits: {cpu: 0.5}}}]}\n";
+    const char *saved =
+        scratch_printf("\xef\xbb\xbf# note\r\n%s", text_replace(text, "\n", "\r\n"));
     const json_t *pod = read_manifest(text, &(struct err){0});
 
     expect_text("name", obj_key(pod), "default/web-n1");
-    expect_json("requests", js_select(pod, "spec.containers[].resources.requests"), "[{'cpu': '500m'}]");
+    expect_json("requests", js_select(pod, "spec.containers[].resources.requests"),
+                "[{'cpu': '500m'}]");
     expect_text("saved", js_dump(read_manifest(saved, &(struct err){0})), js_dump(pod));
 }
 
 static void test_classes_of_service(void **state UNUSED)
 {
-#define BOTH "{'requests': {'cpu': '1', 'memory': '1Gi'}, 'limits': {'cpu': '1000m', 'memory': '1Gi'}}"
+#define BOTH                                                                                       \
+    "{'requests': {'cpu': '1', 'memory': '1Gi'}, 'limits': {'cpu': '1000m', 'memory': '1Gi'}}"
     static const char *const rows[][2] = {
         {"'containers': [{}]", "BestEffort"},
         {"'containers': [{'resources': {'requests': {'cpu': '0'}}}]", "BestEffort"},
@@ -140,7 +140,8 @@ static void test_pressure_and_taints_bar_pods(void **state UNUSED)
     } rows[] = {
         {"'MemoryPressure'", "", "'containers': [{}]", "Evicted"},
         {"'MemoryPressure'", "", "'containers': [{'resources': {'requests': {'cpu': '1'}}}]", ""},
-        {"'DiskPressure'", "", "'containers': [{'resources': {'requests': {'cpu': '1'}}}]", "Evicted"},
+        {"'DiskPressure'", "", "'containers': [{'resources': {'requests': {'cpu': '1'}}}]",
+         "Evicted"},
         {"'DiskPressure'", "", "'priority': 2000000000", ""},
         {"", "{'key': 'k', 'effect': 'NoSchedule'}", "", ""},
         {"", "{'key': 'k', 'effect': 'NoExecute'}", "", "TaintToleration"},
@@ -164,10 +165,12 @@ static struct pods pods;
 static void begin_on_v2(const char *driver)
 {
     folder_write("v2/cgroup.controllers", "");
-    node = (struct node){
-        .options = {.cgroup_mount = "v2", .cgroup_root = "/", .cgroup_driver = driver, .cri = "none"},
-        .cri = cri_new("none", &(struct err){0}),
-        .pods = &pods};
+    node = (struct node){.options = {.cgroup_mount = "v2",
+                                     .cgroup_root = "/",
+                                     .cgroup_driver = driver,
+                                     .cri = "none"},
+                         .cri = cri_new("none", &(struct err){0}),
+                         .pods = &pods};
     assert_true(runtime_start(&node, NULL) && cgroups_start(&node, NULL));
 }
 

@@ -121,7 +121,9 @@ class Machine:
         self.sh(f"kill -KILL $(cat {self.folder}/containerd.pid)")
 
     def start_runtime(self):
-        script = f"cd {self.folder}; echo $$ >containerd.pid; exec containerd --config containerd.toml"
+        script = (
+            f"cd {self.folder}; echo $$ >containerd.pid; exec containerd --config containerd.toml"
+        )
         self.start("containerd", "sh", "-c", script)
 
     def start_node(self, *flags):

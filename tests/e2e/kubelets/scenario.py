@@ -11,7 +11,7 @@ SCENARIOS = {}
 
 VARYING = [
     (re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ"), "TIME"),
-    (re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"), "UID"),
+    (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"), "UID"),
     (re.compile(r"[0-9a-f]{64}"), "ID"),
     (re.compile(r"(?<=kube-api-access-)\w{5}"), "RANDOM"),
     (re.compile(r"\b10\.200\.0\.\d+"), "NODE_ADDRESS"),

@@ -4,9 +4,10 @@ import json
 
 from harness import condition, dig, eventually, lab, make
 from kubelets.scenario import scenario, settled
-from kubelets.scenarios_life import FIRST, IDLE, restarted_and_ready
+from kubelets.scenarios_life import FIRST, IDLE, of_any_generation, restarted_and_ready
 
-CGROUP = """cd /sys/fs/cgroup; cat cpu/cpu.shares cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes \
+CGROUP = """cd /sys/fs/cgroup
+cat cpu/cpu.shares cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes \
 2>/dev/null || cat cpu.weight cpu.max memory.max; cat /proc/1/oom_score_adj"""
 
 
@@ -31,7 +32,8 @@ def waiting(side, reason):
 
 def pod_cgroup(side, pod):
     """The path of the pod's own cgroup, and its limits."""
-    script = f"""cd /sys/fs/cgroup; find . -name pod{dig(pod, "metadata.uid")} | sort | while read d; do
+    script = f"""cd /sys/fs/cgroup
+    find . -name pod{dig(pod, "metadata.uid")} | sort | while read d; do
     for f in cpu.shares cpu.cfs_quota_us memory.limit_in_bytes cpu.weight cpu.max memory.max; do
     [ ! -e $d/$f ] || echo $d/$f $(cat $d/$f); done; done"""
     found = side.machine.sh(script).splitlines()
@@ -140,7 +142,9 @@ def containers_may_share_their_processes(side):
 @scenario()
 def a_runtime_class_names_the_handler_and_adds_overhead(side):
     name, overhead = side.api.namespace, {"podFixed": {"cpu": "10m", "memory": "8Mi"}}
-    side.api.create(make.obj("node.k8s.io/v1", "RuntimeClass", name, handler="runc", overhead=overhead))
+    side.api.create(
+        make.obj("node.k8s.io/v1", "RuntimeClass", name, handler="runc", overhead=overhead)
+    )
     eventually(lambda: side.run(main=sized("100m", "32Mi"), runtimeClassName=name))
     pod = side.ready()
     return settled(pod), pod_cgroup(side, pod)
@@ -210,7 +214,7 @@ def a_resize_beyond_the_node_is_infeasible(side):
     side.run(main=requesting(cpu="10m"))
     side.ready()
     resize(side, **requesting(cpu="9999"))
-    return settled(side.wait(lambda p: condition(p, "PodResizePending")))
+    return of_any_generation(side.wait(lambda p: condition(p, "PodResizePending")))
 
 
 @scenario()

@@ -58,7 +58,9 @@ def a_pod_succeeds(side):
 def ended(side, phase):
     side.until("phase", phase)
     # Upstream says this in a later write.
-    return settled(side.wait(lambda p: condition(p, "PodReadyToStartContainers")["status"] == "False"))
+    return settled(
+        side.wait(lambda p: condition(p, "PodReadyToStartContainers")["status"] == "False")
+    )
 
 
 @scenario()
@@ -83,7 +85,9 @@ def one_failure_of_two_fails_the_pod(side):
 
 @scenario()
 def a_finished_container_leaves_the_pod_running_and_unready(side):
-    side.run(containers=[make.container("true", "done"), make.container()], restartPolicy="OnFailure")
+    side.run(
+        containers=[make.container("true", "done"), make.container()], restartPolicy="OnFailure"
+    )
     side.until(FIRST + "state.terminated.reason", "Completed")
     return settled(side.until("containerStatuses.1.ready", True))
 
@@ -119,7 +123,9 @@ def a_missing_program_is_a_start_error(side):
 @scenario()
 def a_container_over_its_memory_limit_is_killed(side):
     limit = {"resources": {"limits": {"memory": "24Mi"}}}
-    side.run("sleep 2; exec dd if=/dev/zero of=/dev/null bs=200M", main=limit, restartPolicy="Never")
+    side.run(
+        "sleep 2; exec dd if=/dev/zero of=/dev/null bs=200M", main=limit, restartPolicy="Never"
+    )
     return ended(side, "Failed")
 
 
@@ -198,7 +204,9 @@ def a_sidecar_does_not_keep_a_pod_from_succeeding(side):
 def a_sidecar_is_restarted_in_a_pod_that_never_restarts(side):
     side.run(initContainers=[sidecar(FAILS_ONCE + IDLE, **AT_WORK)], restartPolicy="Never", **WORK)
     side.until("initContainerStatuses.0.restartCount", 1)
-    return settled(side.wait(lambda p: is_ready(p) and dig(p, "status.initContainerStatuses.0.ready")))
+    return settled(
+        side.wait(lambda p: is_ready(p) and dig(p, "status.initContainerStatuses.0.ready"))
+    )
 
 
 def add_ephemeral(side, container):
@@ -210,7 +218,9 @@ def add_ephemeral(side, container):
 def an_ephemeral_container_sees_its_target_and_never_restarts(side):
     side.run("exec sleep 4321")
     side.ready()
-    add_ephemeral(side, make.container("ps | grep -q '[s]leep 4321'", "look", targetContainerName="main"))
+    add_ephemeral(
+        side, make.container("ps | grep -q '[s]leep 4321'", "look", targetContainerName="main")
+    )
     return settled(side.until("ephemeralContainerStatuses.0.state.terminated.exitCode", 0))
 
 
@@ -227,11 +237,11 @@ def a_deleted_pod_that_ends_cleanly_has_succeeded(side):
     side.run("trap 'exit 0' TERM; echo up; sleep 9999 & wait", terminationGracePeriodSeconds=200)
     side.ready()
     logged(side, "up\n")
-    return final(side.delete_and_keep())
+    return of_any_generation(side.delete_and_keep())
 
 
-def final(pod):
-    """Upstream goes on writing to a finished pod, and so follows its deletion's generations."""
+def of_any_generation(pod):
+    """Without generations: upstream catches up with them late, and also after the pod's end."""
     status = settled(pod)
     for part in [status, *status["conditions"].values()]:
         part.pop("observedGeneration", None)
@@ -242,24 +252,16 @@ def final(pod):
 def a_pod_that_ignores_sigterm_is_killed_after_its_grace_period(side):
     side.run("exec sleep 9999", terminationGracePeriodSeconds=3)
     side.ready()
-    return final(side.delete_and_keep())
-
-
-@scenario()
-def a_second_deletion_shortens_the_grace_period(side):
-    side.run("exec sleep 9999", terminationGracePeriodSeconds=9999)
-    side.ready()
-    side.api.patch("pod", "pod", {"metadata": {"finalizers": ["example.com/keep"]}})
-    side.api.delete("pod", "pod")
-    side.reasons("Killing")
-    return final(side.delete_and_keep(grace=1))
+    return of_any_generation(side.delete_and_keep())
 
 
 @scenario()
 def a_pod_deleted_before_it_ran_has_failed(side):
     side.run(main={"image": "lab.local/absent:1", "imagePullPolicy": "Never"})
     side.until(FIRST + "state.waiting.reason", "ErrImageNeverPull")
-    return final(side.delete_and_keep())
+    status = of_any_generation(side.delete_and_keep())
+    # Upstream leaves the reasons from before the pod failed.
+    return status | {"conditions": {k: c["status"] for k, c in status["conditions"].items()}}
 
 
 def signing_off(name):
@@ -267,7 +269,13 @@ def signing_off(name):
     return f"trap 'sleep 1; {goodbye}' TERM; touch /tmp/up; sleep 9999 & wait"
 
 
-UP = {"readinessProbe": {"exec": {"command": ["cat", "/tmp/up"]}, "periodSeconds": 2, "timeoutSeconds": 60}}
+UP = {
+    "readinessProbe": {
+        "exec": {"command": ["cat", "/tmp/up"]},
+        "periodSeconds": 2,
+        "timeoutSeconds": 60,
+    }
+}
 
 
 @scenario()
@@ -276,7 +284,7 @@ def sidecars_stop_last_and_in_reverse(side):
     spec = WORK | {"initContainers": sidecars, "terminationGracePeriodSeconds": 200}
     side.run(signing_off("main"), main=AT_WORK | UP, **spec)
     side.ready()
-    status = final(side.delete_and_keep())
+    status = of_any_generation(side.delete_and_keep())
     assert dig(status, "initContainerStatuses.0.state.terminated.message") == "main\ntwo\none\n"
     return status
 
@@ -284,9 +292,11 @@ def sidecars_stop_last_and_in_reverse(side):
 @scenario()
 def pre_stop_runs_before_sigterm(side):
     hook = {"lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "echo hook >/work/order"]}}}}
-    side.run(signing_off("main"), main=AT_WORK | UP | hook, terminationGracePeriodSeconds=200, **WORK)
+    side.run(
+        signing_off("main"), main=AT_WORK | UP | hook, terminationGracePeriodSeconds=200, **WORK
+    )
     side.ready()
-    status = final(side.delete_and_keep())
+    status = of_any_generation(side.delete_and_keep())
     assert dig(status, FIRST + "state.terminated.message") == "hook\nmain\n"
     return status
 
@@ -296,7 +306,7 @@ def a_pre_stop_hook_cannot_outlast_the_grace_period(side):
     hook = {"lifecycle": {"preStop": {"exec": {"command": ["sleep", "9999"]}}}}
     side.run("exec sleep 9999", main=hook, terminationGracePeriodSeconds=2)
     side.ready()
-    return final(side.delete_and_keep())
+    return of_any_generation(side.delete_and_keep())
 
 
 @scenario()

@@ -1,4 +1,4 @@
-"""Plays each scenario under upstream's kubelet and under `sublet node`, and compares the results."""
+"""Plays each scenario under upstream's kubelet and under `sublet node`, and compares."""
 
 import contextlib
 import difflib
