@@ -102,16 +102,6 @@ static json_t *annotations_of(const json_t *pod, const json_t *container, const 
     return annotations;
 }
 
-static json_t *mounts_of(const json_t *container, const struct container_setup *setup)
-{
-    JS_EACH (mount, setup->mounts)
-        if (js_is(js_find(js_get(container, "volumeMounts"), "mountPath",
-                          js_str(mount, "container_path")),
-                  "recursiveReadOnly", "Enabled"))
-            js_set(mount, "recursive_read_only", json_true());
-    return setup->mounts;
-}
-
 /* The container whose processes an ephemeral one is to see; "" for none, NULL if it is not there.
  */
 static const char *target_of(const struct pod_view *view, const json_t *container)
@@ -155,6 +145,6 @@ json_t *config_of_container(const struct pod_scene *scene, const json_t *step, c
     js_set(config, "command", setup->command);
     js_set(config, "args", setup->args);
     js_set(config, "envs", setup->envs);
-    js_set(config, "mounts", mounts_of(container, setup));
+    js_set(config, "mounts", setup->mounts);
     return config;
 }

@@ -98,12 +98,6 @@ static json_t *wrong_system(const struct room *room UNUSED, const json_t *pod)
     return NULL;
 }
 
-static bool has_recursive_read_only(const struct room *room)
-{
-    return js_bool(js_find(js_get(room->runtime, "runtime_handlers"), "name", ""),
-                   "features.recursive_read_only_mounts");
-}
-
 static json_t *unconfinable(const struct room *room, const json_t *pod)
 {
     JS_EACH_KEY (name, value, confinement_sysctls(pod))
@@ -119,10 +113,6 @@ static json_t *unconfinable(const struct room *room, const json_t *pod)
         if (profile && !js_is(profile, "type", "Unconfined") && !room->has_apparmor)
             return objection("AppArmor",
                              "Cannot enforce AppArmor: AppArmor is not enabled on the host");
-        if (js_find(js_get(container, "volumeMounts"), "recursiveReadOnly", "Enabled") &&
-            !has_recursive_read_only(room))
-            return objection("Unsupported",
-                             "the container runtime has no recursive read-only mounts");
     }
     return NULL;
 }

@@ -8,6 +8,7 @@
 #include "node/pod_status.h"
 #include "node/pods.h"
 #include "node/runtime.h"
+#include "node/static_pod.h"
 #include "node/steps.h"
 #include "node/volumes.h"
 
@@ -45,7 +46,9 @@ static bool take_in_orphan(void *node, const json_t *pod, struct err *err UNUSED
 static void plan_orphan(struct plan *plan, struct node *node, const char *uid)
 {
     static const struct operation take_in = {"take in an orphan", take_in_orphan};
-    const json_t *pod = pods_all_read(node) ? orphan(node, uid) : NULL;
+    /* An earlier version of a static pod must go even if the new one is the API server. */
+    bool is_absent = static_pod_is_uid(uid) ? manifests_are_read(node) : pods_all_read(node);
+    const json_t *pod = is_absent ? orphan(node, uid) : NULL;
 
     if (pod)
         plan_operate(plan, &take_in, node, pod);

@@ -143,7 +143,7 @@ static void add_mounts(json_t *status, const struct member *member)
         if (js_bool(mount, "readOnly")) {
             js_set(shown, "readOnly", json_true());
             js_set_str(shown, "recursiveReadOnly",
-                       js_is(mount, "recursiveReadOnly", "Enabled") ? "Enabled" : "Disabled");
+                       "Disabled");
         }
         js_append(status, "volumeMounts", shown);
     }

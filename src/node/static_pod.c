@@ -198,3 +198,8 @@ json_t *static_pod_from(const json_t *manifest, const char *path, const char *no
     obj_set_annotation(pod, ANNOTATION_MANIFEST, path);
     return pod;
 }
+
+bool static_pod_is_uid(const char *uid)
+{
+    return strlen(uid) == 32 && strspn(uid, "0123456789abcdef") == 32;
+}

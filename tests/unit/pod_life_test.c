@@ -408,6 +408,21 @@ static void test_a_broken_manifest_leaves_its_pod_running(void **state UNUSED)
     world_end();
 }
 
+static void test_a_static_pod_is_replaced_without_the_api_server(void **state UNUSED)
+{
+    folder_write("manifests/fixed.yaml", MANIFEST);
+    sim_begin(0);
+    world_run_for(5 * SECOND);
+    calls();
+    world.hook = refuse_all;
+    folder_write("manifests/fixed.yaml", text_replace(MANIFEST, "app:1", "app:2"));
+    world_restart();
+    world_run_for(10 * SECOND);
+    expect_text("calls", text_replace(calls(), " remove main;", ""), "stop main; halt; run; start main");
+    unlink("manifests/fixed.yaml");
+    world_end();
+}
+
 /* The rest is one property: whatever goes wrong, these hold, and in the end all is quiet. */
 
 static json_t *last_seen; /* by UID, each pod as last stored */
@@ -551,6 +566,7 @@ int main(void)
         TEST(test_a_resize_waits_for_room),
         TEST(test_a_critical_pod_preempts_as_few_as_it_must),
         TEST(test_a_broken_manifest_leaves_its_pod_running),
+        TEST(test_a_static_pod_is_replaced_without_the_api_server),
         TEST(test_any_history_settles),
     };
 
