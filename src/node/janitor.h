@@ -1,5 +1,4 @@
-/* Rotates containers' logs, links them where log collectors look, and clears away the logs and
- * folders of containers and pods that are gone. */
+/* Rotates containers' logs, and clears away the logs and folders of pods that are gone. */
 #pragma once
 
 #include "node/node.h"

@@ -50,16 +50,3 @@ bool log_files_rotate(const char *path, int64_t max_bytes, int64_t max_files, in
             unlink(js_str(part, ""));
     return true;
 }
-
-void log_files_remove_before(const char *path, int64_t attempt)
-{
-    const char **names = file_list(folder_of(path), &(struct err){0});
-
-    for (; names && *names; names++) {
-        char *end;
-        int64_t number = strtoll(*names, &end, 10);
-
-        if (end != *names && text_starts(end, ".log") && number < attempt)
-            unlink(scratch_printf("%s/%s", folder_of(path), *names));
-    }
-}

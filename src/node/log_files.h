@@ -9,5 +9,3 @@ json_t *log_files_list(const char *path);
 /* Moves the file aside if it has reached `max_bytes`, and keeps `max_files` in all. True if the
  * runtime has to open it anew. */
 bool log_files_rotate(const char *path, int64_t max_bytes, int64_t max_files, int64_t now);
-/* Removes from the same folder the files of runs before `attempt`. */
-void log_files_remove_before(const char *path, int64_t attempt);

@@ -74,17 +74,17 @@ static bool check_host_path(const char *path, const char *type, struct err *err)
     return true;
 }
 
-/* The link says that this was done, so a restart leaves alone what the pod has changed since. */
+/* The link says that the group has it, so a restart leaves alone what the pod has changed since. */
 static bool use_host_path(const char *link, const json_t *recipe, struct err *err)
 {
     const char *path = js_str(recipe, "path");
     int64_t group = js_int_or(recipe, "group", -1);
     struct stat status;
 
-    if (!lstat(link, &status))
-        return true;
     if (!check_host_path(path, js_str(recipe, "hostType"), err))
         return false;
+    if (!lstat(link, &status))
+        return true;
     if (group >= 0 && !(js_bool(recipe, "lazyGroup") && tree_root_has_group(path, group, false)) &&
         !tree_give_to_group(path, group, false, err))
         return false;

@@ -146,9 +146,9 @@ static bool add_mount(json_t *order, const json_t *pod, const json_t *mount, con
                        "cannot find volume \"%s\" to mount into container \"%s\"", name,
                        js_str(order, "container"));
     js_append(order, "mounts",
-              json_pack("{ss ss sb si ss ss}", "container_path",
-                        *path == '/' ? path : scratch_printf("/%s", path), "host_path",
-                        js_str(volume, "path"), "readonly",
+              json_pack("{sb ss ss sb si ss ss}", "selinux_relabel", js_bool(volume, "isOwn"),
+                        "container_path", *path == '/' ? path : scratch_printf("/%s", path),
+                        "host_path", js_str(volume, "path"), "readonly",
                         js_bool(mount, "readOnly") || js_bool(volume, "readOnly"), "propagation",
                         propagation, "subpath", subpath, "volume", name));
     return true;
@@ -177,8 +177,8 @@ static json_t *order_of(const struct node *node, const json_t *pod, const json_t
 static bool add_file_mount(json_t *mounts, const char *container_path, const char *host_path)
 {
     if (host_path)
-        json_array_append(mounts, json_pack("{ss so}", "container_path", container_path,
-                                            "host_path", js_string(host_path)));
+        json_array_append(mounts, json_pack("{sb ss so}", "selinux_relabel", true, "container_path",
+                                            container_path, "host_path", js_string(host_path)));
     return host_path;
 }
 

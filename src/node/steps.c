@@ -322,7 +322,9 @@ static const json_t *dead_container(const struct pod_view *view, bool keep_none)
 static void remove_dead(struct pass *pass)
 {
     const struct pod_view *view = pass->view;
-    bool keep_none = view->is_gone && view->is_settled;
+    /* An evicted pod gives back the disk that its containers and their logs take. */
+    bool keep_none =
+        view->is_settled && (view->is_gone || js_is(view->stored, "status.reason", "Evicted"));
     const json_t *container = dead_container(view, keep_none), *sandbox = NULL;
 
     JS_EACH (each, view->sandboxes)

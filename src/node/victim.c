@@ -3,7 +3,7 @@
 #include "base/buf.h"
 #include "base/int.h"
 #include "kube/object.h"
-#include "kube/quantity.h"
+#include "model/resources.h"
 
 #define DISK "ephemeral-storage"
 
@@ -48,11 +48,7 @@ static int64_t pod_use(const json_t *own, const char *resource)
 
 static int64_t pod_amount(const json_t *pod, const char *side, const char *resource)
 {
-    int64_t total = 0;
-
-    JS_EACH (container, lasting_containers(pod))
-        total += bytes_of(js_get(js_get(container, "resources"), side), resource);
-    return total;
+    return amounts_units(pod_amounts(pod, side), resource);
 }
 
 bool victim_has_disk_limit(const json_t *pod)

@@ -6,6 +6,7 @@
 #include "kube/selector.h"
 #include "model/downward.h"
 #include "model/pod.h"
+#include "model/resources.h"
 #include "node/tree.h"
 
 #include <string.h>
@@ -272,24 +273,13 @@ static int64_t least_that_is_set(int64_t a, int64_t b)
 /* 0 if a container has none. */
 static int64_t memory_limit(const json_t *pod)
 {
-    int64_t total = 0, sidecars = 0, peak = 0;
+    json_t *containers = js_select(pod, "spec.containers[]");
 
-    if (bytes_at(pod, "spec.resources.limits.memory"))
-        return bytes_at(pod, "spec.resources.limits.memory");
-    JS_EACH (container, js_get(pod, "spec.initContainers")) {
-        int64_t own = bytes_at(container, "resources.limits.memory");
-
-        if (!own)
-            return 0;
-        peak = int_max(peak, sidecars + own);
-        sidecars += js_is(container, "restartPolicy", "Always") ? own : 0;
-    }
-    JS_EACH (container, js_get(pod, "spec.containers")) {
+    json_array_extend(containers, js_get(pod, "spec.initContainers"));
+    JS_EACH (container, containers)
         if (!bytes_at(container, "resources.limits.memory"))
-            return 0;
-        total += bytes_at(container, "resources.limits.memory");
-    }
-    return int_max(peak, total + sidecars);
+            return bytes_at(pod, "spec.resources.limits.memory");
+    return amounts_units(pod_amounts(pod, "limits"), "memory");
 }
 
 static int64_t memory_size(const struct pod_facts *facts, const json_t *volume)

@@ -42,8 +42,8 @@ struct pod_volumes {
     bool ready;
     uint64_t planned_version;
     char *rejection, *complaint;
-    /* JSON: `tokens` and `bound` as in pod_facts.h; by volume, `made` {hash, path, readOnly} and
-     * `failed` {count, retryAt, message}. */
+    /* JSON: `tokens` and `bound` as in pod_facts.h; by volume, `made` {hash, isOwn, path, readOnly}
+     * and `failed` {count, retryAt, message}. */
     char *notes;
     struct chore chore;
 };
@@ -111,8 +111,9 @@ static void on_tokens_read(void *arg, json_t *tokens)
     volumes_enqueue(own->node, own->uid);
 }
 
-static void adopt_tokens(struct pod_volumes *own, const json_t *pod)
+static bool adopt_tokens(void *target, const json_t *pod, struct err *err UNUSED)
 {
+    struct pod_volumes *own = target;
     json_t *paths = json_object();
 
     JS_EACH (volume, volumes_in_use(pod)) {
@@ -128,6 +129,9 @@ static void adopt_tokens(struct pod_volumes *own, const json_t *pod)
     own->stage = STAGE_KEEPING;
     if (json_object_size(paths))
         chore_start(&own->chore, read_tokens, paths, on_tokens_read, own);
+    else
+        volumes_enqueue(own->node, own->uid);
+    return true;
 }
 
 static const char *recipe_hash(const json_t *recipe)
@@ -144,13 +148,13 @@ static json_t *make_volumes(const json_t *order)
         const char *name = js_str(recipe, "name"), *path = js_str(recipe, "path");
         struct err err;
 
-        json_object_set(results, name,
-                        pod_folder_make_volume(folder, recipe, &err)
-                            ? json_pack("{ss so sb}", "hash", recipe_hash(recipe), "path",
-                                        js_string(*path ? path : pod_folder_volume(folder, name)),
-                                        "readOnly",
-                                        js_get(recipe, "files") || js_bool(recipe, "readOnly"))
-                            : chore_failure(&err));
+        json_object_set(
+            results, name,
+            pod_folder_make_volume(folder, recipe, &err)
+                ? json_pack("{ss sb so sb}", "hash", recipe_hash(recipe), "isOwn", !*path, "path",
+                            js_string(*path ? path : pod_folder_volume(folder, name)), "readOnly",
+                            js_get(recipe, "files") || js_bool(recipe, "readOnly"))
+                : chore_failure(&err));
     }
     return results;
 }
@@ -169,6 +173,12 @@ static void on_made(void *arg, json_t *results)
         }
     }
     volumes_enqueue(own->node, own->uid);
+}
+
+static bool begin_making(void *target, const json_t *order, struct err *err UNUSED)
+{
+    chore_start(&((struct pod_volumes *)target)->chore, make_volumes, order, on_made, target);
+    return true;
 }
 
 /* NULL if the pod has gone on meanwhile. */
@@ -234,7 +244,9 @@ static json_t *recipe_of(const struct volume_inputs *inputs, const json_t *volum
 
 static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_t *pod)
 {
+    static const struct operation making = {"make volumes", begin_making};
     const json_t *notes = read_notes(own);
+    json_t *due = json_array(), *complaints = json_array();
     struct volume_inputs *inputs = scratch_alloc(sizeof *inputs);
     json_t *order = json_pack("{so}", "folder", js_string(volumes_folder(own->node, own->uid)));
 
@@ -255,12 +267,18 @@ static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_
         if (recipe && !js_is(made, "hash", recipe_hash(recipe)))
             js_append(order, "recipes", recipe);
         else if (!recipe && err.kind != ERR_RETRY)
-            plan_warn(plan, pod, "FailedMount", FAILED_MOUNT, name, err.text);
+            json_array_append(complaints, js_string(scratch_printf(FAILED_MOUNT, name, err.text)));
+        json_array_append(due, volume);
+    }
+    /* First, so that the disk never waits for the API server. */
+    if (js_get(order, "recipes"))
+        plan_operate(plan, &making, own, order);
+    JS_EACH (complaint, complaints)
+        plan_warn(plan, pod, "FailedMount", "%s", js_str(complaint, ""));
+    JS_EACH (volume, due) {
         volume_inputs_plan_tokens(plan, inputs, volume);
         volume_inputs_plan_claim(plan, inputs, volume);
     }
-    if (js_get(order, "recipes"))
-        chore_start(&own->chore, make_volumes, order, on_made, own);
 }
 
 static bool remove_logs(const char *folder, const char *uid, struct err *err)
@@ -320,39 +338,46 @@ static void on_cleared(void *arg, json_t *result)
         free_pod(map_remove(&own->node->volumes->pods, own->uid));
 }
 
+static bool begin_clearing(void *target, const json_t *order, struct err *err)
+{
+    struct pod_volumes *own = target;
+
+    sources_release(own->node, own->uid);
+    if (!setup_forget(own->node, own->uid))
+        return err_set(err, ERR_RETRY, "a container's files are still being made");
+    chore_start(&own->chore, clear_away, order, on_cleared, own);
+    return true;
+}
+
 static void plan_clearing(struct plan *plan, struct pod_volumes *own)
 {
+    static const struct operation clearing = {"clear volumes away", begin_clearing};
     const char *logs = own->stage == STAGE_PURGING ? own->node->options.log_dir : "";
     int64_t retry_at = js_int(read_notes(own), "retryAt");
 
-    sources_release(own->node, own->uid);
     if (retry_at > plan->now)
         plan_again_at(plan, retry_at);
-    else if (!setup_forget(own->node, own->uid))
-        plan_again_at(plan, plan->now);
     else
-        chore_start(&own->chore, clear_away,
-                    json_pack("{so so so}", "uid", js_string(own->uid), "logs", js_string(logs),
-                              "folder", js_string(volumes_folder(own->node, own->uid))),
-                    on_cleared, own);
+        plan_operate(plan, &clearing, own,
+                     json_pack("{so so so}", "uid", js_string(own->uid), "logs", js_string(logs),
+                               "folder", js_string(volumes_folder(own->node, own->uid))));
 }
 
 static void plan_volumes(struct plan *plan, void *context, const char *uid)
 {
+    static const struct operation adopting = {"adopt tokens", adopt_tokens};
     struct node *node = context;
     struct pod_volumes *own = map_get(&node->volumes->pods, uid);
 
     if (!own || own->chore.running || own->stage == STAGE_RELEASED)
         return;
-    if (own->stage >= STAGE_RELEASING) {
-        plan_clearing(plan, own);
-        return;
-    }
 
     const json_t *pod = pods_get(node, uid);
-    if (pod && own->stage == STAGE_NEW)
-        adopt_tokens(own, pod);
-    if (pod && !own->chore.running)
+    if (own->stage >= STAGE_RELEASING)
+        plan_clearing(plan, own);
+    else if (pod && own->stage == STAGE_NEW)
+        plan_operate(plan, &adopting, own, pod);
+    else if (pod)
         plan_keeping(plan, own, pod);
 }
 

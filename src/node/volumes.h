@@ -19,5 +19,5 @@ void volumes_purge_gone(struct node *node, const json_t *uids_on_disk);
 void volumes_enqueue(struct node *node, const char *uid);
 
 const char *volumes_folder(const struct node *node, const char *uid);
-/* By name, {path, readOnly} of those that are in place. */
+/* By name, {isOwn, path, readOnly} of those that are in place. */
 json_t *volumes_made(const struct node *node, const char *uid);

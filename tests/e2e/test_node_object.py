@@ -69,3 +69,11 @@ def test_at_rest_and_across_a_restart_it_writes_only_its_lease(cluster, machine)
     await_renewal()
     await_renewal()
     assert {write.resource for write in log.writes()} == {"leases"}
+
+
+def test_the_runtime_is_told_the_pods_address_range(cluster, machine):
+    told = "No cni config template is specified"  # all that containerd does about it here
+    log = machine.folder / "log/containerd"
+    assert told not in log.read_text()
+    cluster.api.patch("node", machine.name, {"spec": {"podCIDR": machine.pod_cidr}})
+    eventually(lambda: told in log.read_text())

@@ -271,10 +271,6 @@ static void a_follower_misses_no_line_when_the_log_rotates(void **state UNUSED)
     assert_in_range(json_array_size(log_files_list(path)), 7, 8);
     log_reader_free(reader);
     close(fd);
-
-    folder_write("turning/1.log", "");
-    log_files_remove_before(path, 1);
-    expect_text("the next run's", file_list("turning", &err)[0], "1.log");
 }
 
 int main(void)
