@@ -11,6 +11,7 @@ sources += files(
   'delete.c',
   'exec.c',
   'churn.c',
+  'etcd_flags.c',
   'flags.c',
   'foreground.c',
   'found.c',

@@ -2,6 +2,7 @@
 #include "cli/checks.h"
 #include "cli/choices.h"
 #include "cli/command.h"
+#include "cli/etcd_flags.h"
 #include "cli/revive.h"
 #include "cli/session.h"
 #include "cli/spool.h"
@@ -11,7 +12,9 @@
 
 #include <stdio.h>
 
-#define NEED_FOLDER "name host-namespace etcd-servers overwrite config at-next-start"
+#define NEED_FOLDER                                                                                \
+    "name host-namespace etcd-servers etcd-cafile etcd-certfile etcd-keyfile etcd-prefix "         \
+    "overwrite config at-next-start"
 #define NEED_NAME                                                                                  \
     "before-upgrade file kube-version image apiserver-image registry storage-class storage-size "  \
     "sleep-after ttl expose deletion-policy kubeconfig context namespace"
@@ -27,6 +30,7 @@ static const struct flag flags[] = {
     {"name", "NAME", "The clone's name"},
     {"host-namespace", "NS", "Host namespace for its pods (default: as before, or sublet-NAME)"},
     {"etcd-servers", "URLS", "Put the state in this etcd (default: in the built-in store)"},
+    ETCD_FLAGS,
     {"overwrite", NULL, "Replace keys that an earlier tenant of this name left in etcd"},
     {"config", "FILE", "The one for serve, if it has --etcd-* flags for the API server"},
     {0},
@@ -46,7 +50,7 @@ static bool restore_folder(const struct args *args, const char *file, struct err
 
     if (text_eq(flags_get(args, "as-new"), "true") != (options.clone_name != NULL))
         return err_set(err, ERR_USAGE, "give --as-new and --name together");
-    if (!check_tenant_names(args, err) || !check_etcd_servers(args, err))
+    if (!check_tenant_names(args, err) || !etcd_flags_read(args, &options.etcd, err))
         return false;
     options.config = config_load(flags_get(args, "config"), err);
     if (!options.config || !snapshot_restore(&options, &summary, err))

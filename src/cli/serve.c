@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/checks.h"
 #include "cli/command.h"
+#include "cli/etcd_flags.h"
 #include "cli/monitoring.h"
 #include "model/pod_contract.h"
 #include "tenant/tenant.h"
@@ -25,6 +26,8 @@ static const struct flag flags[] = {
     {"advertise-address", "IP", "Address at which pods and private nodes reach this process"},
     {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
+    ETCD_FLAGS,
+    {"replicated", NULL, "Be one of several replicas of the tenant, on the same etcd"},
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never", "10m"},
     {"helper-image", "REF", "Image for containers that sublet adds to pods"},
     {"config", "FILE", "Further settings, in YAML"},
@@ -84,6 +87,18 @@ static bool read_mode(const struct args *args, struct tenant_options *options, s
     return true;
 }
 
+static bool read_etcd(const struct args *args, struct tenant_options *options, struct err *err)
+{
+    options->replicated = text_eq(flags_get(args, "replicated"), "true");
+    if (options->replicated && !options->etcd_servers)
+        return err_set(err, ERR_USAGE, "replicas share their state in etcd; give --etcd-servers");
+    if (options->replicated && text_eq(flags_get(args, "private-nodes"), "true"))
+        return err_set(err, ERR_USAGE,
+                       "replicas choose their leader on a host; leave out --replicated or "
+                       "--private-nodes");
+    return etcd_flags_read(args, &options->etcd, err);
+}
+
 static bool read_options(const struct args *args, struct tenant_options *options, struct err *err)
 {
     *options = (struct tenant_options){
@@ -102,7 +117,7 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .pod_uid = flags_get(args, "pod-uid"),
     };
     return check_tenant_names(args, err) && check_kube_version(args, err) &&
-           check_etcd_servers(args, err) && read_addresses(args, options, err) &&
+           read_etcd(args, options, err) && read_addresses(args, options, err) &&
            read_mode(args, options, err) && read_controllers(args, options, err) &&
            (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
             flags_reject(args, "sleep-after", "a duration such as 10m, or 0", err));

@@ -1,6 +1,7 @@
 #include "kube/election.h"
 
 #include "base/digest.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "kube/object.h"
 #include "net/loop.h"
@@ -165,7 +166,7 @@ static void on_read(void *arg, const struct kube_reply *reply)
                             : obj_new(&RES_LEASES, options->namespace, options->name));
         return;
     }
-    timer_start(&election->next, PERIOD);
+    timer_start(&election->next, int_min(PERIOD, election->free_at - clock_monotonic()));
     step_down(election);
 }
 

@@ -8,6 +8,8 @@
 
 #define LABEL_TENANT NAMES_DOMAIN "/tenant"
 #define LABEL_NAMESPACE NAMES_DOMAIN "/namespace"
+/* On the Secret that replicas share, which must outlast what is deleted by LABEL_TENANT. */
+#define LABEL_KEYS_OF NAMES_DOMAIN "/keys-of"
 /* In the tenant, on what sublet made there to show something of the host's. */
 #define LABEL_FROM_HOST NAMES_DOMAIN "/from-host"
 

@@ -31,6 +31,9 @@ const struct right host_rights[] = {
 
 const size_t host_rights_count = COUNT(host_rights);
 
+const struct right replica_right = {"coordination.k8s.io", "v1", "leases",
+                                    READ " create update delete"};
+
 static void add_rule(json_t *rules, const char *group, const char *resource, const char *verbs)
 {
     json_t *rule = json_pack("{s[s] s[s]}", "apiGroups", group, "resources", resource);
@@ -61,4 +64,9 @@ json_t *rights_role_rules(const json_t *config)
     JS_EACH (kind, js_get(config, "fromHost.customResources"))
         add_custom_rule(rules, kind, READ);
     return rules;
+}
+
+void rights_add_for_replicas(json_t *rules)
+{
+    add_rule(rules, replica_right.group, replica_right.resource, replica_right.verbs);
 }

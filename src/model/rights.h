@@ -13,7 +13,10 @@ struct right {
 
 extern const struct right host_rights[];
 extern const size_t host_rights_count;
+/* With --replicated. */
+extern const struct right replica_right;
 
 /* The rules of a Role with all of them, and with the namespaced custom resources that `config`
  * names. `config` is as for --config, with or without its defaults, or NULL. */
 json_t *rights_role_rules(const json_t *config);
+void rights_add_for_replicas(json_t *rules);

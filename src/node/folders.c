@@ -144,8 +144,9 @@ static const char *source_of(const json_t *order)
                : NULL;
 }
 
-static void start_job(struct folders *self, const json_t *order)
+static bool start_job(void *folders, const json_t *order, struct err *err UNUSED)
 {
+    struct folders *self = folders;
     struct map_entry *slot = map_entry(&self->jobs, obj_name(order));
     struct job *job = slot->value;
 
@@ -158,7 +159,10 @@ static void start_job(struct folders *self, const json_t *order)
     job->err.kind = ERR_NONE;
     self->copies += job->source != NULL;
     loop_offload(work, on_worked, job);
+    return true;
 }
+
+static const struct operation carry_out = {"carry out the order", start_job};
 
 static bool is_open(const struct folders *self, const json_t *order)
 {
@@ -214,7 +218,7 @@ static void plan_order(struct plan *plan, void *context, const char *name)
     if (job && (!job->err.kind || plan->now < job->retry_at))
         plan_report(plan, self, job, order);
     else if (!must_wait(self, order))
-        start_job(self, order);
+        plan_operate(plan, &carry_out, self, order);
 }
 
 static void on_order(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)

@@ -326,7 +326,8 @@ static bool is_barred(const struct action *action)
 {
     const struct executor *executor = action->run->executor;
 
-    return is_write(action) && executor->may_write && !executor->may_write(executor->may_write_arg);
+    return is_write(action) && !action->run->needs_no_lead && executor->may_write &&
+           !executor->may_write(executor->may_write_arg);
 }
 
 static void operate(struct action *action)

@@ -27,6 +27,7 @@ struct executor {
     void *translate_arg;
     bool (*may_write)(const void *arg);
     const void *may_write_arg;
+    bool standby;
     struct reconciler *reconcilers;
     struct cleanup *cleanups;
     struct arena memory;
@@ -98,6 +99,7 @@ struct run {
 
     const char *refusal; /* set by plan_refuse */
     bool stopped;        /* only reports may still run */
+    bool needs_no_lead;
     bool replan, stays_awake, wrote;
     int64_t again_in; /* from `plan.now`; INT64_MAX for never */
 };

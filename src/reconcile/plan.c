@@ -266,6 +266,11 @@ void run_again_in(struct run *run, int64_t delay)
         run->again_in = delay;
 }
 
+void plan_without_lead(struct plan *plan)
+{
+    plan->run->needs_no_lead = true;
+}
+
 void plan_stay_awake(struct plan *plan)
 {
     plan->run->stays_awake = true;

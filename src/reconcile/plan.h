@@ -141,6 +141,10 @@ void plan_inform(struct plan *plan, const json_t *subject, const char *reason, c
 /* Logs, once for each server version, that the server drops a field of this kind. */
 void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field);
 
+/* This plan serves a request that only this process has seen, so neither standby nor the guard
+ * holds it back. */
+void plan_without_lead(struct plan *plan);
+
 /* Plans again at `time` at the latest. Each plan sets its own. */
 void plan_again_at(struct plan *plan, int64_t time);
 /* Keeps the tenant from sleeping until then, for a planner that remembers what sleep would lose. */

@@ -9,6 +9,9 @@ enum {
     TIME_SLICE = 5,
 };
 
+/* How long a plan that was set aside is expected to take the process that leads. */
+#define LEADER_TIME (2 * SECOND)
+
 /* A key that is queued, running, waiting for a time or held after a failure. */
 struct task {
     struct queue_item item; /* first, so that an item is its task */
@@ -21,6 +24,7 @@ struct task {
     struct timer timer;
     int64_t due;
     bool stays_awake;
+    int64_t set_aside_at; /* 0 unless its last plan was */
     struct hold *holds;
     LIST_HEAD(, action) waiters;
 };
@@ -154,6 +158,12 @@ static bool has_its_caches(const struct reconciler *reconciler)
     return true;
 }
 
+static bool has_succeeded(const struct task *task)
+{
+    return !task->holds &&
+           (!task->set_aside_at || clock_monotonic() >= task->set_aside_at + LEADER_TIME);
+}
+
 void task_await(struct action *action)
 {
     struct task *task = map_get(&action->awaited->tasks, action->key);
@@ -166,7 +176,7 @@ void task_await(struct action *action)
         LIST_INSERT_HEAD(&task->waiters, action, waiting);
         action->is_waiting = true;
     } else {
-        run_await_over(action, !task || !task->holds, task ? holds_refusal(task->holds) : NULL);
+        run_await_over(action, !task || has_succeeded(task), task ? holds_refusal(task->holds) : NULL);
     }
 }
 
@@ -175,7 +185,7 @@ static void release_waiters(struct task *task)
     for (struct action *action; (action = LIST_FIRST(&task->waiters));) {
         LIST_REMOVE(action, waiting);
         action->is_waiting = false;
-        run_await_over(action, !task->holds, holds_refusal(task->holds));
+        run_await_over(action, has_succeeded(task), holds_refusal(task->holds));
     }
 }
 
@@ -205,7 +215,7 @@ static void end_run(void *arg)
 
     if (!task->queued)
         release_waiters(task);
-    if (!task->queued && !timer_pending(&task->timer))
+    if (!task->queued && !timer_pending(&task->timer) && !task->set_aside_at)
         free_task(map_remove(&reconciler->tasks, task->key));
     wake(reconciler);
 }
@@ -242,7 +252,9 @@ static void start_run(struct task *task)
 
         reconciler->planner(&run->plan, reconciler->context, task->key);
     }
-    if (run->actions)
+    bool waits = run->actions && reconciler->executor->standby && !run->needs_no_lead;
+    task->set_aside_at = waits ? clock_monotonic() : 0;
+    if (run->actions && !waits)
         run_start(run);
     else
         end_run(task);
@@ -332,6 +344,13 @@ static void drop_source(struct source **link)
     free(source);
 }
 
+static void plan_anew(struct task *task)
+{
+    run_abandon(task->run);
+    task->dirty = true;
+    task_run_over(task);
+}
+
 void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache)
 {
     for (struct source **link = &reconciler->sources; *link;) {
@@ -343,11 +362,8 @@ void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache)
     MAP_EACH (slot, &reconciler->tasks) {
         struct task *task = slot->value;
 
-        if (task->run && run_uses(task->run, cache)) {
-            run_abandon(task->run);
-            task->dirty = true;
-            task_run_over(task);
-        }
+        if (task->run && run_uses(task->run, cache))
+            plan_anew(task);
     }
     wake(reconciler);
 }
@@ -394,6 +410,21 @@ void executor_set_guard(struct executor *executor, bool (*may_write)(const void 
 {
     executor->may_write = may_write;
     executor->may_write_arg = arg;
+}
+
+void executor_set_standby(struct executor *executor, bool standby)
+{
+    executor->standby = standby;
+    for (struct reconciler *at = executor->reconcilers; at; at = at->next) {
+        MAP_EACH (slot, &at->tasks) {
+            struct task *task = slot->value;
+
+            if (standby && task->run && !task->run->needs_no_lead)
+                plan_anew(task);
+            else if (!standby && task->set_aside_at)
+                enqueue(task);
+        }
+    }
 }
 
 struct executor_activity executor_activity(const struct executor *executor)

@@ -18,6 +18,9 @@ void executor_set_translator(struct executor *executor,
 /* Asked before each write, as of an election. One that may not go is tried again later. */
 void executor_set_guard(struct executor *executor, bool (*may_write)(const void *arg),
                         const void *arg);
+/* On standby, plans are made and set aside: another process carries them out, and the change that
+ * follows empties them. What is left is planned again when standby ends. */
+void executor_set_standby(struct executor *executor, bool standby);
 
 /* Times on the monotonic clock. */
 struct executor_activity {

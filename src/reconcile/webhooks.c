@@ -122,6 +122,7 @@ static void plan_probe(struct plan *plan, const struct registration *self)
     json_t *probe = json_pack("{s{ss} s{s{s[{ss ss}]}}}", "metadata", "name", self->probe_name,
                               "template", "spec", "containers", "name", "probe", "image", "probe");
 
+    plan_without_lead(plan);
     plan_request(plan, self->webhooks->options.tenant, "POST",
                  "/api/v1/namespaces/kube-system/podtemplates?dryRun=All", probe, .silent = true);
     plan_again_at(plan, plan->now + PROBE_INTERVAL);

@@ -27,6 +27,7 @@ struct state_ops {
 struct etcd_access {
     const char *servers;                        /* comma-separated URLs */
     const char *ca_file, *cert_file, *key_file; /* or NULL */
+    const char *prefix;                         /* etcd may let this client read nothing else */
 };
 
 /* Any may be serving meanwhile, if it is only read. Only an empty file can be reset. */

@@ -213,7 +213,8 @@ static bool set_up_tls(SSL_CTX *tls, const struct etcd_access *access, struct er
     return !unusable || err_set(err, ERR_INVALID, "%s is missing or is not usable PEM", unusable);
 }
 
-static bool try_server(struct etcd_state *etcd, const char *url, SSL_CTX *tls, struct err *err)
+static bool try_server(struct etcd_state *etcd, const char *url, SSL_CTX *tls, const char *prefix,
+                       struct err *err)
 {
     Etcd__RangeRequest request = ETCD__RANGE_REQUEST__INIT;
 
@@ -221,7 +222,7 @@ static bool try_server(struct etcd_state *etcd, const char *url, SSL_CTX *tls, s
     etcd->client = grpc_client_new(url, tls, err);
     if (!etcd->client)
         return false;
-    request.key = bytes_of("health");
+    request.key = state_keys_under(prefix).key;
 
     const Etcd__RangeResponse *reply =
         call(etcd, "KV/Range", &request, &etcd__range_response__descriptor, err);
@@ -243,7 +244,7 @@ struct state *state_open_etcd(const struct etcd_access *access, struct err *err)
     err_set(err, ERR_INVALID, "no etcd server was given");
     if (set_up_tls(tls, access, err))
         for (const char *url; !connected && (url = text_next(&urls, ','));)
-            connected = try_server(etcd, url, tls, err);
+            connected = try_server(etcd, url, tls, access->prefix, err);
     SSL_CTX_free(tls);
     if (connected)
         return &etcd->state;

@@ -42,6 +42,7 @@ sources += files(
   'selectors.c',
   'service/allocate.c',
   'service/front.c',
+  'service/members.c',
   'service/ranges.c',
   'service/repair.c',
   'service/services.c',

@@ -47,14 +47,21 @@ static bool record(const char *folder, const json_t *settings, struct err *err)
            remove_file(in_folder(folder, UPGRADING), err);
 }
 
-static bool holds_state(const char *folder)
+/* The folder's record of where its state is; NULL if it has none. */
+static const json_t *state_of(const char *folder)
 {
     struct datadir dir;
     struct err ignored;
-    bool holds = datadir_inspect(&dir, folder, &ignored) && storage_of(&dir, &ignored);
+    const json_t *storage =
+        datadir_inspect(&dir, folder, &ignored) ? storage_of(&dir, &ignored) : NULL;
 
     datadir_close(&dir);
-    return holds;
+    return storage;
+}
+
+static bool moves_to_etcd(const struct tenant_options *options)
+{
+    return options->etcd_servers && js_is(state_of(options->data_dir), "kind", "builtin");
 }
 
 static bool restore(const struct tenant *tenant, const char *file, struct err *err)
@@ -71,10 +78,13 @@ static bool restore(const struct tenant *tenant, const char *file, struct err *e
         .clone_name = text_eq(summary.name, options->name) ? NULL : options->name,
         .host_namespace = options->host_namespace,
         .etcd_servers = options->etcd_servers,
+        .etcd = options->etcd,
         .config = tenant->config,
+        /* What is under the prefix before a move or a clone is somebody else's. */
+        .overwrite = text_eq(summary.name, options->name) && !moves_to_etcd(options),
     };
     /* A clone is made once: the last start ended just after it. */
-    if (request.clone_name && holds_state(options->data_dir))
+    if (request.clone_name && state_of(options->data_dir))
         return true;
     log_info("restoring a snapshot of %zu objects", summary.keys);
     return snapshot_restore(&request, &summary, err) &&
@@ -85,8 +95,14 @@ static bool restore(const struct tenant *tenant, const char *file, struct err *e
 bool changeover_restore(struct tenant *tenant, struct err *err)
 {
     const char *file = in_folder(tenant->options.data_dir, PENDING);
+    const struct snapshot_request move = {.data_dir = tenant->options.data_dir, .file = file};
 
-    if (!tenant->options.settings_path || access(file, F_OK))
+    if (!tenant->options.settings_path)
+        return true;
+    if (access(file, F_OK) && moves_to_etcd(&tenant->options) &&
+        !snapshot_take(&move, &(struct snapshot_summary){0}, err))
+        return err_wrap(err, "move the state to etcd");
+    if (access(file, F_OK))
         return true;
     if (!restore(tenant, file, err))
         return err_wrap(err, "restore the snapshot that was sent");

@@ -1,5 +1,6 @@
 /* What happens to the state of a tenant that runs as a pod between one start and the next, while
- * nothing else can write to it: a restore that was asked for, and a snapshot before an upgrade. */
+ * nothing else can write to it: a restore that was asked for, a move to etcd, and a snapshot before
+ * an upgrade. */
 #pragma once
 
 #include "tenant/tenant.h"

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/metrics.h"
 #include "net/monitor.h"
+#include "tenant/replica.h"
 #include "tenant/sleep.h"
 #include "tenant/storage.h"
 
@@ -26,7 +27,10 @@ static bool is_ready(void *tenant)
 
 static json_t *status_of(void *tenant)
 {
-    return sleep_status(tenant);
+    json_t *status = sleep_status(tenant);
+
+    js_set(status, "replica", replica_status(tenant));
+    return status;
 }
 
 static int64_t file_size(const struct tenant *tenant, const char *name)

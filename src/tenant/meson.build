@@ -26,6 +26,8 @@ sources += files(
   'published.c',
   'publisher.c',
   'restore.c',
+  'replica.c',
+  'shared_keys.c',
   'scheduler.c',
   'snapshot.c',
   'storage.c',

@@ -160,6 +160,7 @@ bool network_prepare(struct tenant *tenant, struct err *err)
     network->api_fd = network->dns_udp_fd = network->dns_tcp_fd = -1;
     network->saved = load_saved(tenant);
     network->host.api_port = address_port(&tenant->options.listen);
+    network->host.has_replicas = tenant->options.replicated;
     network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
     if (tenant->options.pod_name)
         network->host.pod_labels = json_pack("{ss}", LABEL_CONTROL_PLANE, tenant->options.name);

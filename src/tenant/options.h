@@ -14,6 +14,10 @@ enum tenant_mode {
     MODE_PRIVATE, /* it has nodes of its own, and no host */
 };
 
+struct etcd_options {
+    const char *ca_file, *cert_file, *key_file, *prefix;
+};
+
 struct tenant_options {
     enum tenant_mode mode;
     const char *name;
@@ -23,6 +27,8 @@ struct tenant_options {
     const char *kube_bin, *kube_version;
     const char *advertise_address;
     const char *etcd_servers;
+    struct etcd_options etcd;
+    bool replicated;
     const char *helper_image;
     const char *pod_name, *pod_uid; /* both or neither */
     const char *settings_path;      /* the pod is one of manager/objects.h */

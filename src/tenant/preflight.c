@@ -179,6 +179,10 @@ static void check_rights(struct tenant *tenant)
         else
             try_list(tenant, &host_rights[i]);
     }
+    if (tenant->options.replicated && tenant->dir.is_new)
+        review(tenant, &replica_right, tenant->host_namespace);
+    else if (tenant->options.replicated)
+        try_list(tenant, &replica_right);
     if (tenant->preflight->namespace_is_missing)
         review(tenant, &create_namespaces, NULL);
 }

@@ -3,6 +3,7 @@
 #include "net/url.h"
 #include "tenant/certs.h"
 #include "tenant/published.h"
+#include "tenant/replica.h"
 #include "tenant/workers.h"
 
 struct publisher {
@@ -50,6 +51,7 @@ bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
 
     if (publisher) {
         publisher->executor = executor_new(NULL, NULL);
+        replica_govern(tenant, publisher->executor);
         published_start(&publisher->published, publisher->executor);
     }
     return true;

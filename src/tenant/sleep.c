@@ -36,6 +36,8 @@ static const char *never_sleeps_because(const struct tenant *tenant)
 {
     if (tenant->options.mode == MODE_PRIVATE)
         return "it has nodes of its own";
+    if (tenant->options.replicated)
+        return "it is one of several replicas";
     if (!tenant->options.sleep_after)
         return "--sleep-after is 0";
     return tenant->options.controllers == CONTROLLERS_UPSTREAM ? "it runs upstream's controllers"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "tenant/options.h"
 
 #define SNAPSHOT_MANIFEST "manifest.json"
 #define SNAPSHOT_PKI "pki/"
@@ -37,6 +38,7 @@ struct restore_options {
     const char *clone_name; /* makes it a clone */
     const char *host_namespace;
     const char *etcd_servers;
+    struct etcd_options etcd;
     const json_t *config;
     bool overwrite; /* keys in etcd that are not this folder's */
 };

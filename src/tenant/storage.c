@@ -8,10 +8,15 @@
 
 #define SOCKET_NAME "store.sock"
 
-/* The last value that the configuration gives the API server for a flag, or NULL. */
-static const char *extra_arg(const json_t *config, const char *flag)
+static const struct {
+    const char *field, *flag;
+} tls_files[] = {
+    {"caFile", "--etcd-cafile"}, {"certFile", "--etcd-certfile"}, {"keyFile", "--etcd-keyfile"}};
+
+/* The last value that the configuration gives the API server for a flag, or else `value`. */
+static const char *extra_arg(const json_t *config, const char *flag, const char *value)
 {
-    const char *start = scratch_printf("%s=", flag), *value = NULL, *before = NULL;
+    const char *start = scratch_printf("%s=", flag), *before = NULL;
 
     JS_EACH (item, js_get(config, "apiServer.extraArgs")) {
         const char *word = js_str(item, "");
@@ -45,9 +50,11 @@ static const char *clean_prefix(const char *rest)
     return prefix;
 }
 
-json_t *storage_describe(const struct datadir *dir, const char *etcd_servers, const json_t *config)
+json_t *storage_describe(const struct datadir *dir, const char *etcd_servers,
+                         const struct etcd_options *etcd, const json_t *config)
 {
-    const char *prefix = extra_arg(config, "--etcd-prefix");
+    const char *files[] = {etcd->ca_file, etcd->cert_file, etcd->key_file};
+    const char *prefix = extra_arg(config, "--etcd-prefix", etcd->prefix);
     json_t *storage = json_object();
 
     if (!prefix)
@@ -57,9 +64,8 @@ json_t *storage_describe(const struct datadir *dir, const char *etcd_servers, co
     js_set_str(storage, "prefix", clean_prefix(prefix));
     if (etcd_servers) {
         js_set_str(storage, "servers", etcd_servers);
-        set_file(storage, "caFile", extra_arg(config, "--etcd-cafile"));
-        set_file(storage, "certFile", extra_arg(config, "--etcd-certfile"));
-        set_file(storage, "keyFile", extra_arg(config, "--etcd-keyfile"));
+        for (size_t i = 0; i < COUNT(tls_files); i++)
+            set_file(storage, tls_files[i].field, extra_arg(config, tls_files[i].flag, files[i]));
     }
     return storage;
 }
@@ -96,19 +102,21 @@ struct state *storage_open_state(const json_t *storage, const char *file, struct
         json_string_value(js_get(storage, "caFile")),
         json_string_value(js_get(storage, "certFile")),
         json_string_value(js_get(storage, "keyFile")),
+        js_str(storage, "prefix"),
     };
 
     return storage_is_etcd(storage) ? state_open_etcd(&etcd, err) : state_open_file(file, err);
 }
 
-static json_t *wanted_storage(const struct tenant *tenant)
+json_t *storage_wanted(const struct tenant *tenant)
 {
-    return storage_describe(&tenant->dir, tenant->options.etcd_servers, tenant->config);
+    return storage_describe(&tenant->dir, tenant->options.etcd_servers, &tenant->options.etcd,
+                            tenant->config);
 }
 
 bool storage_check(struct tenant *tenant, struct err *err)
 {
-    const json_t *used = storage_of(&tenant->dir, err), *wanted = wanted_storage(tenant);
+    const json_t *used = storage_of(&tenant->dir, err), *wanted = storage_wanted(tenant);
 
     if (!used)
         return err->kind == ERR_NOT_FOUND;
@@ -122,7 +130,7 @@ bool storage_check(struct tenant *tenant, struct err *err)
     return js_is(used, "prefix", js_str(wanted, "prefix")) ||
            err_set(err, ERR_INVALID,
                    "the tenant in %s keeps its state under the prefix %s, not %s; check "
-                   "--etcd-prefix in apiServer.extraArgs",
+                   "--etcd-prefix",
                    tenant->dir.path, js_str(used, "prefix"), js_str(wanted, "prefix"));
 }
 
@@ -148,15 +156,20 @@ void storage_close(struct tenant *tenant)
 
 bool storage_record(struct tenant *tenant, struct err *err)
 {
-    return datadir_set_storage(&tenant->dir, js_dump(wanted_storage(tenant)), err);
+    return datadir_set_storage(&tenant->dir, js_dump(storage_wanted(tenant)), err);
 }
 
 void storage_add_args(const struct tenant *tenant, json_t *command)
 {
+    const json_t *storage = storage_wanted(tenant);
+
+    for (size_t i = 0; i < COUNT(tls_files); i++)
+        if (js_get(storage, tls_files[i].field))
+            process_add_arg(command, "%s=%s", tls_files[i].flag, js_str(storage, tls_files[i].field));
     if (tenant->options.etcd_servers)
         process_add_arg(command, "--etcd-servers=%s", tenant->options.etcd_servers);
     else
         process_add_arg(command, "--etcd-servers=unix://%s",
                         datadir_socket_path(&tenant->dir, SOCKET_NAME));
-    process_add_arg(command, "--etcd-prefix=%s", js_str(wanted_storage(tenant), "prefix"));
+    process_add_arg(command, "--etcd-prefix=%s", js_str(storage, "prefix"));
 }

@@ -18,7 +18,10 @@ void storage_add_args(const struct tenant *tenant, json_t *command);
 
 /* The record that a data folder keeps: `kind` ("builtin" or "etcd"), `prefix`, and for etcd how to
  * reach it. `etcd_servers` may be NULL. */
-json_t *storage_describe(const struct datadir *dir, const char *etcd_servers, const json_t *config);
+json_t *storage_describe(const struct datadir *dir, const char *etcd_servers,
+                         const struct etcd_options *etcd, const json_t *config);
+/* The one that `serve` was asked for. */
+json_t *storage_wanted(const struct tenant *tenant);
 /* The folder's record. NULL, with the reason, if it has no usable state. */
 json_t *storage_of(const struct datadir *dir, struct err *err);
 bool storage_is_etcd(const json_t *storage);

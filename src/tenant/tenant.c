@@ -19,7 +19,9 @@
 #include "tenant/network.h"
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
+#include "tenant/replica.h"
 #include "tenant/scheduler.h"
+#include "tenant/shared_keys.h"
 #include "tenant/sleep.h"
 #include "tenant/storage.h"
 #include "tenant/workers.h"
@@ -144,6 +146,10 @@ static const struct step steps[] = {
     {.offload = health_publish, .stop = health_withdraw},
     {.offload = certs_prepare},
     {.offload = api_options_prepare},
+    {.offload = shared_keys_read, .stop = shared_keys_free},
+    {.start = shared_keys_exchange},
+    {.offload = shared_keys_adopt},
+    {.run = replica_prepare, .stop = replica_free},
     {.offload = certs_prepare_for_nodes, .only = MODE_PRIVATE},
     {.offload = egress_write_config},
     {.run = backends_prepare, .stop = backends_free},
@@ -161,6 +167,8 @@ static const struct step steps[] = {
     /* What clients expect to find. */
     {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
     {.start = workers_start_private, .stop = workers_stop_private, .only = MODE_PRIVATE},
+    {.run = shared_keys_keep},
+    {.run = replica_stand, .drain = replica_leave},
     {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},
     {.start = backends_start, .stop = backends_stop, .while_awake = true},
     {.run = controller_manager_prepare, .stop = controller_manager_free},
@@ -171,6 +179,7 @@ static const struct step steps[] = {
     {.start = default_account_await, .stop = default_account_stop},
 
     {.run = open_gate, .stop = close_gate, .while_awake = true},
+    {.run = replica_join, .drain = replica_leave},
     {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
     {.run = certs_start_renewal, .drain = certs_stop_renewal},
     {.run = sleep_start, .stop = sleep_stop},

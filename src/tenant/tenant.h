@@ -45,6 +45,8 @@ struct tenant {
     struct preflight *preflight;
     struct publisher *publisher;
     struct lifecycle *lifecycle;
+    struct replica *replica;
+    struct shared_keys *shared_keys;
     struct sleep *sleep;
     struct workers *workers;
 };

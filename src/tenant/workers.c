@@ -7,6 +7,7 @@
 #include "sync/copy.h"
 #include "tenant/name_service.h"
 #include "tenant/network.h"
+#include "tenant/replica.h"
 
 enum {
     /* A whole batch of pod creates, beside what the syncer has under way. */
@@ -147,6 +148,7 @@ static bool open_executor(struct tenant *tenant, tenant_done done)
         .own_pod = tenant->options.pod_name,
         .own_pod_uid = tenant->options.pod_uid,
     };
+    replica_govern(tenant, workers->syncer.executor);
     return true;
 }
 

@@ -253,9 +253,29 @@ static void copies_converge_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static void test_standby_sets_plans_aside_and_keeps_only_what_is_still_to_do(void **state UNUSED)
+{
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        world_begin(seed, start);
+        executor_set_standby(world.executor, true);
+        world_put(TENANT, KIND, J("{'metadata':{'namespace':'ns','name':'done'},'spec':{'a':1}}"));
+        world_put(TENANT, KIND, J("{'metadata':{'namespace':'ns','name':'due'},'spec':{'a':1}}"));
+        world_run_for(MINUTE);
+        world_delete(TENANT, KIND, "ns/done", 0);
+        world_run_for(MINUTE);
+        expect_text("on standby", world_take_writes(), "");
+        executor_set_standby(world.executor, false);
+        world_settle();
+        expect_json("afterwards", js_select(world_list(HOST, KIND), "[].metadata.name"), "['due']");
+        world_expect_quiet("afterwards");
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(test_standby_sets_plans_aside_and_keeps_only_what_is_still_to_do),
         TEST(only_owned_fields_are_written),
         TEST(plans_that_write_are_timed_and_queues_are_counted),
         TEST(times_move_only_with_their_status),

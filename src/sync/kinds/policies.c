@@ -6,7 +6,7 @@
 #include "sync/kinds/down.h"
 #include "sync/kinds/kinds.h"
 #include "sync/selectors.h"
-#include "sync/service/network.h"
+#include "sync/service/members.h"
 
 #include <string.h>
 
@@ -85,6 +85,18 @@ static json_t *port(const char *protocol, int number)
     return json_pack("{ss si}", "protocol", protocol, "port", number);
 }
 
+static void allow_process(json_t *policy, const struct direction *direction, json_t *peer,
+                          int api_port, int dns_port)
+{
+    json_t *rule = json_pack("{s[o]}", direction->peers, peer);
+
+    if (direction == EGRESS)
+        js_set(rule, "ports",
+               json_pack("[ooo]", port("TCP", api_port), port("UDP", dns_port),
+                         port("TCP", dns_port)));
+    js_append(policy, direction->rules, rule);
+}
+
 /* Network plugins differ on whether they see a Service's address or the one behind it. Others may
  * share that one, so only sublet's ports are opened there. */
 static void allow_sublet(const struct syncer *syncer, json_t *policy,
@@ -96,16 +108,15 @@ static void allow_sublet(const struct syncer *syncer, json_t *policy,
         js_append(policy, direction->rules, json_pack("{s[o]}", "to", host_range(syncer->dns_ip)));
     if (!network || !network->address)
         return;
-
-    json_t *peer = network->pod_labels ? json_pack("{s{so}}", "podSelector", "matchLabels",
-                                                   js_copy(network->pod_labels))
-                                       : host_range(network->address);
-    json_t *rule = json_pack("{s[o]}", direction->peers, peer);
-    if (direction == EGRESS)
-        js_set(rule, "ports",
-               json_pack("[ooo]", port("TCP", network->api_port), port("UDP", network->dns_port),
-                         port("TCP", network->dns_port)));
-    js_append(policy, direction->rules, rule);
+    if (network->pod_labels) {
+        allow_process(policy, direction,
+                      json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(network->pod_labels)),
+                      network->api_port, network->dns_port);
+        return;
+    }
+    JS_EACH (member, members_list(syncer))
+        allow_process(policy, direction, host_range(js_str(member, "address")),
+                      (int)js_int(member, "apiPort"), (int)js_int(member, "dnsPort"));
 }
 
 static json_t *pods_to_host(const struct passage *passage, const json_t *peer)
@@ -254,6 +265,19 @@ static void on_policy(struct reconciler *pods, void *context, struct cache_event
     reconciler_enqueue_all(pods, cache_keys(syncer->pods.tenant, key_namespace(event->key)));
 }
 
+static void on_member(struct reconciler *policies, void *context, struct cache_event *event)
+{
+    if (members_changed(event))
+        reconciler_enqueue_all(policies, cache_keys(((struct down *)context)->pair.tenant, NULL));
+}
+
+static void on_fence_member(struct reconciler *fence, void *context UNUSED,
+                            struct cache_event *event)
+{
+    if (members_changed(event))
+        reconciler_enqueue(fence, "fence");
+}
+
 void policies_start(struct syncer *syncer)
 {
     const struct down *down =
@@ -261,6 +285,8 @@ void policies_start(struct syncer *syncer)
     struct reconciler *fence = reconciler_new(syncer->executor, "sublet", plan_fence, syncer);
 
     reconciler_watch(fence, down->pair.host, on_host_policy);
+    members_watch(down->reconciler, syncer, on_member);
+    members_watch(fence, syncer, on_fence_member);
     reconciler_enqueue(fence, "fence");
     if (has_fence(syncer)) {
         reconciler_watch(syncer->pod_reconciler, down->pair.tenant, on_policy);

@@ -361,6 +361,7 @@ static void plan_allocation(struct plan *plan, void *context, const char *key)
 
     if (!request)
         return;
+    plan_without_lead(plan);
 
     const json_t *service = intended(request->review, key);
     const json_t *copy =

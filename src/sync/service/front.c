@@ -2,7 +2,7 @@
 
 #include "sync/copy.h"
 #include "sync/owners.h"
-#include "sync/service/network.h"
+#include "sync/service/members.h"
 #include "sync/service/ranges.h"
 #include "sync/service/services.h"
 
@@ -59,12 +59,20 @@ json_t *front_host_service(const char *tenant, const char *host_namespace, const
     if (network && network->pod_labels) {
         targets = ports(network->api_port, network->dns_port);
         js_set(service, "spec.selector", js_copy(network->pod_labels));
-        /* The gate holds those who come early. */
-        js_set(service, "spec.publishNotReadyAddresses", json_true());
+        /* The gate holds those who come early, unless another replica can serve them. */
+        if (!network->has_replicas)
+            js_set(service, "spec.publishNotReadyAddresses", json_true());
     }
     JS_EACH (each, js_get(service, "spec.ports"))
         js_set(each, "targetPort", js_get(json_array_get(targets, each_index), "port"));
     return service;
+}
+
+/* The tenant's Service has one target port, so among replicas the first one's stands for all. */
+static int api_port(const struct syncer *syncer)
+{
+    return (int)js_int_or(json_array_get(members_list(syncer), 0), "apiPort",
+                          syncer->network->api_port);
 }
 
 json_t *front_api_service(const struct syncer *syncer)
@@ -73,7 +81,7 @@ json_t *front_api_service(const struct syncer *syncer)
     json_t *https = port("https", "TCP", HTTPS_PORT);
 
     if (syncer->network)
-        js_set_int(https, "targetPort", syncer->network->api_port);
+        js_set_int(https, "targetPort", api_port(syncer));
     obj_set_label(service, "component", "apiserver");
     obj_set_label(service, "provider", "kubernetes");
     js_set(service, "spec",
@@ -82,12 +90,14 @@ json_t *front_api_service(const struct syncer *syncer)
     return service;
 }
 
-static json_t *fill_slice(json_t *slice, const char *address, json_t *slice_ports)
+static json_t *fill_slice(json_t *slice, const json_t *addresses, json_t *slice_ports)
 {
     obj_set_label(slice, LABEL_SERVICE_NAME, obj_name(slice));
-    js_set_str(slice, "addressType", strchr(address, ':') ? "IPv6" : "IPv4");
-    js_set(slice, "endpoints",
-           json_pack("[{s[s] s{sb}}]", "addresses", address, "conditions", "ready", 1));
+    js_set_str(slice, "addressType",
+               strchr(js_str(json_array_get(addresses, 0), ""), ':') ? "IPv6" : "IPv4");
+    JS_EACH (address, addresses)
+        js_append(slice, "endpoints",
+                  json_pack("{s[o] s{sb}}", "addresses", address, "conditions", "ready", 1));
     js_set(slice, "ports", slice_ports);
     return slice;
 }
@@ -125,24 +135,46 @@ static void plan_endpoints(struct plan *plan, struct cache *cache, const json_t 
         plan_create(plan, cache, wanted, .owned = owned);
 }
 
-static const char *address_of(const struct syncer *syncer)
-{
-    return syncer->network->address ? syncer->network->address : "";
-}
-
 /* The host keeps the endpoints of a Service that selects sublet's pod. */
 static bool needs_host_slice(const struct syncer *syncer)
 {
     return syncer->network->address && !syncer->network->pod_labels;
 }
 
-static json_t *host_slice(const struct syncer *syncer)
+static json_t *bare_host_slice(const struct syncer *syncer)
 {
-    json_t *slice = host_object(syncer->name, syncer->host->namespace, &RES_ENDPOINT_SLICES);
+    return host_object(syncer->name, syncer->host->namespace, &RES_ENDPOINT_SLICES);
+}
+
+/* One for each process, since their ports may differ. */
+static json_t *host_slice(const struct syncer *syncer, const json_t *member)
+{
+    json_t *slice =
+        fill_slice(bare_host_slice(syncer), json_pack("[s]", js_str(member, "address")),
+                   ports((int)js_int(member, "apiPort"), (int)js_int(member, "dnsPort")));
 
     obj_set_label(slice, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
-    return fill_slice(slice, address_of(syncer),
-                      ports(syncer->network->api_port, syncer->network->dns_port));
+    if (syncer->network->has_replicas)
+        js_set_str(slice, "metadata.name",
+                   scratch_printf("%s-%s", obj_name(slice), js_str(member, "id")));
+    return slice;
+}
+
+static void plan_host_slices(struct plan *plan, const struct syncer *syncer)
+{
+    struct cache *cache = front_host_slices(syncer);
+    const char *stem = obj_key(bare_host_slice(syncer));
+    json_t *wanted = json_object();
+
+    JS_EACH (member, needs_host_slice(syncer) ? members_list(syncer) : NULL) {
+        json_t *slice = host_slice(syncer, member);
+
+        json_object_set(wanted, obj_key(slice), slice);
+        plan_endpoints(plan, cache, slice, true, "endpoints ports");
+    }
+    JS_EACH (key, cache_keys(cache, NULL))
+        if (text_starts(js_str(key, ""), stem) && !json_object_get(wanted, js_str(key, "")))
+            plan_endpoints(plan, cache, cache_get(cache, js_str(key, "")), false, NULL);
 }
 
 static void plan_tenant_service(struct plan *plan, const struct syncer *syncer)
@@ -163,19 +195,24 @@ static void plan_tenant_service(struct plan *plan, const struct syncer *syncer)
 
 static void plan_tenant_endpoints(struct plan *plan, const struct syncer *syncer)
 {
-    const char *address = address_of(syncer);
     const char *namespace = key_namespace(API_SERVICE), *name = key_name(API_SERVICE);
-    json_t *https = json_pack("[o]", port("https", "TCP", syncer->network->api_port));
+    int number = api_port(syncer);
+    json_t *https = json_pack("[o]", port("https", "TCP", number));
     json_t *endpoints = obj_new(&RES_ENDPOINTS, namespace, name);
+    json_t *subset = json_pack("{so}", "ports", https);
 
+    JS_EACH (member, members_list(syncer))
+        if (js_int(member, "apiPort") == number)
+            js_append(subset, "addresses", json_pack("{ss}", "ip", js_str(member, "address")));
+
+    const json_t *addresses = js_select(subset, "addresses[].ip");
     obj_set_label(endpoints, "endpointslice.kubernetes.io/skip-mirror", "true");
-    js_set(endpoints, "subsets",
-           json_pack("[{s[{ss}] so}]", "addresses", "ip", address, "ports", https));
-    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS), endpoints, *address,
-                   "subsets");
+    js_append(endpoints, "subsets", subset);
+    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS), endpoints,
+                   json_array_size(addresses), "subsets");
     plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
-                   fill_slice(obj_new(&RES_ENDPOINT_SLICES, namespace, name), address, https),
-                   *address, "endpoints ports");
+                   fill_slice(obj_new(&RES_ENDPOINT_SLICES, namespace, name), addresses, https),
+                   json_array_size(addresses), "endpoints ports");
 }
 
 /* Each part has a key, so that a refusal of one holds up no other. */
@@ -186,8 +223,7 @@ static void plan_front(struct plan *plan, void *context, const char *key)
     if (text_eq(key, HOST_SERVICE))
         plan_host_service(plan, syncer);
     else if (text_eq(key, HOST_SLICE))
-        plan_endpoints(plan, front_host_slices(syncer), host_slice(syncer),
-                       needs_host_slice(syncer), "endpoints ports");
+        plan_host_slices(plan, syncer);
     else if (text_eq(key, TENANT_SERVICE))
         plan_tenant_service(plan, syncer);
     else if (cache_has(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE))
@@ -211,13 +247,19 @@ static void on_change(struct reconciler *reconciler, void *context, struct cache
         enqueue_parts(reconciler);
 }
 
+static void on_member(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
+{
+    if (members_changed(event))
+        enqueue_parts(reconciler);
+}
+
 bool front_is_in_place(const struct syncer *syncer)
 {
     const json_t *service = cache_get(cluster_cache(syncer->tenant, &RES_SERVICES), API_SERVICE);
 
     return js_is(service, "spec.clusterIP", syncer->api_ip) && ranges_are_in_place(syncer) &&
-           (!needs_host_slice(syncer) ||
-            cache_has(front_host_slices(syncer), obj_key(host_slice(syncer)))) &&
+           (!needs_host_slice(syncer) || syncer->network->has_replicas ||
+            cache_has(front_host_slices(syncer), obj_key(bare_host_slice(syncer)))) &&
            (!syncer->network->address ||
             cache_has(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), API_SERVICE));
 }
@@ -231,5 +273,7 @@ void front_start(struct syncer *syncer)
     reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_SERVICES), on_change);
     reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_ENDPOINTS), on_change);
     reconciler_watch(reconciler, cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), on_change);
+    members_watch(reconciler, syncer, on_member);
+    members_start(syncer);
     enqueue_parts(reconciler);
 }
