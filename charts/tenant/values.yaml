@@ -25,6 +25,14 @@ storage:
   className: ""
   size: 2Gi
 
+# More than one needs etcd. To move a tenant there, follow docs/replicas.md.
+replicas: 1
+etcd:
+  servers: []
+  # With ca.crt, tls.crt and tls.key.
+  secretName: ""
+  prefix: ""
+
 pod:
   resources:
     requests: {cpu: 50m, memory: 256Mi}

@@ -56,8 +56,9 @@ bool admin_find(struct admin *admin, const char *name, struct err *err)
 
 bool admin_forward(struct admin *admin, struct address *local, struct err *err)
 {
-    admin->forwarder = forwarder_new(admin->host.client, key_join(admin->found.namespace, OWN_POD),
-                                     POD_API_PORT, local, err);
+    const char *pod = key_join(admin->found.namespace, found_pod(&admin->host, &admin->found));
+
+    admin->forwarder = forwarder_new(admin->host.client, pod, POD_API_PORT, local, err);
     admin->route = (struct route){scratch_printf("https://%s", address_text(local))};
     return admin->forwarder != NULL;
 }

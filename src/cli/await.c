@@ -1,6 +1,7 @@
 #include "cli/await.h"
 
 #include "base/clock.h"
+#include "base/int.h"
 #include "manager/objects.h"
 #include "manager/trouble.h"
 #include "model/condition.h"
@@ -97,13 +98,13 @@ static void look_at_pod(struct session *session, const json_t *pod, struct sight
             last_event(session, pod, "FailedAttachVolume FailedMount FailedCreatePodSandBox");
 }
 
-static bool look_at_tenant(struct session *session, const struct found *found, struct sight *sight,
-                           struct err *err)
+static bool look_at_replica(struct session *session, const json_t *set, int64_t ordinal,
+                            struct sight *sight, struct err *err)
 {
-    const json_t *set = session_get(session, &RES_STATEFUL_SETS, found->namespace, OWN_NAME, err);
+    const char *name = scratch_printf(OWN_NAME "-%d", (int)ordinal);
     json_t *pod;
 
-    if (!set || !session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err))
+    if (!session_find(session, &RES_PODS, obj_namespace(set), name, &pod, err))
         return false;
     if (js_int(set, "status.observedGeneration") < js_int(set, "metadata.generation") && pod)
         return true;
@@ -117,6 +118,21 @@ static bool look_at_tenant(struct session *session, const struct found *found, s
     } else {
         look_at_pod(session, pod, sight);
     }
+    return true;
+}
+
+/* From the last, as the host replaces them. */
+static bool look_at_tenant(struct session *session, const struct found *found, struct sight *sight,
+                           struct err *err)
+{
+    const json_t *set = session_get(session, &RES_STATEFUL_SETS, found->namespace, OWN_NAME, err);
+    int64_t ordinal = int_max(js_int(set, "spec.replicas"), 1);
+
+    do {
+        *sight = (struct sight){0};
+        if (!set || !look_at_replica(session, set, --ordinal, sight, err))
+            return false;
+    } while (sight->done && ordinal);
     return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define PINNED "kubeVersion image apiServerImage storage deletionPolicy paused"
+#define PINNED "kubeVersion image apiServerImage storage etcd deletionPolicy paused"
 
 static const struct {
     const char *flag, *key;

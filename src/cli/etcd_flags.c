@@ -2,19 +2,10 @@
 
 #include "base/text.h"
 #include "cli/checks.h"
+#include "model/names.h"
 
 #include <string.h>
 #include <unistd.h>
-
-#define PREFIX_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
-
-static bool is_prefix(const char *text)
-{
-    const char *closed = scratch_printf("%s/", text);
-
-    return *text == '/' && text[strspn(text, "/")] && !text[strspn(text, PREFIX_LETTERS)] &&
-           !strstr(closed, "/./") && !strstr(closed, "/../");
-}
 
 static bool check_file(const struct args *args, const char *flag, struct err *err)
 {
@@ -27,8 +18,9 @@ bool etcd_flags_read(const struct args *args, struct etcd_options *options, stru
 {
     const char *servers = flags_get(args, "etcd-servers");
 
-    *options = (struct etcd_options){flags_get(args, "etcd-cafile"), flags_get(args, "etcd-certfile"),
-                                     flags_get(args, "etcd-keyfile"), flags_get(args, "etcd-prefix")};
+    *options =
+        (struct etcd_options){flags_get(args, "etcd-cafile"), flags_get(args, "etcd-certfile"),
+                              flags_get(args, "etcd-keyfile"), flags_get(args, "etcd-prefix")};
 
     bool has_tls = options->ca_file || options->cert_file || options->key_file;
     if (!servers && (has_tls || options->prefix))
@@ -37,7 +29,7 @@ bool etcd_flags_read(const struct args *args, struct etcd_options *options, stru
         return err_set(err, ERR_USAGE, "give --etcd-certfile and --etcd-keyfile together");
     if (has_tls && strstr(servers, "http://"))
         return flags_reject(args, "etcd-servers", "https URLs, since certificates are given", err);
-    if (options->prefix && !is_prefix(options->prefix))
+    if (options->prefix && !names_is_etcd_prefix(options->prefix))
         return flags_reject(args, "etcd-prefix", "a path such as /tenants/blue", err);
     return check_etcd_servers(args, err) && check_file(args, "etcd-cafile", err) &&
            check_file(args, "etcd-certfile", err) && check_file(args, "etcd-keyfile", err);

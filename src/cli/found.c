@@ -1,6 +1,7 @@
 #include "cli/found.h"
 
 #include "manager/objects.h"
+#include "model/pod.h"
 #include "model/pod_contract.h"
 
 #define HELM_RELEASE "meta.helm.sh/release-name"
@@ -143,4 +144,19 @@ const char *found_flag(const struct found *found)
     return text_eq(found->namespace, found_usual_namespace(found->name))
                ? ""
                : scratch_printf(" -n %s", found->namespace);
+}
+
+const char *found_pod(struct session *session, const struct found *found)
+{
+    int64_t count = js_int(found->settings, "replicas");
+
+    for (int i = 0; count > 1 && i < count; i++) {
+        const char *name = scratch_printf(OWN_NAME "-%d", i);
+        const json_t *pod =
+            session_get(session, &RES_PODS, found->namespace, name, &(struct err){0});
+
+        if (pod_is_ready(pod) && !obj_deleting(pod))
+            return name;
+    }
+    return OWN_POD;
 }

@@ -29,6 +29,8 @@ const char *found_keeper(const json_t *config_map);
 bool found_check_own(const struct found *found, const char *key, const char *value,
                      struct err *err);
 
+/* The name of one of the tenant's pods: among replicas, one that is ready if any is. */
+const char *found_pod(struct session *session, const struct found *found);
 /* The Kubernetes version that last ran, or NULL. */
 const char *found_served_version(struct session *session, const struct found *found);
 /* " -n NS" where later commands need it, else "". */

@@ -62,9 +62,9 @@ static json_t *saved_settings(const struct revival *revival, struct err *err)
         js_del(given, "apiServerImage");
     }
     js_del(given, "paused");
-    /* The original has those addresses and Secrets. */
+    /* The original has those addresses and Secrets, and that place in etcd. */
     if (revival->is_clone)
-        js_del_fields(given, "expose publish");
+        js_del_fields(given, "expose publish etcd replicas");
     return given;
 }
 
@@ -170,6 +170,10 @@ static bool restore(struct revival *revival, struct err *err)
         return false;
 
     const json_t *settings = settle(revival, err);
+    if ((settings && !settings_have_claim(settings)) ||
+        (found->settings && !settings_have_claim(found->settings)))
+        return err_set(err, ERR_INVALID,
+                       "a restore needs replicas: 1; set that, restore, and raise it again");
     if (!settings || !check_version(revival, settings, err) ||
         !(found->config_map ? restore_in_place : restore_new)(revival, settings, err))
         return false;

@@ -204,6 +204,8 @@ bool rollout_set_paused(struct session *session, struct found *found, bool pause
         json_pack("{s{ss}}", "data", OWN_SETTINGS_KEY, js_dump_like_go(found->settings));
     return session_patch(session, &RES_CONFIG_MAPS, found->namespace, OWN_NAME, stored, err) &&
            (paused || apply_running_mark(session, found, err)) &&
-           session_patch(session, &RES_STATEFUL_SETS, found->namespace, OWN_NAME,
-                         json_pack("{s{si}}", "spec", "replicas", !paused), err);
+           session_patch(
+               session, &RES_STATEFUL_SETS, found->namespace, OWN_NAME,
+               json_pack("{s{si}}", "spec", "replicas", (int)settings_pod_count(found->settings)),
+               err);
 }

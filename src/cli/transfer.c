@@ -43,8 +43,11 @@ static bool run(struct session *session, const struct found *found, const json_t
                 struct exec exec, struct err *err)
 {
     exec.namespace = found->namespace;
-    exec.pod = OWN_POD;
+    exec.pod = obj_name(own_pod);
     exec.container = OWN_NAME;
+    if (!is_serving(own_pod) && !settings_have_claim(found->settings))
+        return err_set(err, ERR_FAILED, "no replica of tenant %s is ready; resume it, or wait",
+                       found->name);
     return is_serving(own_pod) ? exec_run(session, &exec, err)
                                : run_in_holder(session, found, own_pod, &exec, err);
 }
@@ -59,7 +62,7 @@ static bool download(struct session *session, const struct found *found, bool be
 {
     json_t *command = sublet("snapshot"), *pod;
 
-    if (!session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err))
+    if (!session_find(session, &RES_PODS, found->namespace, found_pod(session, found), &pod, err))
         return false;
     if (before_upgrade)
         json_array_append(command, js_string("--before-upgrade"));

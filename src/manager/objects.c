@@ -135,6 +135,8 @@ static json_t *retain_if_asked(const struct maker *maker, json_t *object)
 static void add_storage(const struct maker *maker)
 {
     retain_if_asked(maker, add_in(maker, &RES_CONFIG_MAPS, maker->namespace, OWN_VOLUMES));
+    if (!settings_have_claim(maker->settings))
+        return;
 
     json_t *claim = retain_if_asked(maker, add(maker, &RES_CLAIMS));
     obj_set_annotation(claim, ANNOTATION_KUBE_VERSION,
@@ -152,10 +154,12 @@ static void add_service(const struct maker *maker)
                   "targetPort", "https", "nodePort", given(maker, "expose.service.nodePort"));
 
     js_set(service, "metadata.annotations", given(maker, "expose.service.annotations"));
-    /* The gate holds clients until the tenant is ready. */
     js_set(service, "spec",
-           json_pack("{so so sb s[o]}", "type", given(maker, "expose.service.type"), "selector",
-                     own_pod_labels(maker), "publishNotReadyAddresses", true, "ports", port));
+           json_pack("{so so s[o]}", "type", given(maker, "expose.service.type"), "selector",
+                     own_pod_labels(maker), "ports", port));
+    /* The gate holds clients until the tenant is ready, unless another replica can serve them. */
+    if (js_int(maker->settings, "replicas") == 1)
+        js_set(service, "spec.publishNotReadyAddresses", json_true());
 }
 
 static void add_ingress(const struct maker *maker)
@@ -214,7 +218,7 @@ static void add_stateful_set(const struct maker *maker, const char *config_text)
         obj_set_annotation(set, ANNOTATION_TTL, js_str(maker->settings, "ttl"));
     /* Under the ordered policy, a pod that never becomes ready is never replaced. */
     js_set(set, "spec",
-           json_pack("{si ss ss s{so} so}", "replicas", !js_bool(maker->settings, "paused"),
+           json_pack("{si ss ss s{so} so}", "replicas", (int)settings_pod_count(maker->settings),
                      "serviceName", OWN_NAME, "podManagementPolicy", "Parallel", "selector",
                      "matchLabels", own_pod_labels(maker), "template",
                      objects_pod(maker->name, maker->settings, config_text)));
@@ -225,10 +229,13 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     const struct maker maker = {name, namespace, settings, json_array()};
     const json_t *config = settings_config(settings);
     const char *config_text = js_dump_like_go(config);
+    json_t *rules = rights_role_rules(config);
 
+    if (settings_use_etcd(settings))
+        rights_add_for_replicas(rules);
     add_config(&maker, config_text);
     add(&maker, &RES_SERVICE_ACCOUNTS);
-    add_grant(&maker, namespace, OWN_NAME, rights_role_rules(config));
+    add_grant(&maker, namespace, OWN_NAME, rules);
     JS_EACH (secret, js_get(settings, "publish.secrets"))
         add_published_elsewhere(&maker, secret);
     add_bounds(&maker);
@@ -268,7 +275,7 @@ json_t *objects_dropped(const json_t *before, const json_t *after)
     json_t *dropped = json_array();
 
     JS_EACH (object, before)
-        if (!is_among(object, after))
+        if (!is_among(object, after) && objects_resource(object) != &RES_CLAIMS)
             json_array_append(dropped, object);
     return dropped;
 }

@@ -29,7 +29,7 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
 const struct resource *objects_resource(const json_t *object);
 /* Whether it stays when the tenant is deleted. */
 bool objects_is_retained(const json_t *object);
-/* Those of `before` that `after` lacks. */
+/* Those of `before` that `after` lacks, but for the claim: its state may not have moved. */
 json_t *objects_dropped(const json_t *before, const json_t *after);
 
 /* The complete settings that the ConfigMap OWN_NAME holds, or NULL. */

@@ -1,12 +1,14 @@
 /* The tenant's own pod: the official API server image, with sublet copied in beside it. */
 #include "manager/objects.h"
 
+#include "base/buf.h"
 #include "base/digest.h"
 #include "model/pod_contract.h"
 
 #include <string.h>
 
 #define ANNOTATION_CONFIG_HASH NAMES_DOMAIN "/config-hash"
+#define ETCD_FOLDER "/etc/etcd"
 
 enum {
     GRACE_SECONDS = 15,
@@ -37,6 +39,33 @@ static json_t *installer(const json_t *settings)
     return container;
 }
 
+static void add_etcd_args(json_t *args, const json_t *settings)
+{
+    AUTO_BUF struct buf servers = {0};
+
+    JS_EACH (url, js_get(settings, "etcd.servers"))
+        buf_printf(&servers, "%s%s", url_index ? "," : "", js_str(url, ""));
+    json_array_extend(args,
+                      json_pack("[s s+]", "--replicated", "--etcd-servers=", buf_str(&servers)));
+    if (*js_str(settings, "etcd.prefix"))
+        json_array_append(args, json_pack("s+", "--etcd-prefix=", js_str(settings, "etcd.prefix")));
+    if (*js_str(settings, "etcd.secretName"))
+        json_array_extend(args, json_pack("[sss]", "--etcd-cafile=" ETCD_FOLDER "/ca.crt",
+                                          "--etcd-certfile=" ETCD_FOLDER "/tls.crt",
+                                          "--etcd-keyfile=" ETCD_FOLDER "/tls.key"));
+}
+
+static void mount_etcd_secret(json_t *spec, const json_t *settings)
+{
+    const char *secret = js_str(settings, "etcd.secretName");
+
+    if (!*secret)
+        return;
+    js_append(spec, "volumes",
+              json_pack("{ss s{ss}}", "name", "etcd", "secret", "secretName", secret));
+    mount(json_array_get(js_get(spec, "containers"), 0), "etcd", ETCD_FOLDER, true);
+}
+
 static json_t *serve_args(const char *name, const json_t *settings)
 {
     const char *sleep_after = js_str(settings, "sleepAfter");
@@ -52,6 +81,8 @@ static json_t *serve_args(const char *name, const json_t *settings)
     if (settings_helper_image(settings))
         json_array_append(args,
                           json_pack("s+", "--helper-image=", settings_helper_image(settings)));
+    if (settings_use_etcd(settings))
+        add_etcd_args(args, settings);
     return args;
 }
 
@@ -122,6 +153,8 @@ static json_t *new_spec(const json_t *settings)
                   "securityContext", security_context(settings), "volumes", "name", "data",
                   "persistentVolumeClaim", "claimName", OWN_NAME);
 
+    if (!settings_have_claim(settings))
+        js_set(spec, "volumes", json_pack("[{ss s{}}]", "name", "data", "emptyDir"));
     for (const char *field; (field = text_next(&fields, ' '));) {
         const json_t *value = js_get(js_get(settings, "pod"), field);
 
@@ -153,6 +186,12 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
     js_append(spec, "containers", server(name, settings));
     js_append(spec, "volumes", json_pack("{ss s{}}", "name", "sublet", "emptyDir"));
     js_append(spec, "volumes", config_volume());
+    mount_etcd_secret(spec, settings);
+    if (js_int(settings, "replicas") > 1)
+        js_append(spec, "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+                  json_pack("{si s{ss s{s{ss}}}}", "weight", 100, "podAffinityTerm", "topologyKey",
+                            "kubernetes.io/hostname", "labelSelector", "matchLabels",
+                            LABEL_CONTROL_PLANE, name));
     return pod;
 }
 
@@ -167,6 +206,7 @@ json_t *objects_holder(const char *namespace, const json_t *settings)
     mount(container, "config", OWN_FOLDER, true);
     js_append(spec, "volumes", config_volume());
     js_append(spec, "containers", container);
+    mount_etcd_secret(spec, settings);
     js_set_str(spec, "restartPolicy", "Never");
     js_set(spec, "automountServiceAccountToken", json_false());
     /* In case whoever made it is cut off. */

@@ -78,6 +78,15 @@ static bool exceeds(const json_t *value, const json_t *limit)
            quantity_millis(quantity_text(value)) > quantity_millis(quantity_text(limit));
 }
 
+static json_t *times(const json_t *amount, int64_t count)
+{
+    struct quantity total = {0};
+
+    quantity_parse(quantity_text(amount), &total);
+    total.nanos *= count;
+    return js_string(quantity_format(total));
+}
+
 /* What the tenant needs for itself, by the names that a quota uses. */
 static json_t *own_share(const json_t *settings)
 {
@@ -85,8 +94,11 @@ static json_t *own_share(const json_t *settings)
                               "services", 2, "configmaps", 4, "secrets", 1, "requests.storage",
                               js_get(settings, "storage.size"));
 
+    js_set_int(share, "pods", js_int(settings, "replicas"));
     JS_EACH_KEY (part, amounts, js_get(settings, "pod.resources")) {
-        JS_EACH_KEY (resource, amount, amounts) {
+        JS_EACH_KEY (resource, each, amounts) {
+            json_t *amount = times(each, js_int(settings, "replicas"));
+
             json_object_set(share, scratch_printf("%s.%s", part, resource), amount);
             if (text_eq(part, "requests"))
                 json_object_set(share, resource, amount);
@@ -127,6 +139,19 @@ static bool check_ranges(const json_t *settings, struct err *err)
              check_within(settings, "limitRange.defaultRequest", "limitRange.default", err)));
 }
 
+static bool check_etcd(const json_t *settings, struct err *err)
+{
+    bool has_secret = *js_str(settings, "etcd.secretName");
+
+    if (!settings_use_etcd(settings) &&
+        (!settings_have_claim(settings) || has_secret || *js_str(settings, "etcd.prefix")))
+        return err_set(err, ERR_INVALID, "replicas and the other keys of etcd need etcd.servers");
+    JS_EACH (url, js_get(settings, "etcd.servers"))
+        if (has_secret && !text_starts(js_str(url, ""), "https:"))
+            return err_set(err, ERR_INVALID, "etcd.secretName needs https in etcd.servers");
+    return true;
+}
+
 bool settings_check_whole(const json_t *settings, struct err *err)
 {
     struct kube_version version = settings_version(settings);
@@ -140,7 +165,7 @@ bool settings_check_whole(const json_t *settings, struct err *err)
                        "expose.service.nodePort needs the type NodePort or LoadBalancer");
     if (!exceeds(js_get(settings, "storage.size"), json_integer(0)))
         return err_set(err, ERR_INVALID, "storage.size must be more than 0");
-    return check_ranges(settings, err) && check_quota(settings, err);
+    return check_etcd(settings, err) && check_ranges(settings, err) && check_quota(settings, err);
 }
 
 bool settings_check_upgrade(struct kube_version from, struct kube_version to, struct err *err)
@@ -166,6 +191,17 @@ bool settings_check_change(const json_t *before, const json_t *after, const char
         from = settings_version(before);
     if (moves && !settings_check_upgrade(from, to, err))
         return false;
+    /* Only the pod that has the claim can move the state. */
+    if (settings_use_etcd(before) != settings_use_etcd(after) &&
+        !(settings_have_claim(before) && settings_have_claim(after)))
+        return err_set(err, ERR_INVALID,
+                       "etcd.servers can come or go only while replicas is 1; change one, wait "
+                       "until the tenant is ready, and then change the other");
+    if (settings_use_etcd(before) && settings_use_etcd(after) &&
+        !js_is(before, "etcd.prefix", js_str(after, "etcd.prefix")))
+        return err_set(err, ERR_INVALID,
+                       "etcd.prefix cannot change; take a snapshot, delete the tenant, and restore "
+                       "it with the new prefix");
     if (!js_is(before, "storage.className", class))
         return err_set(err, ERR_INVALID,
                        "storage.className cannot change to \"%s\"; take a snapshot, delete the "
@@ -244,6 +280,21 @@ const char *settings_url(const json_t *settings)
 bool settings_retain(const json_t *settings)
 {
     return js_is(settings, "deletionPolicy", "Retain");
+}
+
+bool settings_use_etcd(const json_t *settings)
+{
+    return js_len(settings, "etcd.servers") > 0;
+}
+
+bool settings_have_claim(const json_t *settings)
+{
+    return js_int(settings, "replicas") == 1;
+}
+
+int64_t settings_pod_count(const json_t *settings)
+{
+    return js_bool(settings, "paused") ? 0 : js_int(settings, "replicas");
 }
 
 json_t *settings_config(const json_t *settings)

@@ -41,5 +41,9 @@ const char *settings_helper_image(const json_t *settings);
 /* Where clients outside the host reach the API, or NULL. */
 const char *settings_url(const json_t *settings);
 bool settings_retain(const json_t *settings);
+bool settings_use_etcd(const json_t *settings);
+/* A single pod keeps its data folder in a claim. Several need nothing that they cannot fetch. */
+bool settings_have_claim(const json_t *settings);
+int64_t settings_pod_count(const json_t *settings);
 /* serve's configuration file. */
 json_t *settings_config(const json_t *settings);

@@ -82,6 +82,29 @@ static const char *check_port(const json_t *value)
     return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
 }
 
+static const char *check_replicas(const json_t *value)
+{
+    return js_int(value, "") >= 1 && js_int(value, "") <= 9 ? NULL : "from 1 to 9";
+}
+
+static const char *check_etcd_url(const json_t *value)
+{
+    const char *text = js_str(value, "");
+    struct url url;
+
+    return url_parse(text, &url) && text_among(url.scheme, "http https") && !*url.path &&
+                   !text[strspn(text, LETTERS ".:/[]-")]
+               ? NULL
+               : "a URL such as https://etcd-0.etcd:2379";
+}
+
+static const char *check_prefix(const json_t *value)
+{
+    return is_empty(value) || names_is_etcd_prefix(js_str(value, ""))
+               ? NULL
+               : "a path such as /tenants/blue";
+}
+
 static const char *check_user(const json_t *value)
 {
     return js_int(value, "") >= 0 && js_int(value, "") <= INT32_MAX
@@ -134,6 +157,11 @@ static const struct config_row own_rows[] = {
     {"logFormat", CONFIG_STRING, "text", "text json"},
     {"storage.className", CONFIG_STRING, "", .check = check_optional_name},
     {"storage.size", CONFIG_QUANTITY, "2Gi"},
+    {"replicas", CONFIG_INT, "1", .check = check_replicas},
+    {"etcd.servers", CONFIG_LIST, "[]"},
+    {"etcd.servers[]", CONFIG_STRING, .check = check_etcd_url},
+    {"etcd.secretName", CONFIG_STRING, "", .check = check_optional_name},
+    {"etcd.prefix", CONFIG_STRING, "", .check = check_prefix},
     {"pod.resources.requests", CONFIG_MAP, "{cpu: 50m, memory: 256Mi}"},
     {"pod.resources.requests.*", CONFIG_QUANTITY},
     {"pod.resources.limits", CONFIG_MAP, "{cpu: '2', memory: 2Gi}"},

@@ -84,3 +84,13 @@ const char *names_origin(const char *tenant, const json_t *host_object)
         return NULL;
     return key_join(namespace, name);
 }
+
+bool names_is_etcd_prefix(const char *text)
+{
+    static const char plain[] =
+        "/._-0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    const char *closed = scratch_printf("%s/", text);
+
+    return *text == '/' && text[strspn(text, "/")] && !text[strspn(text, plain)] &&
+           !strstr(closed, "/./") && !strstr(closed, "/../");
+}

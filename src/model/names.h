@@ -38,3 +38,6 @@ bool names_is_reserved(const char *key);
 /* The tenant's key for a host object, or NULL unless it has this tenant's label and annotations
  * that reproduce its name. The label alone is not enough: host controllers copy labels. */
 const char *names_origin(const char *tenant, const json_t *host_object);
+
+/* Whether a tenant's keys in etcd can start with it: a plain path below the root. */
+bool names_is_etcd_prefix(const char *text);

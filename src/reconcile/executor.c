@@ -66,7 +66,7 @@ static void show_refusal(const struct action *action, const char *message)
     static const char *const reasons[] = {[VERB_CREATE] = "FailedCreate",
                                           [VERB_UPDATE] = "FailedUpdate",
                                           [VERB_DELETE] = "FailedDelete",
-                                          [VERB_AWAIT] = NULL};
+                                          [VERB_OPERATE] = NULL};
     struct run *run = action->run;
     const char *reason = action->options.reason;
 

@@ -176,7 +176,8 @@ void task_await(struct action *action)
         LIST_INSERT_HEAD(&task->waiters, action, waiting);
         action->is_waiting = true;
     } else {
-        run_await_over(action, !task || has_succeeded(task), task ? holds_refusal(task->holds) : NULL);
+        run_await_over(action, !task || has_succeeded(task),
+                       task ? holds_refusal(task->holds) : NULL);
     }
 }
 

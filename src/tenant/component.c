@@ -30,7 +30,8 @@ static json_t *make_command(void *component)
     json_t *command = self->kind->command(self->tenant);
 
     process_add_arg(command, "--kubeconfig=%s", kubeconfig_path(self));
-    process_add_arg(command, "--leader-elect=%s", self->tenant->options.replicated ? "true" : "false");
+    process_add_arg(command, "--leader-elect=%s",
+                    self->tenant->options.replicated ? "true" : "false");
     process_add_arg(command, "--bind-address=127.0.0.1");
     process_add_arg(command, "--secure-port=%u", address_port(&self->address));
     certs_add_args(self->tenant, command, files, COUNT(files));

@@ -146,10 +146,10 @@ static void probe(void *arg)
 {
     struct replica *self = ((struct tenant *)arg)->replica;
 
-    self->call = kube_send(
-        self->probe_client,
-        &(struct kube_request){
-            .path = "/readyz", .timeout = PROBE_TIMEOUT, .on_done = on_probed, .arg = arg});
+    self->call = kube_send(self->probe_client, &(struct kube_request){.path = "/readyz",
+                                                                      .timeout = PROBE_TIMEOUT,
+                                                                      .on_done = on_probed,
+                                                                      .arg = arg});
 }
 
 bool replica_prepare(struct tenant *tenant, struct err *err)
@@ -166,7 +166,8 @@ bool replica_prepare(struct tenant *tenant, struct err *err)
                              .sickness = {on_sick, tenant}};
     metrics_set("sublet_leader", 0, NULL);
     /* A client of their own, so that no flood of pods delays a renewal. */
-    if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context, err))
+    if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
+                        err))
         self->lease_client = kube_client_new("host", &config, 2, err);
     return self->lease_client != NULL;
 }

@@ -144,7 +144,7 @@ static bool open_folder(struct restoring *restoring, struct err *err)
         return err_set(err, ERR_INVALID,
                        "%s already holds a tenant; a clone needs a new --data-dir",
                        restoring->dir.path);
-    restoring->storage = 
+    restoring->storage =
         storage_describe(&restoring->dir, options->etcd_servers, &options->etcd, options->config);
     return true;
 }

@@ -29,7 +29,8 @@ struct shared_keys {
 /* Leaves, which end in .pem, are each replica's own. */
 static bool is_shared(const char *name)
 {
-    return *name != '.' && !strchr(name, '/') && (text_ends(name, ".key") || text_ends(name, ".crt"));
+    return *name != '.' && !strchr(name, '/') &&
+           (text_ends(name, ".key") || text_ends(name, ".crt"));
 }
 
 static const char *etcd_prefix(const struct tenant *tenant)

@@ -165,7 +165,8 @@ void storage_add_args(const struct tenant *tenant, json_t *command)
 
     for (size_t i = 0; i < COUNT(tls_files); i++)
         if (js_get(storage, tls_files[i].field))
-            process_add_arg(command, "%s=%s", tls_files[i].flag, js_str(storage, tls_files[i].field));
+            process_add_arg(command, "%s=%s", tls_files[i].flag,
+                            js_str(storage, tls_files[i].field));
     if (tenant->options.etcd_servers)
         process_add_arg(command, "--etcd-servers=%s", tenant->options.etcd_servers);
     else

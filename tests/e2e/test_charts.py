@@ -35,6 +35,7 @@ def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
         ("tenant", {"storage": {"class": "fast"}}, "class"),
         ("tenant", {"deletionPolicy": "Keep"}, "Retain"),
         ("tenant", {"expose": {"service": {"nodePort": 30443}}}, "needs the type NodePort"),
+        ("tenant", {"replicas": 3}, "need etcd.servers"),
         ("manager", {"defaults": {"storag": {}}}, "storag"),
         ("manager", {"allow": "image"}, "allow"),
     ],
@@ -42,6 +43,22 @@ def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
 def test_bad_values_are_refused(chart, values, said):
     done = fleet.helm("template", "x", f"charts/{chart}", values=values, check=False)
     assert done.returncode != 0 and said in done.stderr
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_the_chart_and_create_agree_on_a_tenant_on_etcd(replicas):
+    etcd = {"servers": ["https://a:2379", "https://b:2379"], "secretName": "c", "prefix": "/t/x"}
+    values = {"replicas": replicas, "etcd": etcd}
+    command = [lab.program(), "create", "x", "-n", "y", "-f", "-", "--dry-run", "-o", "json"]
+    made = yaml.safe_load(subprocess.check_output(command, input=yaml.safe_dump(values), text=True))
+
+    def by_name(objects):
+        return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects}
+
+    rendered = by_name(fleet.render("tenant", "x", "y", values))
+    assert rendered == by_name(made["items"])
+    assert rendered["StatefulSet", "sublet"]["spec"]["replicas"] == replicas
+    assert (("PersistentVolumeClaim", "sublet") in rendered) == (replicas == 1)
 
 
 def test_one_value_points_the_manager_and_its_tenants_at_a_registry():

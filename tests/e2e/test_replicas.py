@@ -51,10 +51,15 @@ def moved(etcd, host_link, module_tenant):
         assert done.returncode == 0, done.stderr
     first.flags = [*flags, "--replicated", "--sleep-after=1s"]
     first.start()
-    others = [module_tenant(name=first.name, config=CONFIG, flags=first.flags, start=False) for _ in range(2)]
+    others = [
+        module_tenant(name=first.name, config=CONFIG, flags=first.flags, start=False)
+        for _ in range(2)
+    ]
     for other in others:
         other.start(wait=False)
-    yield SimpleNamespace(before=before, replicas=[first, *(other.wait_ready() for other in others)])
+    yield SimpleNamespace(
+        before=before, replicas=[first, *(other.wait_ready() for other in others)]
+    )
     for replica in first, *others:
         replica.stop()
 
@@ -69,7 +74,9 @@ def replicas(moved):
 
 def front(replica):
     """The ports behind the host's Service, for each process."""
-    slices = replica.host.list("endpointslices", labelSelector="endpointslice.kubernetes.io/managed-by=sublet.dev")
+    slices = replica.host.list(
+        "endpointslices", labelSelector="endpointslice.kubernetes.io/managed-by=sublet.dev"
+    )
     ports = [{port["name"]: port["port"] for port in each["ports"]} for each in slices]
     return {each["https"]: each["dns"] for each in ports}
 
@@ -146,7 +153,9 @@ def test_etcd_keeps_a_tenant_to_its_prefix_and_a_snapshot_reads_it(etcd, replica
     name = replicas[0].name
     etcd.admit("neighbour")
     assert etcd.ctl(name, "get", "--prefix", "--keys-only", f"/tenants/{name}/pods/").stdout
-    assert "permission denied" in etcd.ctl("neighbour", "get", "--prefix", f"/tenants/{name}/").stderr
+    assert (
+        "permission denied" in etcd.ctl("neighbour", "get", "--prefix", f"/tenants/{name}/").stderr
+    )
     done = sublet("snapshot", f"--data-dir={replicas[2].data_dir}", tmp_path / "file")
     assert done.returncode == 0, done.stderr
 
@@ -211,7 +220,9 @@ class Load(threading.Thread):
                 self.acknowledged.append((made["kind"], made["metadata"]["uid"]))
 
 
-def test_killing_the_leader_and_an_etcd_member_under_load_loses_nothing(etcd, replicas, new_namespace):
+def test_killing_the_leader_and_an_etcd_member_under_load_loses_nothing(
+    etcd, replicas, new_namespace
+):
     leader = leader_of(replicas)
     survivor = next(replica for replica in replicas if replica is not leader)
     ns = new_namespace(survivor.api)
@@ -266,6 +277,8 @@ def test_killing_the_leader_and_an_etcd_member_under_load_loses_nothing(etcd, re
     ],
 )
 def test_bad_flags_get_one_line(flags, complaint, tmp_path):
-    done = sublet("serve", "--name=x", f"--data-dir={tmp_path}/data", "--host-kubeconfig=none", *flags.split())
+    done = sublet(
+        "serve", "--name=x", f"--data-dir={tmp_path}/data", "--host-kubeconfig=none", *flags.split()
+    )
     assert done.returncode and complaint in done.stderr.splitlines()[0]
     assert not (tmp_path / "data").exists()

@@ -100,6 +100,17 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              etcd:
+                properties:
+                  prefix:
+                    type: string
+                  secretName:
+                    type: string
+                  servers:
+                    items:
+                      type: string
+                    type: array
+                type: object
               expose:
                 description: How clients outside the host reach the API.
                 properties:
@@ -286,6 +297,8 @@ spec:
               registry:
                 description: Replaces the registry of every image.
                 type: string
+              replicas:
+                type: integer
               serviceCidr:
                 description: 'Has no effect: Services get their addresses from the
                   host.'

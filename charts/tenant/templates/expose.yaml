@@ -13,8 +13,10 @@ metadata:
 spec:
   type: {{ $service.type }}
   selector: {{ include "tenant.ownPod" . }}
+  {{- if eq (int .Values.replicas) 1 }}
   # The gate holds clients until the tenant is ready.
   publishNotReadyAddresses: true
+  {{- end }}
   ports:
     - name: https
       protocol: TCP

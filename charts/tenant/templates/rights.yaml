@@ -34,6 +34,10 @@ subjects:
     {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" (list (include "tenant.plural" .)) "verbs" $verbs) -}}
   {{- end -}}
 {{- end -}}
+{{- if .Values.etcd.servers -}}
+  {{- $verbs := concat $read (list "create" "update" "delete") -}}
+  {{- $rules = append $rules (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" $verbs) -}}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -3,6 +3,13 @@
 {{- $apiServer := .Values.apiServerImage | default (print "registry.k8s.io/kube-apiserver:v" (include "tenant.version" .)) -}}
 {{- $labels := dict "app.kubernetes.io/name" "sublet" "app.kubernetes.io/instance" $name "sublet.dev/control-plane" $name -}}
 {{- $hash := dict "sublet.dev/config-hash" (include "tenant.config" . | sha256sum) -}}
+{{- $etcd := .Values.etcd -}}
+{{- $replicas := int .Values.replicas -}}
+{{- if or (lt $replicas 1) (gt $replicas 9) -}}
+  {{- fail "replicas must be from 1 to 9" -}}
+{{- else if and (not $etcd.servers) (or (gt $replicas 1) $etcd.secretName $etcd.prefix) -}}
+  {{- fail "replicas and the other keys of etcd need etcd.servers" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -12,7 +19,7 @@ metadata:
     sublet.dev/ttl: {{ quote .Values.ttl }}
   {{- end }}
 spec:
-  replicas: {{ ternary 0 1 .Values.paused }}
+  replicas: {{ ternary 0 $replicas .Values.paused }}
   serviceName: sublet
   # Under the ordered policy, a pod that never becomes ready is never replaced.
   podManagementPolicy: Parallel
@@ -36,6 +43,16 @@ spec:
         {{- range . }}
         - name: {{ quote . }}
         {{- end }}
+      {{- end }}
+      {{- if gt $replicas 1 }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{ include "tenant.ownPod" . }}
       {{- end }}
       securityContext:
         runAsNonRoot: true
@@ -78,6 +95,18 @@ spec:
             {{- with .Values.helperImage }}
             - {{ print "--helper-image=" (include "tenant.inRegistry" (list $ .)) | quote }}
             {{- end }}
+            {{- with $etcd.servers }}
+            - --replicated
+            - {{ print "--etcd-servers=" (join "," .) | quote }}
+            {{- end }}
+            {{- with $etcd.prefix }}
+            - {{ print "--etcd-prefix=" . | quote }}
+            {{- end }}
+            {{- if $etcd.secretName }}
+            - --etcd-cafile=/etc/etcd/ca.crt
+            - --etcd-certfile=/etc/etcd/tls.crt
+            - --etcd-keyfile=/etc/etcd/tls.key
+            {{- end }}
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
@@ -118,8 +147,18 @@ spec:
             - {name: data, mountPath: /data}
             - {name: config, mountPath: /etc/sublet, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $etcd.secretName }}
+            - {name: etcd, mountPath: /etc/etcd, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if eq $replicas 1 }}
         - {name: data, persistentVolumeClaim: {claimName: sublet}}
+        {{- else }}
+        - {name: data, emptyDir: {}}
+        {{- end }}
         - {name: tmp, emptyDir: {}}
         - {name: sublet, emptyDir: {}}
         - {name: config, configMap: {name: sublet}}
+        {{- with $etcd.secretName }}
+        - {name: etcd, secret: {secretName: {{ quote . }}}}
+        {{- end }}

@@ -7,6 +7,8 @@ metadata:
   annotations:
     {{- . | nindent 4 }}
   {{- end }}
+{{- /* Replicas need no claim, but one that is there may hold state that has not moved. */}}
+{{- if or (eq (int .Values.replicas) 1) (lookup "v1" "PersistentVolumeClaim" .Release.Namespace "sublet") }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -23,3 +25,4 @@ spec:
   resources:
     requests:
       storage: {{ toJson .Values.storage.size }}
+{{- end }}

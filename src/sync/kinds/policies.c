@@ -109,9 +109,10 @@ static void allow_sublet(const struct syncer *syncer, json_t *policy,
     if (!network || !network->address)
         return;
     if (network->pod_labels) {
-        allow_process(policy, direction,
-                      json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(network->pod_labels)),
-                      network->api_port, network->dns_port);
+        allow_process(
+            policy, direction,
+            json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(network->pod_labels)),
+            network->api_port, network->dns_port);
         return;
     }
     JS_EACH (member, members_list(syncer))

@@ -247,7 +247,8 @@ static void on_change(struct reconciler *reconciler, void *context, struct cache
         enqueue_parts(reconciler);
 }
 
-static void on_member(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
+static void on_member(struct reconciler *reconciler, void *context UNUSED,
+                      struct cache_event *event)
 {
     if (members_changed(event))
         enqueue_parts(reconciler);

@@ -64,8 +64,9 @@ json_t *members_list(const struct syncer *syncer)
 
     if (syncer->network && syncer->network->address)
         add_member(members, members_identity(syncer->network));
-    JS_EACH (lease, has_replicas(syncer) ? cache_list(cluster_cache(syncer->host, &RES_LEASES), NULL)
-                                         : NULL)
+    JS_EACH (lease, has_replicas(syncer)
+                        ? cache_list(cluster_cache(syncer->host, &RES_LEASES), NULL)
+                        : NULL)
         if (text_starts(obj_name(lease), lease_prefix(syncer->name)))
             add_member(members, js_str(lease, HOLDER));
     js_sort_by(members, "id");

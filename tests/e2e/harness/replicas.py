@@ -68,7 +68,9 @@ class EtcdCluster:
         }
         command = ["etcd", *(f"--{name}={value}" for name, value in flags.items())]
         with (self.folder / f"m{number}.log").open("ab") as log:
-            self.members[number] = subprocess.Popen(lab.dies_with_us(command), stdout=log, stderr=log)
+            self.members[number] = subprocess.Popen(
+                lab.dies_with_us(command), stdout=log, stderr=log
+            )
 
     def kill(self, number):
         member = self.members.pop(number)
@@ -89,7 +91,9 @@ class EtcdCluster:
 
     def leader(self):
         """The number of the member that leads."""
-        rows = [row.split(", ") for row in self.ctl("root", "endpoint", "status").stdout.splitlines()]
+        rows = [
+            row.split(", ") for row in self.ctl("root", "endpoint", "status").stdout.splitlines()
+        ]
         return next(self.urls.index(row[0]) for row in rows if row[4] == "true")
 
     def admit(self, name):
