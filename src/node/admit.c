@@ -175,11 +175,14 @@ static bool must_wait(const struct node *node, const struct room *room, const js
         if (other->is_gone && !other->is_finished && text_eq(other->key, obj_key(pod)))
             return true;
     }
-    JS_EACH (uid, runtime_uids(node)) {
-        const json_t *sandbox = json_array_get(runtime_sandboxes(node, js_str(uid, "")), 0);
+    JS_EACH (each, runtime_uids(node)) {
+        const char *uid = js_str(each, "");
+        const json_t *sandbox = json_array_get(runtime_sandboxes(node, uid), 0);
 
-        if (!record_get(node, js_str(uid, "")) && js_is(sandbox, "metadata.name", obj_name(pod)) &&
-            js_is(sandbox, "metadata.namespace", obj_namespace(pod)))
+        if (record_get(node, uid))
+            continue;
+        if (!runtime_knows(node, uid) || (js_is(sandbox, "metadata.name", obj_name(pod)) &&
+                                          js_is(sandbox, "metadata.namespace", obj_namespace(pod))))
             return true;
     }
     return false;

@@ -142,8 +142,7 @@ static void add_mounts(json_t *status, const struct member *member)
         js_copy_fields(shown, mount, "name mountPath");
         if (js_bool(mount, "readOnly")) {
             js_set(shown, "readOnly", json_true());
-            js_set_str(shown, "recursiveReadOnly",
-                       "Disabled");
+            js_set_str(shown, "recursiveReadOnly", "Disabled");
         }
         js_append(status, "volumeMounts", shown);
     }

@@ -7,6 +7,7 @@ import pytest
 
 from harness import Tenant, addons, lab, usage
 from harness.images import PodImages
+from harness.machine import BareCluster
 from harness.proxy import HostProxy
 
 LIVE = []
@@ -99,6 +100,13 @@ def tenant(shared_tenant, version):
 @pytest.fixture(scope="session")
 def host():
     return lab.host()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """An API server without controllers, for this file's machines to join."""
+    with BareCluster() as started:
+        yield started
 
 
 @pytest.fixture(scope="session", autouse=True)

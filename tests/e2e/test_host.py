@@ -1,23 +1,17 @@
 """`sublet host`, for which the lab stands in as the machine."""
 
-import hashlib
-import io
 import json
 import os
 import shutil
 import subprocess
-import tarfile
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from harness import Api, eventually, eventually_equal, lab, make, network
+from harness import Api, eventually, eventually_equal, lab, make, mocks, network
 
 IMAGE = "sublet.local/busybox:1"
-MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
 
 def host_command(folder, action, *args, **options):
@@ -53,46 +47,6 @@ def processes_in(namespace):
     return found
 
 
-def serve_registry(archive):
-    """Offers the image in a `docker save` archive under any name."""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        config, layer = (tar.extractfile(name).read() for name in ("config.json", "layer.tar"))
-    blobs = {}
-
-    def blob(kind, content):
-        digest = "sha256:" + hashlib.sha256(content).hexdigest()
-        blobs[digest] = content
-        return {"mediaType": kind, "digest": digest, "size": len(content)}
-
-    manifest = {
-        "schemaVersion": 2,
-        "mediaType": MANIFEST,
-        "config": blob("application/vnd.oci.image.config.v1+json", config),
-        "layers": [blob("application/vnd.oci.image.layer.v1.tar", layer)],
-    }
-    top = blob(MANIFEST, json.dumps(manifest).encode())["digest"]
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.digest = top if "/manifests/" in self.path else self.path.rpartition("/")[2]
-            self.send_response(200)
-            self.send_header("Content-Type", MANIFEST)
-            self.send_header("Docker-Content-Digest", self.digest)
-            self.send_header("Content-Length", str(len(blobs[self.digest])))
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(blobs[self.digest])
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return server
-
-
 def with_image(pod, image):
     pod["spec"]["containers"][0]["image"] = image
     return pod
@@ -118,10 +72,9 @@ def test_a_host_runs_pods_comes_back_after_a_crash_and_leaves_nothing(folder):
 
     archive = lab.folder() / "busybox.tar"
     assert host_command(folder, "load", archive).returncode == 0
-    with serve_registry(archive.read_bytes()) as registry:
-        pulled = f"localhost:{registry.server_port}/app:1"
+    with mocks.registry(address="127.0.0.1") as port:
+        pulled = f"localhost:{port}/app:1"
         done = host_command(folder, "pull", pulled)
-        registry.shutdown()
     assert done.returncode == 0, done.stderr
     for name, image in {"loaded": make.IMAGE, "pulled": pulled}.items():
         api.create(with_image(make.pod(name, "true", restartPolicy="Never"), image))

@@ -3,15 +3,9 @@
 import pytest
 
 from harness import condition, dig, eventually
-from harness.machine import BareCluster, Machine
+from harness.machine import Machine
 
 FLAGS = ["--node-labels=disk=ssd", "--register-with-taints=gpu=yes:NoSchedule", "--max-pods=42"]
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with BareCluster() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

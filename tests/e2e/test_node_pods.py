@@ -1,27 +1,16 @@
 """Pods under `sublet node` where upstream is no guide: its own status rules, and faults."""
 
-import base64
-import contextlib
-import hashlib
 import json
 import signal
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from harness import condition, consistently, dig, eventually, is_ready, lab, make
 from harness.machine import BareCluster, Machine
+from harness.mocks import registry, serving
 
 FIRST = "status.containerStatuses.0."
 PROBE = {"exec": {"command": ["true"]}, "periodSeconds": 5, "timeoutSeconds": 60}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with BareCluster() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -67,38 +56,6 @@ def write_manifest(machine, ns, name, **spec):
     path = machine.manifests / f"{name}.json"
     path.write_text(json.dumps(manifest))
     return path, f"{name}-{machine.name}"
-
-
-@contextlib.contextmanager
-def serving(answer, tls=False):
-    """Yields a server's port. `answer(request)` gives a status, headers and a body."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            status, headers, body = answer(self)
-            self.send_response(status)
-            for header in (headers | {"Content-Length": len(body)}).items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer((lab.NODE_IP, 0), Handler) as server:
-        if tls:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(
-                lab.folder() / "pki/server.crt", lab.folder() / "pki/server.key"
-            )
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
 
 
 def check_rejections(cluster, machine):
@@ -237,45 +194,13 @@ def test_a_broken_manifest_is_shown_and_its_pod_stays(cluster, ns, machine):
     ns.wait_gone("pod", name)
 
 
-def registry(machine):
-    """Serves the machine's own image under any name, to those who know the password."""
-    blobs = [
-        (machine.folder / "image" / name).read_bytes() for name in ("config.json", "layer.tar")
-    ]
-
-    def describe(kind, blob):
-        digest = "sha256:" + hashlib.sha256(blob).hexdigest()
-        return {
-            "mediaType": f"application/vnd.oci.image.{kind}",
-            "digest": digest,
-            "size": len(blob),
-        }
-
-    manifest = {"schemaVersion": 2, "config": describe("config.v1+json", blobs[0])}
-    manifest = json.dumps(manifest | {"layers": [describe("layer.v1.tar", blobs[1])]}).encode()
-    by_digest = {describe("", blob)["digest"]: blob for blob in blobs}
-
-    def answer(request):
-        if request.headers["Authorization"] != "Basic " + base64.b64encode(b"me:sesame").decode():
-            return 401, {"WWW-Authenticate": 'Basic realm="lab"'}, b""
-        body = by_digest.get(request.path.rpartition("/")[2], manifest)
-        about = describe("manifest.v1+json", body)
-        return (
-            200,
-            {"Content-Type": about["mediaType"], "Docker-Content-Digest": about["digest"]},
-            body,
-        )
-
-    return serving(answer)
-
-
 def test_a_pull_backs_off_until_a_secret_lets_it_in(ns, machine, run):
     def login(name, password):
         config = json.dumps({"auths": {host: {"username": "me", "password": password}}})
         kind = "kubernetes.io/dockerconfigjson"
         ns.create(make.secret(name, {".dockerconfigjson": config}, type=kind))
 
-    with registry(machine) as port:
+    with registry(login=b"me:sesame") as port:
         host = f"{lab.NODE_IP}:{port}"
         (machine.folder / "registries" / host).mkdir(parents=True)
         (machine.folder / "registries" / host / "hosts.toml").write_text(

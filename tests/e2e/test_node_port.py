@@ -10,17 +10,11 @@ import subprocess
 import pytest
 
 from harness import ApiError, eventually, eventually_equal, lab, make, network
-from harness.machine import BareCluster, Machine
+from harness.machine import Machine
 from harness.wait import DEADLINE
 
 IDLE = "trap 'exit 0' TERM; sleep 9999 & wait"
 RBAC = "rbac.authorization.k8s.io"
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with BareCluster() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

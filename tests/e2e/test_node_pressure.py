@@ -3,17 +3,11 @@
 import pytest
 
 from harness import condition, eventually, is_ready, make
-from harness.machine import BareCluster, Machine
+from harness.machine import Machine
 
 IDLE = "trap 'exit 0' TERM; sleep 9999 & wait"
 QUICK = ["--check-period=500ms", "--eviction-linger=2s"]
 THRESHOLDS = "--eviction-hard=memory.available<400Mi,nodefs.available<50%"
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with BareCluster() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,7 @@ import json
 import pytest
 
 from harness import condition, dig, eventually, eventually_equal, make
-from harness.machine import BareCluster, Machine
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with BareCluster() as started:
-        yield started
+from harness.machine import Machine
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,9 @@ def host_writes(tenant):
 
 def assert_web_is_served(api):
     """A running pod finds DNS and the API where they were."""
-    script = "timeout 5 wget -qO- http://web.default && nc -w3 $KUBERNETES_SERVICE_HOST 443 </dev/null"
+    script = (
+        "timeout 5 wget -qO- http://web.default && nc -w3 $KUBERNETES_SERVICE_HOST 443 </dev/null"
+    )
     eventually(lambda: api.sh("web", script) == "web")
 
 
@@ -87,7 +89,9 @@ def test_time_zones_come_with_it(api):
     spec = {"schedule": "* * * * *", "timeZone": "Asia/Tokyo", "jobTemplate": {"spec": job}}
     api.create(make.obj("batch/v1", "CronJob", "tick", spec=spec))
     overdue = datetime.now(UTC) - timedelta(minutes=2)
-    api.patch("cronjob", "tick", {"status": {"lastScheduleTime": f"{overdue:%FT%TZ}"}}, sub="status")
+    api.patch(
+        "cronjob", "tick", {"status": {"lastScheduleTime": f"{overdue:%FT%TZ}"}}, sub="status"
+    )
     api.wait("cronjob", "tick", lambda cron: dig(cron, "status.active"))
     api.delete("cronjob", "tick")
 

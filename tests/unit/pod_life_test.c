@@ -418,7 +418,8 @@ static void test_a_static_pod_is_replaced_without_the_api_server(void **state UN
     folder_write("manifests/fixed.yaml", text_replace(MANIFEST, "app:1", "app:2"));
     world_restart();
     world_run_for(10 * SECOND);
-    expect_text("calls", text_replace(calls(), " remove main;", ""), "stop main; halt; run; start main");
+    expect_text("calls", text_replace(calls(), " remove main;", ""),
+                "stop main; halt; run; start main");
     unlink("manifests/fixed.yaml");
     world_end();
 }

@@ -19,6 +19,13 @@ def node_is_ready(node):
     return condition(node, "Ready")["status"] == "True" and not node["spec"].get("taints")
 
 
+def fit_kubelet_to(machine, invitation):
+    """Adds what a kubelet needs in the lab to the configuration in that folder."""
+    for_the_lab = yaml.safe_load((machine.folder / "kubelet.yaml").read_text())
+    config = invitation / "kubelet.json"
+    config.write_text(json.dumps(for_the_lab | json.loads(config.read_text())))
+
+
 class PrivateTenant(Tenant):
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
@@ -47,9 +54,7 @@ class PrivateTenant(Tenant):
     def _join_kubelet(self, machine, flags, network):
         folder = machine.folder / "invitation"
         line = self.join_command(f"--kubelet={folder}")
-        for_the_lab = yaml.safe_load((machine.folder / "kubelet.yaml").read_text())
-        config = folder / "kubelet.json"
-        config.write_text(json.dumps(for_the_lab | json.loads(config.read_text())))
+        fit_kubelet_to(machine, folder)
         machine.start_kubelet(*line[1:], *flags, version=self.version)
         own = [f"--name={machine.name}", f"--kubeconfig={folder}/kubeconfig"]
         machine.start("network", lab.program(), "network", *own, *network)

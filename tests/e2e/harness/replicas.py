@@ -23,9 +23,9 @@ class EtcdCluster:
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
             cleanup.push(self)
-            self._issue("ca")
-            self._issue("server", "-addext", f"subjectAltName=IP:{lab.NODE_IP}")
-            self._issue("root")
+            self.issue("ca")
+            self.issue("server", "-addext", f"subjectAltName=IP:{lab.NODE_IP}")
+            self.issue("root")
             for number in range(len(self.urls)):
                 self.start(number)
             eventually(lambda: self.ctl("root", "endpoint", "health").returncode == 0, "etcd")
@@ -42,7 +42,7 @@ class EtcdCluster:
         """A certificate and its key."""
         return self.folder / f"{name}.crt", self.folder / f"{name}.key"
 
-    def _issue(self, name, *more):
+    def issue(self, name, *more):
         certificate, key = self.files(name)
         command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split()
         command += ["-subj", f"/CN={name}", "-keyout", key, "-out", certificate, *more]
@@ -98,7 +98,7 @@ class EtcdCluster:
 
     def admit(self, name):
         """Makes a client for the prefix /tenants/NAME, and returns sublet's flags for it."""
-        self._issue(name)
+        self.issue(name)
         self._admin(
             f"user add {name} --no-password",
             f"role add {name}",
