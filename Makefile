@@ -45,7 +45,7 @@ quiet-test: setup
 # SEEDS=17 replays one run.
 SEEDS ?= 1-100
 chaos: setup
-	SUBLET_CHAOS_SEEDS=$(SEEDS) scripts/e2e -v tests/e2e/chaos
+	SUBLET_CHAOS_SEEDS=$(SEEDS) scripts/e2e -v -n4 tests/e2e/chaos
 
 soak: setup all
 	scripts/in-lab /usr/bin/python3 bench/soak.py

@@ -54,13 +54,20 @@ static const char *with_remedy(const char *message)
     return strstr(message, "; ") ? message : scratch_printf("%s; " CHECK_KUBECONFIG, message);
 }
 
+/* An API server hangs up on an anonymous client, at times before it has given its reason. */
+static bool is_stranger(const struct kube_reply *reply)
+{
+    return reply->status == STATUS_UNAUTHORIZED || strstr(reply->message, "\"system:anonymous\"") ||
+           (reply->status == STATUS_FORBIDDEN && !*reply->reason);
+}
+
 static void fail_with_reply(struct tenant *tenant, const struct kube_reply *reply)
 {
     const char *server = tenant->preflight->server, *message = text_cut(reply->message, 400);
 
     if (!reply->status)
         tenant_fail(tenant, "cannot reach the host: %s", with_remedy(reply->message));
-    else if (reply->status == STATUS_UNAUTHORIZED || strstr(message, "\"system:anonymous\""))
+    else if (is_stranger(reply))
         tenant_fail(tenant,
                     "the host at %s does not accept sublet's credentials: %s; log in again, "
                     "or " CHECK_KUBECONFIG,

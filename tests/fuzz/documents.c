@@ -1,13 +1,20 @@
 /* JSON and YAML, and the files that are written in them. */
+#include "base/file.h"
 #include "base/jsonplain.h"
 #include "base/jsonscan.h"
 #include "base/yaml.h"
 #include "fuzz/fuzz.h"
+#include "inspect/changes.h"
 #include "kube/kubeconfig.h"
+#include "kube/kubeconfig_edit.h"
+#include "kube/kubeconfig_make.h"
 #include "manager/settings.h"
 #include "model/config.h"
+#include "node/registry.h"
+#include "node/static_pod.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static void read_json(struct span text)
 {
@@ -28,8 +35,43 @@ static void read_json(struct span text)
     REQUIRE(json_equal(js_parse(written, strlen(written), NULL), tree));
 }
 
-static void read_files(const char *path)
+static void read_objects(const json_t *tree)
 {
+    const json_t *before = js_get(tree, "before"), *after = js_get(tree, "after");
+    struct err err = {0};
+
+    REQUIRE(static_pod_from(tree, "manifest", "node", &err) || *err.text);
+    registry_credentials("registry.example/team/app:1", js_get(tree, "secrets"));
+    if (!json_is_object(before) || !json_is_object(after))
+        return;
+    REQUIRE(!changes_between(after, after, 0));
+    for (struct change *each = changes_between(before, after, 0); each; each = each->next) {
+        REQUIRE(changes_path(each->at));
+        changes_owner(after, each->at);
+        changes_essence(each->after, 0);
+    }
+}
+
+/* An edit that is accepted must leave the current context as it was. */
+static void edit_kubeconfig(struct span text, const struct kubeconfig *before)
+{
+    const char *path = scratch_printf("/dev/shm/sublet-fuzz-%d", getpid());
+    const json_t *one = kubeconfig_of_one("added", "https://added.example", "ca", json_object());
+    struct kubeconfig after;
+    struct err err = {0};
+
+    REQUIRE(file_replace(path, text.start, text.len, 0600, &err));
+    if (kubeconfig_add(path, one, "fuzz", &err) && kubeconfig_load(&after, path, NULL, &err)) {
+        REQUIRE(text_eq(after.server, before->server));
+        kubeconfig_free(&after);
+        REQUIRE(kubeconfig_remove(path, one, &err));
+    }
+    unlink(path);
+}
+
+static void read_files(struct span text)
+{
+    const char *path = fuzz_file((const uint8_t *)text.start, text.len);
     struct kubeconfig kubeconfig;
     struct err err = {0};
 
@@ -37,6 +79,7 @@ static void read_files(const char *path)
     REQUIRE(settings_read(path, &err) || *err.text);
     if (kubeconfig_load(&kubeconfig, path, NULL, &err)) {
         REQUIRE(kubeconfig.server);
+        edit_kubeconfig(text, &kubeconfig);
         kubeconfig_free(&kubeconfig);
     }
 }
@@ -44,11 +87,14 @@ static void read_files(const char *path)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     SCRATCH;
+    struct span text = {(const char *)bytes, len};
     struct yaml_tree tree;
     struct err err;
 
-    read_json((struct span){(const char *)bytes, len});
-    if (yaml_parse(&tree, (const char *)bytes, len, &err) && json_is_object(tree.root))
-        read_files(fuzz_file(bytes, len));
+    read_json(text);
+    if (yaml_parse(&tree, text.start, len, &err) && json_is_object(tree.root)) {
+        read_objects(tree.root);
+        read_files(text);
+    }
     return 0;
 }

@@ -2,14 +2,20 @@
 #include "base/clock.h"
 #include "controllers/cronjob/cron.h"
 #include "controllers/cronjob/zone.h"
+#include "controllers/job/indexes.h"
 #include "fuzz/fuzz.h"
+#include "inspect/noise.h"
 #include "kube/quantity.h"
 #include "kube/selector.h"
 #include "model/kube_version.h"
 #include "net/address.h"
 #include "net/certificate.h"
 #include "net/cidr.h"
+#include "net/jwt.h"
+#include "net/resolv_conf.h"
 #include "net/url.h"
+#include "node/registry.h"
+#include "node/threshold.h"
 
 #include <string.h>
 
@@ -93,6 +99,31 @@ static void read_text(const char *text)
     certificate_read_request(text, &request);
 }
 
+static void read_indexes(const char *text)
+{
+    struct indexes set = indexes_parse(text, 100000);
+    struct indexes again = indexes_parse(indexes_format(&set), 100000);
+
+    REQUIRE(indexes_count(&set) == indexes_count(&again) && indexes_count(&set) <= 100000);
+}
+
+static void read_node_settings(const char *text)
+{
+    const char *image = registry_tagged(text);
+
+    REQUIRE(!image || text_starts(image, text));
+    thresholds_parse(text);
+    resolv_conf_values(text, "search");
+    jwt_claims(text);
+}
+
+static void read_noise(const char *text)
+{
+    REQUIRE(noise_same_words(text, text));
+    noise_gains_version(noise_without_times(text, NOW), noise_without_versions(text), "12");
+    noise_names_version(text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     SCRATCH;
@@ -103,5 +134,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     read_times(text, bytes, len);
     read_addresses(text);
     read_text(text);
+    read_indexes(text);
+    read_node_settings(text);
+    read_noise(text);
     return 0;
 }

@@ -1,10 +1,12 @@
-/* What arrives on sublet's sockets: HTTP, port-forward frames, DNS queries and etcd requests. */
+/* What arrives on sublet's sockets: HTTP, port-forward frames, DNS queries and etcd requests.
+ * Also a container's log file. */
 #include "dns/answer.h"
 #include "dns/packet.h"
 #include "fuzz/fuzz.h"
 #include "kube/portforward.h"
 #include "model/config.h"
 #include "net/http.h"
+#include "node/log_reader.h"
 #include "store/kv.h"
 
 #include <event2/buffer.h>
@@ -36,6 +38,18 @@ static void read_frames(struct evbuffer *input, size_t len)
     portforward_relay_options(&state).convert[1](&state, input, plain);
     REQUIRE(evbuffer_get_length(plain) <= len);
     evbuffer_free(plain);
+}
+
+static void read_log(const char *path, size_t len, struct log_query query)
+{
+    struct log_reader *reader = log_reader_new(path, &query);
+    AUTO_BUF struct buf out = {0};
+
+    while (log_reader_read(reader, &out) == LOG_HAS_MORE)
+        continue;
+    REQUIRE(query.timestamps || out.len <= len);
+    REQUIRE(query.limit_bytes < 0 || (int64_t)out.len <= query.limit_bytes);
+    log_reader_free(reader);
 }
 
 static const struct dns_sources *dns_sources(void)
@@ -83,6 +97,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     read_http(input, message);
     read_frames(input, len);
     evbuffer_free(input);
+    read_log(fuzz_file(bytes, len), len,
+             (struct log_query){.tail_lines = (int64_t)(len % 4) - 1,
+                                .limit_bytes = len % 3 ? -1 : 40,
+                                .timestamps = len % 5 == 0});
     dns_answer(dns_sources(), message, false, on_answer, &answers);
     REQUIRE(answers == 1);
     kv_unpack(kv_txn.request_type, message.start, len, &status);

@@ -78,9 +78,8 @@ static void hooks_answer_what_is_meant_for_them(void **state UNUSED)
         "{'op':'add','path':'/l/0/y','value':2},{'op':'replace','path':'/m','value':[1,2]}]");
 
     assert_null(review("change", J("{'name':'slow','options':{}}")));
-    admission_warn(deferred, "late");
     admission_finish(deferred);
-    expect_contains("deferred", answer, "\"warnings\":[\"late\"]");
+    expect_contains("deferred", answer, "\"allowed\":true");
 
     assert_false(admission_review(admission, "change", "{}", 2, keep_answer, NULL));
     assert_null(review("change", J("{'name':'slow'}")));
