@@ -57,7 +57,7 @@ def test_a_host_runs_pods_comes_back_after_a_crash_and_leaves_nothing(folder):
     api.create(with_image(network.serving_pod("web"), IMAGE))
     api.create(network.web_service())
     api.wait_ready("web")
-    eventually_equal(lambda: api.sh("web", "timeout 5 wget -qO- http://web"), "web")
+    eventually_equal(lambda: api.sh("web", "timeout 5 wget -qO- http://web.default"), "web")
 
     # Sealed: neither side has the other's network, and no mount gets out.
     links = host_command(folder, "run", "--", "ip", "-brief", "link").stdout
@@ -86,7 +86,7 @@ def test_a_host_runs_pods_comes_back_after_a_crash_and_leaves_nothing(folder):
     os.kill(first, 9)
     eventually(lambda: "no host runs" in host_command(folder, "run", "--", "true").stderr)
     api = up(folder)
-    eventually_equal(lambda: api.sh("web", "timeout 5 wget -qO- http://web"), "web")
+    eventually_equal(lambda: api.sh("web", "timeout 5 wget -qO- http://web.default"), "web")
 
     last = record(folder)
     namespace = os.readlink(f"/proc/{last['pid']}/ns/pid")

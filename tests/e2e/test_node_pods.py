@@ -107,7 +107,7 @@ def test_a_rejected_pod_keeps_its_class_where_a_write_could_erase_it():
     [
         ("device plugins", {"main": {"resources": {"limits": {"example.com/gpu": "1"}}}}),
         (
-            "CSI",
+            "csi volumes",
             {
                 "main": {"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
                 "volumes": [{"name": "data", "csi": {"driver": "example.com"}}],
@@ -204,7 +204,7 @@ def test_a_pull_backs_off_until_a_secret_lets_it_in(ns, machine, run):
         host = f"{lab.NODE_IP}:{port}"
         (machine.folder / "registries" / host).mkdir(parents=True)
         (machine.folder / "registries" / host / "hosts.toml").write_text(
-            f'server = "http://{host}"'
+            f'server = "http://{host}"\n[host."http://{host}"]'
         )
         login("stale", "hunter2")
         secrets = [{"name": "stale"}, {"name": "fresh"}]

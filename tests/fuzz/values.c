@@ -119,7 +119,7 @@ static void read_node_settings(const char *text)
 
 static void read_noise(const char *text)
 {
-    REQUIRE(noise_same_words(text, text));
+    REQUIRE(noise_same_words(scratch_printf("%s,a", text), scratch_printf("a,%s", text)));
     noise_gains_version(noise_without_times(text, NOW), noise_without_versions(text), "12");
     noise_names_version(text);
 }
