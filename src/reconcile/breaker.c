@@ -1,11 +1,15 @@
 #include "reconcile/breaker.h"
 
 #include "base/alloc.h"
+#include "base/arena.h"
 #include "base/digest.h"
+
+#include <string.h>
 
 enum {
     REPEATS_ALLOWED = 5,
-    FIELDS_TRACKED = 12
+    FIELDS_TRACKED = 12,
+    LEVELS_TRACKED = 8
 };
 /* Writes further apart than this are repairs, not a fight. */
 #define MEMORY MINUTE
@@ -13,6 +17,7 @@ enum {
 
 struct field {
     uint32_t path, value, writes;
+    uint16_t within[LEVELS_TRACKED]; /* hashes of the paths that enclose it, or 0 */
     bool paused;
     int64_t until; /* of its pause, or else of being remembered */
 };
@@ -61,6 +66,33 @@ static struct field *slot_for(struct history *history, uint32_t path, int64_t no
     return spare;
 }
 
+static uint16_t level_hash(const char *path)
+{
+    return (uint16_t)digest_number(path, NULL) | 1;
+}
+
+static struct field new_field(const char *path, uint32_t path_hash, uint64_t value_hash)
+{
+    struct field field = {path_hash, (uint32_t)value_hash};
+    size_t level = 0;
+
+    for (const char *end = path; *end && level < LEVELS_TRACKED && (end = strpbrk(end + 1, ".["));
+         level++)
+        field.within[level] = level_hash(scratch_strndup(path, end - path));
+    return field;
+}
+
+/* A write to a list or map changes what is in it, which is then no other program's doing. */
+static void forget_within(struct history *history, const char *path)
+{
+    uint16_t hash = level_hash(path);
+
+    for (struct field *field = history->fields; field < history->fields + FIELDS_TRACKED; field++)
+        for (size_t level = 0; level < LEVELS_TRACKED; level++)
+            if (field->within[level] == hash)
+                *field = (struct field){0};
+}
+
 void breaker_count(struct breaker *breaker, const char *uid, const char *path, uint64_t value_hash)
 {
     struct map_entry *slot = map_entry(&breaker->objects, uid);
@@ -74,9 +106,11 @@ void breaker_count(struct breaker *breaker, const char *uid, const char *path, u
         timer_start(&breaker->sweep, MEMORY);
     }
 
+    forget_within(slot->value, path);
+
     struct field *field = slot_for(slot->value, path_hash, now);
     if (field->path != path_hash || field->value != (uint32_t)value_hash)
-        *field = (struct field){path_hash, (uint32_t)value_hash};
+        *field = new_field(path, path_hash, value_hash);
     field->writes++;
     field->until = now + MEMORY;
 }

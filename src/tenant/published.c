@@ -90,6 +90,17 @@ static bool is_ours(const struct published *published, const json_t *object)
            !obj_label(object, LABEL_NAMESPACE);
 }
 
+/* Whoever made a Secret for the tenant to fill knows it again by these. */
+static void keep_marks(json_t *wanted, const json_t *stored)
+{
+    JS_EACH_KEY (key, value, js_get(stored, "metadata.labels"))
+        if (names_is_reserved(key) && !obj_label(wanted, key))
+            obj_set_label(wanted, key, js_str(value, ""));
+    JS_EACH_KEY (key, value, js_get(stored, "metadata.annotations"))
+        if (names_is_reserved(key))
+            obj_set_annotation(wanted, key, js_str(value, ""));
+}
+
 static void plan_object(struct plan *plan, const struct published *published, struct cache *cache,
                         json_t *wanted, const char *owned)
 {
@@ -103,6 +114,7 @@ static void plan_object(struct plan *plan, const struct published *published, st
         plan_create(plan, cache, wanted, .owned = owned, .overlaid = COPY_METADATA);
     } else if (is_ours(published, stored) && !obj_deleting(stored)) {
         js_copy_fields(desired, wanted, owned);
+        keep_marks(wanted, stored);
         copy_merge_metadata(desired, wanted);
         plan_update(plan, cache, stored, desired,
                     .owned = scratch_printf(COPY_METADATA " %s", owned));

@@ -203,6 +203,27 @@ static void a_fight_trips_the_breaker(void **state UNUSED)
     world_end();
 }
 
+static void a_list_that_drains_is_no_fight(void **state UNUSED)
+{
+    static const char ready[] = ",{'ready':true}";
+    AUTO_BUF struct buf rest = {0};
+
+    for (int i = 0; i < 10; i++)
+        buf_printf(&rest, "%s", ready);
+    begin_with_copy(NULL);
+    for (; rest.len; buf_truncate(&rest, rest.len - (sizeof ready - 1))) {
+        for (int is_ready = 1; is_ready >= 0; is_ready--) {
+            const char *spec = scratch_printf("{'list':[{'ready':%s}%s]}",
+                                              is_ready ? "true" : "false", buf_str(&rest));
+
+            put("a", spec);
+            world_run_for(SECOND);
+            expect_json("copy", js_get(world_get(HOST, KIND, DOWN("a")), "spec"), spec);
+        }
+    }
+    world_end();
+}
+
 static const char *list_reply;
 
 static void spoil_tenant_lists(struct world_request *request)
@@ -283,6 +304,7 @@ int main(void)
         TEST(a_rewritten_value_is_accepted),
         TEST(a_refusal_is_shown_once_and_retried),
         TEST(a_fight_trips_the_breaker),
+        TEST(a_list_that_drains_is_no_fight),
         TEST(absence_is_not_deletion),
         TEST(copies_converge_on_a_rough_network),
     };

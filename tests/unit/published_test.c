@@ -86,6 +86,24 @@ static void a_changed_configuration_leaves_no_old_credentials(void **state UNUSE
     world_end();
 }
 
+static void a_secret_made_for_it_keeps_its_makers_marks(void **state UNUSED)
+{
+    begin(0, "{}");
+    world_put(HOST, &RES_SECRETS,
+              J("{'metadata':{'namespace':'" WORLD_HOST_NAMESPACE "','name':'flux',"
+                "'labels':{'sublet.dev/tenant':'blue','sublet.dev/own':'1'},"
+                "'annotations':{'sublet.dev/virtual-cluster':'team/blue'}}}"));
+    config = J(TARGETS);
+    world_restart();
+    world_expect_quiet("filled");
+
+    const json_t *secret = world_get(HOST, &RES_SECRETS, OWN("flux"));
+    expect_contains("value", secret_text(OWN("flux"), "value"), "server: ");
+    expect_text("label", obj_label(secret, "sublet.dev/own"), "1");
+    expect_text("annotation", obj_annotation(secret, "sublet.dev/virtual-cluster"), "team/blue");
+    world_end();
+}
+
 static void a_strangers_secret_is_left_alone(void **state UNUSED)
 {
     begin(0, "{}");
@@ -107,6 +125,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(each_format_is_written_and_follows_a_renewal),
         TEST(a_changed_configuration_leaves_no_old_credentials),
+        TEST(a_secret_made_for_it_keeps_its_makers_marks),
         TEST(a_strangers_secret_is_left_alone),
     };
 
