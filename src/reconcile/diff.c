@@ -12,6 +12,8 @@
 #define QUANTITY_FIELDS "sizeLimit divisor averageValue"
 /* Go serialises these even when they are empty. */
 #define PLAIN_STRUCTS "metadata status resources lastState loadBalancer"
+/* In a CustomResourceDefinition, a member of these counts by being there, whatever its name. */
+#define SWITCH_MAPS "subresources properties"
 
 struct position {
     const struct position *parent;
@@ -60,7 +62,7 @@ static bool is_empty(const json_t *value, const struct position *at)
 {
     if (!json_is_object(value))
         return !value || json_is_null(value) || (json_is_array(value) && !json_array_size(value));
-    if (!named(at, USER_MAPS " " PLAIN_STRUCTS))
+    if (!named(at, USER_MAPS " " PLAIN_STRUCTS) || named(at->parent, SWITCH_MAPS))
         return false;
     JS_EACH_KEY (key, member, value)
         if (!is_empty(member, &(struct position){at, key}))

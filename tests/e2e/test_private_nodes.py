@@ -73,7 +73,8 @@ def test_a_machine_joins_and_runs_pods_that_find_services_and_the_api(join, ns, 
     pod = ns.wait_ready("web")
     assert pod["status"]["podIP"].startswith("10.246.")
 
-    eventually_equal(lambda: ns.sh("web", "timeout 5 wget -qO- http://web"), "web")
+    url = f"http://web.{ns.namespace}"  # "web" alone is the pod's own name
+    eventually_equal(lambda: ns.sh("web", f"timeout 5 wget -qO- {url}"), "web")
     assert "10.97.0.1" in ns.sh("web", "nslookup kubernetes.default.svc.cluster.local")
     answer = ns.sh("web", "timeout 5 wget -O- http://kubernetes.default:443 2>&1; true")
     assert "400 Bad Request" in answer  # the API server speaks only TLS

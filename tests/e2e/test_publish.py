@@ -78,7 +78,7 @@ def test_certificates_are_renewed_in_time_and_cut_nobody_off(new_tenant, tmp_pat
     assert not lasts_a_year(before)
 
     eventually(lambda: lasts_a_year(published("new")) and lasts_a_year(served()), timeout=180)
-    Api(tmp_path / "new").create(make.secret("after"))
+    Api(tmp_path / "new").create(make.secret("after", {}))
     assert json.loads(events.readline())["object"]["metadata"]["name"] == "after"
     old.close()
     assert old.get("secret", "after")

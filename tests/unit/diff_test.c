@@ -15,6 +15,8 @@ static void comparison_is_by_meaning(void **state UNUSED)
         {"quantities", "{'limits':{'cpu':'1'}}", "{'limits':{'cpu':'1000m'}}", "{}"},
         {"labels are text", "{'labels':{'a':'1'}}", "{'labels':{'a':'1000m'}}",
          "{'labels':{'a':'1000m'}}"},
+        {"a subresource counts", "{'subresources':{}}", "{'subresources':{'status':{}}}",
+         "{'subresources':{'status':{}}}"},
         {"empty struct counts", "{}", "{'emptyDir':{}}", "{'emptyDir':{}}"},
         {"zero counts", "{}", "{'replicas':0}", "{'replicas':0}"},
         {"removal", "{'a':{'b':1,'c':2}}", "{'a':{'c':2}}", "{'a':{'b':null}}"},
