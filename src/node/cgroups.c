@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "model/resources.h"
 #include "net/command.h"
+#include "node/machine.h"
 #include "node/record.h"
 #include "node/runtime.h"
 #include "node/sizing.h"
@@ -260,7 +261,8 @@ bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t 
     JS_EACH (pod, active)
         if (text_eq(pod_qos(pod), "Burstable"))
             amounts_add(burstable, pod_amounts(pod, "requests"), 1);
-    js_copy_fields(bound, allocatable, "memory");
+    /* Bound to the allocatable memory, pods would be killed before any could be evicted. */
+    js_copy_fields(bound, machine_capacity(node), "memory");
 
     const json_t *sizes =
         json_pack("{so so so}", "", sizing_of_amounts(allocatable, bound), "burstable",
