@@ -34,6 +34,7 @@ units = [
   'cron',
   'diff',
   'kubeconfig',
+  'saved_forms',
   'node_files',
   'node_inputs',
   'node_pressure',
