@@ -79,7 +79,7 @@ def test_a_machine_joins_and_runs_pods_that_find_services_and_the_api(join, ns, 
     answer = ns.sh("web", "timeout 5 wget -O- http://kubernetes.default:443 2>&1; true")
     assert "400 Bad Request" in answer  # the API server speaks only TLS
     # As for webhooks and aggregated APIs. The control plane has no route to pods.
-    assert eventually(lambda: ns.get("service", "web:http", "proxy")) == "web"
+    eventually_equal(lambda: ns.get("service", "web:http", "proxy/index.html"), "web")
 
 
 def test_pods_on_different_nodes_reach_each_other_under_their_own_addresses(join, ns):

@@ -31,9 +31,18 @@ class Writes:
     def __init__(self, tenant):
         self.host = audit.AuditLog(lab.folder() / "log/audit", tenant.host.namespace).writes
         self.tenant = audit.AuditLog(tenant.folder / "audit").writes
+        self._cluster_wide = audit.AuditLog(lab.folder() / "log/audit", "", agent="").writes
 
     def all(self):
-        return [("host", w) for w in self.host()] + [("tenant", w) for w in self.tenant()]
+        """Other tests share the host: each of their writes to a class may be copied once."""
+        excuses = [(w.resource, w.name) for w in self._cluster_wide() if "classes" in w.resource]
+        found = [("host", write) for write in self.host()]
+        for write in self.tenant():
+            if (write.resource, write.name) in excuses:
+                excuses.remove((write.resource, write.name))
+            else:
+                found.append(("tenant", write))
+        return found
 
 
 class Tenant:
