@@ -185,7 +185,9 @@ def test_the_first_definition_of_the_api_and_its_objects_are_taken_over(servers,
     first = json.loads(printed)["items"][-1]
     del first["spec"]["versions"][0]["subresources"]
     api.patch("crd", name, {"spec": first["spec"]}) if api.find("crd", name) else api.create(first)
-    conditions = [{"status": "Unknown", "lastTransitionTime": old_host.ZERO_TIME, "reason": "Start"}]
+    conditions = [
+        {"status": "Unknown", "lastTransitionTime": old_host.ZERO_TIME, "reason": "Start"}
+    ]
     status = {"phase": "Running", "clusterNamespace": "kube-system", "conditions": conditions}
 
     def stored_with_status():
