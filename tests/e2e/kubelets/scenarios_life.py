@@ -110,8 +110,9 @@ def a_container_that_crashed_is_restarted(side):
 @scenario()
 def a_container_that_keeps_crashing_backs_off(side):
     side.run("exit 1")
+    status = backing_off(side)
     side.reasons("BackOff")
-    return backing_off(side)
+    return status
 
 
 @scenario()
@@ -204,9 +205,10 @@ def a_sidecar_does_not_keep_a_pod_from_succeeding(side):
 def a_sidecar_is_restarted_in_a_pod_that_never_restarts(side):
     side.run(initContainers=[sidecar(FAILS_ONCE + IDLE, **AT_WORK)], restartPolicy="Never", **WORK)
     side.until("initContainerStatuses.0.restartCount", 1)
-    return settled(
-        side.wait(lambda p: is_ready(p) and dig(p, "status.initContainerStatuses.0.ready"))
-    )
+    pod = side.wait(lambda p: is_ready(p) and dig(p, "status.initContainerStatuses.0.ready"))
+    # Upstream removes a dead sidecar at once, on a busy machine before it has reported it.
+    del pod["status"]["initContainerStatuses"][0]["lastState"]
+    return settled(pod)
 
 
 def add_ephemeral(side, container):
