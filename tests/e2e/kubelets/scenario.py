@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from harness import Api, dig, eventually, is_ready, make
+from harness import Api, condition, dig, eventually, is_ready, make
 from harness.machine import Machine
 
 SCENARIOS = {}
@@ -81,6 +81,14 @@ def settled(pod):
     status = _pruned(pod["status"])
     status["conditions"] = {c.pop("type"): c for c in status.get("conditions", [])}
     return status
+
+
+def ended(side, phase):
+    side.until("phase", phase)
+    # Upstream says this in a later write.
+    return settled(
+        side.wait(lambda p: condition(p, "PodReadyToStartContainers")["status"] == "False")
+    )
 
 
 def plain(result, side):

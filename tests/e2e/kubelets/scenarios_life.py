@@ -1,7 +1,7 @@
 """Starting, ending and restarting."""
 
-from harness import condition, dig, eventually_equal, is_ready, make
-from kubelets.scenario import scenario, settled
+from harness import dig, eventually_equal, is_ready, make
+from kubelets.scenario import ended, scenario, settled
 
 FIRST = "containerStatuses.0."
 WORK = {"volumes": [{"name": "work", "emptyDir": {}}]}
@@ -53,14 +53,6 @@ def a_pod_on_the_host_network_has_the_nodes_address(side):
 def a_pod_succeeds(side):
     side.run("true", restartPolicy="Never")
     return ended(side, "Succeeded")
-
-
-def ended(side, phase):
-    side.until("phase", phase)
-    # Upstream says this in a later write.
-    return settled(
-        side.wait(lambda p: condition(p, "PodReadyToStartContainers")["status"] == "False")
-    )
 
 
 @scenario()

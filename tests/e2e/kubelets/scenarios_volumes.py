@@ -1,7 +1,7 @@
 """What a container finds: its volumes, variables, names and resolver."""
 
 from harness import eventually, make
-from kubelets.scenario import scenario, settled
+from kubelets.scenario import ended, scenario, settled
 
 # Without the folder that is named for the time of writing.
 LIST = "find -L /v -path '*/..*' -prune -o -exec stat -Lc '%n %a %u %g' {} + | sort"
@@ -11,8 +11,8 @@ GROUP = {"fsGroup": 2000, "runAsUser": 1000}
 
 def output(side, script, **spec):
     side.run(script + "; true", restartPolicy="Never", **spec)
-    pod = side.until("phase", "Succeeded")
-    return side.api.logs("pod").splitlines(), settled(pod)
+    status = ended(side, "Succeeded")
+    return side.api.logs("pod").splitlines(), status
 
 
 def mounting(volume, main=None, **mount):

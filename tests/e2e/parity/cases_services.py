@@ -267,11 +267,10 @@ def the_kubernetes_service_has_endpoints(ns):
         default.get("service", "kubernetes"),
         default.get("endpointslice", "kubernetes"),
     )
-    assert found["endpoints"][0]["addresses"] == [lab.NODE_IP]
-    assert found["ports"][0]["port"] == service["spec"]["ports"][0]["targetPort"]
-    assert default.get("endpoints", "kubernetes")["subsets"][0]["addresses"] == [
-        {"ip": lab.NODE_IP}
-    ]
+    (address,), port = found["endpoints"][0]["addresses"], found["ports"][0]["port"]
+    assert "HTTPS server" in fetch(address, port)  # what an API server says to plain HTTP
+    assert port == service["spec"]["ports"][0]["targetPort"]
+    assert default.get("endpoints", "kubernetes")["subsets"][0]["addresses"] == [{"ip": address}]
     return service["metadata"]["labels"], service["spec"]["ports"][0]["port"]
 
 
