@@ -1,8 +1,8 @@
 """Probes and readiness."""
 
 from harness import condition, dig, eventually
-from kubelets.scenario import scenario, settled
-from kubelets.scenarios_life import AT_WORK, FIRST, IDLE, WORK, ended, restarted_and_ready
+from kubelets.scenario import ended, scenario, settled
+from kubelets.scenarios_life import AT_WORK, FIRST, IDLE, WORK, restarted_and_ready
 
 SERVES = "echo ok >/tmp/index.html; httpd -p 8080 -h /tmp; " + IDLE
 
