@@ -7,10 +7,15 @@
 #include <event2/event.h>
 #include <openssl/ssl.h>
 #include <stdbool.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum {
     MAX_QUEUED = 64 * 1024,
+    /* libevent reads no more than this at a time, and makes six system calls for it. */
+    LIBEVENT_READ = 4096,
+    /* Both reads together fit a block of 64 KiB. */
+    FURTHER_READ = 56 * 1024,
     /* How long a side may stall before taking the last bytes of a peer that failed. */
     FLUSH_SECONDS = 30,
 };
@@ -105,6 +110,33 @@ static void on_progress(struct bufferevent *stream UNUSED, void *arg)
     }
 }
 
+/* Takes only bytes that are known to wait, so that an end or a failure is left to libevent. */
+static void read_further(struct bufferevent *stream)
+{
+    struct evbuffer *input = bufferevent_get_input(stream);
+    int fd = bufferevent_getfd(stream), waiting = 0;
+    struct evbuffer_iovec space;
+
+    if (evbuffer_get_length(input) < LIBEVENT_READ || bufferevent_openssl_get_ssl(stream) ||
+        ioctl(fd, FIONREAD, &waiting) || waiting <= 0)
+        return;
+    waiting = waiting < FURTHER_READ ? waiting : FURTHER_READ;
+    evbuffer_unfreeze(input, false);
+    if (evbuffer_reserve_space(input, waiting, &space, 1) == 1) {
+        ssize_t got = recv(fd, space.iov_base, waiting, MSG_DONTWAIT);
+
+        space.iov_len = got > 0 ? got : 0;
+        evbuffer_commit_space(input, &space, 1);
+    }
+    evbuffer_freeze(input, false);
+}
+
+static void on_readable(struct bufferevent *stream, void *side)
+{
+    read_further(stream);
+    on_progress(stream, side);
+}
+
 static void on_event(struct bufferevent *stream, short what, void *arg)
 {
     struct side *side = arg;
@@ -149,7 +181,8 @@ struct relay *relay_start_with(struct bufferevent *a, struct bufferevent *b,
     for (size_t i = 0; i < COUNT(relay->sides); i++) {
         struct side *side = &relay->sides[i];
 
-        bufferevent_setcb(side->stream, on_progress, on_progress, on_event, side);
+        bufferevent_setcb(side->stream, on_readable, on_progress, on_event, side);
+        bufferevent_set_max_single_write(side->stream, MAX_QUEUED);
         bufferevent_setwatermark(side->stream, EV_READ | EV_WRITE, 0, 0);
         bufferevent_set_timeouts(side->stream, NULL, NULL);
         bufferevent_enable(side->stream, EV_WRITE);
