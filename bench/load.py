@@ -12,6 +12,7 @@ from harness import Tenant, make
 
 CLIENTS = 8
 DEADLINE = 1800
+PAGE = 500
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
@@ -84,5 +85,7 @@ def one_pod(ns: Any, arrivals: Arrivals, name: str) -> float:
 
 def remove_pods(host: Any) -> None:
     """So that the host is not still busy with them in the next measurement."""
-    for kind in ("pods", "secrets"):
-        host.request("DELETE", host.path(kind), timeout=DEADLINE, gracePeriodSeconds=0)
+    for kind in ("services", "pods", "secrets"):
+        # In pages, since the host gives a request one minute.
+        while host.request("DELETE", host.path(kind), limit=PAGE, gracePeriodSeconds=0)["items"]:
+            pass
