@@ -1,3 +1,4 @@
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -114,6 +115,7 @@ int main(int argc, char **argv)
     bool wants_help = argc > 1 && text_among(argv[1], "help --help -h");
     struct err err = {0};
 
+    heap_setup();
     kit_use();
     if (argc <= 1 + wants_help) {
         print_overview(wants_help ? stdout : stderr);

@@ -551,6 +551,18 @@ static void free_lane(struct lane *lane)
     free(lane);
 }
 
+void kube_client_rest(struct kube_client *client)
+{
+    struct lane *lane = client->lanes;
+
+    if (lane->call_count)
+        return;
+
+    struct fetch_pool *old = lane->pool;
+    lane->pool = fetch_pool_new();
+    fetch_pool_free(old);
+}
+
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
                                     unsigned max_in_flight, struct err *err)
 {

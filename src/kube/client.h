@@ -44,6 +44,9 @@ struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
                                     unsigned max_in_flight, struct err *err);
 /* Unfinished calls are cancelled. Not from inside a callback. */
 void kube_client_free(struct kube_client *client);
+/* Closes the connection for requests, unless one is under way. Watches go on, and the next request
+ * connects again. Not from inside a callback. */
+void kube_client_rest(struct kube_client *client);
 /* They may be changed before the first call. */
 struct kube_limits *kube_client_limits(struct kube_client *client);
 

@@ -1,8 +1,8 @@
 #include "net/loop.h"
 
 #include "base/arena.h"
+#include "base/thread.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -21,6 +21,25 @@ struct job {
 
 static struct event_base *base;
 static LIST_HEAD(, job) jobs;
+
+/* libevent keeps a small record for every descriptor number that it has seen. Made as connections
+ * come, each would pin a page of its own between their buffers. */
+void loop_reserve(size_t descriptors)
+{
+    SCRATCH;
+    int *fds = scratch_alloc(descriptors * sizeof *fds);
+    size_t count = 0;
+
+    loop_base();
+    for (; count < descriptors && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0; count++) {
+        struct event *event = event_new(base, fds[count], EV_READ, NULL, NULL);
+
+        event_add(event, NULL);
+        event_free(event);
+    }
+    while (count)
+        close(fds[--count]);
+}
 
 struct event_base *loop_base(void)
 {
@@ -96,24 +115,13 @@ static void on_job_finished(evutil_socket_t fd UNUSED, short what UNUSED, void *
     job.done(job.arg);
 }
 
-static bool start_thread(struct job *job)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&job->thread, NULL, run_job, job);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !failure;
-}
-
 /* Out of descriptors or threads, a job waits its turn rather than fail. */
 static void start_job(void *arg)
 {
     struct job *job = arg;
 
     job->finished_fd = eventfd(0, EFD_CLOEXEC);
-    if (job->finished_fd >= 0 && start_thread(job)) {
+    if (job->finished_fd >= 0 && !thread_start(&job->thread, run_job, job)) {
         job->finished = event_new(loop_base(), job->finished_fd, EV_READ, on_job_finished, job);
         event_add(job->finished, NULL);
         return;

@@ -7,6 +7,8 @@
 
 /* Made on first use. */
 struct event_base *loop_base(void);
+/* Saves memory later in a process that will have about this many open at once. */
+void loop_reserve(size_t descriptors);
 /* Until `loop_stop`. It can be run again. */
 void loop_run(void);
 void loop_stop(void);

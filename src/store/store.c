@@ -1,11 +1,11 @@
 #include "store/store.h"
 
 #include "base/arena.h"
+#include "base/heap.h"
 #include "store/kv.h"
 #include "store/watch.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <unistd.h>
 
 enum {
@@ -36,7 +36,7 @@ struct request {
 static void trim(void *arg)
 {
     ((struct store *)arg)->bytes_moved = 0;
-    malloc_trim(0);
+    heap_release();
 }
 
 static void note_traffic(struct store *store, size_t bytes)

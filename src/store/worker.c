@@ -1,13 +1,13 @@
 #include "store/worker.h"
 
 #include "base/arena.h"
+#include "base/heap.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "net/loop.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -210,12 +210,8 @@ static void *run_thread(void *arg)
 
 static void start_thread(struct worker *worker)
 {
-    sigset_t all, before;
+    int failure = thread_start(&worker->thread, run_thread, worker);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&worker->thread, NULL, run_thread, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     worker->running = !failure;
     if (failure) {
         log_warn("store: start a thread: %s", strerror(failure));
@@ -271,7 +267,7 @@ static void on_thread_ended(struct worker *worker)
     if (!STAILQ_EMPTY(&worker->queue) || !worker->resting)
         start_thread(worker);
     else
-        malloc_trim(0);
+        heap_release();
 }
 
 static void take_report(struct worker *worker, struct report *report)

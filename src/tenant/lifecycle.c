@@ -5,6 +5,9 @@
 
 #include <signal.h>
 
+/* The API server connects to the store once for each resource. */
+#define USUAL_DESCRIPTORS 160
+
 struct lifecycle {
     const struct step *steps, *current;
     size_t count;
@@ -170,6 +173,7 @@ bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count
 
     for (size_t i = 0; i < COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
+    loop_reserve(USUAL_DESCRIPTORS);
     lifecycle.begun = xcalloc(count, sizeof(bool));
     tenant->lifecycle = &lifecycle;
     carry_on(tenant);

@@ -1,5 +1,6 @@
 #include "tenant/sleep.h"
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "store/store.h"
@@ -7,8 +8,6 @@
 #include "tenant/lifecycle.h"
 #include "tenant/publisher.h"
 #include "tenant/workers.h"
-
-#include <malloc.h>
 
 /* How long work must have rested. It ends a wake that no client asked for. */
 #define QUIET (10 * SECOND)
@@ -132,7 +131,8 @@ static void on_host_change(struct tenant *tenant)
 static void on_asleep(struct tenant *tenant)
 {
     store_release(tenant->store);
-    malloc_trim(0);
+    kube_client_rest(tenant->host);
+    heap_release();
 }
 
 static void fall_asleep(struct tenant *tenant, int64_t alarm_at)

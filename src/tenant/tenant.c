@@ -26,13 +26,23 @@
 #include "tenant/storage.h"
 #include "tenant/workers.h"
 
-static bool load_config(struct tenant *tenant, struct err *err)
+static void keep_config(struct tenant *tenant, const json_t *config)
 {
     SCRATCH_IN(&tenant->arena);
 
-    tenant->config = config_load(tenant->options.config_path, err);
+    tenant->config = js_copy(config);
     tenant->dns_zone = js_str(tenant->config, "dns.zone");
-    return tenant->config != NULL;
+}
+
+static bool load_config(struct tenant *tenant, struct err *err)
+{
+    SCRATCH;
+    const json_t *config = config_load(tenant->options.config_path, err);
+
+    if (!config)
+        return false;
+    keep_config(tenant, config);
+    return true;
 }
 
 static bool inspect_folder(struct tenant *tenant, struct err *err)
