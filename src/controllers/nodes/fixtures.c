@@ -12,7 +12,8 @@
 
 enum {
     MAX_FIXTURES = 24,
-    DNS_PORT = 53
+    DNS_PORT = 53,
+    HTTPS_PORT = 443,
 };
 
 static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
@@ -24,6 +25,7 @@ struct fixture {
     struct cache *cache;
     const json_t *wanted;
     const char *owned;
+    bool made_elsewhere;
 };
 
 struct fixtures {
@@ -116,8 +118,20 @@ static json_t *dns_ports(int number)
     return json_pack("[oo]", port("dns", "UDP", number), port("dns-tcp", "TCP", number));
 }
 
-/* The API server makes the Service `kubernetes` itself. */
-static void keep_services(struct fixtures *self, const struct front *front)
+/* The API server makes this Service, but aims it at its own port behind the gate. */
+static void keep_api_service(struct fixtures *self, const struct front *front)
+{
+    json_t *service = keep(self, &RES_SERVICES, "default/kubernetes", "spec.ports");
+    json_t *https = port("https", "TCP", HTTPS_PORT);
+
+    self->all[self->count - 1].made_elsewhere = true;
+    js_set_int(https, "targetPort", front->api_port);
+    js_append(service, "spec.ports", https);
+    keep_endpoints(self, "default/kubernetes", front->address,
+                   json_pack("[o]", port("https", "TCP", front->api_port)));
+}
+
+static void keep_dns_service(struct fixtures *self, const struct front *front)
 {
     json_t *dns = keep(self, &RES_SERVICES, "kube-system/kube-dns", "spec.ports");
 
@@ -127,8 +141,6 @@ static void keep_services(struct fixtures *self, const struct front *front)
     JS_EACH (each, js_get(dns, "spec.ports"))
         js_set_int(each, "targetPort", front->dns_port);
     keep_endpoints(self, "kube-system/kube-dns", front->address, dns_ports(front->dns_port));
-    keep_endpoints(self, "default/kubernetes", front->address,
-                   json_pack("[o]", port("https", "TCP", front->api_port)));
 }
 
 static const char *server_url(const struct controllers *controllers, const struct front *front)
@@ -193,9 +205,9 @@ static void plan_fixture(struct plan *plan, void *context, const char *task)
             continue;
 
         const json_t *current = cache_get(each->cache, obj_key(each->wanted));
-        if (!current)
+        if (!current && !each->made_elsewhere)
             plan_create(plan, each->cache, js_copy(each->wanted), .owned = each->owned);
-        else if (!obj_deleting(current))
+        else if (current && !obj_deleting(current))
             plan_update(plan, each->cache, current, js_copy(each->wanted), .owned = each->owned);
     }
     if (self->on_kept && all_exist(self))
@@ -218,7 +230,8 @@ static void describe(struct fixtures *self, const struct controllers *controller
 
     keep_rights(self);
     if (front->address) {
-        keep_services(self, front);
+        keep_api_service(self, front);
+        keep_dns_service(self, front);
         keep_settings(self, controllers, front);
     }
 }
