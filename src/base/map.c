@@ -1,6 +1,6 @@
 #include "base/map.h"
 
-#include "base/alloc.h"
+#include "base/arena.h"
 #include "base/digest.h"
 
 #include <string.h>
@@ -65,6 +65,11 @@ void *map_get(const struct map *map, const char *key)
 
 struct map_entry *map_entry(struct map *map, const char *key)
 {
+    return map_entry_in(map, key, NULL);
+}
+
+struct map_entry *map_entry_in(struct map *map, const char *key, struct arena *arena)
+{
     if (map->count >= map->bucket_count)
         grow(map);
 
@@ -73,8 +78,8 @@ struct map_entry *map_entry(struct map *map, const char *key)
     if (!*link) {
         size_t size = strlen(key) + 1;
 
-        *link = xcalloc(1, sizeof **link + size);
-        (*link)->hash = hash;
+        *link = arena ? arena_alloc(arena, sizeof **link + size) : xmalloc(sizeof **link + size);
+        **link = (struct map_entry){.hash = hash};
         memcpy((*link)->key, key, size);
         map->count++;
     }
@@ -119,6 +124,12 @@ void map_clear(struct map *map, void (*free_value)(void *))
         free(entry);
     }
     free(old.buckets);
+}
+
+void map_forget(struct map *map)
+{
+    free(map->buckets);
+    *map = (struct map){0};
 }
 
 struct map_entry *map_after(const struct map *map, const struct map_entry *entry)

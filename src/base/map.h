@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct arena;
+
 struct map_entry {
     struct map_entry *next;
     void *value;
@@ -26,6 +28,10 @@ void *map_put(struct map *map, const char *key, void *value);
 void *map_remove(struct map *map, const char *key);
 /* `free_value` may be NULL. */
 void map_clear(struct map *map, void (*free_value)(void *));
+
+/* For a map whose entries live in an arena. It cannot lose single entries, only forget them all. */
+struct map_entry *map_entry_in(struct map *map, const char *key, struct arena *arena);
+void map_forget(struct map *map);
 
 struct map_entry *map_after(const struct map *map, const struct map_entry *entry);
 

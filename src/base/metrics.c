@@ -1,5 +1,6 @@
 #include "base/metrics.h"
 
+#include "base/arena.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -25,6 +26,18 @@ struct histogram {
 };
 
 static struct map families;
+/* Series last for ever. Scattered over the heap, each would pin a page while the tenant sleeps. */
+static struct arena arena;
+
+static void *find_or_add(struct map *map, const char *key, size_t size)
+{
+    SCRATCH_IN(&arena);
+    struct map_entry *slot = map_entry_in(map, key, &arena);
+
+    if (!slot->value)
+        slot->value = scratch_alloc(size);
+    return slot->value;
+}
 
 static char *write_value(char *at, const char *value)
 {
@@ -59,25 +72,18 @@ static void write_labels(char *labels, va_list args, const char *instead)
 
 static void *find_series(const char *name, bool is_histogram, va_list args)
 {
-    struct map_entry *slot = map_entry(&families, name);
+    struct family *family = find_or_add(&families, name, sizeof *family);
     char labels[MAX_LABELS_SIZE];
     va_list first;
 
-    if (!slot->value)
-        slot->value = NEW(struct family);
-
-    struct family *family = slot->value;
     family->is_histogram = is_histogram;
     va_copy(first, args);
     write_labels(labels, first, NULL);
     va_end(first);
     if (family->series.count >= METRICS_MAX_SERIES && !map_get(&family->series, labels))
         write_labels(labels, args, "other");
-
-    slot = map_entry(&family->series, labels);
-    if (!slot->value)
-        slot->value = xcalloc(1, is_histogram ? sizeof(struct histogram) : sizeof(int64_t));
-    return slot->value;
+    return find_or_add(&family->series, labels,
+                       is_histogram ? sizeof(struct histogram) : sizeof(int64_t));
 }
 
 void metrics_add(const char *name, int64_t amount, ...)
@@ -149,13 +155,10 @@ void metrics_render(struct buf *out)
         render_family(out, family->key, family->value);
 }
 
-static void free_family(void *family)
-{
-    map_clear(&((struct family *)family)->series, free);
-    free(family);
-}
-
 void metrics_reset(void)
 {
-    map_clear(&families, free_family);
+    MAP_EACH (family, &families)
+        map_forget(&((struct family *)family->value)->series);
+    map_forget(&families);
+    arena_free(&arena);
 }
