@@ -106,10 +106,8 @@ void *map_remove(struct map *map, const char *key)
     void *value = entry->value;
     *link = entry->next;
     free(entry);
-    if (--map->count == 0) {
-        free(map->buckets);
-        *map = (struct map){0};
-    }
+    if (--map->count == 0)
+        map_forget(map);
     return value;
 }
 

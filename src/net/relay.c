@@ -1,6 +1,7 @@
 #include "net/relay.h"
 
 #include "base/arena.h"
+#include "base/int.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
@@ -120,7 +121,7 @@ static void read_further(struct bufferevent *stream)
     if (evbuffer_get_length(input) < LIBEVENT_READ || bufferevent_openssl_get_ssl(stream) ||
         ioctl(fd, FIONREAD, &waiting) || waiting <= 0)
         return;
-    waiting = waiting < FURTHER_READ ? waiting : FURTHER_READ;
+    waiting = (int)int_min(waiting, FURTHER_READ);
     evbuffer_unfreeze(input, false);
     if (evbuffer_reserve_space(input, waiting, &space, 1) == 1) {
         ssize_t got = recv(fd, space.iov_base, waiting, MSG_DONTWAIT);
