@@ -10,7 +10,7 @@ from differential import scenarios_accounts as accounts
 from differential import scenarios_deletion as deletion
 from differential.scenario import CONFIG
 from differential.scenarios_endpoints import hand_written
-from harness import AuditLog, condition, dig, eventually, make
+from harness import condition, dig, eventually, make
 from harness.api import unique_name
 
 SECONDS = int(os.environ.get("SUBLET_REST_SECONDS", "30"))
@@ -102,10 +102,10 @@ def test_nothing_is_written_at_rest_or_by_a_restart(volume_class, new_tenant, ve
     add_policies(ns)
     tenant.settle(8)
 
-    writes, everyone = tenant.record_writes(), AuditLog(tenant.folder / "audit", agent="")
+    writes, everyone = tenant.record_writes(), tenant.record_writes(agent="")
     time.sleep(SECONDS)
     assert writes.all() == []
-    assert {write.resource for write in everyone.writes()} == {"leases"}
+    assert {write.resource for _, write in everyone.all()} == {"leases"}
     tenant.restart()
     time.sleep(30)
     assert writes.all() == []

@@ -26,18 +26,19 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime erro
 
 
 class Writes:
-    """sublet's write requests to both servers since this object was made."""
+    """sublet's writes to both servers from now on; `agent=""` adds everyone's to the tenant."""
 
-    def __init__(self, tenant):
+    def __init__(self, tenant, **whose):
         self.host = audit.AuditLog(lab.folder() / "log/audit", tenant.host.namespace).writes
-        self.tenant = audit.AuditLog(tenant.folder / "audit").writes
+        self.tenant = audit.AuditLog(tenant.folder / "audit", **whose).writes
         self._cluster_wide = audit.AuditLog(lab.folder() / "log/audit", "", agent="").writes
 
     def all(self):
         """Other tests share the host: each of their writes to a class may be copied once."""
+        in_tenant = self.tenant()  # first, so that no copy is seen before its cause
         excuses = [(w.resource, w.name) for w in self._cluster_wide() if "classes" in w.resource]
         found = [("host", write) for write in self.host()]
-        for write in self.tenant():
+        for write in in_tenant:
             if (write.resource, write.name) in excuses:
                 excuses.remove((write.resource, write.name))
             else:
@@ -238,8 +239,8 @@ class Tenant:
         found = eventually(lambda: self.host_object(kind, namespace, name), f"{name} on the host")
         return found["metadata"]["name"]
 
-    def record_writes(self):
-        return Writes(self)
+    def record_writes(self, **whose):
+        return Writes(self, **whose)
 
     def settle(self, seconds=2):
         """Waits for earlier tests' namespaces to go, and then for that long without a write."""
