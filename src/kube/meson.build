@@ -21,5 +21,6 @@ sources += files(
   'reflector.c',
   'resource.c',
   'selector.c',
+  'spdy_pings.c',
   'stream.c',
 )

@@ -1,5 +1,6 @@
 #include "node/sessions.h"
 
+#include "kube/spdy_pings.h"
 #include "model/pod.h"
 #include "net/loop.h"
 #include "net/relay.h"
@@ -24,6 +25,7 @@ struct session {
     char *method, *upgrade;
     struct bufferevent *runtime;
     struct relay *relay;
+    struct spdy_pings pings;
 };
 
 static void end(struct session *session, const char *failure)
@@ -34,6 +36,7 @@ static void end(struct session *session, const char *failure)
         bufferevent_free(session->runtime);
     cri_forget(session->node->cri, session);
     relay_free(session->relay);
+    spdy_pings_stop(&session->pings);
     LIST_REMOVE(session, link);
     free(session->method);
     free(session->upgrade);
@@ -63,7 +66,12 @@ static void on_connected(struct bufferevent *runtime, short what, void *arg)
         return;
     }
     address_tune_connection(bufferevent_getfd(runtime));
-    session->relay = relay_start(http_call_take(session->call), runtime, on_relayed, session);
+
+    struct bufferevent *client = http_call_take(session->call);
+    struct relay_options options = {0};
+    if (spdy_is_asked_for(session->upgrade))
+        options = spdy_pings_start(&session->pings, client, SPDY_PING_PAUSE);
+    session->relay = relay_start_with(runtime, client, &options, on_relayed, session);
     session->call = NULL;
     session->runtime = NULL;
 }

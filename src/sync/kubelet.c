@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "kube/exchange.h"
+#include "kube/spdy_pings.h"
 #include "net/loop.h"
 #include "net/relay.h"
 #include "sync/messages.h"
@@ -31,11 +32,12 @@ struct stream {
     struct http_call *call; /* until it is answered */
     struct buf method, target, upgrade_headers;
     char *pod;
-    bool upgrades;
+    bool upgrades, is_spdy;
     int64_t deadline;
     struct timer retry;
     struct kube_exchange *exchange;
     struct relay *relay;
+    struct spdy_pings pings;
 };
 
 static void forget_request(struct stream *stream)
@@ -52,6 +54,7 @@ static void end(struct stream *stream, int status, const char *text)
     timer_stop(&stream->retry);
     kube_exchange_cancel(stream->exchange);
     relay_free(stream->relay);
+    spdy_pings_stop(&stream->pings);
     forget_request(stream);
     LIST_REMOVE(stream, link);
     stream->kubelet->count--;
@@ -79,16 +82,18 @@ static void start_relay(struct stream *stream, const struct kube_answer *answer)
 {
     bool upgraded = stream->upgrades && answer->status == 101;
     struct bufferevent *client = http_call_take(stream->call);
+    struct relay_options options = {.one_way = !upgraded};
     AUTO_BUF struct buf head = {0};
 
+    if (upgraded && stream->is_spdy)
+        options = spdy_pings_start(&stream->pings, client, SPDY_PING_PAUSE);
     stream->call = NULL;
     buf_add_str(&head, upgraded ? "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n"
                                 : "HTTP/1.1 200 OK\r\nConnection: close\r\n");
     http_copy_headers(&head, answer->head, upgraded ? UPGRADE_HEADERS : CONTENT_HEADERS);
     buf_add_str(&head, "\r\n");
     bufferevent_write(client, head.data, head.len);
-    stream->relay = relay_start_with(
-        answer->bytes, client, &(struct relay_options){.one_way = !upgraded}, on_relayed, stream);
+    stream->relay = relay_start_with(answer->bytes, client, &options, on_relayed, stream);
 }
 
 static void pass_refusal(struct stream *stream, const struct kube_answer *answer)
@@ -139,6 +144,7 @@ static void ask_host(void *arg)
     stream->upgrades = route.upgrades && stream->upgrade_headers.len;
 
     const char *headers = stream->upgrades ? stream->upgrade_headers.data : "Connection: close\r\n";
+    stream->is_spdy = spdy_is_asked_for(headers);
     stream->exchange = kube_exchange_start(
         syncer->host->client, &(struct kube_exchange_request){stream->method.data, route.target,
                                                               headers, on_answer, stream});

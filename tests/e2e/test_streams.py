@@ -4,9 +4,11 @@ import base64
 import contextlib
 import json
 import os
+import signal
 import socket
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from unittest import mock
@@ -211,6 +213,20 @@ def test_a_reader_that_stalls_costs_no_memory_and_one_that_leaves_frees_its_stre
         eventually_equal(open_streams, 2)
         assert len(flood.stdout.read(2**24)) == 2**24
     eventually_equal(open_streams, 0)
+
+
+@pytest.mark.ci
+def test_a_ping_does_not_cut_off_the_end_of_the_output(tenant, ns):
+    """kubectl's SPDY pings come every 5 s. The host sends everything while sublet stands still."""
+    size = 2**20
+    running(ns)
+    script = f"echo go; sleep 1; head -c {size} /dev/zero"
+    with kubectl(ns, "exec", "p", "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == b"go\n"
+        tenant.process.send_signal(signal.SIGSTOP)
+        time.sleep(5.5)
+        tenant.process.send_signal(signal.SIGCONT)
+        assert len(process.stdout.read()) == size
 
 
 def test_the_webhook_registrations_come_back(tenant):

@@ -1,9 +1,10 @@
-/* What arrives on sublet's sockets: HTTP, port-forward frames, DNS queries and etcd requests.
- * Also a container's log file. */
+/* What arrives on sublet's sockets: HTTP, port-forward and SPDY frames, DNS queries and etcd
+ * requests. Also a container's log file. */
 #include "dns/answer.h"
 #include "dns/packet.h"
 #include "fuzz/fuzz.h"
 #include "kube/portforward.h"
+#include "kube/spdy_pings.h"
 #include "model/config.h"
 #include "net/http.h"
 #include "node/log_reader.h"
@@ -38,6 +39,20 @@ static void read_frames(struct evbuffer *input, size_t len)
     portforward_relay_options(&state).convert[1](&state, input, plain);
     REQUIRE(evbuffer_get_length(plain) <= len);
     evbuffer_free(plain);
+}
+
+static void pass_spdy(struct span bytes)
+{
+    struct spdy_pings pings;
+    struct evbuffer *input = evbuffer_new(), *passed = evbuffer_new();
+
+    evbuffer_add(input, bytes.start, bytes.len);
+    spdy_pings_start(&pings, NULL, SPDY_PING_PAUSE).convert[1](&pings, input, passed);
+    spdy_pings_stop(&pings);
+    REQUIRE(evbuffer_get_length(input) <= 12); /* a ping, at most */
+    REQUIRE(evbuffer_get_length(input) + evbuffer_get_length(passed) == bytes.len);
+    evbuffer_free(input);
+    evbuffer_free(passed);
 }
 
 static void read_log(const char *path, size_t len, struct log_query query)
@@ -97,6 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     read_http(input, message);
     read_frames(input, len);
     evbuffer_free(input);
+    pass_spdy(message);
     read_log(fuzz_file(bytes, len), len,
              (struct log_query){.tail_lines = (int64_t)(len % 4) - 1,
                                 .limit_bytes = len % 3 ? -1 : 40,

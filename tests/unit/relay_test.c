@@ -1,5 +1,6 @@
-/* The relay, and the gate that is built on it. Tests turn the loop by hand. */
+/* The relay, and what is built on it: the gate and SPDY's pings. Tests turn the loop by hand. */
 #include "base/metrics.h"
+#include "kube/spdy_pings.h"
 #include "net/loop.h"
 #include "net/relay.h"
 #include "support/expect.h"
@@ -123,6 +124,78 @@ static void a_relay_can_be_cut_before_it_has_run(void **state UNUSED)
     assert_false(rig.ended);
     close(rig.a);
     close(rig.b);
+}
+
+#define PING "\x80\3\0\6\0\0\0\4\0\0\0\1"
+#define DATA_HEADER "\0\0\0\1\0\0\0\14" /* of 12 bytes */
+#define PAUSE (SECOND / 100)
+#define SEND(fd, bytes) assert_int_equal(write(fd, bytes, sizeof(bytes) - 1), sizeof(bytes) - 1)
+#define EXPECT_BYTES(fd, bytes) expect_bytes(fd, bytes, sizeof(bytes) - 1)
+
+static void expect_bytes(int fd, const char *expected, ssize_t len)
+{
+    char got[64];
+
+    UNTIL(recv(fd, got, sizeof got, MSG_PEEK) >= len);
+    assert_int_equal(read(fd, got, sizeof got), len);
+    assert_memory_equal(got, expected, len);
+}
+
+/* `a` is the server. */
+static struct relay *start_spdy(struct rig *rig, struct spdy_pings *pings, int64_t pause)
+{
+    struct bufferevent *client = new_stream(&rig->b);
+    struct relay_options options = spdy_pings_start(pings, client, pause);
+
+    return relay_start_with(new_stream(&rig->a), client, &options, on_end, rig);
+}
+
+static void stop_spdy(const struct rig *rig, struct spdy_pings *pings, struct relay *relay)
+{
+    relay_free(relay);
+    spdy_pings_stop(pings);
+    close(rig->a);
+    close(rig->b);
+}
+
+static void a_ping_waits_until_the_servers_output_is_delivered(void **state UNUSED)
+{
+    struct rig rig = {0};
+    struct spdy_pings pings;
+    struct relay *relay = start_spdy(&rig, &pings, PAUSE);
+    char block[4096] = {0};
+
+    for (int refusals = 0; refusals < 100; turn())
+        refusals += write(rig.a, block, sizeof block) < 0;
+    for (size_t i = 0; i < sizeof PING - 1; i++, turn())
+        assert_int_equal(write(rig.b, &PING[i], 1), 1);
+    for (int64_t end = clock_monotonic() + 5 * PAUSE; clock_monotonic() < end; turn())
+        assert_int_equal(recv(rig.a, block, 1, MSG_PEEK), -1);
+    UNTIL(read(rig.b, block, sizeof block) < 0 && recv(rig.a, block, 1, MSG_PEEK) == 1);
+    EXPECT_BYTES(rig.a, PING);
+    SEND(rig.b, PING);
+    EXPECT_BYTES(rig.a, PING);
+    stop_spdy(&rig, &pings, relay);
+}
+
+static void no_other_frame_waits_and_all_keep_their_order(void **state UNUSED)
+{
+    struct rig rig = {0};
+    struct spdy_pings pings;
+    struct relay *relay = start_spdy(&rig, &pings, 60 * MINUTE);
+
+    SEND(rig.b, DATA_HEADER);
+    EXPECT_BYTES(rig.a, DATA_HEADER);
+    SEND(rig.b, PING); /* as that frame's content */
+    EXPECT_BYTES(rig.a, PING);
+    SEND(rig.b, PING);
+    UNTIL(timer_pending(&pings.wait));
+    SEND(rig.b, DATA_HEADER "twelve bytes");
+    EXPECT_BYTES(rig.a, PING DATA_HEADER "twelve bytes");
+    stop_spdy(&rig, &pings, relay);
+
+    assert_true(spdy_is_asked_for("Connection: Upgrade\r\nUpgrade: SPDY/3.1\r\n"));
+    assert_false(spdy_is_asked_for("Upgrade: websocket\r\nSec-WebSocket-Protocol: SPDY/3.1\r\n"));
 }
 
 static void
@@ -251,6 +324,8 @@ int main(void)
         TEST(a_slow_reader_pauses_its_source_and_loses_nothing),
         TEST(last_words_arrive_although_writing_to_their_sender_failed),
         TEST(a_relay_can_be_cut_before_it_has_run),
+        TEST(a_ping_waits_until_the_servers_output_is_delivered),
+        TEST(no_other_frame_waits_and_all_keep_their_order),
         TEST(a_tls_client_that_has_closed_its_half_still_gets_all_that_was_queued),
         TEST(the_gate_holds_clients_until_its_target_listens),
         TEST(addresses_are_numeric),
