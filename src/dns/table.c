@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "kube/object.h"
+#include "model/endpoint_labels.h"
 #include "net/address.h"
 
 #include <string.h>
@@ -121,7 +122,7 @@ void dns_table_remove_service(struct dns_table *table, const json_t *object)
 
 static const char *service_name(const json_t *slice)
 {
-    return obj_label(slice, "kubernetes.io/service-name");
+    return obj_label(slice, LABEL_SERVICE_NAME);
 }
 
 void dns_table_remove_slice(struct dns_table *table, const json_t *slice)

@@ -10,4 +10,5 @@ sources += files(
   'kube_version.c',
   'folder_order.c',
   'names.c',
+  'own_services.c',
 )

@@ -1,6 +1,7 @@
 #include "sync/reach.h"
 
 #include "base/digest.h"
+#include "model/endpoint_labels.h"
 #include "model/pod.h"
 #include "sync/copy.h"
 #include "sync/nodes.h"
@@ -42,7 +43,7 @@ static void index_service_by_ip(const json_t *service, json_t *values)
 
 static void index_slice_by_service(const json_t *slice, json_t *values)
 {
-    const char *name = obj_label(slice, "kubernetes.io/service-name");
+    const char *name = obj_label(slice, LABEL_SERVICE_NAME);
 
     if (name)
         json_array_append(values, js_string(key_join(obj_namespace(slice), name)));

@@ -4,6 +4,8 @@
 #include "controllers/housekeeping.h"
 #include "net/address.h"
 
+#include "model/endpoint_labels.h"
+
 #define MANAGER "endpointslicemirroring-controller.k8s.io"
 
 enum {
@@ -18,7 +20,7 @@ static bool is_mirrored(const json_t *service, const json_t *endpoints)
 {
     return service && endpoints && !js_len(service, "spec.selector") &&
            !js_is(service, "spec.type", "ExternalName") &&
-           !text_eq(obj_label(endpoints, "endpointslice.kubernetes.io/skip-mirror"), "true") &&
+           !text_eq(obj_label(endpoints, LABEL_SKIP_MIRROR), "true") &&
            !obj_annotation(endpoints, "control-plane.alpha.kubernetes.io/leader");
 }
 

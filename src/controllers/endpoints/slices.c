@@ -2,10 +2,8 @@
 
 #include "controllers/endpoints/backends.h"
 #include "controllers/pods.h"
+#include "model/endpoint_labels.h"
 #include "reconcile/diff.h"
-
-#define LABEL_SERVICE "kubernetes.io/service-name"
-#define LABEL_MANAGER "endpointslice.kubernetes.io/managed-by"
 
 enum {
     WRITES_PER_PLAN = 8
@@ -30,8 +28,8 @@ static const char *place(const char *service_key, const char *manager)
 
 static void index_slice(const json_t *slice, json_t *places)
 {
-    const char *service = obj_label(slice, LABEL_SERVICE),
-               *manager = obj_label(slice, LABEL_MANAGER);
+    const char *service = obj_label(slice, LABEL_SERVICE_NAME),
+               *manager = obj_label(slice, LABEL_SLICE_MANAGER);
 
     if (service && manager && !obj_deleting(slice))
         json_array_append(places,
@@ -53,10 +51,10 @@ void slices_enqueue(struct reconciler *reconciler, const char *manager, struct c
     for (size_t i = 0; i < COUNT(states); i++) {
         struct span labels = scan_get(states[i], "metadata.labels");
 
-        if (text_eq(scan_str(scan_field(labels, LABEL_MANAGER), ""), manager))
+        if (text_eq(scan_str(scan_field(labels, LABEL_SLICE_MANAGER), ""), manager))
             reconciler_enqueue(reconciler,
                                key_join(key_namespace(event->key),
-                                        scan_str(scan_field(labels, LABEL_SERVICE), "")));
+                                        scan_str(scan_field(labels, LABEL_SERVICE_NAME), "")));
     }
 }
 
@@ -120,8 +118,8 @@ static json_t *wanted_labels(const struct slices *slices)
     json_t *labels = json_object();
 
     json_object_update(labels, (json_t *)slices->labels);
-    json_object_set(labels, LABEL_SERVICE, js_string(obj_name(slices->owner)));
-    json_object_set(labels, LABEL_MANAGER, js_string(slices->manager));
+    json_object_set(labels, LABEL_SERVICE_NAME, js_string(obj_name(slices->owner)));
+    json_object_set(labels, LABEL_SLICE_MANAGER, js_string(slices->manager));
     return labels;
 }
 

@@ -1,6 +1,7 @@
 #include "base/log.h"
 #include "controllers/nodes/nodes.h"
 #include "model/joining.h"
+#include "model/own_services.h"
 #include "net/address.h"
 #include "net/loop.h"
 
@@ -11,9 +12,7 @@
 #define WAIT_LIMIT (30 * SECOND)
 
 enum {
-    MAX_FIXTURES = 24,
-    DNS_PORT = 53,
-    HTTPS_PORT = 443,
+    MAX_FIXTURES = 24
 };
 
 static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
@@ -37,10 +36,9 @@ struct fixtures {
     struct timer announcement;
 };
 
-static json_t *keep(struct fixtures *self, const struct resource *resource, const char *key,
-                    const char *owned)
+static json_t *keep_object(struct fixtures *self, const struct resource *resource, json_t *wanted,
+                           const char *owned)
 {
-    json_t *wanted = obj_new(resource, key_namespace(key), key_name(key));
     bool is_shared = resource != &cluster_bindings && resource != &roles && resource != &bindings &&
                      resource != &RES_CONFIG_MAPS;
     struct cache_options options = {.namespace = resource->namespaced ? JOIN_NAMESPACE : NULL};
@@ -52,6 +50,13 @@ static json_t *keep(struct fixtures *self, const struct resource *resource, cons
                                    : cluster_cache_with(self->tenant, resource, options),
                          wanted, owned};
     return wanted;
+}
+
+/* An empty one, for the caller to fill. */
+static json_t *keep(struct fixtures *self, const struct resource *resource, const char *key,
+                    const char *owned)
+{
+    return keep_object(self, resource, obj_new(resource, key_namespace(key), key_name(key)), owned);
 }
 
 static void bind_role(json_t *binding, const char *role_kind, const char *role, const char *group)
@@ -91,56 +96,25 @@ static void keep_rights(struct fixtures *self)
     let_read(self, JOIN_SETTINGS, "system:authenticated");
 }
 
-static json_t *port(const char *name, const char *protocol, int number)
-{
-    return json_pack("{ss ss si}", "name", name, "protocol", protocol, "port", number);
-}
-
-/* In both forms, since programs read either. */
 static void keep_endpoints(struct fixtures *self, const char *key, const char *address,
                            json_t *ports)
 {
-    json_t *endpoints = keep(self, &RES_ENDPOINTS, key, "subsets");
-    json_t *slice = keep(self, &RES_ENDPOINT_SLICES, key, "endpoints ports");
+    const json_t *addresses = json_pack("[s]", address);
 
-    obj_set_label(endpoints, "endpointslice.kubernetes.io/skip-mirror", "true");
-    js_append(endpoints, "subsets",
-              json_pack("{s[{ss}] so}", "addresses", "ip", address, "ports", ports));
-    obj_set_label(slice, "kubernetes.io/service-name", key_name(key));
-    js_set_str(slice, "addressType", "IPv4");
-    js_append(slice, "endpoints",
-              json_pack("{s[s] s{sb}}", "addresses", address, "conditions", "ready", true));
-    js_set(slice, "ports", ports);
+    keep_object(self, &RES_ENDPOINTS, own_endpoints(key, addresses, ports), "subsets");
+    own_slice(keep(self, &RES_ENDPOINT_SLICES, key, "endpoints ports"), addresses, ports);
 }
 
-static json_t *dns_ports(int number)
+static void keep_services(struct fixtures *self, const struct front *front)
 {
-    return json_pack("[oo]", port("dns", "UDP", number), port("dns-tcp", "TCP", number));
-}
+    json_t *dns = own_dns_service(front->dns_ip, front->dns_port);
 
-/* The API server makes this Service, but aims it at its own port behind the gate. */
-static void keep_api_service(struct fixtures *self, const struct front *front)
-{
-    json_t *service = keep(self, &RES_SERVICES, "default/kubernetes", "spec.ports");
-    json_t *https = port("https", "TCP", HTTPS_PORT);
-
+    /* The API server makes this Service, but aims it at its own port behind the gate. */
+    keep_object(self, &RES_SERVICES, own_api_service(NULL, front->api_port), "spec.ports");
     self->all[self->count - 1].made_elsewhere = true;
-    js_set_int(https, "targetPort", front->api_port);
-    js_append(service, "spec.ports", https);
-    keep_endpoints(self, "default/kubernetes", front->address,
-                   json_pack("[o]", port("https", "TCP", front->api_port)));
-}
-
-static void keep_dns_service(struct fixtures *self, const struct front *front)
-{
-    json_t *dns = keep(self, &RES_SERVICES, "kube-system/kube-dns", "spec.ports");
-
-    obj_set_label(dns, "k8s-app", "kube-dns");
-    js_set(dns, "spec",
-           json_pack("{ss so}", "clusterIP", front->dns_ip, "ports", dns_ports(DNS_PORT)));
-    JS_EACH (each, js_get(dns, "spec.ports"))
-        js_set_int(each, "targetPort", front->dns_port);
-    keep_endpoints(self, "kube-system/kube-dns", front->address, dns_ports(front->dns_port));
+    keep_endpoints(self, API_SERVICE, front->address, own_api_ports(front->api_port));
+    keep_object(self, &RES_SERVICES, dns, "spec.ports");
+    keep_endpoints(self, obj_key(dns), front->address, own_dns_ports(front->dns_port));
 }
 
 static const char *server_url(const struct controllers *controllers, const struct front *front)
@@ -230,8 +204,7 @@ static void describe(struct fixtures *self, const struct controllers *controller
 
     keep_rights(self);
     if (front->address) {
-        keep_api_service(self, front);
-        keep_dns_service(self, front);
+        keep_services(self, front);
         keep_settings(self, controllers, front);
     }
 }

@@ -1,23 +1,17 @@
 #include "sync/service/front.h"
 
+#include "model/endpoint_labels.h"
 #include "sync/copy.h"
 #include "sync/owners.h"
 #include "sync/service/members.h"
 #include "sync/service/ranges.h"
 #include "sync/service/services.h"
 
-#include <string.h>
-
 #define ROLE "front"
 #define HOST_SERVICE "host service"
 #define HOST_SLICE "host slice"
 #define TENANT_SERVICE "tenant service"
 #define TENANT_ENDPOINTS "tenant endpoints"
-
-enum {
-    HTTPS_PORT = 443,
-    DNS_PORT = 53
-};
 
 struct cache *front_host_slices(const struct syncer *syncer)
 {
@@ -36,15 +30,12 @@ static json_t *host_object(const char *tenant, const char *host_namespace,
     return copy_new_generated(&owner, resource, API_SERVICE, ROLE);
 }
 
-static json_t *port(const char *name, const char *protocol, int number)
-{
-    return json_pack("{ss ss si}", "name", name, "protocol", protocol, "port", number);
-}
-
 static json_t *ports(int api, int dns)
 {
-    return json_pack("[ooo]", port("https", "TCP", api), port("dns", "UDP", dns),
-                     port("dns-tcp", "TCP", dns));
+    json_t *both = own_api_ports(api);
+
+    json_array_extend(both, own_dns_ports(dns));
+    return both;
 }
 
 json_t *front_host_service(const char *tenant, const char *host_namespace, const char *ip,
@@ -54,7 +45,7 @@ json_t *front_host_service(const char *tenant, const char *host_namespace, const
 
     js_set(service, "spec",
            json_pack("{ss ss* so}", "type", "ClusterIP", "clusterIP", ip, "ports",
-                     ports(HTTPS_PORT, DNS_PORT)));
+                     ports(API_SERVICE_PORT, DNS_SERVICE_PORT)));
     const json_t *targets = js_get(service, "spec.ports");
     if (network && network->pod_labels) {
         targets = ports(network->api_port, network->dns_port);
@@ -77,29 +68,7 @@ static int api_port(const struct syncer *syncer)
 
 json_t *front_api_service(const struct syncer *syncer)
 {
-    json_t *service = obj_new(&RES_SERVICES, key_namespace(API_SERVICE), key_name(API_SERVICE));
-    json_t *https = port("https", "TCP", HTTPS_PORT);
-
-    if (syncer->network)
-        js_set_int(https, "targetPort", api_port(syncer));
-    obj_set_label(service, "component", "apiserver");
-    obj_set_label(service, "provider", "kubernetes");
-    js_set(service, "spec",
-           json_pack("{ss ss* s[o]}", "type", "ClusterIP", "clusterIP", syncer->api_ip, "ports",
-                     https));
-    return service;
-}
-
-static json_t *fill_slice(json_t *slice, const json_t *addresses, json_t *slice_ports)
-{
-    obj_set_label(slice, LABEL_SERVICE_NAME, obj_name(slice));
-    js_set_str(slice, "addressType",
-               strchr(js_str(json_array_get(addresses, 0), ""), ':') ? "IPv6" : "IPv4");
-    JS_EACH (address, addresses)
-        js_append(slice, "endpoints",
-                  json_pack("{s[o] s{sb}}", "addresses", address, "conditions", "ready", 1));
-    js_set(slice, "ports", slice_ports);
-    return slice;
+    return own_api_service(syncer->api_ip, syncer->network ? api_port(syncer) : 0);
 }
 
 static void plan_host_service(struct plan *plan, const struct syncer *syncer)
@@ -150,8 +119,8 @@ static json_t *bare_host_slice(const struct syncer *syncer)
 static json_t *host_slice(const struct syncer *syncer, const json_t *member)
 {
     json_t *slice =
-        fill_slice(bare_host_slice(syncer), json_pack("[s]", js_str(member, "address")),
-                   ports((int)js_int(member, "apiPort"), (int)js_int(member, "dnsPort")));
+        own_slice(bare_host_slice(syncer), json_pack("[s]", js_str(member, "address")),
+                  ports((int)js_int(member, "apiPort"), (int)js_int(member, "dnsPort")));
 
     obj_set_label(slice, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
     if (syncer->network->has_replicas)
@@ -195,24 +164,20 @@ static void plan_tenant_service(struct plan *plan, const struct syncer *syncer)
 
 static void plan_tenant_endpoints(struct plan *plan, const struct syncer *syncer)
 {
-    const char *namespace = key_namespace(API_SERVICE), *name = key_name(API_SERVICE);
     int number = api_port(syncer);
-    json_t *https = json_pack("[o]", port("https", "TCP", number));
-    json_t *endpoints = obj_new(&RES_ENDPOINTS, namespace, name);
-    json_t *subset = json_pack("{so}", "ports", https);
+    json_t *addresses = json_array(), *https = own_api_ports(number);
+    json_t *slice =
+        obj_new(&RES_ENDPOINT_SLICES, key_namespace(API_SERVICE), key_name(API_SERVICE));
 
     JS_EACH (member, members_list(syncer))
         if (js_int(member, "apiPort") == number)
-            js_append(subset, "addresses", json_pack("{ss}", "ip", js_str(member, "address")));
-
-    const json_t *addresses = js_select(subset, "addresses[].ip");
-    obj_set_label(endpoints, "endpointslice.kubernetes.io/skip-mirror", "true");
-    js_append(endpoints, "subsets", subset);
-    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS), endpoints,
-                   json_array_size(addresses), "subsets");
+            json_array_append(addresses, js_string(js_str(member, "address")));
+    plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS),
+                   own_endpoints(API_SERVICE, addresses, https), json_array_size(addresses),
+                   "subsets");
     plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
-                   fill_slice(obj_new(&RES_ENDPOINT_SLICES, namespace, name), addresses, https),
-                   json_array_size(addresses), "endpoints ports");
+                   own_slice(slice, addresses, https), json_array_size(addresses),
+                   "endpoints ports");
 }
 
 /* Each part has a key, so that a refusal of one holds up no other. */

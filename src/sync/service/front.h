@@ -4,9 +4,6 @@
 
 #include "sync/syncer.h"
 
-#define LABEL_SERVICE_NAME "kubernetes.io/service-name"
-#define LABEL_SLICE_MANAGER "endpointslice.kubernetes.io/managed-by"
-
 void front_start(struct syncer *syncer);
 /* Whether both sides hold what pods and clients expect to find. */
 bool front_is_in_place(const struct syncer *syncer);

@@ -7,6 +7,8 @@
 #include "sync/service/front.h"
 #include "sync/service/internal.h"
 
+#include "model/endpoint_labels.h"
+
 #define SLICE_CONTENT "endpoints ports"
 #define SELECTOR_CONTROLLER "endpointslice-controller.k8s.io"
 #define NOT_FROM_CONTROLLERS                                                                       \
