@@ -25,6 +25,29 @@ def test_a_stranger_gets_no_request(serve, connect, tmp_path):
     assert connect(server, cluster=cluster).get()["path"] == "/"
 
 
+def test_resting_closes_an_idle_connection_and_spares_a_request_under_way(serve, connect):
+    arrived, may_answer = threading.Event(), threading.Event()
+
+    def answer(request):
+        if request.path == "/slow":
+            arrived.set()
+            may_answer.wait(DEADLINE)
+        request.reply(200, {"port": request.client_address[1]})
+
+    client = connect(serve(answer))
+    first = client.get()
+    assert client.get() == first
+    client.tell(rest=True)
+    assert client.get() != first
+
+    slow = client.send("/slow")
+    assert arrived.wait(DEADLINE)
+    client.tell(rest=True)
+    client.get()
+    may_answer.set()
+    assert client.next(slow)["status"] == 200
+
+
 def test_the_system_authorities_count_only_without_a_given_one(serve, connect, tmp_path):
     server, env = serve(), {"SSL_CERT_FILE": str(tmp_path / "ca.crt")}
     (tmp_path / "other.crt").write_text(Certificate("other").pem)

@@ -5,7 +5,8 @@
  * A command has an "id" and the fields of a request. "watch": true makes it a watch, which
  * "cancelAfter" lines cancels itself; "brief": true leaves long text out of its events. With
  * "cancel": true, it cancels the call of that id. With "stream": PATH, it opens a raw stream and
- * joins it to the Unix socket at PATH. The end of stdin ends the program. */
+ * joins it to the Unix socket at PATH. "rest": true calls kube_client_rest. The end of stdin ends
+ * the program. */
 #include "base/map.h"
 #include "kube/stream.h"
 #include "net/loop.h"
@@ -155,6 +156,10 @@ static void obey(const json_t *command)
 {
     struct task *task = map_get(&tasks, js_str(command, "id"));
 
+    if (js_bool(command, "rest")) {
+        kube_client_rest(client);
+        return;
+    }
     if (js_bool(command, "cancel")) {
         if (task)
             cancel(task);
