@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -64,6 +65,21 @@ def cpu_seconds(pid: int) -> float:
     if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise ProcessLookupError(pid)
     return time.clock_gettime(clock.value)
+
+
+def wait_until_idle(seconds: int = 3, limit: int = 300) -> None:
+    """Until the whole machine has used less than half a core for that long."""
+
+    def busy_seconds() -> float:
+        user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+        return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+    for _ in range(limit // seconds):
+        before = busy_seconds()
+        time.sleep(seconds)
+        if busy_seconds() - before < seconds / 2:
+            return
+    raise TimeoutError(f"the machine was still busy after {limit} s")
 
 
 def anonymous_bytes(pid: int) -> int:
