@@ -130,7 +130,7 @@ def test_only_the_leader_writes_and_at_rest_only_leases(replicas):
     def is_quiet():
         writes = leader.record_writes()
         time.sleep(5)
-        assert writes.host() == writes.host("leases") != [] and not writes.tenant(), writes.all()
+        assert {(side, write.resource) for side, write in writes.all()} == {("host", "leases")}
         return True
 
     eventually(is_quiet)
