@@ -298,6 +298,7 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
                                         xstrdup(resource->plural), resource->namespaced};
     options.metadata_only |= options.skeleton;
     options.namespace = xstrdup(options.namespace);
+    options.label_selector = xstrdup(options.label_selector);
     options.name = xstrdup(options.name);
     options.field_selector = xstrdup(options.field_selector);
     cache->options = options;
@@ -315,6 +316,7 @@ void cache_free(struct cache *cache)
     map_clear(&cache->graves, grave_free);
     free(cache->listeners);
     free((char *)cache->options.namespace);
+    free((char *)cache->options.label_selector);
     free((char *)cache->options.name);
     free((char *)cache->options.field_selector);
     free((char *)cache->resource.api_version);

@@ -16,10 +16,9 @@ struct cache_options {
     /* Less still: only the UID, but for an object with owners or a deletion under way, which keeps
      * those, its name, resourceVersion and finalizers. */
     bool skeleton;
-    /* A static string. Write through such a cache only objects that match. */
-    const char *label_selector;
     const char *without; /* a static path to a bulky field that nobody reads */
     /* These are copied. */
+    const char *label_selector; /* write through such a cache only objects that match */
     const char *namespace;      /* in place of the cluster's own */
     const char *name;           /* only the object of this name */
     const char *field_selector; /* in place of `name` */

@@ -9,6 +9,7 @@ sources += files(
   'kinds/custom.c',
   'kinds/definitions.c',
   'kinds/down.c',
+  'kinds/import_endpoints.c',
   'kinds/imports.c',
   'kinds/ingresses.c',
   'kinds/kinds.c',

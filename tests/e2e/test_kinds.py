@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ApiError, addons, dig, eventually, kinds, lab, make, network
+from harness import ApiError, addons, dig, eventually, eventually_equal, kinds, lab, make, network
 from harness.api import unique_name
 
 NGINX = "nginx.ingress.kubernetes.io/"
@@ -63,6 +63,7 @@ def tenant(module_tenant, shared, lab_addons):
             "services": [
                 *imported("db"),
                 {"from": shared.namespace + "/web", "to": "default/site"},
+                {"from": shared.namespace + "/members", "to": "default/team"},
             ],
             "customResources": [certificates | {"namespace": shared.namespace, "into": "imports"}],
         },
@@ -176,6 +177,21 @@ def test_a_shown_service_reaches_the_hosts_pods(tenant, shared):
     script = f"until timeout 5 wget -qO- {address} | grep web; do sleep 1; done"
     ns.create(make.pod("client", script, restartPolicy="Never"))
     ns.wait_phase("client", "Succeeded")
+
+
+def test_a_shown_headless_service_names_the_hosts_pods(tenant, shared):
+    shared.create(make.service("members", clusterIP="None"))
+    ns = tenant.api.within("default")
+    dns, name = network.dns_address(tenant.api), "team.default.svc.cluster.local"
+    for member in "a", "b":
+        shared.create(network.serving_pod(member, "members", hostname=member, subdomain="members"))
+    a, b = (shared.wait_ready(member)["status"]["podIP"] for member in "ab")
+    eventually_equal(lambda: network.look_up(dns, name), sorted([a, b]))
+    assert network.look_up(dns, "b." + name) == [b]
+    assert network.fetch(b, 8080) == "b"
+    shared.delete("pod", "b")
+    eventually_equal(lambda: network.look_up(dns, name), [a])
+    assert not ns.events("team", "Forbidden")
 
 
 def test_all_is_quiet_and_nothing_outlasts_its_namespace(tenant):

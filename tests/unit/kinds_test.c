@@ -359,6 +359,59 @@ static void an_import_follows_the_host_and_spares_the_tenants_own(void **state U
     end_quietly("import");
 }
 
+static void put_host_slice(const char *name, const char *service, const char *address)
+{
+    world_put(HOST, &RES_ENDPOINT_SLICES,
+              J("{'metadata':{'namespace':'data','name':'%s','labels':{"
+                "'kubernetes.io/service-name':'%s'}},'addressType':'IPv4',"
+                "'endpoints':[{'addresses':['%s'],'hostname':'h','nodeName':'n'}]}",
+                name, service, address));
+}
+
+static json_t *shown_endpoints(void)
+{
+    world_settle();
+    return js_select(world_get(TENANT, &RES_ENDPOINT_SLICES, "ns/db.pg-1"), "endpoints[]");
+}
+
+static void forbid_host_slices(struct world_request *request)
+{
+    if (request->side == HOST && text_eq(request->plural, "endpointslices"))
+        request->status = 403;
+}
+
+static void a_headless_import_brings_its_endpoints_and_no_others(void **state UNUSED)
+{
+    sync_begin(0, J("{'fromHost':{'services':[{'from':'data/pg','to':'ns/db'},"
+                    "{'from':'data/web','to':'ns/web'}]}}"));
+    put_host_slice("pg-1", "pg", "10.1.0.1");
+    put_host_slice("web-1", "web", "10.1.0.2");
+    put_host_slice("private-1", "private", "10.1.0.3");
+    world_put(HOST, &RES_SERVICES,
+              J("{'metadata':{'namespace':'data','name':'pg'},'spec':{'clusterIP':'None'}}"));
+    world_put(HOST, &RES_SERVICES,
+              J("{'metadata':{'namespace':'data','name':'web'},'spec':{'clusterIP':'10.9.0.9'}}"));
+    expect_json("shown", shown_endpoints(), "[{'addresses':['10.1.0.1'],'hostname':'h'}]");
+    expect_json("alone", js_select(world_list(TENANT, &RES_ENDPOINT_SLICES), "[].metadata.name"),
+                "['db.pg-1']");
+
+    world_patch(HOST, &RES_ENDPOINT_SLICES, "data/pg-1",
+                J("{'endpoints':[{'addresses':['10.1.0.4']}]}"));
+    expect_json("follows", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+    world_delete(TENANT, &RES_ENDPOINT_SLICES, "ns/db.pg-1", 0);
+    expect_json("put back", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+
+    world.hook = forbid_host_slices;
+    world_restart();
+    expect_json("kept while unreadable", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+    world.hook = NULL;
+    world_restart();
+    world_expect_quiet("restart");
+    world_delete(HOST, &RES_SERVICES, "data/pg", 0);
+    expect_json("gone with its Service", shown_endpoints(), "[]");
+    end_quietly("headless import");
+}
+
 static void forbid_classes_and_ingresses(struct world_request *request)
 {
     if (request->side == HOST && text_among(request->plural, "storageclasses ingresses"))
@@ -459,6 +512,7 @@ int main(void)
         TEST(a_budget_goes_down_as_a_number),
         TEST(a_custom_resource_shares_its_spec_with_the_host),
         TEST(an_import_follows_the_host_and_spares_the_tenants_own),
+        TEST(a_headless_import_brings_its_endpoints_and_no_others),
         TEST(missing_rights_fall_back_and_are_said_once),
         TEST(any_history_ends_with_one_copy_of_each_original),
     };

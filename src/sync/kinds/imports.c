@@ -1,6 +1,6 @@
 /* The host's Services, Secrets and ConfigMaps that --config shows in the tenant. */
+#include "sync/kinds/import_endpoints.h"
 #include "sync/kinds/kinds.h"
-#include "sync/kinds/mirror.h"
 
 /* The address is the host's, whose network delivers to it. Nothing else of a Service applies. */
 static void adapt_service(json_t *shown)
@@ -42,10 +42,17 @@ static struct mirror_source source_of(const struct syncer *syncer, const json_t 
 
 void imports_start(struct syncer *syncer)
 {
+    struct import_endpoints *endpoints = import_endpoints_start(syncer);
+
     for (size_t i = 0; i < COUNT(imports); i++) {
         struct mirror *mirror = mirror_start(syncer, imports[i].kind);
 
-        JS_EACH (entry, js_get(syncer->config, imports[i].list))
-            mirror_add(mirror, source_of(syncer, entry));
+        JS_EACH (entry, js_get(syncer->config, imports[i].list)) {
+            struct mirror_source source = source_of(syncer, entry);
+            struct cache *on_host = mirror_add(mirror, source);
+
+            if (imports[i].kind.resource == &RES_SERVICES)
+                import_endpoints_add(endpoints, source, on_host);
+        }
     }
 }

@@ -29,4 +29,5 @@ void shown_plan(struct plan *plan, const struct syncer *syncer, const struct sho
 const char *shown_content(const json_t *object);
 
 #define SHOWN_MIRROR "mirror"
+#define SHOWN_ENDPOINTS "endpoints"
 #define SHOWN_ANSWER "answer"
