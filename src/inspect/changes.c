@@ -9,11 +9,17 @@
 #define BOOKKEEPING "resourceVersion generation managedFields"
 #define ITEM_KEYS "name type key"
 
+enum {
+    /* JSON in a string in JSON, and so on. Each level may nest as deeply as a whole object. */
+    MAX_EMBEDDINGS = 3
+};
+
 struct walk {
     int64_t now;
     const char *version; /* the object's, before the write */
     bool is_secret;
     struct change **tail;
+    int embeddings;
 };
 
 static void compare(struct walk *walk, const json_t *before, const json_t *after,
@@ -51,6 +57,11 @@ static const char *text_of(const json_t *value)
     return text && strlen(text) == json_string_length(value) ? text : js_dump(value);
 }
 
+static bool is_scalar(const json_t *value)
+{
+    return value && !json_is_object(value) && !json_is_array(value);
+}
+
 static uint64_t scramble(uint64_t number)
 {
     number *= UINT64_C(0x9e3779b97f4a7c15);
@@ -63,7 +74,7 @@ uint64_t changes_essence(const json_t *value, int64_t now)
 
     if (!value)
         return 0;
-    if (!json_is_object(value) && !json_is_array(value))
+    if (is_scalar(value))
         return digest_number(noise_without_times(text_of(value), now), NULL);
     JS_EACH (item, value)
         sum += changes_essence(item, now);
@@ -77,14 +88,15 @@ uint64_t changes_essence(const json_t *value, int64_t now)
 static bool classify_embedded(const struct walk *outer, const char *before, const char *after,
                               enum change_kind *kind)
 {
-    const json_t *old = strchr("{[", *before) ? js_parse(before, strlen(before), NULL) : NULL;
+    bool may_be_json = outer->embeddings < MAX_EMBEDDINGS && strchr("{[", *before);
+    const json_t *old = may_be_json ? js_parse(before, strlen(before), NULL) : NULL;
     const json_t *new = old ? js_parse(after, strlen(after), NULL) : NULL;
     struct change *changes = NULL;
 
     if (!new)
         return false;
-    compare(&(struct walk){outer->now, outer->version, false, &changes}, old, new,
-            enter(NULL, "embedded", NULL));
+    compare(&(struct walk){outer->now, outer->version, false, &changes, outer->embeddings + 1}, old,
+            new, enter(NULL, "embedded", NULL));
     for (*kind = CHANGE_ORDER; changes && *kind != CHANGE_VALUE; changes = changes->next)
         if (changes->kind == CHANGE_VALUE || *kind != CHANGE_VERSION)
             *kind = changes->kind;
@@ -239,7 +251,7 @@ static void compare(struct walk *walk, const json_t *before, const json_t *after
         compare_members(walk, before, after, at);
     else if (alike && json_is_array(either))
         compare_lists(walk, before, after, at);
-    else if (before && after)
+    else if (is_scalar(before) && is_scalar(after))
         note(walk, classify(walk, readable(walk, before, at), readable(walk, after, at), at),
              before, after, at);
     else
