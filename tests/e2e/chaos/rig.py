@@ -12,15 +12,26 @@ from harness.proxy import status
 
 
 class Server:
-    """A program that can be killed and started again."""
+    """An upstream program that can be killed and started again."""
 
-    def __init__(self, command, is_ready):
-        self.command, self.is_ready, self.process = command, is_ready, None
+    def __init__(self, command, is_ready, log):
+        self.command, self.is_ready, self.log, self.process = command, is_ready, log, None
+
+    def _launch(self):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(lab.dies_with_us(self.command), stdout=log, stderr=log)
 
     def start(self):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self.process = subprocess.Popen(lab.dies_with_us(self.command), **quiet)
-        eventually(self.is_ready, f"{self.command[0]} to be ready")
+        """An API server gives up a start that is stuck for a minute, and counts on a supervisor."""
+
+        def is_ready():
+            if self.process.poll() is not None:
+                print(f"{self.log.stem} ended by itself:", self.log.read_text()[-2000:])
+                self._launch()
+            return self.is_ready()
+
+        self._launch()
+        eventually(is_ready, f"{self.log.stem} to be ready", timeout=240)
 
     def kill(self):
         if self.process:
@@ -32,7 +43,7 @@ def own_etcd(folder):
     url, peer = (f"http://127.0.0.1:{lab.free_port()}" for _ in range(2))
     command = ["etcd", "--data-dir", folder / "etcd", "--listen-peer-urls", peer]
     command += ["--listen-client-urls", url, "--advertise-client-urls", url]
-    server = Server(command, lambda: "true" in lab.http_get(url + "/health"))
+    server = Server(command, lambda: "true" in lab.http_get(url + "/health"), folder / "etcd.log")
     server.url = url
     return server
 
@@ -53,7 +64,7 @@ def lab_apiserver_flags():
     raise LookupError("the lab's API server")
 
 
-def second_apiserver():
+def second_apiserver(folder):
     """On the lab's etcd, and with no part in the lab's own Service and leases."""
     port, link = lab.free_port(), copy.copy(lab.host().connection)
     link.server = f"{link.server.rpartition(':')[0]}:{port}"
@@ -66,7 +77,7 @@ def second_apiserver():
         return probe.getresponse().status == 200
 
     program = lab.kube_bin(lab.host_version()) / "kube-apiserver"
-    server = Server(["env", "-C", lab.folder(), program, *flags], is_ready)
+    server = Server(["env", "-C", lab.folder(), program, *flags], is_ready, folder / "host.log")
     server.link = link
     return server
 
@@ -75,7 +86,7 @@ class Rig:
     def __init__(self, folder, proxy, new_tenant, store):
         self.folder, self.proxy = folder, proxy
         self.etcd = own_etcd(folder) if store == "etcd" else None
-        self.host_server = second_apiserver()
+        self.host_server = second_apiserver(folder)
         self.lie = lambda request: None
         self.tenant = new_tenant(host_kubeconfig=proxy.kubeconfig, start=False)
         proxy.target, proxy.answer = self.host_server.link, self._answer
