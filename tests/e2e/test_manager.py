@@ -160,21 +160,22 @@ def test_a_manifest_of_the_original_api_lives_a_whole_life(host, manager, team, 
 
 @pytest.mark.ci
 def test_a_retained_virtual_cluster_is_adopted_with_its_state(team):
-    publish = {"secrets": [{"name": "blue", "namespace": team.namespace, "format": "flux"}]}
-    manifest = virtual_cluster("blue", deletionPolicy="Retain", publish=publish)
+    """Not "blue": the manual's examples look for that name in every namespace."""
+    publish = {"secrets": [{"name": "kept", "namespace": team.namespace, "format": "flux"}]}
+    manifest = virtual_cluster("kept", deletionPolicy="Retain", publish=publish)
     team.create(manifest)
-    tenant = tenant_of(team, "blue")
-    published = team.wait("secret", "blue", lambda secret: dig(secret, "data.value"))
+    tenant = tenant_of(team, "kept")
+    published = team.wait("secret", "kept", lambda secret: dig(secret, "data.value"))
     assert tenant.host.namespace in base64.b64decode(published["data"]["value"]).decode()
     run_workload(tenant)
     check_state = leave_state(tenant)
 
-    team.kubectl("delete", "vc/blue", timeout=300)
+    team.kubectl("delete", "vc/kept", timeout=300)
     for kind in ("pods", "services", "secrets", "statefulsets", "roles"):
         assert tenant.host.list(kind) == team.list(kind) == []
 
     team.create(manifest)
-    assert tenant_of(team, "blue").host.namespace == tenant.host.namespace
+    assert tenant_of(team, "kept").host.namespace == tenant.host.namespace
     check_state()
     running_container(tenant)
 
