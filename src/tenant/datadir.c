@@ -64,7 +64,7 @@ static bool has(const struct datadir *dir, const char *name)
 /* Somebody's own files of these names must not be overwritten. */
 static bool check_unused(const struct datadir *dir, struct err *err)
 {
-    const char *names = "kubeconfig pki restoring serve.json state.db";
+    const char *names = "kubeconfig pki " DATADIR_RESTORED " restoring serve.json state.db";
 
     for (const char *name; (name = text_next(&names, ' '));)
         if (has(dir, name))

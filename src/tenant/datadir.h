@@ -5,6 +5,9 @@
 
 /* In place of a host namespace, for a tenant with private nodes. No namespace has this name. */
 #define DATADIR_NO_HOST "-"
+/* An empty file that each restore leaves: the state is meant to be older than the host's objects.
+ */
+#define DATADIR_RESTORED "restored"
 
 struct datadir {
     char *path; /* absolute */

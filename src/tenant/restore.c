@@ -287,6 +287,7 @@ static bool replace(struct restoring *restoring, struct err *err)
            (!storage_is_etcd(restoring->storage) ||
             write_state(restoring, js_int(manifest, "revision") + ETCD_JUMP, err)) &&
            swap_files(restoring, err) &&
+           file_replace(datadir_path(dir, DATADIR_RESTORED), "", 0, 0600, err) &&
            datadir_set_kube_version(dir, json_string_value(js_get(manifest, "kubeVersion")), err) &&
            datadir_set_storage(dir, js_dump(restoring->storage), err);
 }
