@@ -1,6 +1,6 @@
 /* A FolderOrder asks one node to make, find or remove one folder of its local storage, and is
- * deleted once that is done (docs/volumes.md). It has the folder's name, and holds no path: the
- * node alone decides where its folders are. */
+ * deleted once that is done (docs/reference/volumes.md). It has the folder's name, and holds no
+ * path: the node alone decides where its folders are. */
 #pragma once
 
 #include "kube/object.h"

@@ -1,5 +1,6 @@
-/* What a tenant that runs as a pod, and those who make and find it, agree on (docs/pod.md).
- * A tenant keeps its own image, so a later release must still understand all of it. */
+/* What a tenant that runs as a pod, and those who make and find it, agree on
+ * (docs/internals/pod.md). A tenant keeps its own image, so a later release must still understand
+ * all of it. */
 #pragma once
 
 #include "model/names.h"

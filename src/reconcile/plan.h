@@ -1,5 +1,6 @@
 /* What a planner can ask for. A planner reads caches and `plan->now`, does no I/O and keeps no
- * state; the executor carries out its actions, and holds the quiet rules (docs/architecture.md).
+ * state; the executor carries out its actions, and holds the quiet rules
+ * (docs/internals/architecture.md).
  *
  * Actions run in order, and one that fails ends the plan. The executor then reads the object again
  * if need be, and plans anew: at once after a conflict, with back-off after a refusal. It also

@@ -1,5 +1,6 @@
 /* What the tenant's API server takes for the kubelet of every Node: logs, exec, attach and
- * port-forward, relayed to the pod's copy through the host's API server (docs/streams.md). */
+ * port-forward, relayed to the pod's copy through the host's API server
+ * (docs/internals/streams.md). */
 #pragma once
 
 #include "net/http.h"

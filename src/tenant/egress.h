@@ -1,5 +1,5 @@
-/* The Unix sockets through which the API server makes its connections (docs/streams.md). A CONNECT
- * does not say which egress selection it belongs to, so each has a socket of its own. */
+/* The Unix sockets through which the API server makes its connections (docs/internals/streams.md).
+ * A CONNECT does not say which egress selection it belongs to, so each has a socket of its own. */
 #pragma once
 
 #include "tenant/tenant.h"

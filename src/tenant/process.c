@@ -45,7 +45,7 @@ static bool is_inherited(const char *variable)
            strncasecmp(variable, "HTTPS_PROXY=", strlen("HTTPS_PROXY=")) != 0;
 }
 
-/* Tuned as docs/performance.md says. */
+/* Tuned as docs/reference/performance.md says. */
 static char **make_environment(void)
 {
     size_t count = 0, kept = 0;

@@ -1,5 +1,6 @@
 /* Stops the API server and the reconcilers of a tenant that has no client and no work, and starts
- * them again for a client, a change on the host or a planner's deadline (docs/sleep.md). */
+ * them again for a client, a change on the host or a planner's deadline
+ * (docs/reference/sleep.md). */
 #pragma once
 
 #include "tenant/tenant.h"

@@ -7,7 +7,7 @@ import pytest
 from test_help import flags, verbs
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
@@ -27,7 +27,7 @@ def test_its_links_lead_somewhere(page):
 
 def test_the_first_page_leads_to_every_other():
     index = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in index] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in index] == []
 
 
 def test_commands_use_real_verbs_and_flags():

@@ -1,4 +1,4 @@
-"""Input at and past the limits of docs/limits.md. A tenant is to stay small and keep working."""
+"""Input at and past docs/reference/limits.md. A tenant is to stay small and keep working."""
 
 import contextlib
 import os

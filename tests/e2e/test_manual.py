@@ -18,8 +18,8 @@ from harness.replicas import EtcdCluster
 from harness.verbs import PodTenant
 
 NOT_RUN = {
-    "docs/installing.md": "it needs a running systemd; test_package.py runs the unit's command",
-    "docs/testing.md": "it starts these tests",
+    "docs/how-to/install.md": "it needs a running systemd; test_package.py runs the unit's command",
+    "docs/internals/testing.md": "it starts these tests",
 }
 REGISTRY_IMAGE = r"(REGISTRY|registry\.example\.com)/sublet:[\d.]+"
 
@@ -106,7 +106,7 @@ def blue(terminal, pod_images, lab_addons):
 
 @pytest.mark.ci
 def test_every_page_with_examples_has_a_test():
-    pages = ["README.md", *(f"docs/{page.name}" for page in lab.ROOT.glob("docs/*.md"))]
+    pages = ["README.md", *(str(p.relative_to(lab.ROOT)) for p in lab.ROOT.glob("docs/**/*.md"))]
     tested = set(re.findall(r'examples\("(.*?\.md)"\)', Path(__file__).read_text()))
     assert set(filter(examples, pages)) == tested | set(NOT_RUN)
 
@@ -131,7 +131,7 @@ def test_the_demo(terminal):
 
 
 def test_the_image(terminal):
-    (build,) = examples("docs/pod.md")
+    (build,) = examples("docs/internals/pod.md")
     terminal.stand_ins = {
         "make image": f"make -C {lab.ROOT} image",
         "build/": f"{lab.ROOT}/build/",
@@ -142,14 +142,14 @@ def test_the_image(terminal):
 
 
 def test_tenants(terminal, blue):
-    (life,) = examples("docs/tenants.md")
+    (life,) = examples("docs/reference/settings.md")
     assert re.search(r"^blue .* awake", terminal.run(life), re.M)
 
 
 def test_connecting_and_looking_around(terminal, blue):
-    ways, lesser_roles = examples("docs/connect.md")
-    (encrypt_again,) = examples("docs/security.md")
-    (find_copies,) = examples("docs/sync.md")
+    ways, lesser_roles = examples("docs/how-to/connect.md")
+    (encrypt_again,) = examples("docs/reference/security.md")
+    (find_copies,) = examples("docs/reference/sync.md")
     blue.create("--expose=NodePort", networkPolicy={"enabled": False})
     shop = blue.api().new_namespace("shop")
     shop.create(make.pod("till"))
@@ -164,7 +164,7 @@ def test_connecting_and_looking_around(terminal, blue):
 
 
 def test_operations(terminal, blue, pod_images):
-    backup, upgrade, look = examples("docs/operations.md")
+    backup, upgrade, look = examples("docs/how-to/back-up.md")
     pod_images.apiserver("1.33")
     blue.create("--kube-version=1.33")
     blue.api().create(make.deployment("web", pod={"schedulingGates": make.GATED}))
@@ -175,7 +175,7 @@ def test_operations(terminal, blue, pod_images):
 
 
 def test_the_charts(terminal, blue, host):
-    one_tenant, virtual_cluster = examples("docs/manager.md")
+    one_tenant, virtual_cluster = examples("docs/reference/manager.md")
     assert "kube-system" in terminal.run(one_tenant)
     helm("uninstall", "blue", "-n", "sublet-blue")
     with lab.exclusive("manager"):
@@ -188,8 +188,8 @@ def test_the_charts(terminal, blue, host):
 
 
 def test_serving_by_hand_and_snapshots(terminal):
-    (serve,) = examples("docs/commands.md")
-    (snapshots,) = examples("docs/storage.md")
+    (serve,) = examples("docs/reference/serve.md")
+    (snapshots,) = examples("docs/reference/storage.md")
     terminal.stand_ins = {"http://127.0.0.1:2379": lab.etcd()}
     assert "kube-system" in terminal.run(serve)
     terminal.end_jobs()
@@ -198,7 +198,7 @@ def test_serving_by_hand_and_snapshots(terminal):
 
 
 def test_replicas(terminal):
-    serve, admit = examples("docs/replicas.md")
+    serve, admit = examples("docs/how-to/run-replicas.md")
     with EtcdCluster() as etcd:
         etcd.issue("blue")
         for path in etcd.ca, *etcd.files("blue"):
@@ -218,7 +218,7 @@ def test_replicas(terminal):
 
 
 def test_a_machine_joins_with_upstream_s_kubelet(terminal):
-    serve, invite, _host = examples("docs/private-nodes.md")
+    serve, invite, _host = examples("docs/reference/private-nodes.md")
     (terminal.folder / "lab.yaml").write_text(f"privateNodes: {RANGES}\ndns: {{resolvers: []}}")
     terminal.stand_ins = {r"192\.0\.2\.10": f"{lab.NODE_IP} --config lab.yaml"}
     assert re.search("^sublet node ", terminal.run(serve), re.M)
@@ -235,7 +235,7 @@ def test_a_machine_joins_with_upstream_s_kubelet(terminal):
 
 
 def test_a_machine_joins_with_sublet_node(terminal):
-    (join,) = examples("docs/node.md")
+    (join,) = examples("docs/reference/node.md")
     with PrivateTenant() as tenant, Machine() as machine:
         invitation = " ".join(tenant.join_command())
         terminal.stand_ins = {
@@ -250,7 +250,7 @@ def test_a_machine_joins_with_sublet_node(terminal):
 
 
 def test_a_host_in_one_command(terminal):
-    _serve, _invite, host = examples("docs/private-nodes.md")
+    _serve, _invite, host = examples("docs/reference/private-nodes.md")
     with mocks.registry(address="127.0.0.1") as port:
         terminal.stand_ins = {
             r"host (up|pull|run|down)": rf"host \1 --data-dir {terminal.folder}/host",

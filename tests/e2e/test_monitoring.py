@@ -113,7 +113,7 @@ def test_every_metric_has_its_help_and_is_in_the_manual():
     counted = set(re.findall(r'(?:metrics_\w+|count)\(\s*"(sublet_\w+)"', sources))
     helped = set(METRIC.findall((lab.ROOT / "src/base/metrics_help.c").read_text()))
     assert counted == helped
-    assert helped <= set(METRIC.findall((lab.ROOT / "docs/monitoring.md").read_text()))
+    assert helped <= set(METRIC.findall((lab.ROOT / "docs/reference/metrics.md").read_text()))
 
 
 # Alert: series, as name -> (healthy values, troubled values). Samples are a minute apart.

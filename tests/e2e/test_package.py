@@ -44,6 +44,7 @@ def test_install_follows_prefix_and_destdir(program, tmp_path):
     assert [path.name for path in staged.iterdir()] == ["opt"]
     assert output(staged / "opt/s/bin/sublet", "version") == output(program, "version")
     assert (staged / "opt/s/share/man/man1/sublet.1.gz").stat().st_size > 1000
+    assert (staged / "opt/s/share/doc/sublet/docs/how-to/install.md").exists()
     unit = (staged / "opt/s/lib/systemd/system/sublet-node.service").read_text()
     assert "ExecStart=/opt/s/bin/sublet node" in unit
 

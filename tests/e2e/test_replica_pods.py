@@ -1,4 +1,4 @@
-"""A tenant inside the host moves to etcd and gets replicas, as docs/replicas.md says."""
+"""A tenant inside the host moves to etcd and gets replicas, as docs/how-to/run-replicas.md says."""
 
 import pytest
 

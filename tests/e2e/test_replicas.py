@@ -1,4 +1,4 @@
-"""Three replicas on a three-member etcd, as docs/replicas.md describes them."""
+"""Three replicas on a three-member etcd, as docs/how-to/run-replicas.md describes them."""
 
 import contextlib
 import http.client

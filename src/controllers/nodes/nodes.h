@@ -1,4 +1,4 @@
-/* The controllers of a tenant with private nodes (docs/private-nodes.md). */
+/* The controllers of a tenant with private nodes (docs/reference/private-nodes.md). */
 #pragma once
 
 #include "controllers/controllers.h"

@@ -1,4 +1,4 @@
-/* Storage for a tenant with nodes of its own (docs/volumes.md). */
+/* Storage for a tenant with nodes of its own (docs/reference/volumes.md). */
 #pragma once
 
 #include "controllers/controllers.h"

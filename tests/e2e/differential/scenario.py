@@ -1,4 +1,4 @@
-"""Scenarios, and the form in which their results are compared. docs/testing.md is the guide."""
+"""Scenarios, and the form in which their results are compared (docs/internals/testing.md)."""
 
 import ipaddress
 import json

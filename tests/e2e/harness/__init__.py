@@ -1,4 +1,4 @@
-"""What end-to-end tests and benchmarks share. docs/testing.md is the guide."""
+"""What end-to-end tests and benchmarks share. docs/internals/testing.md is the guide."""
 
 from . import lab, make
 from .api import Api, ApiError

@@ -11,7 +11,7 @@ from .wait import eventually
 
 
 class EtcdCluster:
-    """Each client may use the keys under its own prefix, as docs/replicas.md sets it up."""
+    """Each client may use the keys under its own prefix (docs/how-to/run-replicas.md)."""
 
     def __init__(self, size=3):
         self.folder = Path(tempfile.mkdtemp(prefix="sublet-etcd-"))

@@ -1,4 +1,4 @@
-"""Pod scenarios, and the form in which their results are compared. docs/testing.md is the guide."""
+"""Pod scenarios, and the form in which their results are compared (docs/internals/testing.md)."""
 
 import json
 import re

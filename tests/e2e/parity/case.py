@@ -1,4 +1,4 @@
-"""Cases that must end alike on the plain host and in a tenant. docs/testing.md is the guide."""
+"""Cases that must end alike on the plain host and in a tenant (docs/internals/testing.md)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Storage, Ingresses, budgets, and the examples of docs/custom-resources.md."""
+"""Storage, Ingresses, budgets, and the examples of docs/how-to/sync-custom-resources.md."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ from parity.case import case, configure
 
 
 def documented_examples():
-    page = (lab.ROOT / "docs/custom-resources.md").read_text()
+    page = (lab.ROOT / "docs/how-to/sync-custom-resources.md").read_text()
     blocks = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.S))
     return [kind for block in blocks for kind in dig(block, "toHost.customResources", [])]
 
