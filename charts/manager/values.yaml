@@ -1,4 +1,4 @@
-# docs/manager.md describes these.
+# docs/reference/manager.md describes these.
 
 # The manager's image, and that of new tenants. By default localhost/sublet:APP_VERSION.
 image: ""
@@ -32,7 +32,7 @@ pod:
   # With 0 the host chooses.
   user: 65532
 
-# docs/monitoring.md describes these. The first two need the Prometheus Operator.
+# docs/how-to/monitor.md describes these. The first two need the Prometheus Operator.
 monitoring:
   podMonitor: false
   alerts: false

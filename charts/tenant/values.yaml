@@ -1,4 +1,4 @@
-# The settings of `sublet create -f`; docs/tenants.md describes each.
+# The settings of `sublet create -f`; docs/reference/settings.md describes each.
 
 # The tenant's name. By default the release's.
 name: ""
@@ -25,7 +25,7 @@ storage:
   className: ""
   size: 2Gi
 
-# More than one needs etcd. To move a tenant there, follow docs/replicas.md.
+# More than one needs etcd. To move a tenant there, follow docs/how-to/run-replicas.md.
 replicas: 1
 etcd:
   servers: []
@@ -86,5 +86,5 @@ networkPolicy:
   # The namespace whose pods may read /metrics.
   monitoringNamespace: ""
 
-# The configuration file of `sublet serve`; see docs/configuration.md.
+# The configuration file of `sublet serve`; see docs/reference/configuration.md.
 config: {}

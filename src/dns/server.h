@@ -1,4 +1,4 @@
-/* The tenant's DNS server, on UDP and TCP (docs/networking.md). */
+/* The tenant's DNS server, on UDP and TCP (docs/reference/networking.md). */
 #pragma once
 
 #include "dns/settings.h"

@@ -1,6 +1,6 @@
 /* Follows the writes to objects, and finds those that are rewritten without real change
- * (docs/troubleshooting.md). It keeps only objects that it has seen written, and no I/O happens
- * here. Times are since the Unix epoch. */
+ * (docs/reference/diagnostics.md). It keeps only objects that it has seen written, and no I/O
+ * happens here. Times are since the Unix epoch. */
 #pragma once
 
 #include "base/json.h"

@@ -1,5 +1,5 @@
 /* The one description of a tenant that runs as a pod: the file of `create -f`, the chart's values
- * and the optional fields of a VirtualCluster. docs/tenants.md describes each key.
+ * and the optional fields of a VirtualCluster. docs/reference/settings.md describes each key.
  *
  * Settings are *given*, as someone wrote them, or *complete*, with the defaults filled in. All
  * results are in scratch memory. */

@@ -1,4 +1,4 @@
-/* Every key of the settings, one a line. docs/tenants.md describes them. */
+/* Every key of the settings, one a line. docs/reference/settings.md describes them. */
 #include "manager/settings.h"
 
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-/* Every key of the configuration file, one a line. docs/configuration.md describes them. */
+/* Every key of the configuration file, one a line (docs/reference/configuration.md). */
 #include "model/config.h"
 
 #include "base/clock.h"

@@ -1,5 +1,5 @@
 /* What a tenant's objects and keys are called on the host. This is a stored format: objects named
- * by one release must be found by every later one (docs/sync.md). */
+ * by one release must be found by every later one (docs/reference/sync.md). */
 #pragma once
 
 #include "base/json.h"

@@ -1,5 +1,5 @@
 /* The tenant's annotations that reach the host under their own keys, for its controllers to obey
- * (docs/kinds.md). */
+ * (docs/reference/kinds.md). */
 #pragma once
 
 #include "sync/syncer.h"

@@ -1,4 +1,4 @@
-/* Puts a tenant's pods, and what they need, in one host namespace (docs/sync.md). */
+/* Puts a tenant's pods, and what they need, in one host namespace (docs/reference/sync.md). */
 #pragma once
 
 #include "model/names.h"

@@ -1,5 +1,5 @@
-/* One of several processes that serve a tenant (docs/replicas.md). While its API server is well it
- * stands for the lead, and keeps itself among the members of sync/service/members.h.
+/* One of several processes that serve a tenant (docs/how-to/run-replicas.md). While its API server
+ * is well it stands for the lead, and keeps itself among the members of sync/service/members.h.
  * Without --replicated none of this does anything. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* A tenant's state and keys in one archive. docs/storage.md gives the format. */
+/* A tenant's state and keys in one archive. docs/reference/storage.md gives the format. */
 #pragma once
 
 #include "base/json.h"

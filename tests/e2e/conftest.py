@@ -1,4 +1,4 @@
-"""Fixtures for end-to-end tests. docs/testing.md is the guide."""
+"""Fixtures for end-to-end tests. docs/internals/testing.md is the guide."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-# Prometheus rules for serve, manager and node. docs/monitoring.md lists the metrics.
+# Prometheus rules for serve, manager and node. docs/reference/metrics.md lists the metrics.
 groups:
   - name: sublet
     rules:

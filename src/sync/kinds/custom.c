@@ -1,4 +1,5 @@
-/* Custom resources that --config sends to the host or shows from it (docs/custom-resources.md). */
+/* Custom resources that --config sends to the host or shows from it
+ * (docs/how-to/sync-custom-resources.md). */
 #include "sync/annotations.h"
 #include "sync/kinds/answers.h"
 #include "sync/kinds/definitions.h"

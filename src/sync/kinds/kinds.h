@@ -1,4 +1,4 @@
-/* The kinds that are synced besides pods and Services (docs/kinds.md). */
+/* The kinds that are synced besides pods and Services (docs/reference/kinds.md). */
 #pragma once
 
 #include "sync/syncer.h"

@@ -1,4 +1,4 @@
-/* What a tenant's pod may not ask of the host (docs/security.md). */
+/* What a tenant's pod may not ask of the host (docs/reference/security.md). */
 #pragma once
 
 #include "base/json.h"

@@ -1,4 +1,5 @@
-/* Services and their endpoints. Addresses and node ports are the host's (docs/networking.md). */
+/* Services and their endpoints. Addresses and node ports are the host's
+ * (docs/reference/networking.md). */
 #pragma once
 
 #include "model/own_services.h"

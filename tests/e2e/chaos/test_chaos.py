@@ -1,4 +1,4 @@
-"""Seeded runs of a changing workload under faults. docs/testing.md says what must hold."""
+"""Seeded runs of a changing workload under faults (docs/internals/testing.md)."""
 
 import contextlib
 import os
