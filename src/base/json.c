@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/jsonplain.h"
 
 #include <string.h>
@@ -18,7 +19,7 @@ static void leave_to_arena(void *memory UNUSED)
 __attribute__((constructor)) static void use_scratch_memory(void)
 {
     json_set_alloc_funcs(allocate, leave_to_arena);
-    json_object_seed(0);
+    json_object_seed(1 + random_below(UINT32_MAX));
 }
 
 json_t *js_parse(const char *text, size_t len, struct err *err)

@@ -38,7 +38,7 @@ struct usage {
     struct cluster *host;
     struct cache *pods, *host_pods;
     struct map samples; /* "HOST NAMESPACE/HOST POD/CONTAINER" -> struct sample */
-    struct map waiting; /* "ADDRESS KEY" -> struct reconciler */
+    struct map waiting; /* "NAME KEY" -> struct reconciler */
     struct map unread_nodes;
     struct lane lanes[LANES];
     uint64_t reading;
@@ -248,7 +248,7 @@ bool usage_await(struct usage *usage, int64_t max_age, struct reconciler *reconc
 {
     if (usage->read_at && clock_monotonic() - usage->read_at < max_age)
         return true;
-    map_put(&usage->waiting, scratch_printf("%p %s", (void *)reconciler, key), reconciler);
+    map_put(&usage->waiting, scratch_printf("%s %s", reconciler_name(reconciler), key), reconciler);
     if (!is_reading(usage)) {
         usage->reading++;
         ask(usage->lanes, resource_path(&pod_metrics, usage->host->namespace, NULL, NULL),

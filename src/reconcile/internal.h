@@ -23,6 +23,7 @@ struct executor {
     struct lessons *lessons;
     struct breaker breaker;
     struct event_budget event_budgets[EVENT_BUDGETS];
+    uint64_t last_event_serial;
     const char *(*translate)(void *arg, const char *message, const json_t *subject);
     void *translate_arg;
     bool (*may_write)(const void *arg);
@@ -165,7 +166,6 @@ void holds_release(const struct action *action);
 void holds_sweep(struct hold **holds, const struct run *run);
 
 /* reconciler.c */
-const char *reconciler_name(const struct reconciler *reconciler);
 void task_run_over(struct task *task);
 /* `run_await_over` follows, perhaps at once. */
 void task_await(struct action *action);

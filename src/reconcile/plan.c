@@ -214,16 +214,16 @@ void plan_event(struct plan *plan, const json_t *subject, const char *type, cons
                 const char *fmt, ...)
 {
     /* Events of one second are listed by name, so the names rise. */
-    static uint64_t last_serial;
+    uint64_t *serial = &plan->run->executor->last_event_serial;
     uint64_t now = (uint64_t)plan->now * 1000000 + random_below(1000);
     va_list args;
 
     if (!spend_event(plan, subject, reason))
         return;
-    last_serial = now > last_serial ? now : last_serial + 1;
+    *serial = now > *serial ? now : *serial + 1;
     va_start(args, fmt);
     struct action *next =
-        add_event(plan, subject, type, reason, scratch_vprintf(fmt, args), last_serial)->next;
+        add_event(plan, subject, type, reason, scratch_vprintf(fmt, args), *serial)->next;
     va_end(args);
     /* The Events of a batch go together too. */
     if (next && next->verb == VERB_EVENT && !next->is_report)

@@ -41,6 +41,7 @@ typedef void trigger_fn(struct reconciler *reconciler, void *context, struct cac
 /* `name` is the source of its Events. It belongs to the executor. */
 struct reconciler *reconciler_new(struct executor *executor, const char *name, planner_fn *planner,
                                   void *context);
+const char *reconciler_name(const struct reconciler *reconciler);
 /* Zeroed memory for a context, which lasts as long as the executor. */
 NEVER_NULL void *executor_alloc(struct executor *executor, size_t size);
 /* Likewise for SCRATCH_IN. */

@@ -12,6 +12,7 @@ int test_setup(void **state UNUSED)
 
 int test_teardown(void **state UNUSED)
 {
+    seeds_report();
     scratch_leave(&test_scope);
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "support/seeds.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "support/world_internal.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -12,6 +13,22 @@ static void (*start_reconcilers)(void);
 static struct buf writes, events;
 static int64_t last_write_at, booted_at;
 static char lessons_path[64];
+
+void world_trace(const char *fmt, ...)
+{
+    static FILE *trace;
+    va_list args;
+
+    if (!getenv("WORLD_TRACE"))
+        return;
+    if (!trace)
+        trace = fopen(getenv("WORLD_TRACE"), "we");
+    assert_non_null(trace);
+    va_start(args, fmt);
+    vfprintf(trace, fmt, args);
+    va_end(args);
+    fflush(trace);
+}
 
 void world_wake(void)
 {
@@ -46,6 +63,8 @@ void world_begin(uint64_t seed, void (*start)(void))
     unlink(lessons_path);
     buf_free(&writes);
     buf_free(&events);
+    world_trace("seed %" PRIu64 "\n", seed);
+    world_random_reset(seed);
     world_clock_reset();
     world_store_reset();
     world_wire_reset(seed);

@@ -3,7 +3,10 @@
  * The servers keep resourceVersions, UIDs, generations, status subresources, finalizers, grace
  * periods and bindings, and default and validate nothing. With seed 0 all is prompt and in order.
  * Any other seed delays requests and events, repeats old events, ends watches with 410 and loses
- * replies. Tests that use this are listed under `simulations` in meson.build. */
+ * replies. Tests that use this are listed under `simulations` in meson.build.
+ *
+ * The seed also decides all randomness, so a run can be replayed (seeds.h). WORLD_TRACE=FILE writes
+ * each request there, with its time in milliseconds; WORLD_DEBUG=1 shows sublet's log. */
 #pragma once
 
 #include "reconcile/reconciler.h"

@@ -8,6 +8,9 @@ void world_clock_reset(void);
 /* Fires the next timer that is due by `deadline`; with none, moves the clock there. */
 bool world_clock_step(int64_t deadline);
 
+/* world_random.c */
+void world_random_reset(uint64_t seed);
+
 /* world_store.c */
 struct change {
     struct change *next;
@@ -28,4 +31,7 @@ void world_store_serve(struct world_request *request, bool from_sublet);
 extern char world_sides[2];
 void world_wire_reset(uint64_t seed);
 void world_wire_notify(void);
+
+/* world.c */
+void world_trace(const char *fmt, ...) PRINTF_LIKE(1, 2);
 void world_note_write(const struct world_request *request);

@@ -136,6 +136,9 @@ static void serve(void *arg)
         request->status, {body, strlen(body)}, "", request->message ? request->message : ""};
     if (one_in(40))
         call->reply = (struct kube_reply){0, {"", 0}, "", "the connection was lost"};
+    world_trace("%" PRId64 " %s %s %s %s -> %d\n", clock_monotonic() - HOUR,
+                request->side == HOST ? "host" : "tenant", request->method, call->sent.path,
+                call->sent.body ? call->sent.body : "", call->reply.status);
     call->timer.fire = deliver_reply;
     timer_start(&call->timer, delay_below(30));
 }
@@ -221,6 +224,7 @@ struct kube_call *simulated_send(struct kube_client *client, const struct kube_r
 
     call->sent = *sent;
     call->sent.path = scratch_strdup(sent->path);
+    call->sent.body = sent->body ? scratch_strdup(sent->body) : NULL;
     call->request = (struct world_request){
         .side = (enum side)((char *)client - world_sides),
         .method = scratch_strdup(sent->method ? sent->method : "GET"),

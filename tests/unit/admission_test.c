@@ -151,7 +151,7 @@ static void registrations_come_back_and_then_rest(void **state UNUSED)
         {&RES_SERVICES, "kube-system/sublet-metrics", "spec", "{'spec':{'externalName':'a'}}"},
     };
 
-    for (uint64_t seed = 0; seed < 20; seed++) {
+    EACH_SEED (seed, 0, 19) {
         SCRATCH;
         uint64_t dice = seed + 1;
 

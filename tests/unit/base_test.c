@@ -17,7 +17,7 @@ static void map_agrees_with_an_array(void **state UNUSED)
 {
     struct map map = {0};
     bool present[300] = {0};
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
     size_t count = 0;
 
     for (int step = 0; step < 5000; step++) {
@@ -114,7 +114,7 @@ static void the_plain_reader_agrees_with_jansson(void **state UNUSED)
         "{\"a\": [0, 17, -3, 1.5e3, 9007199254740993, 9223372036854775807, true, false, null],\n"
         "\"k\\\"\\u0031\":{\"\":\"\\\\\",\"\xc3\xa9\":\"\\u0000\",\"b\":[[],{}],\"b\":\"x y\"}}";
     static const char marks[] = "{}[]:,\"\\ 019-.eu\0\x7f\xc3tn";
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
     size_t accepted = 0;
 
     for (int round = 0; round < 20000; round++) {

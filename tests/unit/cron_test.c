@@ -75,7 +75,7 @@ static void the_latest_time_is_the_last_of_all(void **state UNUSED)
 {
     static const char *const schedules[] = {"* * * * *", "30 6-16/4 * * 1-5", "0,1 2 * * *",
                                             "59 23 31 * *", "@every 77m"};
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
 
     for (int round = 0; round < 100; round++) {
         int64_t after = clock_parse("2030-01-01T00:00:00Z") + seeded_below(&seed, 1 << 25) * SECOND;
@@ -138,7 +138,7 @@ static void a_name_stays_inside_the_folder(void **state UNUSED)
 static void a_damaged_file_does_no_harm(void **state UNUSED)
 {
     AUTO_BUF struct buf bytes = {0};
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
     struct err err;
 
     assert_true(file_read("/usr/share/zoneinfo/Europe/Paris", 1 << 20, &bytes, &err));

@@ -134,7 +134,7 @@ static void count_starts(struct world_request *request)
 
 static void each_run_starts_once_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 20; seed++) {
+    EACH_SEED (seed, 1, 20) {
         uint64_t dice = seed;
         int64_t first;
 

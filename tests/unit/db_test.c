@@ -137,7 +137,7 @@ static void test_history_never_splits_a_revision(void **state UNUSED)
 
 static void test_compaction_changes_nothing_that_can_still_be_read(void **state UNUSED)
 {
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
 
     for (int round = 0; round < 30; round++) {
         SCRATCH;

@@ -60,7 +60,7 @@ static bool take_all(void *arg UNUSED, const struct difference *difference UNUSE
 
 static void after_the_patch_nothing_differs(void **state UNUSED)
 {
-    for (uint64_t seed = 1, round = 0; round < 5000; round++) {
+    for (uint64_t seed = seeds_first(1), round = 0; round < 5000; round++) {
         SCRATCH;
         json_t *have = json_pack("{so}", "spec", random_value(&seed, 3));
         json_t *want = json_pack("{so}", "spec", random_value(&seed, 3));

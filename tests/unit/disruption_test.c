@@ -122,7 +122,7 @@ static void a_granted_eviction_counts_for_two_minutes(void **state UNUSED)
 
 static void budgets_converge_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 25; seed++) {
+    EACH_SEED (seed, 1, 25) {
         uint64_t dice = seed;
         int healthy = 0, size = 3 + (int)seeded_below(&dice, 4);
 
@@ -187,7 +187,7 @@ static void a_scale_that_fails_is_read_again_and_an_absurd_one_is_capped(void **
 
 static void stale_targets_are_withdrawn_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 25; seed++) {
+    EACH_SEED (seed, 1, 25) {
         uint64_t dice = seed;
         bool stays[4] = {0};
 

@@ -246,7 +246,7 @@ static void a_damaged_query_gets_a_sound_answer_or_none(void **state UNUSED)
 {
     static const char *const names[] = {"_sql._tcp.db.ns.svc.blue", V6_REVERSE, "in.ns.svc.blue"};
     struct dns_sources sources = {&table, &settings, dns_forwarder_new(&settings)};
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
     int answered = 0;
 
     fill();

@@ -47,7 +47,7 @@ static void heads_are_read_strictly(void **state UNUSED)
 static void damaged_heads_never_yield_a_line_break(void **state UNUSED)
 {
     const char *good = "POST /x?a=b%20c HTTP/1.1\r\nUpgrade:  SPDY/3.1 \r\nCookie: c\r\n\r\n";
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
 
     for (int round = 0; round < 5000; round++) {
         SCRATCH;

@@ -139,7 +139,7 @@ static void test_there_is_never_more_than_one_leader(void **state UNUSED)
 {
     static const char *const victims[] = {"c0", "c1", "c2", NULL};
 
-    for (uint64_t round = 1; round <= 20; round++) {
+    EACH_SEED (round, 1, 20) {
         SCRATCH;
         uint64_t seed = round;
 

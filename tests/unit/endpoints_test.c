@@ -184,7 +184,7 @@ static void hand_written_endpoints_are_mirrored_and_spared(void **state UNUSED)
 
 static void any_history_ends_with_the_live_pods(void **state UNUSED)
 {
-    for (uint64_t round = 1; round <= KEEPING_SEEDS; round++) {
+    EACH_SEED (round, 1, KEEPING_SEEDS) {
         SCRATCH;
         uint64_t seed = round;
 
@@ -215,7 +215,7 @@ static void any_history_ends_with_the_live_pods(void **state UNUSED)
 
 static void any_history_ends_with_a_true_mirror(void **state UNUSED)
 {
-    for (uint64_t round = 1; round <= KEEPING_SEEDS; round++) {
+    EACH_SEED (round, 1, KEEPING_SEEDS) {
         SCRATCH;
         uint64_t seed = round;
         json_t *written = NULL;

@@ -252,7 +252,7 @@ static void absence_is_not_deletion(void **state UNUSED)
 
 static void copies_converge_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 30; seed++) {
+    EACH_SEED (seed, 1, 30) {
         uint64_t dice = seed;
 
         world_begin(seed, start);
@@ -276,7 +276,7 @@ static void copies_converge_on_a_rough_network(void **state UNUSED)
 
 static void test_standby_sets_plans_aside_and_keeps_only_what_is_still_to_do(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < 10; seed++) {
+    EACH_SEED (seed, 0, 9) {
         world_begin(seed, start);
         executor_set_standby(world.executor, true);
         world_put(TENANT, KIND, J("{'metadata':{'namespace':'ns','name':'done'},'spec':{'a':1}}"));

@@ -188,7 +188,7 @@ static void any_graph_ends_as_it_must(void **state UNUSED)
 {
     static const char *const finalizers[] = {NULL, "foregroundDeletion", "orphan"};
 
-    for (uint64_t round = 1; round <= 3 * KEEPING_SEEDS; round++) {
+    EACH_SEED (round, 1, 3 * KEEPING_SEEDS) {
         SCRATCH;
         uint64_t seed = round;
         const char *finalizer = finalizers[round % 3], *want = "";

@@ -188,7 +188,7 @@ static void noise_writes_nothing_on_a_rough_network(void **state UNUSED)
 {
     static const int totals[] = {0, 145, 290, 2000};
 
-    for (uint64_t seed = 1; seed <= 16; seed++) {
+    EACH_SEED (seed, 1, 16) {
         int total = totals[seed % COUNT(totals)];
 
         begin(seed, 1 + (int)seed % 2, total, "");

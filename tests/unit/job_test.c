@@ -254,7 +254,7 @@ static void every_pod_is_counted_once_on_a_rough_network(void **state UNUSED)
     static const char *const specs[] = {"'backoffLimit':99", INDEXED "'backoffLimit':99",
                                         INDEXED "'backoffLimitPerIndex':99"};
 
-    for (uint64_t seed = 1; seed <= 30; seed++) {
+    EACH_SEED (seed, 1, 30) {
         uint64_t dice = seed;
         int successes = 0, failures = 0;
 
@@ -289,7 +289,7 @@ static void index_sets_agree_with_a_bitmap(void **state UNUSED)
     struct indexes messy = indexes_parse("9,x,3-1,-4,1,2,4-6,8-99", 12);
 
     expect_text("parse", indexes_format(&messy), "1,2,4-6,8-11");
-    for (uint64_t seed = 1; seed <= 200; seed++) {
+    EACH_SEED (seed, 1, 200) {
         uint64_t dice = seed, bits = 0;
         struct indexes set = {0};
 
@@ -324,7 +324,7 @@ static void sleep_does_not_shorten_the_delay_after_deleted_pods(void **state UNU
 
 static void expiry_and_orphans_converge_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 20; seed++) {
+    EACH_SEED (seed, 1, 20) {
         uint64_t dice = seed;
         bool finishes = seed % 2;
 

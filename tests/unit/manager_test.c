@@ -540,7 +540,7 @@ static void begin_in_given_namespace(uint64_t seed, const char *spec)
 
 static void test_any_history_ends_where_a_fresh_start_does(void **state UNUSED)
 {
-    for (uint64_t round = 1; round <= 6; round++) {
+    EACH_SEED (round, 1, 6) {
         SCRATCH;
         const char *name = scratch_printf("seed %d", (int)round);
         uint64_t seed = round;

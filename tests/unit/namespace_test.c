@@ -31,7 +31,7 @@ static const char *message_of(const char *type)
 
 static void a_live_namespace_keeps_its_account_and_root_ca(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         keeping_begin(seed, start, NULL);
         put_namespace("ns");
         put_namespace("closing");
@@ -51,7 +51,7 @@ static void everything_in_it_goes_and_nothing_else(void **state UNUSED)
 {
     const struct resource *kinds[] = {MAPS, &RES_WIDGETS, &RES_EVENTS, &RES_PODS};
 
-    for (uint64_t round = 0; round < KEEPING_SEEDS; round++) {
+    EACH_SEED (round, 0, KEEPING_SEEDS - 1) {
         SCRATCH;
         uint64_t seed = round + 1;
 

@@ -248,7 +248,7 @@ static void a_follower_misses_no_line_when_the_log_rotates(void **state UNUSED)
     struct log_reader *reader = log_reader_new(path, &(struct log_query){-1, -1});
     AUTO_BUF struct buf written = {0}, seen = {0};
     int fd = open(path, O_WRONLY | O_APPEND);
-    uint64_t seed = 1;
+    uint64_t seed = seeds_first(1);
 
     for (int step = 0; step < 3000; step++) {
         SCRATCH;

@@ -517,7 +517,7 @@ static bool runs_all_that_it_should(const json_t *pod)
 
 static void test_any_history_settles(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 20; seed++) {
+    EACH_SEED (seed, 1, 20) {
         SCRATCH;
         const char *name = scratch_printf("seed %" PRIu64, seed);
         uint64_t dice = seed;

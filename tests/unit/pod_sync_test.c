@@ -412,7 +412,7 @@ static void let_finish(void)
 
 static void pods_converge_on_a_rough_network(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= 12; seed++) {
+    EACH_SEED (seed, 1, 12) {
         uint64_t dice = seed;
 
         sync_begin(seed, NULL);

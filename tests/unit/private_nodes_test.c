@@ -142,7 +142,7 @@ static void taints_follow_conditions(void **state UNUSED)
          "gpu:NoExecute"},
     };
 
-    for (uint64_t seed = 0; seed < 3 * COUNT(rows); seed++) {
+    EACH_SEED (seed, 0, 3 * COUNT(rows) - 1) {
         size_t i = seed % COUNT(rows);
 
         keeping_begin(seed, start_lifecycle, NULL);
@@ -156,7 +156,7 @@ static void taints_follow_conditions(void **state UNUSED)
 
 static void a_silent_node_loses_its_pods_and_may_come_back(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    EACH_SEED (seed, 0, SEEDS - 1) {
         keeping_begin(seed, start_lifecycle, NULL);
         add_nodes("ab");
         add_pod("hasty", "b", "");
@@ -201,7 +201,7 @@ static void many_silent_nodes_are_the_networks_fault(void **state UNUSED)
         {"a whole zone", "ABCa", "a", "ABC"},      {"all", "ABab", "", ""},
     };
 
-    for (uint64_t seed = 0; seed < 2 * COUNT(rows); seed++) {
+    EACH_SEED (seed, 0, 2 * COUNT(rows) - 1) {
         size_t i = seed % COUNT(rows);
 
         keeping_begin(seed, start_lifecycle, NULL);
@@ -231,7 +231,7 @@ static void nodes_are_emptied_one_at_a_time(void **state UNUSED)
 
 static void an_outage_of_all_nodes_evicts_nothing(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    EACH_SEED (seed, 0, SEEDS - 1) {
         keeping_begin(seed, start_lifecycle, NULL);
         add_nodes("ab");
         add_pod("one", "a", "");
@@ -315,7 +315,7 @@ static void ranges_given_by_hand_are_left_out(void **state UNUSED)
 
 static void no_range_is_given_twice_and_none_is_wasted(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 1, KEEPING_SEEDS - 1) {
         uint64_t dice = seed;
         json_t *given = json_object();
         size_t holders = 0;
@@ -405,7 +405,7 @@ static void only_what_a_node_may_have_is_approved(void **state UNUSED)
 
     make_authority(&ca_pem, &key_pem);
     make_authority(&node_ca_pem, &node_key_pem);
-    for (uint64_t seed = 0; seed < 2 * COUNT(rows); seed++) {
+    EACH_SEED (seed, 0, 2 * COUNT(rows) - 1) {
         size_t i = seed % COUNT(rows);
 
         keeping_begin(seed, start_approval, store_approvals);
@@ -464,7 +464,7 @@ static json_t *cluster_info_keys(void)
 
 static void what_nodes_need_is_restored_and_tokens_expire(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+    EACH_SEED (seed, 0, SEEDS - 1) {
         times_kept = 0;
         keeping_begin(seed, start_joining, NULL);
         add_token("aaaaaa", HOUR);

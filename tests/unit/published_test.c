@@ -44,7 +44,7 @@ static const char *secret_text(const char *key, const char *field)
 
 static void each_format_is_written_and_follows_a_renewal(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < 20; seed++) {
+    EACH_SEED (seed, 0, 19) {
         begin(seed, TARGETS);
         expect_contains("admin", secret_text(OWN(POD_ADMIN_SECRET), POD_ADMIN_SECRET),
                         "server: https://sublet.sublet-blue.svc\n");

@@ -107,7 +107,7 @@ static void what_admission_counted_stands_until_things_are_calm(void **state UNU
 
 static void any_history_ends_with_the_true_count(void **state UNUSED)
 {
-    for (uint64_t round = 1; round <= KEEPING_SEEDS; round++) {
+    EACH_SEED (round, 1, KEEPING_SEEDS) {
         SCRATCH;
         uint64_t seed = round;
 

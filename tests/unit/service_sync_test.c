@@ -516,7 +516,7 @@ static void any_history_ends_in_agreement_and_quiet(void **state UNUSED)
 {
     static const char *const names[] = {"a", "b", "c"};
 
-    for (uint64_t round = 1; round <= 40; round++) {
+    EACH_SEED (round, 1, 40) {
         SCRATCH;
         const char *label = scratch_printf("seed %d", (int)round);
         uint64_t seed = round;

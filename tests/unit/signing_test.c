@@ -72,7 +72,7 @@ static void each_signer_issues_only_its_own_kind(void **state UNUSED)
     };
 
     make_authority(&ca_pem, &key_pem);
-    for (uint64_t seed = 0; seed < 3 * COUNT(rows); seed++) {
+    EACH_SEED (seed, 0, 3 * COUNT(rows) - 1) {
         size_t i = seed % COUNT(rows);
 
         keeping_begin(seed, start, answer_reviews);
@@ -105,7 +105,7 @@ static void a_kubelet_without_the_right_is_not_approved(void **state UNUSED)
 static void a_token_is_minted_once_and_goes_with_its_account(void **state UNUSED)
 {
     make_authority(&ca_pem, &key_pem);
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         keeping_begin(seed, start, NULL);
         world_run_for(SECOND);
         keeping_put(&RES_SERVICE_ACCOUNTS, "ns/a", "'secrets':[{'name':'listed'},{'name':'x'}]");

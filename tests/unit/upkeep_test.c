@@ -27,7 +27,7 @@ static void begin(uint64_t seed)
 
 static void abandoned_pods_fail_and_go(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         keeping_put(&RES_NODES, "lost", "'spec':{}");
         keeping_put(&RES_NODES, "off",
@@ -76,7 +76,7 @@ static void rules_are_gathered_by_selector_and_then_name(void **state UNUSED)
 {
 #define ROLE(label, rules) "'metadata':{'labels':{'to':'" label "'}},'rules':[" rules "]"
 #define RULE(verb) "{'verbs':['" verb "']}"
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         keeping_put(&RES_CLUSTER_ROLES, "a", ROLE("second", RULE("a") "," RULE("c")));
         keeping_put(&RES_CLUSTER_ROLES, "b", ROLE("first", RULE("b")));
@@ -100,7 +100,7 @@ static void rules_are_gathered_by_selector_and_then_name(void **state UNUSED)
 
 static void storage_stays_while_it_is_used(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         keeping_put(&RES_CLAIMS, "ns/used", "'spec':{'volumeAttributesClassName':'fast'}");
         keeping_put(&RES_CLAIMS, "ns/wanted", "'spec':{}");
@@ -133,7 +133,7 @@ static void storage_stays_while_it_is_used(void **state UNUSED)
 
 static void an_ephemeral_volume_never_takes_a_namesake(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         keeping_put(&RES_CLAIMS, "ns/p-data", "'spec':{}");
         world_settle();
@@ -155,7 +155,7 @@ static void an_ephemeral_volume_never_takes_a_namesake(void **state UNUSED)
 
 static void a_range_stays_while_an_address_needs_it(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         keeping_put(&RANGES, "narrow", "'spec':{'cidrs':['10.1.0.0/24']}");
         keeping_put(&RANGES, "wide", "'spec':{'cidrs':['10.1.0.0/16']}");

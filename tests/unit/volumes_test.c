@@ -159,7 +159,7 @@ static void a_claim_gets_the_best_volume_that_fits(void **state UNUSED)
 
 static void rival_claims_never_share_a_volume(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         for (int i = 0; i < 6; i++) {
             keeping_put(&RES_CLAIMS, scratch_printf("ns/c%d", i), "'spec':{" SPEC("1Gi", "") "}");
@@ -180,7 +180,7 @@ static void rival_claims_never_share_a_volume(void **state UNUSED)
 
 static void a_volume_is_released_and_a_claim_is_lost(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         put_volume("v", "1Gi", "");
         keeping_put(&RES_CLAIMS, "ns/c", "'spec':{" SPEC("1Gi", "") "}");
@@ -217,7 +217,7 @@ static void a_later_default_class_reaches_claims_that_name_none(void **state UNU
 
 static void a_folder_comes_and_goes_with_its_claim(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         put_claim_on("c", "late", "b", "");
         put_claim_on("k", "kept", "b", "");
@@ -247,7 +247,7 @@ static void a_folder_comes_and_goes_with_its_claim(void **state UNUSED)
 
 static void a_claim_from_a_snapshot_has_the_data_of_that_time(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 0, KEEPING_SEEDS - 1) {
         begin(seed);
         put_claim_on("c", "late", "a", "");
         world_settle();
@@ -429,7 +429,7 @@ static void churn(uint64_t *seed, int step)
 
 static void nothing_is_left_after_any_history(void **state UNUSED)
 {
-    for (uint64_t seed = 1; seed <= KEEPING_SEEDS; seed++) {
+    EACH_SEED (seed, 1, KEEPING_SEEDS) {
         SCRATCH;
         uint64_t dice = seed;
 

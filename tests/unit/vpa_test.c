@@ -214,7 +214,7 @@ static void noise_and_restarts_do_not_move_it(void **state UNUSED)
 {
     static const char *const specs[] = {MODE("Off"), "", POLICY("'maxAllowed':{'cpu':'150m'}")};
 
-    for (uint64_t seed = 1; seed <= 18; seed++) {
+    EACH_SEED (seed, 1, 18) {
         begin(seed, 3, SMALL, specs[seed % 3]);
         load.millicores = 1 << seed % 11;
         load.bytes = (int64_t)MIB << seed % 13;

@@ -586,7 +586,7 @@ static void every_kind_converges_on_a_rough_network(void **state UNUSED)
         {&RES_DAEMON_SETS, UPDATING("'maxSurge':1")},
     };
 
-    for (uint64_t seed = 1; seed <= 5 * COUNT(rows); seed++) {
+    EACH_SEED (seed, 1, 5 * COUNT(rows)) {
         SCRATCH;
         const struct resource *resource = rows[seed % COUNT(rows)].resource;
         const char *name = scratch_printf("%s, seed %d", resource->kind, (int)seed);
