@@ -8,8 +8,10 @@ support = static_library('support',
   'support/keeping.c',
   'support/load.c',
   'support/requests.c',
+  'support/seeds.c',
   'support/world.c',
   'support/world_clock.c',
+  'support/world_random.c',
   'support/world_store.c',
   'support/world_wire.c',
   include_directories: test_include,
@@ -67,6 +69,7 @@ simulations = [
   'dns',
   'pod_translate',
   'job',
+  'replay',
   'volumes',
   'vpa',
   'signing',
@@ -79,7 +82,7 @@ simulations = [
 ]
 simulated = []
 foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',
-                    'kube_send', 'kube_cancel']
+                    'kube_send', 'kube_cancel', 'getrandom']
   simulated += ['-Wl,--wrap=' + function, '-Wl,--undefined=__wrap_' + function]
 endforeach
 

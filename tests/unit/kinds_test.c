@@ -466,7 +466,7 @@ static void any_history_ends_with_one_copy_of_each_original(void **state UNUSED)
     static const struct resource *const resources[] = {&RES_CLAIMS, &RES_INGRESSES, &widgets};
     static const char *const fields[] = {CLAIM, INGRESS, "{'spec':{'key':'tls'}}"};
 
-    for (uint64_t round = 1; round <= 30; round++) {
+    EACH_SEED (round, 1, 30) {
         SCRATCH;
         uint64_t seed = round;
 
