@@ -318,3 +318,16 @@ int64_t config_duration(const json_t *config, const char *path)
 
     return clock_parse_duration(js_str(config, path), &duration) ? duration : 0;
 }
+
+int64_t config_seconds(const json_t *config, const char *path)
+{
+    return (config_duration(config, path) + SECOND - 1) / SECOND;
+}
+
+int64_t config_bytes(const json_t *config, const char *path)
+{
+    const json_t *value = js_get(config, path);
+
+    return (quantity_millis(json_is_number(value) ? js_dump(value) : js_str(value, "")) + 999) /
+           1000;
+}

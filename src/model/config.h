@@ -8,6 +8,9 @@
 json_t *config_load(const char *path, struct err *err);
 /* In milliseconds; 0 if absent. */
 int64_t config_duration(const json_t *config, const char *path);
+/* Likewise in seconds, and a quantity in bytes. Both round up. */
+int64_t config_seconds(const json_t *config, const char *path);
+int64_t config_bytes(const json_t *config, const char *path);
 
 enum config_type {
     CONFIG_OBJECT, /* the keys that have rows; any at all if none has */
