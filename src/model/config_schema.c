@@ -116,6 +116,21 @@ static const char *check_rate(const json_t *value)
     return js_int(value, "") >= 1 && js_int(value, "") <= 1000000 ? NULL : "from 1 to 1000000";
 }
 
+static const char *check_count(const json_t *value)
+{
+    return js_int(value, "") >= 0 ? NULL : "a count, or 0 for no limit";
+}
+
+/* To Kubernetes, 500m is half a byte. */
+static const char *check_size(const json_t *value)
+{
+    int64_t bytes = config_bytes(value, "");
+
+    return (!bytes || bytes >= 1024) && !text_ends(js_str(value, ""), "m")
+               ? NULL
+               : "a size of 1Ki or more, such as 500Mi, or 0 for no limit";
+}
+
 static const char *check_port(const json_t *value)
 {
     return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
@@ -224,6 +239,7 @@ const struct config_row config_schema[] = {
     {"toHost.customResources[].selectors[]", CONFIG_STRING, .check = check_path},
     {"toHost.customResources[].labelMaps[]", CONFIG_STRING, .check = check_path},
     {"toHost.customResources[].hostnames[]", CONFIG_STRING, .check = check_path},
+    {"toHost.customResources[].verbatim[]", CONFIG_STRING, .check = check_path},
     {"toHost.customResources[].refuse[]", CONFIG_STRING, .check = check_path},
     {"toHost.customResources[].shared[].name", CONFIG_STRING, .required = true},
     {"toHost.customResources[].shared[].namespace", CONFIG_STRING},
@@ -233,6 +249,24 @@ const struct config_row config_schema[] = {
     {"annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx"},
     {"isolation.hostnames", CONFIG_LIST, "[\"*\"]"},
     {"isolation.hostnames[]", CONFIG_STRING},
+    {"isolation.ingress.maxBodySize", CONFIG_QUANTITY, "4Gi", .check = check_size},
+    {"isolation.ingress.maxBufferSize", CONFIG_QUANTITY, "1Mi", .check = check_size},
+    {"isolation.ingress.maxTimeout", CONFIG_DURATION, "1h"},
+    {"isolation.drains.blockingBudgets", CONFIG_BOOL, "false"},
+    {"isolation.drains.maxHold", CONFIG_DURATION, "1h"},
+    {"isolation.drains.maxGracePeriod", CONFIG_DURATION, "1h"},
+    {"isolation.copies.bytes", CONFIG_QUANTITY, "256Mi", .check = check_size},
+    {"isolation.copies.configmaps", CONFIG_INT, "10000", .check = check_count},
+    {"isolation.copies.customResources", CONFIG_INT, "2000", .check = check_count},
+    {"isolation.copies.endpointslices", CONFIG_INT, "2000", .check = check_count},
+    {"isolation.copies.ingresses", CONFIG_INT, "1000", .check = check_count},
+    {"isolation.copies.networkpolicies", CONFIG_INT, "1000", .check = check_count},
+    {"isolation.copies.persistentvolumeclaims", CONFIG_INT, "2000", .check = check_count},
+    {"isolation.copies.poddisruptionbudgets", CONFIG_INT, "1000", .check = check_count},
+    {"isolation.copies.pods", CONFIG_INT, "15000", .check = check_count},
+    {"isolation.copies.secrets", CONFIG_INT, "25000", .check = check_count},
+    {"isolation.copies.services", CONFIG_INT, "5000", .check = check_count},
+    {"isolation.copies.volumesnapshots", CONFIG_INT, "2000", .check = check_count},
     {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
     {"apiServer.encryptSecrets", CONFIG_BOOL, "false"},
     {"apiServer.audit.rules[]", CONFIG_OBJECT, .check = check_audit_rule},
