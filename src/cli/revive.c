@@ -2,10 +2,12 @@
 
 #include "cli/await.h"
 #include "cli/choices.h"
+#include "cli/node_port.h"
+#include "cli/own_claim.h"
+#include "cli/restore_host.h"
 #include "cli/rollout.h"
 #include "cli/spool.h"
 #include "cli/sweep.h"
-#include "cli/transfer.h"
 #include "manager/objects.h"
 #include "model/pod_contract.h"
 #include "tenant/datadir.h"
@@ -18,7 +20,9 @@ struct revival {
     struct found found;
     struct choices choices;
     const char *file;
+    struct kept_snapshot kept;
     struct snapshot_summary snapshot;
+    struct restore_report report;
     bool is_clone;
 };
 
@@ -88,7 +92,7 @@ static json_t *settle(struct revival *revival, struct err *err)
             js_copy_fields(kept, saved, "image");
         saved = kept;
     } else if (retained) {
-        js_copy_fields(saved, retained, "storage");
+        js_copy_fields(saved, retained, "storage deletionPolicy");
     }
     return choices_settle(&revival->choices, settings_complete(saved), err);
 }
@@ -115,6 +119,8 @@ static bool restore_new(struct revival *revival, const json_t *settings, struct 
 
     js_set(paused, "paused", json_true());
     return rollout_apply(session, found, paused, err) &&
+           (revival->is_clone ||
+            node_port_reclaim(session, found, revival->snapshot.manifest, err)) &&
            transfer_upload(session, found, revival->file, err) &&
            (js_bool(settings, "paused") || rollout_set_paused(session, found, false, err));
 }
@@ -135,7 +141,8 @@ static bool restore_in_place(struct revival *revival, const json_t *settings, st
     struct found *found = &revival->found;
     json_t *pod;
 
-    if (is_own(found) && !rollout_check(session, found, settings, err))
+    if (!own_claim_ensure(session, found, settings, err) ||
+        (is_own(found) && !rollout_check(session, found, settings, err)))
         return false;
     return transfer_upload(session, found, revival->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
@@ -161,22 +168,11 @@ static bool choose_namespace(struct revival *revival, struct err *err)
            (!found->config_map || found_check_settings(found, err));
 }
 
-static bool restore(struct revival *revival, struct err *err)
+static bool finish(struct revival *revival, const json_t *settings, struct err *err)
 {
     const struct found *found = &revival->found;
 
-    if (!snapshot_inspect(revival->file, &revival->snapshot, err) ||
-        !check_identity(revival, err) || !choose_namespace(revival, err))
-        return false;
-
-    const json_t *settings = settle(revival, err);
-    if ((settings && !settings_have_claim(settings)) ||
-        (found->settings && !settings_have_claim(found->settings)))
-        return err_set(err, ERR_INVALID,
-                       "a restore needs replicas: 1; set that, restore, and raise it again");
-    if (!settings || !check_version(revival, settings, err) ||
-        !(found->config_map ? restore_in_place : restore_new)(revival, settings, err))
-        return false;
+    restore_host_print(&revival->report);
     if (js_bool(settings, "paused")) {
         printf("tenant %s is paused, and takes the snapshot's state when it is resumed\n",
                found->name);
@@ -185,8 +181,34 @@ static bool restore(struct revival *revival, struct err *err)
     if (!await_tenant(&revival->session, found, err))
         return false;
     printf("restored tenant %s (%zu objects) on Kubernetes %s\n", found->name,
-           revival->snapshot.keys, kube_version_text(settings_version(settings)));
+           revival->snapshot.contents.keys, kube_version_text(settings_version(settings)));
+    if (transfer_can_undo(&revival->session, found))
+        printf("to go back to the state that it replaced, run: sublet restore %s%s --undo\n",
+               found->name, found_flag(found));
     return true;
+}
+
+static bool restore(struct revival *revival, struct err *err)
+{
+    const struct found *found = &revival->found;
+
+    if (!snapshot_inspect(revival->file, &revival->snapshot, err) ||
+        !check_identity(revival, err) ||
+        !snapshot_check_servable(&revival->snapshot, revival->is_clone, err) ||
+        !choose_namespace(revival, err))
+        return false;
+
+    const json_t *settings = settle(revival, err);
+    if ((settings && !settings_have_claim(settings)) ||
+        (found->settings && !settings_have_claim(found->settings)))
+        return err_set(err, ERR_INVALID,
+                       "a restore needs replicas: 1; set that, restore, and raise it again");
+    return settings && check_version(revival, settings, err) &&
+           (revival->is_clone ||
+            restore_host_check(&revival->session, found->namespace, settings_config(settings),
+                               &revival->snapshot, &revival->report, err)) &&
+           (found->config_map ? restore_in_place : restore_new)(revival, settings, err) &&
+           finish(revival, settings, err);
 }
 
 static bool find_and_restore(struct revival *revival, const char *name, struct err *err)
@@ -204,13 +226,14 @@ static bool find_and_restore(struct revival *revival, const char *name, struct e
     if (!spool_open(&spool, err))
         return false;
     revival->file = spool.file;
-    return transfer_download(&revival->session, found, true, spool.file, err) &&
+    return transfer_download(&revival->session, found, revival->kept, spool.file, err) &&
            restore(revival, err);
 }
 
-bool revive_tenant(const struct args *args, const char *file, struct err *err)
+bool revive_tenant(const struct args *args, const char *file, struct kept_snapshot kept,
+                   struct err *err)
 {
-    struct revival revival = {.file = file, .is_clone = flags_get(args, "as-new")};
+    struct revival revival = {.file = file, .kept = kept, .is_clone = flags_get(args, "as-new")};
     bool ok = choices_read(args, &revival.choices, err) &&
               session_open_timed(&revival.session, args, err) &&
               find_and_restore(&revival, args->operands[0], err);

@@ -1,7 +1,8 @@
 /* `restore` for a tenant that runs as a pod. */
 #pragma once
 
-#include "cli/flags.h"
+#include "cli/transfer.h"
 
-/* A NULL `file` means the tenant's own snapshot from before its last upgrade. */
-bool revive_tenant(const struct args *args, const char *file, struct err *err);
+/* From `file`, or if that is NULL from `kept`. */
+bool revive_tenant(const struct args *args, const char *file, struct kept_snapshot kept,
+                   struct err *err);

@@ -28,8 +28,9 @@ static const struct trailer blank_trailer = {{0x5b, 0x2a, 0x4d, 0x18, SHA256_DIG
 
 struct bundle_writer {
     struct archive *archive;
-    char *path, *draft;
+    char *path, *draft; /* no draft while it only measures */
     int fd;
+    int64_t size;
 };
 
 /* The trailer that belongs after the first `len` bytes. */
@@ -71,9 +72,10 @@ static bool start_archive(struct bundle_writer *writer, struct err *err)
     struct stat status;
 
     /* The rename would replace a device or a link, rather than write to it. */
-    if (lstat(writer->path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (writer->draft && lstat(writer->path, &status) == 0 && !S_ISREG(status.st_mode))
         return err_set(err, ERR_INVALID, "%s is not a regular file", writer->path);
-    writer->fd = mkostemp(writer->draft, O_CLOEXEC);
+    writer->fd = writer->draft ? mkostemp(writer->draft, O_CLOEXEC)
+                               : open(writer->path, O_WRONLY | O_CLOEXEC);
     if (writer->fd < 0)
         return err_errno(err, "write %s", writer->path);
     if (archive_write_add_filter_zstd(writer->archive) ||
@@ -88,8 +90,8 @@ struct bundle_writer *bundle_create(const char *path, struct err *err)
 {
     struct bundle_writer *writer = NEW(struct bundle_writer);
 
-    *writer =
-        (struct bundle_writer){archive_write_new(), xstrdup(path), xprintf("%s.XXXXXX", path), -1};
+    *writer = (struct bundle_writer){archive_write_new(), xstrdup(path ? path : "/dev/null"),
+                                     path ? xprintf("%s.XXXXXX", path) : NULL, -1};
     if (start_archive(writer, err))
         return writer;
     bundle_writer_free(writer);
@@ -122,6 +124,9 @@ bool bundle_commit(struct bundle_writer *writer, struct err *err)
 
     if (archive_write_close(writer->archive))
         return write_failed(writer, err);
+    writer->size = archive_filter_bytes(writer->archive, -1) + (int64_t)sizeof trailer;
+    if (!writer->draft)
+        return true;
     if (!make_trailer(writer->fd, lseek(writer->fd, 0, SEEK_END), &trailer))
         return err_errno(err, "read back %s", writer->path);
     errno = ENOSPC; /* what a short write means */
@@ -130,15 +135,19 @@ bool bundle_commit(struct bundle_writer *writer, struct err *err)
     return file_move(writer->draft, writer->path, err);
 }
 
+int64_t bundle_size(const struct bundle_writer *writer)
+{
+    return writer->size;
+}
+
 void bundle_writer_free(struct bundle_writer *writer)
 {
     if (!writer)
         return;
     archive_write_free(writer->archive);
-    if (writer->fd >= 0) {
-        close(writer->fd);
+    file_close(&writer->fd);
+    if (writer->fd >= 0 && writer->draft)
         unlink(writer->draft);
-    }
     free(writer->path);
     free(writer->draft);
     free(writer);

@@ -5,13 +5,18 @@
 #include "base/buf.h"
 #include "base/err.h"
 
+#include <stdint.h>
+
 struct bundle_writer;
 
+/* With a NULL `path` it only measures. */
 struct bundle_writer *bundle_create(const char *path, struct err *err);
 bool bundle_add(struct bundle_writer *writer, const char *name, const struct buf *content,
                 struct err *err);
 /* Makes it appear at its path, whole, durable, and for its owner only. */
 bool bundle_commit(struct bundle_writer *writer, struct err *err);
+/* After the commit. */
+int64_t bundle_size(const struct bundle_writer *writer);
 /* Takes NULL. Without a commit, nothing is left behind. */
 void bundle_writer_free(struct bundle_writer *writer);
 

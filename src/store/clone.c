@@ -42,19 +42,25 @@ static void make_uid(char *uid)
         *digit = "0123456789abcdef"[random_below(16)];
 }
 
-void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
+/* Every kind has its metadata where a namespace has. */
+const char *clone_stored_uid(bytes_t value)
 {
     Snapshot__Envelope *envelope;
+    const Snapshot__Namespace *found = unwrap(value, &snapshot__namespace__descriptor, &envelope);
 
+    return found && found->metadata ? found->metadata->uid : "";
+}
+
+void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
+{
     clone->needs_own_key |= kv->value.len >= strlen(ENCRYPTED) &&
                             memcmp(kv->value.data, ENCRYPTED, strlen(ENCRYPTED)) == 0;
     if (bytes_compare(kv->key, bytes_of("namespaces/kube-system")))
         return;
 
-    const Snapshot__Namespace *found =
-        unwrap(kv->value, &snapshot__namespace__descriptor, &envelope);
-    if (found && found->metadata && strlen(found->metadata->uid) == UID_LEN) {
-        memcpy(clone->old_uid, found->metadata->uid, UID_LEN);
+    const char *uid = clone_stored_uid(kv->value);
+    if (strlen(uid) == UID_LEN) {
+        memcpy(clone->old_uid, uid, UID_LEN);
         make_uid(clone->new_uid);
     }
 }

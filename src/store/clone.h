@@ -10,6 +10,8 @@ enum {
 
 /* In the API server's encryption configuration, and so at the start of each value. */
 #define OWN_KEY_NAME "sublet"
+/* Among the tenant's keys. */
+#define OWN_KEY_FILE "secrets.key"
 
 /* A tenant's identity is the UID of its kube-system namespace. */
 struct clone {
@@ -17,6 +19,8 @@ struct clone {
     bool needs_own_key; /* some value is encrypted with the key that sublet made */
 };
 
+/* Of an object of a built-in kind, in scratch memory; "" if it is encrypted. */
+const char *clone_stored_uid(bytes_t value);
 /* Show it every entry first. `old_uid` stays empty if the identity is missing or encrypted. */
 void clone_learn(struct clone *clone, const Etcd__KeyValue *kv);
 /* Changes the value, in place or into scratch memory. False if the clone does without the entry. */

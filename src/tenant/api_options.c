@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SECRETS_KEY "secrets.key"
 #define ENCRYPTION_FILE "run/encryption.json"
 #define AUDIT_POLICY_FILE "run/audit-policy.json"
 #define OIDC_CA_FILE "run/oidc-ca.crt"
@@ -59,7 +58,7 @@ static const char *read_key(const char *path, struct err *err)
  * secretbox does not tie a value to its key's prefix, which a restore may change. */
 static bool prepare_encryption(const struct tenant *tenant, struct err *err)
 {
-    const char *path = certs_path(tenant, SECRETS_KEY);
+    const char *path = certs_path(tenant, OWN_KEY_FILE);
     const char *config_path = datadir_path(&tenant->dir, ENCRYPTION_FILE);
     bool encrypts = js_bool(tenant->config, "apiServer.encryptSecrets");
 

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "model/pod_contract.h"
-#include "tenant/snapshot.h"
+#include "tenant/restore.h"
 #include "tenant/storage.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 
 #define IMAGES "image apiServerImage"
 #define PENDING "pending.tar.zst"
-/* From the snapshot until a release has served, so that a failing one cannot replace it. */
+/* From the snapshot, or a restore, until a release has served. No start replaces it meanwhile. */
 #define UPGRADING "upgrading"
 
 static const char *in_folder(const char *folder, const char *name)
@@ -29,12 +29,21 @@ bool changeover_stage(const char *data_dir, const char *file, struct err *err)
 {
     const char *draft = in_folder(data_dir, PENDING ".part");
     struct snapshot_summary summary;
-    bool ok = file_make_dirs(data_dir, 0700, err) && file_copy(file, draft, err) &&
-              snapshot_inspect(draft, &summary, err) &&
-              file_move(draft, in_folder(data_dir, PENDING), err);
 
     unlink(draft);
+
+    bool ok = file_make_dirs(data_dir, 0700, err) && snapshot_inspect(file, &summary, err) &&
+              snapshot_check_servable(&summary, false, err) &&
+              restore_check_room(data_dir, &summary, err) && file_copy(file, draft, err) &&
+              file_move(draft, in_folder(data_dir, PENDING), err);
+    unlink(draft);
     return ok;
+}
+
+bool changeover_keep_way_back(const char *data_dir, struct err *err)
+{
+    return access(in_folder(data_dir, POD_UPGRADE_SNAPSHOT), F_OK) ||
+           file_replace(in_folder(data_dir, UPGRADING), "", 0, 0600, err);
 }
 
 /* `settings` may be NULL. */
@@ -42,9 +51,8 @@ static bool record(const char *folder, const json_t *settings, struct err *err)
 {
     const char *path = in_folder(folder, SNAPSHOT_SETTINGS), *text = js_dump(settings);
 
-    return (text_eq(js_dump(snapshot_read_settings(path)), text) ||
-            file_replace(path, text, strlen(text), 0600, err)) &&
-           remove_file(in_folder(folder, UPGRADING), err);
+    return text_eq(js_dump(snapshot_read_settings(path)), text) ||
+           file_replace(path, text, strlen(text), 0600, err);
 }
 
 /* The folder's record of where its state is; NULL if it has none. */
@@ -68,6 +76,7 @@ static bool restore(const struct tenant *tenant, const char *file, struct err *e
 {
     const struct tenant_options *options = &tenant->options;
     struct snapshot_summary summary;
+    struct restore_result result;
 
     if (!snapshot_inspect(file, &summary, err))
         return false;
@@ -82,13 +91,17 @@ static bool restore(const struct tenant *tenant, const char *file, struct err *e
         .config = tenant->config,
         /* What is under the prefix before a move or a clone is somebody else's. */
         .overwrite = text_eq(summary.name, options->name) && !moves_to_etcd(options),
+        .settings_path = options->settings_path,
     };
     /* A clone is made once: the last start ended just after it. */
     if (request.clone_name && state_of(options->data_dir))
         return true;
-    log_info("restoring a snapshot of %zu objects", summary.keys);
-    return snapshot_restore(&request, &summary, err) &&
-           record(options->data_dir,
+    log_info("restoring a snapshot of %zu objects", summary.contents.keys);
+    if (!restore_run(&request, &result, err))
+        return false;
+    if (result.saved)
+        log_info("saved the state that it replaced to %s", result.saved);
+    return record(options->data_dir,
                   request.clone_name ? NULL : js_get(summary.manifest, "settings"), err);
 }
 
@@ -141,6 +154,18 @@ const char *changeover_last_snapshot(const char *data_dir, const char *settings_
     return NULL;
 }
 
+bool changeover_copy_replaced(const char *data_dir, int64_t back, const char *file,
+                              struct snapshot_summary *summary, struct err *err)
+{
+    bool is_pending = !access(in_folder(data_dir, PENDING), F_OK) && state_of(data_dir);
+
+    if (is_pending && back == 1)
+        return snapshot_take(&(struct snapshot_request){data_dir, file}, summary, err);
+
+    const char *kept = replaced_find(data_dir, back - is_pending, err);
+    return kept && snapshot_inspect(kept, summary, err) && (!file || file_copy(kept, file, err));
+}
+
 static bool is_another_release(const struct tenant *tenant)
 {
     const json_t *served = snapshot_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
@@ -164,14 +189,18 @@ bool changeover_snapshot(struct tenant *tenant, struct err *err)
         !access(datadir_path(dir, UPGRADING), F_OK))
         return true;
     if (!snapshot_take(&request, &summary, err))
-        return err_wrap(err, "take a snapshot before the upgrade");
-    log_info("saved %zu objects to %s before the upgrade", summary.keys, request.file);
-    return file_replace(datadir_path(dir, UPGRADING), "", 0, 0600, err);
+        return err_set(err, err->kind,
+                       "take a snapshot before the upgrade: %s; the state is as it was, so put "
+                       "that right or go back to the release from before",
+                       err->text);
+    log_info("saved %zu objects to %s before the upgrade", summary.contents.keys, request.file);
+    return changeover_keep_way_back(dir->path, err);
 }
 
 bool changeover_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;
 
-    return !path || record(tenant->dir.path, snapshot_read_settings(path), err);
+    return !path || (record(tenant->dir.path, snapshot_read_settings(path), err) &&
+                     remove_file(datadir_path(&tenant->dir, UPGRADING), err));
 }

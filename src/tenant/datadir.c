@@ -10,7 +10,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define IDENTITY_FILE "tenant.json"
 #define OTHER_FOLDER "choose another --data-dir"
 
 enum {
@@ -61,11 +60,17 @@ static bool has(const struct datadir *dir, const char *name)
     return faccessat(dir->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+static bool has_own_folders(const struct datadir *dir)
+{
+    return has(dir, "log") && has(dir, "pki") && has(dir, "run");
+}
+
 /* Somebody's own files of these names must not be overwritten. */
-static bool check_unused(const struct datadir *dir, struct err *err)
+static bool check_unused(struct datadir *dir, struct err *err)
 {
     const char *names = "kubeconfig pki " DATADIR_RESTORED " restoring serve.json state.db";
 
+    dir->is_damaged = has_own_folders(dir);
     for (const char *name; (name = text_next(&names, ' '));)
         if (has(dir, name))
             return err_set(err, ERR_INVALID,
@@ -74,24 +79,25 @@ static bool check_unused(const struct datadir *dir, struct err *err)
     return true;
 }
 
-static json_t *read_identity(const struct datadir *dir, struct err *err)
+static json_t *read_identity(struct datadir *dir, struct err *err)
 {
-    const char *path = datadir_path(dir, IDENTITY_FILE);
+    const char *path = datadir_path(dir, DATADIR_IDENTITY);
     AUTO_BUF struct buf text = {0};
 
     if (!file_read(path, MAX_IDENTITY_SIZE, &text, err))
         return NULL;
 
     json_t *identity = js_parse(buf_str(&text), text.len, NULL);
-    if (js_int(identity, "format") > FORMAT)
+    if (js_int(identity, "format") > FORMAT) {
         err_set(err, ERR_INVALID, "data folder %s was written by a newer sublet; upgrade sublet",
                 dir->path);
-    else if (js_int(identity, "format") != FORMAT || !*js_str(identity, "name") ||
-             !*js_str(identity, "hostNamespace"))
-        err_set(err, ERR_INVALID, "%s is damaged; restore it from a backup, or " OTHER_FOLDER,
-                path);
-    else
+        return NULL;
+    }
+    if (js_int(identity, "format") == FORMAT && *js_str(identity, "name") &&
+        *js_str(identity, "hostNamespace"))
         return identity;
+    dir->is_damaged = has_own_folders(dir);
+    err_set(err, ERR_INVALID, "%s is damaged; restore it from a backup, or " OTHER_FOLDER, path);
     return NULL;
 }
 
@@ -158,8 +164,8 @@ bool datadir_open(struct datadir *dir, const char *path, const char *name,
     free(here);
     if (!lock(dir, err))
         return err->kind == ERR_NOT_FOUND;
-    return has(dir, IDENTITY_FILE) ? adopt_identity(dir, host_namespace, err)
-                                   : check_unused(dir, err);
+    return has(dir, DATADIR_IDENTITY) ? adopt_identity(dir, host_namespace, err)
+                                      : check_unused(dir, err);
 }
 
 static bool write_identity(const struct datadir *dir, struct err *err)
@@ -169,7 +175,7 @@ static bool write_identity(const struct datadir *dir, struct err *err)
                                          "hostNamespace", dir->host_namespace, "kubeVersion",
                                          dir->kube_version, "storage", storage));
 
-    return file_replace(datadir_path(dir, IDENTITY_FILE), text, strlen(text), 0600, err);
+    return file_replace(datadir_path(dir, DATADIR_IDENTITY), text, strlen(text), 0600, err);
 }
 
 bool datadir_claim(struct datadir *dir, struct err *err)
@@ -179,7 +185,7 @@ bool datadir_claim(struct datadir *dir, struct err *err)
             return advise_other_folder(err);
         if (!lock(dir, err))
             return false;
-        if (has(dir, IDENTITY_FILE))
+        if (has(dir, DATADIR_IDENTITY))
             return err_set(err, ERR_FAILED, "another sublet just took %s; " OTHER_FOLDER,
                            dir->path);
     }

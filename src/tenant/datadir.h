@@ -5,14 +5,15 @@
 
 /* In place of a host namespace, for a tenant with private nodes. No namespace has this name. */
 #define DATADIR_NO_HOST "-"
-/* An empty file that each restore leaves: the state is meant to be older than the host's objects.
- */
+#define DATADIR_IDENTITY "tenant.json"
+/* An empty file that each restore leaves: the state may be older than the host's objects. */
 #define DATADIR_RESTORED "restored"
 
 struct datadir {
     char *path; /* absolute */
     int fd;     /* holds the lock; -1 while the folder does not exist */
     bool is_new;
+    bool is_damaged; /* it was refused, being a tenant's folder that no longer says whose */
     char *name, *host_namespace;
     char *kube_version; /* the one that served last, or NULL */
     char *storage;      /* where its state is, as JSON (see storage.h); NULL before it has any */

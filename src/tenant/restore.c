@@ -1,18 +1,18 @@
 /* The archive is read twice: first to check all of it, then to unpack it beside the folder's files.
- * Only then is anything replaced, and meanwhile the folder is marked, so a crash cannot leave a
- * mixture that would be served. */
-#include "tenant/snapshot.h"
+ * What is there is saved before that. Only then is anything replaced, and meanwhile the folder is
+ * marked, so a crash cannot leave a mixture that would be served. */
+#include "tenant/restore.h"
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "net/grpc.h"
+#include "base/int.h"
 #include "store/bundle.h"
-#include "store/clone.h"
 #include "store/db.h"
+#include "tenant/changeover.h"
+#include "tenant/room.h"
 #include "tenant/storage.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define STAGE "restoring"
 
@@ -21,110 +21,35 @@
 #define JUMP INT64_C(1000000000)
 #define ETCD_JUMP INT64_C(5000)
 
-struct restoring {
-    const struct restore_options *options;
-    struct arena *arena;
-    int bundle;
-    const json_t *manifest, *storage;
-    struct clone clone;
-    struct datadir dir;
-    struct state *state;
-    struct buf last_key;
-    size_t keys;
+enum {
+    MAX_LOG_SIZE = 72 << 20 /* SQLite's, with one page of the largest values */
 };
 
-static bool malformed(const char *name, struct err *err)
-{
-    return err_set(err, ERR_INVALID, "the snapshot's %s is malformed", name);
-}
-
-static bool read_manifest(struct restoring *restoring, const struct buf *content, struct err *err)
-{
-    SCRATCH_IN(restoring->arena);
-    const json_t *manifest = js_parse(buf_str(content), content->len, NULL);
-    int64_t revision = js_int(manifest, "revision");
-
-    if (js_int(manifest, "format") > SNAPSHOT_FORMAT)
-        return err_set(err, ERR_INVALID, "the snapshot is from a newer sublet; upgrade sublet");
-    if (js_int(manifest, "format") != SNAPSHOT_FORMAT || !*js_str(manifest, "name") ||
-        !*js_str(manifest, "hostNamespace") || revision < 1 || revision > INT64_MAX / 2 ||
-        js_int(manifest, "time") < 0)
-        return malformed(SNAPSHOT_MANIFEST, err);
-    restoring->manifest = manifest;
-    return true;
-}
-
-static bool is_key_file(const char *name)
-{
-    return text_starts(name, SNAPSHOT_PKI) && !strchr(name + strlen(SNAPSHOT_PKI), '/') &&
-           !strchr(".", name[strlen(SNAPSHOT_PKI)]);
-}
-
-static Snapshot__Page *unpack_page(const char *name, const struct buf *content)
-{
-    return text_starts(name, SNAPSHOT_STATE)
-               ? grpc_unpack(&snapshot__page__descriptor, content->data, content->len)
-               : NULL;
-}
-
-static bool check_entry(struct restoring *restoring, const Snapshot__Entry *entry)
-{
-    const Etcd__KeyValue *kv = entry->kv;
-    struct buf *last = &restoring->last_key;
-
-    if (!kv || kv->version < 1 || kv->mod_revision < 1 ||
-        kv->mod_revision > js_int(restoring->manifest, "revision") ||
-        (kv->lease && entry->expiry <= 0) ||
-        bytes_compare(kv->key, (bytes_t){last->len, (uint8_t *)last->data}) <= 0)
-        return false;
-    buf_truncate(last, 0);
-    buf_add(last, kv->key.data, kv->key.len);
-    clone_learn(&restoring->clone, kv);
-    restoring->keys++;
-    return true;
-}
-
-static bool check_member(void *arg, const char *name, const struct buf *content, struct err *err)
-{
-    struct restoring *restoring = arg;
-
-    if (!restoring->manifest)
-        return text_eq(name, SNAPSHOT_MANIFEST) ? read_manifest(restoring, content, err)
-                                                : malformed(SNAPSHOT_MANIFEST, err);
-    if (is_key_file(name))
-        return true;
-
-    const Snapshot__Page *page = unpack_page(name, content);
-    for (size_t i = 0; page && i < page->n_entries; i++)
-        if (!check_entry(restoring, page->entries[i]))
-            return malformed(name, err);
-    return page || malformed(name, err);
-}
+struct restoring {
+    const struct restore_options *options;
+    int bundle;
+    struct snapshot_summary snapshot;
+    const json_t *storage;
+    struct datadir dir;
+    struct replaced replaced;
+    struct state *state;
+    bool has_begun; /* to replace */
+};
 
 static bool check_bundle(struct restoring *restoring, struct err *err)
 {
     restoring->bundle = bundle_open(restoring->options->file, err);
-    if (restoring->bundle < 0 || !bundle_read(restoring->bundle, check_member, restoring, err))
-        return false;
-    if (!restoring->keys)
-        return err_set(err, ERR_INVALID, "the snapshot holds no state");
-    if (!restoring->options->clone_name)
-        return true;
-    if (restoring->clone.needs_own_key)
-        return err_set(err, ERR_INVALID,
-                       "cannot clone: the snapshot's Secrets are encrypted with a key that a clone "
-                       "does not get; turn off apiServer.encryptSecrets and rewrite them first");
-    return *restoring->clone.old_uid ||
-           err_set(err, ERR_INVALID,
-                   "cannot clone: the snapshot's namespace kube-system is missing or encrypted");
+    return restoring->bundle >= 0 &&
+           snapshot_inspect_bundle(restoring->bundle, &restoring->snapshot, err) &&
+           snapshot_check_servable(&restoring->snapshot, restoring->options->clone_name, err);
 }
 
 static bool open_folder(struct restoring *restoring, struct err *err)
 {
     const struct restore_options *options = restoring->options;
-    const char *name = js_str(restoring->manifest, "name");
+    const char *name = restoring->snapshot.name;
     const char *home = options->host_namespace;
-    bool is_private = js_is(restoring->manifest, "hostNamespace", DATADIR_NO_HOST);
+    bool is_private = js_is(restoring->snapshot.manifest, "hostNamespace", DATADIR_NO_HOST);
 
     if (text_eq(options->clone_name, name))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --name", name);
@@ -132,12 +57,13 @@ static bool open_folder(struct restoring *restoring, struct err *err)
         return err_set(err, ERR_INVALID, "%s has nodes of its own; leave out --host-namespace",
                        name);
     if (!home && (is_private || !options->clone_name))
-        home = js_str(restoring->manifest, "hostNamespace");
+        home = js_str(restoring->snapshot.manifest, "hostNamespace");
     if (options->clone_name && !is_private &&
-        text_eq(home, js_str(restoring->manifest, "hostNamespace")))
+        text_eq(home, js_str(restoring->snapshot.manifest, "hostNamespace")))
         return err_set(err, ERR_INVALID, "a clone of %s needs another --host-namespace", name);
     if (!datadir_open(&restoring->dir, options->data_dir,
-                      options->clone_name ? options->clone_name : name, home, err))
+                      options->clone_name ? options->clone_name : name, home, err) &&
+        (!restoring->dir.is_damaged || options->clone_name))
         return false;
     if (options->clone_name && restoring->dir.storage &&
         !text_eq(restoring->dir.storage, STORAGE_RESTORING))
@@ -160,7 +86,7 @@ static struct key_range tenant_keys(const struct restoring *restoring)
 }
 
 /* Keys that this folder does not account for may be those of a tenant that runs elsewhere. */
-static bool open_etcd(struct restoring *restoring, struct err *err)
+static bool check_etcd(struct restoring *restoring, struct err *err)
 {
     struct state *state = restoring->state = storage_open_state(restoring->storage, NULL, err);
     const Snapshot__Page *page =
@@ -176,27 +102,76 @@ static bool open_etcd(struct restoring *restoring, struct err *err)
                js_str(restoring->storage, "prefix"));
 }
 
-static bool stage_key_file(void *arg, const char *name, const struct buf *content, struct err *err)
+/* The host may still have the pods of the one that is there, and `serve` would then refuse. */
+static bool check_identity(const struct restoring *restoring, struct err *err)
 {
-    return !is_key_file(name) ||
-           file_replace(staged(arg, name), buf_str(content), content->len, 0600, err);
+    const char *present = restoring->replaced.summary.contents.clone.old_uid;
+    const char *wanted = restoring->snapshot.contents.clone.old_uid;
+
+    return restoring->options->overwrite || !*present || !*wanted || text_eq(present, wanted) ||
+           err_set(err, ERR_INVALID,
+                   "the snapshot is of another tenant named %s than the one in %s: their "
+                   "namespaces kube-system have different UIDs; to have both, make a clone with "
+                   "--as-new; to replace this one, remove its objects from the host and add "
+                   "--overwrite",
+                   restoring->dir.name, restoring->dir.path);
+}
+
+static struct room_need room_needed(const struct replaced *replaced,
+                                    const struct contents *incoming, bool to_etcd)
+{
+    int64_t file = to_etcd ? 0 : incoming->file_size, log = int_min(file, MAX_LOG_SIZE);
+    bool frees_file = replaced->kind != REPLACED_DAMAGE;
+
+    return (struct room_need){
+        "the restore", replaced->summary.size + file + log,
+        log + (frees_file ? room_taken_by(datadir_path(replaced->source.dir, STATE_FILE)) : 0)};
+}
+
+static bool check_folder(struct restoring *restoring, struct err *err)
+{
+    const struct restore_options *options = restoring->options;
+    const struct snapshot_source stand_in = {&restoring->dir,
+                                             .settings_path = options->settings_path,
+                                             .key_files = restoring->snapshot.key_files};
+    bool to_etcd = storage_is_etcd(restoring->storage);
+
+    if ((to_etcd && !check_etcd(restoring, err)) ||
+        !replaced_survey(&restoring->replaced, &stand_in,
+                         options->clone_name ? NULL : restoring->storage, err))
+        return false;
+    if (!restoring->dir.is_new)
+        file_remove_tree(datadir_path(&restoring->dir, STAGE));
+    return options->settings_path ||
+           (check_identity(restoring, err) &&
+            room_check(restoring->dir.path,
+                       room_needed(&restoring->replaced, &restoring->snapshot.contents, to_etcd),
+                       err));
 }
 
 /* A clone gets none: `serve` makes what is missing. */
-static bool stage_keys(struct restoring *restoring, struct err *err)
+static bool stage_keys(const struct restoring *restoring, struct err *err)
 {
     file_remove_tree(datadir_path(&restoring->dir, STAGE));
-    return file_make_dirs(staged(restoring, "pki"), 0700, err) &&
-           (restoring->options->clone_name ||
-            bundle_read(restoring->bundle, stage_key_file, restoring, err));
+    if (!file_make_dirs(staged(restoring, "pki"), 0700, err))
+        return false;
+    JS_EACH_KEY (name, encoded,
+                 restoring->options->clone_name ? NULL : restoring->snapshot.key_files) {
+        size_t len = 0;
+        const char *content = text_unbase64(js_str(encoded, ""), &len);
+
+        if (!file_replace(staged(restoring, scratch_printf("pki/%s", name)), content, len, 0600,
+                          err))
+            return false;
+    }
+    return true;
 }
 
 static bool is_restored(const struct restoring *restoring, Snapshot__Entry *entry)
 {
-    /* The API server makes it anew from the range of whichever host it finds itself on. */
-    if (bytes_compare(entry->kv->key, bytes_of("servicecidrs/kubernetes")) == 0)
-        return false;
-    return !restoring->options->clone_name || clone_adapt(&restoring->clone, entry->kv);
+    return contents_is_restored(entry->kv) &&
+           (!restoring->options->clone_name ||
+            clone_adapt(&restoring->snapshot.contents.clone, entry->kv));
 }
 
 static bytes_t prefixed(bytes_t prefix, bytes_t key)
@@ -211,7 +186,7 @@ static bytes_t prefixed(bytes_t prefix, bytes_t key)
 static bool write_page(void *arg, const char *name, const struct buf *content, struct err *err)
 {
     const struct restoring *restoring = arg;
-    Snapshot__Page *page = unpack_page(name, content);
+    Snapshot__Page *page = snapshot_page(name, content);
     bytes_t prefix = tenant_keys(restoring).key;
     size_t kept = 0;
 
@@ -244,8 +219,8 @@ static bool write_state(struct restoring *restoring, int64_t revision, struct er
  * the first restore's file is lost. */
 static int64_t revision_to_pass(const struct restoring *restoring)
 {
-    int64_t age = clock_now() - js_int(restoring->manifest, "time");
-    int64_t revision = js_int(restoring->manifest, "revision") + (age > 0 ? age : 0);
+    int64_t age = clock_now() - js_int(restoring->snapshot.manifest, "time");
+    int64_t revision = js_int(restoring->snapshot.manifest, "revision") + (age > 0 ? age : 0);
     struct err unreadable;
     struct state *old = state_open_file(datadir_path(&restoring->dir, STATE_FILE), &unreadable);
 
@@ -280,13 +255,14 @@ static bool swap_files(const struct restoring *restoring, struct err *err)
 
 static bool replace(struct restoring *restoring, struct err *err)
 {
-    const json_t *manifest = restoring->manifest;
+    const json_t *manifest = restoring->snapshot.manifest;
     struct datadir *dir = &restoring->dir;
 
+    restoring->has_begun = true;
     return datadir_set_storage(dir, STORAGE_RESTORING, err) &&
            (!storage_is_etcd(restoring->storage) ||
             write_state(restoring, js_int(manifest, "revision") + ETCD_JUMP, err)) &&
-           swap_files(restoring, err) &&
+           swap_files(restoring, err) && changeover_keep_way_back(dir->path, err) &&
            file_replace(datadir_path(dir, DATADIR_RESTORED), "", 0, 0600, err) &&
            datadir_set_kube_version(dir, json_string_value(js_get(manifest, "kubeVersion")), err) &&
            datadir_set_storage(dir, js_dump(restoring->storage), err);
@@ -294,48 +270,65 @@ static bool replace(struct restoring *restoring, struct err *err)
 
 static bool unpack(struct restoring *restoring, struct err *err)
 {
-    bool to_etcd = storage_is_etcd(restoring->storage);
-
-    if ((to_etcd && !open_etcd(restoring, err)) || !datadir_claim(&restoring->dir, err))
-        return false;
+    struct datadir *dir = &restoring->dir;
 
     /* A failure must not leave a new folder that would be served as an empty tenant. */
-    if (!restoring->dir.storage && !datadir_set_storage(&restoring->dir, STORAGE_RESTORING, err))
+    if (!datadir_claim(dir, err) ||
+        (!dir->storage && !datadir_set_storage(dir, STORAGE_RESTORING, err)))
         return false;
 
-    bool ok = stage_keys(restoring, err) && (to_etcd || stage_state(restoring, err)) &&
+    bool ok = stage_keys(restoring, err) &&
+              (storage_is_etcd(restoring->storage) || stage_state(restoring, err)) &&
               replace(restoring, err);
-    file_remove_tree(datadir_path(&restoring->dir, STAGE));
+    file_remove_tree(datadir_path(dir, STAGE));
     return ok;
 }
 
-bool snapshot_restore(const struct restore_options *options, struct snapshot_summary *summary,
-                      struct err *err)
+static bool save_and_unpack(struct restoring *restoring, struct err *err)
 {
-    struct restoring restoring = {.options = options, .arena = scratch_arena(), .dir.fd = -1};
-    bool ok =
-        check_bundle(&restoring, err) && open_folder(&restoring, err) && unpack(&restoring, err);
+    const struct restore_options *options = restoring->options;
+    bool ok = (!options->is_undo || replaced_begin_undo(&restoring->dir, options->file, err)) &&
+              replaced_save(&restoring->replaced, &restoring->snapshot.contents, err) &&
+              unpack(restoring, err);
 
     if (ok)
-        *summary = (struct snapshot_summary){scratch_strdup(restoring.dir.name), restoring.keys};
-    state_close(restoring.state);
-    datadir_close(&restoring.dir);
-    buf_free(&restoring.last_key);
-    if (restoring.bundle >= 0)
-        close(restoring.bundle);
+        replaced_finish(&restoring->dir);
+    else if (!restoring->has_begun && !text_eq(restoring->dir.storage, STORAGE_RESTORING))
+        replaced_abandon(&restoring->replaced);
     return ok;
 }
 
-bool snapshot_inspect(const char *file, struct snapshot_summary *summary, struct err *err)
+bool restore_run(const struct restore_options *options, struct restore_result *result,
+                 struct err *err)
 {
-    struct restoring restoring = {.options = &(struct restore_options){.file = file},
-                                  .arena = scratch_arena()};
-    bool ok = check_bundle(&restoring, err);
+    struct restoring restoring = {.options = options, .dir.fd = -1};
+    const struct replaced *replaced = &restoring.replaced;
+    bool ok = check_bundle(&restoring, err) && open_folder(&restoring, err) &&
+              check_folder(&restoring, err) && save_and_unpack(&restoring, err);
 
-    *summary = (struct snapshot_summary){js_str(restoring.manifest, "name"), restoring.keys,
-                                         restoring.manifest};
-    buf_free(&restoring.last_key);
-    if (restoring.bundle >= 0)
-        close(restoring.bundle);
+    if (ok)
+        *result = (struct restore_result){scratch_strdup(restoring.dir.name), restoring.snapshot,
+                                          replaced->summary.contents.uids, replaced->saved,
+                                          replaced->kind == REPLACED_DAMAGE};
+    state_close(restoring.state);
+    datadir_close(&restoring.dir);
+    file_close(&restoring.bundle);
     return ok;
+}
+
+bool restore_check_room(const char *data_dir, const struct snapshot_summary *snapshot,
+                        struct err *err)
+{
+    struct datadir dir;
+    struct replaced replaced = {.source.dir = &dir};
+
+    if (datadir_inspect(&dir, data_dir, err))
+        replaced_survey(&replaced, &(struct snapshot_source){&dir}, NULL, err);
+
+    struct room_need need =
+        room_needed(&replaced, &snapshot->contents, storage_is_etcd(replaced.source.storage));
+    need.peak += snapshot->size;
+    need.freed += snapshot->size;
+    datadir_close(&dir);
+    return room_check(data_dir, need, err);
 }

@@ -8,32 +8,37 @@
 
 #include <string.h>
 
-enum {
-    MAX_KEY_FILE_SIZE = 1 << 20
-};
-
 struct taking {
-    struct datadir dir;
-    const char *prefix, *settings_path;
+    const struct snapshot_source *source;
+    const char *prefix;
     struct state *state;
     struct bundle_writer *bundle;
-    size_t pages, keys;
+    size_t pages;
+    struct contents contents;
 };
 
 json_t *snapshot_read_settings(const char *path)
 {
     AUTO_BUF struct buf text = {0};
 
-    return file_read(path, MAX_KEY_FILE_SIZE, &text, &(struct err){0})
+    return file_read(path, SNAPSHOT_MAX_KEY_FILE_SIZE, &text, &(struct err){0})
                ? js_parse(buf_str(&text), text.len, NULL)
                : NULL;
 }
 
+static bool add_json(struct bundle_writer *bundle, const char *name, const json_t *value,
+                     struct err *err)
+{
+    AUTO_BUF struct buf text = {0};
+
+    buf_printf(&text, "%s\n", js_dump(value));
+    return bundle_add(bundle, name, &text, err);
+}
+
 static bool add_manifest(const struct taking *taking, struct err *err)
 {
-    const struct datadir *dir = &taking->dir;
-    const char *settings = taking->settings_path;
-    AUTO_BUF struct buf text = {0};
+    const struct datadir *dir = taking->source->dir;
+    const char *settings = taking->source->settings_path;
     json_t *manifest = json_pack(
         "{si ss ss ss ss* sI sI}", "format", SNAPSHOT_FORMAT, "sublet", SUBLET_VERSION, "name",
         dir->name, "hostNamespace", dir->host_namespace, "kubeVersion", dir->kube_version,
@@ -41,8 +46,7 @@ static bool add_manifest(const struct taking *taking, struct err *err)
 
     js_set(manifest, "settings",
            snapshot_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
-    buf_printf(&text, "%s\n", js_dump(manifest));
-    return bundle_add(taking->bundle, SNAPSHOT_MANIFEST, &text, err);
+    return add_json(taking->bundle, SNAPSHOT_MANIFEST, manifest, err);
 }
 
 /* Other names are drafts of a renewal that is under way. */
@@ -51,16 +55,29 @@ static bool is_key_file(const char *name)
     return text_ends(name, ".crt") || text_ends(name, ".key") || text_ends(name, ".pem");
 }
 
-static bool add_keys(const struct taking *taking, struct err *err)
+static bool add_given_keys(const struct taking *taking, struct err *err)
 {
-    const char **names = file_list(datadir_path(&taking->dir, "pki"), err);
+    JS_EACH_KEY (name, encoded, taking->source->key_files) {
+        struct buf content = {0};
+
+        content.data = (char *)text_unbase64(js_str(encoded, ""), &content.len);
+        if (!bundle_add(taking->bundle, scratch_printf(SNAPSHOT_PKI "%s", name), &content, err))
+            return false;
+    }
+    return true;
+}
+
+static bool add_own_keys(const struct taking *taking, struct err *err)
+{
+    const struct datadir *dir = taking->source->dir;
+    const char **names = file_list(datadir_path(dir, "pki"), err);
 
     for (size_t i = 0; names && names[i]; i++) {
         const char *name = scratch_printf(SNAPSHOT_PKI "%s", names[i]);
         AUTO_BUF struct buf content = {0};
 
         if (is_key_file(name) &&
-            !(file_read(datadir_path(&taking->dir, name), MAX_KEY_FILE_SIZE, &content, err) &&
+            !(file_read(datadir_path(dir, name), SNAPSHOT_MAX_KEY_FILE_SIZE, &content, err) &&
               bundle_add(taking->bundle, name, &content, err)))
             return false;
     }
@@ -89,8 +106,8 @@ static bool add_page(struct taking *taking, struct buf *from, struct err *err)
         bytes_t *key = &page->entries[i]->kv->key;
 
         *key = (bytes_t){key->len - all.key.len, key->data + all.key.len};
+        contents_add(&taking->contents, page->entries[i]->kv);
     }
-    taking->keys += page->n_entries;
     grpc_pack(&page->base, &packed);
     return bundle_add(taking->bundle, scratch_printf(SNAPSHOT_STATE "%08zu", taking->pages++),
                       &packed, err);
@@ -104,46 +121,90 @@ static bool add_state(struct taking *taking, struct err *err)
     while (from.len)
         if (!add_page(taking, &from, err))
             return false;
-    return taking->keys ||
+    return taking->contents.keys ||
            err_set(err, ERR_NOT_FOUND, "the store holds nothing under %s/", taking->prefix);
-}
-
-static bool open_state(struct taking *taking, const char *etcd_servers, struct err *err)
-{
-    json_t *storage = storage_of(&taking->dir, err);
-
-    if (!storage)
-        return false;
-    if (etcd_servers && !storage_is_etcd(storage))
-        return err_set(err, ERR_INVALID,
-                       "the tenant in %s uses the built-in store; leave out --etcd-servers",
-                       taking->dir.path);
-    if (etcd_servers)
-        js_set_str(storage, "servers", etcd_servers);
-    taking->prefix = js_str(storage, "prefix");
-    taking->state = storage_open_state(storage, datadir_path(&taking->dir, STATE_FILE), err);
-    return taking->state != NULL;
 }
 
 static bool write_bundle(struct taking *taking, const char *file, struct err *err)
 {
     taking->bundle = bundle_create(file, err);
-    return taking->bundle && add_manifest(taking, err) && add_keys(taking, err) &&
+    return taking->bundle && add_manifest(taking, err) &&
+           (taking->source->key_files ? add_given_keys : add_own_keys)(taking, err) &&
            add_state(taking, err) && bundle_commit(taking->bundle, err);
+}
+
+bool snapshot_write(const struct snapshot_source *source, const char *file,
+                    struct snapshot_summary *summary, struct err *err)
+{
+    struct taking taking = {
+        .source = source,
+        .prefix = js_str(source->storage, "prefix"),
+        .state = storage_open_state(source->storage, datadir_path(source->dir, STATE_FILE), err),
+        .contents = contents_new(),
+    };
+    bool ok = taking.state && write_bundle(&taking, file, err);
+
+    if (ok)
+        *summary = (struct snapshot_summary){scratch_strdup(source->dir->name), taking.contents,
+                                             bundle_size(taking.bundle)};
+    bundle_writer_free(taking.bundle);
+    state_close(taking.state);
+    return ok;
+}
+
+static const json_t *find_storage(const struct datadir *dir, const char *etcd_servers,
+                                  struct err *err)
+{
+    json_t *storage = storage_of(dir, err);
+
+    if (!storage || !etcd_servers)
+        return storage;
+    if (!storage_is_etcd(storage)) {
+        err_set(err, ERR_INVALID,
+                "the tenant in %s uses the built-in store; leave out --etcd-servers", dir->path);
+        return NULL;
+    }
+    js_set_str(storage, "servers", etcd_servers);
+    return storage;
 }
 
 bool snapshot_take(const struct snapshot_request *request, struct snapshot_summary *summary,
                    struct err *err)
 {
-    struct taking taking = {.settings_path = request->settings_path};
-    bool ok = datadir_inspect(&taking.dir, request->data_dir, err) &&
-              open_state(&taking, request->etcd_servers, err) &&
-              write_bundle(&taking, request->file, err);
+    struct datadir dir;
+    struct snapshot_source source = {&dir, .settings_path = request->settings_path};
 
-    if (ok)
-        *summary = (struct snapshot_summary){scratch_strdup(taking.dir.name), taking.keys};
-    bundle_writer_free(taking.bundle);
-    state_close(taking.state);
-    datadir_close(&taking.dir);
+    if (datadir_inspect(&dir, request->data_dir, err))
+        source.storage = find_storage(&dir, request->etcd_servers, err);
+
+    bool ok = source.storage && snapshot_write(&source, request->file, summary, err);
+    datadir_close(&dir);
+    return ok;
+}
+
+struct annotating {
+    const json_t *fields;
+    struct bundle_writer *bundle;
+};
+
+static bool copy_member(void *arg, const char *name, const struct buf *content, struct err *err)
+{
+    const struct annotating *annotating = arg;
+
+    if (!text_eq(name, SNAPSHOT_MANIFEST))
+        return bundle_add(annotating->bundle, name, content, err);
+    return add_json(
+        annotating->bundle, name,
+        js_merge_patch(js_parse(buf_str(content), content->len, NULL), annotating->fields), err);
+}
+
+bool snapshot_annotate(const char *file, const json_t *fields, struct err *err)
+{
+    AUTO_FD int original = bundle_open(file, err);
+    struct annotating annotating = {fields, original >= 0 ? bundle_create(file, err) : NULL};
+    bool ok = annotating.bundle && bundle_read(original, copy_member, &annotating, err) &&
+              bundle_commit(annotating.bundle, err);
+
+    bundle_writer_free(annotating.bundle);
     return ok;
 }
