@@ -2,6 +2,7 @@
 #include "cli/choices.h"
 #include "cli/command.h"
 #include "cli/rollout.h"
+#include "cli/transfer.h"
 #include "manager/settings.h"
 
 #include <stdio.h>
@@ -49,6 +50,8 @@ static bool upgrade(struct session *session, struct found *found, const json_t *
 {
     const json_t *before = found->settings;
 
+    if (!transfer_check_upgrade(session, found, settings, err))
+        return false;
     session_progress("upgrading tenant %s from %s", found->name, release_of(before));
     tell_way_back(found, before);
     if (!rollout_apply(session, found, settings, err))

@@ -10,6 +10,7 @@ deps += declare_dependency(sources: [protos[2], protos[3]])
 sources += files(
   'bundle.c',
   'clone.c',
+  'contents.c',
   'db.c',
   'db_file.c',
   'keys.c',
