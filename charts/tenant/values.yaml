@@ -27,6 +27,9 @@ storage:
 
 # More than one needs etcd. To move a tenant there, follow docs/how-to/run-replicas.md.
 replicas: 1
+# Several replicas need no claim, but the chart cannot see whether the state has left it. Turn this
+# off once the tenant has been ready on etcd, or for one that starts there.
+keepClaim: true
 etcd:
   servers: []
   # With ca.crt, tls.crt and tls.key.
@@ -74,6 +77,12 @@ quota:
     services.nodeports: "50"
     configmaps: "2000"
     secrets: "2000"
+    count/endpointslices.discovery.k8s.io: "2000"
+    count/ingresses.networking.k8s.io: "500"
+    count/networkpolicies.networking.k8s.io: "1000"
+    count/poddisruptionbudgets.policy: "500"
+    count/volumesnapshots.snapshot.storage.k8s.io: "1000"
+    # Each kind of config.toHost.customResources gets "1000", unless it is named here.
 
 limitRange:
   enabled: true

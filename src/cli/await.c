@@ -65,9 +65,9 @@ static void look_at_placement(struct session *session, const json_t *pod, struct
         sight->trouble = message;
 }
 
-static void look_at_container(const json_t *status, struct sight *sight)
+static void look_at_container(const json_t *pod, const json_t *status, struct sight *sight)
 {
-    const struct trouble trouble = trouble_of_container(status);
+    const struct trouble trouble = trouble_of_container(pod, status);
 
     sight->trouble = trouble.message;
     sight->hopeless = trouble.is_lasting;
@@ -92,7 +92,7 @@ static void look_at_pod(struct session *session, const json_t *pod, struct sight
         js_is(pod, "status.phase", "Running") ? "starting the API server" : "starting the pod";
     JS_EACH (status, statuses)
         if (!sight->trouble && !js_bool(status, "ready"))
-            look_at_container(status, sight);
+            look_at_container(pod, status, sight);
     if (!sight->trouble && js_is(pod, "status.phase", "Pending"))
         sight->trouble =
             last_event(session, pod, "FailedAttachVolume FailedMount FailedCreatePodSandBox");

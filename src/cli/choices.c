@@ -1,6 +1,8 @@
 #include "cli/choices.h"
 
+#include "manager/patterns.h"
 #include "manager/settings.h"
+#include "manager/sizes.h"
 
 #include <string.h>
 
@@ -41,19 +43,32 @@ static bool take_flag(const struct args *args, const char *flag, const char *key
     return flags_reject(args, flag, text_replace(expected, ", as text", ""), err);
 }
 
+static bool take_hostnames(const struct args *args, json_t *given, struct err *err)
+{
+    const char *rest = value_of(args, "hostnames");
+    json_t *patterns = json_array();
+
+    if (!rest)
+        return true;
+    rest = text_replace(rest, " ", ",");
+    for (const char *pattern; (pattern = text_next(&rest, ','));)
+        json_array_append(patterns, js_string(pattern));
+    js_set(given, HOSTNAMES_KEY, patterns);
+    return (settings_check(given, err) && patterns_check(given, err)) ||
+           flags_reject(args, "hostnames",
+                        "names in lower case, such as blue.example.com,*.blue.example.com", err);
+}
+
 bool choices_read(const struct args *args, struct choices *choices, struct err *err)
 {
     const char *file = value_of(args, "file");
 
     *choices = (struct choices){.has_file = file != NULL};
     choices->given = settings_read(text_eq(file, "-") ? "/dev/stdin" : file, err);
-    /* Keys with nothing after them count as absent. */
-    if (choices->given)
-        choices->given = js_merge_patch(json_object(), choices->given);
     for (size_t i = 0; choices->given && i < COUNT(keys); i++)
         if (!take_flag(args, keys[i].flag, keys[i].key, choices->given, err))
             return false;
-    return choices->given != NULL;
+    return choices->given && take_hostnames(args, choices->given, err);
 }
 
 static bool satisfies(struct kube_version have, struct kube_version want)
@@ -109,7 +124,9 @@ json_t *choices_settle(const struct choices *choices, const json_t *before, stru
 
     json_t *settings = settings_complete(js_merge_patch(kept, choices->given));
     return align_version(settings, choices->given, err) &&
-                   check_image_follows(before, settings, err) && settings_check_whole(settings, err)
+                   check_image_follows(before, settings, err) &&
+                   sizes_check(before, settings, err) && patterns_check(choices->given, err) &&
+                   settings_check_whole(settings, err)
                ? settings
                : NULL;
 }

@@ -10,6 +10,9 @@
     {"kube-version", "VERSION", "Kubernetes " KUBE_SUPPORTED},                                     \
     {"image", "REF", "The sublet image"},                                                          \
     {"apiserver-image", "REF", "The API server's image, in place of the official one"}
+#define HOSTNAMES_FLAG                                                                             \
+    {"hostnames", "NAMES", "Those that its Ingresses may have, such as '*.blue.example.com'",      \
+     .may_be_empty = true}
 #define SETTINGS_FLAGS                                                                             \
     {"file", "FILE", "The tenant's settings, in YAML; flags win over it", .letter = 'f'},          \
     RELEASE_FLAGS,                                                                                 \
@@ -19,12 +22,13 @@
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never"},                 \
     {"ttl", "DURATION", "Age at which a manager deletes the tenant"},                              \
     {"expose", "TYPE", "The Service's type: ClusterIP, NodePort or LoadBalancer"},                 \
+    HOSTNAMES_FLAG,                                                                                \
     {"deletion-policy", "POLICY", "Retain keeps state and claims when the tenant is deleted"}
 // clang-format on
 
 struct choices {
     json_t *given; /* checked */
-    bool has_file;
+    bool has_file; /* that stands for all settings */
 };
 
 /* From whichever of the flags above the verb has. */

@@ -1,6 +1,8 @@
 #include "cli/command.h"
+#include "cli/examine.h"
 #include "cli/sweep.h"
 #include "manager/objects.h"
+#include "manager/occupants.h"
 
 #include <stdio.h>
 
@@ -22,14 +24,23 @@ static const json_t *made_namespace(struct session *session, const struct found 
     return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
 }
 
-/* Another tenant may have moved in since this one's objects were removed. */
-static bool remove_namespace(struct session *session, const json_t *namespace, struct err *err)
+static json_t *find_occupants(struct census *census, const void *arg)
 {
-    const struct session_query query = {.labels = LABEL_TENANT, .metadata_only = true};
-    const json_t *others = session_list(session, &RES_CONFIG_MAPS, obj_name(namespace), query, err);
+    const struct found *found = arg;
 
-    if (!others || json_array_size(others))
-        return others != NULL;
+    return occupants_find(census, found->name, found->namespace);
+}
+
+/* `*objection` is why it stays, or NULL. */
+static bool remove_namespace(struct session *session, const struct found *found,
+                             const json_t *namespace, const char **objection, struct err *err)
+{
+    if (!obj_deleting(namespace)) {
+        const struct census census = examine_host(session, find_occupants, found);
+
+        if ((*objection = occupants_objection(&census)))
+            return true;
+    }
     session_progress("removing namespace %s", obj_name(namespace));
     return sweep_object(session, &RES_NAMESPACES, namespace, err);
 }
@@ -51,18 +62,27 @@ static bool run(const struct args *args, struct err *err)
         return false;
 
     const json_t *namespace = made_namespace(&session, &found);
+    const char *objection = NULL;
     bool exists = found.config_map || found.has_volumes;
     bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
 
     if (!exists && !namespace)
         return flags_get(args, "ignore-not-found") || found_nothing(&found, err);
+    if (retain && !found.has_volumes)
+        return err_set(err, ERR_INVALID,
+                       "ConfigMap %s/" OWN_VOLUMES ", which holds on to what is retained, is gone; "
+                       "run sublet create %s%s to make it again, or give --purge",
+                       found.namespace, found.name, found_flag(&found));
     if ((exists && !sweep_tenant(&session, &found, retain, err)) ||
-        (namespace && !retain && !remove_namespace(&session, namespace, err)))
+        (namespace && !retain && !remove_namespace(&session, &found, namespace, &objection, err)))
         return false;
     if (retain)
         printf("deleted tenant %s, and retained its state and claims in namespace %s; create "
                "adopts them, and delete --purge removes them\n",
                found.name, found.namespace);
+    else if (objection)
+        printf("deleted tenant %s; namespace %s stays, because %s\n", found.name, found.namespace,
+               text_one_line(objection));
     else
         printf("deleted tenant %s\n", found.name);
     return true;

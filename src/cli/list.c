@@ -4,7 +4,10 @@
 #include "cli/found.h"
 #include "cli/output.h"
 #include "manager/objects.h"
+#include "manager/trouble.h"
 #include "model/pod_contract.h"
+
+#include <stdio.h>
 
 #define UNFINISHED "status.phase!=Succeeded,status.phase!=Failed"
 
@@ -14,9 +17,10 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* Each by its key; `pods` has a count for each namespace. */
+/* Each by its key, but the last two by namespace: a count of workloads, and why the tenant's own
+ * pod does not come up. */
 struct fleet {
-    json_t *config_maps, *sets, *statuses, *pods;
+    json_t *config_maps, *sets, *statuses, *pods, *troubles;
 };
 
 static json_t *by_key(const json_t *objects)
@@ -37,11 +41,27 @@ static json_t *count_by_namespace(const json_t *pods)
     return counts;
 }
 
+static json_t *troubles_by_namespace(const json_t *pods)
+{
+    json_t *troubles = pods ? json_object() : NULL;
+
+    JS_EACH (pod, pods) {
+        const struct trouble trouble = trouble_of_pod(pod);
+
+        if (trouble.reason && !obj_deleting(pod))
+            json_object_set(troubles, obj_namespace(pod),
+                            json_pack("{ss so}", "reason", trouble.reason, "message",
+                                      js_string(trouble.message)));
+    }
+    return troubles;
+}
+
 static bool read_fleet(struct session *session, const char *namespace, struct fleet *fleet,
                        struct err *err)
 {
     const struct session_query own = {.labels = OBJECTS_SELECTOR};
     const struct session_query status = {.fields = "metadata.name=" POD_STATUS};
+    const struct session_query own_pods = {.labels = LABEL_CONTROL_PLANE};
     const struct session_query pods = {LABEL_TENANT, UNFINISHED, .metadata_only = true};
 
     fleet->config_maps = by_key(session_list(session, &RES_CONFIG_MAPS, namespace, own, err));
@@ -54,7 +74,11 @@ static bool read_fleet(struct session *session, const char *namespace, struct fl
     if (!fleet->statuses)
         return false;
     fleet->pods = count_by_namespace(session_list(session, &RES_PODS, namespace, pods, err));
-    return fleet->pods != NULL;
+    if (!fleet->pods)
+        return false;
+    fleet->troubles =
+        troubles_by_namespace(session_list(session, &RES_PODS, namespace, own_pods, err));
+    return fleet->troubles != NULL;
 }
 
 static const char *state_of(const json_t *config_map, const json_t *set, const json_t *status)
@@ -83,6 +107,7 @@ static json_t *describe(const struct fleet *fleet, const json_t *config_map)
                                found_keeper(config_map));
 
     js_copy_fields(tenant, js_get(status, "data"), "kubeVersion subletVersion");
+    js_copy_fields(tenant, json_object_get(fleet->troubles, namespace), "reason message");
     if (settings) {
         js_set_str(tenant, "image", settings_image(settings));
         js_set_str(tenant, "url", settings_url(settings));
@@ -109,6 +134,26 @@ static json_t *describe_all(const struct fleet *fleet)
     return tenants;
 }
 
+static const char *state_for_people(const json_t *tenant)
+{
+    if (!js_is(tenant, "state", "starting") || !js_get(tenant, "reason"))
+        return js_str(tenant, "state");
+    if (js_is(tenant, "reason", TROUBLE_MEMORY))
+        return "out of memory";
+    return js_is(tenant, "reason", TROUBLE_PLACEMENT) ? "unschedulable" : "failing";
+}
+
+static void tell_troubles(const json_t *tenant)
+{
+    int64_t end = js_time(tenant, "expires");
+
+    if (js_get(tenant, "message"))
+        session_progress("tenant %s: %s", js_str(tenant, "name"), js_str(tenant, "message"));
+    if (end && clock_now() > end + MINUTE)
+        session_progress("tenant %s: it expired %s ago, and no manager has deleted it",
+                         js_str(tenant, "name"), output_age(clock_now() - end));
+}
+
 static void print_table(const json_t *tenants)
 {
     json_t *rows = json_pack("[[ssssssss]]", "NAME", "NAMESPACE", "KUBERNETES", "SUBLET", "STATE",
@@ -118,10 +163,13 @@ static void print_table(const json_t *tenants)
         json_array_append(rows,
                           json_pack("[ssssssss]", js_str(tenant, "name"),
                                     js_str(tenant, "namespace"), js_str(tenant, "kubeVersion"),
-                                    js_str(tenant, "subletVersion"), js_str(tenant, "state"),
+                                    js_str(tenant, "subletVersion"), state_for_people(tenant),
                                     js_dump(js_get(tenant, "pods")), js_str(tenant, "managedBy"),
                                     output_age(clock_now() - js_time(tenant, "created"))));
     output_table(rows);
+    (void)fflush(stdout);
+    JS_EACH (tenant, tenants)
+        tell_troubles(tenant);
 }
 
 static bool run(const struct args *args, struct err *err)

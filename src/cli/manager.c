@@ -3,7 +3,9 @@
 #include "cli/command.h"
 #include "cli/monitoring.h"
 #include "manager/api.h"
+#include "manager/patterns.h"
 #include "manager/settings.h"
+#include "manager/sizes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -39,12 +41,19 @@ static bool read_labels(const struct args *args, struct policy *policy, struct e
            flags_reject(args, "namespace-labels", "labels, such as team=blue,tier=test", err);
 }
 
+static bool check_defaults(json_t *defaults, struct err *err)
+{
+    js_set(defaults, HOSTNAMES_KEY, patterns_expand(js_get(defaults, HOSTNAMES_KEY), "any/any"));
+    return sizes_check(NULL, defaults, err) && patterns_check(defaults, err) &&
+           settings_check_whole(defaults, err);
+}
+
 static bool read_policy(const struct args *args, struct policy *policy, struct err *err)
 {
     policy->allowed = flags_get(args, "allow") ? flags_get(args, "allow") : "";
     return policy_check_allowed(policy->allowed, err) && read_labels(args, policy, err) &&
            (policy->defaults = settings_read(flags_get(args, "defaults"), err)) &&
-           (settings_check_whole(settings_complete(policy->defaults), err) ||
+           (check_defaults(settings_complete(policy->defaults), err) ||
             err_wrap(err, "--defaults"));
 }
 

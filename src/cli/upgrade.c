@@ -1,7 +1,9 @@
 #include "cli/await.h"
 #include "cli/choices.h"
 #include "cli/command.h"
+#include "cli/preview.h"
 #include "cli/rollout.h"
+#include "cli/surprises.h"
 #include "cli/transfer.h"
 #include "manager/settings.h"
 
@@ -9,6 +11,10 @@
 
 static const struct flag flags[] = {
     RELEASE_FLAGS,
+    {"file", "FILE", "Settings to change with it, in YAML; all others stay", .letter = 'f'},
+    HOSTNAMES_FLAG,
+    {"dry-run", NULL, "Only say what would change"},
+    FORCE_FLAG,
     TIMEOUT_FLAG,
     SESSION_FLAGS,
     {0},
@@ -77,6 +83,7 @@ static bool run(const struct args *args, struct err *err)
 
     if (!choices_read(args, &choices, err))
         return false;
+    choices.has_file = false;
     if (!js_len(choices.given, ""))
         return err_set(err, ERR_USAGE, "give --kube-version, --image or --apiserver-image");
     if (!session_open_timed(&session, args, err) ||
@@ -87,6 +94,11 @@ static bool run(const struct args *args, struct err *err)
     const json_t *settings = choices_settle(&choices, found.settings, err);
     if (!settings || !settings_check_change(found.settings, settings,
                                             found_served_version(&session, &found), err))
+        return false;
+    preview_changes(&found, settings);
+    if (flags_get(args, "dry-run"))
+        return surprises_check(&session, &found, settings, true, err);
+    if (!surprises_check(&session, &found, settings, flags_get(args, "force"), err))
         return false;
     if (!is_same_release(found.settings, settings))
         return upgrade(&session, &found, settings, err);

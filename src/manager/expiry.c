@@ -64,7 +64,7 @@ static void plan_expiry(struct plan *plan, void *context, const char *key)
     plan_inform(plan, set, "Expired", "its time to live is over");
     removal_plan(plan, fleet,
                  &(struct removal){name, namespace, objects_of(fleet, name, namespace),
-                                   removal_is_retained(fleet, namespace), set});
+                                   removal_is_retained(fleet, namespace), set, end});
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)

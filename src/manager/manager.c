@@ -11,8 +11,6 @@
 
 #include <signal.h>
 
-#define LEASE_NAME "sublet-manager"
-
 enum {
     MAX_IN_FLIGHT = 32,
     /* Looks at the host, half a second apart, after which what is amiss is worth a warning. */
@@ -181,12 +179,9 @@ static struct kube_client *connect_to_host(struct manager_options *options, stru
 
 static void stand(struct manager *manager)
 {
-    const struct election_options candidate = {manager->lease_client,
-                                               manager->options.namespace,
-                                               LEASE_NAME,
-                                               election_identity(),
-                                               on_leadership,
-                                               manager};
+    const struct election_options candidate = {manager->lease_client, manager->options.namespace,
+                                               MANAGER_LEASE,         election_identity(),
+                                               on_leadership,         manager};
     struct event *signals[] = {
         evsignal_new(loop_base(), SIGTERM, on_signal, manager),
         evsignal_new(loop_base(), SIGINT, on_signal, manager),
@@ -194,7 +189,7 @@ static void stand(struct manager *manager)
 
     for (size_t i = 0; i < COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
-    log_info("standing for the Lease %s/" LEASE_NAME " as %s; health and metrics are on %s",
+    log_info("standing for the Lease %s/" MANAGER_LEASE " as %s; health and metrics are on %s",
              candidate.namespace, candidate.identity,
              address_text(&manager->options.health_listen));
     manager->election = election_new(&candidate);

@@ -4,6 +4,8 @@
 #include "manager/policy.h"
 #include "net/address.h"
 
+#define MANAGER_LEASE "sublet-manager"
+
 struct manager_options {
     const char *kubeconfig, *context; /* or NULL, as for kubectl */
     const char *namespace;            /* of the Lease; NULL for the context's or the pod's */

@@ -112,7 +112,7 @@ static void add_published_elsewhere(const struct maker *maker, const json_t *sec
 static void add_bounds(const struct maker *maker)
 {
     if (js_bool(maker->settings, "quota.enabled"))
-        js_set(add(maker, &RES_RESOURCE_QUOTAS), "spec.hard", given(maker, "quota.hard"));
+        js_set(add(maker, &RES_RESOURCE_QUOTAS), "spec.hard", settings_quota(maker->settings));
     if (js_bool(maker->settings, "limitRange.enabled"))
         js_append(add(maker, &RES_LIMIT_RANGES), "spec.limits",
                   json_pack("{ss so* so* so*}", "type", "Container", "defaultRequest",
@@ -280,15 +280,22 @@ json_t *objects_dropped(const json_t *before, const json_t *after)
     return dropped;
 }
 
-json_t *objects_settings(const json_t *config_map)
+json_t *objects_stored_settings(const json_t *config_map)
 {
     const char *text = js_str(json_object_get(js_get(config_map, "data"), OWN_SETTINGS_KEY), "");
-    const json_t *stored = js_parse(text, strlen(text), NULL);
+    json_t *stored = js_parse(text, strlen(text), NULL);
 
     return json_is_object(stored) &&
                    text_eq(obj_annotation(config_map, ANNOTATION_FORMAT), SETTINGS_FORMAT)
-               ? settings_complete(stored)
+               ? stored
                : NULL;
+}
+
+json_t *objects_settings(const json_t *config_map)
+{
+    const json_t *stored = objects_stored_settings(config_map);
+
+    return stored ? settings_complete(stored) : NULL;
 }
 
 int64_t objects_expiry(const json_t *stateful_set)

@@ -34,6 +34,8 @@ json_t *objects_dropped(const json_t *before, const json_t *after);
 
 /* The complete settings that the ConfigMap OWN_NAME holds, or NULL. */
 json_t *objects_settings(const json_t *config_map);
+/* Likewise, without the defaults that have come since they were stored. */
+json_t *objects_stored_settings(const json_t *config_map);
 /* When the tenant's time is up, or 0. */
 int64_t objects_expiry(const json_t *stateful_set);
 

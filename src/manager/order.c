@@ -2,6 +2,8 @@
 
 #include "manager/api.h"
 #include "manager/objects.h"
+#include "manager/patterns.h"
+#include "manager/sizes.h"
 #include "reconcile/diff.h"
 
 #include <string.h>
@@ -141,10 +143,10 @@ static json_t *read_given(struct order *order)
 }
 
 /* A version that was asked for and has never run holds nothing back. */
-static bool check_change(struct order *order, const json_t *pin)
+static bool check_change(struct order *order)
 {
     const char *served = js_str(order->cluster, "status.kubeVersion");
-    json_t *before = settings_complete(js_get(pin, "settings"));
+    json_t *before = js_copy(order->before);
 
     if (!*served || text_eq(obj_annotation(order->cluster, ANNOTATION_RESTORED),
                             kube_version_text(settings_version(order->settings))))
@@ -152,7 +154,7 @@ static bool check_change(struct order *order, const json_t *pin)
     return settings_check_change(before, order->settings, served, &order->problem);
 }
 
-static bool check_state(const struct fleet *fleet, struct order *order, const json_t *pin)
+static bool check_state(const struct fleet *fleet, struct order *order)
 {
     const json_t *claim = fleet_own(fleet, &RES_CLAIMS, order->namespace);
     const char *class = js_str(order->settings, "storage.className");
@@ -165,7 +167,19 @@ static bool check_state(const struct fleet *fleet, struct order *order, const js
                 class);
         return refuse(order, "StorageClassNotFound");
     }
-    return !pin || check_change(order, pin) || refuse(order, "ChangeRefused");
+    return !order->before || check_change(order) || refuse(order, "ChangeRefused");
+}
+
+/* A name that the tenant's API already has stays its own. */
+static bool check_leave(const struct fleet *fleet, struct order *order, const json_t *given,
+                        const json_t *base)
+{
+    json_t *granted = js_copy(base);
+
+    if (js_is(order->before, "expose.ingress.host", js_str(given, "expose.ingress.host")))
+        js_copy_fields(granted, given, "expose.ingress.host");
+    return policy_admits(fleet->policy, obj_namespace(order->cluster), given, granted,
+                         &order->problem);
 }
 
 bool order_read(const struct fleet *fleet, struct order *order)
@@ -180,19 +194,24 @@ bool order_read(const struct fleet *fleet, struct order *order)
     if (!(given = read_given(order)))
         return refuse(order, "InvalidSpec");
 
+    order->before = pin ? settings_complete(js_get(pin, "settings")) : NULL;
     order->defaults = defaults_for(fleet, order, pin);
-    if (!policy_admits(fleet->policy, obj_namespace(order->cluster), given, order->defaults,
-                       &order->problem))
-        return refuse(order, "Forbidden");
-
+    order->withheld = json_object();
     base = js_copy(order->defaults);
+    js_set(base, HOSTNAMES_KEY,
+           patterns_grant(fleet->clusters, order->cluster, js_get(base, HOSTNAMES_KEY),
+                          order->withheld));
+    if (!check_leave(fleet, order, given, base))
+        return refuse(order, "Forbidden");
     if (!choose_version(fleet, order, base))
         return false;
     order->settings = settings_complete(js_merge_patch(base, given));
     if (!settings_check(order->settings, &order->problem) ||
+        !patterns_check(given, &order->problem) ||
+        !sizes_check(order->before, order->settings, &order->problem) ||
         !settings_check_whole(order->settings, &order->problem))
         return refuse(order, "InvalidSpec");
-    return check_state(fleet, order, pin);
+    return check_state(fleet, order);
 }
 
 static bool holds_pin(const json_t *object)

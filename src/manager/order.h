@@ -11,6 +11,8 @@ struct order {
     const char *key, *namespace;
     /* Complete. NULL if the VirtualCluster is refused, and then `reason` and `problem` say why. */
     const json_t *defaults, *settings;
+    const json_t *before; /* the settings last applied, or NULL */
+    json_t *withheld;     /* by host name that it is not granted: the VirtualCluster that is */
     const char *reason;
     struct err problem;
 };

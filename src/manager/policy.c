@@ -1,5 +1,6 @@
 #include "manager/policy.h"
 
+#include "manager/patterns.h"
 #include "manager/settings.h"
 
 #include <string.h>
@@ -27,7 +28,6 @@ static const struct {
     {"expose.names"},
     {"expose.service.type"},
     {"expose.service.nodePort"},
-    {"expose.ingress.host", "config.isolation.hostnames config.sync.ingresses"},
     {"expose.ingress.className", "config.isolation.ingressClasses config.sync.ingresses"},
     {"config.apiServer.encryptSecrets", "config.apiServer.encryptSecrets"},
     {"config.dns.zone"},
@@ -40,6 +40,7 @@ static const struct {
 struct question {
     const struct policy *policy;
     const char *namespace;
+    const json_t *hostnames; /* the tenant's */
     struct err *err;
 };
 
@@ -106,19 +107,33 @@ static bool stays_at_home(const struct question *question, const json_t *secrets
     return true;
 }
 
+static bool is_own_name(const struct question *question, const json_t *host)
+{
+    return !narrows(question->policy->defaults, "config.sync.ingresses") &&
+           patterns_cover(question->hostnames, js_str(host, ""));
+}
+
+static const char *qualifier(const char *path)
+{
+    if (text_eq(path, "expose.ingress.host"))
+        return " outside the tenant's " HOSTNAMES_KEY;
+    return text_eq(path, "publish.secrets") ? " in another namespace" : "";
+}
+
 static bool admits(const struct question *question, const char *path, const char *parent,
                    const json_t *value, const json_t *preset, const json_t *granted)
 {
     if (is_open(question, path) || is_allowed(question, path) ||
-        (text_eq(path, "publish.secrets") && stays_at_home(question, value)))
+        (text_eq(path, "publish.secrets") && stays_at_home(question, value)) ||
+        (text_eq(path, "expose.ingress.host") && is_own_name(question, value)))
         return true;
     if (!json_is_object(value))
         return json_equal(value, preset) || json_equal(value, granted) ||
                err_set(question->err, ERR_INVALID,
                        "spec.%s%s needs the administrator's leave: remove it, or have the manager "
                        "run with --allow=%s/%s",
-                       path, text_eq(path, "publish.secrets") ? " in another namespace" : "",
-                       question->namespace, is_setting(path) ? path : parent);
+                       path, qualifier(path), question->namespace,
+                       is_setting(path) ? path : parent);
     JS_EACH (name, js_keys(value)) {
         const char *step = js_str(name, "");
         const char *inner = scratch_printf("%s%s%s", path, *path ? "." : "", step);
@@ -133,6 +148,9 @@ static bool admits(const struct question *question, const char *path, const char
 bool policy_admits(const struct policy *policy, const char *namespace, const json_t *given,
                    const json_t *granted, struct err *err)
 {
-    return admits(&(struct question){policy, namespace, err}, "", "", given,
+    /* The author's own list is judged like any other setting. */
+    const json_t *hostnames = js_get(js_get(given, HOSTNAMES_KEY) ? given : granted, HOSTNAMES_KEY);
+
+    return admits(&(struct question){policy, namespace, hostnames, err}, "", "", given,
                   settings_complete(policy->defaults), granted);
 }

@@ -2,9 +2,13 @@
 
 #include "kube/client.h"
 #include "manager/objects.h"
+#include "manager/occupants.h"
 #include "sync/kinds/kinds.h"
 
 #define SWEEP_PERIOD (2 * SECOND)
+/* How long a namespace's contents are asked for while the host fails to tell. */
+#define CENSUS_PATIENCE (5 * MINUTE)
+#define CENSUS_PERIOD (15 * SECOND)
 
 enum {
     SWEEP_PAGE = 50
@@ -15,11 +19,14 @@ struct sweep {
     struct removal removal;
     const struct resource *const *kind;
     bool found_any;
+    const json_t *namespace; /* if it is to go too */
 };
 
 bool removal_is_retained(const struct fleet *fleet, const char *namespace)
 {
-    return objects_is_retained(fleet_own(fleet, &RES_CLAIMS, namespace));
+    return objects_is_retained(fleet_own(fleet, &RES_CLAIMS, namespace)) ||
+           objects_is_retained(
+               cache_get(fleet_cache(fleet, &RES_CONFIG_MAPS), key_join(namespace, OWN_VOLUMES)));
 }
 
 void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
@@ -65,6 +72,58 @@ static void delete_objects(struct plan *plan, const struct fleet *fleet,
     JS_EACH (object, objects)
         if (!stays(removal, object) && (at_home_too || !is_at_home(removal, object)))
             removal_plan_one(plan, fleet, object, removal->subject);
+}
+
+/* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
+static bool has_any(const struct removal *removal, bool at_home)
+{
+    JS_EACH (object, removal->objects)
+        if (!stays(removal, object) && is_at_home(removal, object) == at_home &&
+            (at_home || !obj_deleting(object)))
+            return true;
+    return false;
+}
+
+/* The last step, for a tenant whose namespace stays. */
+static void finish(struct plan *plan, const struct fleet *fleet, const struct removal *removal,
+                   bool at_home_too)
+{
+    delete_objects(plan, fleet, removal, at_home_too);
+    if (removal->done && !has_any(removal, false) && !(at_home_too && has_any(removal, true)))
+        removal->done(plan, fleet, removal);
+}
+
+static json_t *find_occupants(struct census *census, const void *arg)
+{
+    const struct sweep *sweep = arg;
+
+    return occupants_find(census, sweep->removal.name, sweep->removal.namespace);
+}
+
+static void on_occupants(struct plan *plan, void *arg, const struct census *census)
+{
+    const struct sweep *sweep = arg;
+    const struct removal *removal = &sweep->removal;
+    const char *objection = occupants_objection(census);
+
+    if (!objection) {
+        delete_objects(plan, sweep->fleet, removal, false);
+        plan_delete(plan, sweep->fleet->namespaces, sweep->namespace, .subject = removal->subject);
+    } else if (census->may_pass && plan->now < removal->since + CENSUS_PATIENCE) {
+        plan_again_at(plan, plan->now + CENSUS_PERIOD);
+    } else {
+        plan_warn(plan, removal->subject, "NamespaceKept", "namespace %s stays, because %s",
+                  removal->namespace, objection);
+        finish(plan, sweep->fleet, removal, true);
+    }
+}
+
+static void conclude(struct plan *plan, struct sweep *sweep)
+{
+    if (sweep->namespace)
+        census_plan(plan, sweep->fleet->host, find_occupants, sweep, on_occupants);
+    else
+        finish(plan, sweep->fleet, &sweep->removal, true);
 }
 
 static void sweep_on(struct plan *plan, struct sweep *sweep);
@@ -116,7 +175,7 @@ static void sweep_on(struct plan *plan, struct sweep *sweep)
     else if (sweep->found_any)
         plan_again_at(plan, plan->now + SWEEP_PERIOD);
     else
-        delete_objects(plan, sweep->fleet, removal, true);
+        conclude(plan, sweep);
 }
 
 /* Returns whether its pod may still be making things. */
@@ -140,37 +199,20 @@ static bool is_alone(const struct fleet *fleet, const struct removal *removal)
            (!config_map || js_find(removal->objects, "metadata.uid", obj_uid(config_map)));
 }
 
-/* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
-static bool has_any(const struct removal *removal, bool at_home)
-{
-    JS_EACH (object, removal->objects)
-        if (!stays(removal, object) && is_at_home(removal, object) == at_home &&
-            (at_home || !obj_deleting(object)))
-            return true;
-    return false;
-}
-
-bool removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+void removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
 {
     const json_t *namespace = cache_get(fleet->namespaces, removal->namespace);
-    bool alone = is_alone(fleet, removal);
+    struct sweep *sweep = scratch_alloc(sizeof *sweep);
 
-    if (alone && !removal->retains &&
-        text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name)) {
+    *sweep = (struct sweep){fleet, *removal, objects_workload_kinds};
+    if (!removal->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name))
+        sweep->namespace = namespace;
+    if (!is_alone(fleet, removal))
+        finish(plan, fleet, removal, false);
+    else if (obj_deleting(sweep->namespace))
         delete_objects(plan, fleet, removal, false);
-        if (!obj_deleting(namespace))
-            plan_delete(plan, fleet->namespaces, namespace, .subject = removal->subject);
-        return true;
-    }
-    if (!alone || !has_any(removal, true)) {
-        delete_objects(plan, fleet, removal, false);
-        return has_any(removal, false);
-    }
-    if (!stop(plan, fleet, removal)) {
-        struct sweep *sweep = scratch_alloc(sizeof *sweep);
-
-        *sweep = (struct sweep){fleet, *removal, objects_workload_kinds};
+    else if (!has_any(removal, true))
+        conclude(plan, sweep);
+    else if (!stop(plan, fleet, removal))
         sweep_on(plan, sweep);
-    }
-    return true;
 }

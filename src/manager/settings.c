@@ -1,19 +1,44 @@
 #include "manager/settings.h"
 
+#include "kube/object.h"
 #include "kube/quantity.h"
 
 #include <string.h>
 
 #define APISERVER_IMAGE "registry.k8s.io/kube-apiserver"
+#define MAX_OF_CUSTOM_KIND "1000"
 
 enum {
     MAX_NAMESPACE = 63,
     MAX_NAME = MAX_NAMESPACE - (sizeof "sublet-" - 1),
 };
 
+/* In a merge patch, null would take the default away. */
+static json_t *without_nulls(const json_t *value)
+{
+    return js_merge_patch(json_object(), value ? value : json_object());
+}
+
+static bool has_value(const json_t *tree)
+{
+    JS_EACH_KEY (key, member, tree)
+        if (has_value(member))
+            return true;
+    return json_is_object(tree) ? !json_object_size(tree) : !json_is_null(tree);
+}
+
+/* An empty file is what a failed step before this one leaves, and it would lift every restriction.
+ */
 json_t *settings_read(const char *path, struct err *err)
 {
-    return config_read_with(settings_schema(), path, err);
+    const json_t *given = path ? config_read_with(settings_schema(), path, err) : json_object();
+
+    if (!given || has_value(given))
+        return given ? without_nulls(given) : NULL;
+    err_set(err, ERR_INVALID,
+            "%s is empty: it holds no settings; to ask for the defaults of all, write {} in it",
+            path);
+    return NULL;
 }
 
 bool settings_check(const json_t *given, struct err *err)
@@ -31,12 +56,6 @@ static void spell_fractions(json_t *object)
         else
             spell_fractions(value);
     }
-}
-
-/* In a merge patch, null would take the default away. */
-static json_t *without_nulls(const json_t *value)
-{
-    return js_merge_patch(json_object(), value ? value : json_object());
 }
 
 json_t *settings_complete(const json_t *given)
@@ -109,7 +128,7 @@ static json_t *own_share(const json_t *settings)
 
 static bool check_quota(const json_t *settings, struct err *err)
 {
-    const json_t *hard = js_bool(settings, "quota.enabled") ? js_get(settings, "quota.hard") : NULL;
+    const json_t *hard = settings_quota(settings);
 
     JS_EACH_KEY (resource, need, own_share(settings))
         if (exceeds(need, json_object_get(hard, resource)))
@@ -297,14 +316,42 @@ int64_t settings_pod_count(const json_t *settings)
     return js_bool(settings, "paused") ? 0 : js_int(settings, "replicas");
 }
 
+const char *settings_plural(const json_t *custom_kind)
+{
+    return js_get(custom_kind, "plural") ? js_str(custom_kind, "plural")
+                                         : resource_guess_plural(js_str(custom_kind, "kind"));
+}
+
+const char *settings_count_key(const char *api_version, const char *plural)
+{
+    const char *group = key_namespace(api_version);
+
+    return scratch_printf("count/%s%s%s", plural, *group ? "." : "", group);
+}
+
+json_t *settings_quota(const json_t *settings)
+{
+    json_t *hard = js_copy(js_get(settings, "quota.hard"));
+
+    if (!js_bool(settings, "quota.enabled"))
+        return NULL;
+    JS_EACH (kind, js_get(settings, "config.toHost.customResources")) {
+        const char *key = settings_count_key(js_str(kind, "apiVersion"), settings_plural(kind));
+
+        if (!json_object_get(hard, key))
+            json_object_set(hard, key, js_string(MAX_OF_CUSTOM_KIND));
+    }
+    return hard;
+}
+
 json_t *settings_config(const json_t *settings)
 {
     json_t *config =
         js_get(settings, "config") ? js_copy(js_get(settings, "config")) : json_object();
     const char *host = js_str(settings, "expose.ingress.host");
 
-    if (js_bool(settings, "networkPolicy.enabled") && !js_get(config, "isolation.network.fence"))
-        js_set(config, "isolation.network.fence", json_true());
+    if (!js_get(config, "isolation.network.fence"))
+        js_set(config, "isolation.network.fence", js_get(settings, "networkPolicy.enabled"));
     if (settings_url(settings))
         js_set_str(config, "expose.url", settings_url(settings));
     JS_EACH (name, js_get(settings, "expose.names"))

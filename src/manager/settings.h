@@ -11,7 +11,8 @@
 /* Under "config" it has the rows of serve's own table, without their defaults. */
 const struct config_row *settings_schema(void);
 
-/* Given settings from a file, whose errors name the line. A NULL `path` gives none. */
+/* Given settings from a file, whose errors name the line. Keys with nothing after them count as
+ * absent, and an empty file is an error. A NULL `path` gives none. */
 json_t *settings_read(const char *path, struct err *err);
 bool settings_check(const json_t *given, struct err *err);
 /* `given` may be NULL. Maps merge with their defaults key by key, as a chart's values do. */
@@ -19,6 +20,11 @@ json_t *settings_complete(const json_t *given);
 
 bool settings_check_name(const char *name, struct err *err);
 bool settings_check_namespace(const char *namespace, struct err *err);
+
+/* Of an item of config.toHost.customResources. */
+const char *settings_plural(const json_t *custom_kind);
+/* Under which a ResourceQuota counts that kind. */
+const char *settings_count_key(const char *api_version, const char *plural);
 
 /* The rest take complete settings. */
 
@@ -45,5 +51,7 @@ bool settings_use_etcd(const json_t *settings);
 /* A single pod keeps its data folder in a claim. Several need nothing that they cannot fetch. */
 bool settings_have_claim(const json_t *settings);
 int64_t settings_pod_count(const json_t *settings);
+/* The ResourceQuota's limits, with a count for each custom kind that is copied; or NULL. */
+json_t *settings_quota(const json_t *settings);
 /* serve's configuration file. */
 json_t *settings_config(const json_t *settings);

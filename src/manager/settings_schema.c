@@ -198,7 +198,7 @@ static const struct config_row own_rows[] = {
     {"publish.secrets[].labels", CONFIG_MAP, .check = check_keys},
     {"publish.secrets[].labels.*", CONFIG_STRING, .check = check_label_value},
     {"quota.enabled", CONFIG_BOOL, "true"},
-    {"quota.hard", CONFIG_MAP, "{pods: '250', requests.cpu: '32', requests.memory: 128Gi, requests.storage: 500Gi, persistentvolumeclaims: '100', services: '250', services.loadbalancers: '10', services.nodeports: '50', configmaps: '2000', secrets: '2000'}"},
+    {"quota.hard", CONFIG_MAP, "{pods: '250', requests.cpu: '32', requests.memory: 128Gi, requests.storage: 500Gi, persistentvolumeclaims: '100', services: '250', services.loadbalancers: '10', services.nodeports: '50', configmaps: '2000', secrets: '2000', count/endpointslices.discovery.k8s.io: '2000', count/ingresses.networking.k8s.io: '500', count/networkpolicies.networking.k8s.io: '1000', count/poddisruptionbudgets.policy: '500', count/volumesnapshots.snapshot.storage.k8s.io: '1000'}"},
     {"quota.hard.*", CONFIG_QUANTITY},
     {"limitRange.enabled", CONFIG_BOOL, "true"},
     {"limitRange.defaultRequest", CONFIG_MAP, "{cpu: 10m, memory: 16Mi}"},

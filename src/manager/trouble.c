@@ -10,13 +10,25 @@ static const char *last_words(const json_t *ending)
 
     while (text_ends(log, "\n"))
         log[strlen(log) - 1] = '\0';
-    if (!*log || js_is(ending, "reason", "OOMKilled"))
+    if (!*log)
         return scratch_printf("%s, with exit code %d", js_str(ending, "reason"),
                               (int)js_int(ending, "exitCode"));
     return strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
 }
 
-struct trouble trouble_of_container(const json_t *status)
+static struct trouble out_of_memory(const json_t *pod, bool is_lasting)
+{
+    const json_t *limits = js_select(pod, "spec.containers[].resources.limits.memory");
+    const char *limit = js_str(json_array_get(limits, 0), "");
+
+    return (struct trouble){
+        TROUBLE_MEMORY,
+        scratch_printf("its pod ran out of memory%s%s; raise pod.resources.limits.memory",
+                       *limit ? " at " : "", limit),
+        is_lasting};
+}
+
+struct trouble trouble_of_container(const json_t *pod, const json_t *status)
 {
     const char *reason = js_str(status, "state.waiting.reason");
     const json_t *ending = js_get(status, "state.terminated");
@@ -31,6 +43,8 @@ struct trouble trouble_of_container(const json_t *status)
                                 true};
     if (text_starts(reason, "CreateContainer"))
         return (struct trouble){reason, js_str(status, "state.waiting.message"), true};
+    if (js_is(ending, "reason", "OOMKilled"))
+        return out_of_memory(pod, js_int(status, "restartCount") > 1);
     if (js_int(ending, "exitCode"))
         return (struct trouble){
             "ContainerFailed",
@@ -45,10 +59,10 @@ struct trouble trouble_of_pod(const json_t *pod)
     json_t *statuses = js_select(pod, "status.initContainerStatuses[]");
 
     if (js_is(scheduled, "status", "False") && *js_str(scheduled, "message"))
-        return (struct trouble){"Unschedulable", js_str(scheduled, "message")};
+        return (struct trouble){TROUBLE_PLACEMENT, js_str(scheduled, "message")};
     json_array_extend(statuses, js_get(pod, "status.containerStatuses"));
     JS_EACH (status, statuses)
-        if (!js_bool(status, "ready") && trouble_of_container(status).reason)
-            return trouble_of_container(status);
+        if (!js_bool(status, "ready") && trouble_of_container(pod, status).reason)
+            return trouble_of_container(pod, status);
     return (struct trouble){0};
 }

@@ -4,12 +4,14 @@
 #include "base/json.h"
 
 #define TROUBLE_IMAGE "ImageUnavailable"
+#define TROUBLE_MEMORY "OutOfMemory"
+#define TROUBLE_PLACEMENT "Unschedulable"
 
 struct trouble {
     const char *reason, *message; /* NULL if there is no trouble */
     bool is_lasting;              /* someone must act */
 };
 
-struct trouble trouble_of_container(const json_t *status);
+struct trouble trouble_of_container(const json_t *pod, const json_t *status);
 /* `pod` may be NULL. */
 struct trouble trouble_of_pod(const json_t *pod);

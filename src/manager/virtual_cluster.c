@@ -1,9 +1,10 @@
 /* The life of a VirtualCluster: its finalizer, its namespace, and its end. */
 #include "controllers/finalizer.h"
 #include "manager/api.h"
+#include "manager/hold.h"
 #include "manager/objects.h"
+#include "manager/patterns.h"
 #include "manager/removal.h"
-#include "manager/upkeep.h"
 #include "manager/verdict.h"
 
 /* The one that bears its mark, which only those with rights over namespaces can set; else a new
@@ -21,6 +22,15 @@ static const char *choose_namespace(const struct fleet *fleet, const json_t *clu
     return chosen ? obj_name(chosen) : api_namespace(cluster);
 }
 
+static void release(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+{
+    const char *namespace = choose_namespace(fleet, removal->subject);
+
+    if (!cache_has(fleet->namespaces, namespace))
+        plan_confirm_gone(plan, fleet->namespaces, namespace, NULL);
+    finalizer_plan(plan, fleet->clusters, removal->subject, API_FINALIZER, false);
+}
+
 static void plan_end(struct plan *plan, const struct fleet *fleet, const struct order *order)
 {
     const json_t *cluster = order->cluster;
@@ -34,6 +44,8 @@ static void plan_end(struct plan *plan, const struct fleet *fleet, const struct 
         fleet_objects(fleet, order->key),
         *policy ? !text_eq(policy, "Delete") : removal_is_retained(fleet, order->namespace),
         cluster,
+        js_time(cluster, "metadata.deletionTimestamp"),
+        release,
     };
 
     if (!obj_has_finalizer(cluster, API_FINALIZER))
@@ -41,11 +53,7 @@ static void plan_end(struct plan *plan, const struct fleet *fleet, const struct 
     verdict_plan(plan, fleet, order,
                  (struct verdict){"Deleting", refusal ? "HostRefused" : "Deleting",
                                   refusal ? refusal : "waiting for its objects to go"});
-    if (removal_plan(plan, fleet, &removal))
-        return;
-    if (!namespace)
-        plan_confirm_gone(plan, fleet->namespaces, order->namespace, NULL);
-    finalizer_plan(plan, fleet->clusters, cluster, API_FINALIZER, false);
+    removal_plan(plan, fleet, &removal);
 }
 
 static bool plan_expiry(struct plan *plan, const struct fleet *fleet, const struct order *order)
@@ -107,10 +115,16 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
         return;
 
     struct verdict hindrance = find_hindrance(fleet, &order);
-    if (hindrance.phase)
+    if (hindrance.phase) {
         verdict_plan(plan, fleet, &order, hindrance);
-    else
-        upkeep_plan(plan, fleet, &order);
+        return;
+    }
+    JS_EACH_KEY (pattern, rival, order.withheld)
+        plan_warn(plan, cluster, "HostnamesTaken",
+                  "it is not granted %s, since the older VirtualCluster %s has such names; choose "
+                  "another name, or have the manager's pattern hold {namespace} too",
+                  pattern, js_str(rival, ""));
+    hold_or_keep(plan, fleet, &order);
 }
 
 static void index_by_wishes(const json_t *cluster, json_t *values)
@@ -146,6 +160,19 @@ static void on_object(struct reconciler *reconciler, void *fleet, struct cache_e
     enqueue_those(reconciler, fleet, "home", namespaced ? key_namespace(event->key) : event->key);
 }
 
+/* Its coming or going decides who has the host names that they would share. */
+static void on_cluster(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct fleet *fleet = context;
+
+    reconciler_enqueue(reconciler, event->key);
+    if (event->before.len && event->after.len)
+        return;
+    JS_EACH (pattern, js_get(fleet->policy->defaults, HOSTNAMES_KEY))
+        reconciler_enqueue_all(reconciler,
+                               patterns_rivals(fleet->clusters, js_str(pattern, ""), event->key));
+}
+
 static void on_version(struct reconciler *reconciler, void *fleet, struct cache_event *event)
 {
     enqueue_those(reconciler, fleet, "version", event->key);
@@ -161,7 +188,7 @@ void virtual_clusters_start(struct fleet *fleet)
     struct reconciler *reconciler =
         reconciler_new(fleet->executor, "sublet-manager", plan_cluster, fleet);
 
-    reconciler_watch(reconciler, fleet->clusters, NULL);
+    reconciler_watch(reconciler, fleet->clusters, on_cluster);
     reconciler_watch(reconciler, fleet->versions, on_version);
     reconciler_watch(reconciler, fleet->storage_classes, on_class);
     reconciler_watch(reconciler, fleet->namespaces, on_object);

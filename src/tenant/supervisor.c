@@ -174,6 +174,14 @@ static void finish_stop(struct supervisor *supervisor)
     on_stopped(supervisor->tenant);
 }
 
+/* Where the kernel kills one process of a container for its memory, and not all, the runtime only
+ * reports that once the container ends. */
+static bool is_killed_again(const struct supervisor *supervisor, int status)
+{
+    return supervisor->tenant->options.pod_name && supervisor->failures && !supervisor->timed_out &&
+           WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+}
+
 static void on_child_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
 {
     struct supervisor *supervisor = arg;
@@ -191,6 +199,9 @@ static void on_child_signal(evutil_socket_t number UNUSED, short what UNUSED, vo
     set_ready(supervisor, false);
     if (supervisor->on_stopped)
         finish_stop(supervisor);
+    else if (is_killed_again(supervisor, status))
+        tenant_fail(supervisor->tenant, "%s keeps being killed, as when the pod is out of memory",
+                    supervisor->program->name);
     else
         handle_failure(supervisor,
                        supervisor->timed_out ? "did not become ready in time"

@@ -55,7 +55,7 @@ def test_the_chart_and_create_agree_on_a_tenant_on_etcd(replicas):
     def by_name(objects):
         return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects}
 
-    rendered = by_name(fleet.render("tenant", "x", "y", values))
+    rendered = by_name(fleet.render("tenant", "x", "y", values | {"keepClaim": False}))
     assert rendered == by_name(made["items"])
     assert rendered["StatefulSet", "sublet"]["spec"]["replicas"] == replicas
     assert (("PersistentVolumeClaim", "sublet") in rendered) == (replicas == 1)

@@ -52,6 +52,15 @@ static void the_version_and_the_image_follow_each_other(void **state UNUSED)
     }
 }
 
+static void a_size_that_a_tenant_has_already_is_not_refused(void **state UNUSED)
+{
+    struct err err;
+
+    assert_non_null(settle("{'storage':{'size':'500m'}}", "{'image':'a:2'}", false, &err));
+    assert_null(settle("{'storage':{'size':'500m'}}", "{'storage':{'size':'600m'}}", false, &err));
+    expect_contains("changed", err.text, "did you mean 600Mi?");
+}
+
 static json_t *objects_of(const char *given)
 {
     return objects_make("blue", "ns", settings_complete(J("%s", given)));
@@ -101,6 +110,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(flags_change_what_they_name_and_a_file_all_but_the_pinned),
         TEST(the_version_and_the_image_follow_each_other),
+        TEST(a_size_that_a_tenant_has_already_is_not_refused),
         TEST(only_what_concerns_the_pod_replaces_it),
         TEST(the_objects_give_back_their_settings),
     };

@@ -50,10 +50,35 @@ static void each_copy_has_the_owner_of_its_kind(void **state UNUSED)
     sync_put_pod("p", "{'spec':{'volumes':[{'name':'c','configMap':{'name':'c'}}]}}");
     world_settle();
     expect_owner(&RES_PODS, "p", OWN_RUNNING);
-    expect_owner(&RES_CLAIMS, "v", OWN_VOLUMES);
+    expect_json("claim", js_select(sync_copy(&RES_CLAIMS, "v"), "metadata.ownerReferences[].name"),
+                "['" OWN_VOLUMES "','" OWN_NAME "']");
     expect_owner(&RES_CONFIG_MAPS, "c", OWN_NAME);
     sync_take_writes();
     world_expect_quiet("owned");
+    world_end();
+}
+
+static void a_claim_is_given_an_owner_that_is_made_again(void **state UNUSED)
+{
+    begin();
+    sync_put(&RES_CLAIMS, "v", "{'spec':{}}");
+    world_settle();
+
+    const json_t *owners = js_get(sync_copy(&RES_CLAIMS, "v"), "metadata.ownerReferences");
+    world_delete(HOST, &RES_CONFIG_MAPS, WORLD_HOST_NAMESPACE "/" OWN_VOLUMES, 0);
+    world_settle();
+    world_patch(HOST, &RES_CLAIMS, sync_host_key("v"),
+                J("{'metadata':{'ownerReferences':[%s]}}", js_dump(json_array_get(owners, 1))));
+    world_settle();
+    expect_owner(&RES_CLAIMS, "v", OWN_NAME);
+
+    put_owner(OWN_VOLUMES);
+    world_put(HOST, &RES_CLAIMS, obj_new(&RES_CLAIMS, WORLD_HOST_NAMESPACE, OWN_NAME));
+    world_settle();
+    expect_json("all three",
+                js_select(sync_copy(&RES_CLAIMS, "v"), "metadata.ownerReferences[].kind"),
+                "['ConfigMap','ConfigMap','PersistentVolumeClaim']");
+    world_expect_quiet("owned again");
     world_end();
 }
 
@@ -114,6 +139,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_copy_has_the_owner_of_its_kind),
+        TEST(a_claim_is_given_an_owner_that_is_made_again),
         TEST(only_a_bare_pod_that_wants_restarts_comes_back),
         TEST(a_pod_that_is_lost_without_a_pause_never_runs_again),
     };

@@ -150,7 +150,8 @@ static void the_configuration_follows_the_settings(void **state UNUSED)
     expect_json("Ingress",
                 settings_config(complete("{'networkPolicy':{'enabled':false},'expose':{'names':["
                                          "'b.test'],'ingress':{'host':'a.test'}}}")),
-                "{'expose':{'url':'https://a.test','names':['b.test','a.test']}}");
+                "{'expose':{'url':'https://a.test','names':['b.test','a.test']},"
+                "'isolation':{'network':{'fence':false}}}");
 }
 
 int main(void)

@@ -59,6 +59,10 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [list, delete]
+  # A namespace is deleted only if it holds nothing of others', of whatever kind.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
   {{- if .Values.installCRDs }}
 
   - apiGroups: [apiextensions.k8s.io]

@@ -31,12 +31,17 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end -}}
 {{- end -}}
 
+{{/* Only an explicit false lets it go: with --reuse-values an older release has no such key. */}}
+{{- define "tenant.hasClaim" -}}
+{{- if or (eq (int .Values.replicas) 1) (ne (toString .Values.keepClaim) "false") }}true{{ end -}}
+{{- end -}}
+
 {{- define "tenant.subletImage" -}}
 {{- .Values.image | default (printf "localhost/sublet:%s" .Chart.AppVersion) -}}
 {{- end -}}
 
 {{- define "tenant.settings" -}}
-{{- $settings := omit .Values "name" "global" "monitoring" -}}
+{{- $settings := omit .Values "name" "keepClaim" "global" "monitoring" -}}
 {{- set $settings "image" (include "tenant.subletImage" .) | toJson -}}
 {{- end -}}
 
@@ -64,8 +69,9 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- define "tenant.config" -}}
 {{- $config := deepCopy .Values.config -}}
 {{- $expose := .Values.expose -}}
-{{- if and .Values.networkPolicy.enabled (kindIs "invalid" (dig "isolation" "network" "fence" nil $config)) -}}
-  {{- $_ := merge $config (dict "isolation" (dict "network" (dict "fence" true))) -}}
+{{- if kindIs "invalid" (dig "isolation" "network" "fence" nil $config) -}}
+  {{- $_ := merge $config (dict "isolation" (dict "network" dict)) -}}
+  {{- $_ := set $config.isolation.network "fence" .Values.networkPolicy.enabled -}}
 {{- end -}}
 {{- $shown := dict -}}
 {{- if or $expose.url $expose.ingress.host -}}

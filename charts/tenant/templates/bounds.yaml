@@ -1,11 +1,16 @@
 {{- if .Values.quota.enabled }}
+{{- $hard := dict }}
+{{- range dig "toHost" "customResources" list .Values.config }}
+  {{- $_ := set $hard (printf "count/%s.%s" (include "tenant.plural" .) (.apiVersion | splitList "/" | first)) "1000" }}
+{{- end }}
+{{- range $key, $limit := .Values.quota.hard }}{{ $_ := set $hard $key $limit }}{{ end }}
 ---
 apiVersion: v1
 kind: ResourceQuota
 metadata:
   {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
 spec:
-  hard: {{ toJson .Values.quota.hard }}
+  hard: {{ toJson $hard }}
 {{- end }}
 {{- if .Values.limitRange.enabled }}
 ---

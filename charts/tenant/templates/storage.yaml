@@ -1,4 +1,4 @@
-# It owns the tenant's claims and volume snapshots on the host.
+# With the ConfigMap and the claim "sublet", it owns the tenant's claims and volume snapshots.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,8 +7,7 @@ metadata:
   annotations:
     {{- . | nindent 4 }}
   {{- end }}
-{{- /* Replicas need no claim, but one that is there may hold state that has not moved. */}}
-{{- if or (eq (int .Values.replicas) 1) (lookup "v1" "PersistentVolumeClaim" .Release.Namespace "sublet") }}
+{{- if include "tenant.hasClaim" . }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

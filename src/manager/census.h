@@ -1,0 +1,36 @@
+/* Reads from the host what no cache holds, for the verbs and the manager alike.
+ *
+ * An *examiner* is a plain function that asks for what it needs. What has not been read yet comes
+ * back as NULL and is noted, and the examiner runs again once that is there. */
+#pragma once
+
+#include "kube/client.h"
+#include "reconcile/plan.h"
+
+struct census;
+typedef json_t *examiner_fn(struct census *census, const void *arg);
+
+/* In scratch memory. */
+struct census {
+    examiner_fn *examine;
+    const void *arg;
+    json_t *questions; /* each with `path`, and `accept` if that is not the usual */
+    json_t *answers;
+    /* Once no question is left: */
+    json_t *findings;
+    const char *failure; /* why the findings may lack something, or NULL */
+    bool may_pass;       /* that failure, by itself */
+};
+
+/* For examiners. What the host does not serve is empty. */
+json_t *census_get(struct census *census, const char *path);
+/* The items of every page, each with its kind. */
+json_t *census_list(struct census *census, const struct resource *resource, const char *namespace,
+                    bool metadata_only);
+
+/* For those who ask the host. False once the findings are final. */
+bool census_advance(struct census *census);
+void census_answer(struct census *census, const json_t *question, const struct kube_reply *reply);
+/* Does all of that in a plan, and then plans on. */
+void census_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
+                 void (*then)(struct plan *plan, void *arg, const struct census *census));
