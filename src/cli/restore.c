@@ -17,7 +17,7 @@
     "overwrite config at-next-start"
 #define NEED_NAME                                                                                  \
     "before-upgrade file kube-version image apiserver-image registry storage-class storage-size "  \
-    "sleep-after ttl expose deletion-policy namespace"
+    "sleep-after ttl expose hostnames deletion-policy namespace"
 
 static const struct flag flags[] = {
     {"as-new", NULL, "Make a clone, with an identity and keys of its own"},

@@ -286,9 +286,10 @@ json_t *config_read_with(const struct config_row *schema, const char *path, stru
     if (path && !yaml_read(&checker.tree, path, err))
         return NULL;
 
-    json_t *config = js_get(checker.tree.root, "") ? checker.tree.root : json_object();
-    if (check_value(&checker, plant(schema), config, (struct place){"", 1}))
-        return config;
+    json_t *config = js_get(checker.tree.root, "");
+    if (check_value(&checker, plant(schema), config ? config : json_object(),
+                    (struct place){"", 1}))
+        return config ? config : json_null();
     err_wrap(err, "%s", path ? path : "configuration");
     return NULL;
 }
@@ -304,7 +305,8 @@ json_t *config_load_with(const struct config_row *schema, const char *path, stru
 {
     json_t *config = config_read_with(schema, path, err);
 
-    return config ? with_defaults(plant(schema), config) : NULL;
+    return config ? with_defaults(plant(schema), json_is_null(config) ? json_object() : config)
+                  : NULL;
 }
 
 json_t *config_load(const char *path, struct err *err)

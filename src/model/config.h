@@ -39,7 +39,7 @@ struct config_row {
 extern const struct config_row config_schema[];
 
 json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err);
-/* These two check, and fill in no defaults. */
+/* These two check, and fill in no defaults. A file that holds no value gives JSON null. */
 json_t *config_read_with(const struct config_row *schema, const char *path, struct err *err);
 bool config_check_with(const struct config_row *schema, const json_t *tree, struct err *err);
 

@@ -137,6 +137,7 @@ static void send_request(struct action *action, const char *method, const char *
             .path = path,
             .body = body ? js_dump_like_go(body) : NULL,
             .content_type = text_eq(method, "PATCH") ? "application/merge-patch+json" : NULL,
+            .accept = action->options.accept,
             .on_done = on_done,
             .arg = action,
         });

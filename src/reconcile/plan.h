@@ -22,6 +22,7 @@ struct plan {
 /* Given as trailing arguments: plan_create(plan, cache, pod, .subject = owner). */
 struct action_options {
     const char *subresource;
+    const char *accept; /* of a request, if not plain JSON */
     /* Paths, separated by spaces. An update looks at nothing else of `desired`. A create learns
      * what the server adds there, so that a later update does not try to take it away. */
     const char *owned;

@@ -54,4 +54,5 @@ sources += files(
   'tokens.c',
   'top.c',
   'top_offer.c',
+  'volume_owners.c',
 )

@@ -3,6 +3,7 @@
 #include "base/int.h"
 #include "model/own_objects.h"
 #include "model/pod.h"
+#include "sync/volume_owners.h"
 
 #define REFERENCES "metadata.ownerReferences"
 
@@ -34,6 +35,8 @@ void owners_set(struct cluster *host, json_t *copy)
         js_append(copy, REFERENCES,
                   json_pack("{ss ss ss ss}", "apiVersion", "v1", "kind", "ConfigMap", "name",
                             js_str(owner, "name"), "uid", js_str(owner, "uid")));
+    if (text_eq(owner_name(copy), OWN_VOLUMES))
+        volume_owners_add(host, copy);
 }
 
 bool owners_plan(struct plan *plan, const struct syncer *syncer, struct cache *cache,
@@ -93,4 +96,5 @@ void owners_start(struct syncer *syncer)
     struct cache *config_maps = cluster_cache(syncer->host, &RES_CONFIG_MAPS);
     cache_remember_deleted(config_maps);
     reconciler_watch(syncer->pod_reconciler, config_maps, on_config_map);
+    volume_owners_start(syncer);
 }

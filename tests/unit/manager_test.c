@@ -1,109 +1,8 @@
-/* The manager's planners. The simulated tenant server, which spans namespaces, plays the host. */
-#include "manager/api.h"
-#include "manager/fleet.h"
-#include "manager/objects.h"
+/* The manager's planners. */
 #include "manager/overlay.h"
 #include "model/condition.h"
-#include "support/world.h"
+#include "support/fleet_fixture.h"
 #include "sync/kinds/classes.h"
-
-#define VC "team/blue"
-
-static struct policy policy;
-
-static void start(void)
-{
-    fleet_start(world.executor, world.tenant, &policy);
-}
-
-static void refuse_null(struct world_request *request)
-{
-    if (request->body && js_drop_nulls(js_copy(request->body)))
-        fail_msg("null in %s", js_dump(request->body));
-}
-
-static void begin(uint64_t seed, const char *defaults, const char *allowed)
-{
-    policy = (struct policy){J("%s", defaults), allowed};
-    world_begin(seed, start);
-    world.hook = refuse_null;
-}
-
-static json_t *cluster(void)
-{
-    return world_get(TENANT, &RES_VIRTUAL_CLUSTERS, VC);
-}
-
-static const char *home(void)
-{
-    return js_str(cluster(), "status.clusterNamespace");
-}
-
-static json_t *own(const struct resource *resource)
-{
-    return world_get(TENANT, resource, key_join(home(), OWN_NAME));
-}
-
-static json_t *pod_template(void)
-{
-    return js_get(own(&RES_STATEFUL_SETS), "spec.template");
-}
-
-static const char *sublet_image(void)
-{
-    return js_str(json_array_get(js_get(pod_template(), "spec.initContainers"), 0), "image");
-}
-
-static void put_named(const char *name, const char *spec)
-{
-    json_t *whole = js_merge_patch(J("{'clusterVersionName':'1.33'}"), J("%s", spec));
-
-    world_put(TENANT, &RES_VIRTUAL_CLUSTERS,
-              J("{'metadata':{'namespace':'team','name':'%s'},'spec':%s}", name, js_dump(whole)));
-    world_settle();
-}
-
-static void put(const char *spec)
-{
-    put_named("blue", spec);
-}
-
-static void change(const char *spec)
-{
-    world_patch(TENANT, &RES_VIRTUAL_CLUSTERS, VC, J("{'spec':%s}", spec));
-    world_settle();
-}
-
-static void delete_cluster(void)
-{
-    world_delete(TENANT, &RES_VIRTUAL_CLUSTERS, VC, 0);
-    world_settle();
-}
-
-static void become_ready(void)
-{
-    const json_t *set = own(&RES_STATEFUL_SETS);
-
-    world_patch(TENANT, &RES_STATEFUL_SETS, obj_key(set),
-                J("{'status':{'observedGeneration':%d,'readyReplicas':1,'updatedReplicas':1}}",
-                  (int)js_int(set, "metadata.generation")));
-    world_settle();
-}
-
-static void expect_state(const char *name, const char *want)
-{
-    const json_t *status = js_get(cluster(), "status");
-
-    expect_contains(name,
-                    scratch_printf("%s %s: %s", js_str(status, "phase"), js_str(status, "reason"),
-                                   js_str(status, "message")),
-                    want);
-}
-
-static size_t count(const struct resource *resource)
-{
-    return json_array_size(world_list(TENANT, resource));
-}
 
 static void test_a_tenant_is_made_reported_upgraded_and_removed(void **state UNUSED)
 {
@@ -152,6 +51,7 @@ static void test_a_bad_object_makes_nothing_and_holds_up_no_other(void **state U
         {"{'clusterVersionName':'empty'}", "UnknownVersion: the ClusterVersion empty has no"},
         {"{'storage':{'className':'gold'}}", "StorageClassNotFound"},
         {"{'storage':{'size':'lots'}}", "InvalidSpec: storage.size must be"},
+        {"{'storage':{'size':'500m'}}", "InvalidSpec: storage.size is 500m"},
         {"{'storage':{'size':'9Ti'}}", "InvalidSpec: quota.hard allows"},
         {"{'pod':{'resources':{'requests':{'cpu':99},'limits':{'cpu':99}}}}", "InvalidSpec: quota"},
         {"{'config':{'dsn':{}}}", "InvalidSpec: unknown key config.dsn"},
@@ -300,14 +200,6 @@ static void test_a_new_manager_restarts_no_tenant(void **state UNUSED)
     world_end();
 }
 
-static void put_workload(const struct resource *resource, const char *namespace)
-{
-    world_put(TENANT, resource,
-              J("{'metadata':{'namespace':'%s','name':'w','labels':{'" LABEL_TENANT
-                "':'blue','" LABEL_NAMESPACE "':'default'}}}",
-                namespace));
-}
-
 static void test_a_retained_tenant_is_adopted(void **state UNUSED)
 {
     begin(0, "{}", NULL);
@@ -384,7 +276,7 @@ static void refuse_ingresses(struct world_request *request)
 
 static void test_troubles_are_reported_until_they_pass(void **state UNUSED)
 {
-    begin(0, "{}", NULL);
+    begin(0, "{'config':{'isolation':{'hostnames':['a.example']}}}", NULL);
     world.hook = refuse_ingresses;
     put("{'expose':{'ingress':{'host':'a.example'}}}");
     expect_state("refused", "Error HostRefused: that host is taken");
@@ -408,6 +300,11 @@ static void test_troubles_are_reported_until_they_pass(void **state UNUSED)
                 home()));
     world_settle();
     expect_state("crash", "Error ContainerFailed: container sublet ended: sublet: no room");
+    world_patch(TENANT, &RES_PODS, key_join(home(), OWN_POD),
+                J("{'status':{'containerStatuses':[{'name':'sublet','restartCount':2,'lastState':"
+                  "{'terminated':{'exitCode':137,'reason':'OOMKilled'}}}]}}"));
+    world_settle();
+    expect_state("memory", "Error OutOfMemory: its pod ran out of memory");
 
     change("{'paused':true}");
     expect_state("pausing", "Pausing");
@@ -417,12 +314,6 @@ static void test_troubles_are_reported_until_they_pass(void **state UNUSED)
     expect_state("paused", "Paused");
     assert_null(world_get(TENANT, &RES_CONFIG_MAPS, key_join(home(), OWN_RUNNING)));
     world_end();
-}
-
-static void put_tenant(const char *name, const char *given)
-{
-    JS_EACH (object, objects_make(name, name, settings_complete(J("%s", given))))
-        world_put(TENANT, objects_resource(object), object);
 }
 
 static void test_tenants_expire(void **state UNUSED)
