@@ -15,11 +15,11 @@ struct hold *holds_find(struct hold *holds, const char *id)
     return holds;
 }
 
-const char *holds_refusal(const struct hold *holds)
+const struct hold *holds_refused(const struct hold *holds)
 {
     while (holds && !holds->refusal)
         holds = holds->next;
-    return holds ? holds->refusal : NULL;
+    return holds;
 }
 
 static uint64_t fingerprint(const struct action *action)
@@ -87,6 +87,7 @@ static void drop(struct hold **link)
     *link = hold->next;
     free(hold->id);
     free(hold->refusal);
+    free(hold->failure);
     free(hold);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kube/client.h"
+#include "net/loop.h"
 #include "reconcile/breaker.h"
 #include "reconcile/lessons.h"
 #include "reconcile/queue.h"
@@ -72,6 +73,9 @@ struct action {
     struct kube_call *call;
     int failed_status;
     const char *failed_message;
+    const char *failure; /* see `plan_last_failure`; as text */
+    struct timer reread;
+    unsigned rereads;
 
     const struct operation *operation;
     void *target;
@@ -110,6 +114,7 @@ struct hold {
     struct hold *next;
     char *id;
     char *refusal;                 /* NULL after a conflict or a passing fault */
+    char *failure;                 /* see `plan_last_failure`; as text */
     uint64_t fingerprint;          /* of what was sent */
     uint64_t failed_in, wanted_by; /* serials of runs */
     unsigned failures;
@@ -152,12 +157,13 @@ void run_start(struct run *run);
 /* Cancels what is in flight. */
 void run_abandon(struct run *run);
 bool run_uses(const struct run *run, const struct cache *cache);
-/* `refusal` is NULL unless the awaited key is being refused. */
-void run_await_over(struct action *action, bool succeeded, const char *refusal);
+/* `holds` are those of the awaited key. */
+void run_await_over(struct action *action, bool succeeded, const struct hold *holds);
 
 /* holds.c */
 struct hold *holds_find(struct hold *holds, const char *id);
-const char *holds_refusal(const struct hold *holds);
+/* The first that is a refusal, or NULL. */
+const struct hold *holds_refused(const struct hold *holds);
 /* How long the action must still wait; 0 if it may go. */
 int64_t holds_wait(const struct action *action);
 struct hold *holds_add(const struct action *action, enum failure failure);

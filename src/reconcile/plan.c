@@ -166,9 +166,26 @@ const char *plan_refusal(const struct plan *plan, const struct cache *cache, con
 
 const char *plan_any_refusal(const struct plan *plan)
 {
-    const char *refusal = holds_refusal(*plan->run->holds);
+    const struct hold *hold = holds_refused(*plan->run->holds);
 
-    return refusal ? scratch_strdup(refusal) : NULL;
+    return hold ? scratch_strdup(hold->refusal) : NULL;
+}
+
+static json_t *failure_of(const struct hold *hold)
+{
+    return hold && hold->failure ? js_parse(hold->failure, strlen(hold->failure), NULL) : NULL;
+}
+
+json_t *plan_last_failure(const struct plan *plan, const struct cache *cache, const char *key)
+{
+    return failure_of(holds_find(*plan->run->holds, object_id(cache, key, NULL)));
+}
+
+json_t *plan_any_failure(const struct plan *plan)
+{
+    const struct hold *refused = holds_refused(*plan->run->holds);
+
+    return failure_of(refused ? refused : *plan->run->holds);
 }
 
 static struct action *add_event(struct plan *plan, const json_t *subject, const char *type,

@@ -176,8 +176,7 @@ void task_await(struct action *action)
         LIST_INSERT_HEAD(&task->waiters, action, waiting);
         action->is_waiting = true;
     } else {
-        run_await_over(action, !task || has_succeeded(task),
-                       task ? holds_refusal(task->holds) : NULL);
+        run_await_over(action, !task || has_succeeded(task), task ? task->holds : NULL);
     }
 }
 
@@ -186,7 +185,7 @@ static void release_waiters(struct task *task)
     for (struct action *action; (action = LIST_FIRST(&task->waiters));) {
         LIST_REMOVE(action, waiting);
         action->is_waiting = false;
-        run_await_over(action, has_succeeded(task), holds_refusal(task->holds));
+        run_await_over(action, has_succeeded(task), task->holds);
     }
 }
 

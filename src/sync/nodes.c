@@ -5,6 +5,7 @@
 #include "sync/pod/translate.h"
 
 #define ANNOTATION_STAND_IN NAMES_DOMAIN "/stand-in"
+#define UNSEEN "StandIn"
 
 /* A DaemonSet's pods follow the Nodes, so they must not keep one. */
 static void index_pod_by_node(const json_t *pod, json_t *values)
@@ -38,9 +39,14 @@ static void describe_unseen(json_t *node, int64_t now)
 {
     obj_set_label(node, "kubernetes.io/hostname", text_cut(obj_name(node), 63));
     obj_set_label(node, "kubernetes.io/os", "linux");
-    js_set_str(condition_set(node, "Ready", "True", "StandIn",
+    js_set_str(condition_set(node, "Ready", "True", UNSEEN,
                              "stands in for a host node that sublet may not read"),
                "lastTransitionTime", clock_format(now));
+}
+
+static bool is_described(const json_t *node)
+{
+    return !js_is(condition_find(node, "Ready"), "reason", UNSEEN);
 }
 
 static json_t *stand_in(const char *name, const json_t *host_node, int64_t now)
@@ -70,6 +76,9 @@ static void plan_node(struct plan *plan, void *context, const char *name)
     const json_t *node = cache_get(nodes, name);
 
     if (node ? !obj_annotation(node, ANNOTATION_STAND_IN) || obj_deleting(node) : !in_use)
+        return;
+    /* Pods go on while the host's Nodes cannot be listed. What was known of a node then stands. */
+    if (node && cache_state(syncer->host_nodes) == CACHE_LOADING && is_described(node))
         return;
     if (!in_use && !cache_index_count(cache_index(syncer->pods.tenant, index_pod_by_node), name)) {
         plan_delete(plan, nodes, node);
@@ -104,13 +113,29 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
         reconciler_enqueue(reconciler, after);
 }
 
+static void on_host_state(void *arg)
+{
+    SCRATCH;
+    const struct syncer *syncer = arg;
+
+    reconciler_enqueue_all(syncer->nodes,
+                           cache_keys(cluster_cache(syncer->tenant, &RES_NODES), NULL));
+}
+
+static void stop_listening(void *arg)
+{
+    cache_unsubscribe(((struct syncer *)arg)->host_nodes, arg);
+}
+
 void nodes_start(struct syncer *syncer)
 {
     cache_index(syncer->pods.tenant, index_pod_by_node);
     cache_index(syncer->pods.host, index_copy_by_node);
     syncer->nodes = reconciler_new(syncer->executor, "sublet", plan_node, syncer);
     reconciler_watch(syncer->nodes, cluster_cache(syncer->tenant, &RES_NODES), NULL);
-    reconciler_watch_optional(syncer->nodes, syncer->host_nodes, NULL);
+    reconciler_follow(syncer->nodes, syncer->host_nodes, NULL);
+    cache_subscribe(syncer->host_nodes, (struct cache_listener){NULL, on_host_state, syncer});
+    executor_on_free(syncer->executor, stop_listening, syncer);
     reconciler_watch(syncer->nodes, syncer->pods.tenant, on_pod);
     reconciler_watch(syncer->nodes, syncer->pods.host, on_pod);
 }

@@ -20,6 +20,12 @@ enum side {
 #define WORLD_HOST_NAMESPACE "sublet-blue"
 #define WORLD_EPOCH "2030-01-01T00:00:00Z"
 
+/* As a request's `status`. */
+enum {
+    WORLD_CUT = -1,  /* the connection is lost */
+    WORLD_HANGS = -2 /* nothing comes until the client gives up */
+};
+
 struct world_request {
     enum side side;
     const char *method, *plural, *key, *subresource, *query;
@@ -76,5 +82,9 @@ json_t *world_patch(enum side side, const struct resource *resource, const char 
 void world_delete(enum side side, const struct resource *resource, const char *key, int64_t grace);
 json_t *world_get(enum side side, const struct resource *resource, const char *key);
 json_t *world_list(enum side side, const struct resource *resource);
+/* While they are held, a server's watches tell nothing. */
+void world_hold_watches(enum side side, bool hold);
+/* Ends a server's watches of one kind with 410, so that it is listed again. */
+void world_expire_watches(enum side side, const struct resource *resource);
 /* Makes the server report another version, as after an upgrade, and ends its watches. */
 void world_set_version(enum side side, const char *version);

@@ -20,7 +20,7 @@ struct kube_call {
 char world_sides[2]; /* their addresses are the two clients */
 static LIST_HEAD(, kube_call) calls;
 static uint64_t seed;
-static bool rough;
+static bool rough, held[2];
 static const char *versions[2];
 
 struct kube_call *simulated_send(struct kube_client *client,
@@ -32,6 +32,7 @@ void world_wire_reset(uint64_t new_seed)
     LIST_INIT(&calls);
     seed = new_seed;
     rough = new_seed != 0;
+    held[TENANT] = held[HOST] = false;
     versions[TENANT] = versions[HOST] = "v1.34.3";
 }
 
@@ -132,15 +133,17 @@ static void serve(void *arg)
         request->reply ? request->reply : J("{'details':{'name':'%s'}}", key_name(request->key)));
     if (request->text)
         body = request->text;
-    call->reply = (struct kube_reply){
-        request->status, {body, strlen(body)}, "", request->message ? request->message : ""};
-    if (one_in(40))
+    call->reply = (struct kube_reply){request->status,
+                                      {body, strlen(body)},
+                                      js_str(request->reply, "reason"),
+                                      request->message ? request->message : ""};
+    if (one_in(40) || request->status < 0)
         call->reply = (struct kube_reply){0, {"", 0}, "", "the connection was lost"};
     world_trace("%" PRId64 " %s %s %s %s -> %d\n", clock_monotonic() - HOUR,
                 request->side == HOST ? "host" : "tenant", request->method, call->sent.path,
                 call->sent.body ? call->sent.body : "", call->reply.status);
     call->timer.fire = deliver_reply;
-    timer_start(&call->timer, delay_below(30));
+    timer_start(&call->timer, request->status == WORLD_HANGS ? MINUTE : delay_below(30));
 }
 
 static void feed_watch(void *arg)
@@ -157,7 +160,7 @@ static void feed_watch(void *arg)
         if (!old || one_in(2))
             old = change;
     }
-    if (!change)
+    if (!change || held[call->request.side])
         return;
 
     const char *line = change->line;
@@ -180,18 +183,36 @@ void world_wire_notify(void)
             timer_start(&call->timer, delay_below(300));
 }
 
-void world_set_version(enum side side, const char *version)
+void world_hold_watches(enum side side, bool hold)
+{
+    held[side] = hold;
+    world_wire_notify();
+}
+
+/* A NULL `plural` means all. */
+static void end_watches(enum side side, const char *plural, int status)
 {
     struct kube_call *call;
 
-    versions[side] = version;
     LIST_FOREACH (call, &calls, link) {
-        if (call->sent.on_line && call->request.side == side) {
-            call->reply = (struct kube_reply){200, {"", 0}, "", ""};
+        if (call->sent.on_line && call->request.side == side &&
+            (!plural || text_eq(plural, call->request.plural))) {
+            call->reply = (struct kube_reply){status, {"", 0}, "", ""};
             call->timer.fire = deliver_reply;
             timer_start(&call->timer, 0);
         }
     }
+}
+
+void world_expire_watches(enum side side, const struct resource *resource)
+{
+    end_watches(side, resource->plural, 410);
+}
+
+void world_set_version(enum side side, const char *version)
+{
+    versions[side] = version;
+    end_watches(side, NULL, 200);
 }
 
 static void parse_path(struct world_request *request, const char *path)

@@ -284,6 +284,62 @@ static void every_pod_is_counted_once_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static int reads_to_lose;
+
+static void lose_replies(struct world_request *request)
+{
+    if (!text_eq(request->plural, "pods") || !*request->key || !reads_to_lose)
+        return;
+    if (text_eq(request->method, "POST")) {
+        world_hold_watches(TENANT, true);
+        world_put(TENANT, &RES_PODS, request->object);
+    } else {
+        reads_to_lose--;
+    }
+    request->status = WORLD_CUT;
+}
+
+/* A twin would be deleted again, and the Job could not end until a kubelet had stopped it. */
+static void a_create_whose_outcome_is_unknown_makes_no_twin(void **state UNUSED)
+{
+    for (int restarts = 0; restarts < 2; restarts++) {
+        begin(0, INDEXED "'completions':1,'suspend':true");
+        world.hook = lose_replies;
+        reads_to_lose = 4;
+        world_patch(TENANT, &RES_JOBS, "ns/j", J("{'spec':{'suspend':false}}"));
+        world_run_for(SECOND);
+        if (restarts)
+            world_restart();
+        world_run_for(20 * SECOND);
+        world_hold_watches(TENANT, false);
+        reads_to_lose = 0;
+        world_settle();
+        assert_int_equal(json_array_size(world_list(TENANT, &RES_PODS)), 1);
+        end_pod(json_array_get(running(), 0), 0);
+        world_settle();
+        expect_text("outcome", job_outcome(job()), "Complete");
+        world_end();
+    }
+}
+
+static void a_success_ends_the_delay_even_if_its_pod_is_deleted(void **state UNUSED)
+{
+    begin(0, "'completions':2,'backoffLimit':9");
+    for (int failures = 0; failures < 3; failures++) {
+        end_pod(json_array_get(running(), 0), 1);
+        world_run_for(MINUTE);
+    }
+
+    const json_t *pod = json_array_get(running(), 0);
+    end_pod(pod, 0);
+    world_delete(TENANT, &RES_PODS, obj_key(pod), 0);
+    world_settle();
+    end_pod(json_array_get(running(), 0), 1);
+    world_run_for(11 * SECOND);
+    assert_int_equal(json_array_size(running()), 1);
+    world_end();
+}
+
 static void index_sets_agree_with_a_bitmap(void **state UNUSED)
 {
     struct indexes messy = indexes_parse("9,x,3-1,-4,1,2,4-6,8-99", 12);
@@ -356,6 +412,8 @@ int main(void)
         TEST(a_finished_job_expires),
         TEST(a_huge_job_meets_a_limit_and_the_quota),
         TEST(every_pod_is_counted_once_on_a_rough_network),
+        TEST(a_create_whose_outcome_is_unknown_makes_no_twin),
+        TEST(a_success_ends_the_delay_even_if_its_pod_is_deleted),
         TEST(index_sets_agree_with_a_bitmap),
         TEST(sleep_does_not_shorten_the_delay_after_deleted_pods),
         TEST(expiry_and_orphans_converge_on_a_rough_network),

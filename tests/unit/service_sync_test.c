@@ -62,6 +62,17 @@ static const char *allocate_node_ports(const char *key, json_t *service)
     return NULL;
 }
 
+/* `message` is "Service is invalid: FIELD: PROBLEM". */
+static void refuse_as_invalid(struct world_request *request, const char *message)
+{
+    const char *rest = strchr(message, ':') + 2;
+
+    request->status = 422;
+    request->message = message;
+    request->reply =
+        J("{'reason':'Invalid','details':{'causes':[{'field':'%s'}]}}", text_next(&rest, ':'));
+}
+
 static void play_servers(struct world_request *request)
 {
     if (!text_eq(request->plural, "services") || !text_among(request->method, "POST PATCH") ||
@@ -75,10 +86,12 @@ static void play_servers(struct world_request *request)
         request->message = allocate_addresses(request->key, request->object);
     if (!request->message && request->side == HOST)
         request->message = allocate_node_ports(request->key, request->object);
-    if (!request->message && request->side == HOST)
+    if (request->message) {
+        refuse_as_invalid(request, request->message);
+    } else if (quota && request->side == HOST) {
+        request->status = 403;
         request->message = quota;
-    if (request->message)
-        request->status = 422;
+    }
 }
 
 static void start(void)
@@ -315,6 +328,83 @@ static void refusals_name_the_field(void **state UNUSED)
     }
 }
 
+static const struct fault {
+    const char *name, *methods;
+    int status;
+    const char *message, *want;
+} * fault;
+
+static void play_fault(struct world_request *request)
+{
+    play_servers(request);
+    if (request->side == HOST && text_eq(request->plural, "services") &&
+        text_among(request->method, fault->methods)) {
+        request->status = fault->status;
+        request->message = fault->message;
+        request->reply = NULL;
+    }
+}
+
+static void a_fault_of_the_host_is_answered_in_time_and_can_be_retried(void **state UNUSED)
+{
+    static const struct fault rows[] = {
+        {"internal error", "POST", 500, "etcd is down", "500 InternalError"},
+        {"whatever its words", "POST", 500, "a token is invalid: it is old", "500 InternalError"},
+        {"overloaded", "POST", 429, "", "429 TooManyRequests"},
+        {"bad gateway", "POST GET", 502, "", "503 ServiceUnavailable"},
+        {"unavailable", "POST", 503, "", "503 ServiceUnavailable"},
+        {"its own timeout", "POST", 504, "", "504 Timeout"},
+        {"unreachable", "POST GET", WORLD_CUT, "", "503 ServiceUnavailable"},
+        {"silent", "POST", WORLD_HANGS, "", "504 Timeout"},
+        {"never listed", "GET", WORLD_HANGS, "", "504 Timeout"},
+        {"forbidden", "POST", 403, "a label is invalid: it is reserved", "403 Forbidden"},
+        {"invalid", "POST", 422, "in other words", "422 Invalid"},
+    };
+
+    for (size_t i = 0; i < 2 * COUNT(rows); i++) {
+        fault = &rows[i / 2];
+        begin(0, "{}");
+        world.hook = play_fault;
+        if (text_eq(fault->methods, "GET"))
+            world_restart();
+
+        const json_t *response =
+            ask("services", J("{'dryRun':%s,'object':{'metadata':{'namespace':'ns','name':'web'},"
+                              "'spec':{" WEB "}}}",
+                              i % 2 ? "true" : "false"));
+        expect_text(fault->name,
+                    scratch_printf("%d %s", (int)js_int(response, "status.code"),
+                                   js_str(response, "status.reason")),
+                    fault->want);
+        world.hook = play_servers;
+        world_run_for(MINUTE);
+        assert_null(sync_copy(&RES_SERVICES, "web"));
+        store("web", WEB);
+        world_settle();
+        expect_agreement(fault->name, "web");
+        end(fault->name);
+    }
+}
+
+static void fail_to_list_ranges(struct world_request *request)
+{
+    if (request->side == HOST && text_eq(request->plural, "servicecidrs"))
+        request->status = 500;
+}
+
+static void the_known_ranges_do_not_wait_for_the_hosts_list(void **state UNUSED)
+{
+    begin_with(0, "{}", (struct host_network){.follows_host = true, .can_add_ranges = true});
+    world.hook = fail_to_list_ranges;
+    world_put(TENANT, &RES_SERVICE_CIDRS,
+              J("{'metadata':{'name':'kubernetes'},'spec':{'cidrs':['10.96.0.0/16']}}"));
+    network.ranges = J("['10.96.0.0/16','10.97.0.0/16']");
+    world_restart();
+    world_settle();
+    assert_true(ranges_are_in_place(&syncer));
+    end("ranges");
+}
+
 static void what_the_webhook_missed_is_repaired(void **state UNUSED)
 {
     static const struct {
@@ -350,8 +440,8 @@ static void release_late(struct world_request *request)
 {
     play_servers(request);
     if (request->side == HOST && text_eq(request->method, "POST")) {
-        request->status = 422;
-        request->message = "Service is invalid: spec.clusterIPs: provided IP is already allocated";
+        refuse_as_invalid(request,
+                          "Service is invalid: spec.clusterIPs: provided IP is already allocated");
         world.hook = play_servers;
     }
 }
@@ -548,6 +638,8 @@ int main(void)
         TEST(the_first_reply_has_the_hosts_allocations),
         TEST(a_request_that_fails_afterwards_leaves_nothing),
         TEST(refusals_name_the_field),
+        TEST(a_fault_of_the_host_is_answered_in_time_and_can_be_retried),
+        TEST(the_known_ranges_do_not_wait_for_the_hosts_list),
         TEST(what_the_webhook_missed_is_repaired),
         TEST(an_address_that_was_just_given_up_is_free),
         TEST(a_repair_that_the_quota_blocks_backs_off),

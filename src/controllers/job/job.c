@@ -1,4 +1,5 @@
 /* The Job controller. pass.h tells how its files fit together. */
+#include "base/int.h"
 #include "controllers/batch.h"
 #include "controllers/family.h"
 #include "controllers/job/pass.h"
@@ -6,8 +7,8 @@
 
 struct jobs {
     struct family family;
-    /* Job UID -> struct job_failures, for pods that failed by being deleted. Back-off would forget
-     * them otherwise. */
+    /* Job UID -> struct job_failures, for pods that were deleted. Back-off would forget them
+     * otherwise. */
     struct map departed;
 };
 
@@ -98,10 +99,11 @@ static void on_job(struct reconciler *reconciler, void *context, struct cache_ev
 static void note_departure(struct jobs *self, const struct cache_event *event)
 {
     struct span metadata = scan_get(event->before, "metadata");
+    bool succeeded = text_eq(scan_str(event->before, "status.phase"), "Succeeded");
 
-    if (!scan_get(metadata, "deletionTimestamp").len || !job_tracks(metadata) ||
-        job_tracks(scan_get(event->after, "metadata")) ||
-        text_eq(scan_str(event->before, "status.phase"), "Succeeded"))
+    if (succeeded ? event->after.len > 0
+                  : !scan_get(metadata, "deletionTimestamp").len || !job_tracks(metadata) ||
+                        job_tracks(scan_get(event->after, "metadata")))
         return;
 
     struct span owner = family_controller(event->before);
@@ -114,7 +116,13 @@ static void note_departure(struct jobs *self, const struct cache_event *event)
     struct map_entry *slot = map_entry(&self->departed, obj_uid(job));
     if (!slot->value)
         slot->value = NEW(struct job_failures);
-    job_failures_add(slot->value, job_pod_ended_at(metadata, scan_get(event->before, "status")));
+
+    struct job_failures *departed = slot->value;
+    int64_t ended_at = job_pod_ended_at(metadata, scan_get(event->before, "status"));
+    if (succeeded)
+        departed->last_success = int_max(departed->last_success, ended_at);
+    else
+        job_failures_add(departed, ended_at);
 }
 
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)

@@ -39,7 +39,7 @@ static bool is_delayed(const struct job_pass *pass, int64_t failed_at, int64_t e
 static bool is_backing_off(const struct job_pass *pass)
 {
     struct job_failures failures = pass->departed;
-    int64_t success = 0, latest = 0, streak = 0;
+    int64_t success = failures.last_success, latest = 0, streak = 0;
 
     JOB_EACH_POD(pod, pass)
     if (pod->failed && (pod->tracked || !pod->brief->deleting))

@@ -20,6 +20,7 @@ enum {
 /* When pods failed that may be gone by now; unused places hold 0. */
 struct job_failures {
     int64_t times[JOB_FAILURES_REMEMBERED];
+    int64_t last_success; /* likewise; the failures before it no longer count */
 };
 
 enum job_action {

@@ -29,8 +29,13 @@ static void plan_termination(struct plan *plan, struct cache *cache, const json_
 static void plan_pod_status(struct plan *plan, const struct syncer *syncer,
                             const struct pod_facts *facts)
 {
-    plan_status(plan, syncer->pods.tenant, facts->pod, pod_with_status(syncer, facts),
-                .set_once = "status.startTime", .optional = true);
+    struct cache *pods = syncer->pods.tenant;
+    /* Once the pod is being deleted, nothing tells any more that the host began it. */
+    bool comes_first =
+        pod_is_disrupted(facts) && !plan_refusal(plan, pods, obj_key(facts->pod), "status");
+
+    plan_status(plan, pods, facts->pod, pod_with_status(syncer, facts),
+                .set_once = "status.startTime", .optional = !comes_first);
 }
 
 /* A pod that is bound disappears only when it is deleted by force, so its copy gets no more time.
@@ -178,11 +183,6 @@ static void on_namespace(struct reconciler *reconciler, void *context, struct ca
                                cache_keys(((struct syncer *)context)->pods.tenant, event->key));
 }
 
-static void on_nothing(struct reconciler *reconciler UNUSED, void *context UNUSED,
-                       struct cache_event *event UNUSED)
-{
-}
-
 static void on_host_offers(void *context)
 {
     const struct syncer *syncer = context;
@@ -205,7 +205,6 @@ void pod_sync_start(struct syncer *syncer)
     reconciler_watch(pods, syncer->pods.tenant, NULL);
     reconciler_watch(pods, syncer->pods.host, on_copy);
     reconciler_watch(pods, syncer->namespaces, on_namespace);
-    reconciler_watch_optional(pods, syncer->host_nodes, on_nothing);
     owners_start(syncer);
     discovery_subscribe(syncer->host->discovery, on_host_offers, syncer);
     executor_on_free(syncer->executor, stop_listening, syncer);

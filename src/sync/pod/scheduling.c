@@ -81,7 +81,8 @@ static void translate_node_name(const struct syncer *syncer, json_t *copy)
         js_append(copy, terms, json_object());
     JS_EACH (term, js_get(copy, terms))
         js_append(term, "matchFields", requirement_in("metadata.name", json_pack("[s]", name)));
-    if (!would_admit(cache_get(syncer->host_nodes, name), copy))
+    if (!cache_is_current(syncer->host_nodes) ||
+        !would_admit(cache_get(syncer->host_nodes, name), copy))
         js_del(copy, "spec.nodeName");
 }
 

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#define DISRUPTION "DisruptionTarget"
 #define RESIZE_CONDITIONS "PodResizePending PodResizeInProgress"
 #define NODE_CONDITIONS                                                                            \
     "PodScheduled PodReadyToStartContainers Initialized ContainersReady Ready " RESIZE_CONDITIONS
@@ -107,7 +108,7 @@ static void copy_containers(const struct syncer *syncer, const struct pod_facts 
 static bool goes_up(const json_t *pod, const char *type)
 {
     /* The tenant's own eviction has the better reason. */
-    if (text_eq(type, "DisruptionTarget"))
+    if (text_eq(type, DISRUPTION))
         return !(obj_deleting(pod) && condition_is_true(pod, type));
     /* Kubernetes' own types have no domain; those of the host's other programs have. */
     return !is_gate(pod, type) && !strchr(type, '/');
@@ -173,6 +174,12 @@ static void mark_lost(json_t *result)
         condition_set(result, "ContainersReady", "False", "PodFailed", NULL);
 }
 
+bool pod_is_disrupted(const struct pod_facts *facts)
+{
+    return (facts->copy_is_gone || obj_deleting(facts->copy)) && !obj_deleting(facts->pod) &&
+           !pod_is_finished(facts->pod) && !js_is(facts->copy, "status.phase", "Succeeded");
+}
+
 json_t *pod_with_status(const struct syncer *syncer, const struct pod_facts *facts)
 {
     json_t *result = json_object();
@@ -188,6 +195,9 @@ json_t *pod_with_status(const struct syncer *syncer, const struct pod_facts *fac
         js_set_int(
             condition_set(result, "PodResizePending", "True", "Infeasible", facts->resize_problem),
             "observedGeneration", generation_of(facts->pod));
+    if (pod_is_disrupted(facts) && !condition_is_true(result, DISRUPTION))
+        condition_set(result, DISRUPTION, "True", "DeletionByHost",
+                      "The pod was evicted or deleted on the host, or its tenant was paused");
     if (facts->copy_is_gone && !pod_is_finished(result))
         mark_lost(result);
     return result;

@@ -11,6 +11,9 @@ struct pod_facts {
     const char *resize_problem; /* why its resources cannot be changed, or NULL */
 };
 
+/* Whether the host ends a pod that the tenant wanted to go on. */
+bool pod_is_disrupted(const struct pod_facts *facts);
+
 /* The pod with the status that it should have, whether it is waiting, live or terminating. */
 json_t *pod_with_status(const struct syncer *syncer, const struct pod_facts *facts);
 

@@ -2,6 +2,7 @@
  * and node ports. Each request is a key of its own reconciler, so that its writes pass through the
  * executor and no refusal of one request holds back the next. */
 #include "base/digest.h"
+#include "net/loop.h"
 #include "reconcile/admission.h"
 #include "reconcile/diff.h"
 #include "sync/kinds/kinds.h"
@@ -36,23 +37,53 @@ struct request {
     const json_t *review;
     const char *key; /* "NAMESPACE/ID" */
     int64_t since;
-    bool has_waited;    /* for a release */
-    bool picks_address; /* because the host chose one that the tenant cannot hold */
+    /* Its plan may hang on the host, or wait for a cache, for longer than the API server waits. */
+    struct timer deadline;
+    struct denial overdue; /* the answer at that time; its strings are static */
+    bool has_waited;       /* for a release */
+    bool picks_address;    /* because the host chose one that the tenant cannot hold */
 };
+
+/* For a reply, which may come after the deadline has ended the request. */
+struct request_ref {
+    struct allocator *allocator;
+    const char *key;
+};
+
+static struct request_ref *refer_to(const struct request *request)
+{
+    struct request_ref *ref = scratch_alloc(sizeof *ref);
+
+    *ref = (struct request_ref){request->allocator, scratch_strdup(request->key)};
+    return ref;
+}
+
+static struct request *referred(const struct request_ref *ref)
+{
+    return map_get(&ref->allocator->requests, ref->key);
+}
+
+static void free_request(void *request)
+{
+    timer_stop(&((struct request *)request)->deadline);
+    free(request);
+}
 
 static void answer(struct request *request)
 {
     admission_finish(request->call);
-    free(map_remove(&request->allocator->requests, scratch_strdup(request->key)));
+    free_request(map_remove(&request->allocator->requests, scratch_strdup(request->key)));
 }
 
-static void refuse(struct request *request, const char *message)
+static void deny(struct request *request, struct denial denial)
 {
-    if (strstr(message, " is invalid: "))
-        admission_deny_as(request->call, 422, "Invalid", NULL, message);
-    else
-        admission_deny(request->call, NULL, scratch_printf("the host refuses it: %s", message));
+    admission_deny_as(request->call, denial.code, denial.reason, NULL, denial.message);
     answer(request);
+}
+
+static void on_deadline(void *request)
+{
+    deny(request, ((struct request *)request)->overdue);
 }
 
 /* The API server generates a name only after admission, too late for the copy. */
@@ -151,9 +182,10 @@ static void adopt(struct request *request, const json_t *copy)
     answer(request);
 }
 
-static void on_dry_run(struct plan *plan UNUSED, void *request, json_t *reply)
+static void on_dry_run(struct plan *plan UNUSED, void *ref, json_t *reply)
 {
-    adopt(request, reply);
+    if (referred(ref))
+        adopt(referred(ref), reply);
 }
 
 static bool shares_allocation(const json_t *service, const json_t *other)
@@ -262,12 +294,13 @@ static void plan_dry_run(struct plan *plan, struct request *request, const json_
     else
         plan_create(plan, request->allocator->services->pair.host,
                     pending_copy(plan, request, service, NULL), .dry_run = true, .subject = service,
-                    .silent = true, .then = on_dry_run, .arg = request);
+                    .silent = true, .then = on_dry_run, .arg = refer_to(request));
 }
 
-static void on_duplicate(struct plan *plan UNUSED, void *request, json_t *reply UNUSED)
+static void on_duplicate(struct plan *plan UNUSED, void *ref, json_t *reply UNUSED)
 {
-    answer(request);
+    if (referred(ref))
+        answer(referred(ref));
 }
 
 /* True if the create may go on to the host. */
@@ -281,7 +314,7 @@ static bool plan_name_check(struct plan *plan, struct request *request, const js
     if (namesake) {
         /* Left as it is, it gets the API server's own AlreadyExists. */
         plan_confirm_current_with(plan, tenant, namesake,
-                                  ACTION_OPTIONS(.then = on_duplicate, .arg = request));
+                                  ACTION_OPTIONS(.then = on_duplicate, .arg = refer_to(request)));
         return false;
     }
     if (!copy)
@@ -347,10 +380,19 @@ static void plan_request_of(struct plan *plan, struct request *request, const js
     }
 }
 
-static bool may_be_released(const struct request *request, const char *refusal)
+static bool may_be_released(const struct request *request, const json_t *failure)
 {
-    return refusal && strstr(refusal, "already allocated") && !request->has_waited &&
+    return refusal_is_taken(failure) && !request->has_waited &&
            request->allocator->last_release >= request->since - RELEASE_TIME;
+}
+
+static struct denial denial_when_overdue(const json_t *failure, const json_t *copy)
+{
+    if (obj_deleting(copy))
+        return (struct denial){503, "ServiceUnavailable",
+                               "metadata.name: the host is still deleting an earlier Service of "
+                               "this name; try again"};
+    return refusal_denial(failure, NULL);
 }
 
 static void plan_allocation(struct plan *plan, void *context, const char *key)
@@ -367,20 +409,18 @@ static void plan_allocation(struct plan *plan, void *context, const char *key)
     const json_t *copy =
         cache_get(allocator->services->pair.host, syncer_host_key(syncer, obj_key(service)));
     const char *refusal = plan_any_refusal(plan);
-    if (may_be_released(request, refusal)) {
+    const json_t *failure = plan_any_failure(plan);
+
+    request->overdue = denial_when_overdue(failure, copy);
+    if (may_be_released(request, failure)) {
         /* A plan that asks for nothing ends the refusal's hold. */
         request->has_waited = true;
         plan_again_at(plan, plan->now + RELEASE_TIME);
-    } else if (refusal && !(request->picks_address && strstr(refusal, "spec.clusterIP"))) {
-        refuse(request, refusal);
+    } else if (refusal && !(request->picks_address && refusal_blames_address(failure))) {
+        deny(request, refusal_denial(failure, refusal));
     } else if (copy_is_foreign(plan, syncer, copy, NULL)) {
-        refuse(request, "metadata.name: it has a Service for this name that sublet did not make");
-    } else if (plan->now >= request->since + PATIENCE) {
-        admission_deny_as(request->call, 503, "ServiceUnavailable", NULL,
-                          obj_deleting(copy) ? "metadata.name: the host is still deleting an "
-                                               "earlier Service of this name; try again"
-                                             : "the host gave no address in time; try again");
-        answer(request);
+        deny(request, refusal_denial(NULL, "metadata.name: it has a Service for this name that "
+                                           "sublet did not make"));
     } else {
         plan_request_of(plan, request, service, copy);
     }
@@ -443,7 +483,14 @@ static void admit(void *arg, struct admission_call *call, const json_t *review)
 
     struct map_entry *slot = map_entry(&allocator->requests, key);
     struct request *request = slot->value = NEW(struct request);
-    *request = (struct request){allocator, call, review, slot->key, clock_now()};
+    *request = (struct request){allocator,
+                                call,
+                                review,
+                                slot->key,
+                                clock_now(),
+                                .deadline = {on_deadline, request},
+                                .overdue = refusal_denial(NULL, NULL)};
+    timer_start(&request->deadline, PATIENCE);
     admission_defer(call);
     reconciler_enqueue(allocator->reconciler, key);
 }
@@ -458,7 +505,7 @@ static void on_copy(struct reconciler *reconciler UNUSED, void *allocator,
 
 static void drop_requests(void *allocator)
 {
-    map_clear(&((struct allocator *)allocator)->requests, free);
+    map_clear(&((struct allocator *)allocator)->requests, free_request);
 }
 
 void allocate_start(struct services *services)

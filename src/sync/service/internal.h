@@ -49,6 +49,20 @@ json_t *service_empty_selector(const struct syncer *syncer);
 /* What isolation forbids in `service`, as an object from fields to reasons. */
 json_t *service_forbidden(const json_t *config, const json_t *service);
 
+/* refusal.c */
+struct denial {
+    int code;
+    const char *reason, *message;
+};
+
+/* Whether another Service holds the address or the port. */
+bool refusal_is_taken(const json_t *failure);
+bool refusal_blames_address(const json_t *failure);
+bool refusal_blames_node_port(const json_t *failure);
+/* What the client is told. `refusal` is NULL if the time ran out; so is `failure` if the host had
+ * not failed by then. */
+struct denial refusal_denial(const json_t *failure, const char *refusal);
+
 /* repair.c: for a Service whose addresses or node ports the host did not choose. */
 bool repair_is_needed(const json_t *service);
 /* What `service` is meant to be, with the host's values wherever its own were refused. */

@@ -82,8 +82,7 @@ void ranges_start(struct syncer *syncer)
     reconciler_watch_optional(reconciler, cluster_cache(syncer->tenant, &RES_SERVICE_CIDRS),
                               on_change);
     if (syncer->network->follows_host)
-        reconciler_watch_optional(reconciler, cluster_cache(syncer->host, &RES_SERVICE_CIDRS),
-                                  on_change);
+        reconciler_follow(reconciler, cluster_cache(syncer->host, &RES_SERVICE_CIDRS), on_change);
 }
 
 static void ignore(struct reconciler *reconciler UNUSED, void *context UNUSED,

@@ -64,21 +64,18 @@ static bool plan_mark(struct plan *plan, const struct services *services, const 
                        .owned = "metadata.annotations", .shared = true);
 }
 
-static const char *refused_part(const char *refusal)
+static const char *refused_part(const json_t *failure)
 {
-    if (!refusal)
-        return NULL;
-    if (strstr(refusal, "spec.clusterIP") || strstr(refusal, "spec.ipFamilies"))
+    if (refusal_blames_address(failure))
         return ADDRESSES;
-    /* A health check's port that is taken gives an internal error, which names no field. */
-    return strstr(refusal, "].nodePort") || strcasestr(refusal, "HealthCheck") ? NODE_PORTS : NULL;
+    return refusal_blames_node_port(failure) ? NODE_PORTS : NULL;
 }
 
 bool repair_detect(struct plan *plan, const struct services *services, const json_t *service,
                    const json_t *copy)
 {
     const char *host_key = syncer_host_key(services->syncer, obj_key(service));
-    const char *part = refused_part(plan_refusal(plan, services->pair.host, host_key, NULL));
+    const char *part = refused_part(plan_last_failure(plan, services->pair.host, host_key));
     const json_t *intent = repair_intent(service, copy);
     bool headless_differs = copy && !service_is_external(copy) && !service_is_external(intent) &&
                             service_is_headless(copy) != service_is_headless(intent);
