@@ -67,6 +67,7 @@ simulations = [
   'withdrawals',
   'private_nodes',
   'pod_sync',
+  'pod_faults',
   'published',
   'service_sync',
   'dns',

@@ -282,6 +282,11 @@ bool cache_is_stalled(const struct cache *cache)
     return cache->state == CACHE_LOADING && reflector_keeps_failing(cache->reflector);
 }
 
+bool cache_is_current(const struct cache *cache)
+{
+    return cache->state == CACHE_SYNCED && reflector_is_watching(cache->reflector);
+}
+
 void cache_retry(struct cache *cache)
 {
     if (cache->state == CACHE_UNAVAILABLE)

@@ -35,6 +35,8 @@ const struct resource *cache_resource(const struct cache *cache);
 enum cache_state cache_state(const struct cache *cache);
 /* Still loading, and not likely to end soon: its list has kept failing for half a minute. */
 bool cache_is_stalled(const struct cache *cache);
+/* Synced, and its watch is not known to be failing. */
+bool cache_is_current(const struct cache *cache);
 
 json_t *cache_get(const struct cache *cache, const char *key);
 /* Parses only the space-separated `paths`. */

@@ -186,6 +186,12 @@ bool reflector_keeps_failing(const struct reflector *reflector)
     return reflector->failures && clock_monotonic() - reflector->made_at > PATIENCE;
 }
 
+bool reflector_is_watching(const struct reflector *reflector)
+{
+    /* The ordinary end of a watch counts as one. */
+    return reflector->resume_from && reflector->failures <= 1;
+}
+
 void reflector_retry(struct reflector *reflector)
 {
     reflector->failures = 0;

@@ -6,5 +6,6 @@
 struct reflector *reflector_new(struct cache *cache, struct cache_options options);
 void reflector_free(struct reflector *reflector);
 bool reflector_keeps_failing(const struct reflector *reflector);
+bool reflector_is_watching(const struct reflector *reflector);
 /* Cuts a back-off short. */
 void reflector_retry(struct reflector *reflector);

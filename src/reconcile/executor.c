@@ -89,6 +89,7 @@ static void fail(struct action *action, enum failure failure, const char *messag
     struct hold *hold = holds_add(action, failure);
 
     run_again_in(run, clock_now() - run->plan.now + hold->delay);
+    xreplace(&hold->failure, action->failure);
     if (failure == FAILURE_CONFLICT) {
         run->stopped = true;
     } else if (failure == FAILURE_PASSING) {
@@ -156,6 +157,11 @@ static void store_gone(const struct action *action, const char *uid)
     lessons_forget_object(action->run->executor->lessons, action->cluster, uid);
 }
 
+static bool is_passing(int status)
+{
+    return status < 400 || status == 401 || status == 408 || status == 429 || status > 500;
+}
+
 static void judge_failed_write(struct action *action, bool gone)
 {
     int status = action->failed_status;
@@ -163,9 +169,32 @@ static void judge_failed_write(struct action *action, bool gone)
 
     if (status == 409 || (gone && action->verb != VERB_CREATE))
         failure = FAILURE_CONFLICT;
-    else if (status < 400 || status == 401 || status == 408 || status == 429 || status > 500)
+    else if (is_passing(status))
         failure = FAILURE_PASSING;
     fail(action, failure, action->failed_message);
+}
+
+static const char *describe_failure(const struct kube_reply *reply)
+{
+    return js_dump(json_pack("{si so so so*}", "code", reply->status, "reason",
+                             js_string(reply->reason), "message", js_string(reply->message),
+                             "causes", scan_tree(reply->body, "details.causes")));
+}
+
+static void read_object(struct action *action);
+
+static void read_again(void *arg)
+{
+    struct action *action = arg;
+    SCRATCH_IN(&action->run->arena);
+
+    read_object(action);
+}
+
+/* The next plan would choose another name, and so make a twin of an object that it cannot see. */
+static bool may_have_twin(const struct action *action, const struct kube_reply *read)
+{
+    return action->prefix && !kube_ok(read) && (is_passing(read->status) || read->status == 500);
 }
 
 static void on_read(void *arg, const struct kube_reply *reply)
@@ -181,9 +210,13 @@ static void on_read(void *arg, const struct kube_reply *reply)
     else if (gone && action->cached_uid)
         store_gone(action, action->cached_uid);
 
-    if (action->failed_message) {
+    if (may_have_twin(action, reply)) {
+        action->reread = (struct timer){read_again, action};
+        timer_start(&action->reread, clock_backoff(action->rereads++, 200, 10 * SECOND));
+    } else if (action->failed_message) {
         judge_failed_write(action, gone);
     } else if (!gone && !(kube_ok(reply) && *uid)) {
+        action->failure = describe_failure(reply);
         fail(action, FAILURE_PASSING, reply->message);
     } else if (action->verb == VERB_POST) {
         succeed(action, NULL);
@@ -279,6 +312,7 @@ static void on_reply(void *arg, const struct kube_reply *reply)
         store_gone(action, action->uid);
         succeed(action, NULL);
     } else {
+        action->failure = describe_failure(reply);
         action->failed_status = reply->status;
         action->failed_message = scratch_strdup(reply->message);
         /* The write may have been made, or the cache may be behind: look before planning again. */
@@ -312,15 +346,19 @@ static void send_action(struct action *action)
     send_request(action, action->method, action->path, action->body, on_reply);
 }
 
-void run_await_over(struct action *action, bool succeeded, const char *refusal)
+void run_await_over(struct action *action, bool succeeded, const struct hold *holds)
 {
     SCRATCH_IN(&action->run->arena);
+    const struct hold *refused = holds_refused(holds);
 
-    if (succeeded)
+    if (succeeded) {
         succeed(action, NULL);
-    else
-        fail(action, refusal ? FAILURE_REFUSED : FAILURE_PASSING,
-             refusal ? scratch_strdup(refusal) : "it has not succeeded yet");
+    } else if (refused) {
+        action->failure = refused->failure ? scratch_strdup(refused->failure) : NULL;
+        fail(action, FAILURE_REFUSED, scratch_strdup(refused->refusal));
+    } else {
+        fail(action, FAILURE_PASSING, "it has not succeeded yet");
+    }
 }
 
 static bool is_barred(const struct action *action)
@@ -411,6 +449,7 @@ void run_abandon(struct run *run)
             kube_cancel(action->call);
         if (action->is_waiting)
             LIST_REMOVE(action, waiting);
+        timer_stop(&action->reread);
         action->call = NULL;
         action->is_waiting = false;
     }

@@ -129,6 +129,12 @@ const char *plan_refusal(const struct plan *plan, const struct cache *cache, con
                          const char *subresource);
 /* Likewise for whichever of the plan's actions is being refused. */
 const char *plan_any_refusal(const struct plan *plan);
+/* To branch on: {code, reason, causes, message} of the server's last answer, also after a passing
+ * fault. `code` is 0 if none came; `causes` is the Status's `details.causes`; `message` is not for
+ * the tenant. NULL unless a server failed the action. */
+json_t *plan_last_failure(const struct plan *plan, const struct cache *cache, const char *key);
+/* Likewise for the action of `plan_any_refusal`, or else the one that began to fail last. */
+json_t *plan_any_failure(const struct plan *plan);
 
 /* An Event each time: put it after the action that it reports. `type` is Normal or Warning.
  * After 25 in a rush, a subject gets one a minute for that reason. A `fieldPath` at the top of

@@ -45,6 +45,7 @@ sources += files(
   'service/front.c',
   'service/members.c',
   'service/ranges.c',
+  'service/refusal.c',
   'service/repair.c',
   'service/services.c',
   'service/slices.c',
