@@ -2,9 +2,9 @@
 
 #include "base/digest.h"
 #include "base/metrics.h"
+#include "dns/access.h"
 #include "dns/answer.h"
 #include "dns/exchange.h"
-#include "net/cidr.h"
 #include "net/listener.h"
 #include "net/loop.h"
 
@@ -40,6 +40,7 @@ struct datagram {
 
 struct dns_server {
     struct dns_sources sources;
+    struct dns_access *access;
     struct event *datagrams;
     struct listener *listener;
     TAILQ_HEAD(, connection) connections; /* the longest idle first */
@@ -51,18 +52,6 @@ struct dns_server {
 static void count_dropped(const char *reason)
 {
     metrics_add("sublet_dns_dropped_total", 1, "reason", reason, NULL);
-}
-
-static bool is_client(const struct dns_server *server, const struct address *peer)
-{
-    const json_t *clients = server->sources.settings->clients;
-    const char *ip = address_ip(peer);
-    bool allowed = !json_array_size(clients) || cidr_list_contains(clients, ip) ||
-                   cidr_list_contains(clients, text_replace(ip, "::ffff:", ""));
-
-    if (!allowed)
-        count_dropped("stranger");
-    return allowed;
 }
 
 /* A client may use up one second's queries at once. */
@@ -102,13 +91,7 @@ static void on_datagrams(evutil_socket_t fd, short what UNUSED, void *arg)
 
         if (len < 0)
             return;
-        if (!is_client(server, &peer) || !is_within_rate(server, &peer))
-            continue;
-
-        struct datagram *datagram = NEW(struct datagram);
-        *datagram = (struct datagram){server, peer};
-        dns_answer(&server->sources, (struct span){bytes, (size_t)len}, false, send_datagram,
-                   datagram);
+        dns_access_check(server->access, &(struct dns_arrival){peer, {bytes, (size_t)len}, -1});
     }
 }
 
@@ -202,16 +185,8 @@ static void on_stream_event(struct bufferevent *stream, short what, void *arg)
         on_stream_ready(stream, connection);
 }
 
-static void on_accept(void *arg, int client)
+static void open_connection(struct dns_server *server, int client, struct address peer)
 {
-    struct dns_server *server = arg;
-    struct address peer = {0};
-
-    if (getpeername(client, &peer.any, &(socklen_t){sizeof peer}) || !is_client(server, &peer) ||
-        !is_within_rate(server, &peer)) {
-        close(client);
-        return;
-    }
     if (server->connection_count == DNS_MAX_CONNECTIONS) {
         count_dropped("connections");
         close_connection(TAILQ_FIRST(&server->connections));
@@ -234,12 +209,41 @@ static void on_accept(void *arg, int client)
     bufferevent_enable(connection->stream, EV_READ);
 }
 
+static void serve(void *arg, const struct dns_arrival *arrival)
+{
+    struct dns_server *server = arg;
+
+    if (!is_within_rate(server, &arrival->peer)) {
+        if (arrival->fd >= 0)
+            close(arrival->fd);
+    } else if (arrival->fd >= 0) {
+        open_connection(server, arrival->fd, arrival->peer);
+    } else {
+        struct datagram *datagram = NEW(struct datagram);
+
+        *datagram = (struct datagram){server, arrival->peer};
+        dns_answer(&server->sources, arrival->query, false, send_datagram, datagram);
+    }
+}
+
+static void on_accept(void *arg, int client)
+{
+    struct dns_arrival arrival = {.fd = client};
+
+    if (getpeername(client, &arrival.peer.any, &(socklen_t){sizeof arrival.peer}))
+        close(client);
+    else
+        dns_access_check(((struct dns_server *)arg)->access, &arrival);
+}
+
 struct dns_server *dns_server_new(const struct dns_table *table,
-                                  const struct dns_settings *settings, int udp_fd, int tcp_fd)
+                                  const struct dns_settings *settings, struct dns_clients *clients,
+                                  int udp_fd, int tcp_fd)
 {
     struct dns_server *server = NEW(struct dns_server);
 
     server->sources = (struct dns_sources){table, settings, dns_forwarder_new(settings)};
+    server->access = dns_access_new(settings->clients, clients, serve, server);
     server->datagrams = event_new(loop_base(), udp_fd, EV_READ | EV_PERSIST, on_datagrams, server);
     server->listener = listener_new(tcp_fd, on_accept, server);
     TAILQ_INIT(&server->connections);
@@ -253,6 +257,7 @@ void dns_server_free(struct dns_server *server)
         return;
 
     int fd = event_get_fd(server->datagrams);
+    dns_access_free(server->access);
     dns_forwarder_free(server->sources.forwarder);
     for (struct connection *each = TAILQ_FIRST(&server->connections), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);

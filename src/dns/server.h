@@ -1,6 +1,7 @@
 /* The tenant's DNS server, on UDP and TCP (docs/reference/networking.md). */
 #pragma once
 
+#include "dns/clients.h"
 #include "dns/settings.h"
 #include "dns/table.h"
 
@@ -10,7 +11,8 @@ enum {
 
 struct dns_server;
 
-/* Takes over both sockets, which are bound, and borrows the rest. */
+/* Takes over both sockets, which are bound, and borrows the rest. `clients` is as in access.h. */
 struct dns_server *dns_server_new(const struct dns_table *table,
-                                  const struct dns_settings *settings, int udp_fd, int tcp_fd);
+                                  const struct dns_settings *settings, struct dns_clients *clients,
+                                  int udp_fd, int tcp_fd);
 void dns_server_free(struct dns_server *server);

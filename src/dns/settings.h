@@ -9,7 +9,7 @@ struct dns_settings {
     const char *own_ip;          /* the address that pods ask */
     const json_t *hidden_zones;  /* never forwarded, and never shown in an answer */
     const json_t *hidden_ranges; /* whose reverse lookups are never forwarded */
-    const json_t *clients;       /* ranges; none stands for all */
+    const json_t *clients;       /* ranges; see access.h */
     int64_t queries_per_second;  /* for each client */
     const struct address *resolvers;
     size_t resolver_count;

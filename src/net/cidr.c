@@ -78,6 +78,11 @@ const char *cidr_narrow(const char *range, unsigned bits, const char *around)
     return scratch_printf("%s/%u", address_at(part, 0), part.bits);
 }
 
+const char *cidr_node_range(const char *address)
+{
+    return cidr_narrow(cidr_is_v6(address) ? "::/64" : "0.0.0.0/24", 0, address);
+}
+
 const char *cidr_pick(const char *range, uint64_t number)
 {
     struct cidr cidr;

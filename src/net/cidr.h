@@ -21,6 +21,8 @@ bool cidr_is_v6(const char *text);
 /* Strings are in scratch memory. The part of `range` with a prefix of at least `bits` that holds
  * `around`, or with NULL its start. */
 const char *cidr_narrow(const char *range, unsigned bits, const char *around);
+/* The /24 or /64 around a pod's address: the part that a node is most often given. */
+const char *cidr_node_range(const char *address);
 /* The address at `offset` from the start of `range`; "" if that is malformed. */
 const char *cidr_address(const char *range, uint64_t offset);
 /* One of the range's first 65536 addresses, but not its first two or its last; "" if it has none.

@@ -92,6 +92,14 @@ void admission_deny(struct admission_call *call, const char *field, const char *
     admission_deny_as(call, 403, "Forbidden", field, message);
 }
 
+void admission_warn(struct admission_call *call, const char *message)
+{
+    SCRATCH_IN(&call->arena);
+
+    /* The API server drops a warning that has a control character. */
+    js_append(call->response, "warnings", js_string(text_one_line(message)));
+}
+
 static const char *pointer_to(const char *parent, const char *key)
 {
     return scratch_printf("%s/%s", parent, text_replace(text_replace(key, "~", "~0"), "/", "~1"));

@@ -1,10 +1,12 @@
 #include "sync/annotations.h"
 
+#include "model/hostnames.h"
+#include "model/nginx_limits.h"
 #include "sync/mounted.h"
 
 #include <string.h>
 
-#define NGINX "nginx.ingress.kubernetes.io/"
+#define NGINX NGINX_PREFIX
 #define ALB "alb.ingress.kubernetes.io/"
 #define NLB "service.beta.kubernetes.io/aws-load-balancer-"
 
@@ -21,6 +23,7 @@ enum meaning {
     NAME,      /* of another object in the same namespace */
     ISSUER,    /* likewise, unless a sibling key says that it is cluster-wide */
     HOSTNAMES, /* separated by commas */
+    WWW,       /* claims the names of an Ingress with "www." added or taken away */
     POWERFUL,  /* runs configuration, or reaches what is not the tenant's: no wildcard lists it */
 };
 
@@ -50,11 +53,12 @@ static const struct rule {
     {"nginx", NGINX, "auth-secret auth-tls-secret proxy-ssl-secret", SECRET},
     {"nginx", NGINX, "default-backend", NAME},
     {"nginx", NGINX, "server-alias", HOSTNAMES},
+    {"nginx", NGINX, "from-to-www-redirect", WWW},
     {"nginx", NGINX,
      "affinity affinity-* app-root auth-type auth-secret-type auth-realm auth-tls-verify-* "
      "auth-tls-pass-certificate-to-upstream backend-protocol canary canary-* "
      "client-body-buffer-size cors-* custom-http-errors enable-cors force-ssl-redirect "
-     "from-to-www-redirect limit-* load-balance permanent-redirect permanent-redirect-code "
+     "limit-* load-balance permanent-redirect permanent-redirect-code "
      "temporal-redirect temporal-redirect-code preserve-trailing-slash proxy-body-size "
      "proxy-buffer* proxy-connect-timeout proxy-cookie-* proxy-http-version proxy-next-upstream* "
      "proxy-read-timeout proxy-redirect-* proxy-request-buffering proxy-send-timeout proxy-ssl-* "
@@ -127,43 +131,72 @@ static bool is_permitted(const struct syncer *syncer, const char *key, const str
     return false;
 }
 
-bool annotations_allow_hostname(const struct syncer *syncer, const char *hostname)
-{
-    /* Anything else could hide a second name, or a pattern, in front of a permitted ending. */
-    bool plain = !hostname[strspn(hostname, "abcdefghijklmnopqrstuvwxyz0123456789-_.*")];
-
-    JS_EACH (pattern, js_get(syncer->config, "isolation.hostnames"))
-        if (js_is(pattern, "", "*") || (plain && matches(hostname, js_str(pattern, ""))))
-            return true;
-    return false;
-}
-
 static const char *secret_key(const json_t *object, const char *value)
 {
     return strchr(value, '/') ? value : key_join(obj_namespace(object), value);
 }
 
-/* NULL, with the reason in `why`, for a value that cannot go to the host. */
-static const char *translate(const struct syncer *syncer, const json_t *original, const char *key,
-                             enum meaning meaning, const char **why)
+static json_t *claimed_names(const json_t *original, const char *value, enum meaning meaning)
 {
-    const char *value = obj_annotation(original, key), *rest = text_replace(value, " ", ",");
+    const char *rest = meaning == HOSTNAMES ? text_replace(value, " ", ",") : "";
+    json_t *names = json_array();
+
+    for (const char *name; (name = text_next(&rest, ','));)
+        json_array_append(names, js_string(name));
+    if (meaning == WWW && !text_eq(value, "false"))
+        JS_EACH (rule, js_get(original, "spec.rules")) {
+            const char *host = js_str(rule, "host");
+
+            json_array_append(names, js_string(text_starts(host, "www.")
+                                                   ? host + strlen("www.")
+                                                   : scratch_printf("www.%s", host)));
+        }
+    return names;
+}
+
+struct verdict {
+    const char *value; /* for the host, or NULL */
+    const char *why;   /* it is dropped or lowered; else NULL */
+};
+
+static struct verdict limit(const struct syncer *syncer, const char *key, const char *value)
+{
+    const char *setting = NULL, *limited = nginx_limit_value(syncer->config, key, value, &setting);
+
+    if (!setting)
+        return (struct verdict){value};
+    if (!limited)
+        return (struct verdict){NULL,
+                                scratch_printf("it is no number to compare with %s", setting)};
+    return (struct verdict){limited, scratch_printf("it is beyond %s", setting)};
+}
+
+static struct verdict translate(const struct syncer *syncer, const json_t *original,
+                                const char *key, enum meaning meaning)
+{
+    const char *value = obj_annotation(original, key);
     const char *issuer_kind = obj_annotation(original, "cert-manager.io/issuer-kind");
 
     if (meaning == SECRET)
-        return syncer_host_key(syncer, secret_key(original, value));
+        return (struct verdict){syncer_host_key(syncer, secret_key(original, value))};
     if (meaning == NAME || (meaning == ISSUER && !text_eq(issuer_kind, "ClusterIssuer")))
-        return names_host(syncer->name, obj_namespace(original), value);
-    if (meaning != POWERFUL && text_starts(key, NGINX) && strpbrk(value, NGINX_SYNTAX)) {
-        *why = "its value has a line break or one of ;{}\"'`#\\";
-        return NULL;
-    }
-    for (const char *hostname; meaning == HOSTNAMES && (hostname = text_next(&rest, ','));)
-        if (!annotations_allow_hostname(syncer, hostname)) {
-            *why = scratch_printf("%s is not in isolation.hostnames", text_cut(hostname, 253));
-            return NULL;
-        }
-    return value;
+        return (struct verdict){names_host(syncer->name, obj_namespace(original), value)};
+    if (meaning != POWERFUL && text_starts(key, NGINX) && strpbrk(value, NGINX_SYNTAX))
+        return (struct verdict){NULL, "its value has a line break or one of ;{}\"'`#\\"};
+    JS_EACH (name, claimed_names(original, value, meaning))
+        if (!hostnames_grants(syncer->config, js_str(name, "")))
+            return (struct verdict){NULL, scratch_printf("%s is not in isolation.hostnames",
+                                                         text_cut(js_str(name, ""), 253))};
+    return limit(syncer, key, value);
+}
+
+static const char *describe(const char *key, struct verdict verdict)
+{
+    if (verdict.value)
+        return scratch_printf("metadata.annotations[%s] is %s on the host: %s", key, verdict.value,
+                              verdict.why);
+    return scratch_printf("metadata.annotations[%s] is not passed to the host: %s", key,
+                          verdict.why);
 }
 
 static bool might_be_obeyed(const char *key)
@@ -187,20 +220,39 @@ void annotations_to_host(struct plan *plan, const struct syncer *syncer, json_t 
     int events = 0;
 
     JS_EACH (item, js_keys(js_get(original, "metadata.annotations"))) {
-        const char *key = js_str(item, ""), *value = NULL;
+        const char *key = js_str(item, "");
         const struct rule *rule = find_rule(key);
-        const char *why = why_not_permitted(rule);
 
         if (names_is_reserved(key) || !obj_annotation(original, key))
             continue;
-        if (is_permitted(syncer, key, rule))
-            value = translate(syncer, original, key, rule->meaning, &why);
-        if (value)
-            obj_set_annotation(copy, key, value);
-        else if (plan && might_be_obeyed(key) && events++ < MAX_EVENTS)
-            plan_warn(plan, original, "AnnotationDropped",
-                      "metadata.annotations[%s] is not passed to the host: %s", key, why);
+
+        struct verdict verdict = is_permitted(syncer, key, rule)
+                                     ? translate(syncer, original, key, rule->meaning)
+                                     : (struct verdict){NULL, why_not_permitted(rule)};
+        if (verdict.value)
+            obj_set_annotation(copy, key, verdict.value);
+        if (verdict.why && plan && might_be_obeyed(key) && events++ < MAX_EVENTS)
+            plan_warn(plan, original, verdict.value ? "AnnotationLimited" : "AnnotationDropped",
+                      "%s", describe(key, verdict));
     }
+}
+
+json_t *annotations_warnings(const struct syncer *syncer, const json_t *original)
+{
+    json_t *warnings = json_array();
+
+    JS_EACH (item, js_keys(js_get(original, "metadata.annotations"))) {
+        const char *key = js_str(item, "");
+        const struct rule *rule = find_rule(key);
+
+        if (!obj_annotation(original, key) || !is_permitted(syncer, key, rule))
+            continue;
+
+        struct verdict verdict = translate(syncer, original, key, rule->meaning);
+        if (verdict.why && json_array_size(warnings) < MAX_EVENTS)
+            json_array_append(warnings, js_string(describe(key, verdict)));
+    }
+    return warnings;
 }
 
 void annotations_index_references(const json_t *object, json_t *values)

@@ -10,8 +10,8 @@
 void annotations_to_host(struct plan *plan, const struct syncer *syncer, json_t *copy,
                          const json_t *original);
 
+/* The messages of those Events that are about a permitted key's value. */
+json_t *annotations_warnings(const struct syncer *syncer, const json_t *original);
+
 /* For `mounted_add_users`: the Secrets that the annotations of an original or a copy name. */
 void annotations_index_references(const json_t *object, json_t *values);
-
-/* Whether `isolation.hostnames` lets the tenant claim this DNS name, which may be a wildcard. */
-bool annotations_allow_hostname(const struct syncer *syncer, const char *hostname);

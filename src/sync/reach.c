@@ -3,13 +3,16 @@
 #include "base/digest.h"
 #include "model/endpoint_labels.h"
 #include "model/pod.h"
+#include "net/cidr.h"
 #include "sync/copy.h"
 #include "sync/nodes.h"
+#include "sync/service/network.h"
 
 struct reach {
     const struct syncer *syncer;
     struct cache_index *pods, *services, *slices;
-    struct cache_index *kubelets; /* only with private nodes */
+    struct cache_index *kubelets;     /* only with private nodes */
+    struct cache_index *surroundings; /* only without */
 };
 
 /* A finished pod keeps showing an address that may be another's by now. */
@@ -24,6 +27,21 @@ static void index_any_pod_by_ip(const json_t *pod, json_t *values)
 {
     if (js_is(pod, "status.phase", "Running"))
         json_array_extend(values, js_select(pod, "status.podIPs[].ip"));
+}
+
+/* For the few hosts whose addresses are public: the pod's node, and its neighbours' range. */
+static void index_pod_by_surroundings(const json_t *pod, json_t *values)
+{
+    json_t *nodes = js_select(pod, "status.hostIPs[].ip");
+
+    if (!json_array_size(nodes))
+        nodes = js_select(pod, "status.hostIP");
+    JS_EACH (ip, nodes)
+        if (cidr_is_public(js_str(ip, "")))
+            json_array_append(values, ip);
+    JS_EACH (ip, js_select(pod, "status.podIPs[].ip"))
+        if (cidr_is_public(js_str(ip, "")))
+            json_array_append(values, js_string(cidr_node_range(js_str(ip, ""))));
 }
 
 static void index_node_by_kubelet(const json_t *node, json_t *values)
@@ -121,6 +139,30 @@ const char *reach_pod_behind(const struct reach *reach, const struct address *ad
     return pod ? obj_key(pod) : NULL;
 }
 
+static bool is_on_node(struct span node, const char *ip)
+{
+    SCRATCH;
+
+    return js_find(scan_tree(node, "status.addresses"), "address", ip) ||
+           cidr_list_contains(scan_tree(node, "spec.podCIDRs"), ip);
+}
+
+bool reach_is_hosts(const struct reach *reach, const struct address *address)
+{
+    const struct syncer *syncer = reach->syncer;
+    const char *ip = address_ip(address);
+
+    if (!reach->surroundings)
+        return false;
+    JS_EACH (key, cache_keys(syncer->host_nodes, NULL))
+        if (is_on_node(cache_peek(syncer->host_nodes, js_str(key, "")), ip))
+            return true;
+    return cache_index_count(reach->surroundings, ip) ||
+           cache_index_count(reach->surroundings, cidr_node_range(ip)) ||
+           cidr_list_contains(js_get(syncer->config, "isolation.network.blocked"), ip) ||
+           (syncer->network && cidr_list_contains(syncer->network->ranges, ip));
+}
+
 bool reach_is_kubelet(const struct reach *reach, const struct address *address)
 {
     return reach->kubelets && cache_index_count(reach->kubelets, address_text(address));
@@ -139,6 +181,9 @@ struct reach *reach_start(const struct syncer *syncer, bool finds_backends)
     if (is_private)
         reach->kubelets =
             cache_index(cluster_cache(syncer->tenant, &RES_NODES), index_node_by_kubelet);
+    else
+        reach->surroundings =
+            cache_index(cluster_cache(syncer->host, &RES_PODS), index_pod_by_surroundings);
     if (finds_backends)
         reach->slices = cache_index(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
                                     index_slice_by_service);

@@ -20,6 +20,7 @@ struct name_service {
     struct dns_settings settings;
     struct dns_table table;
     struct dns_feed *feed;
+    struct dns_clients *clients; /* NULL with private nodes, whose addresses a tenant writes */
     struct dns_server *server;
 };
 
@@ -52,6 +53,7 @@ void name_service_free(struct tenant *tenant)
     struct name_service *service = tenant->name_service;
 
     dns_server_free(service->server);
+    dns_clients_free(service->clients);
     dns_table_clear(&service->table);
     arena_free(&service->arena);
     free(service);
@@ -60,13 +62,18 @@ void name_service_free(struct tenant *tenant)
 
 static void on_filled(void *arg)
 {
-    struct name_service *service = ((struct tenant *)arg)->name_service;
-    struct network *network = ((struct tenant *)arg)->network;
+    const struct tenant *tenant = arg;
+    struct name_service *service = tenant->name_service;
+    struct network *network = tenant->network;
+    const struct syncer *syncer = &tenant->workers->syncer;
 
     if (service->server)
         return;
-    service->server = dns_server_new(&service->table, &service->settings, network->dns_udp_fd,
-                                     network->dns_tcp_fd);
+    if (tenant->host && !json_array_size(service->settings.clients))
+        service->clients =
+            dns_clients_new(syncer->name, network->host.address, syncer->host, syncer->host_nodes);
+    service->server = dns_server_new(&service->table, &service->settings, service->clients,
+                                     network->dns_udp_fd, network->dns_tcp_fd);
     network->dns_udp_fd = network->dns_tcp_fd = -1;
 }
 

@@ -7,6 +7,7 @@
 #include "net/loop.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -17,7 +18,8 @@ enum {
 
 const struct tunnel_rule TUNNEL_CLUSTER = {false, "isolation.egress.cluster",
                                            "is no pod or Service port of this cluster"},
-                         TUNNEL_URLS = {true, "isolation.egress.urls", "is not a public address"};
+                         TUNNEL_URLS = {true, "isolation.egress.urls",
+                                        "is not a public address outside the host"};
 
 struct tunnels {
     const json_t *config;
@@ -200,10 +202,41 @@ static bool may_dial_kubelet(const struct tunnels *tunnels, const struct address
            (!address_is_loopback(address) && tunnels->is_client(tunnels->arg, ip));
 }
 
+/* A connection from the machine to itself passes its firewall. True in doubt. */
+static bool is_this_machine(const struct address *address)
+{
+    struct ifaddrs *interfaces;
+    bool found = false;
+
+    if (getifaddrs(&interfaces))
+        return true;
+    for (const struct ifaddrs *each = interfaces; each && !found; each = each->ifa_next) {
+        struct address own = {0};
+
+        if (!each->ifa_addr || each->ifa_addr->sa_family != address->any.sa_family)
+            continue;
+        memcpy(&own, each->ifa_addr, address_size(address));
+        found = text_eq(address_ip(&own), address_ip(address));
+    }
+    freeifaddrs(interfaces);
+    return found;
+}
+
+static bool is_allowed_by_rule(const struct tunnel *tunnel, const struct address *address)
+{
+    const struct tunnels *tunnels = tunnel->tunnels;
+
+    if (cidr_list_contains(js_get(tunnels->config, tunnel->rule->ranges), address_ip(address)))
+        return true;
+    return tunnel_rule_allows(tunnel->rule, tunnels->config, address) &&
+           !(tunnels->reach && reach_is_hosts(tunnels->reach, address)) &&
+           !is_this_machine(address);
+}
+
 static enum route choose_route(const struct tunnel *tunnel, const struct address *address)
 {
     const struct tunnels *tunnels = tunnel->tunnels;
-    bool is_allowed = tunnel_rule_allows(tunnel->rule, tunnels->config, address);
+    bool is_allowed = is_allowed_by_rule(tunnel, address);
 
     if (tunnels->is_client && is_allowed)
         return ROUTE_DIRECT;

@@ -134,7 +134,7 @@ def ask_inside(tenant, request, leaf="kubelet-client", host="node-1", port=10250
 def test_a_webhook_url_needs_a_public_or_listed_address(ns, forbidden):
     for host in ("127.0.0.1", "localhost", "[::ffff:127.0.0.1]"):
         verdict = webhook_verdict(ns, url=f"https://{host}:{forbidden.port}/")
-        assert "is not a public address, and is not listed in isolation.egress.urls" in verdict
+        assert "outside the host, and is not listed in isolation.egress.urls" in verdict
     assert forbidden.connections == 0
     with Mock(lab.NODE_IP) as listed:
         assert "the mock says no" in webhook_verdict(ns, url=f"https://{lab.NODE_IP}:{listed.port}")

@@ -1,4 +1,5 @@
 /* Ingresses, for the host's controllers to serve. */
+#include "model/hostnames.h"
 #include "sync/annotations.h"
 #include "sync/kinds/answers.h"
 #include "sync/kinds/classes.h"
@@ -32,22 +33,6 @@ static const json_t *class_of(const struct passage *passage)
     return name ? classes_get(passage->syncer, &RES_INGRESS_CLASSES, name) : NULL;
 }
 
-static void check_hostnames(struct passage *passage)
-{
-    const json_t *spec = js_get(passage->original, "spec");
-
-    if (js_get(spec, "defaultBackend"))
-        passage_check_hostname(passage, "spec.defaultBackend", "");
-    JS_EACH (rule, js_get(spec, "rules"))
-        passage_check_hostname(passage, scratch_printf("spec.rules[%zu].host", rule_index),
-                               js_str(rule, "host"));
-    JS_EACH (tls, js_get(spec, "tls"))
-        JS_EACH (host, js_get(tls, "hosts"))
-            passage_check_hostname(
-                passage, scratch_printf("spec.tls[%zu].hosts[%zu]", tls_index, host_index),
-                js_str(host, ""));
-}
-
 static void translate(struct passage *passage)
 {
     const char *old_style = obj_annotation(passage->original, OLD_CLASS_KEY);
@@ -58,7 +43,7 @@ static void translate(struct passage *passage)
                             "ingressClasses");
     passage_check_class(passage, "spec.ingressClassName", class_name(passage->original),
                         "ingressClasses");
-    check_hostnames(passage);
+    passage_check_hostnames(passage, hostnames_of_ingress(passage->original));
     obj_set_annotation(passage->copy, OLD_CLASS_KEY, old_style);
     for (size_t i = 0; i < COUNT(names); i++)
         passage_rename(passage, names[i]);

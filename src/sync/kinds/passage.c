@@ -1,4 +1,7 @@
 /* What the translators of down.h share. */
+#include "model/hostnames.h"
+#include "model/unlisted.h"
+#include "reconcile/admission.h"
 #include "sync/annotations.h"
 #include "sync/kinds/down.h"
 #include "sync/messages.h"
@@ -7,8 +10,9 @@ void passage_refuse(struct passage *passage, const char *field, const char *fmt,
 {
     va_list args;
 
-    if (passage->why)
+    if (passage->why && !passage->lacks_grant)
         return;
+    passage->lacks_grant = false;
     va_start(args, fmt);
     passage->field = field;
     passage->why = scratch_vprintf(fmt, args);
@@ -36,15 +40,52 @@ void passage_check_class(struct passage *passage, const char *field, const char 
         passage_refuse(passage, field, "must name one of isolation.%s", list);
 }
 
-void passage_check_hostname(struct passage *passage, const char *field, const char *hostname)
+static const json_t *first_ungranted(const struct passage *passage, const json_t *claims)
 {
-    if (annotations_allow_hostname(passage->syncer, hostname))
+    JS_EACH (claim, claims)
+        if (!hostnames_grants(passage->syncer->config, js_str(claim, "hostname")))
+            return claim;
+    return NULL;
+}
+
+void passage_check_hostnames(struct passage *passage, const json_t *claims)
+{
+    const json_t *claim = first_ungranted(passage, claims);
+    const char *hostname = text_cut(js_str(claim, "hostname"), 253);
+
+    if (!claim || passage->why)
         return;
-    if (*hostname)
-        passage_refuse(passage, field, "\"%s\" is not in isolation.hostnames",
-                       text_cut(hostname, 253));
-    else
-        passage_refuse(passage, field, "would answer for names outside isolation.hostnames");
+    passage_refuse(passage, js_str(claim, "field"),
+                   "%s is not in isolation.hostnames, so this does not reach the host until the "
+                   "host's administrator adds it there (sublet create --hostnames)",
+                   *hostname ? scratch_printf("\"%s\"", hostname)
+                             : "without a name it would answer for all, and \"*\"");
+    passage->lacks_grant = true;
+}
+
+void passage_check_custom(struct passage *passage)
+{
+    const json_t *rules = passage->kind->rules;
+    const char *unlisted = unlisted_reference(rules, passage->original);
+
+    if (unlisted)
+        passage_refuse(passage, unlisted,
+                       "it seems to name another object, and would name one of the host's; the "
+                       "host's administrator can list it in toHost.customResources, under names, "
+                       "secrets, configMaps or verbatim");
+    passage_check_hostnames(passage, hostnames_of_custom(rules, passage->original));
+    passage->withdrawn = passage->stored && hostnames_is_route(rules) &&
+                         first_ungranted(passage, hostnames_of_custom(rules, passage->stored));
+}
+
+void passage_warn(const struct passage *passage, struct admission_call *call)
+{
+    if (passage->stays)
+        return;
+    if (passage->lacks_grant)
+        admission_warn(call, scratch_printf("%s: %s", passage->field, passage->why));
+    JS_EACH (warning, annotations_warnings(passage->syncer, passage->original))
+        admission_warn(call, js_str(warning, ""));
 }
 
 void passage_check_unset(struct passage *passage, const char *field, const char *setting)

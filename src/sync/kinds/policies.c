@@ -193,7 +193,8 @@ static void translate(struct passage *passage)
 
 static bool has_fence(const struct syncer *syncer)
 {
-    return js_bool(syncer->config, "sync.networkPolicies") && js_bool(setting(syncer, "fence"), "");
+    return js_bool(syncer->config, "sync.networkPolicies") &&
+           !json_is_false(setting(syncer, "fence"));
 }
 
 void policies_label_pod(const struct syncer *syncer, json_t *copy, const json_t *pod)
@@ -289,9 +290,9 @@ void policies_start(struct syncer *syncer)
     members_watch(down->reconciler, syncer, on_member);
     members_watch(fence, syncer, on_fence_member);
     reconciler_enqueue(fence, "fence");
-    if (has_fence(syncer)) {
+    if (has_fence(syncer))
         reconciler_watch(syncer->pod_reconciler, down->pair.tenant, on_policy);
-        /* Without the right to make the fence, no pod starts. */
+    /* Where the fence was asked for, no pod starts without the right to make it. */
+    if (json_is_true(setting(syncer, "fence")))
         reconciler_needs(syncer->pod_reconciler, down->pair.host);
-    }
 }

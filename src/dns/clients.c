@@ -1,0 +1,186 @@
+#include "dns/clients.h"
+
+#include "base/digest.h"
+#include "model/names.h"
+#include "model/pod.h"
+#include "net/cidr.h"
+
+#define UNREPORTED "unreported"
+#define REFUSAL_MEMORY (10 * MINUTE)
+#define EVENTS_INTERVAL (SECOND / 4)
+
+enum {
+    MAX_ADOPTED = 256,
+    REFUSAL_SLOTS = 256,
+};
+
+struct dns_clients {
+    const char *tenant, *own_ip;
+    struct cluster *host;
+    struct cache *pods;
+    struct cache_index *pods_index, *nodes_index;
+    void (*notify)(void *arg);
+    void *arg;
+
+    struct map adopted; /* address -> the key of the pod */
+    char *started;      /* the key of a pod that runs unreported, as of `started_at` */
+    int64_t started_at;
+    struct {
+        uint64_t address;
+        int64_t until;
+    } refusals[REFUSAL_SLOTS];
+};
+
+/* Where a node has a range to itself, its bridge and its tunnel take the first two addresses, and
+ * what it masquerades towards other pods comes from one of them. */
+static void add_gateways(json_t *addresses, const char *range)
+{
+    for (uint64_t offset = 0; offset < 2; offset++)
+        json_array_append(addresses, js_string(cidr_address(range, offset)));
+}
+
+/* "TENANT/ADDRESS", "TENANT/node NAME" and "TENANT/unreported". A finished pod keeps showing an
+ * address that may be another's by now. */
+static void index_pod(const json_t *pod, json_t *values)
+{
+    const char *tenant = obj_label(pod, LABEL_TENANT), *node = js_str(pod, "spec.nodeName");
+
+    if (!tenant || !*node || pod_is_finished(pod))
+        return;
+
+    json_t *names = js_select(pod, "status.podIPs[].ip");
+    JS_EACH (ip, js_bool(pod, "spec.hostNetwork") ? NULL : js_get(pod, "status.podIPs"))
+        add_gateways(names, cidr_node_range(js_str(ip, "ip")));
+    if (!json_array_size(names))
+        json_array_append(names, js_string(UNREPORTED));
+    json_array_extend(names, js_select(pod, "status.hostIP"));
+    json_array_extend(names, js_select(pod, "status.hostIPs[].ip"));
+    json_array_append(names, js_string(scratch_printf("node %s", node)));
+
+    json_t *once = json_object();
+    JS_EACH (name, names)
+        json_object_set(once, key_join(tenant, js_str(name, "")), name);
+    json_array_extend(values, js_keys(once));
+}
+
+static void index_node(const json_t *node, json_t *values)
+{
+    json_t *addresses = js_select(node, "status.addresses[].address"), *once = json_object();
+
+    JS_EACH (range, js_get(node, "spec.podCIDRs"))
+        add_gateways(addresses, js_str(range, ""));
+    JS_EACH (address, addresses)
+        json_object_set(once, js_str(address, ""), address);
+    json_array_extend(values, js_keys(once));
+}
+
+static bool has_pod(const struct dns_clients *clients, const char *name)
+{
+    return cache_index_count(clients->pods_index, key_join(clients->tenant, name)) > 0;
+}
+
+static json_t *unreported_pods(const struct dns_clients *clients)
+{
+    return cache_index_keys(clients->pods_index, key_join(clients->tenant, UNREPORTED));
+}
+
+bool dns_clients_has(struct dns_clients *clients, const char *ip)
+{
+    if (has_pod(clients, ip) || text_eq(ip, clients->own_ip) || map_get(&clients->adopted, ip))
+        return true;
+    JS_EACH (node, cache_index_keys(clients->nodes_index, ip))
+        if (has_pod(clients, scratch_printf("node %s", js_str(node, ""))))
+            return true;
+    return false;
+}
+
+/* Unlike its status, a pod's Events are sent as things happen. */
+static const char *find_started(const struct dns_clients *clients, const json_t *unreported)
+{
+    const struct cache *events = cluster_find_cache(clients->host, &RES_EVENTS);
+    json_t *by_uid = json_object();
+
+    JS_EACH (key, unreported)
+        json_object_set(by_uid,
+                        scan_str(cache_peek(clients->pods, js_str(key, "")), "metadata.uid"), key);
+    JS_EACH (key, events ? cache_keys(events, NULL) : NULL) {
+        struct span event = cache_peek(events, js_str(key, ""));
+        const json_t *pod = json_object_get(by_uid, scan_str(event, "involvedObject.uid"));
+
+        if (pod && text_among(scan_str(event, "reason"), "Created Started"))
+            return js_str(pod, "");
+    }
+    return NULL;
+}
+
+static const char *started_pod(struct dns_clients *clients, int64_t now)
+{
+    const json_t *unreported = unreported_pods(clients);
+
+    if (json_array_size(unreported) && now >= clients->started_at + EVENTS_INTERVAL) {
+        xreplace(&clients->started, find_started(clients, unreported));
+        clients->started_at = now;
+    }
+    return clients->started && js_find(unreported, "", clients->started) ? clients->started : NULL;
+}
+
+bool dns_clients_adopt(struct dns_clients *clients, const char *ip)
+{
+    uint64_t address = digest_number(ip, NULL);
+    size_t slot = address % REFUSAL_SLOTS;
+    int64_t now = clock_monotonic();
+    bool was_refused =
+        clients->refusals[slot].address == address && now < clients->refusals[slot].until;
+    const char *pod =
+        was_refused || clients->adopted.count == MAX_ADOPTED ? NULL : started_pod(clients, now);
+
+    if (pod) {
+        free(map_put(&clients->adopted, ip, xstrdup(pod)));
+        return true;
+    }
+    clients->refusals[slot].address = address;
+    clients->refusals[slot].until = now + REFUSAL_MEMORY;
+    return false;
+}
+
+static void on_pod(void *arg, struct cache_event *event)
+{
+    struct dns_clients *clients = arg;
+
+    if (!cache_event_changed(event, "status.podIPs") &&
+        !cache_event_changed(event, "status.hostIP") && !cache_event_changed(event, "status.phase"))
+        return;
+    MAP_EACH (slot, &clients->adopted)
+        if (text_eq(slot->value, event->key))
+            free(map_remove(&clients->adopted, slot->key));
+    if (clients->notify)
+        clients->notify(clients->arg);
+}
+
+struct dns_clients *dns_clients_new(const char *tenant, const char *own_ip, struct cluster *host,
+                                    struct cache *nodes)
+{
+    struct dns_clients *clients = NEW(struct dns_clients);
+    struct cache *pods = cluster_cache(host, &RES_PODS);
+
+    *clients = (struct dns_clients){
+        tenant, own_ip, host, pods, cache_index(pods, index_pod), cache_index(nodes, index_node)};
+    cache_subscribe(pods, (struct cache_listener){on_pod, NULL, clients});
+    return clients;
+}
+
+void dns_clients_free(struct dns_clients *clients)
+{
+    if (!clients)
+        return;
+    cache_unsubscribe(clients->pods, clients);
+    map_clear(&clients->adopted, free);
+    free(clients->started);
+    free(clients);
+}
+
+void dns_clients_watch(struct dns_clients *clients, void (*notify)(void *arg), void *arg)
+{
+    clients->notify = notify;
+    clients->arg = arg;
+}

@@ -1,0 +1,27 @@
+/* Which addresses are the tenant's, by what the host says of its pods. It reads only the host's
+ * caches, so it goes on while the tenant sleeps.
+ *
+ * A masqueraded pod asks from an address of its node, and so does any other pod there. Nothing in
+ * a query tells them apart: it is each tenant's fence that keeps its pods from another's DNS. */
+#pragma once
+
+#include "base/clock.h"
+#include "kube/cluster.h"
+
+/* For the host to report a new pod's address. Resolvers ask again after 2.5 to 5 seconds. */
+#define DNS_CLIENT_WAIT (2 * SECOND)
+
+struct dns_clients;
+
+/* Borrows all. `own_ip` is that of sublet's own machine or pod. */
+struct dns_clients *dns_clients_new(const char *tenant, const char *own_ip, struct cluster *host,
+                                    struct cache *nodes);
+void dns_clients_free(struct dns_clients *clients);
+/* `notify` is called when a pod's addresses have changed. NULL ends that. */
+void dns_clients_watch(struct dns_clients *clients, void (*notify)(void *arg), void *arg);
+
+bool dns_clients_has(struct dns_clients *clients, const char *ip);
+/* The last word on an address that is still unknown after DNS_CLIENT_WAIT. A kubelet reports a
+ * pod's address only after it has pulled every image and run every postStart hook. So while a pod
+ * is known to run without one, an address that was not refused lately counts as that pod's. */
+bool dns_clients_adopt(struct dns_clients *clients, const char *ip);
