@@ -54,7 +54,11 @@ units = [
 simulations = [
   'admission',
   'streams',
+  'copy_limits',
   'cronjob',
+  'dns_clients',
+  'drains',
+  'hostnames',
   'disruption',
   'election',
   'executor',

@@ -1,5 +1,7 @@
 sources += files(
+  'access.c',
   'answer.c',
+  'clients.c',
   'exchange.c',
   'feed.c',
   'forward.c',

@@ -7,6 +7,7 @@
 #include "model/hostnames.h"
 #include "model/nginx_limits.h"
 #include "model/pod.h"
+#include "model/unlisted.h"
 #include "sync/kinds/kinds.h"
 
 #include <inttypes.h>
@@ -137,8 +138,16 @@ static void check_traffic(const struct review *review)
     JS_EACH (rules, js_get(review->config, "toHost.customResources")) {
         const struct resource resource = custom_resource(rules);
 
-        JS_EACH (copy, copies_of(review, &resource))
+        JS_EACH (copy, copies_of(review, &resource)) {
+            const char *unlisted = unlisted_reference(rules, copy);
+
             check_claims(review, copy, hostnames_of_custom(rules, copy));
+            if (unlisted)
+                lose(review, copy,
+                     scratch_printf("its changes no longer reach the host, as %s is not listed",
+                                    unlisted),
+                     "that path under verbatim in config.toHost.customResources");
+        }
     }
     synced_copies(review, &RES_NETWORK_POLICIES, "sync.networkPolicies");
 }

@@ -10,6 +10,7 @@ sources += files(
   'drains.c',
   'hostnames.c',
   'nginx_limits.c',
+  'unlisted.c',
   'kube_version.c',
   'folder_order.c',
   'names.c',

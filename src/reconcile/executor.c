@@ -45,6 +45,7 @@ static void finish(struct action *action, bool succeeded)
 {
     struct run *run = action->run;
 
+    limits_release(action);
     run->stopped |= !succeeded && !action->options.optional;
     if (--run->unfinished == 0)
         advance(run);
@@ -332,6 +333,13 @@ const char *action_version(const struct action *action)
 
 static void send_action(struct action *action)
 {
+    const char *excess = limits_reserve(action);
+
+    if (excess) {
+        action->options.reason = "HostLimitReached";
+        fail(action, FAILURE_REFUSED, excess);
+        return;
+    }
     if (action->prefix)
         action_choose_name(action);
     if (action->verb == VERB_UPDATE)
@@ -445,6 +453,7 @@ void run_start(struct run *run)
 void run_abandon(struct run *run)
 {
     for (struct action *action = run->actions; action; action = action->next) {
+        limits_release(action);
         if (action->call)
             kube_cancel(action->call);
         if (action->is_waiting)

@@ -22,6 +22,7 @@ struct event_budget {
 struct executor {
     struct cluster *tenant;
     struct lessons *lessons;
+    struct limits *limits; /* or NULL */
     struct breaker breaker;
     struct event_budget event_budgets[EVENT_BUDGETS];
     uint64_t last_event_serial;
@@ -68,6 +69,9 @@ struct action {
     uint64_t mark;      /* of a warning that is shown once */
 
     bool is_report; /* of the failure that stopped the plan */
+
+    struct tally *reserved_in;
+    int64_t reserved_bytes;
 
     const char *cached_uid;
     struct kube_call *call;
@@ -146,6 +150,11 @@ void update_learn(const struct action *action, const json_t *reply);
 bool fight_check(const struct action *action);
 /* After it was made. */
 void fight_count(const struct action *action);
+
+/* limits.c */
+/* Before a write is sent: NULL, with room set aside until the release, or why it may not go. */
+const char *limits_reserve(struct action *action);
+void limits_release(struct action *action);
 
 /* executor.c */
 const char *action_object_path(const struct action *action);

@@ -6,6 +6,7 @@ sources += files(
   'fight.c',
   'holds.c',
   'lessons.c',
+  'limits.c',
   'plan.c',
   'queue.c',
   'reconciler.c',

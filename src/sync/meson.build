@@ -1,8 +1,11 @@
 sources += files(
   'annotations.c',
   'copy.c',
+  'copy_limits.c',
   'events.c',
   'kinds/answers.c',
+  'kinds/budget_expiry.c',
+  'kinds/budget_size.c',
   'kinds/budgets.c',
   'kinds/claims.c',
   'kinds/classes.c',

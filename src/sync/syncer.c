@@ -1,5 +1,6 @@
 #include "sync/syncer.h"
 
+#include "sync/copy_limits.h"
 #include "sync/events.h"
 #include "sync/kinds/kinds.h"
 #include "sync/links.h"
@@ -76,4 +77,5 @@ void syncer_start(struct syncer *syncer)
     priority_classes_start(syncer);
     kinds_start(syncer);
     events_start(syncer);
+    copy_limits_start(syncer);
 }

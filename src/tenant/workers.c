@@ -5,6 +5,7 @@
 #include "model/pod_contract.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
+#include "sync/kinds/budgets.h"
 #include "tenant/name_service.h"
 #include "tenant/network.h"
 #include "tenant/replica.h"
@@ -264,7 +265,9 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
     if (text_eq(kind, "Pod"))
         return names_origin(tenant->options.name, cache_event_object(event)) != NULL;
     if (text_eq(kind, "Node"))
-        return js_bool(tenant->config, "nodes.all") && cache_event_changed(event, "metadata.uid");
+        return (js_bool(tenant->config, "nodes.all") &&
+                cache_event_changed(event, "metadata.uid")) ||
+               budgets_mind_node(tenant->workers->host, event);
     return !text_eq(kind, "Event") && !obj_label(cache_event_object(event), LABEL_PUBLISHED);
 }
 

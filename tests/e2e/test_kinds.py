@@ -25,10 +25,10 @@ BREACHES = {
     "spec.selector": kinds.claim("b", selector={"matchLabels": {"a": "b"}}),
     "spec.storageClassName": kinds.claim("c", addons.STANDARD),
     "spec.source.volumeSnapshotContentName": kinds.snapshot("d", volumeSnapshotContentName="x"),
-    "spec.rules[0].host": web("e", host="red.test"),
     "spec.ingressClassName": web("f", ingressClassName="private"),
     "spec.parentRefs[].namespace": route("g", parentRefs=[{"namespace": "x", "name": "y"}]),
 }
+UNGRANTED = {"spec.rules[0].host": web("e", host="red.test")}
 VOLUME = make.obj("v1", "PersistentVolume", "own", spec={"hostPath": {"path": "/data"}})
 VOLUME["spec"] |= {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
 
@@ -89,7 +89,7 @@ def test_a_breach_that_avoids_the_webhook_does_not_reach_the_host(tenant, ns):
         ns.delete("validatingwebhookconfigurations")
         return ns.create(obj)
 
-    for field, obj in BREACHES.items():
+    for field, obj in (BREACHES | UNGRANTED).items():
         name = eventually(lambda obj=obj: create_unchecked(obj))["metadata"]["name"]
         (event,) = eventually(lambda name=name: ns.events(name, "Forbidden"))
         assert event["message"].startswith(field + ": ")

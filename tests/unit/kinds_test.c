@@ -12,6 +12,7 @@
     "'status':'subresource','names':['spec.refs[].name'],'secrets':['spec.key'],"                  \
     "'madeSecrets':['spec.out'],'selectors':['spec.pods'],'labelMaps':['spec.labels'],"            \
     "'refuse':['spec.raw'],'shared':[{'namespace':'pub','name':'gate'}]}]}}"
+#define GRANTED "{'isolation':{'hostnames':['*.blue.test']}}"
 #define STRICT                                                                                     \
     "{'isolation':{'hostnames':['*.blue.test'],'storageClasses':['fast'],"                         \
     "'ingressClasses':['public'],'snapshotClasses':['daily']}}"
@@ -158,7 +159,7 @@ static void a_claim_grows_but_never_undoes_the_hosts_growth(void **state UNUSED)
 
 static void an_ingress_takes_its_secret_along_unless_its_class_is_the_tenants(void **state UNUSED)
 {
-    sync_begin(0, NULL);
+    sync_begin(0, J(GRANTED));
     sync_put(&RES_SECRETS, "tls", "{}");
     world_settle();
     expect_json("names", js_select(put(&RES_INGRESSES, INGRESS), "spec.tls[].secretName"),
@@ -207,7 +208,7 @@ static void break_ingresses(struct world_request *request)
 
 static void a_kind_that_cannot_be_listed_stops_neither_pods_nor_sleep(void **state UNUSED)
 {
-    sync_begin(0, NULL);
+    sync_begin(0, J(GRANTED));
     sync_put(&RES_SECRETS, "tls", "{}");
     sync_put(&RES_SECRETS, "old", "{}");
     sync_put(&RES_SECRETS, "new", "{}");
@@ -420,7 +421,9 @@ static void forbid_classes_and_ingresses(struct world_request *request)
 
 static void missing_rights_fall_back_and_are_said_once(void **state UNUSED)
 {
-    sync_begin(0, J("{'classes':{'storageClasses':[{'name':'told','provisioner':'p'}]}}"));
+    sync_begin(
+        0, js_merge_patch(J(GRANTED),
+                          J("{'classes':{'storageClasses':[{'name':'told','provisioner':'p'}]}}")));
     world_put(HOST, &RES_STORAGE_CLASSES, J("{'metadata':{'name':'seen'}}"));
     world_settle();
     world.hook = forbid_classes_and_ingresses;
@@ -470,7 +473,7 @@ static void any_history_ends_with_one_copy_of_each_original(void **state UNUSED)
         SCRATCH;
         uint64_t seed = round;
 
-        sync_begin(round, J(WIDGETS));
+        sync_begin(round, js_merge_patch(J(GRANTED), J(WIDGETS)));
         for (int step = 0; step < 40; step++) {
             size_t i = seeded_below(&seed, COUNT(resources));
 

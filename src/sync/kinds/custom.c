@@ -92,19 +92,12 @@ static void translate_selectors(struct passage *passage)
 
 static void check(struct passage *passage)
 {
-    const json_t *rules = passage->kind->rules, *paths = js_get(rules, "hostnames");
-    size_t hostnames = 0;
+    const json_t *rules = passage->kind->rules;
 
     JS_EACH (path, js_get(rules, "refuse"))
         if (json_array_size(js_select(passage->original, js_str(path, ""))))
             passage_refuse(passage, js_str(path, ""), "--config does not let it reach the host");
-    JS_EACH (path, paths)
-        JS_EACH (hostname, js_select(passage->original, js_str(path, ""))) {
-            passage_check_hostname(passage, js_str(path, ""), js_str(hostname, ""));
-            hostnames++;
-        }
-    if (json_array_size(paths) && !hostnames)
-        passage_check_hostname(passage, js_str(json_array_get(paths, 0), ""), "");
+    passage_check_custom(passage);
 }
 
 /* The keys of an object and of the objects in it, with nothing for values. */

@@ -114,7 +114,7 @@ static void plan_original(struct plan *plan, const struct down *down, const json
 
     if (passage.why && !passage.stays)
         plan_warn(plan, original, "Forbidden", "%s: %s", passage.field, passage.why);
-    if (passage.stays || (passage.why && !down->kind.precious)) {
+    if (passage.stays || (passage.why && (!down->kind.precious || passage.withdrawn))) {
         copy_plan(plan, down->syncer, down->pair.host, copy, NULL, "", original);
         return;
     }
@@ -198,7 +198,8 @@ static void admit(void *arg, struct admission_call *call, const json_t *request)
     js_set(object, "metadata.namespace", js_get(request, "namespace"));
 
     struct passage now = translate(arg, object, NULL);
-    if (!now.why || now.stays)
+    passage_warn(&now, call);
+    if (!now.why || now.stays || now.lacks_grant)
         return;
 
     struct passage before = old ? translate(arg, old, NULL) : (struct passage){0};

@@ -3,6 +3,7 @@
 
 #include "sync/syncer.h"
 
+struct admission_call;
 struct down;
 
 /* An object on its way to the host. */
@@ -17,6 +18,8 @@ struct passage {
     const char *owned;       /* the paths of `copy` that are the tenant's; "spec" at first */
     const char *field, *why; /* see `passage_refuse` */
     const char *notice;      /* what the host does differently, for one Event */
+    bool lacks_grant;        /* that refusal is only a warning at admission */
+    bool withdrawn;          /* that refusal removes even a precious copy */
     bool stays;              /* it is not meant for the host */
     bool waits;              /* leave the host as it is for now */
     bool lags;               /* set by the planner: the host has refused the newest spec */
@@ -64,7 +67,12 @@ void passage_rename(struct passage *passage, const char *pattern);
  */
 void passage_check_class(struct passage *passage, const char *field, const char *name,
                          const char *list);
-void passage_check_hostname(struct passage *passage, const char *field, const char *hostname);
+/* `claims` are from model/hostnames.h. Any other refusal stands before this one. */
+void passage_check_hostnames(struct passage *passage, const json_t *claims);
+/* Likewise for a custom resource, and for the references that its rules do not list. */
+void passage_check_custom(struct passage *passage);
+/* Tells the client what the host will not get. */
+void passage_warn(const struct passage *passage, struct admission_call *call);
 /* Refuses a field that is set, unless `isolation.SETTING` is true. */
 void passage_check_unset(struct passage *passage, const char *field, const char *setting);
 

@@ -1,5 +1,6 @@
 #include "sync/pod/grants.h"
 
+#include "model/drains.h"
 #include "sync/pod/rules.h"
 
 #define TOLERATIONS "isolation.pods.tolerations"
@@ -69,6 +70,7 @@ void pod_apply_grants(const json_t *config, json_t *copy, const json_t *pod)
     grant_account(config, copy, pod);
     grant_tolerations(config, copy, pod);
     confine_to_nodes(config, copy);
+    drains_cap_pod(config, copy);
     /* The host's admission computes these, and refuses values that differ from its own. */
     js_del_fields(copy, "spec.priority spec.preemptionPolicy spec.overhead");
     js_set_str(copy, "spec.priorityClassName", host_priority_class(config, pod));
@@ -82,6 +84,10 @@ void pod_apply_grants(const json_t *config, json_t *copy, const json_t *pod)
 
 void pod_warn_of_omissions(struct plan *plan, const json_t *config, const json_t *pod)
 {
+    if (drains_cap_pod(config, js_copy(pod)))
+        plan_warn(plan, pod, "GracePeriodLimited",
+                  "On the host it has at most isolation.drains.maxGracePeriod (%s) to terminate",
+                  js_str(config, "isolation.drains.maxGracePeriod"));
     if (*js_str(pod, "spec.priorityClassName") && !host_priority_class(config, pod))
         plan_warn(
             plan, pod, "FieldIgnored",

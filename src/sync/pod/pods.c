@@ -1,6 +1,7 @@
 #include "sync/pod/pods.h"
 
 #include "model/condition.h"
+#include "model/drains.h"
 #include "model/pod.h"
 #include "sync/copy.h"
 #include "sync/owners.h"
@@ -138,8 +139,11 @@ static void plan_pair(struct plan *plan, const struct syncer *syncer, const json
         plan_update(plan, syncer->pods.host, copy, pod_copy_with_gates(&facts),
                     .subresource = "status", .owned = "status.conditions", .verbatim = true,
                     .subject = pod, .optional = true);
-    if (obj_deleting(pod))
-        plan_termination(plan, syncer->pods.host, copy, js_int(pod, GRACE), pod);
+    /* An eviction takes the grace period of the spec, which may be from before the limit. */
+    if (obj_deleting(pod) || obj_deleting(copy))
+        plan_termination(
+            plan, syncer->pods.host, copy,
+            drains_cap_grace(syncer->config, js_int(obj_deleting(pod) ? pod : copy, GRACE)), pod);
     if (plan_binding(plan, syncer, pod, copy))
         return;
     plan_pod_status(plan, syncer, &facts);

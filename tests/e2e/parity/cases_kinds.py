@@ -17,7 +17,10 @@ def documented_examples():
 
 
 configure(
-    {"toHost": {"customResources": documented_examples()}},
+    {
+        "toHost": {"customResources": documented_examples()},
+        "isolation": {"hostnames": ["*.example.com"]},
+    },
     namespace_only={"classes": addons.CLASSES},
 )
 with_addons = case(needs="lab_addons")
@@ -193,6 +196,7 @@ def a_route_is_accepted_in_its_own_generations(ns):
 
     spec = {
         "parentRefs": [{"namespace": "gateways", "name": "public"}],
+        "hostnames": ["web.example.com"],
         "rules": [{"backendRefs": [{"name": "web", "port": 80}]}],
     }
     create_once_served(ns, make.obj(addons.ROUTE_API, "HTTPRoute", "web", spec=spec))
