@@ -40,7 +40,7 @@ static bool check_own(const struct found *found, const json_t *given, struct err
                            err);
 }
 
-static void tell_way_back(const struct found *found, const json_t *before)
+static void tell_way_back(const struct found *found, const json_t *before, const json_t *after)
 {
     const char *apiserver = js_str(before, "apiServerImage");
 
@@ -48,6 +48,9 @@ static void tell_way_back(const struct found *found, const json_t *before)
                      found->name, found_flag(found), js_str(before, "image"),
                      *apiserver ? "apiserver-image" : "kube-version",
                      *apiserver ? apiserver : js_str(before, "kubeVersion"));
+    if (!json_equal(js_get(before, "config"), js_get(after, "config")))
+        session_progress("that image may not know the new keys under config; then give create -f "
+                         "the earlier settings with it");
 }
 
 /* serve takes the snapshot, between its last write as the old release and its first as the new. */
@@ -59,7 +62,7 @@ static bool upgrade(struct session *session, struct found *found, const json_t *
     if (!transfer_check_upgrade(session, found, settings, err))
         return false;
     session_progress("upgrading tenant %s from %s", found->name, release_of(before));
-    tell_way_back(found, before);
+    tell_way_back(found, before, settings);
     if (!rollout_apply(session, found, settings, err))
         return false;
     if (js_bool(settings, "paused")) {

@@ -14,7 +14,7 @@ typedef json_t *examiner_fn(struct census *census, const void *arg);
 struct census {
     examiner_fn *examine;
     const void *arg;
-    json_t *questions; /* each with `path`, and `accept` if that is not the usual */
+    json_t *questions; /* each with `path`, and maybe `accept` or `weighs` */
     json_t *answers;
     /* Once no question is left: */
     json_t *findings;
@@ -27,6 +27,9 @@ json_t *census_get(struct census *census, const char *path);
 /* The items of every page, each with its kind. */
 json_t *census_list(struct census *census, const struct resource *resource, const char *namespace,
                     bool metadata_only);
+/* How many bytes the objects with these labels take. They are not kept. */
+int64_t census_weigh(struct census *census, const struct resource *resource, const char *namespace,
+                     const char *labels);
 
 /* For those who ask the host. False once the findings are final. */
 bool census_advance(struct census *census);

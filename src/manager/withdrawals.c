@@ -263,6 +263,23 @@ static void check_count(const struct review *review, const struct resource *reso
         lose_room(review, resource, limit, keep(review, key, json_integer(0)));
 }
 
+/* No other kind comes near the limit. */
+static void check_bytes(const struct review *review)
+{
+    static const struct resource *const kinds[] = {&RES_CONFIG_MAPS, &RES_SECRETS};
+    const char *key = "isolation.copies.bytes";
+    const char *labels = scratch_printf(LABEL_TENANT "=%s", review->change->name);
+    int64_t limit = config_bytes(review->config, key), bytes = 0;
+
+    for (size_t i = 0; limit && i < COUNT(kinds); i++)
+        bytes += census_weigh(review->census, kinds[i], review->change->namespace, labels);
+    if (bytes > limit)
+        json_array_append(review->losses, js_string(scratch_printf(
+                                              "its copies take %" PRId64 " bytes, and past %" PRId64
+                                              " new ones are refused; keep them coming with %s",
+                                              bytes, limit, keep(review, key, json_integer(0)))));
+}
+
 bool withdrawals_moves_image(const struct tenant_change *change)
 {
     return !text_eq(settings_image(change->before), settings_image(change->after));
@@ -279,6 +296,7 @@ json_t *withdrawals_find(struct census *census, const struct tenant_change *chan
         check_traffic(&review);
         check_drains(&review);
         check_storage(&review);
+        check_bytes(&review);
     }
     for (const struct resource *const *kind = objects_workload_kinds; *kind; kind++)
         check_count(&review, *kind, (*kind)->plural);

@@ -138,6 +138,9 @@ def test_an_upgrade_waits_for_what_it_would_withdraw(running):
     tenant.run("upgrade", "--image", tenant.image, "--hostnames=", "--force")
     eventually(lambda: not tenant.workloads("ingresses"))
 
+    tenant.run("restore", "--before-upgrade")
+    assert stored(tenant)["config"] == keep["config"]
+
 
 def test_a_tenant_that_is_out_of_memory_says_so(pod_images, lab_addons):
     pod_images.apiserver()

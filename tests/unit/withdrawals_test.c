@@ -6,6 +6,8 @@
 #define ROUTES                                                                                     \
     "'toHost':{'customResources':[{'apiVersion':'gateway.networking.k8s.io/v1',"                   \
     "'kind':'HTTPRoute'}]}"
+#define TEN(text) text text text text text text text text text text
+#define KILOBYTE TEN(TEN(TEN("a")))
 #define ANNOTATED(key, value) "{'metadata':{'annotations':{'" key "':'" value "'}}}"
 
 static const struct resource RES_ROUTES = {"gateway.networking.k8s.io/v1", "HTTPRoute",
@@ -67,6 +69,10 @@ static void each_loss_is_named_with_the_setting_that_ends_the_wait(void **state 
         {&RES_NETWORK_POLICIES, "{}", "config.sync.networkPolicies: true",
          "{'sync':{'networkPolicies':true}}", "'sync':{'networkPolicies':false}"},
         {&RES_CLAIMS, "{'spec':{}}", .config = "'sync':{'claims':false}"},
+        {&RES_SECRETS, "{'data':{'a':'" KILOBYTE "'}}",
+         .config = "'isolation':{'copies':{'bytes':'64Ki'}}"},
+        {&RES_SECRETS, "{'data':{'a':'" KILOBYTE "'}}", "config.isolation.copies.bytes: 0",
+         "{'isolation':{'copies':{'bytes':0}}}", "'isolation':{'copies':{'bytes':'1Ki'}}"},
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
