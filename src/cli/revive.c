@@ -4,6 +4,7 @@
 #include "cli/choices.h"
 #include "cli/node_port.h"
 #include "cli/own_claim.h"
+#include "cli/preview.h"
 #include "cli/restore_host.h"
 #include "cli/rollout.h"
 #include "cli/spool.h"
@@ -88,8 +89,9 @@ static json_t *settle(struct revival *revival, struct err *err)
         json_t *kept = js_copy(found->settings);
 
         js_copy_fields(kept, saved, "kubeVersion apiServerImage");
-        if (js_get(saved, "image"))
-            js_copy_fields(kept, saved, "image");
+        /* An image refuses the keys of its configuration that it does not know. */
+        if (js_get(saved, "image") && !js_is(kept, "image", js_str(saved, "image")))
+            js_copy_fields(kept, saved, "image config");
         saved = kept;
     } else if (retained) {
         js_copy_fields(saved, retained, "storage deletionPolicy");
@@ -144,6 +146,7 @@ static bool restore_in_place(struct revival *revival, const json_t *settings, st
     if (!own_claim_ensure(session, found, settings, err) ||
         (is_own(found) && !rollout_check(session, found, settings, err)))
         return false;
+    preview_changes(found, settings);
     return transfer_upload(session, found, revival->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_own(found) || rollout_apply(session, found, settings, err)) &&
