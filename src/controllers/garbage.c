@@ -131,6 +131,7 @@ static void plan_orphaning(struct plan *plan, const struct collector *self, stru
         finalizer_plan(plan, place.stock->cache, object, ORPHAN, false);
         return;
     }
+    plan_remaining(plan, owner->dependents.count);
     MAP_EACH (slot, &owner->dependents) {
         struct place below = place_of(self, slot->key);
         const json_t *dependent = stock_get(below.stock, below.key);

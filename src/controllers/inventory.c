@@ -11,6 +11,10 @@
     "certificatesigningrequests.certificates.k8s.io clusterroles.rbac.authorization.k8s.io "       \
     "endpointslices.discovery.k8s.io servicecidrs.networking.k8s.io"
 
+enum {
+    FEW_KINDS = 16
+};
+
 struct inventory {
     struct cluster *cluster;
     struct catalog *catalog;
@@ -18,6 +22,7 @@ struct inventory {
     struct inventory_user *users;
     size_t user_count;
     struct timer announcement;
+    int64_t announce_at;
 };
 
 static void announce(void *arg)
@@ -29,16 +34,34 @@ static void announce(void *arg)
             inventory->users[i].on_kinds(inventory->users[i].arg);
 }
 
-/* Dozens of caches sync at about the same time. */
-static void announce_soon(struct inventory *inventory)
+/* Hundreds of caches may sync one after another, and each announcement walks all owned objects. */
+static void announce_soon(struct inventory *inventory, size_t loading)
 {
-    if (!timer_pending(&inventory->announcement))
-        timer_start(&inventory->announcement, SECOND / 20);
+    int64_t delay = loading > FEW_KINDS ? SECOND : SECOND / 20;
+
+    if (!timer_pending(&inventory->announcement) ||
+        clock_monotonic() + delay < inventory->announce_at) {
+        inventory->announce_at = clock_monotonic() + delay;
+        timer_start(&inventory->announcement, delay);
+    }
 }
 
+/* Lists take turns, so one that has yet to end is not to blame while others do. */
 static void on_state(void *arg)
 {
-    announce_soon(((struct stock *)arg)->inventory);
+    struct inventory *inventory = ((struct stock *)arg)->inventory;
+    int64_t now = clock_now();
+    size_t loading = 0;
+
+    MAP_EACH (slot, &inventory->stocks) {
+        struct stock *stock = slot->value;
+
+        if (stock_is_loading(stock, now)) {
+            stock->waiting_since = now;
+            loading++;
+        }
+    }
+    announce_soon(inventory, loading);
 }
 
 static void on_change(void *arg, struct cache_event *event)
@@ -58,8 +81,12 @@ static struct cache *choose_cache(struct cluster *cluster, const struct kind *ki
 
     if (shared)
         return shared;
-    return cluster_cache_with(cluster, &kind->resource,
-                              (struct cache_options){.skeleton = !text_among(kind->id, WHOLE)});
+    if (text_among(kind->id, WHOLE))
+        return cluster_cache(cluster, &kind->resource);
+    return cluster_cache_with(
+        cluster, &kind->resource,
+        (struct cache_options){.skeleton = true,
+                               .background = !resource_is_builtin(&kind->resource)});
 }
 
 static void open_stock(struct inventory *inventory, const struct kind *kind)
@@ -122,7 +149,7 @@ static void on_catalog(void *arg)
     for (const struct kind *kind = catalog_kinds(inventory->catalog); kind; kind = kind->next)
         if (is_watched(kind) && !inventory_get(inventory, kind->id))
             open_stock(inventory, kind);
-    announce_soon(inventory);
+    announce_soon(inventory, 0);
 }
 
 static void inventory_free(void *arg)
@@ -171,7 +198,7 @@ struct cache *inventory_synced(const struct inventory *inventory, const char *id
 
 bool stock_is_loading(const struct stock *stock, int64_t now)
 {
-    return cache_state(stock->cache) == CACHE_LOADING && now - stock->opened_at < PATIENCE;
+    return cache_state(stock->cache) == CACHE_LOADING && now - stock->waiting_since < PATIENCE;
 }
 
 bool inventory_is_loading(const struct inventory *inventory, int64_t now)

@@ -1,5 +1,5 @@
 /* A cache for each kind that the tenant serves, for the controllers that deal with all kinds. It is
- * the cache of whole objects where there is one anyway, and otherwise a skeleton. */
+ * the shared cache where there is one anyway, and otherwise a skeleton. */
 #pragma once
 
 #include "controllers/controllers.h"
@@ -11,7 +11,7 @@ struct stock {
     const char *id; /* the kind's */
     struct cache *cache;
     struct inventory *inventory;
-    int64_t opened_at;
+    int64_t waiting_since; /* when it was opened, or another list last ended */
     /* Its objects are being reported as removed only because the kind is no longer watched. */
     bool is_closing;
 };

@@ -2,6 +2,7 @@
  * only the server can say that nothing is left. */
 #include "base/buf.h"
 #include "controllers/housekeeping.h"
+#include "controllers/namespace_content.h"
 #include "controllers/pods.h"
 #include "model/condition.h"
 
@@ -21,7 +22,7 @@ struct namespaces {
     struct inventory *inventory;
     struct reconciler *reconciler;
     struct cache *cache;
-    struct cache_index *closing;
+    struct map closing; /* name -> struct namespace_content */
 };
 
 struct content {
@@ -32,12 +33,6 @@ struct content {
 static bool is_closing(const json_t *namespace)
 {
     return obj_deleting(namespace) && js_find(js_get(namespace, "spec.finalizers"), "", FINALIZER);
-}
-
-static void index_closing(const json_t *namespace, json_t *values)
-{
-    if (is_closing(namespace))
-        json_array_append(values, js_string(""));
 }
 
 static void tally(json_t *counts, const char *name, size_t amount)
@@ -51,32 +46,32 @@ static void tally(json_t *counts, const char *name, size_t amount)
 }
 
 static void plan_kind(struct plan *plan, struct cache *cache, const char *namespace,
-                      struct content *content)
+                      const struct remainder *remainder, struct content *content)
 {
     const struct resource *resource = cache_resource(cache);
-    const json_t *keys = cache_keys(cache, namespace);
     const json_t *options = json_pack("{ss}", "propagationPolicy", "Background");
     size_t deletes = 0;
 
-    JS_EACH (key, keys) {
-        struct span metadata = scan_get(cache_peek(cache, js_str(key, "")), "metadata");
-
-        JS_EACH (finalizer, scan_tree(metadata, "finalizers"))
-            tally(content->finalizers, js_str(finalizer, ""), 1);
-        if (!scan_get(metadata, "deletionTimestamp").len && deletes++ < DELETES_PER_KIND)
-            plan_delete(plan, cache, pods_stub(cache, js_str(key, "")), .delete_options = options,
-                        .alongside = deletes > 1, .optional = true, .silent = true);
+    MAP_EACH (slot, &remainder->finalizers)
+        tally(content->finalizers, slot->key, *(size_t *)slot->value);
+    MAP_EACH (slot, &remainder->undeleted) {
+        plan_delete(plan, cache, pods_stub(cache, scratch_strdup(slot->key)),
+                    .delete_options = options, .alongside = deletes > 0, .optional = true,
+                    .silent = true);
+        if (++deletes == DELETES_PER_KIND)
+            break;
     }
-    content->deletes += deletes;
+    content->deletes += remainder->undeleted.count;
     tally(content->kinds,
           scratch_printf("%s.%s", resource->plural, key_namespace(resource->api_version)),
-          json_array_size(keys));
+          cache_count(cache, namespace));
 }
 
 static struct content plan_deletes(struct plan *plan, const struct namespaces *self,
                                    const char *name)
 {
     struct content content = {json_object(), json_object()};
+    const struct namespace_content *left = map_get(&self->closing, name);
     const struct cache *pods = inventory_synced(self->inventory, "pods");
     bool only_pods = pods && cache_count(pods, name) &&
                      discovery_minor(cache_cluster(pods)->discovery) >= PODS_FIRST_SINCE;
@@ -87,8 +82,9 @@ static struct content plan_deletes(struct plan *plan, const struct namespaces *s
 
         if (cache && kind->resource.namespaced && cache_count(cache, name) &&
             (!only_pods || cache == pods))
-            plan_kind(plan, cache, name, &content);
+            plan_kind(plan, cache, name, map_get(&left->kinds, kind->id), &content);
     }
+    plan_remaining(plan, content.deletes);
     return content;
 }
 
@@ -149,7 +145,8 @@ static void plan_conditions(struct plan *plan, const struct namespaces *self,
             condition_set(desired, rows[i].type, "False", rows[i].good_reason,
                           rows[i].good_message);
     }
-    plan_status(plan, self->cache, namespace, desired, .shared = true);
+    /* A store that is full may refuse this, and must still be emptied. */
+    plan_status(plan, self->cache, namespace, desired, .shared = true, .optional = true);
 }
 
 static void plan_finalize(struct plan *plan, struct cache *cache, const json_t *namespace)
@@ -205,7 +202,7 @@ static void on_listed(struct plan *plan, void *arg, struct span reply)
     plan_request(plan, cache_cluster(sweep->self->cache), "DELETE",
                  scratch_printf("%s%s", look->path, target),
                  json_pack("{ss}", "propagationPolicy", "Background"), .then_scan = on_deleted,
-                 .optional = true);
+                 .background = true, .optional = true);
 }
 
 static void plan_sweep(struct plan *plan, const struct namespaces *self, const json_t *namespace)
@@ -227,7 +224,7 @@ static void plan_sweep(struct plan *plan, const struct namespaces *self, const j
         sweep->unproven++;
         plan_request(plan, cache_cluster(self->cache), "GET",
                      scratch_printf("%s?limit=1", look->path), NULL, .then_scan = on_listed,
-                     .arg = look, .alongside = alongside, .optional = true);
+                     .arg = look, .alongside = alongside, .background = true, .optional = true);
         alongside = true;
     }
 }
@@ -261,31 +258,43 @@ static void plan_namespace(struct plan *plan, void *context, const char *name)
 
 static void on_namespace(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct namespaces *self = context;
+    struct namespaces *self = context;
 
-    if (!scan_get(event->after, "metadata.deletionTimestamp").len)
+    if (!scan_get(event->after, "metadata.deletionTimestamp").len) {
+        namespace_content_free(map_remove(&self->closing, event->key));
         return;
+    }
+    if (!map_get(&self->closing, event->key))
+        map_put(&self->closing, event->key, namespace_content_new(self->inventory, event->key));
     /* An aggregated API can gain a kind without a word. */
     if (cache_event_changed(event, "metadata.deletionTimestamp"))
         catalog_refresh(inventory_catalog(self->inventory));
     reconciler_enqueue(reconciler, event->key);
 }
 
-static void on_object(void *arg, const struct stock *stock UNUSED, struct cache_event *event)
+static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
 {
     const struct namespaces *self = arg;
     const char *name = key_namespace(event->key);
+    struct namespace_content *content = map_get(&self->closing, name);
 
-    if (cache_index_count(self->closing, "") &&
-        scan_get(cache_peek(self->cache, name), "metadata.deletionTimestamp").len)
+    if (content) {
+        namespace_content_update(content, stock, event);
         reconciler_enqueue(self->reconciler, name);
+    }
 }
 
 static void on_kinds(void *arg)
 {
     const struct namespaces *self = arg;
 
-    reconciler_enqueue_all(self->reconciler, cache_index_keys(self->closing, ""));
+    MAP_EACH (slot, &self->closing)
+        reconciler_enqueue(self->reconciler, slot->key);
+}
+
+static void namespaces_free(void *arg)
+{
+    map_clear(&((struct namespaces *)arg)->closing, namespace_content_free);
 }
 
 void namespace_start(const struct controllers *controllers, struct inventory *inventory)
@@ -294,9 +303,9 @@ void namespace_start(const struct controllers *controllers, struct inventory *in
 
     self->inventory = inventory;
     self->cache = cluster_cache(controllers->tenant, &RES_NAMESPACES);
-    self->closing = cache_index(self->cache, index_closing);
     self->reconciler =
         reconciler_new(controllers->executor, "namespace-controller", plan_namespace, self);
     reconciler_watch(self->reconciler, self->cache, on_namespace);
     inventory_join(inventory, (struct inventory_user){self->reconciler, on_object, on_kinds, self});
+    executor_on_free(controllers->executor, namespaces_free, self);
 }

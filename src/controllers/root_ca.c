@@ -36,6 +36,11 @@ static void plan_root_ca(struct plan *plan, void *context, const char *name)
         plan_create(plan, self->config_maps, desired, .owned = "data");
 }
 
+static bool is_root_ca(const void *arg UNUSED, const char *key, struct span object UNUSED)
+{
+    return text_eq(key_name(key), NAME);
+}
+
 static void on_config_map(struct reconciler *reconciler, void *context UNUSED,
                           struct cache_event *event)
 {
@@ -49,9 +54,10 @@ void root_ca_start(const struct controllers *controllers)
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "root-ca-cert-publisher", plan_root_ca, self);
 
-    *self = (struct publisher){cluster_cache(controllers->tenant, &RES_NAMESPACES),
-                               cluster_cache(controllers->tenant, &RES_CONFIG_MAPS),
-                               controllers->ca_pem};
+    *self = (struct publisher){
+        cluster_cache(controllers->tenant, &RES_NAMESPACES),
+        cluster_sparse_cache(controllers->tenant, &RES_CONFIG_MAPS, is_root_ca, NULL),
+        controllers->ca_pem};
     reconciler_watch(reconciler, self->namespaces, NULL);
     reconciler_watch(reconciler, self->config_maps, on_config_map);
 }

@@ -111,10 +111,15 @@ static void enqueue(struct reconciler *reconciler, const char *secret_key, const
         reconciler_enqueue(reconciler, scratch_printf("%s %s", secret_key, key_name(account)));
 }
 
+static bool is_token(const void *arg UNUSED, const char *key UNUSED, struct span secret)
+{
+    return text_eq(scan_str(secret, "type"), TYPE);
+}
+
 static void on_secret(struct reconciler *reconciler, void *context UNUSED,
                       struct cache_event *event)
 {
-    if (text_eq(scan_str(event->after.len ? event->after : event->before, "type"), TYPE))
+    if (is_token(NULL, event->key, event->after.len ? event->after : event->before))
         enqueue(reconciler, event->key, account_key(cache_event_object(event)));
 }
 
@@ -132,7 +137,7 @@ void token_secret_start(const struct controllers *controllers)
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "serviceaccount-token-controller", plan_secret, self);
 
-    self->secrets = cluster_cache(controllers->tenant, &RES_SECRETS);
+    self->secrets = cluster_sparse_cache(controllers->tenant, &RES_SECRETS, is_token, NULL);
     self->accounts = cluster_cache(controllers->tenant, &RES_SERVICE_ACCOUNTS);
     self->by_account = cache_index(self->secrets, index_account);
     self->ca_pem = controllers->ca_pem;

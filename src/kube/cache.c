@@ -34,13 +34,14 @@ static const char *key_of(struct span object)
     return key_join(scan_str(metadata, "namespace"), scan_str(metadata, "name"));
 }
 
-static struct span skeleton_of(struct span metadata)
+static struct span skeleton_of(struct span metadata, bool is_named)
 {
-    bool is_tied =
+    is_named |=
         scan_get(metadata, "ownerReferences").len || scan_get(metadata, "deletionTimestamp").len;
-    const char *kept = is_tied ? "uid name namespace resourceVersion deletionTimestamp "
-                                 "ownerReferences finalizers"
-                               : "uid";
+
+    const char *kept = is_named ? "uid name namespace resourceVersion deletionTimestamp "
+                                  "ownerReferences finalizers"
+                                : "uid";
     AUTO_BUF struct buf text = {0};
 
     for (const char *key; (key = text_next(&kept, ' '));) {
@@ -54,24 +55,34 @@ static struct span skeleton_of(struct span metadata)
     return (struct span){buf_scratch(&text), text.len};
 }
 
+static bool is_unwanted(const struct cache *cache, struct span object)
+{
+    for (size_t i = 0; i < cache->wish_count; i++)
+        if (cache->wishes[i].wants(cache->wishes[i].arg, key_of(object), object))
+            return false;
+    return cache->options.sparse;
+}
+
 static struct cache_entry *entry_new(const struct cache *cache, struct span object)
 {
     uint64_t version = version_of(object);
+    bool is_partial = is_unwanted(cache, object);
 
     if (cache->options.without)
         object = scan_without(object, cache->options.without);
-    if (cache->options.metadata_only) {
+    if (cache->options.metadata_only || is_partial) {
         struct span metadata = scan_get(object, "metadata");
 
-        if (cache->options.skeleton)
-            metadata = skeleton_of(metadata);
+        if (cache->options.skeleton || is_partial)
+            metadata = skeleton_of(metadata, is_partial);
         object.start = scratch_printf("{\"metadata\":%.*s}", (int)metadata.len, metadata.start);
         object.len = strlen(object.start);
     }
     object = scan_without(object, "metadata.managedFields");
 
     struct cache_entry *entry = xmalloc(sizeof *entry + object.len);
-    *entry = (struct cache_entry){.version = version, .len = object.len, .listing = cache->listing};
+    *entry = (struct cache_entry){
+        .version = version, .len = object.len, .listing = cache->listing, .is_partial = is_partial};
     memcpy(entry->bytes, object.start, object.len);
     return entry;
 }
@@ -148,13 +159,40 @@ static void store_if_newer(struct cache *cache, struct span object)
     entry_free(replace(cache, key, entry_new(cache, object)));
 }
 
+/* Stores the same version again, with or without its content. */
+static void store_again(struct cache *cache, const struct cache_entry *known, struct span object)
+{
+    struct cache_entry *entry = entry_new(cache, object);
+
+    entry->listing = known->listing;
+    entry->listed = known->listed;
+    entry_free(replace(cache, key_of(object), entry));
+}
+
 void cache_store_reply(struct cache *cache, struct span object)
 {
+    const struct cache_entry *known = map_get(&cache->entries, key_of(object));
     uint64_t version = version_of(object);
 
+    if (known && known->is_partial && known->version == version && !is_unwanted(cache, object))
+        store_again(cache, known, object);
     /* What the watch has passed, it has delivered, along with any later deletion. */
-    if (!version || version > cache->watched_version)
+    else if (!version || version > cache->watched_version)
         store_if_newer(cache, object);
+}
+
+void cache_keep_whole(struct cache *cache, cache_wants_fn *wants, const void *arg)
+{
+    cache->wishes = xrealloc(cache->wishes, (cache->wish_count + 1) * sizeof *cache->wishes);
+    cache->wishes[cache->wish_count++] = (struct cache_wish){wants, arg};
+}
+
+void cache_trim(struct cache *cache, const char *key)
+{
+    const struct cache_entry *known = map_get(&cache->entries, key);
+
+    if (known && !known->is_partial && is_unwanted(cache, cache_entry_span(known)))
+        store_again(cache, known, cache_entry_span(known));
 }
 
 void cache_store_gone(struct cache *cache, const char *key, const char *uid)
@@ -320,6 +358,7 @@ void cache_free(struct cache *cache)
     map_clear(&cache->entries, entry_free);
     map_clear(&cache->graves, grave_free);
     free(cache->listeners);
+    free(cache->wishes);
     free((char *)cache->options.namespace);
     free((char *)cache->options.label_selector);
     free((char *)cache->options.name);

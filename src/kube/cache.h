@@ -16,6 +16,11 @@ struct cache_options {
     /* Less still: only the UID, but for an object with owners or a deletion under way, which keeps
      * those, its name, resourceVersion and finalizers. */
     bool skeleton;
+    /* Of an object that no `cache_keep_whole` asks for, only the name, UID, resourceVersion,
+     * owners, finalizers and deletion time. */
+    bool sparse;
+    /* Its requests must not delay others (kube/client.h). The first caller decides. */
+    bool background;
     const char *without; /* a static path to a bulky field that nobody reads */
     /* These are copied. */
     const char *label_selector; /* write through such a cache only objects that match */
@@ -37,6 +42,15 @@ enum cache_state cache_state(const struct cache *cache);
 bool cache_is_stalled(const struct cache *cache);
 /* Synced, and its watch is not known to be failing. */
 bool cache_is_current(const struct cache *cache);
+bool cache_is_background(const struct cache *cache);
+
+/* Of a sparse cache, before the loop runs again. `wants` is asked whenever an object arrives. */
+typedef bool cache_wants_fn(const void *arg, const char *key, struct span object);
+void cache_keep_whole(struct cache *cache, cache_wants_fn *wants, const void *arg);
+/* Whether its content was left out. If that is wanted, a read by the executor brings it. */
+bool cache_is_partial(const struct cache *cache, const char *key);
+/* Frees the object's content, if nobody wants it any more. Listeners see that as a change. */
+void cache_trim(struct cache *cache, const char *key);
 
 json_t *cache_get(const struct cache *cache, const char *key);
 /* Parses only the space-separated `paths`. */

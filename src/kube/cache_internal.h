@@ -10,8 +10,13 @@ struct cache_entry {
     uint32_t place_count;
     uint32_t len;
     uint32_t listing; /* the cache's `listing` when it was stored */
-    bool listed;
+    bool listed, is_partial;
     char bytes[];
+};
+
+struct cache_wish {
+    cache_wants_fn *wants;
+    const void *arg;
 };
 
 struct cache {
@@ -33,6 +38,8 @@ struct cache {
 
     struct cache_listener *listeners;
     size_t listener_count;
+    struct cache_wish *wishes;
+    size_t wish_count;
 };
 
 /* Empty for NULL. */

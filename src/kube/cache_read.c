@@ -32,6 +32,18 @@ enum cache_state cache_state(const struct cache *cache)
     return cache->state;
 }
 
+bool cache_is_background(const struct cache *cache)
+{
+    return cache->options.background;
+}
+
+bool cache_is_partial(const struct cache *cache, const char *key)
+{
+    const struct cache_entry *entry = map_get(&cache->entries, key);
+
+    return entry && entry->is_partial;
+}
+
 struct span cache_entry_span(const struct cache_entry *entry)
 {
     return entry ? (struct span){entry->bytes, entry->len} : (struct span){0};

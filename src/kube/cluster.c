@@ -2,6 +2,8 @@
 
 #include "kube/cache_feed.h"
 
+static const struct cache_options sparse = {.sparse = true};
+
 struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace)
 {
     struct cluster *cluster = NEW(struct cluster);
@@ -28,8 +30,8 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
 static const char *cache_id(const struct resource *resource, struct cache_options options)
 {
     return scratch_printf(
-        "%s %s %d %d %s %s %s/%s %s", resource->api_version, resource->plural,
-        options.metadata_only, options.skeleton,
+        "%s %s %d %d %d %s %s %s/%s %s", resource->api_version, resource->plural,
+        options.metadata_only, options.skeleton, options.sparse,
         options.label_selector ? options.label_selector : "",
         options.without ? options.without : "", options.namespace ? options.namespace : "",
         options.name ? options.name : "", options.field_selector ? options.field_selector : "");
@@ -37,7 +39,19 @@ static const char *cache_id(const struct resource *resource, struct cache_option
 
 struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource)
 {
-    return map_get(&cluster->caches, cache_id(resource, (struct cache_options){0}));
+    struct cache *whole = map_get(&cluster->caches, cache_id(resource, (struct cache_options){0}));
+
+    return whole ? whole : map_get(&cluster->caches, cache_id(resource, sparse));
+}
+
+struct cache *cluster_sparse_cache(struct cluster *cluster, const struct resource *resource,
+                                   cache_wants_fn *wants, const void *arg)
+{
+    struct cache *cache = cluster_cache_with(cluster, resource, sparse);
+
+    if (wants)
+        cache_keep_whole(cache, wants, arg);
+    return cache;
 }
 
 struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,

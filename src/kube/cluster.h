@@ -21,7 +21,11 @@ struct cache *cluster_cache(struct cluster *cluster, const struct resource *reso
 /* Likewise for a cache with options; callers with equal options share one. */
 struct cache *cluster_cache_with(struct cluster *cluster, const struct resource *resource,
                                  struct cache_options options);
-/* The cache of whole objects if somebody has started it, else NULL. */
+/* The shared cache of a tenant's Secrets or ConfigMaps, which are large and mostly unused. Each
+ * caller says which of them it reads whole. `wants` may be NULL. */
+struct cache *cluster_sparse_cache(struct cluster *cluster, const struct resource *resource,
+                                   cache_wants_fn *wants, const void *arg);
+/* The shared cache, whole or sparse, if somebody has started it, else NULL. */
 struct cache *cluster_find_cache(const struct cluster *cluster, const struct resource *resource);
 /* `cache_retry` for each cache of this kind. */
 void cluster_retry(struct cluster *cluster, const struct resource *resource);

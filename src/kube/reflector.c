@@ -1,6 +1,7 @@
 #include "kube/reflector.h"
 
 #include "base/digest.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "kube/cache_feed.h"
 #include "kube/client.h"
@@ -10,7 +11,9 @@
 #include <inttypes.h>
 
 enum {
-    PAGE_SIZE = 100
+    PAGE_SIZE = 100,
+    /* A page is held whole, and a hundred Secrets can be 140 MB. */
+    PAGE_BYTES = 4 << 20,
 };
 #define SHORTEST_WATCH (5 * MINUTE)
 #define PATIENCE (30 * SECOND)
@@ -21,7 +24,9 @@ struct reflector {
     char *resume_from; /* NULL: a list is due */
     struct kube_call *call;
     struct timer next;
+    char *page_token;
     unsigned failures, page_size;
+    bool takes_any_page; /* the server has sent too much for a page of one */
     int64_t made_at, watch_started;
 };
 
@@ -72,11 +77,18 @@ static void send_request(struct reflector *reflector, const char *query, const c
     if (reflector->options.metadata_only)
         request.accept =
             scratch_printf("application/json;as=%s;g=meta.k8s.io;v=v1,application/json", wrapper);
+    request.background = reflector->options.background;
     request.arg = reflector;
     reflector->call = kube_send(cluster->client, &request);
 }
 
 static void request_page(struct reflector *reflector, const char *token);
+
+static void shrink_pages(struct reflector *reflector)
+{
+    reflector->takes_any_page = reflector->page_size == 1;
+    reflector->page_size = (reflector->page_size + 4) / 5;
+}
 
 static void on_page(void *arg, const struct kube_reply *reply)
 {
@@ -85,8 +97,11 @@ static void on_page(void *arg, const struct kube_reply *reply)
     struct span metadata = scan_get(reply->body, "metadata");
 
     reflector->call = NULL;
-    if (text_eq(reply->reason, "TooLarge"))
-        reflector->page_size = reflector->page_size / 4 + 1;
+    if (text_eq(reply->reason, "TooLarge") && !reflector->takes_any_page) {
+        shrink_pages(reflector);
+        request_page(reflector, scratch_strdup(reflector->page_token));
+        return;
+    }
     if (!kube_ok(reply)) {
         fail(reflector, reply);
         return;
@@ -101,6 +116,8 @@ static void on_page(void *arg, const struct kube_reply *reply)
 
         cache_list_item(reflector->cache, item);
     }
+    if (reply->body.len < PAGE_BYTES / 4)
+        reflector->page_size = int_min(2 * (int64_t)reflector->page_size, PAGE_SIZE);
     if (*scan_str(metadata, "continue")) {
         request_page(reflector, scan_str(metadata, "continue"));
         return;
@@ -112,10 +129,13 @@ static void on_page(void *arg, const struct kube_reply *reply)
 
 static void request_page(struct reflector *reflector, const char *token)
 {
+    xreplace(&reflector->page_token, token);
     send_request(reflector,
                  scratch_printf("limit=%u%s%s", reflector->page_size, *token ? "&continue=" : "",
                                 text_url_escape(token)),
-                 "PartialObjectMetadataList", (struct kube_request){.on_done = on_page});
+                 "PartialObjectMetadataList",
+                 (struct kube_request){.reply_bytes = reflector->takes_any_page ? 0 : PAGE_BYTES,
+                                       .on_done = on_page});
 }
 
 static void on_watch_line(void *arg, struct span line)
@@ -216,5 +236,6 @@ void reflector_free(struct reflector *reflector)
         kube_cancel(reflector->call);
     timer_stop(&reflector->next);
     free(reflector->resume_from);
+    free(reflector->page_token);
     free(reflector);
 }

@@ -55,21 +55,31 @@ static void free_sent(const void *bytes, size_t len UNUSED, void *arg UNUSED)
     free((void *)bytes);
 }
 
-void grpc_stream_send(struct grpc_stream *stream, struct buf *message)
+void grpc_stream_announce(struct grpc_stream *stream, size_t len)
 {
     uint8_t prefix[PREFIX_LEN] = {0};
-    uint32_t len = htonl(message->len);
+    uint32_t size = htonl(len);
 
-    memcpy(prefix + 1, &len, sizeof len);
+    memcpy(prefix + 1, &size, sizeof size);
     evbuffer_add(stream->out, prefix, sizeof prefix);
-    if (message->len > SOCKET_BACKLOG) {
-        evbuffer_add_reference(stream->out, message->data, message->len, free_sent, NULL);
-        message->data = NULL;
+}
+
+void grpc_stream_send_part(struct grpc_stream *stream, struct buf *part)
+{
+    if (part->len > SOCKET_BACKLOG) {
+        evbuffer_add_reference(stream->out, part->data, part->len, free_sent, NULL);
+        part->data = NULL;
     } else {
-        evbuffer_add(stream->out, buf_str(message), message->len);
+        evbuffer_add(stream->out, buf_str(part), part->len);
     }
-    buf_free(message);
+    buf_free(part);
     resume(stream);
+}
+
+void grpc_stream_send(struct grpc_stream *stream, struct buf *message)
+{
+    grpc_stream_announce(stream, message->len);
+    grpc_stream_send_part(stream, message);
 }
 
 void grpc_stream_end(struct grpc_stream *stream)

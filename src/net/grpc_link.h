@@ -58,5 +58,8 @@ void grpc_stream_attach(struct grpc_stream *stream, struct grpc_link *link);
 nghttp2_data_provider grpc_stream_provider(struct grpc_stream *stream);
 /* Takes the bytes, and leaves `message` empty. */
 void grpc_stream_send(struct grpc_stream *stream, struct buf *message);
+/* The same in steps: a message's length, then parts that add up to it. */
+void grpc_stream_announce(struct grpc_stream *stream, size_t len);
+void grpc_stream_send_part(struct grpc_stream *stream, struct buf *part);
 /* No more messages follow. */
 void grpc_stream_end(struct grpc_stream *stream);

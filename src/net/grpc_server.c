@@ -119,12 +119,11 @@ void grpc_call_observe(struct grpc_call *call, const struct grpc_observer *obser
     set_weight(call, 0);
 }
 
-void grpc_call_send(struct grpc_call *call, struct buf *message)
+/* False if nothing more can be sent. */
+static bool begin_response(struct grpc_call *call)
 {
-    if (!call->stream.link || call->stream.out_complete) {
-        buf_free(message);
-        return;
-    }
+    if (!call->stream.link || call->stream.out_complete)
+        return false;
     if (!call->responding) {
         nghttp2_nv headers[] = {grpc_header(":status", "200"),
                                 grpc_header("content-type", "application/grpc")};
@@ -134,7 +133,23 @@ void grpc_call_send(struct grpc_call *call, struct buf *message)
                                 COUNT(headers), &body);
         call->responding = true;
     }
-    grpc_stream_send(&call->stream, message);
+    return true;
+}
+
+void grpc_call_send(struct grpc_call *call, struct buf *message)
+{
+    begin_response(call) ? grpc_stream_send(&call->stream, message) : buf_free(message);
+}
+
+void grpc_call_send_part(struct grpc_call *call, struct buf *part, size_t whole_len)
+{
+    if (!begin_response(call)) {
+        buf_free(part);
+        return;
+    }
+    if (whole_len)
+        grpc_stream_announce(&call->stream, whole_len);
+    grpc_stream_send_part(&call->stream, part);
 }
 
 size_t grpc_call_backlog(const struct grpc_call *call)

@@ -43,6 +43,9 @@ void grpc_server_free(struct grpc_server *server);
 void grpc_call_observe(struct grpc_call *call, const struct grpc_observer *observer, void *arg);
 /* Takes the packed message, and leaves `message` empty. */
 void grpc_call_send(struct grpc_call *call, struct buf *message);
+/* Likewise for a part of a message. `whole_len` is the message's with the first part, and 0 after.
+ */
+void grpc_call_send_part(struct grpc_call *call, struct buf *part, size_t whole_len);
 /* Bytes sent that the client has not yet made room for. */
 size_t grpc_call_backlog(const struct grpc_call *call);
 /* The observer hears nothing more, and `call` is no longer valid. */

@@ -1,6 +1,7 @@
 #include "store/db.h"
 
 #include "base/arena.h"
+#include "base/int.h"
 #include "net/grpc.h"
 
 #include <endian.h>
@@ -14,6 +15,12 @@ enum {
 };
 
 #define ROW_COLUMNS "id, key, created, version, lease, replaces, checksum"
+/* As `db_row_size`. SQLite knows a length without reading the bytes. */
+#define ROW_SIZE "(2 * length(key) + length(value) + 64)"
+/* What the rows after id ?1, up to ?2, have made obsolete. */
+#define OBSOLETE_ROWS                                                                              \
+    "log WHERE id IN (SELECT replaces FROM log WHERE id > ?1 AND id <= ?2"                         \
+    " UNION ALL SELECT id FROM log WHERE id > ?1 AND id <= ?2 AND version = 0)"
 
 struct row {
     Etcd__KeyValue kv;
@@ -28,6 +35,17 @@ static int64_t first_id(int64_t revision)
 static int64_t revision_of(int64_t id)
 {
     return id >> DB_PLACE_BITS;
+}
+
+/* The key is in an index too. */
+int64_t db_row_size(bytes_t key, size_t value_len)
+{
+    return (int64_t)(2 * key.len + value_len + 64);
+}
+
+static int64_t size_of_row(struct db *db, int64_t id)
+{
+    return id ? sql_run(&db->sql, "SELECT " ROW_SIZE " FROM log WHERE id = ?", "i", id) : 0;
 }
 
 /* SQLite checks the shape of its trees, and not what they hold. */
@@ -116,12 +134,19 @@ void db_load_state(struct db *db)
     if (db->now.revision < 1)
         db->now.revision = 1;
     load_next_expiry(db);
+    db->now.stored = sql_run(&db->sql, "SELECT sum" ROW_SIZE " FROM log", "");
+    db->now.live = sql_run(&db->sql,
+                           "SELECT sum" ROW_SIZE " FROM log AS mine WHERE version AND id ="
+                           " (SELECT max(id) FROM log WHERE key = mine.key)",
+                           "");
     db->committed = db->now;
 }
 
 void db_begin(struct db *db)
 {
     db->lacks_room = db_lacks_room(db);
+    if (!db->lacks_room)
+        db->quota.live_with_room = db->now.live;
     sql_run(&db->sql, "BEGIN", "");
 }
 
@@ -161,12 +186,42 @@ static int64_t find(struct db *db, bytes_t key, int64_t revision)
                    "bi", key, first_id(revision + 1));
 }
 
+int64_t db_live_size(struct db *db, bytes_t key)
+{
+    return size_of_row(db, find(db, key, db->now.revision));
+}
+
+static size_t size_in_reply(struct db *db, int64_t id, bool with_value)
+{
+    SCRATCH;
+    Etcd__KeyValue *kv = &read_row(db, id, false)->kv;
+    Etcd__RangeResponse reply = ETCD__RANGE_RESPONSE__INIT;
+
+    if (with_value)
+        kv->value.len = int_max(size_of_row(db, id) - db_row_size(kv->key, 0), 0);
+    reply.kvs = &kv;
+    reply.n_kvs = 1;
+    return etcd__range_response__get_packed_size(&reply);
+}
+
+static bool is_over_budget(const struct db_query *query, const struct db_page *page)
+{
+    return query->budget && page->bytes >= query->budget;
+}
+
 static void add_to_page(struct db *db, const struct db_query *query, int64_t id,
                         struct db_page *page)
 {
-    if (query->limit < 0 || page->count < query->limit) {
+    bool is_asked_for = query->limit < 0 || page->count < query->limit;
+
+    if (is_asked_for && !is_over_budget(query, page)) {
+        struct row *row = read_row(db, id, !query->keys_only);
+
         page->kvs = grown(page->kvs, page->len);
-        page->kvs[page->len++] = &read_row(db, id, !query->keys_only)->kv;
+        page->kvs[page->len++] = &row->kv;
+        page->bytes += sizeof *row + row->kv.key.len + row->kv.value.len;
+    } else if (is_asked_for && query->measures) {
+        page->unread_bytes += size_in_reply(db, id, !query->keys_only);
     }
     page->count++;
 }
@@ -190,8 +245,9 @@ struct db_page db_range(struct db *db, const struct db_query *query)
                   "SELECT key, max(id), version FROM log INDEXED BY log_by_key"
                   " WHERE key >= ? AND id < ? GROUP BY key ORDER BY key",
                   "bi", query->range.key, first_id(revision + 1));
-    while (!(query->stop_at_limit && page.count == query->limit) && sql_next(&db->sql, keys) &&
-           range_holds(query->range, sql_bytes(keys, 0)))
+    while (
+        !(query->stop_at_limit && (page.count == query->limit || is_over_budget(query, &page))) &&
+        sql_next(&db->sql, keys) && range_holds(query->range, sql_bytes(keys, 0)))
         if (sqlite3_column_int64(keys, 2))
             add_to_page(db, query, sqlite3_column_int64(keys, 1), &page);
     return page;
@@ -207,7 +263,10 @@ Etcd__KeyValue *db_get(struct db *db, bytes_t key, bool with_value)
 static void insert(struct db *db, const struct row *row)
 {
     const Etcd__KeyValue *kv = &row->kv;
+    int64_t size = db_row_size(kv->key, kv->value.len);
 
+    db->now.stored += size;
+    db->now.live += (kv->version ? size : 0) - size_of_row(db, row->replaces);
     sql_run(&db->sql, "INSERT INTO log (" ROW_COLUMNS ", value) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             "ibiiiiib", row->id, kv->key, kv->create_revision, kv->version, kv->lease,
             row->replaces, checksum(row), kv->value);
@@ -314,25 +373,54 @@ void db_skip_to(struct db *db, int64_t revision)
     db_compact(db, revision);
 }
 
+int64_t db_revision_freeing(struct db *db, int64_t bytes)
+{
+    AUTO_QUERY sqlite3_stmt *rows = sql_query(
+        &db->sql, "SELECT id, replaces, iif(version, 0, id) FROM log WHERE id > ? ORDER BY id", "i",
+        db->now.swept);
+
+    while (sql_next(&db->sql, rows)) {
+        bytes -= size_of_row(db, sqlite3_column_int64(rows, 1)) +
+                 size_of_row(db, sqlite3_column_int64(rows, 2));
+        if (bytes <= 0)
+            return int_min(revision_of(sqlite3_column_int64(rows, 0)) + 1, db->now.revision);
+    }
+    return db->now.revision;
+}
+
 /* The compacted revision itself is spared: a watch may start there, and needs its old values. */
+static int64_t last_to_sweep(const struct db *db)
+{
+    int64_t revision = db->now.compacted;
+    const struct db_pin *pin;
+
+    LIST_FOREACH (pin, &db->pins, entry)
+        revision = int_min(revision, pin->revision);
+    return first_id(revision) - 1;
+}
+
+bool db_is_swept(const struct db *db)
+{
+    return db->now.swept >= first_id(db->now.compacted) - 1;
+}
+
 bool db_needs_sweep(const struct db *db)
 {
-    return db->now.swept < first_id(db->now.compacted) - 1;
+    return db->now.swept < last_to_sweep(db);
 }
 
 void db_sweep(struct db *db)
 {
-    int64_t last = first_id(db->now.compacted) - 1;
+    int64_t last = last_to_sweep(db);
     int64_t slice_end =
         sql_run(&db->sql, "SELECT id FROM log WHERE id > ? ORDER BY id LIMIT 1 OFFSET ?", "ii",
                 db->now.swept, (int64_t)SWEEP_SLICE);
 
     if (slice_end && slice_end < last)
         last = slice_end;
-    sql_run(&db->sql,
-            "DELETE FROM log WHERE id IN (SELECT replaces FROM log WHERE id > ?1 AND id <= ?2"
-            " UNION ALL SELECT id FROM log WHERE id > ?1 AND id <= ?2 AND version = 0)",
-            "ii", db->now.swept, last);
+    db->now.stored -=
+        sql_run(&db->sql, "SELECT sum" ROW_SIZE " FROM " OBSOLETE_ROWS, "ii", db->now.swept, last);
+    sql_run(&db->sql, "DELETE FROM " OBSOLETE_ROWS, "ii", db->now.swept, last);
     db->now.swept = last;
     save_compaction(db);
 }

@@ -7,6 +7,8 @@
 #include "store/etcd.pb-c.h"
 #include "store/sql.h"
 
+#include <sys/queue.h>
+
 /* A row's id is its revision, then its place within that revision. */
 enum {
     DB_PLACE_BITS = 20
@@ -18,6 +20,22 @@ struct db_state {
     int64_t compacted;   /* older revisions cannot be read */
     int64_t swept;       /* rows up to this id have given up what they replaced */
     int64_t next_expiry; /* of any lease, or 0 */
+    int64_t stored;      /* about how many bytes all rows take */
+    int64_t live;        /* likewise the newest version of each key that exists */
+};
+
+/* While it is in the database's list, the rows of that revision outlast compaction. */
+struct db_pin {
+    LIST_ENTRY(db_pin) entry;
+    int64_t revision;
+};
+
+/* See quota.h. */
+struct db_quota {
+    int64_t bytes; /* 0 is none */
+    char *prefix;  /* of the API server's keys, or NULL */
+    int64_t live_at_start, live_with_room;
+    bool is_reached;
 };
 
 struct db {
@@ -25,6 +43,8 @@ struct db {
     struct db_state now, committed;
     int64_t place;   /* rows in the open revision */
     bool lacks_room; /* when the transaction began */
+    LIST_HEAD(, db_pin) pins;
+    struct db_quota quota;
 };
 
 /* db_file.c */
@@ -35,10 +55,14 @@ bool db_create(const char *path, struct err *err);
 bool db_open(struct db *db, const char *path, struct err *err);
 void db_close(struct db *db);
 int64_t db_size(struct db *db);
+int64_t db_free_disk(const struct db *db);
 /* Whether the disk is down to the room that deletions and compaction need to free any. */
 bool db_lacks_room(const struct db *db);
 /* Returns some free pages to the file system, outside a transaction. False once none are left. */
 bool db_shrink(struct db *db);
+/* Takes the disk space for pages that are only in the write-ahead log so far. Should the disk fill,
+ * the log can then still be emptied. */
+void db_claim_space(struct db *db);
 /* Moves the write-ahead log into the file and empties it, unless a snapshot is reading it. */
 void db_checkpoint(struct db *db);
 
@@ -57,19 +81,28 @@ struct db_query {
     struct key_range range;
     int64_t revision; /* 0 is the newest */
     int64_t limit;    /* negative is none */
+    size_t budget;    /* the page ends once it holds about this many bytes; 0 is none */
     bool keys_only;
-    bool stop_at_limit; /* leaves `count` short */
+    bool measures;      /* fills in `unread_bytes` */
+    bool stop_at_limit; /* or at the budget; leaves `count` short */
 };
 
 struct db_page {
     Etcd__KeyValue **kvs;
     size_t len;
     int64_t count; /* ignores the limit */
+    size_t bytes;
+    size_t unread_bytes; /* what the keys that the budget cut off would add to a RangeResponse */
 };
 
 struct db_page db_range(struct db *db, const struct db_query *query);
 /* The newest version, or NULL if the key is absent. */
 Etcd__KeyValue *db_get(struct db *db, bytes_t key, bool with_value);
+
+/* What a row counts for in `stored` and `live`. */
+int64_t db_row_size(bytes_t key, size_t value_len);
+/* That of the key's newest version, or 0 if the key is absent. */
+int64_t db_live_size(struct db *db, bytes_t key);
 
 /* Changes share one new revision until `db_end_revision`. */
 void db_put(struct db *db, bytes_t key, bytes_t value, int64_t lease);
@@ -91,6 +124,10 @@ struct db_history db_history(struct db *db, struct key_range range, int64_t from
 
 /* Takes effect at once; `db_sweep` frees the rows. */
 void db_compact(struct db *db, int64_t revision);
+/* The first revision whose compaction would free `bytes`, or else the newest. */
+int64_t db_revision_freeing(struct db *db, int64_t bytes);
+/* Neither holds while a pin keeps compacted rows. */
+bool db_is_swept(const struct db *db);
 bool db_needs_sweep(const struct db *db);
 /* One slice of the work. */
 void db_sweep(struct db *db);

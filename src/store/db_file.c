@@ -134,11 +134,21 @@ bool db_open(struct db *db, const char *path, struct err *err)
 void db_close(struct db *db)
 {
     sql_close(&db->sql);
+    xreplace(&db->quota.prefix, NULL);
 }
 
 int64_t db_size(struct db *db)
 {
     return sql_run(&db->sql, "PRAGMA page_count", "") * sql_run(&db->sql, "PRAGMA page_size", "");
+}
+
+int64_t db_free_disk(const struct db *db)
+{
+    struct statvfs disk;
+
+    return statvfs(sqlite3_db_filename(db->sql.handle, "main"), &disk)
+               ? INT64_MAX
+               : (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
 bool db_lacks_room(const struct db *db)
@@ -151,8 +161,20 @@ bool db_lacks_room(const struct db *db)
 
 bool db_shrink(struct db *db)
 {
-    sql_run(&db->sql, "PRAGMA incremental_vacuum(1024)", "");
+    /* Each page that moves goes through the log first. */
+    sql_run(&db->sql,
+            db->lacks_room ? "PRAGMA incremental_vacuum(32)" : "PRAGMA incremental_vacuum(1024)",
+            "");
     return sql_run(&db->sql, "PRAGMA freelist_count", "") > 0;
+}
+
+void db_claim_space(struct db *db)
+{
+    int chunk = 32 << 10; /* without one, SQLite ignores the hint */
+    sqlite3_int64 size = db_size(db);
+
+    sqlite3_file_control(db->sql.handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
+    sqlite3_file_control(db->sql.handle, "main", SQLITE_FCNTL_SIZE_HINT, &size);
 }
 
 void db_checkpoint(struct db *db)

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/digest.h"
+#include "store/quota.h"
 
 /* etcd's defaults. Clients know its errors by their exact text. */
 enum {
@@ -52,33 +53,47 @@ static bool can_read(const struct db *db, const Etcd__RangeRequest *request,
            check_revision(db, request->revision, db->now.compacted, status);
 }
 
+bool kv_check_range(const struct db *db, const Etcd__RangeRequest *request,
+                    struct grpc_status *status)
+{
+    return check_key(request->key, status) && can_read(db, request, status);
+}
+
 static bool can_put(struct db *db, const Etcd__PutRequest *request, struct grpc_status *status)
 {
-    /* The API server writes that key before it compacts, which is how room comes back. */
-    if (db->lacks_room && bytes_compare(request->key, bytes_of("compact_rev_key")))
-        return grpc_fail(status, GRPC_RESOURCE_EXHAUSTED,
-                         "sublet's store cannot write: " SQL_DISK_FULL);
-    return !request->lease || check_lease(db, request->lease, status);
+    return quota_allows(db, request->key, request->value.len, status) &&
+           (!request->lease || check_lease(db, request->lease, status));
+}
+
+struct db_query kv_range_query(const Etcd__RangeRequest *request)
+{
+    int64_t limit = request->limit > 0 ? request->limit : -1;
+
+    return (struct db_query){.range = {request->key, request->range_end},
+                             .revision = request->revision,
+                             .limit = request->count_only ? 0 : limit,
+                             .keys_only = request->keys_only};
+}
+
+Etcd__RangeResponse *kv_range_reply(const struct db *db, const Etcd__RangeRequest *request,
+                                    const struct db_page *page)
+{
+    Etcd__RangeResponse *reply = grpc_message(&etcd__range_response__descriptor);
+
+    reply->header = kv_header(db->now.revision);
+    reply->kvs = page->kvs;
+    reply->n_kvs = page->len;
+    reply->count = page->count;
+    reply->more = !request->count_only && page->count > (int64_t)page->len;
+    return reply;
 }
 
 static Etcd__RangeResponse *apply_range(struct db *db, const Etcd__RangeRequest *request)
 {
-    Etcd__RangeResponse *reply = grpc_message(&etcd__range_response__descriptor);
-    struct db_query query = {.range = {request->key, request->range_end},
-                             .revision = request->revision,
-                             .limit = request->limit > 0 ? request->limit : -1,
-                             .keys_only = request->keys_only};
-
-    if (request->count_only)
-        query.limit = 0;
-
+    struct db_query query = kv_range_query(request);
     struct db_page page = db_range(db, &query);
-    reply->header = kv_header(db->now.revision);
-    reply->kvs = page.kvs;
-    reply->n_kvs = page.len;
-    reply->count = page.count;
-    reply->more = !request->count_only && page.count > (int64_t)page.len;
-    return reply;
+
+    return kv_range_reply(db, request, &page);
 }
 
 static Etcd__PutResponse *apply_put(struct db *db, const Etcd__PutRequest *request)
@@ -107,15 +122,6 @@ static Etcd__DeleteResponse *apply_delete(struct db *db, const Etcd__DeleteReque
     reply->prev_kvs = page.kvs;
     reply->n_prev_kvs = request->prev_kv ? page.len : 0;
     return reply;
-}
-
-static void *answer_range(struct db *db, const void *message, struct grpc_status *status)
-{
-    const Etcd__RangeRequest *request = message;
-
-    return check_key(request->key, status) && can_read(db, request, status)
-               ? apply_range(db, request)
-               : NULL;
 }
 
 static void *answer_put(struct db *db, const void *message, struct grpc_status *status)
@@ -329,7 +335,6 @@ static void *answer_status(struct db *db, const void *message UNUSED,
     return reply;
 }
 
-const struct kv_call kv_range = {&etcd__range_request__descriptor, answer_range, false};
 const struct kv_call kv_put = {&etcd__put_request__descriptor, answer_put, true};
 const struct kv_call kv_delete = {&etcd__delete_request__descriptor, answer_delete, true};
 const struct kv_call kv_txn = {&etcd__txn_request__descriptor, answer_txn, true};

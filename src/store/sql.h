@@ -18,7 +18,7 @@ struct sql {
     struct {
         const char *text;
         sqlite3_stmt *statement;
-    } cache[32];
+    } cache[48];
 };
 
 /* Resets the statement at the end of the enclosing block. */

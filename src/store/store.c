@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/heap.h"
 #include "store/kv.h"
+#include "store/range.h"
 #include "store/watch.h"
 
 #include <errno.h>
@@ -39,8 +40,10 @@ static void trim(void *arg)
     heap_release();
 }
 
-static void note_traffic(struct store *store, size_t bytes)
+static void note_traffic(void *arg, size_t bytes)
 {
+    struct store *store = arg;
+
     store->bytes_moved += bytes;
     if (store->bytes_moved > TRIM_AFTER_BYTES && !timer_pending(&store->trim))
         timer_start(&store->trim, TRIM_DELAY);
@@ -85,6 +88,12 @@ static void on_unary(struct grpc_call *call, const struct grpc_method *method, c
     worker_submit(request->store->hub.worker, &request->job);
 }
 
+static void on_range(struct grpc_call *call, const struct grpc_method *method UNUSED,
+                     const char *bytes, size_t len, void *store)
+{
+    range_accept(((struct store *)store)->hub.worker, call, bytes, len, note_traffic, store);
+}
+
 static void on_watch(struct grpc_call *call, const struct grpc_method *method UNUSED,
                      const char *bytes, size_t len, void *arg)
 {
@@ -92,7 +101,7 @@ static void on_watch(struct grpc_call *call, const struct grpc_method *method UN
 }
 
 static const struct grpc_method methods[] = {
-    {"/etcdserverpb.KV/Range", on_unary, &kv_range},
+    {"/etcdserverpb.KV/Range", on_range},
     {"/etcdserverpb.KV/Txn", on_unary, &kv_txn},
     {"/etcdserverpb.KV/Put", on_unary, &kv_put},
     {"/etcdserverpb.KV/DeleteRange", on_unary, &kv_delete},
@@ -117,6 +126,11 @@ struct store *store_open(const char *path, struct err *err)
         return store;
     free(store);
     return NULL;
+}
+
+void store_set_quota(struct store *store, int64_t bytes, const char *prefix)
+{
+    worker_set_quota(store->hub.worker, bytes, prefix);
 }
 
 bool store_listen(struct store *store, const char *socket_path, int64_t progress_interval,

@@ -8,6 +8,8 @@
 /* Makes the file if it is absent, and checks all of it: keep this off the loop. The caller sees to
  * it that nobody else serves the file. */
 struct store *store_open(const char *path, struct err *err);
+/* Before it listens. See quota.h; 0 bytes is no quota. */
+void store_set_quota(struct store *store, int64_t bytes, const char *prefix);
 /* For --etcd-servers=unix://PATH. Quiet watches hear of progress every `progress_interval`, or with
  * 0 at the default rate. */
 bool store_listen(struct store *store, const char *socket_path, int64_t progress_interval,

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "net/loop.h"
+#include "store/quota.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -68,7 +69,8 @@ static struct report *new_report(void)
 static void post(struct worker *worker, struct report *report)
 {
     report->state = worker->db.committed;
-    report->untidy = worker->shrinking || db_needs_sweep(&worker->db);
+    report->untidy =
+        worker->shrinking || db_needs_sweep(&worker->db) || quota_needs_compaction(&worker->db);
     pthread_mutex_lock(&worker->lock);
     STAILQ_INSERT_TAIL(&worker->reports, report, entry);
     pthread_mutex_unlock(&worker->lock);
@@ -109,10 +111,13 @@ static void commit(struct worker *worker, struct report *report)
         db_checkpoint(db); /* on a full disk, the log's space may be enough to go on */
     } else if (db->now.revision > before) {
         report->wrote = true;
+        db_claim_space(db);
         read_changes(db, before + 1, report);
     }
-    if (db->lacks_room)
+    if (db->lacks_room) {
         err_set(&report->failure, ERR_RETRY, SQL_DISK_FULL);
+        db_checkpoint(db); /* or the log would take what is left for deletions */
+    }
     post(worker, report);
 }
 
@@ -145,7 +150,7 @@ static bool has_chores(const struct worker *worker)
     const struct db *db = &worker->db;
 
     return clock_monotonic() >= worker->tidy_after &&
-           (worker->shrinking || db_needs_sweep(db) ||
+           (worker->shrinking || db_needs_sweep(db) || quota_needs_compaction(db) ||
             (db->now.next_expiry && db->now.next_expiry <= clock_now()));
 }
 
@@ -153,11 +158,14 @@ static bool has_chores(const struct worker *worker)
 static void do_chores(struct worker *worker)
 {
     struct db *db = &worker->db;
-    bool sweeps = db_needs_sweep(db), shrunk = false;
     SCRATCH;
 
     db_begin(db);
     db_lease_expire(db, clock_now());
+    if (quota_needs_compaction(db))
+        quota_compact(db);
+
+    bool sweeps = db_needs_sweep(db), shrunk = false;
     if (sweeps)
         db_sweep(db);
     else if (worker->shrinking)
@@ -330,6 +338,11 @@ struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *a
         close(worker->reported_fd);
     free(worker);
     return NULL;
+}
+
+void worker_set_quota(struct worker *worker, int64_t bytes, const char *prefix)
+{
+    quota_set(&worker->db, bytes, prefix);
 }
 
 void worker_start(struct worker *worker)

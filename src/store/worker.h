@@ -23,6 +23,8 @@ typedef void worker_commit_fn(void *arg, const struct db_history *history);
 /* Waits while it opens and checks the file. Unlike the rest, it can run off the loop. */
 struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *arg,
                           struct err *err);
+/* Before the start. As `quota_set`. */
+void worker_set_quota(struct worker *worker, int64_t bytes, const char *prefix);
 void worker_start(struct worker *worker);
 /* Waits for the jobs that were submitted, and calls their `done`. */
 void worker_free(struct worker *worker);

@@ -42,6 +42,16 @@ static bool is_in_use(const struct mounted *mounted, const char *key)
     return false;
 }
 
+static bool is_wanted(const void *arg, const char *key, struct span object)
+{
+    const struct mounted *mounted = arg;
+
+    /* At a start, a copy tells of users that have yet to be listed. */
+    return is_in_use(mounted, key) ||
+           cache_has(mounted->pair.host, syncer_host_key(mounted->syncer, key)) ||
+           scan_field(scan_get(object, "metadata.labels"), LABEL_FROM_HOST).len;
+}
+
 static bool are_users_known(const struct mounted *mounted)
 {
     for (const struct users *users = mounted->users; users; users = users->next)
@@ -82,8 +92,13 @@ static void plan_mounted(struct plan *plan, void *context, const char *key)
     /* Pods must not wait for a kind that cannot be listed, and its users must lose nothing. */
     bool in_use = is_in_use(mounted, key) || (copy && !are_users_known(mounted));
     const json_t *original = in_use ? cache_get(mounted->pair.tenant, key) : NULL;
-    json_t *wanted = original ? to_host(mounted, original) : NULL;
 
+    if (original && cache_is_partial(mounted->pair.tenant, key)) {
+        plan_confirm_current(plan, mounted->pair.tenant, original);
+        return;
+    }
+
+    json_t *wanted = original ? to_host(mounted, original) : NULL;
     /* What a host controller made under this name is its own, and needs no copy. */
     if (shown_source(original, SHOWN_ANSWER) || (!original && !copy_origin(syncer, copy)))
         return;
@@ -102,7 +117,13 @@ void mounted_await(struct plan *plan, const struct mounted *mounted, const char 
 
 static void on_copy(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    copy_enqueue_origin(reconciler, ((struct mounted *)context)->syncer, event);
+    const struct mounted *mounted = context;
+    const char *key =
+        event->after.len ? NULL : copy_origin(mounted->syncer, cache_event_before(event));
+
+    copy_enqueue_origin(reconciler, mounted->syncer, event);
+    if (key)
+        cache_trim(mounted->pair.tenant, key);
 }
 
 static void enqueue_references(const struct users *users, const json_t *user, bool on_host)
@@ -123,8 +144,10 @@ static void enqueue_references(const struct users *users, const json_t *user, bo
         if (on_host)
             key = copy_origin(mounted->syncer, cache_get(mounted->pair.host, key));
         /* Only the first and the last user make a difference. */
-        if (key && (on_host || cache_index_count(users->in_tenant, js_str(reference, "")) <= 1))
+        if (key && (on_host || cache_index_count(users->in_tenant, js_str(reference, "")) <= 1)) {
             reconciler_enqueue(mounted->reconciler, key);
+            cache_trim(mounted->pair.tenant, key);
+        }
     }
 }
 
@@ -193,7 +216,11 @@ struct mounted *mounted_start(struct syncer *syncer, const struct resource *reso
 {
     struct mounted *mounted = executor_alloc(syncer->executor, sizeof *mounted);
 
-    *mounted = (struct mounted){syncer, resource, syncer_pair(syncer, resource)};
+    *mounted = (struct mounted){syncer,
+                                resource,
+                                {cluster_sparse_cache(syncer->tenant, resource, is_wanted, mounted),
+                                 cluster_cache(syncer->host, resource)}};
+    map_put(&syncer->pairs, resource->kind, &mounted->pair);
     mounted->reconciler = reconciler_new(syncer->executor, "sublet", plan_mounted, mounted);
     reconciler_watch(mounted->reconciler, mounted->pair.tenant, NULL);
     reconciler_watch(mounted->reconciler, mounted->pair.host, on_copy);

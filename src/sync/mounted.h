@@ -1,4 +1,5 @@
-/* ConfigMaps and Secrets: each has a copy on the host for as long as something refers to it. */
+/* ConfigMaps and Secrets: each has a copy on the host for as long as something refers to it.
+ * The tenant's cache holds the content of those, and of the host's objects that are shown. */
 #pragma once
 
 #include "sync/syncer.h"

@@ -1,7 +1,11 @@
 #include "tenant/storage.h"
 
+#include "base/metrics.h"
+#include "model/config.h"
 #include "store/store.h"
+#include "tenant/budget.h"
 #include "tenant/process.h"
+#include "tenant/snapshot.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -134,6 +138,16 @@ bool storage_check(struct tenant *tenant, struct err *err)
                    tenant->dir.path, js_str(used, "prefix"), js_str(wanted, "prefix"));
 }
 
+static int64_t quota_of(const struct tenant *tenant)
+{
+    const json_t *given = js_get(tenant->config, "store.quota");
+    const char *path = tenant->options.settings_path;
+
+    return given ? config_bytes(given, "")
+                 : budget_store_quota(budget_capacity(tenant->dir.path,
+                                                      path ? snapshot_read_settings(path) : NULL));
+}
+
 bool storage_open(struct tenant *tenant, struct err *err)
 {
     if (tenant->options.etcd_servers)
@@ -144,8 +158,13 @@ bool storage_open(struct tenant *tenant, struct err *err)
 
 bool storage_listen(struct tenant *tenant, struct err *err)
 {
-    return !tenant->store ||
-           store_listen(tenant->store, datadir_socket_path(&tenant->dir, SOCKET_NAME), 0, err);
+    if (!tenant->store)
+        return true;
+
+    int64_t quota = quota_of(tenant);
+    metrics_set("sublet_store_quota_bytes", quota, NULL);
+    store_set_quota(tenant->store, quota, js_str(storage_wanted(tenant), "prefix"));
+    return store_listen(tenant->store, datadir_socket_path(&tenant->dir, SOCKET_NAME), 0, err);
 }
 
 void storage_close(struct tenant *tenant)

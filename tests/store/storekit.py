@@ -170,15 +170,21 @@ class Process:
 
 
 class Store(Process):
-    def __init__(self, folder, progress="5s"):
+    def __init__(self, folder, progress="5s", quota=0):
         self.path, self.socket = Path(folder, "state.db"), Path(folder, "s")
         self.url = f"unix://{self.socket}"
-        self.progress = progress
+        self.progress, self.quota = progress, quota
         self.wrapper = []
         self.log_path = Path(folder, "store.log")
 
     def command(self):
-        return [BUILD / "tests/store_server", self.path, self.socket, self.progress]
+        return [
+            BUILD / "tests/store_server",
+            self.path,
+            self.socket,
+            self.progress,
+            str(self.quota),
+        ]
 
     def start(self):
         # Without the sanitizer's quarantine, memory figures mean something in every build.

@@ -37,13 +37,17 @@ def cramped(folder):
         yield store
 
 
-def put_until_full(client, key, value):
+def put_until_full(client, keys, value):
     revisions = []
     with pytest.raises(grpc.RpcError) as caught:
-        for _ in range(2000):
+        for key in keys:
             revisions.append(client.put(key=key, value=value).header.revision)
     assert (caught.value.code(), caught.value.details()) == FULL
     return revisions
+
+
+def many(prefix):
+    return (b"%s%04d" % (prefix, index) for index in range(2000))
 
 
 def test_a_full_disk_fails_writes_keeps_reads_and_recovers(cramped):
@@ -51,17 +55,20 @@ def test_a_full_disk_fails_writes_keeps_reads_and_recovers(cramped):
     stream = client.stream()
     stream.create(**EVERYTHING)
     ballast.write_bytes(bytes(46 << 20))
-    written = put_until_full(client, b"a", value)
-    assert len(written) > 10
+    written = put_until_full(client, many(b"a"), value)
+    count = len(written)
+    assert count > 10
+    (cramped.disk / "more").write_bytes(bytes(shutil.disk_usage(cramped.disk).free - 30_000))
     # This key may use the reserve, and so meets the real end of the disk.
-    written += put_until_full(client, b"compact_rev_key", value)
+    assert refusal(client.put, key=b"compact_rev_key", value=value) == FULL
     assert shutil.disk_usage(cramped.disk).free < 1 << 20
 
     reply = client.range(**EVERYTHING)
-    assert [kv.value for kv in reply.kvs] == [value, value]
+    assert [kv.value for kv in reply.kvs] == [value] * count
     assert reply.header.revision == written[-1]
 
     ballast.unlink()
+    (cramped.disk / "more").unlink()
     written.append(client.put(key=b"a", value=value).header.revision)
     assert written == list(range(2, len(written) + 2))
     assert [event.kv.mod_revision for event in stream.events_through(written[-1])] == written
@@ -72,11 +79,24 @@ def test_a_full_disk_fails_writes_keeps_reads_and_recovers(cramped):
 
 def test_a_store_that_filled_its_own_disk_frees_it(cramped):
     client = cramped.client
-    put_until_full(client, b"a", os.urandom(100_000))
-    assert client.delete(key=b"a").deleted == 1
+    written = put_until_full(client, many(b"a"), os.urandom(100_000))
+    assert client.delete(key=b"a", range_end=b"b").deleted == len(written)
     client.compact(revision=client.put(key=b"compact_rev_key").header.revision)
     wait_for(lambda: shutil.disk_usage(cramped.disk).used < 1 << 20, "the disk to empty")
     client.put(key=b"a")
+
+
+@pytest.mark.parametrize("left", [10 << 20, 1 << 20])
+def test_a_nearly_full_disk_takes_the_updates_of_a_deletion(cramped, left):
+    client, pods = cramped.client, [b"/registry/pods/ns/%d" % index for index in range(300)]
+    client.put_many((pod, bytes(5000)) for pod in pods)
+    (cramped.disk / "ballast").write_bytes(bytes(shutil.disk_usage(cramped.disk).free - left))
+    assert refusal(client.put, key=b"/registry/pods/ns/new") == FULL
+    assert refusal(client.put, key=pods[0], value=bytes(100_000)) == FULL
+    for pod in pods:  # together, several times what is left
+        for size in (5040, 5600, 5500):
+            client.put(key=pod, value=bytes(size))
+        assert client.delete(key=pod).deleted == 1
 
 
 def test_an_api_server_passes_on_that_the_disk_is_full(folder, cramped):

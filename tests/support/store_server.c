@@ -1,6 +1,6 @@
 /* The store by itself, for tests and benchmarks. It prints "ready", releases its memory on SIGUSR1,
  * and stops on SIGTERM. */
-#include "base/arena.h"
+#include "base/text.h"
 #include "net/loop.h"
 #include "store/store.h"
 
@@ -31,16 +31,20 @@ static void serve(struct store *store)
 
 int main(int argc, char **argv)
 {
-    int64_t progress_interval = 0;
+    int64_t progress_interval = 0, quota = 0;
     struct err err;
     SCRATCH;
 
-    if (argc < 3 || (argc > 3 && !clock_parse_duration(argv[3], &progress_interval))) {
-        fputs("usage: store_server FILE SOCKET [PROGRESS_INTERVAL]\n", stderr);
+    if (argc < 3 || (argc > 3 && !clock_parse_duration(argv[3], &progress_interval)) ||
+        (argc > 4 && !text_to_int(argv[4], &quota))) {
+        fputs("usage: store_server FILE SOCKET [PROGRESS_INTERVAL [QUOTA]]\n", stderr);
         return 2;
     }
 
     struct store *store = store_open(argv[1], &err);
+    if (store)
+        store_set_quota(store, quota, "/registry");
+
     bool ok = store && store_listen(store, argv[2], progress_interval, &err);
     if (ok)
         serve(store);

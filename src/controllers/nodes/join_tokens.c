@@ -129,14 +129,19 @@ static void on_config_map(struct reconciler *reconciler, void *context UNUSED,
         reconciler_enqueue(reconciler, CLUSTER_INFO);
 }
 
+static bool is_read(const void *arg UNUSED, const char *key, struct span object)
+{
+    return text_eq(key, CLUSTER_INFO) || text_eq(scan_str(object, "type"), JOIN_TOKEN_TYPE);
+}
+
 void join_tokens_start(const struct controllers *controllers)
 {
     struct tokens *self = executor_alloc(controllers->executor, sizeof *self);
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "bootstrap-tokens", plan_tokens, self);
 
-    self->secrets = cluster_cache(controllers->tenant, &RES_SECRETS);
-    self->config_maps = cluster_cache(controllers->tenant, &RES_CONFIG_MAPS);
+    self->secrets = cluster_sparse_cache(controllers->tenant, &RES_SECRETS, is_read, NULL);
+    self->config_maps = cluster_sparse_cache(controllers->tenant, &RES_CONFIG_MAPS, is_read, NULL);
     self->all = cache_index(self->secrets, index_tokens);
     reconciler_watch(reconciler, self->secrets, on_secret);
     reconciler_watch(reconciler, self->config_maps, on_config_map);

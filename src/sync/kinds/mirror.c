@@ -153,11 +153,13 @@ static void stop(void *arg)
 struct mirror *mirror_start(struct syncer *syncer, struct mirror_kind kind)
 {
     struct mirror *mirror = executor_alloc(syncer->executor, sizeof *mirror);
+    struct cache *shared = cluster_find_cache(syncer->tenant, kind.resource);
 
     *mirror = (struct mirror){
         syncer,
         kind,
-        {cluster_cache(syncer->tenant, kind.resource), SHOWN_MIRROR, kind.fixed, kind.has_status},
+        {shared ? shared : cluster_cache(syncer->tenant, kind.resource), SHOWN_MIRROR, kind.fixed,
+         kind.has_status},
         reconciler_new(syncer->executor, "sublet", plan_mirror, mirror),
     };
     reconciler_watch(mirror->reconciler, mirror->showing.cache, on_tenant);

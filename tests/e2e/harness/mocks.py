@@ -22,9 +22,9 @@ def serving(answer, tls=False, address=lab.NODE_IP):
             for header in (headers | {"Content-Length": len(body)}).items():
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(body if self.command == "GET" else b"")
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
-        do_HEAD = do_GET
+        do_HEAD = do_POST = do_GET
 
         def log_message(self, *_):
             pass

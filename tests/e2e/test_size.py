@@ -1,0 +1,136 @@
+"""A tenant with large objects, a store over its quota, a full volume, and lists that hang."""
+
+import base64
+import contextlib
+import shutil
+import subprocess
+import threading
+
+import pytest
+
+from harness import condition, dig, eventually, eventually_equal, lab, make, mocks
+from harness.api import ApiError
+
+LARGE = "x" * 900_000
+# Less than the API server waits for a conversion webhook.
+PROMPTLY = 25
+
+
+def hold_workloads(ns):
+    ns.create(make.configmap("mounted", {"a": "1"}))
+    mount = {"volumes": [{"name": "v", "configMap": {"name": "mounted"}}]}
+    ns.create(make.deployment("web", pod=mount))
+    ns.create(make.pod("single"))
+    ns.wait_ready("single")
+    ns.wait("deployment", "web", lambda deployment: dig(deployment, "status.readyReplicas"))
+
+
+def delete_workloads(tenant, ns):
+    ns.delete("pod", "single")
+    ns.wait_gone("pod", "single")
+    ns.delete("namespace", ns.namespace)
+    ns.wait_gone("namespace", ns.namespace)
+    eventually_equal(lambda: tenant.host_objects("pods", ns.namespace), [])
+
+
+@pytest.mark.ci
+def test_a_tenant_over_its_quota_starts_wakes_and_deletes(new_tenant):
+    tenant = new_tenant()
+    ns = tenant.api.new_namespace()
+    hold_workloads(ns)
+    for index in range(20):
+        ns.create(make.secret(f"release-{index}", {"a": LARGE}))
+    tenant.settle()
+    tenant.stop()
+    tenant.config, tenant.flags = {"store": {"quota": "16Mi"}}, ["--sleep-after=3s"]
+    writes = tenant.record_writes()
+    tenant.start().fall_asleep()
+    with pytest.raises(ApiError, match="storage quota is exceeded: its objects take 1. of 16 MiB"):
+        ns.create(make.configmap("new", {}))
+    assert not writes.all()
+
+    ns.patch("configmap", "mounted", {"data": {"a": "2"}})
+    eventually_equal(
+        lambda: tenant.host_object("configmaps", ns.namespace, "mounted")["data"], {"a": "2"}
+    )
+    delete_workloads(tenant, ns)
+    tenant.api.create(make.secret("fits", {"a": LARGE}))
+
+
+@contextlib.contextmanager
+def small_disk(folder):
+    folder.mkdir(mode=0o700)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m,mode=700", "none", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_pods_and_namespaces_are_deleted_on_a_nearly_full_volume(new_tenant):
+    tenant = new_tenant(start=False)
+    with small_disk(tenant.data_dir):
+        ns = tenant.start().api.new_namespace()
+        hold_workloads(ns)
+        free = shutil.disk_usage(tenant.data_dir).free
+        (tenant.data_dir / "ballast").write_bytes(bytes(free - (2 << 20)))
+        with pytest.raises(ApiError, match="the disk is full"):
+            ns.create(make.configmap("new", {}))
+        delete_workloads(tenant, ns)
+        tenant.stop()
+
+
+def add_converted_kind(api, plural, port):
+    """Its one object is stored as v1, so a list of the preferred v2 needs the webhook."""
+    schema = {"served": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    authority = base64.b64encode((lab.folder() / "pki/ca.crt").read_bytes()).decode()
+    client = {"url": f"https://{lab.NODE_IP}:{port}/{plural}", "caBundle": authority}
+    spec = {
+        "group": "hanging.example.com",
+        "scope": "Namespaced",
+        "names": {"plural": plural, "kind": plural.title()},
+        "versions": [schema | {"name": name, "storage": name == "v1"} for name in ("v1", "v2")],
+        "conversion": {
+            "strategy": "Webhook",
+            "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client},
+        },
+    }
+    name = f"{plural}.hanging.example.com"
+    api.create(make.obj("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec))
+    api.wait("customresourcedefinition", name, lambda crd: condition(crd, "Established"))
+
+
+@pytest.mark.parametrize("kinds", [1, 110])
+def test_pods_reach_the_host_while_lists_hang(new_tenant, kinds):
+    tenant = new_tenant(config={"isolation": {"egress": {"urls": [f"{lab.NODE_IP}/32"]}}})
+    plurals, asked, over = [f"things{index}" for index in range(kinds)], set(), threading.Event()
+
+    def hang(request):
+        asked.add(request.path)
+        over.wait()
+        return 500, {}, b""
+
+    with mocks.serving(hang, tls=True) as port, contextlib.ExitStack() as stack:
+        stack.callback(over.set)
+        for plural in plurals:
+            add_converted_kind(tenant.api, plural, port)
+        for plural in plurals:
+            path = f"/apis/hanging.example.com/v1/namespaces/default/{plural}"
+            tenant.api.request(
+                "POST", path, make.obj("hanging.example.com/v1", plural.title(), "a")
+            )
+        tenant.stop()
+        asked.clear()
+        tenant.start()
+        eventually(lambda: len(asked) >= min(kinds, 96), "the lists to hang", timeout=180)
+
+        ns = tenant.api.new_namespace()
+        gated = {"schedulingGates": make.GATED}
+        ns.create(make.deployment("web", pod=gated))
+        eventually(lambda: ns.find("serviceaccount", "default"), "the account", timeout=PROMPTLY)
+        ns.create(make.pod("single", **gated))
+        eventually(
+            lambda: len(tenant.host_objects("pods", ns.namespace)) == 2,
+            "the pods",
+            timeout=PROMPTLY,
+        )
