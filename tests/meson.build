@@ -23,6 +23,7 @@ support = static_library('support',
 units = [
   'annotations',
   'base',
+  'budget',
   'churn',
   'datadir',
   'egress',
@@ -74,6 +75,7 @@ simulations = [
   'pod_faults',
   'published',
   'service_sync',
+  'sparse_cache',
   'dns',
   'pod_translate',
   'job',
@@ -103,6 +105,14 @@ foreach name : units + simulations
     build_by_default: false,
   ), timeout: 300)
 endforeach
+
+test('namespace_scale', executable('namespace_scale_test', 'unit/namespace_scale_test.c',
+  include_directories: test_include,
+  link_with: support,
+  link_args: simulated + ['-Wl,--wrap=cache_peek'],
+  dependencies: [core_dep, cmocka],
+  build_by_default: false,
+), timeout: 300)
 
 # The pods' life, on the simulated runtime of support/sim_runtime.h.
 stood_in = []

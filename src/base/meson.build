@@ -2,6 +2,7 @@ sources += files(
   'alloc.c',
   'arena.c',
   'buf.c',
+  'cgroup_limits.c',
   'clock.c',
   'digest.c',
   'err.c',

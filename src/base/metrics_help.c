@@ -19,6 +19,7 @@ static const struct {
     {"sublet_leader", "1 while this process holds the Lease."},
     {"sublet_queue_depth", "Keys that wait to be planned."},
     {"sublet_ready", "1 while /readyz answers 200."},
+    {"sublet_store_quota_bytes", "The most that the objects in the built-in store may take."},
     {"sublet_store_size_bytes", "Size of the built-in store's files."},
     {"sublet_streams", "Open logs, exec, attach and port-forward streams."},
     {"sublet_sync_delay_seconds", "From noticing a change to the reply to the writes it caused."},

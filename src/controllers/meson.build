@@ -44,6 +44,7 @@ sources += files(
   'garbage.c',
   'inventory.c',
   'namespace.c',
+  'namespace_content.c',
   'nodes/approval.c',
   'nodes/fixtures.c',
   'nodes/health.c',

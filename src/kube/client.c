@@ -8,12 +8,15 @@
 #include <string.h>
 
 #define MAX_RETRY_WAIT MINUTE
+/* A background request that takes longer lets the next one start. */
+#define BACKGROUND_TURN SECOND
 
 enum {
     MAX_RETRIES = 10,
     MAX_UNINVITED_RETRIES = 3, /* of a 429 without Retry-After */
     MAX_STATUS_BYTES = 1 << 20,
-    WATCHES_PER_LANE = 90,     /* kube-apiserver allows a connection 100 streams */
+    BACKGROUND_SLOTS = 8,
+    CALLS_PER_LANE = 90,       /* kube-apiserver allows a connection 100 streams */
     WATCH_BUFFER_BYTES = 8192, /* a reply's headers must fit */
     REQUEST_BUFFER_BYTES = 16384,
 };
@@ -22,23 +25,29 @@ TAILQ_HEAD(call_list, kube_call);
 
 /* Calls that share one HTTP/2 connection. Watches have lanes of their own, so that no event waits
  * behind a large reply. We fill them ourselves: once a connection is full, libcurl would open
- * another for each call of a burst. */
+ * another for each call of a burst. Background requests have their own too. */
 struct lane {
     struct lane *next;
     struct kube_client *client;
     struct fetch_pool *pool;
     struct call_list calls;
     unsigned call_count;
+    bool background;
     struct kube_call *probe;
     struct timer silence;
+};
+
+/* Calls start in order, while a slot is free. */
+struct slots {
+    struct call_list queue;
+    unsigned taken, count;
 };
 
 struct kube_client {
     char *name;
     struct endpoint endpoint;
     struct lane *lanes; /* the first is for requests */
-    struct call_list queue;
-    unsigned in_flight, max_in_flight;
+    struct slots foreground, background;
 };
 
 struct kube_call {
@@ -59,7 +68,9 @@ struct kube_call {
     int64_t sent_at;
     size_t scanned; /* bytes that are known to hold no end of line */
     unsigned retries;
-    bool holds_slot, renewed, severed, delivering, cancelled;
+    struct slots *slots; /* of which it holds one, or NULL */
+    struct timer turn;
+    bool renewed, severed, delivering, cancelled;
 };
 
 static void attempt(struct kube_call *call);
@@ -75,14 +86,29 @@ static void move_to(struct kube_call *call, struct call_list *list)
         TAILQ_INSERT_TAIL(list, call, link);
 }
 
-static void admit(struct kube_client *client)
+static void admit(struct slots *slots)
 {
     for (struct kube_call *call;
-         client->in_flight < client->max_in_flight && (call = TAILQ_FIRST(&client->queue));) {
-        client->in_flight++;
-        call->holds_slot = true;
+         slots->taken < slots->count && (call = TAILQ_FIRST(&slots->queue));) {
+        slots->taken++;
+        call->slots = slots;
         move_to(call, &call->lane->calls);
+        if (call->lane->background)
+            timer_start(&call->turn, BACKGROUND_TURN);
         attempt(call);
+    }
+}
+
+static void release_slot(void *arg)
+{
+    struct kube_call *call = arg;
+    struct slots *slots = call->slots;
+
+    timer_stop(&call->turn);
+    call->slots = NULL;
+    if (slots) {
+        slots->taken--;
+        admit(slots);
     }
 }
 
@@ -100,19 +126,16 @@ static void end_attempt(struct kube_call *call)
 
 static void free_call(struct kube_call *call)
 {
-    struct kube_client *client = call->lane->client;
-
     end_attempt(call);
     move_to(call, NULL);
     call->lane->call_count--;
-    client->in_flight -= call->holds_slot;
+    release_slot(call);
     free(call->method);
     free(call->path);
     free(call->body);
     free(call->content_type);
     free(call->accept);
     free(call);
-    admit(client);
 }
 
 void kube_cancel(struct kube_call *call)
@@ -438,6 +461,7 @@ static void on_call_timer(void *arg)
 static struct kube_call *new_call(struct lane *lane, const struct kube_request *request)
 {
     struct kube_call *call = NEW(struct kube_call);
+    size_t limit = lane->client->endpoint.limits.reply_bytes;
 
     *call = (struct kube_call){
         .lane = lane,
@@ -451,12 +475,15 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
         .on_done = request->on_done,
         .arg = request->arg,
         .wait = {on_credentials, call},
-        .fetch = {.limit = lane->client->endpoint.limits.reply_bytes,
+        .fetch = {.limit = request->reply_bytes && request->reply_bytes < limit
+                               ? request->reply_bytes
+                               : limit,
                   .at_most_once = request->method && !text_eq(request->method, "GET"),
                   .on_data = request->on_line ? on_watch_data : NULL,
                   .on_done = on_transfer_done,
                   .arg = call},
         .timer = {on_call_timer, call},
+        .turn = {release_slot, call},
     };
     move_to(call, &lane->calls);
     lane->call_count++;
@@ -473,29 +500,33 @@ static struct lane *new_lane(struct kube_client *client)
     return lane;
 }
 
-static struct lane *watch_lane(struct kube_client *client)
+static struct lane *choose_lane(struct kube_client *client, const struct kube_request *request)
 {
     struct lane **slot = &client->lanes->next;
+    bool background = request->background && !request->on_line;
 
-    while (*slot && (*slot)->call_count >= WATCHES_PER_LANE)
+    if (!background && !request->on_line)
+        return client->lanes;
+    while (*slot && ((*slot)->background != background || (*slot)->call_count >= CALLS_PER_LANE))
         slot = &(*slot)->next;
     if (!*slot)
         *slot = new_lane(client);
+    (*slot)->background = background;
     return *slot;
 }
 
 struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request)
 {
-    struct kube_call *call =
-        new_call(request->on_line ? watch_lane(client) : client->lanes, request);
+    struct kube_call *call = new_call(choose_lane(client, request), request);
+    struct slots *slots = request->background ? &client->background : &client->foreground;
 
     if (*call->path != '/') {
         timer_start(&call->timer, 0);
     } else if (call->on_line) {
         attempt(call);
     } else {
-        move_to(call, &client->queue);
-        admit(client);
+        move_to(call, &slots->queue);
+        admit(slots);
     }
     return call;
 }
@@ -521,12 +552,22 @@ static void start_probe(struct lane *lane)
     attempt(lane->probe);
 }
 
+static void disconnect(struct lane *lane)
+{
+    struct fetch_pool *old = lane->pool;
+
+    lane->pool = fetch_pool_new();
+    fetch_pool_free(old);
+}
+
 static void on_silence(void *arg)
 {
     struct lane *lane = arg;
     int64_t left = fetch_pool_last_heard(lane->pool) + lane->client->endpoint.limits.silence -
                    clock_monotonic();
 
+    if (lane->background && !lane->call_count)
+        disconnect(lane);
     if (TAILQ_EMPTY(&lane->calls))
         return;
     if (left > 0)
@@ -553,14 +594,8 @@ static void free_lane(struct lane *lane)
 
 void kube_client_rest(struct kube_client *client)
 {
-    struct lane *lane = client->lanes;
-
-    if (lane->call_count)
-        return;
-
-    struct fetch_pool *old = lane->pool;
-    lane->pool = fetch_pool_new();
-    fetch_pool_free(old);
+    if (!client->lanes->call_count)
+        disconnect(client->lanes);
 }
 
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
@@ -569,8 +604,10 @@ struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
     struct kube_client *client = NEW(struct kube_client);
 
     client->name = xstrdup(name);
-    client->max_in_flight = max_in_flight ? max_in_flight : 1;
-    TAILQ_INIT(&client->queue);
+    client->foreground.count = max_in_flight ? max_in_flight : 1;
+    client->background.count = BACKGROUND_SLOTS;
+    TAILQ_INIT(&client->foreground.queue);
+    TAILQ_INIT(&client->background.queue);
     client->lanes = new_lane(client);
     if (endpoint_init(&client->endpoint, config, err))
         return client;
@@ -583,8 +620,9 @@ void kube_client_free(struct kube_client *client)
 {
     if (!client)
         return;
-    client->max_in_flight = 0;
-    free_calls(&client->queue);
+    client->foreground.count = client->background.count = 0;
+    free_calls(&client->foreground.queue);
+    free_calls(&client->background.queue);
     for (struct lane *lane = client->lanes, *next; lane; lane = next) {
         next = lane->next;
         free_lane(lane);

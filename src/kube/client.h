@@ -25,6 +25,10 @@ struct kube_request {
     const char *content_type; /* default: application/json */
     const char *accept;       /* default: application/json */
     int64_t timeout;          /* from when it is sent; default: one minute */
+    size_t reply_bytes;       /* a lower limit than the client's, or 0 */
+    /* It may be one of hundreds, and may hang. Such requests start a few at a time, on connections
+     * of their own, and do not count as in flight. */
+    bool background;
     /* Makes it a watch, which does not count as in flight: each line of a 200 reply comes here. */
     void (*on_line)(void *arg, struct span line);
     /* Once, last, and never from inside `kube_send`. */

@@ -131,6 +131,11 @@ static const char *check_size(const json_t *value)
                : "a size of 1Ki or more, such as 500Mi, or 0 for no limit";
 }
 
+static const char *check_store_quota(const json_t *value)
+{
+    return config_bytes(value, "") >= 16 << 20 ? NULL : "16Mi or more";
+}
+
 static const char *check_port(const json_t *value)
 {
     return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
@@ -300,6 +305,7 @@ const struct config_row config_schema[] = {
     {"isolation.egress.cluster[]", CONFIG_CIDR},
     {"isolation.egress.urls[]", CONFIG_CIDR},
     {"metrics.enabled", CONFIG_BOOL, "true"},
+    {"store.quota", CONFIG_QUANTITY, .check = check_store_quota},
     {"streams.route", CONFIG_STRING, "auto", .allowed = "auto direct portForward"},
     {"isolation.pods.hostNamespaces", CONFIG_BOOL, "false"},
     {"isolation.pods.hostPorts", CONFIG_BOOL, "false"},

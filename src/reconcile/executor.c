@@ -140,6 +140,8 @@ static void send_request(struct action *action, const char *method, const char *
             .body = body ? js_dump_like_go(body) : NULL,
             .content_type = text_eq(method, "PATCH") ? "application/merge-patch+json" : NULL,
             .accept = action->options.accept,
+            .background =
+                action->cache ? cache_is_background(action->cache) : action->options.background,
             .on_done = on_done,
             .arg = action,
         });

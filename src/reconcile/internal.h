@@ -110,6 +110,7 @@ struct run {
     bool stopped;        /* only reports may still run */
     bool needs_no_lead;
     bool replan, stays_awake, wrote;
+    size_t remaining; /* set by plan_remaining */
     int64_t again_in; /* from `plan.now`; INT64_MAX for never */
 };
 

@@ -288,6 +288,11 @@ void plan_without_lead(struct plan *plan)
     plan->run->needs_no_lead = true;
 }
 
+void plan_remaining(struct plan *plan, size_t count)
+{
+    plan->run->remaining = count;
+}
+
 void plan_stay_awake(struct plan *plan)
 {
     plan->run->stays_awake = true;

@@ -38,8 +38,9 @@ struct action_options {
     const json_t *delete_options; /* gracePeriodSeconds, propagationPolicy */
     bool if_unchanged;            /* delete only the resourceVersion that was read */
 
-    bool alongside; /* starts with the action before it, and does not depend on it */
-    bool optional;  /* later actions run even if this one fails */
+    bool alongside;  /* starts with the action before it, and does not depend on it */
+    bool optional;   /* later actions run even if this one fails */
+    bool background; /* of a request, as in kube/client.h; other actions follow their cache */
 
     /* The tenant's object on which a refusal is shown; by default the one written, if it is the
      * tenant's. And the Event's reason; by default HostRefused or Failed<Verb>. */
@@ -152,6 +153,9 @@ void plan_note_dropped(struct plan *plan, const struct cache *cache, const char 
 /* This plan serves a request that only this process has seen, so neither standby nor the guard
  * holds it back. */
 void plan_without_lead(struct plan *plan);
+
+/* How much of a long task is left. A key that keeps writing is not slowed while this falls. */
+void plan_remaining(struct plan *plan, size_t count);
 
 /* Plans again at `time` at the latest. Each plan sets its own. */
 void plan_again_at(struct plan *plan, int64_t time);

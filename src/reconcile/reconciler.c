@@ -19,7 +19,8 @@ struct task {
     const char *key;
     bool queued, dirty;
     unsigned streak;
-    int64_t wanted_at; /* when it became queued or dirty */
+    size_t least_remaining; /* in this streak, or 0 */
+    int64_t wanted_at;      /* when it became queued or dirty */
     struct run *run;
     struct timer timer;
     int64_t due;
@@ -189,6 +190,20 @@ static void release_waiters(struct task *task)
     }
 }
 
+static void count_streak(struct task *task, const struct run *run)
+{
+    if (!run->replan) {
+        task->streak = 0;
+        task->least_remaining = 0;
+    } else if (run->remaining &&
+               (!task->least_remaining || run->remaining < task->least_remaining)) {
+        task->streak = 0;
+        task->least_remaining = run->remaining;
+    } else {
+        task->streak++;
+    }
+}
+
 static void end_run(void *arg)
 {
     struct task *task = arg;
@@ -202,7 +217,7 @@ static void end_run(void *arg)
                         "reconciler", reconciler->name, "kind", reconciler->kind, NULL);
     if (!run->stopped)
         holds_sweep(&task->holds, run);
-    task->streak = run->replan ? task->streak + 1 : 0;
+    count_streak(task, run);
     task->dirty = false;
     task->stays_awake = run->stays_awake;
     free_run(task);

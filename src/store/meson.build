@@ -15,6 +15,8 @@ sources += files(
   'db_file.c',
   'keys.c',
   'kv.c',
+  'quota.c',
+  'range.c',
   'sql.c',
   'state.c',
   'state_etcd.c',

@@ -2,6 +2,7 @@ sources += files(
   'api_options.c',
   'apiserver.c',
   'backends.c',
+  'budget.c',
   'certs.c',
   'changeover.c',
   'childlog.c',

@@ -1,6 +1,7 @@
 #include "tenant/process.h"
 
 #include "base/clock.h"
+#include "tenant/budget.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,18 +49,19 @@ static bool is_inherited(const char *variable)
 /* Tuned as docs/reference/performance.md says. */
 static char **make_environment(void)
 {
+    const json_t *settings = budget_own_go_settings();
     size_t count = 0, kept = 0;
 
     while (environ[count])
         count++;
 
-    char **result = (char **)scratch_alloc((count + 2) * sizeof *result);
+    char **result =
+        (char **)scratch_alloc((count + json_array_size(settings) + 1) * sizeof *result);
     for (size_t i = 0; i < count; i++)
         if (is_inherited(environ[i]))
             result[kept++] = environ[i];
-    /* A share of the live heap, not a limit, so a large tenant cannot thrash against it. */
-    if (!getenv("GOGC"))
-        result[kept] = scratch_strdup("GOGC=25");
+    JS_EACH (setting, settings)
+        result[kept++] = scratch_strdup(js_str(setting, ""));
     return result;
 }
 

@@ -50,7 +50,7 @@ static void a_pod_is_created_bound_and_reported(void **state UNUSED)
     sync_put_pod("p", "{'spec':{'volumes':[{'name':'v','configMap':{'name':'c'}}]}}");
     world_settle();
     expect_text("creation", sync_take_writes(),
-                "POST host configmaps c-ns; POST host configmaps links-services-ns; "
+                "POST host configmaps links-services-ns; POST host configmaps c-ns; "
                 "POST host pods p-ns");
     change(HOST, "{'spec':{'nodeName':'n1'},'status':" RUNNING "}");
     expect_text("start", sync_take_writes(),

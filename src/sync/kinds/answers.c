@@ -99,7 +99,7 @@ static void on_secret(struct reconciler *reconciler, void *context UNUSED,
 static struct answers *start(const struct syncer *syncer)
 {
     struct answers *answers = executor_alloc(syncer->executor, sizeof *answers);
-    struct cache *secrets = cluster_cache(syncer->tenant, &RES_SECRETS);
+    struct cache *secrets = cluster_sparse_cache(syncer->tenant, &RES_SECRETS, NULL, NULL);
 
     *answers = (struct answers){
         syncer,
