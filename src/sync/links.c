@@ -3,6 +3,7 @@
 #include "model/pod.h"
 #include "model/service_links.h"
 #include "sync/copy.h"
+#include "sync/marks.h"
 #include "sync/mounted.h"
 #include "sync/pod/references.h"
 #include "sync/service/front.h"
@@ -106,7 +107,7 @@ static void on_pod(struct reconciler *reconciler, void *syncer, struct cache_eve
 
 static void on_config_map(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const json_t *copy = cache_event_object(event);
+    const json_t *copy = marks_last_seen(event);
     const char *key = names_origin(((struct syncer *)context)->name, copy);
 
     if (key && text_eq(obj_annotation(copy, ANNOTATION_ROLE), ROLE))

@@ -3,6 +3,7 @@
 #include "model/pod.h"
 #include "net/jwt.h"
 #include "sync/copy.h"
+#include "sync/marks.h"
 
 #include <string.h>
 
@@ -144,6 +145,9 @@ static void plan_renewal(struct plan *plan, const struct syncer *syncer, const j
     const char *renew_at = obj_annotation(secret, ANNOTATION_RENEW_AT);
 
     if (!json_array_size(sources) || pod_is_finished(pod) || obj_deleting(secret) ||
+        marks_plan_repair(plan,
+                          (struct marks_repair){syncer, cluster_cache(syncer->host, &RES_SECRETS),
+                                                secret, wanted, pod}) ||
         copy_is_foreign(plan, syncer, secret, pod))
         return;
     if (renew_at && clock_parse(renew_at) > plan->now && is_complete(secret, sources)) {
@@ -202,7 +206,7 @@ static void on_host_pod(struct reconciler *reconciler, void *syncer, struct cach
 
 static void on_secret(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const json_t *secret = cache_event_object(event);
+    const json_t *secret = marks_last_seen(event);
     const char *role = obj_annotation(secret, ANNOTATION_ROLE);
     const char *key = names_origin(((struct syncer *)context)->name, secret);
 

@@ -4,9 +4,11 @@
 #include "model/drains.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/marks.h"
 #include "sync/owners.h"
 #include "sync/pod/create.h"
 #include "sync/pod/rules.h"
+#include "sync/pod/unmarked.h"
 #include "sync/pod/update.h"
 
 #define GRACE "metadata.deletionGracePeriodSeconds"
@@ -79,7 +81,9 @@ static bool is_over(const struct syncer *syncer, const json_t *pod)
            (has_run(syncer, pod) && (late_copy(syncer, pod) || !owners_paused_pod(syncer, pod)));
 }
 
-static void plan_end(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+/* `other` is what the host has under the name of the pod's copy, or NULL. */
+static void plan_end(struct plan *plan, const struct syncer *syncer, const json_t *pod,
+                     const json_t *other)
 {
     const char *host_key = syncer_host_key(syncer, obj_key(pod));
     bool only_finalizers_left =
@@ -87,7 +91,10 @@ static void plan_end(struct plan *plan, const struct syncer *syncer, const json_
 
     if (only_finalizers_left && pod_is_finished(pod))
         return;
-    plan_confirm_gone(plan, syncer->pods.host, host_key, NULL);
+    if (other)
+        plan_confirm_current(plan, syncer->pods.host, other);
+    else
+        plan_confirm_gone(plan, syncer->pods.host, host_key, NULL);
     plan_pod_status(plan, syncer,
                     &(struct pod_facts){pod, late_copy(syncer, pod), .copy_is_gone = true});
     if (!only_finalizers_left)
@@ -151,20 +158,43 @@ static void plan_pair(struct plan *plan, const struct syncer *syncer, const json
         plan_termination(plan, syncer->pods.tenant, pod, js_int(copy, GRACE), pod);
 }
 
+/* The host has something under the copy's name that does not count as the pod's copy. */
+static void plan_name_taken(struct plan *plan, const struct marks_repair *taken)
+{
+    if (obj_deleting(taken->subject))
+        plan_end(plan, taken->syncer, taken->subject, taken->copy);
+    else
+        copy_is_foreign(plan, taken->syncer, taken->copy, taken->subject);
+}
+
+static void plan_doubtful_copy(struct plan *plan, const struct syncer *syncer, const json_t *pod,
+                               const json_t *copy)
+{
+    struct marks_repair repair = {syncer, syncer->pods.host, copy, copy_new(syncer, &RES_PODS, pod),
+                                  pod,    plan_name_taken};
+
+    if (!pod_fits_unmarked(copy, pod) || !marks_plan_repair(plan, repair))
+        plan_name_taken(plan, &repair);
+}
+
 static void plan_pod(struct plan *plan, void *context, const char *key)
 {
     const struct syncer *syncer = context;
     const json_t *pod = cache_get(syncer->pods.tenant, key);
     const json_t *copy = cache_get(syncer->pods.host, syncer_host_key(syncer, key));
+    bool is_doubtful = copy && (copy_is_foreign(plan, syncer, copy, NULL) ||
+                                !obj_annotation(copy, ANNOTATION_UID));
 
-    if (owners_are_pausing(syncer) || copy_is_foreign(plan, syncer, copy, pod))
+    if (owners_are_pausing(syncer) || (is_doubtful && !pod))
         return;
-    if (copy && copy_is_of(copy, pod))
+    if (is_doubtful)
+        plan_doubtful_copy(plan, syncer, pod, copy);
+    else if (copy && copy_is_of(copy, pod))
         plan_pair(plan, syncer, pod, copy);
     else if (copy)
         plan_orphan(plan, syncer, key, copy);
     else if (pod && is_over(syncer, pod))
-        plan_end(plan, syncer, pod);
+        plan_end(plan, syncer, pod, NULL);
     else if (pod)
         plan_start(plan, syncer, pod);
 }
@@ -172,10 +202,14 @@ static void plan_pod(struct plan *plan, void *context, const char *key)
 static void on_copy(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     const struct syncer *syncer = context;
-
     /* A list from a server that lags may have lacked sublet's own pod. */
-    if (syncer->own_pod && text_eq(key_name(event->key), syncer->own_pod) &&
-        cache_event_changed(event, "metadata.uid"))
+    bool is_own = syncer->own_pod && text_eq(key_name(event->key), syncer->own_pod) &&
+                  cache_event_changed(event, "metadata.uid");
+    /* Without its marks, it does not say which pod waits for the name. */
+    bool frees_name = !event->after.len && names_looks_like_host(key_name(event->key)) &&
+                      marks_are_missing(&RES_PODS, event->before);
+
+    if (is_own || frees_name)
         reconciler_enqueue_all(reconciler, cache_keys(syncer->pods.tenant, NULL));
     copy_enqueue_origin(reconciler, syncer, event);
 }
@@ -210,6 +244,7 @@ void pod_sync_start(struct syncer *syncer)
     reconciler_watch(pods, syncer->pods.host, on_copy);
     reconciler_watch(pods, syncer->namespaces, on_namespace);
     owners_start(syncer);
+    pod_unmarked_start(syncer);
     discovery_subscribe(syncer->host->discovery, on_host_offers, syncer);
     executor_on_free(syncer->executor, stop_listening, syncer);
 }

@@ -1,4 +1,5 @@
 /* Keeps each Service's copy up to date, and brings its load balancer's status up. */
+#include "sync/marks.h"
 #include "sync/service/front.h"
 #include "sync/service/internal.h"
 #include "sync/service/ranges.h"
@@ -54,8 +55,10 @@ static void plan_service(struct plan *plan, void *context, const char *key)
     const json_t *service = cache_get(services->pair.tenant, key);
     const json_t *copy = cache_get(services->pair.host, syncer_host_key(syncer, key));
 
-    if (text_eq(key, API_SERVICE) || copy_is_foreign(plan, syncer, copy, service) ||
-        obj_deleting(copy) || awaits_request(plan, service, copy))
+    if (text_eq(key, API_SERVICE) ||
+        marks_plan_repair_of(plan, syncer, services->pair.host, copy, service) ||
+        copy_is_foreign(plan, syncer, copy, service) || obj_deleting(copy) ||
+        awaits_request(plan, service, copy))
         return;
 
     const json_t *intent = service ? repair_intent(service, copy) : NULL;
