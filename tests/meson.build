@@ -73,6 +73,7 @@ simulations = [
   'private_nodes',
   'pod_sync',
   'pod_faults',
+  'marks',
   'published',
   'service_sync',
   'sparse_cache',

@@ -1,6 +1,7 @@
 #include "sync/copy.h"
 
 #include "base/buf.h"
+#include "sync/marks.h"
 #include "sync/owners.h"
 
 #define FORMAT "1"
@@ -129,7 +130,9 @@ bool copy_may_delete(const struct syncer *syncer, const json_t *copy)
 void copy_plan(struct plan *plan, const struct syncer *syncer, struct cache *cache,
                const json_t *copy, json_t *wanted, const char *owned, const json_t *subject)
 {
-    if (copy_is_foreign(plan, syncer, copy, wanted ? subject : NULL) || obj_deleting(copy))
+    if (marks_plan_repair(
+            plan, (struct marks_repair){syncer, cache, copy, wanted, wanted ? subject : NULL}) ||
+        copy_is_foreign(plan, syncer, copy, wanted ? subject : NULL) || obj_deleting(copy))
         return;
     if (copy && wanted) {
         json_t *desired = js_copy(copy);

@@ -6,6 +6,7 @@
 #include "reconcile/admission.h"
 #include "sync/copy.h"
 #include "sync/kinds/budgets.h"
+#include "sync/marks.h"
 #include "tenant/name_service.h"
 #include "tenant/network.h"
 #include "tenant/replica.h"
@@ -263,7 +264,7 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
     const char *kind = cache_resource(event->cache)->kind;
 
     if (text_eq(kind, "Pod"))
-        return names_origin(tenant->options.name, cache_event_object(event)) != NULL;
+        return names_origin(tenant->options.name, marks_last_seen(event)) != NULL;
     if (text_eq(kind, "Node"))
         return (js_bool(tenant->config, "nodes.all") &&
                 cache_event_changed(event, "metadata.uid")) ||

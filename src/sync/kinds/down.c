@@ -3,6 +3,7 @@
 #include "reconcile/admission.h"
 #include "sync/annotations.h"
 #include "sync/copy.h"
+#include "sync/marks.h"
 #include "sync/mounted.h"
 
 #include <string.h>
@@ -147,6 +148,8 @@ static void plan_down(struct plan *plan, void *context, const char *key)
         plan_without_host(plan, down, original);
         return;
     }
+    if (marks_plan_repair_of(plan, down->syncer, down->pair.host, copy, original))
+        return;
     if (copy_is_foreign(plan, down->syncer, copy, original))
         return;
     if (copy && !copy_is_of(copy, original) && plan_leftover(plan, down, key, original, copy))
