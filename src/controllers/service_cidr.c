@@ -1,8 +1,8 @@
 /* Marks ServiceCIDRs ready, and keeps one until no address depends on it. */
-#include "controllers/finalizer.h"
 #include "controllers/housekeeping.h"
 #include "model/condition.h"
 #include "net/cidr.h"
+#include "reconcile/finalizer.h"
 
 #define RANGES "servicecidrs.networking.k8s.io"
 #define ADDRESSES "ipaddresses.networking.k8s.io"

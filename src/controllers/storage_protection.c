@@ -1,6 +1,6 @@
 /* The finalizers that keep claims, volumes and their attribute classes while they are in use. */
-#include "controllers/finalizer.h"
 #include "controllers/housekeeping.h"
+#include "reconcile/finalizer.h"
 
 #define CLAIM_FINALIZER "kubernetes.io/pvc-protection"
 #define VOLUME_FINALIZER "kubernetes.io/pv-protection"

@@ -83,9 +83,17 @@ static void what_could_reach_out_is_refused_by_field(void **state UNUSED)
     }
 }
 
+static void begin_with_class(uint64_t seed, const json_t *config)
+{
+    sync_begin(seed, config);
+    world_put(HOST, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'fast','annotations':{"
+                "'storageclass.kubernetes.io/is-default-class':'true'}},'provisioner':'p'}"));
+}
+
 static void begin_bound(void)
 {
-    sync_begin(0, NULL);
+    begin_with_class(0, NULL);
     put(&RES_CLAIMS, CLAIM);
     change(HOST, &RES_CLAIMS, BOUND);
     expect_text("phase", js_str(original(&RES_CLAIMS), "status.phase"), "Bound");
@@ -105,7 +113,7 @@ static void a_lost_claim_is_not_made_again(void **state UNUSED)
 
 static void a_clones_claim_starts_afresh(void **state UNUSED)
 {
-    sync_begin(0, NULL);
+    begin_with_class(0, NULL);
     expect_json("spec",
                 js_get(put(&RES_CLAIMS,
                            "{'metadata':{'uid':'u','annotations':{'sublet.dev/bound-in':"
@@ -115,10 +123,11 @@ static void a_clones_claim_starts_afresh(void **state UNUSED)
     end_quietly("clone");
 }
 
-static void a_claim_of_unknown_fate_is_held_until_it_is_handed_over(void **state UNUSED)
+static void another_datastores_claim_is_held_until_it_is_handed_over(void **state UNUSED)
 {
     begin_bound();
-    change(HOST, &RES_CLAIMS, "{'metadata':{'annotations':{'sublet.dev/uid':'earlier'}}}");
+    change(HOST, &RES_CLAIMS,
+           "{'metadata':{'annotations':{'sublet.dev/uid':'earlier','sublet.dev/store':'0'}}}");
     sync_put_pod("p", "{'spec':{'volumes':[{'persistentVolumeClaim':{'claimName':'x'}}]}}");
     world_settle();
     expect_contains("event", world_take_events(), "HeldForOperator");
@@ -440,6 +449,16 @@ static void missing_rights_fall_back_and_are_said_once(void **state UNUSED)
     end_quietly("rights granted");
 }
 
+static void hold(const struct resource *resource, const char *key, bool held)
+{
+    json_t *object = world_get(TENANT, resource, key);
+
+    if (!object)
+        return;
+    obj_set_finalizer(object, "a", held);
+    world_put(TENANT, resource, object);
+}
+
 static void act_at_random(uint64_t *seed, const struct resource *resource, const char *fields)
 {
     const char *name = scratch_printf("n%u", seeded_below(seed, 3)), *key = key_join("ns", name);
@@ -447,10 +466,10 @@ static void act_at_random(uint64_t *seed, const struct resource *resource, const
     switch (seeded_below(seed, 4)) {
     case 0:
         /* As its protection makes a claim linger. */
-        world_patch(TENANT, resource, key, J("{'metadata':{'finalizers':['a']}}"));
+        hold(resource, key, true);
         world_delete(TENANT, resource, key, 0);
         world_run_for(2 * SECOND);
-        world_patch(TENANT, resource, key, J("{'metadata':{'finalizers':null}}"));
+        hold(resource, key, false);
         break;
     case 1:
         world_patch(HOST, resource, sync_host_key(name), J(resource == &RES_CLAIMS ? BOUND : "{}"));
@@ -473,7 +492,7 @@ static void any_history_ends_with_one_copy_of_each_original(void **state UNUSED)
         SCRATCH;
         uint64_t seed = round;
 
-        sync_begin(round, js_merge_patch(J(GRANTED), J(WIDGETS)));
+        begin_with_class(round, js_merge_patch(J(GRANTED), J(WIDGETS)));
         for (int step = 0; step < 40; step++) {
             size_t i = seeded_below(&seed, COUNT(resources));
 
@@ -503,7 +522,7 @@ int main(void)
         TEST(what_could_reach_out_is_refused_by_field),
         TEST(a_lost_claim_is_not_made_again),
         TEST(a_clones_claim_starts_afresh),
-        TEST(a_claim_of_unknown_fate_is_held_until_it_is_handed_over),
+        TEST(another_datastores_claim_is_held_until_it_is_handed_over),
         TEST(another_datastores_claim_is_never_deleted),
         TEST(a_claim_grows_but_never_undoes_the_hosts_growth),
         TEST(an_ingress_takes_its_secret_along_unless_its_class_is_the_tenants),

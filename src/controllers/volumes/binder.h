@@ -2,8 +2,8 @@
  * phase, and undoes what came to nothing. */
 #pragma once
 
-#include "controllers/volumes/binding.h"
 #include "controllers/volumes/volumes.h"
+#include "model/binding.h"
 
 #define BINDER_NAME "persistentvolume-controller"
 

@@ -1,8 +1,8 @@
 /* A VolumeSnapshotContent of the local driver is a folder: a copy of a volume's, or one that an
  * administrator has named. */
-#include "controllers/finalizer.h"
 #include "controllers/volumes/local.h"
 #include "kube/quantity.h"
+#include "reconcile/finalizer.h"
 
 #define FINALIZER "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
 #define SNAPSHOT_UID "spec.volumeSnapshotRef.uid"

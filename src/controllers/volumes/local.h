@@ -1,8 +1,8 @@
 /* What the planners of local storage share. A folder's handle is "NODE/NAME". */
 #pragma once
 
-#include "controllers/volumes/binding.h"
 #include "controllers/volumes/volumes.h"
+#include "model/binding.h"
 #include "model/folder_order.h"
 
 /* The provisioner, the snapshot driver, and on its volumes an annotation (the folder's handle) and

@@ -1,7 +1,7 @@
 /* Removes the folder of a released volume whose policy is Delete, and then the volume. The
  * finalizer makes that hold also for a volume that is deleted before its claim. */
-#include "controllers/finalizer.h"
 #include "controllers/volumes/local.h"
+#include "reconcile/finalizer.h"
 
 static bool deletes(const json_t *volume)
 {

@@ -1,8 +1,8 @@
 /* Binds each VolumeSnapshot of a local folder to a content, and shows that content's status.
  * Snapshots of CSI volumes are left to their drivers' controller. */
-#include "controllers/finalizer.h"
 #include "controllers/volumes/local.h"
 #include "kube/quantity.h"
+#include "reconcile/finalizer.h"
 
 #define FINALIZER "snapshot.storage.kubernetes.io/volumesnapshot-bound-protection"
 #define CLAIM_FINALIZER "snapshot.storage.kubernetes.io/pvc-as-source-protection"

@@ -30,13 +30,20 @@ static json_t *describe(const struct class_kind *kind, const json_t *entry)
     return class;
 }
 
-void classes_start(struct syncer *syncer, const struct resource *resource)
+static const struct class_kind *kind_of(const struct resource *resource)
 {
     const struct class_kind *kind = class_kinds;
-    json_t *described;
 
     while (kind->resource != resource)
         kind++;
+    return kind;
+}
+
+void classes_start(struct syncer *syncer, const struct resource *resource)
+{
+    const struct class_kind *kind = kind_of(resource);
+    json_t *described;
+
     {
         SCRATCH_IN(executor_arena(syncer->executor));
 
@@ -55,6 +62,19 @@ json_t *classes_get(const struct syncer *syncer, const struct resource *resource
     const struct cache *cache = cluster_find_cache(syncer->tenant, resource);
 
     return cache ? cache_get(cache, name) : NULL;
+}
+
+json_t *classes_on_host(const struct syncer *syncer, const struct resource *resource,
+                        const char *name)
+{
+    const struct cache *cache = cluster_cache(syncer->host, resource);
+    const struct class_kind *kind = kind_of(resource);
+    const json_t *entry =
+        js_find(js_get(js_get(syncer->config, "classes"), kind->list), "name", name);
+
+    if (cache_state(cache) != CACHE_UNAVAILABLE)
+        return cache_get(cache, name);
+    return entry ? describe(kind, entry) : NULL;
 }
 
 bool classes_is_tenants(const json_t *class)

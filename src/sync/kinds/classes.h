@@ -9,5 +9,8 @@ extern const struct resource RES_INGRESS_CLASSES;
 void classes_start(struct syncer *syncer, const struct resource *resource);
 /* As the tenant has it, or NULL. */
 json_t *classes_get(const struct syncer *syncer, const struct resource *resource, const char *name);
+/* As the host has it or, where that may not be read, as --config describes it; or NULL. */
+json_t *classes_on_host(const struct syncer *syncer, const struct resource *resource,
+                        const char *name);
 /* Whether the tenant made this class, for a controller of its own. */
 bool classes_is_tenants(const json_t *class);

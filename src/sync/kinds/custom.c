@@ -5,6 +5,7 @@
 #include "sync/kinds/definitions.h"
 #include "sync/kinds/kinds.h"
 #include "sync/kinds/mirror.h"
+#include "sync/kinds/unsynced.h"
 #include "sync/messages.h"
 #include "sync/mounted.h"
 #include "sync/selectors.h"
@@ -271,8 +272,23 @@ static void start_from_host(struct syncer *syncer, const json_t *rules)
     start_definition(syncer, resource, rules, mirror_add(mirror, source));
 }
 
+static const json_t *kinds_to_host(const struct syncer *syncer)
+{
+    SCRATCH_IN(executor_arena(syncer->executor));
+    json_t *kinds = json_array();
+
+    JS_EACH (rules, js_get(syncer->config, "toHost.customResources")) {
+        const struct resource *resource = resource_of(syncer, rules, true);
+
+        json_array_append(kinds, json_pack("{ss ss ss}", "apiVersion", resource->api_version,
+                                           "kind", resource->kind, "plural", resource->plural));
+    }
+    return kinds;
+}
+
 void custom_start(struct syncer *syncer)
 {
+    unsynced_track_custom(syncer, kinds_to_host(syncer));
     JS_EACH (rules, js_get(syncer->config, "toHost.customResources"))
         start_to_host(syncer, rules, rules_index);
     JS_EACH (rules, js_get(syncer->config, "fromHost.customResources"))

@@ -3,6 +3,9 @@
 #include "reconcile/admission.h"
 #include "sync/annotations.h"
 #include "sync/copy.h"
+#include "sync/kinds/answers.h"
+#include "sync/kinds/deletion.h"
+#include "sync/kinds/rebind.h"
 #include "sync/marks.h"
 #include "sync/mounted.h"
 
@@ -15,8 +18,11 @@ static struct passage translate(const struct down *down, const json_t *original,
                               &down->kind,
                               original,
                               stored,
-                              copy_new(down->syncer, down->kind.resource, original),
-                              .owned = "spec"};
+                              down->stand_ins
+                                  ? rebind_new_copy(down, original, stored)
+                                  : copy_new(down->syncer, down->kind.resource, original),
+                              .owned = "spec",
+                              .down = down};
 
     copy_add_labels(passage.copy, original);
     js_set(passage.copy, "spec", js_copy(js_get(original, "spec")));
@@ -24,11 +30,32 @@ static struct passage translate(const struct down *down, const json_t *original,
     return passage;
 }
 
+static void index_by_uid(const json_t *copy, json_t *values)
+{
+    if (obj_annotation(copy, ANNOTATION_UID))
+        json_array_append(values, js_string(obj_annotation(copy, ANNOTATION_UID)));
+}
+
+json_t *down_find_copy(const struct syncer *syncer, struct cache *host, const char *key,
+                       const char *uid)
+{
+    JS_EACH (copy, cache_index_list(cache_index(host, index_by_uid), uid))
+        if (text_eq(copy_origin(syncer, copy), key))
+            return copy;
+    return NULL;
+}
+
 json_t *down_copy_of(const struct down *down, const json_t *original)
 {
-    json_t *copy = cache_get(down->pair.host, syncer_host_key(down->syncer, obj_key(original)));
+    return down_find_copy(down->syncer, down->pair.host, obj_key(original), obj_uid(original));
+}
 
-    return copy_origin(down->syncer, copy) && copy_is_of(copy, original) ? copy : NULL;
+json_t *down_original_of(const struct down *down, const json_t *copy)
+{
+    const char *key = copy_origin(down->syncer, copy);
+    json_t *original = key ? cache_get(down->pair.tenant, key) : NULL;
+
+    return copy_is_of(copy, original) ? original : NULL;
 }
 
 static void confirm_original_gone(struct plan *plan, const struct down *down, const char *key)
@@ -40,45 +67,53 @@ static void confirm_original_gone(struct plan *plan, const struct down *down, co
         plan_confirm_gone(plan, down->syncer->namespaces, key_namespace(key), NULL);
 }
 
+/* False if `original` can have a copy under another name. */
+static bool plan_precious_leftover(struct plan *plan, const struct down *down,
+                                   const json_t *original, const json_t *copy)
+{
+    if (obj_deleting(copy) && text_eq(copy_origin(down->syncer, copy), obj_key(original)))
+        return true;
+    if (down->stand_ins && text_eq(obj_annotation(copy, ANNOTATION_STORE), down->syncer->store))
+        return false;
+    plan_warn(plan, original, "HeldForOperator",
+              "The host still has %s from an earlier %s of this name. The host's operator can "
+              "delete it, or hand it over by setting its annotation " ANNOTATION_UID " to %s",
+              obj_name(copy), down->kind.resource->kind, obj_uid(original));
+    return true;
+}
+
 /* For a copy whose original is gone, or has a namesake. False if the namesake is to adopt it. */
 static bool plan_leftover(struct plan *plan, const struct down *down, const char *key,
                           const json_t *original, const json_t *copy)
 {
-    bool seen_deleted =
-        text_eq(map_get(&down->departed, key), obj_annotation(copy, ANNOTATION_UID));
-
     if (obj_deleting(copy))
         return true;
-    if (original && down->kind.precious && !seen_deleted) {
-        plan_warn(plan, original, "HeldForOperator",
-                  "The host still has %s from an earlier %s of this name. The host's operator can "
-                  "delete it, or hand it over by setting its annotation " ANNOTATION_UID " to %s",
-                  obj_name(copy), down->kind.resource->kind, obj_uid(original));
-        return true;
-    }
     if (!copy_may_delete(down->syncer, copy))
         return !original;
-    if (!seen_deleted && original)
+    if (original)
         plan_confirm_current(plan, down->pair.tenant, original);
-    else if (!seen_deleted)
+    else
         confirm_original_gone(plan, down, key);
     plan_delete(plan, down->pair.host, copy, .subject = original);
     return true;
 }
 
-static void await_references(struct plan *plan, const struct down *down, const json_t *original)
+static bool await_references(struct plan *plan, const struct down *down, const json_t *original)
 {
     json_t *references = json_array();
 
     if (down->references)
         down->references(down, original, references);
     JS_EACH (reference, references) {
-        const char *text = js_str(reference, "");
+        const char *key = strchr(js_str(reference, ""), ' ') + 1;
+        bool is_secret = text_starts(js_str(reference, ""), "Secret ");
 
-        mounted_await(
-            plan, text_starts(text, "Secret ") ? down->syncer->secrets : down->syncer->config_maps,
-            strchr(text, ' ') + 1, original);
+        if (is_secret && !answers_await(plan, down->syncer, key, original))
+            return false;
+        mounted_await(plan, is_secret ? down->syncer->secrets : down->syncer->config_maps, key,
+                      original);
     }
+    return true;
 }
 
 /* True if the copy is about to change, so that its status is best left to the next plan. */
@@ -86,11 +121,17 @@ static bool plan_copy(struct plan *plan, const struct down *down, struct passage
 {
     const json_t *original = passage->original, *copy = passage->stored;
 
+    if (!answers_prepare(plan, down, original))
+        return false;
+    if (!copy && down->kind.prepare && !down->kind.prepare(plan, passage))
+        return true;
+    if (!copy)
+        deletion_plan_finalizer(plan, down, original);
     annotations_to_host(plan, down->syncer, passage->copy, original);
     if (passage->notice)
         plan_warn(plan, original, "Narrowed", "%s", passage->notice);
-    if (!copy)
-        await_references(plan, down, original);
+    if (!copy && !await_references(plan, down, original))
+        return true;
     if (!copy || obj_deleting(copy)) {
         copy_plan(plan, down->syncer, down->pair.host, copy, passage->copy, passage->owned,
                   original);
@@ -116,9 +157,13 @@ static void plan_original(struct plan *plan, const struct down *down, const json
     if (passage.why && !passage.stays)
         plan_warn(plan, original, "Forbidden", "%s: %s", passage.field, passage.why);
     if (passage.stays || (passage.why && (!down->kind.precious || passage.withdrawn))) {
-        copy_plan(plan, down->syncer, down->pair.host, copy, NULL, "", original);
+        if (!down->kind.precious || passage.withdrawn)
+            copy_plan(plan, down->syncer, down->pair.host, copy, NULL, "", original);
         return;
     }
+    /* What a claim or a snapshot is made from is in caches that queue nothing here. */
+    if (passage.waits && !passage.why && down->stand_ins)
+        plan_again_at(plan, plan->now + 2 * SECOND);
     passage.lags = passage.why != NULL;
     if (!passage.why && !passage.waits && plan_copy(plan, down, &passage))
         return;
@@ -128,54 +173,78 @@ static void plan_original(struct plan *plan, const struct down *down, const json
 
 static void plan_without_host(struct plan *plan, const struct down *down, const json_t *original)
 {
-    if (original && !translate(down, original, NULL).stays)
+    if (obj_deleting(original))
+        deletion_plan_without_host(plan, down->pair.tenant, original);
+    else if (original && !translate(down, original, NULL).stays)
         plan_warn(plan, original, "NotOnHost",
                   "The host has no %s in %s, or sublet has no right to them there, so this has no "
                   "effect on the host",
                   down->kind.resource->plural, down->kind.resource->api_version);
 }
 
+static void plan_lost(struct plan *plan, const struct down *down, const json_t *original)
+{
+    const char *host_key = syncer_host_key(down->syncer, obj_key(original));
+
+    if (!cache_has(down->pair.host, host_key))
+        plan_confirm_gone(plan, down->pair.host, host_key, NULL);
+    plan_status(plan, down->pair.tenant, original,
+                json_pack("{so}", "status", down->kind.lost(original)));
+    plan_warn(plan, original, "Lost",
+              "Its copy on the host is gone, and is not made again without its data");
+}
+
+/* `other` is whatever the host has under the usual name of its copy. */
+static void plan_precious(struct plan *plan, struct down *down, const char *key,
+                          const json_t *original, const json_t *other)
+{
+    const json_t *copy = original ? down_copy_of(down, original) : NULL;
+
+    if (deletion_plan(plan, down, key, original) || !original ||
+        (!copy && obj_deleting(original)) || copy_is_foreign(plan, down->syncer, copy, original) ||
+        rebind_plan(plan, down, original, copy))
+        return;
+    if (copy)
+        deletion_plan_finalizer(plan, down, original);
+    else if (other && (copy_is_foreign(plan, down->syncer, other, original) ||
+                       plan_precious_leftover(plan, down, original, other)))
+        return;
+    if (!copy && down->kind.was_bound && down->kind.was_bound(down->syncer, original))
+        plan_lost(plan, down, original);
+    else
+        plan_original(plan, down, original, copy);
+}
+
 static void plan_down(struct plan *plan, void *context, const char *key)
 {
     struct down *down = context;
-    const char *host_key = syncer_host_key(down->syncer, key);
     const json_t *original = cache_get(down->pair.tenant, key);
-    const json_t *copy = cache_get(down->pair.host, host_key);
+    const json_t *copy = cache_get(down->pair.host, syncer_host_key(down->syncer, key));
 
-    if (!text_eq(map_get(&down->departed, key), obj_annotation(copy, ANNOTATION_UID)))
-        free(map_remove(&down->departed, key));
     if (cache_state(down->pair.host) == CACHE_UNAVAILABLE) {
         plan_without_host(plan, down, original);
         return;
     }
     if (marks_plan_repair_of(plan, down->syncer, down->pair.host, copy, original))
         return;
+    if (down->kind.precious) {
+        plan_precious(plan, down, key, original, copy);
+        return;
+    }
     if (copy_is_foreign(plan, down->syncer, copy, original))
         return;
     if (copy && !copy_is_of(copy, original) && plan_leftover(plan, down, key, original, copy))
         return;
-    if (!original || (!copy && obj_deleting(original)))
-        return;
-    if (!copy && down->kind.was_bound && down->kind.was_bound(down->syncer, original)) {
-        plan_confirm_gone(plan, down->pair.host, host_key, NULL);
-        plan_status(plan, down->pair.tenant, original,
-                    json_pack("{so}", "status", down->kind.lost(original)));
-        plan_warn(plan, original, "Lost",
-                  "Its copy on the host is gone, and is not made again without its data");
-        return;
-    }
-    plan_original(plan, down, original, copy);
+    if (original && (copy || !obj_deleting(original)))
+        plan_original(plan, down, original, copy);
 }
 
 static void on_original(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     struct down *down = context;
-    const char *uid = scan_str(event->before, "metadata.uid");
-    bool was_leaving = scan_get(event->before, "metadata.deletionTimestamp").len;
-    bool replaced = !text_eq(uid, scan_str(event->after, "metadata.uid"));
 
-    if ((!event->after.len || (was_leaving && replaced)) && !map_get(&down->departed, event->key))
-        map_put(&down->departed, event->key, xstrdup(uid));
+    if (down->kind.precious)
+        deletion_note(down, event);
     reconciler_enqueue(reconciler, event->key);
 }
 
@@ -249,6 +318,7 @@ struct down *down_start(struct syncer *syncer, struct down_kind kind)
 
     *down = (struct down){syncer, kind, syncer_pair(syncer, kind.resource),
                           reconciler_new(syncer->executor, "sublet", plan_down, down)};
+    cache_index(down->pair.host, index_by_uid);
     reconciler_watch_optional(down->reconciler, down->pair.tenant, on_original);
     reconciler_watch_optional(down->reconciler, down->pair.host, on_copy);
     reconciler_needs(down->reconciler, syncer->namespaces);

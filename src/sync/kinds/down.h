@@ -23,6 +23,8 @@ struct passage {
     bool stays;              /* it is not meant for the host */
     bool waits;              /* leave the host as it is for now */
     bool lags;               /* set by the planner: the host has refused the newest spec */
+
+    const struct down *down;
 };
 
 struct down_kind {
@@ -31,7 +33,7 @@ struct down_kind {
     void (*translate)(struct passage *passage);
     /* Brings up what the host says in `stored`. May be NULL. */
     void (*reflect)(struct plan *plan, const struct down *down, const struct passage *passage);
-    /* Its copy may hold data, so it is deleted only for a deletion of its own original. */
+    /* Its copy may hold data, so only a deletion that was seen deletes it (deletion.h). */
     bool precious;
     /* For kinds that bind to storage. An original that was bound, and has no copy, gets no empty
      * one: it gets the status that `lost` returns. */
@@ -39,6 +41,8 @@ struct down_kind {
     json_t *(*lost)(const json_t *original);
     const char *hook;    /* the name of its admission hook, or NULL if it has no rules */
     const json_t *rules; /* for the translator */
+    /* Plans what comes before the copy is made. False if it is not to be made yet. May be NULL. */
+    bool (*prepare)(struct plan *plan, const struct passage *passage);
 };
 
 struct down {
@@ -46,14 +50,18 @@ struct down {
     struct down_kind kind;
     struct pair pair;
     struct reconciler *reconciler;
-    struct reconciler *stand_ins; /* or NULL */
-    struct map departed;          /* key -> the UID that was seen being deleted there */
+    struct stand_ins *stand_ins; /* or NULL */
+    struct map departed;         /* key -> the UID that was seen being deleted there */
     cache_index_with_fn *references;
 };
 
 struct down *down_start(struct syncer *syncer, struct down_kind kind);
 /* The copy of this very object, or NULL. */
 json_t *down_copy_of(const struct down *down, const json_t *original);
+json_t *down_find_copy(const struct syncer *syncer, struct cache *host, const char *key,
+                       const char *uid);
+/* The very object that `copy` is of, or NULL. */
+json_t *down_original_of(const struct down *down, const json_t *copy);
 /* Copies the Secrets and ConfigMaps that `references` finds (see mounted.h), before their users.
  * It is given `down`. */
 void down_add_references(struct down *down, cache_index_with_fn *references);

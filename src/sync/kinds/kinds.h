@@ -16,9 +16,6 @@ void budgets_start(struct syncer *syncer);
 void custom_start(struct syncer *syncer);
 void imports_start(struct syncer *syncer);
 
-/* False, with a new plan due, while a claim that the host pod `copy` names is still that of an
- * earlier namesake. */
-bool claims_await(struct plan *plan, const struct syncer *syncer, const json_t *copy);
 /* Marks the host pod `copy` with the directions in which the tenant's policies govern it. */
 void policies_label_pod(const struct syncer *syncer, json_t *copy, const json_t *pod);
 /* Whether this Service of the tenant's shows one of the host's, and so must not go down. */

@@ -3,32 +3,69 @@
 #include "sync/kinds/classes.h"
 #include "sync/kinds/definitions.h"
 #include "sync/kinds/kinds.h"
+#include "sync/kinds/rebind.h"
 #include "sync/kinds/stand_in.h"
 
 #define CLASS "spec.volumeSnapshotClassName"
+#define CONTENT "spec.source.volumeSnapshotContentName"
 #define BINDING "status.boundVolumeSnapshotContentName"
 
-static void describe_content(const struct syncer *syncer, json_t *content, const json_t *snapshot,
-                             const json_t *copy)
+static void describe_content(json_t *content, const json_t *snapshot UNUSED, const json_t *copy)
 {
-    const json_t *class = classes_get(syncer, &RES_SNAPSHOT_CLASSES, js_str(copy, CLASS));
     int64_t taken = js_time(copy, "status.creationTime");
     struct quantity size;
 
     js_copy_fields(content, copy, CLASS " status.readyToUse");
-    js_set(content, "spec.volumeSnapshotRef", obj_reference(snapshot));
     js_set_str(content, "spec.driver", STAND_IN_DRIVER);
     js_set_str(content, "spec.source.volumeHandle", obj_name(content));
-    js_set_str(content, "spec.deletionPolicy",
-               js_is(class, "deletionPolicy", "Retain") ? "Retain" : "Delete");
     if (taken)
         js_set_int(content, "status.creationTime", taken * 1000000);
     if (quantity_parse(js_str(copy, "status.restoreSize"), &size))
         js_set_int(content, "status.restoreSize", (int64_t)(size.nanos / QUANTITY_UNIT));
 }
 
-static const struct stand_in_kind contents = {&RES_SNAPSHOT_CONTENTS, BINDING, "snapcontent-",
-                                              .describe = describe_content};
+/* As with a content that was made by hand, each of the two must name the other. */
+static json_t *choose_content(const json_t *offered, const json_t *snapshot)
+{
+    json_t *content = js_find(offered, "metadata.name",
+                              js_str(snapshot, js_get(snapshot, CONTENT) ? CONTENT : BINDING));
+
+    return js_is(content, "spec.volumeSnapshotRef.namespace", obj_namespace(snapshot)) &&
+                   js_is(content, "spec.volumeSnapshotRef.name", obj_name(snapshot))
+               ? content
+               : NULL;
+}
+
+static const struct stand_in_kind contents = {
+    &RES_SNAPSHOT_CONTENTS,
+    &RES_SNAPSHOT_CLASSES,
+    "snapcontent-",
+    .binding = BINDING,
+    .class_name = CLASS,
+    .reference = "spec.volumeSnapshotRef",
+    .policy = "spec.deletionPolicy",
+    .class_policy = "deletionPolicy",
+    .describe = describe_content,
+    .choose = choose_content,
+};
+
+/* Such a snapshot gets no new copy: it takes over the one behind the content, or waits for it. */
+static bool wants_stand_in(const struct passage *passage)
+{
+    const char *name = js_str(passage->original, CONTENT);
+
+    return *name && passage->down->stand_ins && stand_in_copy(passage->down, name);
+}
+
+static bool prepare(struct plan *plan, const struct passage *passage)
+{
+    if (!wants_stand_in(passage))
+        return true;
+    plan_warn(plan, passage->original, "SnapshotContentMisbound",
+              "The spec.volumeSnapshotRef of %s must name this snapshot, and no other's UID",
+              js_str(passage->original, CONTENT));
+    return false;
+}
 
 static void translate(struct passage *passage)
 {
@@ -38,10 +75,11 @@ static void translate(struct passage *passage)
             js_is(passage->stored, CLASS, js_str(passage->original, CLASS)))
             return;
         js_copy_fields(passage->copy, passage->original, CLASS);
+    } else if (wants_stand_in(passage)) {
+        return;
     } else {
-        passage_check_unset(passage, "spec.source.volumeSnapshotContentName",
-                            "storage.chooseVolumes");
-        passage_rename(passage, "spec.source.persistentVolumeClaimName");
+        passage_check_unset(passage, CONTENT, "storage.chooseVolumes");
+        rebind_rename_source(passage, "spec.source.persistentVolumeClaimName", &RES_CLAIMS);
     }
     passage_check_class(passage, CLASS, json_string_value(js_get(passage->original, CLASS)),
                         "snapshotClasses");
@@ -54,8 +92,8 @@ static void reflect(struct plan *plan, const struct down *down, const struct pas
 
     js_copy_fields(desired, passage->stored, CLASS);
     if (js_get(desired, BINDING)) {
-        stand_in_await(plan, down, &contents, snapshot);
-        js_set_str(desired, BINDING, stand_in_name(&contents, snapshot));
+        stand_in_await(plan, passage);
+        js_set_str(desired, BINDING, stand_in_name(down, passage->stored));
     }
     plan_update(plan, down->pair.tenant, snapshot, desired, .owned = CLASS, .set_once = CLASS);
     plan_status(plan, down->pair.tenant, snapshot, desired, .verbatim = true);
@@ -91,9 +129,9 @@ static void start_the_rest(void *arg)
 
 void snapshots_start(struct syncer *syncer)
 {
-    struct down *down =
-        down_start(syncer, (struct down_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true,
-                                              was_bound, lost, .hook = "snapshots"});
+    struct down *down = down_start(
+        syncer, (struct down_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true, was_bound,
+                                   lost, .hook = "snapshots", .prepare = prepare});
 
     definition_start(syncer, (struct definition){&RES_SNAPSHOTS, down->pair.host, .copied = true,
                                                  .has_status = true});

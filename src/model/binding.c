@@ -1,4 +1,4 @@
-#include "controllers/volumes/binding.h"
+#include "model/binding.h"
 
 #include "kube/quantity.h"
 #include "kube/selector.h"

@@ -1,4 +1,4 @@
-#include "controllers/finalizer.h"
+#include "reconcile/finalizer.h"
 
 void finalizer_plan(struct plan *plan, struct cache *cache, const json_t *object,
                     const char *finalizer, bool present)
