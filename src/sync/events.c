@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/kinds/rebind.h"
 #include "sync/messages.h"
 
 #include <string.h>
@@ -37,6 +38,14 @@ static int64_t last_seen(const json_t *event)
         if (js_time(event, field) > latest)
             latest = js_time(event, field);
     return latest;
+}
+
+static bool is_about_earlier_holder(const json_t *event, const json_t *copy)
+{
+    const json_t *since =
+        json_object_get(js_get(copy, "metadata.annotations"), ANNOTATION_REBOUND_AT);
+
+    return since && last_seen(event) <= js_time(since, "");
 }
 
 static bool is_about_hidden_container(const json_t *event, const json_t *original)
@@ -111,7 +120,7 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     const json_t *original = origin ? cache_get(pair->tenant, origin) : NULL;
     const char *uid = js_str(event, "involvedObject.uid");
     if (copy_is_of(copy, original) && (!*uid || text_eq(uid, obj_uid(copy))) &&
-        !is_about_hidden_container(event, original) &&
+        !is_about_hidden_container(event, original) && !is_about_earlier_holder(event, copy) &&
         !obj_deleting(cache_get(syncer->namespaces, obj_namespace(original))))
         plan_shown(plan, syncer, to_tenant(syncer, event, copy, original));
 }

@@ -94,7 +94,8 @@ def add_housekeeping(ns, closing):
 @pytest.mark.ci
 @pytest.mark.timeout(SECONDS + 900)
 def test_nothing_is_written_at_rest_or_by_a_restart(volume_class, new_tenant, version):
-    tenant = new_tenant(version, config=CONFIG | VPA, controllers="builtin")
+    leave = {"isolation": CONFIG["isolation"] | {"storageClasses": [volume_class]}}
+    tenant = new_tenant(version, config=CONFIG | VPA | leave, controllers="builtin")
     ns = tenant.api.new_namespace()
     add_workloads(ns)
     add_housekeeping(ns, tenant.api.new_namespace())

@@ -390,6 +390,8 @@ static void hide_classes(struct world_request *request)
     if (text_eq(request->plural, RES_CLAIMS.plural) && text_eq(request->method, "POST") &&
         request->object && !js_get(request->object, "spec.storageClassName"))
         js_set_str(request->object, "spec.storageClassName", "fast");
+    if (js_is(request->object, "spec.storageClassName", "lasting"))
+        obj_set_annotation(request->object, "volume.kubernetes.io/storage-provisioner", "p");
 }
 
 static void a_class_that_retains_keeps_the_claim(void **state UNUSED)
@@ -431,6 +433,7 @@ static void a_claim_that_could_bind_anothers_volume_needs_leave(void **state UNU
         {"null", "'*'", "fast", .goes = true},
         {"null", "'*'", .hidden = true, .goes = true},
         {"'fast'", "'*'", .hidden = true, .goes = true},
+        {"'lasting'", "'*'", .hidden = true, .goes = true},
         {"'local'", "'*'", .hidden = true},
         {"'local'", "'local'", .hidden = true, .goes = true},
     };
@@ -452,6 +455,9 @@ static void a_claim_that_could_bind_anothers_volume_needs_leave(void **state UNU
                     rows[i].goes ? "goes" : "stays");
         if (!rows[i].goes)
             expect_contains(name, world_take_events(), "isolation.storageClasses does not name");
+        world_expect_quiet(name);
+        delete_claim("ns/x");
+        expect_json(name, world_list(HOST, &RES_CLAIMS), "[]");
         world_end();
     }
 }

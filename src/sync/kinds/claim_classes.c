@@ -1,6 +1,7 @@
 #include "sync/kinds/claim_classes.h"
 
 #include "model/binding.h"
+#include "sync/kinds/class_probes.h"
 #include "sync/kinds/classes.h"
 
 #define CLASS "spec.storageClassName"
@@ -49,48 +50,67 @@ bool claim_classes_is_known(const struct passage *passage)
     return has_leave(passage) || host_class(passage);
 }
 
+static void plan_held(struct plan *plan, const struct passage *passage, const char *cause)
+{
+    plan_warn(plan, passage->original, "Forbidden", CLASS ": %s", needs_leave(passage, cause));
+}
+
+/* A claim that is given the default class is planned again, since a released volume may fit it. */
 static void on_dry_run(struct plan *plan, void *arg, json_t *reply)
 {
     const struct passage *passage = arg;
     const char *by_default = js_str(reply, CLASS), *named = binding_class(passage->original);
 
-    if (!named && *by_default)
+    if (text_eq(named, by_default))
+        down_plan_create(plan, passage);
+    else if (named)
+        class_probes_plan(plan, passage->down, passage->original);
+    else if (*by_default)
         plan_update(plan, passage->down->pair.tenant, passage->original, reply, .owned = CLASS);
-    else if (!named)
+    else
         plan_refuse(plan, needs_leave(passage, CLASS ": the host has no default class"));
-    else if (!text_eq(named, by_default))
-        plan_refuse(plan, needs_leave(passage, CLASS ": sublet may not read the host's classes, "
-                                                     "and classes.storageClasses lacks this one"));
 }
 
-/* The host fills its default class into a claim that has none. A claim that is given the class so
- * is planned again, since a volume of the tenant's may fit it now. */
-static bool ask_for_default(struct plan *plan, const struct passage *passage)
+/* The host fills its default class into a claim that has none. */
+static void ask_for_default(struct plan *plan, const struct passage *passage)
 {
     struct passage *lasting = scratch_alloc(sizeof *lasting);
     json_t *trial = js_copy(passage->copy);
 
     *lasting = *passage;
     js_del(trial, CLASS);
-    plan_create(plan, passage->down->pair.host, trial, .dry_run = true, .reason = "Forbidden",
+    plan_create(plan, passage->down->pair.host, trial, .dry_run = true,
                 .subject = passage->original, .then = on_dry_run, .arg = lasting);
-    return binding_class(passage->original) != NULL;
+}
+
+static void create_without_classes(struct plan *plan, const struct passage *passage)
+{
+    switch (class_probes_answer(plan, passage->down, class_name(passage))) {
+    case PROBE_NOT_MADE:
+        ask_for_default(plan, passage);
+        break;
+    case PROBE_PENDING:
+        break;
+    case PROBE_UNANSWERED:
+        plan_held(plan, passage, "the host has no such class, or it has no provisioner");
+        break;
+    case PROBE_PROVISIONED:
+        down_plan_create(plan, passage);
+    }
 }
 
 /* The class may yet be made, so the claim waits as it would on a plain cluster. */
-bool claim_classes_prepare(struct plan *plan, const struct passage *passage)
+void claim_classes_create(struct plan *plan, const struct passage *passage)
 {
     const struct cache *classes = cluster_cache(passage->syncer->host, &RES_STORAGE_CLASSES);
     const char *named = binding_class(passage->original);
 
-    if (claim_classes_is_known(passage))
-        return true;
-    if (cache_state(classes) == CACHE_UNAVAILABLE)
-        return ask_for_default(plan, passage);
-    if (!named && binding_default_class(cache_list(classes, NULL), DEFAULT_MARKS))
-        return true;
-    plan_warn(plan, passage->original, "Forbidden", CLASS ": %s",
-              needs_leave(passage,
-                          named ? "the host has no such class" : "the host has no default class"));
-    return false;
+    if (claim_classes_is_known(passage) ||
+        (!named && binding_default_class(cache_list(classes, NULL), DEFAULT_MARKS)))
+        down_plan_create(plan, passage);
+    else if (cache_state(classes) == CACHE_UNAVAILABLE)
+        create_without_classes(plan, passage);
+    else
+        plan_held(plan, passage,
+                  named ? "the host has no such class" : "the host has no default class");
 }

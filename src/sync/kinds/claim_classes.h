@@ -9,5 +9,5 @@
 void claim_classes_check(struct passage *passage);
 /* Whether the claim has leave, or the host's classes say if it needs any. */
 bool claim_classes_is_known(const struct passage *passage);
-/* As `prepare` in down.h, for a claim that was not refused. */
-bool claim_classes_prepare(struct plan *plan, const struct passage *passage);
+/* As `create` in down.h. */
+void claim_classes_create(struct plan *plan, const struct passage *passage);

@@ -4,6 +4,7 @@
 #include "reconcile/admission.h"
 #include "sync/kinds/claim_classes.h"
 #include "sync/kinds/claim_users.h"
+#include "sync/kinds/class_probes.h"
 #include "sync/kinds/classes.h"
 #include "sync/kinds/kinds.h"
 #include "sync/kinds/rebind.h"
@@ -135,20 +136,21 @@ static void translate_new(struct passage *passage)
     rename_source(passage, "spec.dataSourceRef");
 }
 
-static bool prepare(struct plan *plan, const struct passage *passage)
+static void create(struct plan *plan, const struct passage *passage)
 {
     const json_t *claim = passage->original;
     const char *name = js_str(claim, "spec.volumeName");
 
-    if (!wants_stand_in(passage))
-        return claim_classes_prepare(plan, passage);
+    if (!wants_stand_in(passage)) {
+        claim_classes_create(plan, passage);
+        return;
+    }
 
     const json_t *volume = cache_get(passage->down->stand_ins->showing.cache, name);
     const char *why = volume ? objection(volume, claim) : NULL;
     if (why)
         plan_warn(plan, claim, binding_claim_key(volume) ? "FailedBinding" : "VolumeMismatch",
                   "Cannot bind to volume \"%s\": %s", name, why);
-    return false;
 }
 
 /* Something on the host may have grown the volume further, and volumes do not shrink. */
@@ -233,12 +235,13 @@ static void admit_volume(void *arg UNUSED, struct admission_call *call,
 
 void claims_start(struct syncer *syncer)
 {
-    struct down *down = down_start(
-        syncer, (struct down_kind){&RES_CLAIMS, translate, reflect, .precious = true, was_bound,
-                                   lost, .hook = "claims", .prepare = prepare});
+    struct down *down =
+        down_start(syncer, (struct down_kind){&RES_CLAIMS, translate, reflect, .precious = true,
+                                              was_bound, lost, .hook = "claims", .create = create});
 
     classes_start(syncer, &RES_STORAGE_CLASSES);
     stand_ins_start(down, &volumes);
+    class_probes_start(down);
     claim_users_start(syncer, down->pair);
     if (!js_bool(syncer->config, "isolation.storage.ownVolumes"))
         admission_register(syncer->admission, &(struct admission_hook){

@@ -116,27 +116,36 @@ static bool await_references(struct plan *plan, const struct down *down, const j
     return true;
 }
 
+static void add_annotations(struct plan *plan, const struct passage *passage)
+{
+    annotations_to_host(plan, passage->syncer, passage->copy, passage->original);
+    if (passage->notice)
+        plan_warn(plan, passage->original, "Narrowed", "%s", passage->notice);
+}
+
+void down_plan_create(struct plan *plan, const struct passage *passage)
+{
+    const struct down *down = passage->down;
+
+    deletion_plan_finalizer(plan, down, passage->original);
+    add_annotations(plan, passage);
+    if (await_references(plan, down, passage->original))
+        copy_plan(plan, down->syncer, down->pair.host, NULL, passage->copy, passage->owned,
+                  passage->original);
+}
+
 /* True if the copy is about to change, so that its status is best left to the next plan. */
 static bool plan_copy(struct plan *plan, const struct down *down, struct passage *passage)
 {
     const json_t *original = passage->original, *copy = passage->stored;
 
-    if (!answers_prepare(plan, down, original))
+    if (obj_deleting(copy) || !answers_prepare(plan, down, original))
         return false;
-    if (!copy && down->kind.prepare && !down->kind.prepare(plan, passage))
-        return true;
-    if (!copy)
-        deletion_plan_finalizer(plan, down, original);
-    annotations_to_host(plan, down->syncer, passage->copy, original);
-    if (passage->notice)
-        plan_warn(plan, original, "Narrowed", "%s", passage->notice);
-    if (!copy && !await_references(plan, down, original))
-        return true;
-    if (!copy || obj_deleting(copy)) {
-        copy_plan(plan, down->syncer, down->pair.host, copy, passage->copy, passage->owned,
-                  original);
+    if (!copy) {
+        (down->kind.create ? down->kind.create : down_plan_create)(plan, passage);
         return false;
     }
+    add_annotations(plan, passage);
 
     json_t *desired = js_copy(copy);
     js_copy_fields(desired, passage->copy, passage->owned);

@@ -41,8 +41,8 @@ struct down_kind {
     json_t *(*lost)(const json_t *original);
     const char *hook;    /* the name of its admission hook, or NULL if it has no rules */
     const json_t *rules; /* for the translator */
-    /* Plans what comes before the copy is made. False if it is not to be made yet. May be NULL. */
-    bool (*prepare)(struct plan *plan, const struct passage *passage);
+    /* In place of `down_plan_create`, which it calls if the copy can be made yet. May be NULL. */
+    void (*create)(struct plan *plan, const struct passage *passage);
 };
 
 struct down {
@@ -62,6 +62,7 @@ json_t *down_find_copy(const struct syncer *syncer, struct cache *host, const ch
                        const char *uid);
 /* The very object that `copy` is of, or NULL. */
 json_t *down_original_of(const struct down *down, const json_t *copy);
+void down_plan_create(struct plan *plan, const struct passage *passage);
 /* Copies the Secrets and ConfigMaps that `references` finds (see mounted.h), before their users.
  * It is given `down`. */
 void down_add_references(struct down *down, cache_index_with_fn *references);

@@ -71,6 +71,7 @@ bool rebind_plan(struct plan *plan, const struct down *down, const json_t *origi
     obj_set_annotation(desired, ANNOTATION_UID, obj_uid(original));
     obj_set_annotation(desired, ANNOTATION_HOLDER, obj_key(original));
     obj_set_annotation(desired, ANNOTATION_STAND_IN, obj_name(stand_in));
+    obj_set_annotation(desired, ANNOTATION_REBOUND_AT, clock_format(plan->now));
     deletion_plan_finalizer(plan, down, original);
     plan_confirm_gone(plan, down->pair.tenant, copy_origin(down->syncer, copy),
                       obj_annotation(copy, ANNOTATION_UID));
@@ -82,9 +83,9 @@ bool rebind_plan(struct plan *plan, const struct down *down, const json_t *origi
 
 json_t *rebind_new_copy(const struct down *down, const json_t *original, const json_t *stored)
 {
-    static const char *const lasting[] = {ANNOTATION_NAMESPACE, ANNOTATION_NAME,
-                                          ANNOTATION_ROLE,      ANNOTATION_HOLDER,
-                                          ANNOTATION_STAND_IN,  ANNOTATION_RETAINED};
+    static const char *const lasting[] = {
+        ANNOTATION_NAMESPACE, ANNOTATION_NAME,     ANNOTATION_ROLE,      ANNOTATION_HOLDER,
+        ANNOTATION_STAND_IN,  ANNOTATION_RETAINED, ANNOTATION_REBOUND_AT};
     const char *key = obj_key(original);
     json_t *copy = copy_new(down->syncer, down->kind.resource, original);
 

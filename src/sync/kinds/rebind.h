@@ -4,6 +4,9 @@
 
 #include "sync/kinds/down.h"
 
+/* On a copy: when it passed to its present original. */
+#define ANNOTATION_REBOUND_AT NAMES_DOMAIN "/rebound-at"
+
 /* Call it once `down` has stand-ins. */
 void rebind_start(struct down *down);
 

@@ -57,14 +57,14 @@ static bool wants_stand_in(const struct passage *passage)
     return *name && passage->down->stand_ins && stand_in_copy(passage->down, name);
 }
 
-static bool prepare(struct plan *plan, const struct passage *passage)
+static void create(struct plan *plan, const struct passage *passage)
 {
-    if (!wants_stand_in(passage))
-        return true;
-    plan_warn(plan, passage->original, "SnapshotContentMisbound",
-              "The spec.volumeSnapshotRef of %s must name this snapshot, and no other's UID",
-              js_str(passage->original, CONTENT));
-    return false;
+    if (wants_stand_in(passage))
+        plan_warn(plan, passage->original, "SnapshotContentMisbound",
+                  "The spec.volumeSnapshotRef of %s must name this snapshot, and no other's UID",
+                  js_str(passage->original, CONTENT));
+    else
+        down_plan_create(plan, passage);
 }
 
 static void translate(struct passage *passage)
@@ -131,7 +131,7 @@ void snapshots_start(struct syncer *syncer)
 {
     struct down *down = down_start(
         syncer, (struct down_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true, was_bound,
-                                   lost, .hook = "snapshots", .prepare = prepare});
+                                   lost, .hook = "snapshots", .create = create});
 
     definition_start(syncer, (struct definition){&RES_SNAPSHOTS, down->pair.host, .copied = true,
                                                  .has_status = true});
