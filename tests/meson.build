@@ -65,6 +65,8 @@ simulations = [
   'executor',
   'hpa',
   'kinds',
+  'leftovers',
+  'retention',
   'owners',
   'manager',
   'patterns',

@@ -1,7 +1,7 @@
 /* Deletes objects whose owners are gone, and carries out orphaning and foreground deletion.
  * A task is "NAMESPACE/KIND/NAME", where the namespace may be empty. */
-#include "controllers/finalizer.h"
 #include "controllers/housekeeping.h"
+#include "reconcile/finalizer.h"
 
 #include <string.h>
 

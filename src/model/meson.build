@@ -1,4 +1,5 @@
 sources += files(
+  'binding.c',
   'config.c',
   'config_schema.c',
   'condition.c',

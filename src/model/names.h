@@ -17,6 +17,8 @@
 #define ANNOTATION_NAMESPACE NAMES_DOMAIN "/namespace"
 #define ANNOTATION_NAME NAMES_DOMAIN "/name"
 #define ANNOTATION_UID NAMES_DOMAIN "/uid"
+/* The key of the original, on a copy whose name is not made from that (sync/kinds/rebind.h). */
+#define ANNOTATION_HOLDER NAMES_DOMAIN "/holder"
 #define ANNOTATION_ROLE NAMES_DOMAIN "/role"
 #define ANNOTATION_STORE NAMES_DOMAIN "/store"
 

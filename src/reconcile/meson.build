@@ -4,6 +4,7 @@ sources += files(
   'diff.c',
   'executor.c',
   'fight.c',
+  'finalizer.c',
   'holds.c',
   'lessons.c',
   'limits.c',

@@ -49,7 +49,11 @@ void copy_add_labels(json_t *copy, const json_t *original)
 
 const char *copy_origin(const struct syncer *syncer, const json_t *copy)
 {
-    return obj_annotation(copy, ANNOTATION_ROLE) ? NULL : names_origin(syncer->name, copy);
+    const char *key = names_origin(syncer->name, copy);
+
+    if (key && obj_annotation(copy, ANNOTATION_HOLDER))
+        return obj_annotation(copy, ANNOTATION_HOLDER);
+    return obj_annotation(copy, ANNOTATION_ROLE) ? NULL : key;
 }
 
 bool copy_is_of(const json_t *copy, const json_t *original)

@@ -181,7 +181,7 @@ def test_two_tenants_in_one_host_namespace_never_meet(unguarded, new_tenant):
 
 @pytest.mark.ci
 def test_a_deleted_namespace_leaves_nothing_even_if_serve_is_killed(new_tenant):
-    tenant = new_tenant()
+    tenant = new_tenant(config={"isolation": {"storageClasses": ["*", ""]}})
     ns = tenant.api.new_namespace("doomed")
     ns.create(make.configmap("c", {"A": "1"}))
     ns.create(make.secret("s", {"B": "2"}))

@@ -15,7 +15,7 @@ static void put_owner(const char *name)
 static void begin(void)
 {
     sync_has_owners = true;
-    sync_begin(0, NULL);
+    sync_begin(0, J("{'isolation':{'storageClasses':['*','']}}"));
     put_owner(OWN_NAME);
     put_owner(OWN_RUNNING);
     put_owner(OWN_VOLUMES);

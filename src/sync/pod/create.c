@@ -3,7 +3,8 @@
 #include "reconcile/diff.h"
 #include "sync/annotations.h"
 #include "sync/copy.h"
-#include "sync/kinds/kinds.h"
+#include "sync/kinds/answers.h"
+#include "sync/kinds/claim_users.h"
 #include "sync/links.h"
 #include "sync/mounted.h"
 #include "sync/pod/grants.h"
@@ -96,16 +97,19 @@ static void on_created(struct plan *plan, void *arg, json_t *reply)
     }
 }
 
-static void await_mounted(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+static bool await_mounted(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
     JS_EACH (reference, pod_references(pod)) {
         const char *key = key_join(obj_namespace(pod), js_str(reference, "name"));
 
+        if (js_is(reference, "kind", "Secret") && !answers_await(plan, syncer, key, pod))
+            return false;
         if (js_is(reference, "kind", "ConfigMap"))
             mounted_await(plan, syncer->config_maps, key, pod);
         else if (js_is(reference, "kind", "Secret"))
             mounted_await(plan, syncer->secrets, key, pod);
     }
+    return true;
 }
 
 void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_t *pod)
@@ -118,9 +122,8 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     js_del(copy, "spec.ephemeralContainers");
     *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
-    if (!claims_await(plan, syncer, copy))
+    if (!claim_users_await(plan, syncer, pod) || !await_mounted(plan, syncer, pod))
         return;
-    await_mounted(plan, syncer, pod);
     links_await(plan, syncer, pod);
     tokens_await(plan, syncer, pod);
     if (has_guard(copy))

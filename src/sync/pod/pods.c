@@ -4,6 +4,7 @@
 #include "model/drains.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/kinds/claim_users.h"
 #include "sync/marks.h"
 #include "sync/owners.h"
 #include "sync/pod/create.h"
@@ -141,6 +142,8 @@ static void plan_pair(struct plan *plan, const struct syncer *syncer, const json
 {
     struct pod_facts facts = {pod, copy};
 
+    if (claim_users_replace(plan, syncer, pod, copy))
+        return;
     pod_plan_update(plan, syncer, &facts);
     if (js_len(pod, "spec.readinessGates"))
         plan_update(plan, syncer->pods.host, copy, pod_copy_with_gates(&facts),

@@ -2,6 +2,7 @@
 
 #include "sync/annotations.h"
 #include "sync/copy.h"
+#include "sync/kinds/claim_users.h"
 #include "sync/kinds/kinds.h"
 #include "sync/links.h"
 #include "sync/pod/grants.h"
@@ -35,9 +36,14 @@ static void use_tenant_claims(json_t *copy, const json_t *pod)
 
 static void rename_references(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
-    JS_EACH (reference, pod_references(copy))
+    JS_EACH (reference, pod_references(copy)) {
+        const char *namespace = obj_namespace(pod), *name = js_str(reference, "name");
+
         js_set_str(js_get(reference, "holder"), js_str(reference, "field"),
-                   names_host(syncer->name, obj_namespace(pod), js_str(reference, "name")));
+                   js_is(reference, "kind", RES_CLAIMS.kind)
+                       ? claim_users_host_name(syncer, key_join(namespace, name))
+                       : names_host(syncer->name, namespace, name));
+    }
 }
 
 json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)

@@ -13,6 +13,7 @@ SCENARIOS = {}
 CONFIG = {
     "isolation": {
         "storage": {"ownVolumes": True},
+        "storageClasses": ["*", ""],
         "endpointRanges": ["192.0.2.0/24", "2001:db8::/32"],
         "externalNames": True,
     }

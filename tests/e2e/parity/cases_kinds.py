@@ -52,7 +52,8 @@ def a_claim_binds_to_a_volume_that_names_it(ns):
         uid,
     ]
     shown = ("capacity", "accessModes", "storageClassName", "persistentVolumeReclaimPolicy")
-    return [claim["status"], notes(claim), claim["metadata"]["finalizers"], *map(spec.get, shown)]
+    finalizers = [name for name in claim["metadata"]["finalizers"] if "sublet.dev/" not in name]
+    return [claim["status"], notes(claim), finalizers, *map(spec.get, shown)]
 
 
 @with_addons
