@@ -51,34 +51,48 @@ static bool is_empty(const struct down *down, const json_t *own)
            !obj_annotation(own, ANNOTATION_STAND_IN) && copy_may_delete(down->syncer, own);
 }
 
+static void plan_takeover(struct plan *plan, const struct down *down, const json_t *original,
+                          const char *name)
+{
+    const json_t *copy = stand_in_copy(down, name);
+    json_t *desired = js_copy(copy);
+
+    if (obj_deleting(copy) || down_original_of(down, copy)) {
+        plan_again_at(plan, plan->now + 2 * SECOND);
+        return;
+    }
+    obj_set_annotation(desired, ANNOTATION_UID, obj_uid(original));
+    obj_set_annotation(desired, ANNOTATION_HOLDER, obj_key(original));
+    obj_set_annotation(desired, ANNOTATION_STAND_IN, name);
+    obj_set_annotation(desired, ANNOTATION_REBOUND_AT, clock_format(plan->now));
+    deletion_plan_finalizer(plan, down, original);
+    plan_confirm_gone(plan, down->pair.tenant, copy_origin(down->syncer, copy),
+                      obj_annotation(copy, ANNOTATION_UID));
+    plan_update(plan, down->pair.host, copy, desired, .owned = "metadata.annotations",
+                .subject = original);
+}
+
 bool rebind_plan(struct plan *plan, const struct down *down, const json_t *original,
                  const json_t *own)
 {
     if (!down->stand_ins || obj_deleting(original) || (own && !is_empty(down, own)))
         return false;
 
-    const json_t *stand_in = rebind_choose(down, original);
-    if (!stand_in)
-        return false;
-    if (own) {
-        if (!obj_deleting(own))
-            plan_delete(plan, down->pair.host, own, .subject = original, .if_unchanged = true);
+    /* After a restore, the copy that was made for it may be there, though it has moved on since. */
+    const char *first = scratch_printf("%s%s", down->stand_ins->kind->prefix, obj_uid(original));
+    if (!own && stand_in_copy(down, first)) {
+        plan_takeover(plan, down, original, first);
         return true;
     }
 
-    const json_t *copy = stand_in_copy(down, obj_name(stand_in));
-    json_t *desired = js_copy(copy);
-    obj_set_annotation(desired, ANNOTATION_UID, obj_uid(original));
-    obj_set_annotation(desired, ANNOTATION_HOLDER, obj_key(original));
-    obj_set_annotation(desired, ANNOTATION_STAND_IN, obj_name(stand_in));
-    obj_set_annotation(desired, ANNOTATION_REBOUND_AT, clock_format(plan->now));
-    deletion_plan_finalizer(plan, down, original);
-    plan_confirm_gone(plan, down->pair.tenant, copy_origin(down->syncer, copy),
-                      obj_annotation(copy, ANNOTATION_UID));
-    plan_confirm_current(plan, down->stand_ins->showing.cache, stand_in);
-    plan_update(plan, down->pair.host, copy, desired, .owned = "metadata.annotations",
-                .subject = original);
-    return true;
+    const json_t *stand_in = rebind_choose(down, original);
+    if (stand_in && !own) {
+        plan_confirm_current(plan, down->stand_ins->showing.cache, stand_in);
+        plan_takeover(plan, down, original, obj_name(stand_in));
+    } else if (stand_in && !obj_deleting(own)) {
+        plan_delete(plan, down->pair.host, own, .subject = original, .if_unchanged = true);
+    }
+    return stand_in != NULL;
 }
 
 json_t *rebind_new_copy(const struct down *down, const json_t *original, const json_t *stored)
