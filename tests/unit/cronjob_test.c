@@ -2,6 +2,8 @@
 #include "controllers/batch.h"
 #include "support/world.h"
 
+#include <string.h>
+
 #define JOB(minute) "ns/c-315576" minute
 #define STATUS_WRITE "PATCH tenant cronjobs ns/c/status"
 
@@ -139,6 +141,7 @@ static void each_run_starts_once_on_a_rough_network(void **state UNUSED)
         int64_t first;
 
         world_begin(seed, start);
+        memset(starts, 0, sizeof starts);
         world.hook = count_starts;
         first = clock_now() / MINUTE + 1;
         put("", "'successfulJobsHistoryLimit':0");
@@ -154,7 +157,7 @@ static void each_run_starts_once_on_a_rough_network(void **state UNUSED)
         world_expect_quiet("suspended");
         assert_int_equal(js_len(status(), "active"), json_array_size(job_names()));
         for (int minute = 0; minute < 8; minute++)
-            assert_int_equal(starts[(first + minute) % 16], seed);
+            assert_int_equal(starts[(first + minute) % 16], 1);
         world_end();
     }
 }

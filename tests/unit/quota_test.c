@@ -120,7 +120,7 @@ static void any_history_ends_with_the_true_count(void **state UNUSED)
                 keeping_put(kind, key, "'spec':{'containers':[" CPU("1") "]}");
             else
                 world_delete(TENANT, kind, key, 0);
-            if (step == (int)round)
+            if (step == (int)(round % 40))
                 keeping_put(QUOTAS, "ns/q",
                             "'spec':{'hard':{'cpu':'9','count/widgets.example.com':'9'}}");
             world_run_for(seeded_below(&seed, 200));

@@ -17,11 +17,17 @@ struct verdict {
     const char *renewed; /* as the cache has it */
 };
 
-int64_t node_health_silent_since(const struct node_health *health, const char *node)
+int64_t node_health_heard_at(const struct node_health *health, const char *node)
 {
     const int64_t *heard = map_get(&health->heard, node);
 
-    return int_max(heard ? *heard : 0, health->out_of_touch);
+    return heard ? *heard : 0;
+}
+
+/* Since when a node has been silent, though it could have been heard. */
+static int64_t silent_since(const struct node_health *health, const char *node)
+{
+    return int_max(node_health_heard_at(health, node), health->out_of_touch);
 }
 
 const char *node_health_readiness(const json_t *node)
@@ -74,7 +80,7 @@ static void plan_health(struct plan *plan, void *context, const char *name)
 {
     struct node_health *health = context;
     const json_t *node = cache_get(health->nodes, name);
-    int64_t due = node_health_silent_since(health, name) + health->silence_limit;
+    int64_t due = silent_since(health, name) + health->silence_limit;
 
     if (!node || text_eq(node_health_readiness(node), "Unknown"))
         return;

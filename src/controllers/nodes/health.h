@@ -11,8 +11,7 @@ struct node_health {
     int64_t out_of_touch; /* when no node could be heard, as far as is known */
 };
 
-/* Since when a node has been silent, though it could have been heard. */
-int64_t node_health_silent_since(const struct node_health *health, const char *node);
+int64_t node_health_heard_at(const struct node_health *health, const char *node);
 /* "True", "False", "Unknown", or "" for a node that has never said. */
 const char *node_health_readiness(const json_t *node);
 

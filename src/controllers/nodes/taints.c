@@ -131,7 +131,7 @@ static const char *zone_of(const json_t *node)
 static bool is_well(const struct tainter *self, const json_t *node, int64_t now)
 {
     return condition_is_true(node, "Ready") &&
-           now - node_health_silent_since(self->health, obj_name(node)) <
+           now - node_health_heard_at(self->health, obj_name(node)) <
                self->health->silence_limit / 2;
 }
 
