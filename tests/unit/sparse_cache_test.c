@@ -32,7 +32,7 @@ static void expect_copies(const char *name, const char *value)
 
 static void content_comes_with_the_first_user_and_goes_with_the_last(void **state UNUSED)
 {
-    for (uint64_t seed = 0; seed < 20; seed++) {
+    EACH_SEED (seed, 0, 19) {
         SCRATCH;
 
         sync_begin(seed, NULL);
