@@ -68,6 +68,7 @@ protoc = find_program('protoc-c')
 sources = []
 subdir('src/base')
 subdir('src/net')
+subdir('src/proc')
 subdir('src/kube')
 subdir('src/model')
 subdir('src/reconcile')

@@ -7,9 +7,9 @@
 #include "cli/session.h"
 #include "machine/host_image.h"
 #include "machine/host_needs.h"
-#include "machine/keeper.h"
 #include "model/condition.h"
 #include "model/kube_version.h"
+#include "proc/supervisor.h"
 
 #include <errno.h>
 #include <signal.h>

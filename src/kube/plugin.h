@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kube/kubeconfig.h"
-#include "net/command.h"
+#include "proc/command.h"
 
 /* In scratch memory; what the plugin left out is "" or 0. */
 struct plugin_answer {

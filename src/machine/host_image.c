@@ -1,7 +1,7 @@
 #include "machine/host_image.h"
 
 #include "base/file.h"
-#include "machine/keeper.h"
+#include "proc/supervisor.h"
 #include "tenant/install.h"
 
 #include <archive.h>

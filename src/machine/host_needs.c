@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "machine/keeper.h"
+#include "proc/supervisor.h"
 
 #include <fcntl.h>
 #include <link.h>

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "machine/host_cgroups.h"
-#include "machine/keeper.h"
+#include "proc/supervisor.h"
 
 #include <fcntl.h>
 #include <limits.h>

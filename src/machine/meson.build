@@ -6,7 +6,6 @@ sources += files(
   'host_needs.c',
   'host_seal.c',
   'host_start.c',
-  'keeper.c',
   'network.c',
   'routes.c',
 )

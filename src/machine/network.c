@@ -3,12 +3,12 @@
 #include "base/log.h"
 #include "kube/client.h"
 #include "kube/cluster.h"
-#include "machine/keeper.h"
 #include "machine/routes.h"
 #include "model/joining.h"
 #include "net/loop.h"
+#include "proc/process.h"
+#include "proc/supervisor.h"
 #include "tenant/kubebin.h"
-#include "tenant/process.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #include "machine/routes.h"
 
 #include "base/file.h"
-#include "machine/keeper.h"
 #include "net/cidr.h"
+#include "proc/supervisor.h"
 
 #include <string.h>
 #include <sys/socket.h>

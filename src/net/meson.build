@@ -2,7 +2,6 @@ sources += files(
   'address.c',
   'certificate.c',
   'cidr.c',
-  'command.c',
   'fetch.c',
   'fetch_pump.c',
   'grpc.c',

@@ -3,11 +3,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "model/resources.h"
-#include "net/command.h"
 #include "node/machine.h"
 #include "node/record.h"
 #include "node/runtime.h"
 #include "node/sizing.h"
+#include "proc/command.h"
 
 #include <errno.h>
 #include <fcntl.h>

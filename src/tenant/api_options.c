@@ -2,9 +2,9 @@
 
 #include "base/digest.h"
 #include "base/file.h"
+#include "proc/process.h"
 #include "store/clone.h"
 #include "tenant/certs.h"
-#include "tenant/process.h"
 
 #include <string.h>
 #include <unistd.h>

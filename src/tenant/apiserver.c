@@ -1,11 +1,11 @@
 #include "tenant/apiserver.h"
 
+#include "proc/process.h"
 #include "tenant/api_options.h"
 #include "tenant/certs.h"
+#include "tenant/child_server.h"
 #include "tenant/egress.h"
-#include "tenant/process.h"
 #include "tenant/storage.h"
-#include "tenant/supervisor.h"
 
 #include <string.h>
 #include <unistd.h>

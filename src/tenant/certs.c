@@ -6,10 +6,10 @@
 #include "kube/kubeconfig_make.h"
 #include "net/loop.h"
 #include "net/url.h"
+#include "proc/process.h"
 #include "tenant/apiserver.h"
 #include "tenant/network.h"
 #include "tenant/pki.h"
-#include "tenant/process.h"
 #include "tenant/publisher.h"
 
 #include <string.h>

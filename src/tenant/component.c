@@ -1,8 +1,8 @@
 #include "tenant/component.h"
 
+#include "proc/process.h"
 #include "tenant/certs.h"
-#include "tenant/process.h"
-#include "tenant/supervisor.h"
+#include "tenant/child_server.h"
 
 #include <unistd.h>
 

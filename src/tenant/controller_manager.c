@@ -1,9 +1,9 @@
 #include "tenant/controller_manager.h"
 
 #include "model/config.h"
+#include "proc/process.h"
 #include "tenant/certs.h"
 #include "tenant/component.h"
-#include "tenant/process.h"
 
 #include <inttypes.h>
 

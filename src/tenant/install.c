@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "proc/process.h"
 #include "tenant/download.h"
-#include "tenant/process.h"
 
 #include <libgen.h>
 #include <stdio.h>

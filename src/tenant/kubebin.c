@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "proc/process.h"
 #include "tenant/install.h"
-#include "tenant/process.h"
 
 #include <dirent.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 #include "tenant/scheduler.h"
 
+#include "proc/process.h"
 #include "tenant/component.h"
-#include "tenant/process.h"
 
 static json_t *make_command(struct tenant *tenant)
 {

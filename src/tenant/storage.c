@@ -2,9 +2,9 @@
 
 #include "base/metrics.h"
 #include "model/config.h"
+#include "proc/process.h"
 #include "store/store.h"
 #include "tenant/budget.h"
-#include "tenant/process.h"
 #include "tenant/snapshot.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "net/address.h"
+#include "proc/childlog.h"
 #include "support/expect.h"
 #include "support/folder.h"
-#include "tenant/childlog.h"
 #include "tenant/datadir.h"
 
 #include <string.h>

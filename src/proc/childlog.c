@@ -1,4 +1,4 @@
-#include "tenant/childlog.h"
+#include "proc/childlog.h"
 
 #include "base/text.h"
 

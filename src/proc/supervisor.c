@@ -1,9 +1,9 @@
-#include "machine/keeper.h"
+#include "proc/supervisor.h"
 
 #include "base/log.h"
 #include "net/loop.h"
-#include "tenant/childlog.h"
-#include "tenant/process.h"
+#include "proc/childlog.h"
+#include "proc/process.h"
 
 #include <signal.h>
 #include <string.h>

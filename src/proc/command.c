@@ -1,4 +1,4 @@
-#include "net/command.h"
+#include "proc/command.h"
 
 #include "base/buf.h"
 #include "base/text.h"

@@ -1,4 +1,4 @@
-#include "tenant/process.h"
+#include "proc/process.h"
 
 #include "base/clock.h"
 #include "tenant/budget.h"

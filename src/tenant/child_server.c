@@ -1,10 +1,10 @@
-#include "tenant/supervisor.h"
+#include "tenant/child_server.h"
 
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/loop.h"
-#include "tenant/childlog.h"
-#include "tenant/process.h"
+#include "proc/childlog.h"
+#include "proc/process.h"
 
 #include <errno.h>
 #include <signal.h>

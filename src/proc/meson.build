@@ -1,0 +1,6 @@
+sources += files(
+  'childlog.c',
+  'command.c',
+  'process.c',
+  'supervisor.c',
+)
