@@ -33,6 +33,7 @@ units = [
   'pki',
   'pod_rules',
   'relay',
+  'supervisor',
   'config',
   'cron',
   'diff',

@@ -9,7 +9,7 @@
 #include "machine/host_needs.h"
 #include "model/condition.h"
 #include "model/kube_version.h"
-#include "proc/supervisor.h"
+#include "proc/process.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -174,7 +174,7 @@ static bool run_inside(struct host *host, const struct args *args, struct err *e
 static bool become_ctr(const struct host *host, const char *verb, const char *operand,
                        struct err *err)
 {
-    const char *ctr = keeper_find("ctr");
+    const char *ctr = process_find("ctr");
     const char *socket = scratch_printf("/proc/%d/root" HOST_RUNTIME_SOCKET, host_pid(host));
 
     execl(ctr ? ctr : "ctr", "ctr", "--address", socket, "--namespace", "k8s.io", "images", verb,

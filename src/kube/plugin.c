@@ -1,6 +1,7 @@
 #include "kube/plugin.h"
 
 #include "base/yaml.h"
+#include "proc/process.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -22,16 +23,6 @@ static const char *exec_info(const struct kubeconfig *config, const char *ca_pem
         js_set(cluster, "config", js_copy(config->exec_extension));
     }
     return js_dump(info);
-}
-
-static char **arguments(const json_t *exec)
-{
-    char **argv = scratch_alloc((js_len(exec, "args") + 2) * sizeof *argv);
-
-    argv[0] = scratch_strdup(js_str(exec, "command"));
-    JS_EACH (argument, js_get(exec, "args"))
-        argv[argument_index + 1] = scratch_strdup(js_str(argument, ""));
-    return argv;
 }
 
 static char **environment(const struct kubeconfig *config, const char *ca_pem)
@@ -58,8 +49,10 @@ struct command *plugin_start(const struct kubeconfig *config, const char *ca_pem
                              struct command_spec spec, struct err *err)
 {
     const char *hint = js_str(config->exec, "installHint");
+    json_t *words = COMMAND(js_str(config->exec, "command"));
 
-    spec.argv = arguments(config->exec);
+    json_array_extend(words, js_get(config->exec, "args"));
+    spec.words = words;
     spec.env = environment(config, ca_pem);
 
     struct command *command = command_start(&spec, err);

@@ -10,7 +10,7 @@ struct plugin_answer {
     int64_t expiry;
 };
 
-/* Fills in the `argv` and `env` of `spec`, and starts it. */
+/* Fills in the `words` and `env` of `spec`, and starts it. */
 struct command *plugin_start(const struct kubeconfig *config, const char *ca_pem,
                              struct command_spec spec, struct err *err);
 bool plugin_read_answer(const struct kubeconfig *config, const char *output,

@@ -1,7 +1,7 @@
 #include "machine/host_image.h"
 
 #include "base/file.h"
-#include "proc/supervisor.h"
+#include "proc/process.h"
 #include "tenant/install.h"
 
 #include <archive.h>
@@ -79,7 +79,7 @@ bool host_image_write(const char *busybox, const char *path, struct err *err)
 {
     static const char manifest[] = "[{\"Config\":\"config.json\",\"RepoTags\":[\"" HOST_IMAGE
                                    "\"],\"Layers\":[\"layer.tar\"]}]";
-    const char *applets = keeper_run(keeper_command(busybox, "--list"), err);
+    const char *applets = process_output(COMMAND(busybox, "--list"), err);
     AUTO_BUF struct buf program = {0};
     AUTO_BUF struct buf layer = {0};
     AUTO_BUF struct buf image = {0};

@@ -10,15 +10,17 @@
 #include <unistd.h>
 
 #define POLL_INTERVAL (SECOND / 10)
-/* The disk is the user's, and may be as full as they like. Nothing could pull an image again. */
-#define NODE_FLAGS                                                                                 \
-    "node --network --name=" HOST_NODE " --node-ip=" HOST_NODE_IP " --resolv-conf= "               \
-    "--max-pods=250 --image-gc-threshold=100 --eviction-hard=memory.available<100Mi"
+
+struct child {
+    struct inside *inside;
+    const char *name;
+};
 
 struct inside {
     const struct host *host;
     const struct host_programs *programs;
     struct timer poll;
+    struct child runtime, serve, node;
     bool is_prepared;
     struct err failure, *err;
 };
@@ -30,19 +32,23 @@ static void give_up(struct inside *self, const char *reason)
 }
 
 /* `host up` writes the kubeconfig once all is ready. Until then an end is a failure to start. */
-static void on_program_exit(void *arg, const char *how)
+static bool on_program_exit(void *arg, struct child_exit ending)
 {
-    struct inside *self = arg;
+    const struct child *child = arg;
+    bool was_ready = !access(host_path(child->inside->host, HOST_KUBECONFIG), F_OK);
 
-    if (access(host_path(self->host, HOST_KUBECONFIG), F_OK))
-        give_up(self, how);
+    if (!was_ready)
+        give_up(child->inside, scratch_printf("%s %s: %s", child->name, ending.how, ending.cause));
+    return was_ready;
 }
 
 /* They last as long as this process. */
-static void keep(struct inside *self, const char *name, const json_t *command)
+static void supervise(struct child *child, const json_t *command)
 {
-    keeper_start(command, host_path(self->host, scratch_printf("log/%s.log", name)),
-                 on_program_exit, self);
+    const char *log = host_path(child->inside->host, scratch_printf("log/%s.log", child->name));
+
+    supervisor_start(supervisor_new(
+        &(struct supervised){child->name, log, command, .on_exit = on_program_exit, .arg = child}));
 }
 
 static void add_path(const struct inside *self, json_t *command, const char *flag, const char *name)
@@ -54,25 +60,32 @@ static void add_path(const struct inside *self, json_t *command, const char *fla
 static void prepare_node(void *arg)
 {
     struct inside *self = arg;
-    json_t *import = keeper_command("ctr", "--namespace=k8s.io images import");
-    json_t *invite = keeper_command(self->programs->sublet, "join-command");
+    json_t *import = COMMAND("ctr", "--namespace=k8s.io", "images", "import");
+    json_t *invite = COMMAND(self->programs->sublet, "join-command");
 
     add_path(self, import, "", HOST_IMAGE_FILE);
     add_path(self, invite, "--data-dir=", HOST_TENANT);
     add_path(self, invite, "--kubelet=", "invitation");
-    self->is_prepared = keeper_run(import, &self->failure) && keeper_run(invite, &self->failure);
+    self->is_prepared =
+        process_output(import, &self->failure) && process_output(invite, &self->failure);
 }
 
 static void start_node(void *arg)
 {
     struct inside *self = arg;
     const json_t *config = self->programs->config;
-    json_t *command = keeper_command(self->programs->sublet, NODE_FLAGS);
+    /* The disk is the user's, and may be as full as they like. Nothing could pull an image again.
+     */
+    json_t *command =
+        COMMAND(self->programs->sublet, "node", "--network", "--resolv-conf=", "--max-pods=250",
+                "--image-gc-threshold=100", "--eviction-hard=memory.available<100Mi");
 
     if (!self->is_prepared) {
         give_up(self, self->failure.text);
         return;
     }
+    process_add_arg(command, "--name=" HOST_NODE);
+    process_add_arg(command, "--node-ip=" HOST_NODE_IP);
     add_path(self, command, "--data-dir=", "node");
     add_path(self, command, "--bootstrap-kubeconfig=", "invitation/bootstrap.kubeconfig");
     add_path(self, command, "--cni-dir=", "cni");
@@ -80,7 +93,7 @@ static void start_node(void *arg)
     process_add_arg(command, "--cluster-domain=%s", js_str(config, "dns.zone"));
     process_add_arg(command, "--cluster-dns=%s",
                     cidr_address(js_str(config, "privateNodes.serviceRange"), JOIN_DNS_OFFSET));
-    keep(self, "node", command);
+    supervise(&self->node, command);
 }
 
 static void await_programs(void *arg)
@@ -96,18 +109,17 @@ static void await_programs(void *arg)
 
 static void start_programs(struct inside *self, uint16_t port)
 {
-    json_t *runtime = keeper_command(keeper_find("containerd"), "");
-    json_t *serve =
-        keeper_command(self->programs->sublet,
-                       "serve --private-nodes --name=host --advertise-address=" HOST_NODE_IP);
+    json_t *runtime = COMMAND("containerd");
+    json_t *serve = COMMAND(self->programs->sublet, "serve", "--private-nodes", "--name=host");
 
     add_path(self, runtime, "--config=", HOST_RUNTIME_CONFIG);
     add_path(self, serve, "--data-dir=", HOST_TENANT);
     add_path(self, serve, "--config=", HOST_CONFIG);
+    process_add_arg(serve, "--advertise-address=" HOST_NODE_IP);
     process_add_arg(serve, "--kube-bin=%s", self->programs->control_plane);
     process_add_arg(serve, "--listen=0.0.0.0:%u", port);
-    keep(self, "containerd", runtime);
-    keep(self, "serve", serve);
+    supervise(&self->runtime, runtime);
+    supervise(&self->serve, serve);
     timer_start(&self->poll, POLL_INTERVAL);
 }
 
@@ -115,7 +127,13 @@ static void start_programs(struct inside *self, uint16_t port)
 void host_inside_run(const struct host *host, const struct host_programs *programs, int door,
                      struct err *err)
 {
-    struct inside self = {host, programs, {await_programs, &self}, .err = err};
+    struct inside self = {host,
+                          programs,
+                          {await_programs, &self},
+                          {&self, "containerd"},
+                          {&self, "serve"},
+                          {&self, "node"},
+                          .err = err};
     struct address api;
 
     address_from_ip(&api, "127.0.0.1", (uint16_t)js_int(host->record, "port"));

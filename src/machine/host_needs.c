@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "proc/supervisor.h"
+#include "proc/process.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -52,9 +52,9 @@ const char *host_needs_missing(struct host_needs *needs)
 {
     AUTO_BUF struct buf missing = {0};
 
-    *needs = (struct host_needs){find_cni_plugins(), keeper_find("busybox")};
+    *needs = (struct host_needs){find_cni_plugins(), process_find("busybox")};
     for (size_t i = 0; i < COUNT(programs); i++)
-        if (!keeper_find(programs[i].program) &&
+        if (!process_find(programs[i].program) &&
             !text_among(programs[i].package, buf_str(&missing)))
             buf_printf(&missing, " %s", programs[i].package);
     if (!needs->cni_plugins)
@@ -68,13 +68,15 @@ bool host_needs_meet(struct host_needs *needs, struct err *err)
 {
     const char *missing = host_needs_missing(needs);
 
-    if (*missing && keeper_find("apt-get")) {
-        const char *install = "DEBIAN_FRONTEND=noninteractive apt-get install --yes --quiet "
-                              "--no-install-recommends";
+    if (*missing && process_find("apt-get")) {
+        json_t *install = COMMAND("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install",
+                                  "--yes", "--quiet", "--no-install-recommends");
 
+        for (const char *rest = missing, *package; (package = text_next(&rest, ' '));)
+            process_add_arg(install, "%s", package);
         log_info("installing %s", missing);
-        if (!keeper_run(keeper_command("apt-get", "update --quiet"), err) ||
-            !keeper_run(keeper_command("env", scratch_printf("%s %s", install, missing)), err))
+        if (!process_output(COMMAND("apt-get", "update", "--quiet"), err) ||
+            !process_output(install, err))
             return err_set(err, err->kind, "%s; install %s by hand", err->text, missing);
         missing = host_needs_missing(needs);
     }

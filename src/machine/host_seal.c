@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "machine/host_cgroups.h"
-#include "proc/supervisor.h"
+#include "proc/process.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -72,17 +72,17 @@ static bool make_mounts(const struct host *host, struct err *err)
 
 static bool make_network(struct err *err)
 {
-    static const char *const commands[] = {
-        "link set lo up",
-        "link add sublet0 type bridge",
-        ("address add " HOST_NODE_IP "/24 dev sublet0"),
-        "link set sublet0 up",
+    const json_t *commands[] = {
+        COMMAND("ip", "link", "set", "lo", "up"),
+        COMMAND("ip", "link", "add", "sublet0", "type", "bridge"),
+        COMMAND("ip", "address", "add", (HOST_NODE_IP "/24"), "dev", "sublet0"),
+        COMMAND("ip", "link", "set", "sublet0", "up"),
         /* Services' addresses need a route before kube-proxy can rewrite them. */
-        "route add default dev sublet0",
+        COMMAND("ip", "route", "add", "default", "dev", "sublet0"),
     };
 
     for (size_t i = 0; i < COUNT(commands); i++)
-        if (!keeper_run(keeper_command("ip", commands[i]), err))
+        if (!process_output(commands[i], err))
             return false;
     return true;
 }

@@ -16,11 +16,6 @@
 /* A link that goes down takes its routes along, and a firewall's reload the rules. */
 #define REPAIR_INTERVAL MINUTE
 
-/* The sizes and timeouts of connection tracking belong to the whole machine. */
-#define PROXY_FLAGS                                                                                \
-    "--conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 "                            \
-    "--conntrack-tcp-timeout-close-wait=0 --oom-score-adj=0"
-
 /* While it is under way, it belongs to another thread. */
 struct round {
     struct arena arena;
@@ -42,7 +37,7 @@ struct machine_network {
     char *complaint;
     atomic_bool stopping;
     struct kube_programs programs;
-    struct keeper *proxy;
+    struct supervisor *proxy;
 };
 
 static void complain(struct machine_network *self, const char *text)
@@ -69,12 +64,17 @@ static void work(void *arg)
 
 static void start_proxy(struct machine_network *self, const char *pod_range)
 {
-    json_t *command = keeper_command(self->programs.proxy, PROXY_FLAGS);
+    /* The sizes and timeouts of connection tracking belong to the whole machine. */
+    json_t *command = COMMAND(self->programs.proxy, "--conntrack-max-per-core=0",
+                              "--conntrack-tcp-timeout-established=0",
+                              "--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0");
 
     process_add_arg(command, "--kubeconfig=%s", self->options.kubeconfig);
     process_add_arg(command, "--hostname-override=%s", self->options.name);
     process_add_arg(command, "--cluster-cidr=%s", pod_range);
-    self->proxy = keeper_start(command, self->options.log_path, NULL, NULL);
+    self->proxy =
+        supervisor_new(&(struct supervised){"kube-proxy", self->options.log_path, command});
+    supervisor_start(self->proxy);
 }
 
 static void end_round(struct machine_network *self)
@@ -186,7 +186,7 @@ void machine_network_free(struct machine_network *network)
     if (network->client)
         kube_client_free(network->client);
     timer_stop(&network->next);
-    keeper_free(network->proxy);
+    supervisor_free(network->proxy);
     kubebin_free(&network->programs);
     free(network->complaint);
     free(network);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "net/cidr.h"
-#include "proc/supervisor.h"
+#include "proc/process.h"
 
 #include <string.h>
 #include <sys/socket.h>
@@ -53,57 +53,65 @@ json_t *routes_wanted(const struct cache *nodes, const char *own_name, const cha
     return js_get(wanted, "ownRange") ? wanted : NULL;
 }
 
-json_t *routes_plan(const json_t *wanted, const char *present)
+json_t *routes_plan(const json_t *wanted, const json_t *present)
 {
     json_t *missing = js_copy(js_get(wanted, "routes")), *commands = json_array();
 
-    /* RANGE via ADDRESS dev NAME */
-    for (const char *line; (line = text_next(&present, '\n'));) {
-        const char *range = text_next(&line, ' ');
-        const char *via = text_eq(text_next(&line, ' '), "via") ? text_next(&line, ' ') : NULL;
+    JS_EACH (route, present) {
+        const char *range = js_str(route, "dst"), *via = js_str(route, "gateway");
 
-        if (!via || !is_ipv4(range))
+        if (!*via || !is_ipv4(range))
             continue;
         if (!json_object_get(missing, range))
-            json_array_append(commands, json_sprintf("route del %s proto " PROTOCOL, range));
+            json_array_append(commands, COMMAND("ip", "route", "del", range, "proto", PROTOCOL));
         else if (js_is(json_object_get(missing, range), "", via))
             json_object_del(missing, range);
     }
-    JS_EACH (range, js_keys(missing))
+    JS_EACH (key, js_keys(missing)) {
+        const char *range = js_str(key, ""), *via = js_str(json_object_get(missing, range), "");
+
         json_array_append(commands,
-                          json_sprintf("route replace %s via %s proto " PROTOCOL, js_str(range, ""),
-                                       js_str(json_object_get(missing, js_str(range, "")), "")));
+                          COMMAND("ip", "route", "replace", range, "via", via, "proto", PROTOCOL));
+    }
     return commands;
 }
 
 static bool apply_routes(const json_t *wanted, struct err *err)
 {
-    const char *present = keeper_run(keeper_command("ip", "-4 route show proto " PROTOCOL), err);
+    const char *text =
+        process_output(COMMAND("ip", "-json", "-4", "route", "show", "proto", PROTOCOL), err);
+    const json_t *present = text ? js_parse(text, strlen(text), err) : NULL;
     bool ok = present != NULL;
 
-    JS_EACH (words, present ? routes_plan(wanted, present) : NULL)
-        if (!keeper_run(keeper_command("ip", js_str(words, "")), err))
-            ok =
-                err_set(err, ERR_RETRY, "%s: %s; nodes that share no link need another pod network",
-                        js_str(words, ""), err->text);
+    JS_EACH (command, present ? routes_plan(wanted, present) : NULL)
+        if (!process_output(command, err))
+            ok = err_set(err, ERR_RETRY,
+                         "route to %s: %s; nodes that share no link need another pod network",
+                         js_str(json_array_get(command, 3), ""), err->text);
     return ok;
 }
 
-static bool ensure_rule(const char *table, const char *rule, struct err *err)
+static bool run_iptables(const char *table, const char *verb, json_t *rule, struct err *err)
 {
-    const char *format = "-w -t %s %s %s -m comment --comment sublet";
+    json_t *command = COMMAND("iptables", "-w", "-t", table, verb);
 
-    return keeper_run(keeper_command("iptables", scratch_printf(format, table, "-C", rule)), err) ||
-           keeper_run(keeper_command("iptables", scratch_printf(format, table, "-A", rule)), err);
+    json_array_extend(command, rule);
+    json_array_extend(command, COMMAND("-m", "comment", "--comment", "sublet"));
+    return process_output(command, err);
+}
+
+static bool ensure_rule(const char *table, json_t *rule, struct err *err)
+{
+    return run_iptables(table, "-C", rule, err) || run_iptables(table, "-A", rule, err);
 }
 
 static bool apply_rules(const char *range, struct err *err)
 {
     return ensure_rule("nat",
-                       scratch_printf("POSTROUTING -s %s ! -d %s -j MASQUERADE", range, range),
+                       COMMAND("POSTROUTING", "-s", range, "!", "-d", range, "-j", "MASQUERADE"),
                        err) &&
-           ensure_rule("filter", scratch_printf("FORWARD -s %s -j ACCEPT", range), err) &&
-           ensure_rule("filter", scratch_printf("FORWARD -d %s -j ACCEPT", range), err);
+           ensure_rule("filter", COMMAND("FORWARD", "-s", range, "-j", "ACCEPT"), err) &&
+           ensure_rule("filter", COMMAND("FORWARD", "-d", range, "-j", "ACCEPT"), err);
 }
 
 /* Routed, not bridged, so that Services work without br_netfilter. Leases of addresses are kept in

@@ -7,7 +7,7 @@
 /* {podRange, ownRange, routes: {RANGE: ADDRESS}}, or NULL while this node has no range. Nothing in
  * it is anything but an IPv4 address or range. */
 json_t *routes_wanted(const struct cache *nodes, const char *own_name, const char *pod_range);
-/* The words of the `ip` commands that lead there from `present`, as `ip route show` prints it. */
-json_t *routes_plan(const json_t *wanted, const char *present);
+/* The commands that lead there from `present`, as `ip -json route show` prints it. */
+json_t *routes_plan(const json_t *wanted, const json_t *present);
 /* Changes only what differs, and does all it can before it fails. Keep it off the loop. */
 bool routes_apply(const json_t *wanted, const char *cni_dir, struct err *err);

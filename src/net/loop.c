@@ -56,7 +56,12 @@ struct event_base *loop_base(void)
 
 void loop_run(void)
 {
-    event_base_loop(loop_base(), EVLOOP_NO_EXIT_ON_EMPTY);
+    /* A scope for each round, so that a callback without its own cannot fill the caller's. */
+    do {
+        SCRATCH;
+
+        event_base_loop(loop_base(), EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+    } while (!event_base_got_exit(base));
 }
 
 void loop_stop(void)

@@ -8,6 +8,7 @@
 #include "node/runtime.h"
 #include "node/sizing.h"
 #include "proc/command.h"
+#include "proc/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +24,8 @@ enum {
 /* A run of systemctl. They go one at a time, since their order matters. */
 struct order {
     STAILQ_ENTRY(order) link;
-    char *words;
+    struct arena arena;
+    const json_t *command;
 };
 
 struct cgroups {
@@ -50,7 +52,7 @@ static void drop_order(struct cgroups *cgroups)
     struct order *order = STAILQ_FIRST(&cgroups->orders);
 
     STAILQ_REMOVE_HEAD(&cgroups->orders, link);
-    free(order->words);
+    arena_free(&order->arena);
     free(order);
 }
 
@@ -113,7 +115,7 @@ static void on_order_done(void *arg, const char *output UNUSED, const char *fail
     struct cgroups *cgroups = arg;
 
     if (failure)
-        log_warn("%s: %s", STAILQ_FIRST(&cgroups->orders)->words, failure);
+        log_warn("%s: %s", js_dump(STAILQ_FIRST(&cgroups->orders)->command), failure);
     cgroups->running = NULL;
     drop_order(cgroups);
     run_next_order(cgroups);
@@ -124,23 +126,23 @@ static void run_next_order(struct cgroups *cgroups)
     if (cgroups->running || STAILQ_EMPTY(&cgroups->orders))
         return;
 
-    const char *words = STAILQ_FIRST(&cgroups->orders)->words, *argv[16] = {0};
+    const json_t *command = STAILQ_FIRST(&cgroups->orders)->command;
     struct err err = {0};
 
-    for (size_t i = 0; i < COUNT(argv) - 1; i++)
-        argv[i] = text_next(&words, ' ');
     cgroups->running = command_start(
-        &(struct command_spec){(char *const *)argv, environ, MINUTE, on_order_done, cgroups}, &err);
+        &(struct command_spec){command, environ, MINUTE, on_order_done, cgroups}, &err);
     if (!cgroups->running)
         on_order_done(cgroups, "", err.text);
 }
 
-static void tell_systemd(struct cgroups *cgroups, const char *verb, const char *path,
-                         const char *properties)
+static void tell_systemd(struct cgroups *cgroups, const json_t *command)
 {
     struct order *order = NEW(struct order);
 
-    order->words = xprintf("systemctl %s %s%s", verb, strrchr(path, '/') + 1, properties);
+    {
+        SCRATCH_IN(&order->arena);
+        order->command = js_copy(command);
+    }
     STAILQ_INSERT_TAIL(&cgroups->orders, order, link);
     run_next_order(cgroups);
 }
@@ -150,16 +152,26 @@ static const char *figure(const json_t *sizes, const char *field, const char *no
     return js_int(sizes, field) ? scratch_printf("%" PRId64, js_int(sizes, field)) : none;
 }
 
-static const char *slice_properties(const struct cgroups *cgroups, const json_t *sizes)
+static const char *slice_of(const char *path)
+{
+    return strrchr(path, '/') + 1;
+}
+
+static json_t *set_property_command(const struct cgroups *cgroups, const char *path,
+                                    const json_t *sizes)
 {
     int64_t shares = js_int(sizes, "cpu_shares"), quota = js_int(sizes, "cpu_quota");
     int64_t percent = (quota * 100 + CPU_PERIOD - 1) / CPU_PERIOD;
+    json_t *command = COMMAND("systemctl", "set-property", "--runtime", slice_of(path));
 
-    return scratch_printf(cgroups->unified ? " CPUWeight=%" PRId64 " CPUQuota=%s MemoryMax=%s"
-                                           : " CPUShares=%" PRId64 " CPUQuota=%s MemoryLimit=%s",
-                          cgroups->unified ? sizing_weight(shares) : shares,
-                          quota ? scratch_printf("%" PRId64 "%%", percent) : "",
-                          figure(sizes, "memory_limit_in_bytes", "infinity"));
+    if (cgroups->unified)
+        process_add_arg(command, "CPUWeight=%" PRId64, sizing_weight(shares));
+    else
+        process_add_arg(command, "CPUShares=%" PRId64, shares);
+    process_add_arg(command, "CPUQuota=%s", quota ? scratch_printf("%" PRId64 "%%", percent) : "");
+    process_add_arg(command, "%s=%s", cgroups->unified ? "MemoryMax" : "MemoryLimit",
+                    figure(sizes, "memory_limit_in_bytes", "infinity"));
+    return command;
 }
 
 static bool put(const char *folder, const char *file, const char *text, struct err *err)
@@ -211,7 +223,7 @@ static bool set(struct node *node, const char *name, const json_t *sizes, struct
 
     if (!uses_systemd(node))
         return (cgroups->unified ? set_v2 : set_v1)(cgroups->mount, path, sizes, err);
-    tell_systemd(cgroups, "set-property --runtime", path, slice_properties(cgroups, sizes));
+    tell_systemd(cgroups, set_property_command(cgroups, path, sizes));
     return true;
 }
 
@@ -246,8 +258,8 @@ bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err)
             for (const char **name = hierarchies; name && *name; name++)
                 ok &= remove_folder(scratch_printf("%s/%s%s", cgroups->mount, *name, path), err);
         } else if (!access(scratch_printf("%s%s%s", cgroups->mount, probe, path), F_OK)) {
-            tell_systemd(cgroups, "stop", path, "");
-            tell_systemd(cgroups, "revert", path, "");
+            tell_systemd(cgroups, COMMAND("systemctl", "stop", slice_of(path)));
+            tell_systemd(cgroups, COMMAND("systemctl", "revert", slice_of(path)));
         }
     }
     return ok;

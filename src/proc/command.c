@@ -3,12 +3,11 @@
 #include "base/buf.h"
 #include "base/text.h"
 #include "net/loop.h"
+#include "proc/process.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -139,33 +138,6 @@ static void check(void *arg)
         timer_start(&command->check, CHECK_INTERVAL_MS);
 }
 
-/* Returns an errno value. */
-static int spawn(struct command *command, int out, int errors)
-{
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none, all;
-
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-
-    int failure = posix_spawnp(&command->pid, command->spec.argv[0], &files, &attributes,
-                               command->spec.argv, command->spec.env);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return failure;
-}
-
 struct command *command_start(const struct command_spec *spec, struct err *err)
 {
     struct command *command = NEW(struct command);
@@ -178,16 +150,16 @@ struct command *command_start(const struct command_spec *spec, struct err *err)
     };
 
     int out = capture_start(&command->out), errors = capture_start(&command->errors);
-    int failure = out < 0 || errors < 0 ? errno : spawn(command, out, errors);
+    if (out < 0 || errors < 0)
+        err_errno(err, "make a pipe");
+    else
+        command->pid = process_spawn(spec->words, spec->env, out, errors, err);
     if (out >= 0)
         close(out);
     if (errors >= 0)
         close(errors);
-    if (failure) {
-        command->pid = 0;
+    if (command->pid <= 0) {
         command_cancel(command);
-        errno = failure;
-        err_errno(err, "run %s", spec->argv[0]);
         return NULL;
     }
     timer_start(&command->check, CHECK_INTERVAL_MS);

@@ -1,14 +1,13 @@
 /* Runs a short-lived program beside the loop and collects what it prints. */
 #pragma once
 
-#include "base/err.h"
-
-#include <stdint.h>
+#include "base/json.h"
 
 struct command;
 
 struct command_spec {
-    char *const *argv, *const *env; /* argv[0] is looked up on our own PATH */
+    const json_t *words; /* see process.h */
+    char *const *env;
     int64_t timeout;
     /* Once, in a scratch scope, after the command is freed. `failure` is NULL if it exited with 0;
      * otherwise it says what happened, with the end of the program's stderr. */

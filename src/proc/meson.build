@@ -1,6 +1,7 @@
 sources += files(
   'childlog.c',
   'command.c',
+  'go_settings.c',
   'process.c',
   'supervisor.c',
 )

@@ -1,22 +1,35 @@
 #include "proc/process.h"
 
 #include "base/clock.h"
-#include "tenant/budget.h"
+#include "base/file.h"
+#include "proc/go_settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define SHORT_COMMAND_LIMIT (5 * MINUTE)
 
 enum {
     MAX_OUTPUT = 64 * 1024,
     CANCEL_CHECK_MS = 100,
     EXIT_CANNOT_RUN = 127,
 };
+
+json_t *process_command(const char *const *words)
+{
+    json_t *command = json_array();
+
+    for (; *words; words++)
+        process_add_arg(command, "%s", *words);
+    return command;
+}
 
 void process_add_arg(json_t *command, const char *fmt, ...)
 {
@@ -49,7 +62,7 @@ static bool is_inherited(const char *variable)
 /* Tuned as docs/reference/performance.md says. */
 static char **make_environment(void)
 {
-    const json_t *settings = budget_own_go_settings();
+    const json_t *settings = go_settings_own();
     size_t count = 0, kept = 0;
 
     while (environ[count])
@@ -66,7 +79,8 @@ static char **make_environment(void)
 }
 
 /* Other threads may hold locks at the fork, so this makes system calls only. */
-static _Noreturn void become(char **argv, char **environment, int output, pid_t parent)
+static _Noreturn void become(const char *path, char **argv, char *const *environment, int output,
+                             int errors, pid_t parent)
 {
     static const char failure[] = "Error: the file cannot be executed\n";
     sigset_t none;
@@ -81,24 +95,25 @@ static _Noreturn void become(char **argv, char **environment, int output, pid_t 
     sigprocmask(SIG_SETMASK, &none, NULL);
 
     dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
+    dup2(errors, STDERR_FILENO);
     close(STDIN_FILENO);
     open("/dev/null", O_RDONLY);
     close_range(STDERR_FILENO + 1, ~0U, 0);
-    execve(argv[0], argv, environment);
+    execve(path, argv, environment);
     (void)!write(STDERR_FILENO, failure, sizeof failure - 1);
     _exit(EXIT_CANNOT_RUN);
 }
 
-pid_t process_spawn(const json_t *command, int *output, struct err *err)
+pid_t process_spawn(const json_t *command, char *const *environment, int output, int errors,
+                    struct err *err)
 {
-    char **argv = make_argv(command), **environment = make_environment();
+    char **argv = make_argv(command);
+    const char *path = process_find(argv[0]);
     pid_t parent = getpid();
     sigset_t all, before;
-    int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC)) {
-        err_errno(err, "start %s", argv[0]);
+    if (!path) {
+        err_errno(err, "run %s", argv[0]);
         return -1;
     }
 
@@ -107,11 +122,23 @@ pid_t process_spawn(const json_t *command, int *output, struct err *err)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
     if (pid == 0)
-        become(argv, environment, ends[1], parent);
+        become(path, argv, environment, output, errors, parent);
     if (pid < 0)
-        err_errno(err, "start %s", argv[0]);
+        err_errno(err, "run %s", argv[0]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
 
+pid_t process_start(const json_t *command, int *output, struct err *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC)) {
+        err_errno(err, "run %s", js_str(json_array_get(command, 0), ""));
+        return -1;
+    }
+
+    pid_t pid = process_spawn(command, make_environment(), ends[1], ends[1], err);
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);
@@ -120,6 +147,16 @@ pid_t process_spawn(const json_t *command, int *output, struct err *err)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     *output = ends[0];
     return pid;
+}
+
+void process_stop(pid_t pid, int64_t grace)
+{
+    AUTO_FD int ended = pidfd_open(pid, 0);
+
+    kill(pid, SIGTERM);
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = ended, .events = POLLIN}, 1, (int)grace));
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }
 
 /* Keeps the end of the output. False if it was given up before it closed. */
@@ -145,7 +182,7 @@ bool process_run(const json_t *command, int64_t time_limit, const atomic_bool *c
 {
     const char *program = js_str(json_array_get(command, 0), "");
     int fd, status = 0;
-    pid_t pid = process_spawn(command, &fd, err);
+    pid_t pid = process_start(command, &fd, err);
 
     if (pid < 0)
         return false;
@@ -169,6 +206,16 @@ bool process_run(const json_t *command, int64_t time_limit, const atomic_bool *c
                    text_cut(last, 300));
 }
 
+const char *process_output(const json_t *command, struct err *err)
+{
+    static const atomic_bool never_cancelled;
+    AUTO_BUF struct buf output = {0};
+
+    if (!process_run(command, SHORT_COMMAND_LIMIT, &never_cancelled, &output, err))
+        return NULL;
+    return buf_scratch(&output);
+}
+
 const char *process_describe_exit(int status)
 {
     return WIFSIGNALED(status) ? scratch_printf("was ended by signal %d", WTERMSIG(status))
@@ -177,13 +224,17 @@ const char *process_describe_exit(int status)
 
 const char *process_find(const char *name)
 {
-    const char *folders = getenv("PATH");
+    const char *own = getenv("PATH");
+    const char *folders = scratch_printf("%s:/usr/local/sbin:/usr/sbin:/sbin", own ? own : "");
 
-    for (const char *folder; folders && (folder = text_next(&folders, ':'));) {
+    if (strchr(name, '/'))
+        return access(name, X_OK) ? NULL : name;
+    for (const char *folder; (folder = text_next(&folders, ':'));) {
         const char *path = scratch_printf("%s/%s", folder, name);
 
         if (!access(path, X_OK))
             return path;
     }
+    errno = ENOENT;
     return NULL;
 }

@@ -13,7 +13,7 @@
 struct apiserver {
     struct address address;
     int reservation;
-    struct supervisor *supervisor;
+    struct child_server *server;
 };
 
 static const char *const fixed_args[] = {
@@ -119,7 +119,7 @@ static const char *remedy(void *arg, const char *cause)
                : "check --kube-bin, and --etcd-servers if given";
 }
 
-static const struct supervised program = {
+static const struct child_program program = {
     .name = "kube-apiserver",
     .ready_path = "/readyz",
     .command = make_command,
@@ -132,14 +132,14 @@ bool apiserver_prepare(struct tenant *tenant, struct err *err)
 {
     struct apiserver *apiserver = tenant->apiserver = NEW(struct apiserver);
 
-    apiserver->supervisor = supervisor_new(tenant, &program, tenant);
+    apiserver->server = child_server_new(tenant, &program, tenant);
     apiserver->reservation = address_reserve(&apiserver->address, err);
     return apiserver->reservation >= 0;
 }
 
 void apiserver_free(struct tenant *tenant)
 {
-    supervisor_free(tenant->apiserver->supervisor);
+    child_server_free(tenant->apiserver->server);
     if (tenant->apiserver->reservation >= 0)
         close(tenant->apiserver->reservation);
     free(tenant->apiserver);
@@ -148,17 +148,17 @@ void apiserver_free(struct tenant *tenant)
 
 void apiserver_start(struct tenant *tenant, tenant_done on_ready)
 {
-    supervisor_start(tenant->apiserver->supervisor, on_ready);
+    child_server_start(tenant->apiserver->server, on_ready);
 }
 
 void apiserver_stop(struct tenant *tenant, tenant_done on_stopped)
 {
-    supervisor_stop(tenant->apiserver->supervisor, on_stopped);
+    child_server_stop(tenant->apiserver->server, on_stopped);
 }
 
 bool apiserver_is_ready(const struct tenant *tenant)
 {
-    return tenant->apiserver && supervisor_is_ready(tenant->apiserver->supervisor);
+    return tenant->apiserver && child_server_is_ready(tenant->apiserver->server);
 }
 
 const struct address *apiserver_address(const struct tenant *tenant)

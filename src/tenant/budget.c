@@ -1,47 +1,16 @@
 #include "tenant/budget.h"
 
+#include "base/cgroup_limits.h"
 #include "base/int.h"
 #include "model/config.h"
 
-#include <inttypes.h>
-#include <sched.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #define MIB (INT64_C(1) << 20)
-/* For sublet itself. */
-#define OWN_MEMORY (32 * MIB)
 #define SMALLEST_QUOTA (16 * MIB)
 /* etcd's default. */
 #define LARGEST_QUOTA (2048 * MIB)
-
-static void add_setting(json_t *settings, const char *name, int64_t value)
-{
-    if (value > 0 && !getenv(name))
-        json_array_append(settings, js_string(scratch_printf("%s=%" PRId64, name, value)));
-}
-
-json_t *budget_go_settings(struct cgroup_limits limits, int64_t cpus)
-{
-    json_t *settings = json_array();
-
-    add_setting(settings, "GOGC", 25);
-    /* The rest is for the program's code, the kernel's buffers and what Go does not count. */
-    add_setting(settings, "GOMEMLIMIT", limits.memory - limits.memory / 8 - OWN_MEMORY);
-    /* With one, a collection would stop all requests. */
-    if (limits.cpus && int_max(limits.cpus, 2) < cpus)
-        add_setting(settings, "GOMAXPROCS", int_max(limits.cpus, 2));
-    return settings;
-}
-
-json_t *budget_own_go_settings(void)
-{
-    cpu_set_t cpus;
-
-    return budget_go_settings(cgroup_limits_read(""), sched_getaffinity(0, sizeof cpus, &cpus)
-                                                          ? INT64_MAX
-                                                          : CPU_COUNT(&cpus));
-}
 
 /* The API server caches every object, and copies them several times over for one list. The volume
  * also holds history, and a snapshot and a second database during a restore. */

@@ -10,8 +10,8 @@ struct component {
     const struct component_kind *kind;
     struct tenant *tenant;
     char *name;
-    struct supervised program;
-    struct supervisor *supervisor;
+    struct child_program program;
+    struct child_server *server;
     struct address address; /* for its health check */
     int reservation;
 };
@@ -63,7 +63,7 @@ bool component_new(struct component **component, const struct component_kind *ki
 
     *self = (struct component){
         kind, tenant, name, .program = {name, "/healthz", make_command, new_probe_client, remedy}};
-    self->supervisor = supervisor_new(tenant, &self->program, self);
+    self->server = child_server_new(tenant, &self->program, self);
     self->reservation = address_reserve(&self->address, err);
     return self->reservation >= 0 &&
            certs_write_child_kubeconfig(tenant, kind->name, kubeconfig_path(self), err);
@@ -73,7 +73,7 @@ void component_free(struct component *component)
 {
     if (!component)
         return;
-    supervisor_free(component->supervisor);
+    child_server_free(component->server);
     if (component->reservation >= 0)
         close(component->reservation);
     free(component->name);
@@ -82,10 +82,10 @@ void component_free(struct component *component)
 
 void component_start(struct component *component, struct tenant *tenant, tenant_done done)
 {
-    component ? supervisor_start(component->supervisor, done) : done(tenant);
+    component ? child_server_start(component->server, done) : done(tenant);
 }
 
 void component_stop(struct component *component, struct tenant *tenant, tenant_done done)
 {
-    component ? supervisor_stop(component->supervisor, done) : done(tenant);
+    component ? child_server_stop(component->server, done) : done(tenant);
 }

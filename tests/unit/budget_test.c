@@ -1,4 +1,5 @@
 /* From a cgroup's files to Go's settings and the store's quota. */
+#include "proc/go_settings.h"
 #include "support/expect.h"
 #include "support/folder.h"
 #include "tenant/budget.h"
@@ -55,16 +56,15 @@ static void go_is_told_of_the_limits_unless_the_user_has_spoken(void **state UNU
 
     for (size_t i = 0; i < COUNT(names); i++)
         unsetenv(names[i]);
-    expect_json("no limits", budget_go_settings((struct cgroup_limits){0}, 64), "['GOGC=25']");
-    expect_json("a pod", budget_go_settings(pod, 64),
+    expect_json("no limits", go_settings((struct cgroup_limits){0}, 64), "['GOGC=25']");
+    expect_json("a pod", go_settings(pod, 64),
                 "['GOGC=25','GOMEMLIMIT=1845493760','GOMAXPROCS=2']");
-    expect_json("one CPU", budget_go_settings((struct cgroup_limits){0, 1}, 64),
+    expect_json("one CPU", go_settings((struct cgroup_limits){0, 1}, 64),
                 "['GOGC=25','GOMAXPROCS=2']");
-    expect_json("a small machine", budget_go_settings((struct cgroup_limits){0, 8}, 4),
-                "['GOGC=25']");
+    expect_json("a small machine", go_settings((struct cgroup_limits){0, 8}, 4), "['GOGC=25']");
     for (size_t i = 0; i < COUNT(names); i++)
         setenv(names[i], "7", 1);
-    expect_json("the user's", budget_go_settings(pod, 64), "[]");
+    expect_json("the user's", go_settings(pod, 64), "[]");
 }
 
 static void the_quota_fits_the_least_of_memory_disk_and_claim(void **state UNUSED)

@@ -527,12 +527,12 @@ static void routes_lead_to_the_other_nodes_and_nowhere_else(void **state UNUSED)
     assert_null(routes_wanted(cache, "absent", "10.244.0.0/16"));
     expect_json("commands",
                 routes_plan(routes_wanted(cache, "me", "10.244.0.0/16"),
-                            "10.244.1.0/24 via 10.0.0.2 dev eth0 \n"
-                            "10.244.2.0/24 via 10.0.0.9 dev eth0 \n"
-                            "10.244.7.0/24 via 10.0.0.7 dev eth0 \n"),
-                "['route del 10.244.7.0/24 proto 115',"
-                "'route replace 10.244.2.0/24 via 10.0.0.3 proto 115',"
-                "'route replace 10.244.3.0/24 via 10.0.0.4 proto 115']");
+                            J("[{'dst':'10.244.1.0/24','gateway':'10.0.0.2','dev':'eth0'},"
+                              "{'dst':'10.244.2.0/24','gateway':'10.0.0.9','dev':'eth0'},"
+                              "{'dst':'10.244.7.0/24','gateway':'10.0.0.7','dev':'eth0'}]")),
+                "[['ip','route','del','10.244.7.0/24','proto','115'],"
+                "['ip','route','replace','10.244.2.0/24','via','10.0.0.3','proto','115'],"
+                "['ip','route','replace','10.244.3.0/24','via','10.0.0.4','proto','115']]");
     world_end();
 }
 
