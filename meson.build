@@ -48,6 +48,7 @@ endif
 
 deps = [
   cc.find_library('m'),
+  cc.find_library('wslay'),
   dependency('threads'),
   dependency('jansson'),
   libarchive,

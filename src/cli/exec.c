@@ -1,5 +1,6 @@
 #include "cli/exec.h"
 
+#include "base/file.h"
 #include "kube/channels.h"
 #include "kube/exchange.h"
 #include "net/loop.h"
@@ -25,6 +26,7 @@ struct running {
     const struct exec *exec;
     struct err *err;
     struct bufferevent *bytes;
+    struct channels *channels;
     struct timer silence;
     int64_t timeout;
     struct buf complaint, result;
@@ -61,43 +63,34 @@ static void on_drained(struct bufferevent *bytes, void *arg)
 
         running->input_is_over = got <= 0;
         if (got > 0)
-            channels_send(queue, CHANNEL_STDIN, block, (size_t)got);
+            channels_send(running->channels, CHANNEL_STDIN, block, (size_t)got);
         else if (got == 0)
-            channels_send(queue, CHANNEL_CLOSE, (const uint8_t[]){CHANNEL_STDIN}, 1);
+            channels_send(running->channels, CHANNEL_CLOSE, (const uint8_t[]){CHANNEL_STDIN}, 1);
         else
             end(running, err_errno(running->err, "read the file"));
     }
 }
 
-static bool take_message(struct running *running, struct evbuffer *from,
-                         struct channel_message message)
+static bool take_message(void *arg, uint8_t channel, const uint8_t *bytes, size_t len)
 {
-    struct buf *text = message.channel == CHANNEL_RESULT ? &running->result : &running->complaint;
+    struct running *running = arg;
+    struct buf *text = channel == CHANNEL_RESULT ? &running->result : &running->complaint;
+    int output = running->exec->output;
 
-    while (message.channel == CHANNEL_STDOUT && running->exec->output >= 0 && message.len) {
-        int written = evbuffer_write_atmost(from, running->exec->output, (ev_ssize_t)message.len);
-
-        if (written <= 0)
-            return err_errno(running->err, "write the file");
-        message.len -= (size_t)written;
-    }
-    if (message.channel != CHANNEL_STDOUT && message.len && text->len < MAX_TEXT)
-        buf_add(text, evbuffer_pullup(from, (ev_ssize_t)message.len), message.len);
-    evbuffer_drain(from, message.len);
-    return true;
+    if (channel != CHANNEL_STDOUT && text->len < MAX_TEXT)
+        buf_add(text, bytes, len);
+    if (channel == CHANNEL_STDOUT && output >= 0 &&
+        !file_write_all(output, (const char *)bytes, len))
+        end(running, err_errno(running->err, "write the file"));
+    return !running->ended;
 }
 
 static void on_read(struct bufferevent *bytes, void *arg)
 {
     struct running *running = arg;
-    struct evbuffer *from = bufferevent_get_input(bytes);
-    struct channel_message message;
 
     timer_start(&running->silence, running->timeout);
-    while (!running->ended && channels_next(from, &message))
-        if (!take_message(running, from, message))
-            end(running, false);
-    if (running->ended || message.is_over)
+    if (!channels_receive(running->channels, bufferevent_get_input(bytes)))
         end(running, true);
 }
 
@@ -117,6 +110,7 @@ static void on_answer(void *arg, const struct kube_answer *answer)
                              answer->bytes ? "the host opens no stream" : answer->failure));
         return;
     }
+    running->channels = channels_new(bufferevent_get_output(running->bytes), take_message, running);
     bufferevent_setcb(running->bytes, on_read, on_drained, on_event, running);
     bufferevent_enable(running->bytes, EV_READ | EV_WRITE);
     on_drained(running->bytes, running);
@@ -162,6 +156,7 @@ bool exec_run(struct session *session, const struct exec *exec, struct err *err)
                                                                          on_answer, &running});
     loop_run();
     timer_stop(&running.silence);
+    channels_free(running.channels);
     if (running.bytes)
         bufferevent_free(running.bytes);
 

@@ -4,15 +4,19 @@
 #include "base/text.h"
 
 #include <assert.h>
+#include <string.h>
+#include <wslay/wslay.h>
 
 enum {
-    FINAL = 0x80,
-    MASKED = 0x80,
-    OPCODE_BINARY = 2,
-    OPCODE_CLOSE = 8,
-    LENGTH_16 = 126,
-    LENGTH_64 = 127,
-    MAX_RECEIVED = 1 << 20,
+    MAX_RECEIVED = 1 << 20
+};
+
+struct channels {
+    wslay_event_context_ptr websocket;
+    struct evbuffer *input, *output;
+    channel_handler *on_message;
+    void *arg;
+    bool is_over;
 };
 
 const char *channels_headers(const char *protocol)
@@ -28,48 +32,80 @@ const char *channels_headers(const char *protocol)
                           protocol, text_base64(nonce, sizeof nonce));
 }
 
-void channels_send(struct evbuffer *to, uint8_t channel, const uint8_t *bytes, size_t len)
+static ssize_t read_bytes(wslay_event_context_ptr websocket, uint8_t *bytes, size_t len,
+                          int flags UNUSED, void *arg)
 {
-    uint8_t payload[CHANNELS_MAX_SENT + 1], mask[4];
-    size_t size = len + 1;
-    bool is_short = size < LENGTH_16;
-    const uint8_t head[] = {FINAL | OPCODE_BINARY, MASKED | (is_short ? size : LENGTH_16),
-                            size >> 8, size & 0xff};
+    int got = evbuffer_remove(((struct channels *)arg)->input, bytes, len);
 
-    assert(len <= CHANNELS_MAX_SENT);
-    random_bytes(mask, sizeof mask);
-    for (size_t i = 0; i < size; i++)
-        payload[i] = (i ? bytes[i - 1] : channel) ^ mask[i % sizeof mask];
-    evbuffer_add(to, head, is_short ? 2 : 4);
-    evbuffer_add(to, mask, sizeof mask);
-    evbuffer_add(to, payload, size);
+    if (got > 0)
+        return got;
+    wslay_event_set_error(websocket, WSLAY_ERR_WOULDBLOCK);
+    return -1;
 }
 
-/* Kubernetes sends each message as one unmasked frame. */
-bool channels_next(struct evbuffer *from, struct channel_message *message)
+static ssize_t write_bytes(wslay_event_context_ptr websocket UNUSED, const uint8_t *bytes,
+                           size_t len, int flags UNUSED, void *arg)
 {
-    uint8_t head[10];
+    evbuffer_add(((struct channels *)arg)->output, bytes, len);
+    return (ssize_t)len;
+}
 
-    *message = (struct channel_message){0};
-    for (ev_ssize_t got; (got = evbuffer_copyout(from, head, sizeof head)) >= 2;) {
-        size_t size = head[1] == LENGTH_16 ? 4 : head[1] == LENGTH_64 ? 10 : 2;
-        uint64_t len = size == 2 ? head[1] : 0;
-        bool is_control = head[0] > (FINAL | OPCODE_CLOSE);
+static int make_mask(wslay_event_context_ptr websocket UNUSED, uint8_t *mask, size_t len,
+                     void *arg UNUSED)
+{
+    random_bytes(mask, len);
+    return 0;
+}
 
-        if ((size_t)got < size)
-            break;
-        for (size_t i = 2; i < size; i++)
-            len = len << 8 | head[i];
-        message->is_over = (head[1] & MASKED) || len > MAX_RECEIVED ||
-                           (!is_control && head[0] != (FINAL | OPCODE_BINARY));
-        if (message->is_over || evbuffer_get_length(from) < size + len)
-            break;
-        evbuffer_drain(from, size + (is_control ? len : 0));
-        if (!is_control && len) {
-            evbuffer_remove(from, &message->channel, 1);
-            message->len = len - 1;
-            return true;
-        }
-    }
-    return false;
+static void take_message(wslay_event_context_ptr websocket UNUSED,
+                         const struct wslay_event_on_msg_recv_arg *message, void *arg)
+{
+    struct channels *channels = arg;
+
+    if (channels->is_over || wslay_is_ctrl_frame(message->opcode) || !message->msg_length)
+        return;
+    channels->is_over = message->opcode != WSLAY_BINARY_FRAME ||
+                        !channels->on_message(channels->arg, message->msg[0], message->msg + 1,
+                                              message->msg_length - 1);
+}
+
+struct channels *channels_new(struct evbuffer *output, channel_handler *on_message, void *arg)
+{
+    const struct wslay_event_callbacks callbacks = {read_bytes, write_bytes, make_mask,
+                                                    .on_msg_recv_callback = take_message};
+    struct channels *channels = NEW(struct channels);
+
+    *channels = (struct channels){.output = output, .on_message = on_message, .arg = arg};
+    if (wslay_event_context_client_init(&channels->websocket, &callbacks, channels))
+        abort();
+    wslay_event_config_set_max_recv_msg_length(channels->websocket, MAX_RECEIVED);
+    return channels;
+}
+
+void channels_free(struct channels *channels)
+{
+    if (channels)
+        wslay_event_context_free(channels->websocket);
+    free(channels);
+}
+
+void channels_send(struct channels *channels, uint8_t channel, const uint8_t *bytes, size_t len)
+{
+    uint8_t payload[CHANNELS_MAX_SENT + 1] = {channel};
+
+    assert(len <= CHANNELS_MAX_SENT);
+    memcpy(payload + 1, bytes, len);
+    wslay_event_queue_msg(channels->websocket,
+                          &(struct wslay_event_msg){WSLAY_BINARY_FRAME, payload, len + 1});
+    wslay_event_send(channels->websocket);
+}
+
+bool channels_receive(struct channels *channels, struct evbuffer *input)
+{
+    channels->input = input;
+    if (wslay_event_recv(channels->websocket) || !wslay_event_want_read(channels->websocket))
+        channels->is_over = true;
+    if (!channels->is_over)
+        wslay_event_send(channels->websocket);
+    return !channels->is_over;
 }

@@ -12,7 +12,6 @@
 struct link {
     LIST_ENTRY(link) entry;
     struct forwarder *forwarder;
-    struct portforward state;
     /* First these two, and then the relay. */
     struct bufferevent *near;
     struct kube_exchange *exchange;
@@ -55,10 +54,12 @@ static void note_failure(struct forwarder *forwarder, const char *failure)
 static void on_answer(void *arg, const struct kube_answer *answer)
 {
     struct link *link = arg;
-    struct relay_options options = portforward_relay_options(&link->state);
 
     link->exchange = NULL;
     if (answer->status == 101) {
+        struct relay_options options =
+            portforward_relay_options(bufferevent_get_output(answer->bytes));
+
         note_failure(link->forwarder, NULL);
         link->relay = relay_start_with(link->near, answer->bytes, &options, on_relayed, link);
         link->near = NULL;

@@ -8,49 +8,61 @@ enum {
     GREETING = 2,
 };
 
+struct portforward {
+    struct channels *channels;
+    struct evbuffer *plain;
+    size_t greeted[2]; /* bytes of the port number that opens each channel */
+};
+
 const char *portforward_headers(void)
 {
     return channels_headers("v4.channel.k8s.io");
 }
 
-static bool wrap(void *state UNUSED, struct evbuffer *from, struct evbuffer *to)
+static bool wrap(void *arg, struct evbuffer *from, struct evbuffer *to UNUSED)
 {
+    const struct portforward *state = arg;
     uint8_t payload[CHANNELS_MAX_SENT];
 
     for (int taken; (taken = evbuffer_remove(from, payload, sizeof payload)) > 0;)
-        channels_send(to, CHANNEL_DATA, payload, (size_t)taken);
+        channels_send(state->channels, CHANNEL_DATA, payload, (size_t)taken);
     return true;
 }
 
 /* False once the pod's side reports a failure. */
-static bool take_message(struct portforward *state, struct evbuffer *from,
-                         struct channel_message message, struct evbuffer *to)
+static bool take_message(void *arg, uint8_t channel, const uint8_t *bytes, size_t len)
 {
-    size_t len = message.len;
+    struct portforward *state = arg;
 
-    if (message.channel > CHANNEL_ERROR)
+    if (channel > CHANNEL_ERROR)
         return false;
-    for (; len && state->greeted[message.channel] < GREETING; len--) {
-        state->greeted[message.channel]++;
-        evbuffer_drain(from, 1);
-    }
-    if (message.channel == CHANNEL_ERROR)
+    for (; len && state->greeted[channel] < GREETING; len--, bytes++)
+        state->greeted[channel]++;
+    if (channel == CHANNEL_ERROR)
         return !len;
-    evbuffer_remove_buffer(from, to, len);
+    evbuffer_add(state->plain, bytes, len);
     return true;
 }
 
-static bool unwrap(void *state, struct evbuffer *from, struct evbuffer *to)
+static bool unwrap(void *arg, struct evbuffer *from, struct evbuffer *to)
 {
-    struct channel_message message;
+    struct portforward *state = arg;
 
-    while (channels_next(from, &message))
-        if (!take_message(state, from, message, to))
-            return false;
-    return !message.is_over;
+    state->plain = to;
+    return channels_receive(state->channels, from);
 }
 
-struct relay_options portforward_relay_options(struct portforward *state)
+static void free_state(void *state)
 {
-    return (struct relay_options){.convert = {wrap, unwrap}, .state = state};
+    channels_free(((struct portforward *)state)->channels);
+    free(state);
+}
+
+struct relay_options portforward_relay_options(struct evbuffer *output)
+{
+    struct portforward *state = NEW(struct portforward);
+
+    state->channels = channels_new(output, take_message, state);
+    return (struct relay_options){
+        .convert = {wrap, unwrap}, .state = state, .free_state = free_state};
 }

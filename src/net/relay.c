@@ -201,5 +201,7 @@ void relay_free(struct relay *relay)
         return;
     bufferevent_free(relay->sides[0].stream);
     bufferevent_free(relay->sides[1].stream);
+    if (relay->options.free_state)
+        relay->options.free_state(relay->options.state);
     free(relay);
 }

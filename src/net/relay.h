@@ -12,6 +12,7 @@ struct relay_options {
     /* For what `a` and `b` send, or NULL. Each moves what it can, and returns false at the end. */
     bool (*convert[2])(void *state, struct evbuffer *from, struct evbuffer *to);
     void *state;
+    void (*free_state)(void *state); /* or NULL */
 };
 
 /* Takes over both connections, with whatever they have read or queued already. `on_end` runs in a

@@ -39,7 +39,6 @@ struct tunnel {
     struct http_call *call; /* until it is answered */
     struct lookup_result candidates;
     size_t tried;
-    struct portforward portforward;
 
     /* At most one at a time. */
     struct lookup *lookup;
@@ -110,10 +109,12 @@ static void establish(struct tunnel *tunnel, struct bufferevent *far,
 static void on_forwarded(void *arg, const struct kube_answer *answer)
 {
     struct tunnel *tunnel = arg;
-    struct relay_options options = portforward_relay_options(&tunnel->portforward);
 
     tunnel->exchange = NULL;
     if (answer->status == 101) {
+        struct relay_options options =
+            portforward_relay_options(bufferevent_get_output(answer->bytes));
+
         establish(tunnel, answer->bytes, &options);
         return;
     }

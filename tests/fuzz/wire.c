@@ -33,11 +33,13 @@ static void read_http(struct evbuffer *input, struct span bytes)
 
 static void read_frames(struct evbuffer *input, size_t len)
 {
-    struct portforward state = {0};
-    struct evbuffer *plain = evbuffer_new();
+    struct evbuffer *plain = evbuffer_new(), *sent = evbuffer_new();
+    struct relay_options options = portforward_relay_options(sent);
 
-    portforward_relay_options(&state).convert[1](&state, input, plain);
+    options.convert[1](options.state, input, plain);
     REQUIRE(evbuffer_get_length(plain) <= len);
+    options.free_state(options.state);
+    evbuffer_free(sent);
     evbuffer_free(plain);
 }
 

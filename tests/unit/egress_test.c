@@ -126,11 +126,11 @@ static void only_public_or_listed_addresses_pass(void **state UNUSED)
     expect_allowed(&TUNNEL_URLS, relaxed, "10.0.1.0 127.0.0.1", false);
 }
 
-/* Feeds the pod's frames a byte at a time. "$" marks the end of the stream. */
+/* Feeds the pod's frames a byte at a time. "$" marks the end of the stream, and "^" a pong. */
 static const char *unwrapped(const char *frames, size_t len)
 {
-    struct portforward forward = {0};
-    struct relay_options options = portforward_relay_options(&forward);
+    struct evbuffer *sent = evbuffer_new();
+    struct relay_options options = portforward_relay_options(sent);
     struct evbuffer *from = evbuffer_new(), *to = evbuffer_new();
     char *text = scratch_alloc(len + 2);
 
@@ -141,19 +141,27 @@ static const char *unwrapped(const char *frames, size_t len)
             break;
         }
     }
+    if (evbuffer_get_length(sent) && *evbuffer_pullup(sent, 1) == (uint8_t)'\212')
+        evbuffer_add(to, "^", 1);
     evbuffer_remove(to, text, len + 1);
+    options.free_state(options.state);
+    evbuffer_free(sent);
     evbuffer_free(from);
     evbuffer_free(to);
     return text;
 }
 
+#define SIXTY_FOUR "x123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define LONG SIXTY_FOUR SIXTY_FOUR
 #define GREETED(frames) "\202\3\0P\0\202\3\1P\0" frames
 #define UNWRAPPED(frames) unwrapped(GREETED(frames), sizeof GREETED(frames) - 1)
 
 static void frames_become_plain_bytes(void **state UNUSED)
 {
-    expect_text("data", UNWRAPPED("\202\3\0hi\202\176\0\2\0!"), "hi!");
-    expect_text("ping", UNWRAPPED("\211\1x\202\0\202\2\0a"), "a");
+    expect_text("data", UNWRAPPED("\202\3\0hi\202\2\0!"), "hi!");
+    expect_text("long", UNWRAPPED("\202\176\0\201\0" LONG), LONG);
+    expect_text("fragments", UNWRAPPED("\2\2\0h\0\1i\200\1!"), "hi!");
+    expect_text("ping", UNWRAPPED("\211\1x\202\0\202\2\0a"), "a^");
     expect_text("close", UNWRAPPED("\202\2\0a\210\0\202\2\0b"), "a$");
     expect_text("error", UNWRAPPED("\202\3\1no"), "$");
     expect_text("unknown channel", UNWRAPPED("\202\2\2a"), "$");
