@@ -50,6 +50,11 @@ const char *text_next(const char **rest, char separator)
     return *start ? scratch_strndup(start, *rest - start) : NULL;
 }
 
+size_t text_bom_size(const char *text, size_t len)
+{
+    return len >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 bool text_to_int(const char *text, int64_t *value)
 {
     char *end;

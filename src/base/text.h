@@ -15,6 +15,9 @@ bool text_among(const char *word, const char *words);
 /* The next piece of `*rest` up to `separator`, skipping empty ones; NULL at the end. */
 const char *text_next(const char **rest, char separator);
 
+/* Of the byte order mark that Windows puts before UTF-8; 0 if there is none. */
+size_t text_bom_size(const char *text, size_t len);
+
 /* A whole decimal integer and nothing else. */
 bool text_to_int(const char *text, int64_t *value);
 

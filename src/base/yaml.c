@@ -8,7 +8,6 @@
 #include <string.h>
 #include <yaml.h>
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct weight {
@@ -295,7 +294,7 @@ static bool starts_as_json(const char *text)
 /* libyaml refuses some valid JSON: a leading tab, a surrogate pair, a very long key. */
 static json_t *read_json(const char *text, size_t len, struct err *err)
 {
-    size_t skip = len >= 3 && memcmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
+    size_t skip = text_bom_size(text, len);
     json_t *root = json_loadb(text + skip, len - skip, JSON_REJECT_DUPLICATES, NULL);
 
     /* What starts as JSON is better explained as JSON. */
@@ -315,10 +314,6 @@ bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err
     if (!yaml_parser_initialize(&r.parser))
         return err_set(err, ERR_FAILED, "out of memory");
     yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, len);
-    /* libyaml knows UTF-16 only by its byte order mark. */
-    if (len >= 2 && !text[0] != !text[1])
-        yaml_parser_set_encoding(&r.parser,
-                                 text[0] ? YAML_UTF16LE_ENCODING : YAML_UTF16BE_ENCODING);
 
     tree->root = read_stream(&r);
     tree->lines = r.lines;

@@ -1,5 +1,6 @@
-/* YAML or JSON, in UTF-8 or UTF-16, as a tree in scratch memory. Plain scalars get their types as
- * in kubectl. An error names its line and never quotes the input, which may hold secrets. */
+/* YAML or JSON, in UTF-8 or, with its byte order mark, UTF-16, as a tree in scratch memory. Plain
+ * scalars get their types as in kubectl. An error names its line and never quotes the input, which
+ * may hold secrets. */
 #pragma once
 
 #include "base/json.h"

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define UTF8_BOM "\xef\xbb\xbf"
-
 /* The bytes from `start` to `end` give way to the YAML of `value`, which may be NULL. */
 struct splice {
     const char *start, *end;
@@ -22,7 +20,7 @@ static const char *next_line(const char *line)
 
 static const char *line_at(const char *text, int number)
 {
-    text += text_starts(text, UTF8_BOM) ? strlen(UTF8_BOM) : 0;
+    text += text_bom_size(text, strlen(text));
     while (--number > 0)
         text = next_line(text);
     return text;
@@ -76,7 +74,7 @@ static const char *spliced(const char *text, struct splice splice)
     AUTO_BUF struct buf out = {0};
 
     buf_add(&out, text, splice.start - text);
-    if (out.len && !text_ends(out.data, "\n") && !text_eq(out.data, UTF8_BOM))
+    if (out.len > text_bom_size(out.data, out.len) && !text_ends(out.data, "\n"))
         buf_add_str(&out, line_end);
     for (const char *line; (line = text_next(&rest, '\n'));)
         buf_printf(&out, "%*s%s%s", (int)splice.indent, "", line, line_end);

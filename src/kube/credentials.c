@@ -92,8 +92,7 @@ static const char *pem_problem(const char *const parts[PART_COUNT])
 
 static const char *trim(const char *text)
 {
-    if (text_starts(text, "\xef\xbb\xbf"))
-        text += 3;
+    text += text_bom_size(text, strlen(text));
     text += strspn(text, " \t\r\n");
 
     size_t len = strlen(text);
