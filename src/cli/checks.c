@@ -1,6 +1,7 @@
 #include "cli/checks.h"
 
 #include "base/text.h"
+#include "kube/dns_name.h"
 #include "model/kube_version.h"
 
 #include <ctype.h>
@@ -12,7 +13,6 @@
 
 enum {
     MAX_LABEL = 63,
-    MAX_NODE_NAME = 253,
     MAX_NAME = MAX_LABEL - (sizeof "sublet-" - 1),
 };
 
@@ -20,8 +20,7 @@ static bool check_label(const struct args *args, const char *flag, int limit, st
 {
     const char *text = flags_get(args, flag);
 
-    if (!text || (strlen(text) <= (size_t)limit && *text != '-' && !text_ends(text, "-") &&
-                  !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-")]))
+    if (!text || (strlen(text) <= (size_t)limit && is_dns_label(text)))
         return true;
     return flags_reject(args, flag, scratch_printf("at most %d " LABEL_RULE, limit), err);
 }
@@ -78,10 +77,7 @@ const char *check_node_name(const struct args *args, struct err *err)
         name = own;
     }
 
-    size_t len = strlen(name);
-    if (len && len <= MAX_NODE_NAME &&
-        !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-")] && !strchr(".-", name[0]) &&
-        !strchr(".-", name[len - 1]))
+    if (is_dns_subdomain(name))
         return name;
     if (flags_get(args, "name"))
         flags_reject(args, "name", "lower-case letters, digits, dots and dashes", err);

@@ -7,6 +7,7 @@ sources += files(
   'cluster.c',
   'credentials.c',
   'discovery.c',
+  'dns_name.c',
   'election.c',
   'endpoint.c',
   'exchange.c',

@@ -2,6 +2,8 @@
 #include "model/config.h"
 
 #include "base/clock.h"
+#include "kube/dns_name.h"
+#include "kube/object.h"
 #include "net/address.h"
 #include "net/cidr.h"
 #include "net/url.h"
@@ -27,19 +29,8 @@ static const char *check_issuer(const json_t *value)
 
 static const char *check_dns_name(const json_t *value)
 {
-    const char *name = js_str(value, "");
-    bool valid = strlen(name) <= 253;
-
-    for (const char *label = name; valid; label++) {
-        size_t len = strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789-");
-
-        valid = len && len <= 63 && label[0] != '-' && label[len - 1] != '-';
-        label += len;
-        if (valid && !*label)
-            return NULL;
-        valid = valid && *label == '.';
-    }
-    return "a DNS name in lower case, without a final dot";
+    return is_dns_subdomain(js_str(value, "")) ? NULL
+                                               : "a DNS name in lower case, without a final dot";
 }
 
 const char *config_check_dns_name(const json_t *value)
@@ -56,17 +47,11 @@ static const char *check_interval(const json_t *value)
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-static bool is_dns_name(const char *text, size_t len)
-{
-    return !check_dns_name(json_stringn(text, len));
-}
-
 static const char *check_key(const json_t *value)
 {
     const char *key = js_str(value, ""), *slash = strchr(key, '/');
 
-    return slash && is_dns_name(key, (size_t)(slash - key)) &&
-                   is_dns_name(slash + 1, strlen(slash + 1))
+    return slash && is_dns_subdomain(key_namespace(key)) && is_dns_subdomain(slash + 1)
                ? NULL
                : "NAMESPACE/NAME";
 }
@@ -167,8 +152,7 @@ static const char *check_certificate_name(const json_t *value)
     const char *name = js_str(value, "");
 
     name += text_starts(name, "*.") ? strlen("*.") : 0;
-    return address_from_ip(&(struct address){0}, js_str(value, ""), 0) ||
-                   is_dns_name(name, strlen(name))
+    return address_from_ip(&(struct address){0}, js_str(value, ""), 0) || is_dns_subdomain(name)
                ? NULL
                : "a DNS name in lower case, *.NAME, or an IP address";
 }

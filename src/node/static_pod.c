@@ -1,13 +1,12 @@
 #include "node/static_pod.h"
 
 #include "base/digest.h"
+#include "kube/dns_name.h"
 #include "kube/quantity.h"
 #include "node/record.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 /* No API server checks a manifest, so these are the mistakes that would otherwise be read as
  * something else. Paths start at a container or at the spec. */
@@ -48,10 +47,7 @@ static bool check_shapes(const json_t *part, const char *where, struct err *err)
 
 static bool check_name(const char *name, const char *what, bool with_dots, struct err *err)
 {
-    size_t len = strlen(name);
-
-    if (len && len <= (with_dots ? 253 : 63) && !strchr(".-", *name) &&
-        strspn(name, with_dots ? NAME_CHARACTERS "." : NAME_CHARACTERS) == len)
+    if (with_dots ? is_dns_subdomain(name) : is_dns_label(name))
         return true;
     return err_set(err, ERR_INVALID,
                    "%s \"%s\" must be made of lower-case letters, digits and dashes", what,
