@@ -91,4 +91,6 @@ core_dep = declare_dependency(link_with: core, include_directories: include, dep
 # Linked whole, so that two folders which define one name are an error, not a silent choice.
 executable('sublet', 'src/cli/main.c', link_whole: core, dependencies: core_dep, install: true)
 
-subdir('tests')
+if get_option('tests')
+  subdir('tests')
+endif

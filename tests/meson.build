@@ -1,4 +1,4 @@
-cmocka = dependency('cmocka', required: false, disabler: true)
+cmocka = dependency('cmocka')
 test_include = include_directories('.')
 
 support = static_library('support',
@@ -37,6 +37,7 @@ units = [
   'config',
   'cron',
   'diff',
+  'dns_name',
   'kubeconfig',
   'saved_forms',
   'node_files',

@@ -35,20 +35,22 @@ class Scenario:
     adjust: Callable | None
     ci: bool
     since: str | None
+    leaves_none: bool
 
 
-def scenario(kinds="", adjust=None, ci=False, since=None):
+def scenario(kinds="", adjust=None, ci=False, since=None, leaves_none=False):
     """Registers `play(ns)`, which acts in a fresh namespace and waits for what it expects.
 
     Compared are its return value and, until they agree, the objects of the space-separated `kinds`.
     A cluster-wide object counts if its name starts with the namespace's. `adjust(obj)` edits each
-    object first, for a rule of sublet's own.
+    object first, for a rule of sublet's own. Some object must be left to compare, unless
+    `leaves_none` says that none is.
     """
 
     def register(play):
         name = play.__name__
         assert name not in SCENARIOS, f"two scenarios are called {name}"
-        SCENARIOS[name] = Scenario(name, play, kinds.split(), adjust, ci, since)
+        SCENARIOS[name] = Scenario(name, play, kinds.split(), adjust, ci, since, leaves_none)
         return play
 
     return register

@@ -62,7 +62,7 @@ def orphans_lose_only_their_reference(ns):
     ns.wait_gone("secret", "top")
 
 
-@scenario("secrets")
+@scenario("secrets", leaves_none=True)
 def a_cycle_of_owners_is_deleted(ns):
     first = owned(ns, "a")
     last = owned(ns, "c", owned(ns, "b", first))
@@ -103,7 +103,7 @@ def define_widgets(ns):
     return kind, lambda name: make.obj(group + "/v1", "Widget", name)
 
 
-@scenario("secrets")
+@scenario("secrets", leaves_none=True)
 def a_new_kind_is_collected_and_takes_its_dependents_along(ns):
     kind, widget = define_widgets(ns)
     owned(ns, "leaf", owned(ns, None, owned(ns, "top"), obj=widget("middle")))
@@ -114,7 +114,7 @@ def a_new_kind_is_collected_and_takes_its_dependents_along(ns):
     ns.wait_gone("secret", "last")
 
 
-@scenario("secrets configmaps events", ci=True)
+@scenario("secrets configmaps events", ci=True, leaves_none=True)
 def a_deleted_namespace_is_emptied(ns):
     kind, widget = define_widgets(ns)
     ns.create(widget("w"))

@@ -34,7 +34,10 @@ def expect_alike(played, views, returned):
             texts = [yaml.safe_dump(shot).splitlines() for shot in shots]
             lines = difflib.unified_diff(*texts, "upstream", "builtin", n=8, lineterm="")
             raise AssertionError("\n".join(lines))
-        assert shots[0]["objects"] or played.kinds or returned[0] is not None, "nothing to compare"
+        if played.kinds:
+            assert bool(shots[0]["objects"]) != played.leaves_none, shots[0]["objects"]
+        else:
+            assert returned[0] is not None, "nothing to compare"
 
     def settled():
         alike()
