@@ -112,6 +112,7 @@ def test_the_providers_tokens_log_in(guarded, provider):
             whoami(guarded, provider.token(sub="u1", **wrong))
 
 
+@pytest.mark.ci
 def test_the_audit_log_follows_its_rules(guarded):
     guarded.api.create(make.secret("unaudited", {"word": "x"}))
     guarded.api.create(make.configmap("audited", {}))

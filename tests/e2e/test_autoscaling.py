@@ -79,6 +79,7 @@ def test_the_vertical_modes(tenant, ns):
     assert "250Mi" in ns.kubectl("get", "vpa").stdout
 
 
+@pytest.mark.ci
 def test_an_unknown_mode_is_refused(ns):
     create_vpa(ns, "web", "Off")
     with pytest.raises(ApiError, match="updateMode"):

@@ -161,6 +161,7 @@ def played(module_tenant):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.ci
 def test_the_binder_does_as_upstreams(played, name):
     upstream, builtin = (future.result() for future in played[name])
     scenario = Scenario(name, CASES[name], KINDS, without_wording, ci=False, since=None)

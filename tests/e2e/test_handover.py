@@ -47,7 +47,7 @@ def switch(tenant, ns, controllers, min_ready):
     tenant.settle()
 
 
-@pytest.mark.parametrize("release", ["1.32", "1.34"])
+@pytest.mark.parametrize("release", ["1.32", pytest.param("1.34", marks=pytest.mark.ci)])
 def test_switching_controllers_restarts_no_pod_and_makes_no_revision(new_tenant, release):
     tenant = new_tenant(release, controllers="upstream")
     ns = tenant.api.new_namespace()

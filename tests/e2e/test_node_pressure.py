@@ -83,6 +83,7 @@ def test_pressure_evicts_its_cause_alone_and_then_passes(
     assert is_ready(ns.get("pod", "modest"))
 
 
+@pytest.mark.ci
 def test_unused_images_go_but_not_the_sandboxes(cluster):
     with Machine() as machine:
         # The same layer under another configuration is another image.

@@ -4,6 +4,7 @@ import base64
 import datetime
 import json
 
+import pytest
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -86,6 +87,7 @@ def test_certificates_are_renewed_in_time_and_cut_nobody_off(new_tenant, tmp_pat
     tenant.assert_quiet()
 
 
+@pytest.mark.ci
 def test_a_secret_in_another_namespace_needs_rights_on_that_one_alone(new_tenant, host_ns):
     targets = [
         {"name": name, "namespace": host_ns.namespace, "format": "argocd"}

@@ -8,6 +8,7 @@ from harness.verbs import PodTenant
 
 
 @pytest.mark.usefixtures("lab_addons")
+@pytest.mark.ci
 def test_a_tenant_moves_to_etcd_and_outlives_its_leader(pod_images):
     pod_images.apiserver()
     with EtcdCluster(size=1) as etcd, PodTenant(pod_images.sublet) as tenant:

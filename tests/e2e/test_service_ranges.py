@@ -61,7 +61,7 @@ def within(service, *ranges):
     return found == [[each] for each in ranges]
 
 
-@pytest.mark.parametrize("rights", ["role", "cluster"])
+@pytest.mark.parametrize("rights", [pytest.param("role", marks=pytest.mark.ci), "cluster"])
 def test_a_tenant_moves_to_a_host_with_two_families(new_tenant, tmp_path, version, rights):
     tenant = new_tenant(version)
     api = tenant.api

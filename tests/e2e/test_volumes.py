@@ -170,6 +170,7 @@ def test_a_copy_that_fails_says_why_and_is_tried_again(machines, ns):
 
 
 @pytest.mark.usefixtures("machines")
+@pytest.mark.ci
 def test_a_snapshot_has_one_source_for_good(ns):
     with pytest.raises(ApiError, match="422"):
         ns.create(

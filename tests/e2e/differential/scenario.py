@@ -35,7 +35,7 @@ class Scenario:
     adjust: Callable | None
     ci: bool
     since: str | None
-    leaves_none: bool
+    leaves_none: bool = False
 
 
 def scenario(kinds="", adjust=None, ci=False, since=None, leaves_none=False):
