@@ -48,6 +48,9 @@ struct kube_client {
     struct endpoint endpoint;
     struct lane *lanes; /* the first is for requests */
     struct slots foreground, background;
+    struct call_list held;
+    bool (*may_write)(void *arg);
+    void *may_write_arg;
 };
 
 struct kube_call {
@@ -70,7 +73,7 @@ struct kube_call {
     unsigned retries;
     struct slots *slots; /* of which it holds one, or NULL */
     struct timer turn;
-    bool renewed, severed, delivering, cancelled;
+    bool is_guarded, renewed, severed, delivering, cancelled;
 };
 
 static void attempt(struct kube_call *call);
@@ -407,11 +410,40 @@ static void on_credentials(void *call, struct identity *identity, const char *fa
 
 static void attempt(struct kube_call *call)
 {
-    struct identity *identity =
-        credentials_get(call->lane->client->endpoint.credentials, &call->wait);
+    struct kube_client *client = call->lane->client;
 
+    if (call->is_guarded && client->may_write && !client->may_write(client->may_write_arg)) {
+        /* Without its slot, which the guard may need for a read. */
+        if (call->slots)
+            call->slots->taken--;
+        call->slots = NULL;
+        move_to(call, &client->held);
+        return;
+    }
+
+    struct identity *identity = credentials_get(client->endpoint.credentials, &call->wait);
     if (identity)
         transmit(call, identity);
+}
+
+void kube_client_guard(struct kube_client *client, bool (*may_write)(void *arg), void *arg)
+{
+    client->may_write = may_write;
+    client->may_write_arg = arg;
+}
+
+void kube_client_release(struct kube_client *client, const struct kube_reply *failure)
+{
+    struct call_list failing = TAILQ_HEAD_INITIALIZER(failing);
+
+    for (struct kube_call *call; (call = TAILQ_FIRST(&client->held));)
+        move_to(call, failure ? &failing : &client->foreground.queue);
+    for (struct kube_call *call; (call = TAILQ_FIRST(&failing));) {
+        SCRATCH;
+
+        finish(call, failure);
+    }
+    admit(&client->foreground);
 }
 
 static void sever(struct lane *lane)
@@ -462,6 +494,7 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
 {
     struct kube_call *call = NEW(struct kube_call);
     size_t limit = lane->client->endpoint.limits.reply_bytes;
+    bool is_write = request->method && !text_eq(request->method, "GET");
 
     *call = (struct kube_call){
         .lane = lane,
@@ -474,11 +507,12 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
         .on_line = request->on_line,
         .on_done = request->on_done,
         .arg = request->arg,
+        .is_guarded = is_write && !request->unguarded,
         .wait = {on_credentials, call},
         .fetch = {.limit = request->reply_bytes && request->reply_bytes < limit
                                ? request->reply_bytes
                                : limit,
-                  .at_most_once = request->method && !text_eq(request->method, "GET"),
+                  .at_most_once = is_write,
                   .on_data = request->on_line ? on_watch_data : NULL,
                   .on_done = on_transfer_done,
                   .arg = call},
@@ -608,6 +642,7 @@ struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
     client->background.count = BACKGROUND_SLOTS;
     TAILQ_INIT(&client->foreground.queue);
     TAILQ_INIT(&client->background.queue);
+    TAILQ_INIT(&client->held);
     client->lanes = new_lane(client);
     if (endpoint_init(&client->endpoint, config, err))
         return client;
@@ -623,6 +658,7 @@ void kube_client_free(struct kube_client *client)
     client->foreground.count = client->background.count = 0;
     free_calls(&client->foreground.queue);
     free_calls(&client->background.queue);
+    free_calls(&client->held);
     for (struct lane *lane = client->lanes, *next; lane; lane = next) {
         next = lane->next;
         free_lane(lane);

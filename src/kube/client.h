@@ -29,6 +29,7 @@ struct kube_request {
     /* It may be one of hundreds, and may hang. Such requests start a few at a time, on connections
      * of their own, and do not count as in flight. */
     bool background;
+    bool unguarded; /* a write that `kube_client_guard` does not hold */
     /* Makes it a watch, which does not count as in flight: each line of a 200 reply comes here. */
     void (*on_line)(void *arg, struct span line);
     /* Once, last, and never from inside `kube_send`. */
@@ -51,6 +52,11 @@ void kube_client_free(struct kube_client *client);
 /* Closes the connection for requests, unless one is under way. Watches go on, and the next request
  * connects again. Not from inside a callback. */
 void kube_client_rest(struct kube_client *client);
+/* Asks `may_write`, which may be NULL, just before each attempt at a write. One that may not go is
+ * held until `kube_client_release`. */
+void kube_client_guard(struct kube_client *client, bool (*may_write)(void *arg), void *arg);
+/* Has the held writes asked about again, or ends each with `failure` unless that is NULL. */
+void kube_client_release(struct kube_client *client, const struct kube_reply *failure);
 /* They may be changed before the first call. */
 struct kube_limits *kube_client_limits(struct kube_client *client);
 

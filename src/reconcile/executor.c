@@ -344,6 +344,7 @@ static void send_action(struct action *action)
     }
     if (action->prefix)
         action_choose_name(action);
+    update_stamp(action);
     if (action->verb == VERB_UPDATE)
         js_set_str(action->body, "metadata.resourceVersion", action_version(action));
     if (action->verb == VERB_DELETE && action->options.if_unchanged)

@@ -206,12 +206,49 @@ static void learn_paths(struct comparison *comparison, const json_t *sent, const
                     comparison);
 }
 
+void executor_set_stamp(struct executor *executor, const char *key,
+                        const char *(*stamp)(void *arg, const json_t *object,
+                                             const json_t *subject),
+                        void *arg)
+{
+    executor->stamp_key = key;
+    executor->stamp = stamp;
+    executor->stamp_arg = arg;
+}
+
+/* Leaves `object` as it was planned, since a refused write is known again by that. */
+static json_t *with_stamp(const struct action *action, const json_t *object)
+{
+    json_t *stamped = json_copy((json_t *)object);
+
+    js_set(stamped, "metadata", js_copy(js_get(object, "metadata")));
+    obj_set_annotation(stamped, action->run->executor->stamp_key, action->stamp);
+    return stamped;
+}
+
+void update_stamp(struct action *action)
+{
+    const struct executor *executor = action->run->executor;
+    const struct action_options *options = &action->options;
+
+    /* The subject of an admission request is only the client's word. */
+    if (!executor->stamp || !options->subject || options->subresource ||
+        action->run->needs_no_lead || action->cluster == executor->tenant ||
+        (action->verb != VERB_CREATE && action->verb != VERB_UPDATE))
+        return;
+    action->stamp = executor->stamp(
+        executor->stamp_arg, action->current ? action->current : action->body, options->subject);
+    if (action->stamp)
+        action->body = with_stamp(action, action->body);
+}
+
 void update_learn(const struct action *action, const json_t *reply)
 {
+    const json_t *sent = action->stamp ? with_stamp(action, action->desired) : action->desired;
     struct comparison comparison =
         comparison_new(&action->run->plan, action->cache, reply, &action->options);
 
-    learn_paths(&comparison, action->desired, action->options.owned);
+    learn_paths(&comparison, sent, action->options.owned);
     comparison.ignore_additions = true;
-    learn_paths(&comparison, action->desired, action->options.overlaid);
+    learn_paths(&comparison, sent, action->options.overlaid);
 }

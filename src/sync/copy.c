@@ -102,7 +102,8 @@ void copy_merge_metadata(json_t *desired, json_t *wanted)
         json_t *merged = json_object();
 
         JS_EACH_KEY (key, value, js_get(desired, sections[i].path))
-            if (!names_is_reserved(key) && !(sent && text_among(key, sent)))
+            if (text_among(key, ANNOTATION_REVISION " " ANNOTATION_OWNER) ||
+                (!names_is_reserved(key) && !(sent && text_among(key, sent))))
                 json_object_set(merged, key, value);
         json_object_update(merged, js_get(wanted, sections[i].path));
         js_set(desired, sections[i].path, merged);

@@ -3,6 +3,11 @@
 
 #include "sync/syncer.h"
 
+/* Set outside the planners, which leave them as they are (tenant/ownership.h). The first is on
+ * copies, and the second on the front Service. */
+#define ANNOTATION_REVISION NAMES_DOMAIN "/revision"
+#define ANNOTATION_OWNER NAMES_DOMAIN "/owner"
+
 /* An empty copy that says whose it is. */
 json_t *copy_new(const struct syncer *syncer, const struct resource *resource,
                  const json_t *original);

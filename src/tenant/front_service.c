@@ -1,9 +1,11 @@
 #include "tenant/front_service.h"
 
 #include "net/cidr.h"
+#include "sync/copy.h"
 #include "sync/service/front.h"
 #include "sync/service/ranges.h"
 #include "tenant/network.h"
+#include "tenant/owner_record.h"
 
 #include <string.h>
 
@@ -119,6 +121,7 @@ static void create_service(struct tenant *tenant)
     const char *address = tenant->network->host.address;
     json_t *service = new_service(tenant, front->wanted_ip);
 
+    obj_set_annotation(service, ANNOTATION_OWNER, OWNER_NONE_YET);
     JS_EACH (range, address ? front->ranges : NULL)
         if (cidr_is_v6(js_str(range, "")) == cidr_is_v6(address))
             js_set(service, "spec.ipFamilies",

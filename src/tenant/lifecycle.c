@@ -15,7 +15,8 @@ struct lifecycle {
     bool suspended;
     tenant_done on_settled;
     struct timer next;
-    bool busy; /* in a step that cannot be interrupted: an offloaded one, or a drain */
+    bool busy; /* in a step that cannot be interrupted: an offloaded or awaited one, or a drain */
+    bool is_awaiting, is_over;
     struct err step_err, failure;
 };
 
@@ -66,6 +67,17 @@ static void run_offloaded(void *arg)
         lifecycle->step_err.kind = ERR_NONE;
 }
 
+static void run_awaited(struct tenant *tenant)
+{
+    struct lifecycle *lifecycle = tenant->lifecycle;
+    SCRATCH;
+
+    if (lifecycle->current->await(tenant, &lifecycle->step_err))
+        lifecycle->step_err.kind = ERR_NONE;
+    lifecycle->is_awaiting = false;
+    on_step_returned(tenant);
+}
+
 static void start_step(struct tenant *tenant, const struct step *step)
 {
     struct lifecycle *lifecycle = tenant->lifecycle;
@@ -75,6 +87,9 @@ static void start_step(struct tenant *tenant, const struct step *step)
     } else if (step->offload) {
         lifecycle->busy = true;
         loop_offload(run_offloaded, on_step_returned, tenant);
+    } else if (step->await) {
+        lifecycle->busy = lifecycle->is_awaiting = true;
+        loop_stop();
     } else {
         if (step->run(tenant, &lifecycle->step_err))
             lifecycle->step_err.kind = ERR_NONE;
@@ -127,6 +142,8 @@ static void advance(void *arg)
         undoing ? next_to_stop(lifecycle, tenant->stopping) : next_to_start(tenant);
     tenant_done on_settled = lifecycle->on_settled;
 
+    if (lifecycle->is_awaiting && tenant->stopping)
+        loop_stop();
     if (lifecycle->busy)
         return;
     if (step) {
@@ -134,6 +151,7 @@ static void advance(void *arg)
         lifecycle->begun[step - lifecycle->steps] = !undoing;
         undoing ? stop_step(tenant, step) : start_step(tenant, step);
     } else if (tenant->stopping) {
+        lifecycle->is_over = true;
         loop_stop();
     } else if (on_settled) {
         lifecycle->on_settled = NULL;
@@ -177,7 +195,12 @@ bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count
     lifecycle.begun = xcalloc(count, sizeof(bool));
     tenant->lifecycle = &lifecycle;
     carry_on(tenant);
-    loop_run();
+    /* An awaited step may leave a request to end the loop behind. */
+    while (!lifecycle.is_over) {
+        loop_run();
+        if (lifecycle.is_awaiting)
+            run_awaited(tenant);
+    }
 
     timer_stop(&lifecycle.next);
     free(lifecycle.begun);

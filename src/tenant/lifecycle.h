@@ -6,9 +6,12 @@
 /* Each function is called in a scratch scope of its own, straight from the loop, so it may free a
  * client. A step that was begun is stopped even if it failed or never finished. */
 struct step {
-    /* One of these three: */
+    /* One of these four: */
     bool (*run)(struct tenant *tenant, struct err *err);
     bool (*offload)(struct tenant *tenant, struct err *err); /* on a thread, so it may wait */
+    /* Between two runs of the loop, so it may run the loop itself until an answer comes. That run
+     * also ends when the tenant is told to stop. */
+    bool (*await)(struct tenant *tenant, struct err *err);
     void (*start)(struct tenant *tenant, tenant_done done);
     /* At most one of these two. After it, `start` must not call its `done` any more. */
     void (*stop)(struct tenant *tenant);

@@ -9,6 +9,7 @@
 #include "sync/marks.h"
 #include "tenant/name_service.h"
 #include "tenant/network.h"
+#include "tenant/ownership.h"
 #include "tenant/replica.h"
 
 enum {
@@ -68,6 +69,7 @@ static void start_reconcilers(struct tenant *tenant)
 {
     const struct controllers *controllers = new_controllers(tenant);
 
+    ownership_govern(tenant);
     syncer_start(&tenant->workers->syncer);
     if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
         controllers_start_beside_upstream(controllers);
