@@ -1,5 +1,6 @@
 """One owner for a tenant's host objects: copied, moved, older and emptied data folders."""
 
+import copy
 import os
 import re
 import shutil
@@ -20,11 +21,9 @@ def gated(name, **spec):
     return make.pod(name, schedulingGates=make.GATED, **spec)
 
 
-def copy_of(tenant, new_tenant):
-    """Another `serve` for a copy of its folder, not yet started."""
-    twin = new_tenant(name=tenant.name, store=tenant.store, start=False)
-    subprocess.run(["cp", "-a", tenant.data_dir, twin.data_dir], check=True)
-    return twin
+def copy_folder(source, target):
+    subprocess.run(["cp", "-a", source, target], check=True)
+    (target / "kubeconfig").unlink(missing_ok=True)  # it leads to the first
 
 
 def refusal(tenant):
@@ -73,11 +72,11 @@ def first(module_tenant, lab_addons):
 
 
 @pytest.mark.ci
-def test_a_copy_stops_and_names_the_first(first, new_tenant):
+def test_a_copy_stops_and_names_the_first(first):
     first.settle()
-    second = copy_of(first, new_tenant)
-    second.host = first.host.within(f"{first.host.namespace}-none")  # not its own to remove
-    second.record_writes = first.record_writes
+    second = copy.copy(first)
+    second.data_dir, second.port, second.health_port = first.folder / "copy", lab.free_port(), 0
+    copy_folder(first.data_dir, second.data_dir)
     assert f"by the folder {first.data_dir} on " in refusal(second)
 
     # As on another machine, where only the first's address leads to it.
@@ -149,16 +148,16 @@ def test_an_older_state_changes_nothing_until_it_is_restored(first):
 
 def test_a_folder_moves_and_the_one_left_behind_is_refused(first):
     first.stop()
-    left, pods = first.data_dir, host_pods(first)
-    moved = shutil.copytree(left, first.folder / "moved", ignore=shutil.ignore_patterns("*.sock"))
-    first.data_dir = moved
+    pods, home = host_pods(first), first.data_dir
+    left = home.rename(first.folder / "left")
+    copy_folder(left, home)
     first.start().stop()
 
     first.data_dir = left
     try:
-        assert f"the folder {moved} on " in refusal(first)
+        assert f"the folder {home} on " in refusal(first)
     finally:
-        first.data_dir = moved
+        first.data_dir = home
     writes = first.record_writes()
     first.start().settle()
     assert not writes.all() and host_pods(first) == pods
@@ -172,7 +171,8 @@ def test_an_owner_that_was_replaced_unawares_writes_nothing(new_tenant, tmp_path
         proxy.rewrite_event = lambda line: b"\n" if OWNER.encode() in line else line
         os.kill(old.process.pid, signal.SIGSTOP)
         try:
-            new = copy_of(old, new_tenant)
+            new = new_tenant(name=old.name, start=False)
+            copy_folder(old.data_dir, new.data_dir)
             old.data_dir.rename(old.folder / "elsewhere")
             new.start().api.create(gated("newer"))
             new.host_name("default", "newer")

@@ -3,11 +3,14 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import time
 
 from harness import ApiError, dig, eventually
+from harness.failure import fails
 from harness.proxy import status
+from harness.verbs import sublet
 
 FAULTS = []
 
@@ -21,12 +24,18 @@ def a_while(rng):
     time.sleep(rng.uniform(0.5, 3))
 
 
-def freeze(pid, rng):
+@contextlib.contextmanager
+def frozen(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
-        a_while(rng)
+        yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def freeze(pid, rng):
+    with frozen(pid):
+        a_while(rng)
 
 
 def apiserver_of(rig):
@@ -168,3 +177,40 @@ def a_copy_is_edited(rig, workload, rng):
     if found:
         with contextlib.suppress(ApiError):  # it may just have gone
             rig.tenant.host.patch(kind, dig(found, "metadata.name"), edits[kind])
+
+
+@fault
+def a_snapshot_is_restored(rig, workload, rng):
+    """It lacks one claim, and nothing else that the workload remembers."""
+    folder, saved = ["--data-dir", rig.tenant.data_dir], rig.folder / "snapshot"
+    with workload.paused:
+        workload.catch_up()
+        sublet("snapshot", *folder, saved)
+        workload.released.append(workload.filled_claim())
+        rng.choice([rig.tenant.stop, rig.tenant.kill])()
+        sublet("restore", *folder, *(["--etcd-servers", rig.etcd.url] if rig.etcd else []), saved)
+        rig.tenant.start()
+
+
+@fault
+def the_folder_is_duplicated(rig, workload, rng):
+    with frozen(rig.tenant.process.pid):
+        second = rig.duplicate()
+    assert "is already served" in fails(second)
+    if not rig.etcd:  # there the copy has the same state, and would rightly take over
+        with workload.paused:
+            workload.claims.append(workload.filled_claim())
+        rig.tenant.kill()
+        assert "is older than the host's objects" in fails(second)
+        rig.tenant.start()
+
+
+@fault
+def the_disk_fills(rig, workload, rng):
+    """To the last byte, or to where the store takes only deletions."""
+    ballast, spare = rig.tenant.data_dir / "ballast", rng.choice([0, 8 << 20])
+    with ballast.open("wb", buffering=0) as file, contextlib.suppress(OSError):
+        while shutil.disk_usage(ballast).free > spare:
+            file.write(bytes(1 << 20))
+    a_while(rng)
+    ballast.unlink()

@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import yaml
 
 from harness import eventually, lab
 from harness.proxy import status
+
+DISK_SIZE = "128m"
 
 
 class Server:
@@ -96,6 +99,9 @@ class Rig:
             self.tenant.options["etcd-servers"] = self.etcd.url
 
     def start(self):
+        self.tenant.data_dir.mkdir()
+        disk = ["-t", "tmpfs", "-o", f"size={DISK_SIZE},mode=0700", "tmpfs", self.tenant.data_dir]
+        subprocess.run(["mount", *disk], check=True)
         for server in filter(None, [self.etcd, self.host_server, self.tenant]):
             server.start()
 
@@ -105,6 +111,15 @@ class Rig:
         finally:
             for server in filter(None, [self.etcd, self.host_server]):
                 server.kill()
+            subprocess.run(["umount", "--lazy", self.tenant.data_dir], check=False)
+
+    def duplicate(self):
+        """The command that serves a copy of the data folder."""
+        twin = copy.copy(self.tenant)
+        twin.data_dir, twin.port, twin.health_port = self.folder / "copy", lab.free_port(), 0
+        shutil.rmtree(twin.data_dir, ignore_errors=True)
+        subprocess.run(["cp", "-a", self.tenant.data_dir, twin.data_dir], check=True)
+        return twin.command()
 
     def _answer(self, request):
         return self.lie(request) if request.token == self.token else status(401, "Unauthorized")

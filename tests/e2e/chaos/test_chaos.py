@@ -26,7 +26,7 @@ def seeds():
 
 
 @pytest.fixture(scope="module")
-def rig_for(module_tenant, tmp_path_factory):
+def rig_for(module_tenant, tmp_path_factory, lab_addons):
     """Runs share a rig until one needs the other store."""
     rigs = {}
     with contextlib.ExitStack() as cleanup:

@@ -4,10 +4,11 @@ import json
 import threading
 from collections import defaultdict
 
-from harness import ApiError, dig, eventually, eventually_equal, is_ready, make
+from chaos.volumes import Volume
+from harness import ApiError, dig, eventually, eventually_equal, is_ready, kinds, make
 
-HOST_KINDS = ["pods", "services", "configmaps", "secrets", "endpointslices"]
-MOST_PODS = 3
+HOST_KINDS = ["pods", "services", "configmaps", "secrets", "endpointslices", "pvc"]
+MOST_PODS = MOST_CLAIMS = 3
 
 
 class CopyLog:
@@ -59,10 +60,14 @@ class Workload:
         self.count = self.replicas = self.serial = 0
         self.notes, self.running, self.finished, self.services = [], [], [], []
         self.victims = set()  # pods whose copies a fault deleted
+        self.claims, self.deleted_claims = [], []
+        self.released = []  # volumes whose claims a restore took away
+        self.paused = threading.Lock()  # a fault may hold it
         self.volumes = [{"name": "settings", "configMap": {"name": "settings"}}]
         self.create(make.configmap("settings", {"count": "0"}))
         self.create(make.deployment("web", 0))
         self.start_pod(None)
+        self.claims.append(self.filled_claim())
 
     def create(self, obj):
         until_acknowledged(lambda: self.ns.create(obj), done_if=409)
@@ -108,9 +113,37 @@ class Workload:
             service = make.service(self.name("svc"), selector={"app": "web"})
             self.services.append(self.create(service))
 
+    def new_claim(self):
+        return Volume(self.tenant, self.ns, self.create(kinds.claim(self.name("claim"))))
+
+    def filled_claim(self):
+        volume = self.new_claim()
+        eventually(volume.fill)
+        return volume
+
+    def change_claims(self, rng):
+        """The first stays, so that it meets every fault."""
+        if len(self.claims) < MOST_CLAIMS:
+            self.claims.append(self.new_claim())
+        else:
+            volume = self.claims.pop(rng.randrange(1, len(self.claims)))
+            until_acknowledged(lambda: self.ns.delete("pvc", volume.name), done_if=404)
+            self.deleted_claims.append(volume)
+
     def step(self, rng):
         cheap = [self.write_note, self.change_settings, self.change_services]
-        rng.choice([*cheap, *cheap, self.scale, self.start_pod, self.run_once])(rng)
+        costly = [self.scale, self.start_pod, self.run_once, self.change_claims]
+        with self.paused:
+            rng.choice([*cheap, *cheap, *costly])(rng)
+            for volume in self.claims:
+                volume.fill()
+
+    def catch_up(self):
+        """Waits until the host has what was asked for."""
+        eventually(self._pods_agree)
+        eventually(self._others_agree)
+        names = sorted(volume.name for volume in self.claims)
+        eventually_equal(lambda: self._names("pvc"), names)
 
     def _names(self, kind):
         return sorted(dig(obj, "metadata.name") for obj in self.ns.list(kind))
@@ -146,14 +179,23 @@ class Workload:
         assert set(self.notes) <= set(self._names("configmaps")), "a write was lost"
         assert self.ns.get("configmap", "settings")["data"] == {"count": str(self.count)}
         assert self._names("services") == sorted(self.services)
-        eventually(self._pods_agree)
-        eventually(self._others_agree)
+        self.catch_up()
+        for volume in self.claims:
+            volume.check_bound()
+        for volume in self.released:
+            volume.check_released()
+        for volume in self.deleted_claims:
+            volume.check_erased()
         counts = log.counts(self.ns.namespace)
         assert set(self.running) <= {name for name, _ in counts}
         assert [name for name, count in counts if count > 1 and name not in self.victims] == []
 
     def remove(self):
+        for volume in self.released:
+            volume.delete_released()
         self.ns.drop_namespace()
         self.ns.wait_gone("namespace", self.ns.namespace)
         for kind in HOST_KINDS:
             eventually_equal(lambda kind=kind: sorted(self._copies(kind)), [])
+        for volume in self.claims + self.released:
+            volume.check_erased()

@@ -9,10 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import Tenant, dig, lab, make
+from harness import Tenant, addons, dig, kinds, lab, make
 
 NAME = "kept"
-HOST_KINDS = ["configmaps", "secrets", "services", "endpointslices", "networkpolicies", "pods"]
+HOST_KINDS = "configmaps secrets services endpointslices networkpolicies pvc pods".split()
 SERVER_METADATA = ["uid", "resourceVersion", "creationTimestamp", "managedFields", "generation"]
 
 
@@ -24,7 +24,10 @@ def fill(api):
     ns.create(make.obj("networking.k8s.io/v1", "NetworkPolicy", "all", spec={"podSelector": {}}))
     sources = [{"configMapRef": {"name": "settings"}}, {"secretRef": {"name": "login"}}]
     ns.create(make.deployment("web", pod={"main": {"envFrom": sources}}))
-    ns.create(make.statefulset("db"))
+    ns.create(kinds.claim("data"))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    mounts = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    ns.create(make.statefulset("db", pod={"volumes": volumes, "main": mounts}))
     ns.wait("deployment", "web", lambda web: dig(web, "status.readyReplicas"))
     ns.wait_ready("db-0")
 
@@ -33,6 +36,12 @@ def to_create_again(obj):
     for field in SERVER_METADATA:
         obj["metadata"].pop(field, None)
     obj.pop("status", None)
+    if obj["kind"] == "PersistentVolumeClaim":  # the host binds it anew
+        del obj["spec"]["volumeName"]
+        notes = obj["metadata"]["annotations"]
+        obj["metadata"]["annotations"] = {
+            k: v for k, v in notes.items() if "kubernetes.io/" not in k
+        }
     return obj
 
 
@@ -44,7 +53,8 @@ def made_by_sublet(obj):
 
 def main(folder):
     folder.mkdir()
-    with Tenant(name=NAME) as tenant:
+    addons.install(lab.host())
+    with addons.running(), Tenant(name=NAME) as tenant:
         fill(tenant.api)
         tenant.settle()
         tenant.stop()
