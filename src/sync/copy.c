@@ -102,7 +102,7 @@ void copy_merge_metadata(json_t *desired, json_t *wanted)
         json_t *merged = json_object();
 
         JS_EACH_KEY (key, value, js_get(desired, sections[i].path))
-            if (text_among(key, ANNOTATION_REVISION " " ANNOTATION_OWNER) ||
+            if (text_among(key, ANNOTATION_REVISION " " ANNOTATION_SERVED_BY) ||
                 (!names_is_reserved(key) && !(sent && text_among(key, sent))))
                 json_object_set(merged, key, value);
         json_object_update(merged, js_get(wanted, sections[i].path));

@@ -6,7 +6,7 @@
 /* Set outside the planners, which leave them as they are (tenant/ownership.h). The first is on
  * copies, and the second on the front Service. */
 #define ANNOTATION_REVISION NAMES_DOMAIN "/revision"
-#define ANNOTATION_OWNER NAMES_DOMAIN "/owner"
+#define ANNOTATION_SERVED_BY NAMES_DOMAIN "/served-by"
 
 /* An empty copy that says whose it is. */
 json_t *copy_new(const struct syncer *syncer, const struct resource *resource,

@@ -121,7 +121,7 @@ static void create_service(struct tenant *tenant)
     const char *address = tenant->network->host.address;
     json_t *service = new_service(tenant, front->wanted_ip);
 
-    obj_set_annotation(service, ANNOTATION_OWNER, OWNER_NONE_YET);
+    obj_set_annotation(service, ANNOTATION_SERVED_BY, OWNER_NONE_YET);
     JS_EACH (range, address ? front->ranges : NULL)
         if (cidr_is_v6(js_str(range, "")) == cidr_is_v6(address))
             js_set(service, "spec.ipFamilies",

@@ -35,7 +35,7 @@ bool stamp_is_later(struct stamp a, struct stamp b)
 
 json_t *owner_record(const json_t *front)
 {
-    const char *text = obj_annotation(front, ANNOTATION_OWNER);
+    const char *text = obj_annotation(front, ANNOTATION_SERVED_BY);
     json_t *record = text ? js_parse(text, strlen(text), NULL) : NULL;
 
     return is_epoch(js_int(record, "epoch")) ? record : NULL;
@@ -52,7 +52,7 @@ bool owner_has_served(const struct owner_traces *traces)
 {
     return traces->pods ||
            (traces->front &&
-            !text_eq(obj_annotation(traces->front, ANNOTATION_OWNER), OWNER_NONE_YET));
+            !text_eq(obj_annotation(traces->front, ANNOTATION_SERVED_BY), OWNER_NONE_YET));
 }
 
 bool owner_has_held(const struct owner_candidate *candidate, const json_t *record)

@@ -1,6 +1,6 @@
 /* Who owns a tenant's objects on the host, and whether a state may be served against them.
  *
- * The front Service's ANNOTATION_OWNER holds the record:
+ * The front Service's ANNOTATION_SERVED_BY holds the record:
  *   epoch     goes up with each restore, and each move to another folder
  *   place     a digest of the machine and the very folder, or OWNER_REPLICAS
  *   revision  the store's, when the epoch began

@@ -278,7 +278,7 @@ static struct kube_reply write_record(struct tenant *tenant, const json_t *front
     json_t *patch = json_object();
 
     js_copy_fields(patch, front, "metadata.resourceVersion");
-    obj_set_annotation(patch, ANNOTATION_OWNER, js_dump(record));
+    obj_set_annotation(patch, ANNOTATION_SERVED_BY, js_dump(record));
     return survey_ask(tenant, (struct kube_request){.method = "PATCH",
                                                     .path = survey_front_path(tenant),
                                                     .body = js_dump(patch),
@@ -419,7 +419,7 @@ static void plan_record(struct plan *plan, void *context, const char *key)
     if (!tenant->ownership->is_owner || !names_origin(tenant->options.name, front) ||
         obj_deleting(front) || owner_record(front))
         return;
-    obj_set_annotation(desired, ANNOTATION_OWNER, js_dump(tenant->ownership->record));
+    obj_set_annotation(desired, ANNOTATION_SERVED_BY, js_dump(tenant->ownership->record));
     plan_confirm_current(plan, services, front);
     plan_update(plan, services, front, desired, .owned = "metadata.annotations");
 }

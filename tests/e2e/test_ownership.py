@@ -14,7 +14,7 @@ from harness.failure import fails, files_in
 from harness.proxy import HostProxy
 from harness.verbs import PodTenant, sublet
 
-OWNER = "sublet.dev/owner"
+OWNER = "sublet.dev/served-by"
 
 
 def gated(name, **spec):

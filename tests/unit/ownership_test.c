@@ -13,7 +13,7 @@ static const json_t *front_with(const char *record)
     json_t *front = json_object();
 
     if (!text_among(record, ABSENT " " SILENT))
-        obj_set_annotation(front, ANNOTATION_OWNER, text_replace(record, "'", "\""));
+        obj_set_annotation(front, ANNOTATION_SERVED_BY, text_replace(record, "'", "\""));
     return text_eq(record, ABSENT) ? NULL : front;
 }
 
