@@ -70,6 +70,7 @@ simulations = [
   'leftovers',
   'retention',
   'owners',
+  'ownership',
   'manager',
   'patterns',
   'removal',

@@ -30,6 +30,9 @@ struct executor {
     void *translate_arg;
     bool (*may_write)(const void *arg);
     const void *may_write_arg;
+    const char *stamp_key;
+    const char *(*stamp)(void *arg, const json_t *object, const json_t *subject);
+    void *stamp_arg;
     bool standby;
     struct reconciler *reconcilers;
     struct cleanup *cleanups;
@@ -66,6 +69,7 @@ struct action {
     const json_t *current, *desired;
     json_t *changes;    /* of an update: {path, field, hash of the value} for each */
     const char *prefix; /* the generateName behind `key` */
+    const char *stamp;  /* what was sent under the executor's `stamp_key`, or NULL */
     uint64_t mark;      /* of a warning that is shown once */
 
     bool is_report; /* of the failure that stopped the plan */
@@ -143,6 +147,8 @@ void action_choose_name(struct action *action);
 void run_again_in(struct run *run, int64_t delay);
 
 /* update.c */
+/* Just before a write is sent. */
+void update_stamp(struct action *action);
 /* Records where the reply to a create or an update differs from what was sent. */
 void update_learn(const struct action *action, const json_t *reply);
 

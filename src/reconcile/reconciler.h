@@ -18,6 +18,12 @@ void executor_set_translator(struct executor *executor,
 /* Asked before each write, as of an election. One that may not go is tried again later. */
 void executor_set_guard(struct executor *executor, bool (*may_write)(const void *arg),
                         const void *arg);
+/* Each create or update that has a subject also sets the annotation `key` to what `stamp` returns,
+ * unless that is NULL. It causes no write of its own. `object` is the one that is written. */
+void executor_set_stamp(struct executor *executor, const char *key,
+                        const char *(*stamp)(void *arg, const json_t *object,
+                                             const json_t *subject),
+                        void *arg);
 /* On standby, plans are made and set aside: another process carries them out, and the change that
  * follows empties them. What is left is planned again when standby ends. */
 void executor_set_standby(struct executor *executor, bool standby);

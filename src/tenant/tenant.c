@@ -17,6 +17,7 @@
 #include "tenant/lifecycle.h"
 #include "tenant/name_service.h"
 #include "tenant/network.h"
+#include "tenant/ownership.h"
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
 #include "tenant/replica.h"
@@ -132,7 +133,7 @@ static bool announce(struct tenant *tenant, struct err *err UNUSED)
 /* Started from the top and stopped from the bottom. */
 static const struct step steps[] = {
     {.run = load_config},
-    {.offload = changeover_restore, .only = MODE_HOSTED},
+    {.await = changeover_restore, .only = MODE_HOSTED},
 
     /* Checks, which change nothing of the tenant's, here or on the host. */
     {.run = inspect_folder, .stop = release_folder},
@@ -141,10 +142,11 @@ static const struct step steps[] = {
     {.run = health_start, .stop = health_stop},
     {.start = preflight_start, .stop = preflight_stop, .only = MODE_HOSTED},
     {.offload = find_programs, .stop = forget_programs},
+    {.await = ownership_check, .stop = ownership_free, .only = MODE_HOSTED},
 
     /* What the API server needs. */
     {.offload = claim_folder},
-    {.offload = changeover_snapshot},
+    {.await = changeover_snapshot},
     {.offload = storage_open, .stop = storage_close},
     {.run = storage_listen},
     {.start = preflight_create_namespace, .only = MODE_HOSTED},
@@ -167,6 +169,7 @@ static const struct step steps[] = {
     {.offload = certs_issue_serving},
     {.run = workers_prepare, .stop = workers_free},
     {.offload = name_service_prepare, .stop = name_service_free},
+    {.run = ownership_guard, .stop = ownership_unguard, .only = MODE_HOSTED},
     {.offload = publisher_prepare, .stop = publisher_free, .only = MODE_HOSTED},
     {.run = publisher_start},
     {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
@@ -177,6 +180,7 @@ static const struct step steps[] = {
     /* What clients expect to find. */
     {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
     {.start = workers_start_private, .stop = workers_stop_private, .only = MODE_PRIVATE},
+    {.await = ownership_take},
     {.run = shared_keys_keep},
     {.run = replica_stand, .drain = replica_leave},
     {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},

@@ -42,6 +42,7 @@ struct tenant {
     struct monitor *health;
     struct name_service *name_service;
     struct network *network;
+    struct ownership *ownership;
     struct preflight *preflight;
     struct publisher *publisher;
     struct lifecycle *lifecycle;
