@@ -3,6 +3,7 @@
 #include "kube/quantity.h"
 #include "manager/objects.h"
 #include "manager/patterns.h"
+#include "model/binding.h"
 #include "model/drains.h"
 #include "model/hostnames.h"
 #include "model/nginx_limits.h"
@@ -16,7 +17,6 @@
     NGINX_PREFIX "server-alias external-dns.alpha.kubernetes.io/hostname "                         \
                  "external-dns.alpha.kubernetes.io/internal-hostname cert-manager.io/common-name " \
                  "cert-manager.io/alt-names"
-#define DEFAULT_CLASS "storageclass.kubernetes.io/is-default-class"
 #define NO_PROVISIONER "kubernetes.io/no-provisioner"
 
 struct review {
@@ -127,6 +127,27 @@ static struct resource custom_resource(const json_t *rules)
                              settings_plural(rules), true};
 }
 
+/* Of the kind at `index` in toHost.customResources. */
+static void check_references(const struct review *review, size_t index, const json_t *copy)
+{
+    const char *key = "config.toHost.customResources";
+    json_t *kinds = js_get(review->keep, key);
+
+    if (!kinds)
+        kinds = js_copy(js_get(review->change->after, key));
+
+    json_t *rules = json_array_get(kinds, index);
+    /* A path that is too long to list is reported again. */
+    for (const char *path; (path = unlisted_reference(rules, copy)) &&
+                           !js_find(js_get(rules, "verbatim"), "", path);) {
+        js_append(rules, "verbatim", js_string(path));
+        js_set(review->keep, key, kinds);
+        lose(review, copy,
+             scratch_printf("its changes no longer reach the host, as %s is not listed", path),
+             scratch_printf("that path in %s[%zu].verbatim", key, index));
+    }
+}
+
 static void check_traffic(const struct review *review)
 {
     JS_EACH (ingress, synced_copies(review, &RES_INGRESSES, "sync.ingresses")) {
@@ -139,14 +160,8 @@ static void check_traffic(const struct review *review)
         const struct resource resource = custom_resource(rules);
 
         JS_EACH (copy, copies_of(review, &resource)) {
-            const char *unlisted = unlisted_reference(rules, copy);
-
             check_claims(review, copy, hostnames_of_custom(rules, copy));
-            if (unlisted)
-                lose(review, copy,
-                     scratch_printf("its changes no longer reach the host, as %s is not listed",
-                                    unlisted),
-                     "that path under verbatim in config.toHost.customResources");
+            check_references(review, rules_index, copy);
         }
     }
     synced_copies(review, &RES_NETWORK_POLICIES, "sync.networkPolicies");
@@ -172,33 +187,27 @@ static void check_drains(const struct review *review)
                  keep(review, "isolation.drains.maxGracePeriod", json_integer(0)));
 }
 
-/* Rights in one namespace do not show the classes, but the tenant's own claim may have the default.
- */
-static bool is_default_class(const struct review *review, const char *class)
+/* Rights in one namespace do not show the classes, so the claims are asked first. */
+static bool needs_leave(const struct review *review, const json_t *claim)
 {
     const struct tenant_change *change = review->change;
+    const char *name = js_str(claim, "spec.storageClassName");
     const json_t *own = js_find(census_list(review->census, &RES_CLAIMS, change->namespace, false),
                                 "metadata.name", OWN_NAME);
 
-    if (own && !*js_str(change->before, "storage.className"))
-        return js_is(own, "spec.storageClassName", class);
-    return text_eq(obj_annotation(census_get(review->census, resource_path(&RES_STORAGE_CLASSES,
-                                                                           NULL, class, NULL)),
-                                  DEFAULT_CLASS),
-                   "true");
-}
-
-/* As for a tenant's pod, whose Role does not show it the host's classes. */
-static bool needs_leave(const struct review *review, const char *class)
-{
-    const json_t *described =
-        js_find(js_get(review->config, "classes.storageClasses"), "name", class);
-
-    if (js_find(js_get(review->config, "isolation.storageClasses"), "", class) ||
-        js_bool(described, "default") ||
-        (described && !js_is(described, "provisioner", NO_PROVISIONER)))
+    if (js_find(js_get(review->config, "isolation.storageClasses"), "", name))
         return false;
-    return !*class || !is_default_class(review, class);
+    if (!*name)
+        return true;
+    if (obj_annotation(claim, WANTED_PROVISIONER) ||
+        (!*js_str(change->before, "storage.className") &&
+         js_is(own, "spec.storageClassName", name)))
+        return false;
+
+    const json_t *class =
+        census_get(review->census, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
+    return class && !text_eq(obj_annotation(class, DEFAULT_STORAGE_CLASS), "true") &&
+           (!js_get(class, "provisioner") || js_is(class, "provisioner", NO_PROVISIONER));
 }
 
 static void check_storage(const struct review *review)
@@ -207,7 +216,7 @@ static void check_storage(const struct review *review)
              js_bool(review->config, "sync.claims") ? copies_of(review, &RES_CLAIMS) : NULL) {
         const char *class = js_str(claim, "spec.storageClassName");
 
-        if (needs_leave(review, class))
+        if (needs_leave(review, claim))
             lose(review, claim,
                  scratch_printf("it stays, but new claims of its class, \"%s\", need leave", class),
                  keep(review, "isolation.storageClasses", js_string(class)));

@@ -11,7 +11,7 @@ import pytest
 from harness import ApiError, condition, consistently, dig, eventually, fleet, lab, make, old_host
 from harness.fleet import KIND, Manager, virtual_cluster, wait_for
 
-FLAGS = ["--install-crds", "--allow=trusted/*"]
+FLAGS = ["--install-crds", "--allow=trusted/*,default/expose.ingress.host"]
 CERTIFICATES = {"apiVersion": "cert-manager.io/v1", "kind": "Certificate"}
 SETTINGS = {
     "defaults": {},

@@ -28,6 +28,10 @@ static void begin_with(const char *config)
 {
     begin(0, "{'image':'sublet:1','config':{'isolation':{'hostnames':['*.blue.test']}}}", "*");
     put(scratch_printf("{'config':{%s}}", config ? config : ""));
+    world_put(TENANT, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'fast'},'provisioner':'a.test'}"));
+    world_put(TENANT, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'local'},'provisioner':'kubernetes.io/no-provisioner'}"));
     world_patch(TENANT, &RES_CLAIMS, key_join(home(), OWN_NAME),
                 J("{'spec':{'storageClassName':'standard'}}"));
 }
@@ -66,6 +70,14 @@ static void each_loss_is_named_with_the_setting_that_ends_the_wait(void **state 
          "{'isolation':{'storageClasses':['*','']}}"},
         {&RES_CLAIMS, "{'spec':{'storageClassName':'local'}}", "\"local\" in config.isolation",
          "{'isolation':{'storageClasses':['*','local']}}"},
+        {&RES_CLAIMS, "{'spec':{'storageClassName':'fast'}}"},
+        {&RES_CLAIMS, "{'spec':{'storageClassName':'unknown'}}", "\"unknown\" in config.isolation",
+         "{'isolation':{'storageClasses':['*','unknown']}}"},
+        {&RES_ROUTES, "{'spec':{'hostnames':['a.blue.test'],'secretName':'s'}}",
+         "as spec.secretName is not listed",
+         "{'toHost':{'customResources':[{'apiVersion':'gateway.networking.k8s.io/v1',"
+         "'kind':'HTTPRoute','verbatim':['spec.secretName']}]}}",
+         ROUTES},
         {&RES_NETWORK_POLICIES, "{}", "config.sync.networkPolicies: true",
          "{'sync':{'networkPolicies':true}}", "'sync':{'networkPolicies':false}"},
         {&RES_CLAIMS, "{'spec':{}}", .config = "'sync':{'claims':false}"},
