@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 import shutil
 import subprocess
 import threading
@@ -10,10 +11,11 @@ import pytest
 
 from harness import condition, dig, eventually, eventually_equal, lab, make, mocks
 from harness.api import ApiError
+from harness.verbs import PodTenant
 
 LARGE = "x" * 900_000
-# Less than the API server waits for a conversion webhook.
-PROMPTLY = 25
+# Well before the API server gives up on a conversion webhook, after 30 s.
+PROMPTLY = 12
 
 
 def hold_workloads(ns):
@@ -124,13 +126,33 @@ def test_pods_reach_the_host_while_lists_hang(new_tenant, kinds):
         tenant.start()
         eventually(lambda: len(asked) >= min(kinds, 96), "the lists to hang", timeout=180)
 
-        ns = tenant.api.new_namespace()
-        gated = {"schedulingGates": make.GATED}
+        ns, gated = tenant.api.within("default"), {"schedulingGates": make.GATED}
         ns.create(make.deployment("web", pod=gated))
-        eventually(lambda: ns.find("serviceaccount", "default"), "the account", timeout=PROMPTLY)
         ns.create(make.pod("single", **gated))
         eventually(
-            lambda: len(tenant.host_objects("pods", ns.namespace)) == 2,
-            "the pods",
-            timeout=PROMPTLY,
+            lambda: len(tenant.host_objects("pods", "default")) == 2, "the pods", timeout=PROMPTLY
         )
+
+
+def test_a_default_tenant_is_refused_before_it_runs_out_of_memory(pod_images, lab_addons):
+    pod_images.apiserver()
+    with PodTenant(pod_images.sublet) as tenant:
+        tenant.create()
+        api = tenant.api()
+        page = api.kubectl("get", "--raw", "/metrics").stdout
+        assert float(re.findall(r"^go_gc_gomemlimit_bytes (.*)", page, re.M)[0]) == 1760 << 20
+
+        with pytest.raises(ApiError, match="its objects take 25. of 256 MiB"):
+            for index in range(962):
+                api.create(make.secret(f"release-{index}", {"a": LARGE[:500_000]}))
+        api.close()
+        tenant.run("pause")
+        tenant.run("resume")
+        api = tenant.api()
+        assert len(api.list("secrets")) == index
+        api.delete("secret", "release-0")
+        api.delete("secret", "release-1")
+        api.create(make.secret("fits", {"a": LARGE[:500_000]}))
+        api.close()
+        assert dig(tenant.pod(), "status.containerStatuses")[0]["restartCount"] == 0
+        assert "ended by signal" not in tenant.host.logs("sublet-0")
