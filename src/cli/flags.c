@@ -114,7 +114,7 @@ void flags_describe(const struct flag *flags, struct buf *out)
             scratch_printf("%s--%s %s", flag->letter ? scratch_printf("-%c, ", flag->letter) : "",
                            flag->name, flag->placeholder ? flag->placeholder : "");
 
-        buf_printf(out, "  %-*s%s", HELP_COLUMN - 2, form, flag->help);
+        buf_printf(out, "  %-*s  %s", HELP_COLUMN - 4, form, flag->help);
         if (flag->preset)
             buf_printf(out, " (default: %s)", flag->preset);
         buf_add_str(out, flag->required ? " (required)\n" : "\n");

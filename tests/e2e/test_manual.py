@@ -1,4 +1,4 @@
-"""Runs the manual's `sh` examples as they are written, but for addresses and image names."""
+"""Runs the manual's shell examples as they are written, but for addresses and image names."""
 
 import contextlib
 import os
@@ -6,11 +6,12 @@ import re
 import shutil
 import signal
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
 
-from harness import Api, eventually, lab, make, mocks
+from harness import Api, addons, dig, eventually, kinds, lab, make, mocks
 from harness.fleet import KIND, helm
 from harness.machine import EVICTION, Machine
 from harness.private import RANGES, PrivateTenant, fit_kubelet_to, node_is_ready
@@ -18,15 +19,25 @@ from harness.replicas import EtcdCluster
 from harness.verbs import PodTenant
 
 NOT_RUN = {
-    "docs/how-to/install.md": "it needs a running systemd; test_package.py runs the unit's command",
     "docs/internals/testing.md": "it starts these tests",
+    "docs/reference/diagnostics.md": "it shows a cluster with write loops; test_churn.py makes one",
+    "docs/reference/sleep.md": "it shows an attached operator; test_sleep.py attaches clients",
 }
-REGISTRY_IMAGE = r"(REGISTRY|registry\.example\.com)/sublet:[\d.]+"
+REGISTRY_IMAGE = r"registry\.example\.com/sublet:[\d.]+"
 
 
 def examples(page):
     """Callers unpack the list, so that a new example fails a test until one runs it."""
-    return re.findall(r"^```sh\n(.*?)^```", (lab.ROOT / page).read_text(), re.M | re.S)
+    blocks = re.findall(
+        r"^ *```(?:sh|console)\n(.*?)^ *```", (lab.ROOT / page).read_text(), re.M | re.S
+    )
+    return [textwrap.dedent(block) for block in blocks]
+
+
+def words(text):
+    """Without what differs between runs: progress, ages, versions and generated names."""
+    text = re.sub("(?m)^(waiting|starting|stopping|removing) .*", "", text)
+    return {word for word in text.split() if not re.search(r"\d|web-", word)}
 
 
 class Terminal:
@@ -73,6 +84,13 @@ class Terminal:
         assert self.start(script, machine).wait(600) == 0, f"{script}\n{self.output()}"
         return self.output()
 
+    def replay(self, session):
+        """Runs a `console` example. Each command must print the words that the page shows."""
+        __tracebackhide__ = True
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.M):
+            printed = self.run(command)
+            assert words(shown) <= words(printed), f"{command}\n{printed}"
+
     def end_jobs(self):
         def has_ended(process):
             process.poll()
@@ -106,21 +124,29 @@ def blue(terminal, pod_images, lab_addons):
 
 @pytest.mark.ci
 def test_every_page_with_examples_has_a_test():
-    pages = ["README.md", *(str(p.relative_to(lab.ROOT)) for p in lab.ROOT.glob("docs/**/*.md"))]
+    paths = [*lab.ROOT.glob("*.md"), *lab.ROOT.glob("docs/**/*.md")]
+    pages = [str(path.relative_to(lab.ROOT)) for path in paths]
     tested = set(re.findall(r'examples\("(.*?\.md)"\)', Path(__file__).read_text()))
     assert set(filter(examples, pages)) == tested | set(NOT_RUN)
 
 
 @pytest.mark.ci
-def test_the_first_page(terminal, blue):
-    _demo_and_tests, own_cluster = examples("README.md")
-    terminal.stand_ins |= {"make image\nskopeo .*": ""}
-    assert "deployment.apps/web created" in terminal.run(own_cluster)
+def test_getting_started(terminal, blue):
+    _install, *sessions = examples("docs/getting-started.md")
+    terminal.replay("".join(sessions))
     assert not blue.listed()
 
 
+@pytest.mark.ci
+def test_other_pages_quote_getting_started():
+    session, _demo_and_tests = examples("README.md")
+    (delete,) = examples("docs/how-to/delete.md")
+    tutorial = "".join(examples("docs/getting-started.md")).splitlines()
+    assert set(f"{session}$ {delete}".splitlines()) <= set(tutorial)
+
+
 def test_the_demo(terminal):
-    demo_and_tests, _own_cluster = examples("README.md")
+    _session, demo_and_tests = examples("README.md")
     terminal.variables["SUBLET_DEMO"] = str(terminal.folder / "demo")
     terminal.stand_ins = {"make test .*": "", r"(?m)^make": f"make -C {lab.ROOT}"}
     try:
@@ -130,57 +156,96 @@ def test_the_demo(terminal):
     assert not (terminal.folder / "demo").exists()
 
 
-def test_the_image(terminal):
-    (build,) = examples("docs/internals/pod.md")
+def test_installing(terminal):
+    build, push, load = examples("docs/how-to/install.md")
+    first_step, *_sessions = examples("docs/getting-started.md")
     terminal.stand_ins = {
         "make image": f"make -C {lab.ROOT} image",
+        "make install": f"make -C {lab.ROOT} install DESTDIR={terminal.folder}",
         "build/": f"{lab.ROOT}/build/",
         r"docker://\S+": "oci:pushed",
     }
-    assert "localhost/sublet" in terminal.run(build)
+    assert build in first_step and push in first_step
+    assert "localhost/sublet" in terminal.run(first_step + load)
     assert (terminal.folder / "pushed/index.json").exists()
+    assert (terminal.folder / "usr/local/bin/sublet").exists()
 
 
-def test_tenants(terminal, blue):
-    (life,) = examples("docs/reference/settings.md")
-    assert re.search(r"^blue .* awake", terminal.run(life), re.M)
-
-
-def test_connecting_and_looking_around(terminal, blue):
-    ways, lesser_roles = examples("docs/how-to/connect.md")
+def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
+    """One tenant serves all of these pages, since making one takes longest."""
+    write_settings, apply_settings = examples("docs/how-to/change-settings.md")
+    (expose,) = examples("docs/how-to/expose.md")
+    one_command, context, kubeconfig = examples("docs/how-to/connect.md")
+    grant, use = examples("docs/how-to/give-access.md")
     (encrypt_again,) = examples("docs/reference/security.md")
     (find_copies,) = examples("docs/reference/sync.md")
-    blue.create("--expose=NodePort", networkPolicy={"enabled": False})
+    look, why, log = examples("docs/how-to/troubleshoot.md")
+    snapshot, restore, bring_back = examples("docs/how-to/back-up.md")
+    upgrade, go_back = examples("docs/how-to/upgrade.md")
+    pause, resume = examples("docs/how-to/pause.md")
+    pod_images.apiserver("1.33")
+    terminal.stand_ins["(blue -f .*)"] = rf"\1 --kube-version=1.33 --image={pod_images.sublet}"
+
+    terminal.run(write_settings + apply_settings + expose)
     shop = blue.api().new_namespace("shop")
     shop.create(make.pod("till"))
+    shop.create(make.configmap("settings", {}))
+    shop.create(make.secret("key", {"key": "1"}))
+    misspelt = {"envFrom": [{"configMapRef": {"name": "setings"}}]}
+    shop.create(make.deployment("web", replicas=3, pod={"main": misspelt}))
 
-    assert "kube-system" in terminal.run(ways)
-    assert "shop" in terminal.run("kubectl --context sublet-blue get namespaces")
-    terminal.run("helm create chart; rm -r chart/templates/*")
-    assert "STATUS: deployed" in terminal.run(lesser_roles)
-    assert "till" in terminal.run("kubectl --kubeconfig viewer.yaml -n shop get pods")
+    eventually(lambda: "shop" in terminal.run(one_command), "kube-proxy to open the node port")
+    assert "shop" in terminal.run(context)
+    terminal.run(kubeconfig + grant)
+    assert "till" in terminal.run(use)
+    assert "kube-system" in terminal.run("kubectl --kubeconfig team.yaml get namespaces")
     assert "replaced" in terminal.run(f"export KUBECONFIG=blue.yaml\n{encrypt_again}")
     assert re.search(r"till +till-shop-", terminal.run(find_copies))
 
+    def listed_after(script):
+        return re.findall(r"^blue +sublet-blue .*", terminal.run(script + look), re.M)[-1]
 
-def test_operations(terminal, blue, pod_images):
-    backup, upgrade, look = examples("docs/how-to/back-up.md")
-    pod_images.apiserver("1.33")
-    blue.create("--kube-version=1.33")
-    blue.api().create(make.deployment("web", pod={"schedulingGates": make.GATED}))
-    terminal.run(backup)
-    terminal.run(upgrade)
-    printed = terminal.run(look)
-    assert "1.33" in printed and "deployment/web in default is not ready" in printed
+    assert " awake " in listed_after("")
+    eventually(lambda: terminal.replay(why) or True)
+    terminal.run(log)
+
+    terminal.run(snapshot)
+    shop.create(make.configmap("later", {}))
+    terminal.run(restore)
+    assert not shop.find("configmap", "later")
+    assert " awake " in listed_after(bring_back)
+    assert " 1.34" in listed_after(upgrade)
+    assert " 1.33" in listed_after(go_back)
+    assert " paused " in listed_after(pause)
+    assert " awake " in listed_after(resume)
+
+
+def test_recovering_a_volume(terminal, lab_addons, tenant):
+    keep, look, release, bind = examples("docs/how-to/recover-volume.md")
+    ns = tenant.api.within("default")
+    ns.create(kinds.claim("data"))
+    ns.create(kinds.pod_with_claim("write", "data", "echo kept >/data/file"))
+    ns.wait_phase("write", "Succeeded")
+    volume = dig(ns.wait("pvc", "data", kinds.is_bound), "spec.volumeName")
+    terminal.variables["KUBECONFIG"] = str(tenant.api.kubeconfig)
+    terminal.stand_ins = {"VOLUME": volume, "CLASS": addons.FAST}
+
+    terminal.run(f"{keep}kubectl delete pod/write pvc/data")
+    eventually(lambda: re.search(f"{volume} .* Released +default/data", terminal.run(look)))
+    terminal.run(release + bind)
+    ns.create(kinds.pod_with_claim("read", "recovered", "grep kept /data/file"))
+    ns.wait_phase("read", "Succeeded")
+    terminal.run(f"kubectl delete pod/read pvc/recovered; kubectl delete pv {volume}")
 
 
 def test_the_charts(terminal, blue, host):
-    one_tenant, virtual_cluster = examples("docs/reference/manager.md")
-    assert "kube-system" in terminal.run(one_tenant)
+    install, connect = examples("docs/how-to/use-helm.md")
+    manager, virtual_cluster = examples("docs/how-to/run-manager.md")
+    assert "kube-system" in terminal.run(install + connect)
     helm("uninstall", "blue", "-n", "sublet-blue")
     with lab.exclusive("manager"):
         try:
-            assert re.search(r"^blue .*Running", terminal.run(virtual_cluster), re.M)
+            assert re.search(r"^blue .*Running", terminal.run(manager + virtual_cluster), re.M)
         finally:
             host.within("default").delete(KIND, "blue", missing_ok=True)
             host.within("default").wait_gone(KIND, "blue")
@@ -188,7 +253,8 @@ def test_the_charts(terminal, blue, host):
 
 
 def test_serving_by_hand_and_snapshots(terminal):
-    (serve,) = examples("docs/reference/serve.md")
+    # The second needs a running systemd; test_package.py runs the unit's command.
+    serve, _under_systemd = examples("docs/how-to/serve.md")
     (snapshots,) = examples("docs/reference/storage.md")
     terminal.stand_ins = {"http://127.0.0.1:2379": lab.etcd()}
     assert "kube-system" in terminal.run(serve)
@@ -198,7 +264,8 @@ def test_serving_by_hand_and_snapshots(terminal):
 
 
 def test_replicas(terminal):
-    serve, admit = examples("docs/how-to/run-replicas.md")
+    (serve,) = examples("docs/how-to/run-replicas.md")
+    (admit,) = examples("docs/how-to/share-etcd.md")
     with EtcdCluster() as etcd:
         etcd.issue("blue")
         for path in etcd.ca, *etcd.files("blue"):
@@ -218,11 +285,10 @@ def test_replicas(terminal):
 
 
 def test_a_machine_joins_with_upstream_s_kubelet(terminal):
-    serve, invite, _host = examples("docs/reference/private-nodes.md")
+    serve, here, there = examples("docs/how-to/add-nodes.md")
     (terminal.folder / "lab.yaml").write_text(f"privateNodes: {RANGES}\ndns: {{resolvers: []}}")
     terminal.stand_ins = {r"192\.0\.2\.10": f"{lab.NODE_IP} --config lab.yaml"}
     assert re.search("^sublet node ", terminal.run(serve), re.M)
-    here, there = re.split("^# On the machine.*\n", invite, flags=re.M)
     terminal.run(here)
     with Machine() as machine:
         fit_kubelet_to(machine, terminal.folder / "invitation")
@@ -250,7 +316,7 @@ def test_a_machine_joins_with_sublet_node(terminal):
 
 
 def test_a_host_in_one_command(terminal):
-    _serve, _invite, host = examples("docs/reference/private-nodes.md")
+    (host,) = examples("docs/how-to/run-local-host.md")
     with mocks.registry(address="127.0.0.1") as port:
         terminal.stand_ins = {
             r"host (up|pull|run|down)": rf"host \1 --data-dir {terminal.folder}/host",

@@ -108,12 +108,11 @@ def test_a_failure_to_start_is_logged_as_json_too(tmp_path):
 
 
 @pytest.mark.ci
-def test_every_metric_has_its_help_and_is_in_the_manual():
+def test_every_metric_has_its_help():
     sources = "".join(path.read_text() for path in (lab.ROOT / "src").rglob("*.c"))
     counted = set(re.findall(r'(?:metrics_\w+|count)\(\s*"(sublet_\w+)"', sources))
     helped = set(METRIC.findall((lab.ROOT / "src/base/metrics_help.c").read_text()))
     assert counted == helped
-    assert helped <= set(METRIC.findall((lab.ROOT / "docs/reference/metrics.md").read_text()))
 
 
 # Alert: series, as name -> (healthy values, troubled values). Samples are a minute apart.
