@@ -214,3 +214,6 @@ def the_disk_fills(rig, workload, rng):
             file.write(bytes(1 << 20))
     a_while(rng)
     ballast.unlink()
+
+
+STATE_FAULTS = [the_disk_fills, a_snapshot_is_restored, the_folder_is_duplicated]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from chaos.faults import FAULTS
+from chaos.faults import FAULTS, STATE_FAULTS
 from chaos.rig import Rig
 from chaos.workload import CopyLog, Workload
 from harness import eventually
@@ -44,6 +44,14 @@ def rig_for(module_tenant, tmp_path_factory, lab_addons):
         yield get
 
 
+def faults_of(seed):
+    """Any six seeds in a row meet each fault of the state on each store."""
+    rng = random.Random(seed)
+    chosen = rng.choices(FAULTS, k=FAULTS_IN_A_RUN)
+    chosen[rng.randrange(len(chosen))] = STATE_FAULTS[seed // 2 % len(STATE_FAULTS)]
+    return chosen
+
+
 def keep_changing(workload, rng, over):
     while not over.is_set():
         workload.step(rng)
@@ -65,7 +73,7 @@ def test_faults_leave_no_trace(rig_for, seed):
     with ThreadPoolExecutor(1) as pool:
         changing = pool.submit(keep_changing, workload, random.Random(f"workload {seed}"), over)
         try:
-            for index, fault in enumerate(random.Random(seed).choices(FAULTS, k=FAULTS_IN_A_RUN)):
+            for index, fault in enumerate(faults_of(seed)):
                 print(time.strftime("%H:%M:%S", time.gmtime()), fault.__name__)
                 fault(rig, workload, random.Random(f"fault {index} of {seed}"))
         finally:
