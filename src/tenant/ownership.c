@@ -1,48 +1,26 @@
+/* How a start becomes the owner. */
 #include "tenant/ownership.h"
 
 #include "base/file.h"
-#include "base/int.h"
 #include "base/log.h"
+#include "net/loop.h"
 #include "sync/copy.h"
+#include "tenant/owner_internal.h"
 #include "tenant/owner_refusal.h"
 #include "tenant/owner_survey.h"
 #include "tenant/storage.h"
-#include "tenant/workers.h"
 
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #define HELD_FILE "owner.json"
-/* How long a read of the record allows writes, and how long a successor waits for those. */
-#define READ_LASTS (3 * SECOND)
-#define HANDOVER (READ_LASTS + SECOND)
-#define TIMEOUT (15 * SECOND)
+#define HANDOVER (OWNER_READ_LASTS + SECOND)
 
 enum {
     MAX_HELD_SIZE = 64 << 10,
     MAX_CONFLICTS = 10,
-    STATUS_NOT_FOUND = 404,
     STATUS_CONFLICT = 409,
-};
-
-struct moment {
-    int64_t monotonic, wall; /* the first stands still while the machine is suspended */
-};
-
-struct ownership {
-    struct tenant *tenant;
-    struct arena arena;
-    const char *front_key;
-    struct owner_candidate candidate;
-    const json_t *found;  /* the record as `ownership_check` saw it, or NULL */
-    const json_t *record; /* this process's */
-    int64_t epoch;
-    bool is_owner;
-
-    struct kube_call *read;
-    struct moment asked_at, confirmed_at;
-    bool was_late;
 };
 
 static bool is_there(const struct tenant *tenant, const char *name)
@@ -157,98 +135,6 @@ void ownership_free(struct tenant *tenant)
     tenant->ownership = NULL;
 }
 
-static struct moment now(void)
-{
-    return (struct moment){clock_monotonic(), clock_now()};
-}
-
-static bool is_recent(struct moment moment)
-{
-    return now().monotonic - moment.monotonic < READ_LASTS && now().wall - moment.wall < READ_LASTS;
-}
-
-/* A cache may still show the record that this process replaced. */
-static void heed(struct tenant *tenant, const json_t *front)
-{
-    struct ownership *self = tenant->ownership;
-    const json_t *record = owner_record(front);
-    struct err err;
-
-    if (!self->is_owner || !record || owner_is_same(record, self->record) ||
-        owner_is_same(record, self->found))
-        return;
-    self->is_owner = false;
-    refuse_displaced(tenant, record, &err);
-    tenant_fail(tenant, "%s", err.text);
-}
-
-static void on_read(void *arg, const struct kube_reply *reply)
-{
-    struct tenant *tenant = arg;
-    struct ownership *self = tenant->ownership;
-
-    self->read = NULL;
-    if (!kube_ok(reply) && reply->status != STATUS_NOT_FOUND) {
-        kube_client_release(tenant->host, reply);
-        return;
-    }
-    heed(tenant, js_parse(reply->body.start, reply->body.len, NULL));
-    /* One late answer may have lain there while the process was frozen. Two mean a slow host. */
-    self->confirmed_at = self->was_late ? now() : self->asked_at;
-    self->was_late = !is_recent(self->confirmed_at);
-    kube_client_release(tenant->host, NULL);
-}
-
-static bool may_write(void *arg)
-{
-    struct tenant *tenant = arg;
-    struct ownership *self = tenant->ownership;
-    SCRATCH;
-
-    if (!self->is_owner || self->read)
-        return false;
-    if (is_recent(self->confirmed_at))
-        return true;
-    self->asked_at = now();
-    self->read = kube_send(tenant->host, &(struct kube_request){.path = survey_front_path(tenant),
-                                                                .timeout = TIMEOUT,
-                                                                .on_done = on_read,
-                                                                .arg = tenant});
-    return false;
-}
-
-static struct cache *host_services(const struct tenant *tenant)
-{
-    return cluster_cache(tenant->workers->host, &RES_SERVICES);
-}
-
-static void on_service(void *arg, struct cache_event *event)
-{
-    const struct ownership *self = arg;
-
-    if (text_eq(event->key, self->front_key))
-        heed(self->tenant, cache_event_after(event));
-}
-
-bool ownership_guard(struct tenant *tenant, struct err *err UNUSED)
-{
-    kube_client_guard(tenant->host, may_write, tenant);
-    cache_subscribe(host_services(tenant),
-                    (struct cache_listener){on_service, NULL, tenant->ownership});
-    return true;
-}
-
-void ownership_unguard(struct tenant *tenant)
-{
-    struct ownership *self = tenant->ownership;
-
-    cache_unsubscribe(host_services(tenant), self);
-    kube_client_guard(tenant->host, NULL, NULL);
-    if (self->read)
-        kube_cancel(self->read);
-    self->read = NULL;
-}
-
 static json_t *new_record(const struct tenant *tenant)
 {
     const struct ownership *self = tenant->ownership;
@@ -350,6 +236,7 @@ static bool await_handover(struct tenant *tenant, struct err *err)
         return false;
     if (owner_is_same(owner_record(traces.front), self->record))
         write_record(tenant, traces.front, self->found);
+    traces.front = NULL; /* its record is no longer there */
     return refuse_state(tenant, OWNER_OLDER, &traces, err);
 }
 
@@ -383,58 +270,6 @@ bool ownership_take(struct tenant *tenant, struct err *err)
         return false;
     if (!consume_mark(tenant, err))
         return false;
-    self->is_owner = true;
-    heed(tenant, cache_get(host_services(tenant), self->front_key));
-    kube_client_release(tenant->host, NULL);
+    ownership_begin(tenant);
     return true;
-}
-
-static int64_t revision_of(const char *version)
-{
-    int64_t revision;
-
-    return text_to_int(version, &revision) ? revision : 0;
-}
-
-/* A copy also carries the labels of its namespace. */
-static const char *stamp(void *arg, const json_t *object, const json_t *subject)
-{
-    const struct tenant *tenant = arg;
-    struct span namespace = cache_peek(tenant->workers->syncer.namespaces, obj_namespace(subject));
-    int64_t revision = int_max(revision_of(js_str(subject, "metadata.resourceVersion")),
-                               revision_of(scan_str(namespace, "metadata.resourceVersion")));
-
-    return obj_annotation(object, ANNOTATION_STORE)
-               ? stamp_text((struct stamp){tenant->ownership->epoch, revision})
-               : NULL;
-}
-
-static void plan_record(struct plan *plan, void *context, const char *key)
-{
-    const struct tenant *tenant = context;
-    struct cache *services = host_services(tenant);
-    const json_t *front = cache_get(services, key);
-    json_t *desired = js_copy(front);
-
-    if (!tenant->ownership->is_owner || !names_origin(tenant->options.name, front) ||
-        obj_deleting(front) || owner_record(front))
-        return;
-    obj_set_annotation(desired, ANNOTATION_SERVED_BY, js_dump(tenant->ownership->record));
-    plan_confirm_current(plan, services, front);
-    plan_update(plan, services, front, desired, .owned = "metadata.annotations");
-}
-
-static void on_front(struct reconciler *reconciler, void *context, struct cache_event *event)
-{
-    if (text_eq(event->key, ((struct tenant *)context)->ownership->front_key))
-        reconciler_enqueue(reconciler, event->key);
-}
-
-void ownership_govern(struct tenant *tenant)
-{
-    struct executor *executor = tenant->workers->syncer.executor;
-
-    executor_set_stamp(executor, ANNOTATION_REVISION, stamp, tenant);
-    reconciler_watch(reconciler_new(executor, "sublet", plan_record, tenant), host_services(tenant),
-                     on_front);
 }

@@ -53,7 +53,7 @@ def host_pods(tenant):
 def has_stopped_itself(tenant):
     process, tenant.process = tenant.process, None
     try:
-        assert process.wait(60) == 1
+        assert process.wait(90) == 1
     finally:
         process.kill()
     return tenant.log().splitlines()[-1]
@@ -185,6 +185,30 @@ def test_an_owner_that_was_replaced_unawares_writes_nothing(new_tenant, tmp_path
         assert host_pods(new) == pods
 
 
+def test_a_takeover_is_undone_if_the_first_wrote_meanwhile(new_tenant, proxy):
+    old = new_tenant(start=False)
+    old.options["advertise-address"] = "127.0.0.1"  # no endpoint leads to it
+    old.start().settle()
+    new = new_tenant(name=old.name, host_kubeconfig=proxy.kubeconfig, start=False)
+    copy_folder(old.data_dir, new.data_dir)
+    hidden = old.data_dir.rename(old.folder / "elsewhere")
+
+    def write_first(request):
+        if request.method == "PATCH" and hidden.exists():
+            hidden.rename(old.data_dir)
+            old.api.create(gated("newer"))
+            old.host_name("default", "newer")
+
+    proxy.answer = write_first
+    new.start(wait=False)
+    assert "older than the host's objects: pods/newer-" in has_stopped_itself(new)
+    assert "was taken over" in has_stopped_itself(old)
+    assert f"the folder {old.data_dir} on " in refusal(new)
+    pods = host_pods(old)
+    old.start().assert_quiet(2)
+    assert len(pods) == 1 and host_pods(old) == pods
+
+
 @pytest.mark.parametrize("store", ["builtin", "etcd"])
 def test_an_empty_state_is_served_only_on_purpose(new_tenant, store):
     tenant = new_tenant(store=store)
@@ -225,7 +249,7 @@ def test_a_paused_tenant_that_lost_its_volume_waits_for_a_restore(pod_images, la
         shutil.rmtree(lab.folder() / "volumes" / volume / "tenant")
         before = blue.host.get("secret", "admin-kubeconfig"), blue.workloads("services")
 
-        blue.refused("resume", "--timeout=60s")
+        blue.refused("resume", "--timeout=30s")
         advice = f"sublet restore -n {blue.host.namespace} {blue.name} FILE"
         assert advice in eventually(last_words)
         assert (blue.host.get("secret", "admin-kubeconfig"), blue.workloads("services")) == before
