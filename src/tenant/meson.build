@@ -20,6 +20,7 @@ sources += files(
   'lifecycle.c',
   'name_service.c',
   'network.c',
+  'owner_guard.c',
   'owner_record.c',
   'owner_refusal.c',
   'owner_survey.c',
