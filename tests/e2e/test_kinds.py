@@ -203,7 +203,7 @@ def test_all_is_quiet_and_nothing_outlasts_its_namespace(tenant):
         web("x", tls=[{"secretName": "x"}]),
         kinds.policy("x", ingress=[{"ports": [{"port": 80}]}]),
         kinds.budget("x", maxUnavailable=1),
-        route("x", parentRefs=[{"name": "x"}]),
+        route("x", parentRefs=[{"name": "x"}], hostnames=["a.blue.test"]),
     ]
     for obj in made:
         ns.create(obj)

@@ -39,7 +39,8 @@ def classes(host):
 
 @pytest.fixture(scope="module")
 def tenant(module_tenant, lab_addons):
-    started = module_tenant(config={"toHost": {"customResources": [CERTIFICATES]}})
+    config = {"toHost": {"customResources": [CERTIFICATES]}, "isolation": {"hostnames": ["*.test"]}}
+    started = module_tenant(config=config)
     for kind in ("certificates", "volumesnapshots", "volumesnapshotcontents"):
         eventually(lambda kind=kind: started.api.list(kind) == [])
     return started
