@@ -7,7 +7,7 @@
 #include "kube/quantity.h"
 #include "net/address.h"
 #include "net/url.h"
-#include "node/threshold.h"
+#include "node/resources/threshold.h"
 
 #include <string.h>
 #include <unistd.h>

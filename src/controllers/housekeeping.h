@@ -1,7 +1,7 @@
 /* The controllers that keep a cluster in order. */
 #pragma once
 
-#include "controllers/inventory.h"
+#include "controllers/lib/all_caches.h"
 
 void endpoints_start(const struct controllers *controllers);
 void endpoint_slices_start(const struct controllers *controllers);

@@ -1,9 +1,9 @@
 #include "controllers/controllers.h"
 
+#include "controllers/autoscale/usage.h"
 #include "controllers/batch.h"
+#include "controllers/cluster/nodes/nodes.h"
 #include "controllers/housekeeping.h"
-#include "controllers/nodes/nodes.h"
-#include "controllers/usage.h"
 #include "controllers/volumes/volumes.h"
 #include "controllers/workloads.h"
 

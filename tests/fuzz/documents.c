@@ -10,8 +10,8 @@
 #include "kube/kubeconfig_make.h"
 #include "manager/settings.h"
 #include "model/config.h"
-#include "node/registry.h"
-#include "node/static_pod.h"
+#include "node/container/registry.h"
+#include "node/pod/static_pod.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* The short texts in a tenant's objects and in flags, and time zone files. */
 #include "base/clock.h"
-#include "controllers/cronjob/cron.h"
-#include "controllers/cronjob/zone.h"
-#include "controllers/job/indexes.h"
+#include "controllers/workloads/cronjob/cron.h"
+#include "controllers/workloads/cronjob/zone.h"
+#include "controllers/workloads/job/indexes.h"
 #include "fuzz/fuzz.h"
 #include "inspect/noise.h"
 #include "kube/quantity.h"
@@ -14,8 +14,8 @@
 #include "net/jwt.h"
 #include "net/resolv_conf.h"
 #include "net/url.h"
-#include "node/registry.h"
-#include "node/threshold.h"
+#include "node/container/registry.h"
+#include "node/resources/threshold.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@
 #include "kube/spdy_pings.h"
 #include "model/config.h"
 #include "net/http.h"
-#include "node/log_reader.h"
+#include "node/server/log_reader.h"
 #include "store/kv.h"
 
 #include <event2/buffer.h>

@@ -1,9 +1,9 @@
 /* Starts the node's parts under test, and stands in for the others through the linker's --wrap. */
-#include "node/cri.h"
+#include "node/container/setup.h"
+#include "node/cri/cri.h"
+#include "node/cri/runtime.h"
 #include "node/events.h"
-#include "node/pods.h"
-#include "node/runtime.h"
-#include "node/setup.h"
+#include "node/pod/pods.h"
 #include "support/sim_internal.h"
 #include "support/sim_runtime.h"
 

@@ -1,8 +1,8 @@
 #include "support/sim_runtime.h"
 
 #include "net/loop.h"
-#include "node/cri.h"
-#include "node/message.h"
+#include "node/cri/cri.h"
+#include "node/cri/message.h"
 #include "support/sim_internal.h"
 
 #include <string.h>

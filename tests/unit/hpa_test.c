@@ -1,4 +1,4 @@
-#include "controllers/usage.h"
+#include "controllers/autoscale/usage.h"
 #include "model/condition.h"
 #include "support/load.h"
 

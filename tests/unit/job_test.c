@@ -1,5 +1,5 @@
 #include "controllers/batch.h"
-#include "controllers/job/pass.h"
+#include "controllers/workloads/job/pass.h"
 #include "model/pod.h"
 #include "support/world.h"
 

@@ -1,10 +1,10 @@
 /* What a node does on disk: volumes' files, paths that containers control, and logs. */
 #include "base/clock.h"
 #include "base/file.h"
-#include "node/atomic_writer.h"
-#include "node/log_files.h"
-#include "node/log_reader.h"
-#include "node/tree.h"
+#include "node/container/log_files.h"
+#include "node/server/log_reader.h"
+#include "node/volume/atomic_writer.h"
+#include "node/volume/tree.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

@@ -1,8 +1,8 @@
 /* What a node gives a pod: variables, volumes' recipes, names and resolver settings. */
-#include "node/environment.h"
-#include "node/pod_network.h"
-#include "node/volume_inputs.h"
-#include "node/volume_recipe.h"
+#include "node/container/environment.h"
+#include "node/pod/network.h"
+#include "node/volume/desired.h"
+#include "node/volume/inputs.h"
 #include "support/expect.h"
 
 #include <string.h>

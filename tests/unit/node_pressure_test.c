@@ -1,8 +1,8 @@
 /* What a node gives up when it runs short. */
 #include "kube/object.h"
-#include "node/image_sweep.h"
-#include "node/threshold.h"
-#include "node/victim.h"
+#include "node/container/image_gc.h"
+#include "node/resources/eviction_rank.h"
+#include "node/resources/threshold.h"
 #include "support/expect.h"
 
 static void thresholds_are_amounts_or_shares(void **state UNUSED)

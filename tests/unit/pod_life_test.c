@@ -1,7 +1,7 @@
 #include "base/buf.h"
 #include "model/condition.h"
 #include "model/pod.h"
-#include "node/cri.h"
+#include "node/cri/cri.h"
 #include "support/folder.h"
 #include "support/sim_runtime.h"
 

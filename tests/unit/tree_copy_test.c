@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "node/tree_copy.h"
+#include "node/volume/tree_copy.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "controllers/volumes/volumes.h"
 #include "model/folder_order.h"
-#include "node/folders.h"
-#include "node/tree.h"
+#include "node/volume/folders.h"
+#include "node/volume/tree.h"
 #include "support/folder.h"
 #include "support/keeping.h"
 

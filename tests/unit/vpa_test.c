@@ -1,5 +1,5 @@
 #include "base/buf.h"
-#include "controllers/vpa/internal.h"
+#include "controllers/autoscale/vpa/internal.h"
 #include "model/condition.h"
 #include "support/load.h"
 

@@ -1,8 +1,8 @@
 /* The workload controllers in the simulated world, with a stand-in for scheduler and kubelet. */
 #include "base/int.h"
-#include "controllers/daemonset/placement.h"
-#include "controllers/template.h"
+#include "controllers/lib/template.h"
 #include "controllers/workloads.h"
+#include "controllers/workloads/daemonset/placement.h"
 #include "model/condition.h"
 #include "model/pod.h"
 #include "support/world.h"

@@ -1,4 +1,4 @@
-#include "controllers/definition.h"
+#include "controllers/lib/definition.h"
 #include "controllers/volumes/local.h"
 
 #define FLAG "{type: boolean}"

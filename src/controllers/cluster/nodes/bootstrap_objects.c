@@ -1,0 +1,242 @@
+#include "base/log.h"
+#include "controllers/cluster/nodes/nodes.h"
+#include "model/joining.h"
+#include "model/own_services.h"
+#include "net/address.h"
+#include "net/loop.h"
+
+#include <string.h>
+
+#define RBAC "rbac.authorization.k8s.io"
+/* What stands in the way may be the tenant's own policy, which only its clients can remove. */
+#define WAIT_LIMIT (30 * SECOND)
+
+enum {
+    MAX_FIXTURES = 24
+};
+
+static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
+                                                 "clusterrolebindings"},
+                             roles = {RBAC "/v1", "Role", "roles", true},
+                             bindings = {RBAC "/v1", "RoleBinding", "rolebindings", true};
+
+struct fixture {
+    struct cache *cache;
+    const json_t *wanted;
+    const char *owned;
+    bool made_elsewhere;
+};
+
+struct fixtures {
+    struct cluster *tenant;
+    struct fixture all[MAX_FIXTURES];
+    size_t count;
+    void (*on_kept)(void *arg); /* NULL once it has been called */
+    void *arg;
+    struct timer announcement;
+};
+
+static json_t *keep_object(struct fixtures *self, const struct resource *resource, json_t *wanted,
+                           const char *owned)
+{
+    bool is_shared = resource != &cluster_bindings && resource != &roles && resource != &bindings &&
+                     resource != &RES_CONFIG_MAPS;
+    struct cache_options options = {.namespace = resource->namespaced ? JOIN_NAMESPACE : NULL};
+
+    if (self->count == MAX_FIXTURES)
+        abort();
+    self->all[self->count++] =
+        (struct fixture){is_shared ? cluster_cache(self->tenant, resource)
+                                   : cluster_cache_with(self->tenant, resource, options),
+                         wanted, owned};
+    return wanted;
+}
+
+/* An empty one, for the caller to fill. */
+static json_t *keep(struct fixtures *self, const struct resource *resource, const char *key,
+                    const char *owned)
+{
+    return keep_object(self, resource, obj_new(resource, key_namespace(key), key_name(key)), owned);
+}
+
+static void bind_role(json_t *binding, const char *role_kind, const char *role, const char *group)
+{
+    js_set(binding, "roleRef",
+           json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", role_kind, "name", role));
+    js_append(binding, "subjects",
+              json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", "Group", "name", group));
+}
+
+static void grant(struct fixtures *self, const char *name, const char *role, const char *group)
+{
+    bind_role(keep(self, &cluster_bindings, name, "subjects"), "ClusterRole", role, group);
+}
+
+static void let_read(struct fixtures *self, const char *config_map, const char *groups)
+{
+    const char *name = scratch_printf("sublet:read-%s", config_map);
+    json_t *role = keep(self, &roles, key_join(JOIN_NAMESPACE, name), "rules");
+    json_t *binding = keep(self, &bindings, key_join(JOIN_NAMESPACE, name), "subjects");
+
+    js_append(role, "rules",
+              json_pack("{s[s] s[s] s[s] s[sss]}", "apiGroups", "", "resources", "configmaps",
+                        "resourceNames", config_map, "verbs", "get", "list", "watch"));
+    for (const char *group; (group = text_next(&groups, ' '));)
+        bind_role(binding, "Role", name, group);
+}
+
+static void keep_rights(struct fixtures *self)
+{
+    grant(self, "sublet:join", "system:node-bootstrapper", JOIN_GROUP);
+    grant(self, "sublet:renew",
+          "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "system:nodes");
+    /* kube-proxy and the pod network run with their node's certificate. */
+    grant(self, "sublet:network", "system:node-proxier", "system:nodes");
+    let_read(self, JOIN_CLUSTER_INFO, "system:unauthenticated system:authenticated");
+    let_read(self, JOIN_SETTINGS, "system:authenticated");
+}
+
+static void keep_endpoints(struct fixtures *self, const char *key, const char *address,
+                           json_t *ports)
+{
+    const json_t *addresses = json_pack("[s]", address);
+
+    keep_object(self, &RES_ENDPOINTS, own_endpoints(key, addresses, ports), "subsets");
+    own_slice(keep(self, &RES_ENDPOINT_SLICES, key, "endpoints ports"), addresses, ports);
+}
+
+static void keep_services(struct fixtures *self, const struct front *front)
+{
+    json_t *dns = own_dns_service(front->dns_ip, front->dns_port);
+
+    /* The API server makes this Service, but aims it at its own port behind the gate. */
+    keep_object(self, &RES_SERVICES, own_api_service(NULL, front->api_port), "spec.ports");
+    self->all[self->count - 1].made_elsewhere = true;
+    keep_endpoints(self, API_SERVICE, front->address, own_api_ports(front->api_port));
+    keep_object(self, &RES_SERVICES, dns, "spec.ports");
+    keep_endpoints(self, obj_key(dns), front->address, own_dns_ports(front->dns_port));
+}
+
+static const char *server_url(const struct controllers *controllers, const struct front *front)
+{
+    struct address address;
+
+    if (js_get(controllers->config, "expose.url"))
+        return js_str(controllers->config, "expose.url");
+    address_from_ip(&address, front->address, front->api_port);
+    return scratch_printf("https://%s", address_text(&address));
+}
+
+static void keep_settings(struct fixtures *self, const struct controllers *controllers,
+                          const struct front *front)
+{
+    json_t *info =
+        keep(self, &RES_CONFIG_MAPS, JOIN_NAMESPACE "/" JOIN_CLUSTER_INFO, "data.kubeconfig");
+    json_t *settings = keep(self, &RES_CONFIG_MAPS, JOIN_NAMESPACE "/" JOIN_SETTINGS, "data");
+
+    js_set(info, "data.kubeconfig",
+           json_sprintf("apiVersion: v1\nkind: Config\nclusters:\n- name: \"\"\n  cluster:\n"
+                        "    server: %s\n    certificate-authority-data: %s\n",
+                        js_dump(js_string(server_url(controllers, front))),
+                        text_base64(controllers->ca_pem, strlen(controllers->ca_pem))));
+    js_set(settings, "data",
+           json_pack("{ss ss ss ss}", "podRange",
+                     js_str(controllers->config, "privateNodes.podRange"), "dnsAddress",
+                     front->dns_ip, "dnsZone", js_str(controllers->config, "dns.zone"), "nodeCA",
+                     controllers->node_ca_pem));
+}
+
+static bool all_exist(const struct fixtures *self)
+{
+    for (size_t i = 0; i < self->count; i++)
+        if (!cache_has(self->all[i].cache, obj_key(self->all[i].wanted)))
+            return false;
+    return true;
+}
+
+static void announce(void *arg)
+{
+    struct fixtures *self = arg;
+    void (*on_kept)(void *) = self->on_kept;
+
+    if (!all_exist(self))
+        log_warn("some objects that nodes need are not in place yet; look for a refusal above");
+    self->on_kept = NULL;
+    on_kept(self->arg);
+}
+
+static const char *task_of(const struct cache *cache, const char *key)
+{
+    return scratch_printf("%s %s", cache_resource(cache)->kind, key);
+}
+
+static void plan_fixture(struct plan *plan, void *context, const char *task)
+{
+    struct fixtures *self = context;
+
+    for (const struct fixture *each = self->all; each < self->all + self->count; each++) {
+        if (!text_eq(task, task_of(each->cache, obj_key(each->wanted))))
+            continue;
+
+        const json_t *current = cache_get(each->cache, obj_key(each->wanted));
+        if (!current && !each->made_elsewhere)
+            plan_create(plan, each->cache, js_copy(each->wanted), .owned = each->owned);
+        else if (current && !obj_deleting(current))
+            plan_update(plan, each->cache, current, js_copy(each->wanted), .owned = each->owned);
+    }
+    if (self->on_kept && all_exist(self))
+        timer_start(&self->announcement, 0);
+}
+
+static void on_change(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct fixtures *self = context;
+
+    for (const struct fixture *each = self->all; each < self->all + self->count; each++)
+        if (each->cache == event->cache && text_eq(event->key, obj_key(each->wanted)))
+            reconciler_enqueue(reconciler, task_of(each->cache, event->key));
+}
+
+static void describe(struct fixtures *self, const struct controllers *controllers,
+                     const struct front *front)
+{
+    SCRATCH_IN(executor_arena(controllers->executor));
+
+    keep_rights(self);
+    if (front->address) {
+        keep_services(self, front);
+        keep_settings(self, controllers, front);
+    }
+}
+
+static bool is_first_of_its_cache(const struct fixtures *self, const struct fixture *fixture)
+{
+    const struct fixture *first = self->all;
+
+    while (first->cache != fixture->cache)
+        first++;
+    return first == fixture;
+}
+
+static void stop(void *fixtures)
+{
+    timer_stop(&((struct fixtures *)fixtures)->announcement);
+}
+
+void fixtures_start(const struct controllers *controllers, const struct front *front)
+{
+    struct fixtures *self = executor_alloc(controllers->executor, sizeof *self);
+    struct reconciler *reconciler =
+        reconciler_new(controllers->executor, "sublet", plan_fixture, self);
+
+    *self = (struct fixtures){controllers->tenant, .on_kept = front->on_kept, .arg = front->arg,
+                              .announcement = {announce, self}};
+    describe(self, controllers, front);
+    for (const struct fixture *each = self->all; each < self->all + self->count; each++) {
+        if (is_first_of_its_cache(self, each))
+            reconciler_watch(reconciler, each->cache, on_change);
+        reconciler_enqueue(reconciler, task_of(each->cache, obj_key(each->wanted)));
+    }
+    timer_start(&self->announcement, WAIT_LIMIT);
+    executor_on_free(controllers->executor, stop, self);
+}

@@ -1,0 +1,161 @@
+/* Turns the conditions of a node that has gone silent to Unknown. */
+#include "controllers/cluster/nodes/health.h"
+
+#include "base/int.h"
+#include "kube/client.h"
+#include "model/condition.h"
+#include "model/config.h"
+
+#define LEASES "kube-node-lease"
+#define CONDITIONS "Ready MemoryPressure DiskPressure PIDPressure"
+
+static const struct resource leases = {"coordination.k8s.io/v1", "Lease", "leases", true};
+
+struct verdict {
+    struct node_health *health;
+    const json_t *node;
+    const char *renewed; /* as the cache has it */
+};
+
+int64_t node_health_heard_at(const struct node_health *health, const char *node)
+{
+    const int64_t *heard = map_get(&health->heard, node);
+
+    return heard ? *heard : 0;
+}
+
+/* Since when a node has been silent, though it could have been heard. */
+static int64_t silent_since(const struct node_health *health, const char *node)
+{
+    return int_max(node_health_heard_at(health, node), health->out_of_touch);
+}
+
+const char *node_health_readiness(const json_t *node)
+{
+    return js_str(condition_find(node, "Ready"), "status");
+}
+
+static json_t *with_unknown_conditions(const json_t *node)
+{
+    json_t *desired = js_copy(node);
+    const char *types = CONDITIONS;
+
+    for (const char *type; (type = text_next(&types, ' '));) {
+        const json_t *old = condition_find(node, type);
+
+        if (js_is(old, "status", "Unknown"))
+            continue;
+
+        json_t *unknown = old ? condition_set(desired, type, "Unknown", "NodeStatusUnknown",
+                                              "Kubelet stopped posting node status.")
+                              : condition_set(desired, type, "Unknown", "NodeStatusNeverUpdated",
+                                              "Kubelet never posted node status.");
+        js_set(unknown, "lastHeartbeatTime",
+               old ? js_get(old, "lastHeartbeatTime") : js_get(node, "metadata.creationTimestamp"));
+    }
+    return desired;
+}
+
+/* A watch that lags, or an API server that is down, is no fault of the node's. */
+static void on_lease(struct plan *plan, void *arg, const struct kube_reply *reply)
+{
+    const struct verdict *verdict = arg;
+    struct node_health *health = verdict->health;
+    bool is_answer = kube_ok(reply) || reply->status == 404;
+
+    if (!is_answer)
+        health->out_of_touch = plan->now;
+    if (!is_answer ||
+        !text_eq(kube_ok(reply) ? scan_str(reply->body, "spec.renewTime") : "", verdict->renewed)) {
+        plan_again_at(plan, plan->now + health->silence_limit);
+        return;
+    }
+    plan_update(plan, health->nodes, verdict->node, with_unknown_conditions(verdict->node),
+                .subresource = "status", .owned = "status.conditions", .shared = true);
+    plan_event(plan, verdict->node, "Normal", "NodeNotReady", "Node %s status is now: NodeNotReady",
+               obj_name(verdict->node));
+}
+
+static void plan_health(struct plan *plan, void *context, const char *name)
+{
+    struct node_health *health = context;
+    const json_t *node = cache_get(health->nodes, name);
+    int64_t due = silent_since(health, name) + health->silence_limit;
+
+    if (!node || text_eq(node_health_readiness(node), "Unknown"))
+        return;
+    if (plan->now < due) {
+        plan_again_at(plan, due);
+        return;
+    }
+
+    struct verdict *verdict = scratch_alloc(sizeof *verdict);
+    *verdict = (struct verdict){
+        health, node,
+        scan_str(cache_peek(health->leases, key_join(LEASES, name)), "spec.renewTime")};
+    plan_request(plan, cache_cluster(health->nodes), "GET",
+                 resource_path(&leases, LEASES, name, NULL), NULL, .answered = on_lease,
+                 .arg = verdict);
+}
+
+static void note_heard(struct node_health *health, const char *name)
+{
+    struct map_entry *slot = map_entry(&health->heard, name);
+
+    if (!slot->value)
+        slot->value = NEW(int64_t);
+    *(int64_t *)slot->value = clock_now();
+}
+
+static const char *heartbeat_of(struct span node)
+{
+    return js_str(js_find(scan_tree(node, "status.conditions"), "type", "Ready"),
+                  "lastHeartbeatTime");
+}
+
+static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    struct node_health *health = context;
+
+    if (!event->after.len)
+        free(map_remove(&health->heard, event->key));
+    else if (cache_event_changed(event, "metadata.uid") ||
+             !text_eq(heartbeat_of(event->before), heartbeat_of(event->after)))
+        note_heard(health, event->key);
+    reconciler_enqueue(reconciler, event->key);
+}
+
+/* The node's pending deadline sees the new time. */
+static void on_lease_change(struct reconciler *reconciler UNUSED, void *context,
+                            struct cache_event *event)
+{
+    struct node_health *health = context;
+
+    if (event->after.len && cache_event_changed(event, "spec.renewTime") &&
+        cache_has(health->nodes, key_name(event->key)))
+        note_heard(health, key_name(event->key));
+}
+
+static void stop(void *health)
+{
+    map_clear(&((struct node_health *)health)->heard, free);
+}
+
+void node_health_start(const struct controllers *controllers)
+{
+    struct node_health *health = executor_alloc(controllers->executor, sizeof *health);
+    struct reconciler *reconciler =
+        reconciler_new(controllers->executor, "node-controller", plan_health, health);
+
+    *health = (struct node_health){
+        .nodes = cluster_cache(controllers->tenant, &RES_NODES),
+        .leases = cluster_cache_with(controllers->tenant, &leases,
+                                     (struct cache_options){.namespace = LEASES}),
+        .silence_limit = config_duration(controllers->config, "privateNodes.silenceLimit"),
+        .out_of_touch = clock_now(),
+    };
+    reconciler_watch(reconciler, health->nodes, on_node);
+    reconciler_watch(reconciler, health->leases, on_lease_change);
+    executor_on_free(controllers->executor, stop, health);
+    node_taints_start(controllers, health);
+}

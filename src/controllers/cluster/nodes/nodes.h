@@ -1,0 +1,25 @@
+/* The controllers of a tenant with private nodes (docs/reference/private-nodes.md). */
+#pragma once
+
+#include "controllers/controllers.h"
+
+/* How nodes and pods reach the control plane. */
+struct front {
+    const char *address; /* NULL if they cannot */
+    uint16_t api_port, dns_port;
+    const char *dns_ip; /* of the Service kube-dns */
+    /* Once, when nodes can join, or when waiting for that is given up. */
+    void (*on_kept)(void *arg);
+    void *arg;
+};
+
+/* Keeps the rights, Services and ConfigMaps that nodes need. Copies what it needs of `front`. */
+void fixtures_start(const struct controllers *controllers, const struct front *front);
+void approval_start(const struct controllers *controllers);
+
+/* These have twins in kube-controller-manager. */
+void node_health_start(const struct controllers *controllers);
+void taint_eviction_start(const struct controllers *controllers);
+void pod_ranges_start(const struct controllers *controllers);
+void join_tokens_start(const struct controllers *controllers);
+void request_cleaner_start(const struct controllers *controllers);

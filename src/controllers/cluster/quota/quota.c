@@ -1,0 +1,226 @@
+/* The status of ResourceQuotas. Admission adds to `used` before an object exists, so a count made
+ * at that moment would be too low: only a new spec or a release of usage is counted at once. */
+#include "controllers/cluster/quota/charge.h"
+#include "controllers/housekeeping.h"
+#include "kube/quantity.h"
+#include "model/resources.h"
+#include "net/loop.h"
+
+/* What admission counted may never have been stored, so it is checked once things are calm. */
+#define AUDIT_DELAY (5 * SECOND)
+
+struct quotas {
+    struct inventory *inventory;
+    struct reconciler *reconciler;
+    struct cache *cache, *charged[3];
+    struct map ledgers; /* of the namespaces that have a quota */
+};
+
+/* An index of a namespace's charges, so that a count need not read every object. */
+struct ledger {
+    struct quotas *quotas;
+    const char *namespace;
+    struct map counts; /* a charge's text -> how many objects have it */
+    struct timer audit;
+};
+
+/* The kind that a key of `spec.hard` counts, or "". */
+static const char *counted_kind(const char *name)
+{
+    if (text_among(name, "configmaps replicationcontrollers resourcequotas secrets"))
+        return name;
+    return text_starts(name, "count/") && !charge_covers(name) ? key_name(name) : "";
+}
+
+static json_t *sum_charges(struct plan *plan, const struct ledger *ledger, const json_t *quota)
+{
+    json_t *sums = json_object(), *counts = json_object();
+
+    MAP_EACH (slot, &ledger->counts)
+        json_object_set(counts, slot->key, json_integer(*(int64_t *)slot->value));
+    JS_EACH (text, js_keys(counts)) {
+        const json_t *charge = js_parse(js_str(text, ""), json_string_length(text), NULL);
+        int64_t until = js_int_or(charge, "until", INT64_MAX);
+
+        if (!charge_is_in_scope(charge, quota))
+            continue;
+        amounts_add(sums,
+                    plan->now < until ? js_get(charge, "usage")
+                                      : json_pack("{ss}", "count/pods", "1"),
+                    js_int(json_object_get(counts, js_str(text, "")), ""));
+        if (plan->now < until && until != INT64_MAX)
+            plan_again_at(plan, until);
+    }
+    return sums;
+}
+
+static json_t *count_objects(const struct quotas *self, const json_t *quota, const char *name)
+{
+    const struct cache *cache = inventory_synced(self->inventory, counted_kind(name));
+    bool is_scoped =
+        js_len(quota, "spec.scopes") || js_len(quota, "spec.scopeSelector.matchExpressions");
+    size_t count = cache && !is_scoped ? cache_count(cache, obj_namespace(quota)) : 0;
+
+    /* A kind that cannot be read keeps its last count. */
+    if (!cache)
+        return json_object_get(js_get(quota, "status.used"), name);
+    return js_string(quantity_format((struct quantity){(__int128)count * QUANTITY_UNIT}));
+}
+
+static void plan_quota(struct plan *plan, void *context, const char *key)
+{
+    const struct quotas *self = context;
+    const json_t *quota = cache_get(self->cache, key);
+
+    if (!quota)
+        return;
+
+    const json_t *sums = sum_charges(plan, map_get(&self->ledgers, key_namespace(key)), quota);
+    json_t *desired = json_object(), *used = js_ensure(desired, "status.used");
+    js_set(desired, "status.hard", js_get(quota, "spec.hard"));
+    JS_EACH_KEY (name, limit, js_get(quota, "spec.hard")) {
+        json_t *sum = json_object_get(sums, name);
+
+        if (charge_covers(name))
+            json_object_set(used, name, sum ? sum : js_string("0"));
+        else
+            json_object_set(used, name, count_objects(self, quota, name));
+    }
+    plan_status(plan, self->cache, quota, desired, .shared = true);
+}
+
+static void recount(void *arg)
+{
+    const struct ledger *ledger = arg;
+
+    reconciler_enqueue_all(ledger->quotas->reconciler,
+                           cache_keys(ledger->quotas->cache, ledger->namespace));
+}
+
+static void book(struct ledger *ledger, const char *charge, int64_t change)
+{
+    if (!charge)
+        return;
+
+    struct map_entry *slot = map_entry(&ledger->counts, charge);
+    int64_t *count = slot->value = slot->value ? slot->value : NEW(int64_t);
+    *count += change;
+    if (!*count)
+        free(map_remove(&ledger->counts, charge));
+}
+
+static const char *charge_text(const json_t *object)
+{
+    return object ? js_dump(charge_of(object)) : NULL;
+}
+
+static struct ledger *ledger_open(struct quotas *self, const char *namespace)
+{
+    struct map_entry *slot = map_entry(&self->ledgers, namespace);
+
+    if (slot->value)
+        return slot->value;
+
+    struct ledger *ledger = slot->value = NEW(struct ledger);
+    *ledger = (struct ledger){self, slot->key, .audit = {recount, ledger}};
+    for (size_t i = 0; i < COUNT(self->charged); i++) {
+        JS_EACH (key, cache_keys(self->charged[i], namespace)) {
+            SCRATCH;
+
+            book(ledger, charge_text(cache_get(self->charged[i], js_str(key, ""))), 1);
+        }
+    }
+    return ledger;
+}
+
+static void ledger_free(void *arg)
+{
+    struct ledger *ledger = arg;
+
+    timer_stop(&ledger->audit);
+    map_clear(&ledger->counts, free);
+    free(ledger);
+}
+
+static void on_quota(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    struct quotas *self = context;
+    struct ledger *ledger = ledger_open(self, key_namespace(event->key));
+
+    if (!cache_count(self->cache, ledger->namespace))
+        ledger_free(map_remove(&self->ledgers, ledger->namespace));
+    else if (cache_event_changed(event, "spec") || cache_event_changed(event, "metadata.uid"))
+        reconciler_enqueue(reconciler, event->key);
+    else if (cache_event_changed(event, "status"))
+        timer_start(&ledger->audit, AUDIT_DELAY);
+}
+
+static void on_charged(struct reconciler *reconciler UNUSED, void *context,
+                       struct cache_event *event)
+{
+    struct ledger *ledger =
+        map_get(&((struct quotas *)context)->ledgers, key_namespace(event->key));
+
+    if (!ledger)
+        return;
+
+    const char *before = charge_text(cache_event_before(event));
+    const char *after = charge_text(cache_event_after(event));
+    if (text_eq(before, after))
+        return;
+    book(ledger, before, -1);
+    book(ledger, after, 1);
+    before ? recount(ledger) : timer_start(&ledger->audit, AUDIT_DELAY);
+}
+
+static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+{
+    const struct quotas *self = arg;
+    struct ledger *ledger = map_get(&self->ledgers, key_namespace(event->key));
+
+    if (!ledger || (event->before.len && event->after.len))
+        return;
+    JS_EACH (key, cache_keys(self->cache, ledger->namespace)) {
+        JS_EACH_KEY (name, limit,
+                     scan_tree(cache_peek(self->cache, js_str(key, "")), "spec.hard")) {
+            if (!text_eq(counted_kind(name), stock->id))
+                continue;
+            if (event->before.len)
+                reconciler_enqueue(self->reconciler, js_str(key, ""));
+            else
+                timer_start(&ledger->audit, AUDIT_DELAY);
+        }
+    }
+}
+
+static void on_kinds(void *arg)
+{
+    const struct quotas *self = arg;
+
+    reconciler_enqueue_all(self->reconciler, cache_keys(self->cache, NULL));
+}
+
+static void quotas_free(void *arg)
+{
+    map_clear(&((struct quotas *)arg)->ledgers, ledger_free);
+}
+
+void quota_start(const struct controllers *controllers, struct inventory *inventory)
+{
+    struct cluster *tenant = controllers->tenant;
+    struct quotas *self = executor_alloc(controllers->executor, sizeof *self);
+
+    *self = (struct quotas){
+        inventory,
+        reconciler_new(controllers->executor, "resourcequota-controller", plan_quota, self),
+        cluster_cache(tenant, &RES_RESOURCE_QUOTAS),
+        {cluster_cache(tenant, &RES_PODS), cluster_cache(tenant, &RES_SERVICES),
+         cluster_cache(tenant, &RES_CLAIMS)},
+    };
+    /* These first, or what they hold already would be booked twice. */
+    for (size_t i = 0; i < COUNT(self->charged); i++)
+        reconciler_watch(self->reconciler, self->charged[i], on_charged);
+    reconciler_watch(self->reconciler, self->cache, on_quota);
+    inventory_join(inventory, (struct inventory_user){self->reconciler, on_object, on_kinds, self});
+    executor_on_free(controllers->executor, quotas_free, self);
+}

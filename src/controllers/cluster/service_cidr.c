@@ -1,0 +1,91 @@
+/* Marks ServiceCIDRs ready, and keeps one until no address depends on it. */
+#include "controllers/housekeeping.h"
+#include "model/condition.h"
+#include "net/cidr.h"
+#include "reconcile/finalizer.h"
+
+#define RANGES "servicecidrs.networking.k8s.io"
+#define ADDRESSES "ipaddresses.networking.k8s.io"
+#define FINALIZER "networking.k8s.io/service-cidr-finalizer"
+/* For the API server to stop allocating from the range. */
+#define DELETION_GRACE (10 * SECOND)
+
+struct ranges {
+    struct inventory *inventory;
+    struct reconciler *reconciler;
+};
+
+static bool covers(const json_t *range, const char *address)
+{
+    JS_EACH (cidr, js_get(range, "spec.cidrs"))
+        if (cidr_contains(js_str(cidr, ""), address))
+            return true;
+    return false;
+}
+
+static bool is_needed(const json_t *range, const json_t *all, const struct cache *addresses)
+{
+    JS_EACH (address, cache_keys(addresses, NULL)) {
+        bool only_here = covers(range, js_str(address, ""));
+
+        JS_EACH (other, all)
+            only_here = only_here && (obj_deleting(other) || !covers(other, js_str(address, "")));
+        if (only_here)
+            return true;
+    }
+    return false;
+}
+
+static void plan_range(struct plan *plan, void *context, const char *name)
+{
+    const struct ranges *self = context;
+    struct cache *ranges = inventory_synced(self->inventory, RANGES);
+    const struct cache *addresses = inventory_synced(self->inventory, ADDRESSES);
+    const json_t *range = ranges && addresses ? cache_get(ranges, name) : NULL;
+    int64_t due = js_time(range, "metadata.deletionTimestamp") + DELETION_GRACE;
+    json_t *desired = js_copy(range);
+
+    if (!range)
+        return;
+    if (!obj_deleting(range)) {
+        finalizer_plan(plan, ranges, range, FINALIZER, true);
+        /* This kind stores an empty reason. */
+        js_set_str(
+            condition_set(desired, "Ready", "True", NULL, "Kubernetes Service CIDR is ready"),
+            "reason", "");
+    } else if (is_needed(range, cache_list(ranges, NULL), addresses)) {
+        condition_set(desired, "Ready", "False", "Terminating",
+                      "There are still IPAddresses referencing the ServiceCIDR, please remove them "
+                      "or create a new ServiceCIDR");
+    } else if (plan->now < due) {
+        plan_again_at(plan, due);
+    } else {
+        finalizer_plan(plan, ranges, range, FINALIZER, false);
+    }
+    plan_status(plan, ranges, range, desired);
+}
+
+static void enqueue_all(void *arg)
+{
+    const struct ranges *self = arg;
+    const struct cache *ranges = inventory_synced(self->inventory, RANGES);
+
+    if (ranges)
+        reconciler_enqueue_all(self->reconciler, cache_keys(ranges, NULL));
+}
+
+static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+{
+    if (text_eq(stock->id, RANGES) || (!event->after.len && text_eq(stock->id, ADDRESSES)))
+        enqueue_all(arg);
+}
+
+void service_cidr_start(const struct controllers *controllers, struct inventory *inventory)
+{
+    struct ranges *self = executor_alloc(controllers->executor, sizeof *self);
+
+    *self = (struct ranges){inventory, reconciler_new(controllers->executor,
+                                                      "service-cidr-controller", plan_range, self)};
+    inventory_join(inventory,
+                   (struct inventory_user){self->reconciler, on_object, enqueue_all, self});
+}

@@ -1,0 +1,199 @@
+#include "controllers/lib/controller_ref.h"
+
+#include "controllers/lib/pods.h"
+#include "controllers/lib/selected.h"
+#include "kube/selector.h"
+
+#include <string.h>
+
+/* Orphans are filed under each of their labels, and owners under one label that they require, so
+ * that neither has to look through a whole namespace for the other. */
+static const char *under_uid(const char *namespace, const char *uid)
+{
+    return scratch_printf("%s/ %s", namespace, uid);
+}
+
+static void add_orphan_places(const json_t *object, json_t *places)
+{
+    json_array_append(places, js_string(obj_namespace(object)));
+    JS_EACH_KEY (key, value, js_get(object, "metadata.labels"))
+        json_array_append(places, js_string(selected_place(obj_namespace(object), key, value)));
+}
+
+static void index_child(const json_t *child, json_t *places)
+{
+    const json_t *controller = obj_controller(child);
+
+    if (controller)
+        json_array_append(places,
+                          js_string(under_uid(obj_namespace(child), js_str(controller, "uid"))));
+    else
+        add_orphan_places(child, places);
+}
+
+const json_t *family_selector(const json_t *owner)
+{
+    json_t *selector = js_get(owner, "spec.selector");
+
+    if (selector && js_is(owner, "kind", RES_REPLICATION_CONTROLLERS.kind))
+        return json_pack("{sO}", "matchLabels", selector);
+    return selector;
+}
+
+static void index_owner(const json_t *owner, json_t *places)
+{
+    const json_t *selector = family_selector(owner);
+
+    JS_EACH_KEY (key, value, js_get(selector, "matchLabels")) {
+        json_array_append(places, js_string(selected_place(obj_namespace(owner), key, value)));
+        return;
+    }
+    if (selector)
+        json_array_append(places, js_string(obj_namespace(owner)));
+}
+
+struct family family_of(struct cache *owners, struct cache *children)
+{
+    return (struct family){owners, children, cache_index(owners, index_owner),
+                           cache_index(children, index_child)};
+}
+
+json_t *family_keys(const struct family *family, const char *namespace, const char *owner_uid)
+{
+    return cache_index_keys(family->by_controller, under_uid(namespace, owner_uid));
+}
+
+struct span family_controller(struct span object)
+{
+    struct span references = scan_get(object, "metadata.ownerReferences");
+
+    for (struct span reference = {0}; scan_next_item(references, &reference);) {
+        struct span flag = scan_get(reference, "controller");
+
+        if (flag.len && *flag.start == 't')
+            return reference;
+    }
+    return (struct span){0};
+}
+
+struct claim {
+    struct plan *plan;
+    const struct family *family;
+    const json_t *owner, *selector;
+    /* Siblings mostly have the same labels, so the last verdict saves a parse. */
+    struct span last_labels;
+    bool last_selected;
+    size_t writes;
+};
+
+static bool is_selected(struct claim *claim, const char *key, struct span child)
+{
+    struct span labels = scan_get(child, "metadata.labels");
+
+    if (claim->family->fits && !claim->family->fits(claim->owner, key_name(key)))
+        return false;
+    if (!labels.len || labels.len != claim->last_labels.len ||
+        memcmp(labels.start, claim->last_labels.start, labels.len) != 0) {
+        SCRATCH;
+
+        claim->last_labels = labels;
+        claim->last_selected =
+            selector_matches(claim->selector, js_parse(labels.start, labels.len, NULL));
+    }
+    return claim->last_selected;
+}
+
+static bool is_ignored(const struct claim *claim, struct span child)
+{
+    return claim->writes == PODS_PER_PLAN ||
+           (claim->family->ignores && claim->family->ignores(child));
+}
+
+static void set_owned(struct claim *claim, const char *key, bool owned)
+{
+    const json_t *child = cache_get(claim->family->children, key);
+    json_t *desired = json_object();
+
+    JS_EACH (reference, js_get(child, "metadata.ownerReferences"))
+        if (!js_is(reference, "uid", obj_uid(claim->owner)))
+            js_append(desired, "metadata.ownerReferences", reference);
+    if (owned)
+        obj_set_controller(desired, claim->owner);
+    js_copy_fields(desired, child, "metadata.finalizers");
+    if (owned && claim->family->finalizer)
+        obj_set_finalizer(desired, claim->family->finalizer, true);
+    /* The owner may be gone already, and the garbage collector would then take the child. */
+    if (!claim->writes)
+        plan_confirm_current(claim->plan, claim->family->owners, claim->owner);
+    plan_update(claim->plan, claim->family->children, child, desired,
+                .owned = "metadata.ownerReferences metadata.finalizers", .subject = claim->owner,
+                .alongside = claim->writes > 0);
+    claim->writes++;
+}
+
+/* The shortest list that holds every orphan that the selector can match. */
+static json_t *candidates(const struct claim *claim)
+{
+    const struct cache_index *index = claim->family->by_controller;
+    const char *namespace = obj_namespace(claim->owner), *best = namespace;
+
+    JS_EACH_KEY (key, value, js_get(claim->selector, "matchLabels")) {
+        const char *place = selected_place(namespace, key, value);
+
+        if (cache_index_count(index, place) < cache_index_count(index, best))
+            best = place;
+    }
+    return cache_index_keys(index, best);
+}
+
+json_t *family_claim(struct plan *plan, const struct family *family, const json_t *owner)
+{
+    struct claim claim = {plan, family, owner, family_selector(owner)};
+    json_t *keys = family_keys(family, obj_namespace(owner), obj_uid(owner));
+
+    if (obj_deleting(owner) || !claim.selector)
+        return keys;
+    JS_EACH (key, keys) {
+        struct span child = cache_peek(family->children, js_str(key, ""));
+
+        if (!is_selected(&claim, js_str(key, ""), child) && !is_ignored(&claim, child))
+            set_owned(&claim, js_str(key, ""), false);
+    }
+    JS_EACH (key, candidates(&claim)) {
+        struct span child = cache_peek(family->children, js_str(key, ""));
+
+        if (is_selected(&claim, js_str(key, ""), child) && !is_ignored(&claim, child) &&
+            !scan_get(child, "metadata.deletionTimestamp").len)
+            set_owned(&claim, js_str(key, ""), true);
+    }
+    return claim.writes ? NULL : keys;
+}
+
+static bool enqueue_controller(struct reconciler *reconciler, const struct family *family,
+                               const char *child_key, struct span child)
+{
+    struct span controller = family_controller(child);
+
+    if (text_eq(scan_str(controller, "kind"), cache_resource(family->owners)->kind))
+        reconciler_enqueue(reconciler,
+                           key_join(key_namespace(child_key), scan_str(controller, "name")));
+    return controller.len > 0;
+}
+
+void family_enqueue(struct reconciler *reconciler, const struct family *family,
+                    struct cache_event *event)
+{
+    bool was_controlled = enqueue_controller(reconciler, family, event->key, event->before);
+
+    if (enqueue_controller(reconciler, family, event->key, event->after) || !event->after.len)
+        return;
+    if (was_controlled || cache_event_changed(event, "metadata.uid") ||
+        cache_event_changed(event, "metadata.labels")) {
+        json_t *places = json_array();
+
+        add_orphan_places(cache_event_after(event), places);
+        JS_EACH (place, places)
+            reconciler_enqueue_all(reconciler,
+                                   cache_index_keys(family->by_selector, js_str(place, "")));
+    }
+}

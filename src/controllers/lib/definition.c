@@ -1,0 +1,94 @@
+#include "controllers/lib/definition.h"
+
+#include "base/digest.h"
+#include "base/int.h"
+#include "base/yaml.h"
+#include "kube/client.h"
+#include "model/condition.h"
+#include "model/names.h"
+
+#include <assert.h>
+#include <string.h>
+
+#define REVISION NAMES_DOMAIN "/definition"
+
+struct installer {
+    struct cache *objects;
+    const char *yaml;
+};
+
+static const char *crd_name(const struct installer *self)
+{
+    const struct resource *resource = cache_resource(self->objects);
+
+    return scratch_printf("%s.%s", resource->plural, key_namespace(resource->api_version));
+}
+
+static const char *revision(const struct installer *self)
+{
+    return digest_text(10, self->yaml, NULL);
+}
+
+static json_t *wanted_crd(const struct installer *self)
+{
+    struct yaml_tree tree;
+    bool parsed UNUSED = yaml_parse(&tree, self->yaml, strlen(self->yaml), &(struct err){0});
+
+    assert(parsed);
+
+    json_t *crd = js_merge_patch(obj_new(&RES_CRDS, NULL, crd_name(self)), tree.root);
+    obj_set_annotation(crd, REVISION, revision(self));
+    return crd;
+}
+
+static void on_read(struct plan *plan, void *arg, const struct kube_reply *reply)
+{
+    const struct installer *self = arg;
+    struct cluster *tenant = cache_cluster(self->objects);
+    const json_t *crd = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
+    const char *stored = obj_annotation(crd, REVISION);
+    int64_t age = crd ? plan->now - js_time(crd, "metadata.creationTimestamp") : 0;
+
+    if (reply->status == 404) {
+        plan_request(plan, tenant, "POST", resource_path(&RES_CRDS, NULL, NULL, NULL),
+                     wanted_crd(self));
+    } else if (stored && !text_eq(stored, revision(self))) {
+        plan_request(plan, tenant, "PATCH", resource_path(&RES_CRDS, NULL, crd_name(self), NULL),
+                     wanted_crd(self));
+    } else if (condition_is_true(crd, "Established")) {
+        if (cache_state(self->objects) == CACHE_SYNCED)
+            return;
+        cache_retry(self->objects);
+    }
+    /* The shared cache of definitions tells only of their coming and going. */
+    plan_again_at(plan, plan->now + int_min(int_max(age, SECOND), MINUTE));
+}
+
+static void plan_crd(struct plan *plan, void *context, const char *key)
+{
+    struct installer *self = context;
+
+    plan_request(plan, cache_cluster(self->objects), "GET",
+                 resource_path(&RES_CRDS, NULL, key, NULL), NULL, .answered = on_read, .arg = self);
+}
+
+static void on_crd(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    if (text_eq(event->key, crd_name(context)))
+        reconciler_enqueue(reconciler, event->key);
+}
+
+void definition_install(const struct controllers *controllers, struct cache *objects,
+                        const char *yaml)
+{
+    struct installer *self = executor_alloc(controllers->executor, sizeof *self);
+    struct reconciler *reconciler =
+        reconciler_new(controllers->executor, "definition-installer", plan_crd, self);
+
+    *self = (struct installer){objects, yaml};
+    reconciler_watch(reconciler,
+                     cluster_cache_with(controllers->tenant, &RES_CRDS,
+                                        (struct cache_options){.skeleton = true}),
+                     on_crd);
+    reconciler_enqueue(reconciler, crd_name(self));
+}

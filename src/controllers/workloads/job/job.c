@@ -1,0 +1,153 @@
+/* The Job controller. pass.h tells how its files fit together. */
+#include "base/int.h"
+#include "controllers/batch.h"
+#include "controllers/lib/controller_ref.h"
+#include "controllers/workloads/job/pass.h"
+#include "model/condition.h"
+
+struct jobs {
+    struct family family;
+    /* Job UID -> struct job_failures, for pods that were deleted. Back-off would forget them
+     * otherwise. */
+    struct map departed;
+};
+
+const char *job_outcome(const json_t *job)
+{
+    if (condition_is_true(job, "Complete"))
+        return "Complete";
+    return condition_is_true(job, "Failed") ? "Failed" : NULL;
+}
+
+bool job_is_foreign(const json_t *job)
+{
+    return js_get(job, "spec.managedBy") &&
+           !js_is(job, "spec.managedBy", "kubernetes.io/job-controller");
+}
+
+bool job_tracks(struct span metadata)
+{
+    struct span finalizers = scan_get(metadata, "finalizers");
+
+    for (struct span finalizer = {0}; scan_next_item(finalizers, &finalizer);)
+        if (text_eq(scan_str(finalizer, ""), JOB_TRACKING))
+            return true;
+    return false;
+}
+
+void job_untrack(struct plan *plan, struct cache *pods, const char *key, size_t nth, bool optional)
+{
+    const json_t *pod = cache_get_fields(pods, key, "metadata");
+    json_t *desired = js_copy(pod);
+
+    obj_set_finalizer(desired, JOB_TRACKING, false);
+    plan_update(plan, pods, pod, desired, .owned = "metadata.finalizers", .alongside = nth > 0,
+                .optional = optional);
+}
+
+static struct job_pass pass_new(struct plan *plan, const struct jobs *self, const json_t *job)
+{
+    const struct job_failures *departed = map_get(&self->departed, obj_uid(job));
+    bool indexed = js_is(job, "spec.completionMode", "Indexed");
+
+    return (struct job_pass){
+        .plan = plan,
+        .jobs = self->family.owners,
+        .pod_cache = self->family.children,
+        .job = job,
+        .departed = departed ? *departed : (struct job_failures){{0}},
+        .indexed = indexed,
+        .per_index = indexed && js_get(job, "spec.backoffLimitPerIndex"),
+        .suspended = js_bool(job, "spec.suspend"),
+        .awaits_termination = js_is(job, "spec.podReplacementPolicy", "Failed") ||
+                              js_get(job, "spec.podFailurePolicy"),
+        .completions = js_int_or(job, "spec.completions", -1),
+    };
+}
+
+static void plan_job(struct plan *plan, void *context, const char *key)
+{
+    const struct jobs *self = context;
+    const json_t *job = cache_get(self->family.owners, key);
+    const json_t *pod_keys = job && !job_outcome(job) && !job_is_foreign(job)
+                                 ? family_claim(plan, &self->family, job)
+                                 : NULL;
+    struct job_moves moves = {0};
+
+    if (!pod_keys)
+        return;
+
+    struct job_pass pass = pass_new(plan, self, job);
+    job_tally(&pass, pod_keys);
+    job_judge(&pass);
+    job_choose_moves(&pass, &moves);
+    if (pods_status_is_due(plan, moves.starts + moves.stops) || pass.verdict ||
+        job_has_pods_to_count(&pass))
+        job_plan_status(&pass);
+    job_plan_moves(&pass, &moves);
+}
+
+static void on_job(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    struct jobs *self = context;
+
+    if (cache_event_changed(event, "metadata.uid") || job_outcome(cache_event_after(event)))
+        free(map_remove(&self->departed, scan_str(event->before, "metadata.uid")));
+    reconciler_enqueue(reconciler, event->key);
+}
+
+static void note_departure(struct jobs *self, const struct cache_event *event)
+{
+    struct span metadata = scan_get(event->before, "metadata");
+    bool succeeded = text_eq(scan_str(event->before, "status.phase"), "Succeeded");
+
+    if (succeeded ? event->after.len > 0
+                  : !scan_get(metadata, "deletionTimestamp").len || !job_tracks(metadata) ||
+                        job_tracks(scan_get(event->after, "metadata")))
+        return;
+
+    struct span owner = family_controller(event->before);
+    const json_t *job = cache_get_fields(
+        self->family.owners, key_join(key_namespace(event->key), scan_str(owner, "name")),
+        "metadata status");
+    if (!job || job_outcome(job) || !text_eq(obj_uid(job), scan_str(owner, "uid")))
+        return;
+
+    struct map_entry *slot = map_entry(&self->departed, obj_uid(job));
+    if (!slot->value)
+        slot->value = NEW(struct job_failures);
+
+    struct job_failures *departed = slot->value;
+    int64_t ended_at = job_pod_ended_at(metadata, scan_get(event->before, "status"));
+    if (succeeded)
+        departed->last_success = int_max(departed->last_success, ended_at);
+    else
+        job_failures_add(departed, ended_at);
+}
+
+static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    struct jobs *self = context;
+
+    note_departure(self, event);
+    family_enqueue(reconciler, &self->family, event);
+}
+
+static void free_departed(void *departed)
+{
+    map_clear(departed, free);
+}
+
+void job_start(const struct controllers *controllers)
+{
+    struct jobs *self = executor_alloc(controllers->executor, sizeof *self);
+    struct reconciler *reconciler =
+        reconciler_new(controllers->executor, "job-controller", plan_job, self);
+
+    self->family = family_of(cluster_cache(controllers->tenant, &RES_JOBS),
+                             cluster_cache(controllers->tenant, &RES_PODS));
+    self->family.finalizer = JOB_TRACKING;
+    executor_on_free(controllers->executor, free_departed, &self->departed);
+    reconciler_watch(reconciler, self->family.owners, on_job);
+    reconciler_watch(reconciler, self->family.children, on_pod);
+}

@@ -1,0 +1,150 @@
+#include "node/container/configs.h"
+
+#include "model/pod.h"
+#include "model/resources.h"
+#include "node/container/security_context.h"
+#include "node/container/termination_message.h"
+#include "node/cri/cri.h"
+#include "node/pod/network.h"
+#include "node/pod/pods.h"
+#include "node/resources/cgroups.h"
+#include "node/resources/machine.h"
+#include "node/resources/sizing.h"
+
+#include <inttypes.h>
+
+const char *config_log_folder(const struct node *node, const json_t *pod)
+{
+    return scratch_printf("%s/%s_%s_%s", node->options.log_dir, obj_namespace(pod), obj_name(pod),
+                          obj_uid(pod));
+}
+
+static json_t *identity_labels(const json_t *pod)
+{
+    return json_pack("{ss ss ss}", LABEL_POD_NAME, obj_name(pod), LABEL_POD_NAMESPACE,
+                     obj_namespace(pod), LABEL_POD_UID, obj_uid(pod));
+}
+
+static json_t *port_mappings(const json_t *pod)
+{
+    json_t *mappings = json_array();
+
+    JS_EACH (port, pod_ports(pod)) {
+        int protocol = js_is(port, "protocol", "UDP") + 2 * js_is(port, "protocol", "SCTP");
+
+        if (js_int(port, "hostPort"))
+            json_array_append(mappings, json_pack("{si sI sI ss}", "protocol", protocol,
+                                                  "container_port", js_int(port, "containerPort"),
+                                                  "host_port", js_int(port, "hostPort"), "host_ip",
+                                                  js_str(port, "hostIP")));
+    }
+    return mappings;
+}
+
+json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct err *err)
+{
+    const struct node *node = scene->record->node;
+    const json_t *pod = scene->view->pod, *overhead = js_get(pod, "spec.overhead");
+    const char *hostname = pod_network_hostname(node, pod, err);
+    json_t *labels = json_object();
+
+    if (!hostname)
+        return NULL;
+    json_object_update(labels, js_get(pod, "metadata.labels"));
+    json_object_update(labels, identity_labels(pod));
+
+    json_t *config = json_pack(
+        "{s{ss ss ss sI} ss ss so so so}", "metadata", "name", obj_name(pod), "namespace",
+        obj_namespace(pod), "uid", obj_uid(pod), "attempt", attempt, "hostname", hostname,
+        "log_directory", config_log_folder(node, pod), "dns_config", pod_network_dns(node, pod),
+        "port_mappings", port_mappings(pod), "labels", labels);
+
+    js_set(config, "annotations", js_get(pod, "metadata.annotations"));
+    js_set_str(config, "linux.cgroup_parent", cgroups_pod_parent(node, pod));
+    js_set(config, "linux.resources", sizing_of_pod(pod));
+    js_set(config, "linux.overhead", overhead ? sizing_of_amounts(overhead, overhead) : NULL);
+    js_set(config, "linux.sysctls", confinement_sysctls(pod));
+    js_set(config, "linux.security_context", confinement_of_sandbox(pod));
+    return config;
+}
+
+json_t *config_of_resources(const struct pod_scene *scene, const json_t *container)
+{
+    const struct node *node = scene->record->node;
+    json_t *resources = sizing_of_container(scene->view->pod, container,
+                                            amounts_units(machine_capacity(node), "memory"));
+
+    if (cgroups_are_unified(node))
+        js_set(resources, "unified", json_pack("{ss}", "memory.oom.group", "1"));
+    return resources;
+}
+
+static json_t *number(int64_t value)
+{
+    return json_string(scratch_printf("%" PRId64, value));
+}
+
+static json_t *annotations_of(const json_t *pod, const json_t *container, const json_t *step)
+{
+    const json_t *resources = js_get(container, "resources");
+    json_t *annotations = json_pack(
+        "{so so so ss ss ss ss}", "io.kubernetes.container.restartCount",
+        number(js_int(step, "attempt")), ANNOTATION_STREAK, number(js_int(step, "streak")),
+        ANNOTATION_GRACE, number(js_int(pod, "spec.terminationGracePeriodSeconds")),
+        ANNOTATION_IMAGE, js_str(container, "image"), ANNOTATION_RESOURCES,
+        resources ? js_dump(resources) : "{}", ANNOTATION_MESSAGE_PATH,
+        js_str(container, "terminationMessagePath"), ANNOTATION_MESSAGE_POLICY,
+        js_str(container, "terminationMessagePolicy"));
+
+    if (pod_is_static(pod))
+        json_object_set(annotations, ANNOTATION_MANIFEST,
+                        js_string(obj_annotation(pod, ANNOTATION_MANIFEST)));
+    return annotations;
+}
+
+/* The container whose processes an ephemeral one is to see; "" for none, NULL if it is not there.
+ */
+static const char *target_of(const struct pod_view *view, const json_t *container)
+{
+    const char *name = js_str(container, "targetContainerName");
+
+    EACH_MEMBER (member, view)
+        if (text_eq(member->name, name) && member->is_running)
+            return member->id;
+    return *name ? NULL : "";
+}
+
+json_t *config_of_container(const struct pod_scene *scene, const json_t *step, const json_t *image,
+                            const struct container_setup *setup, struct err *err)
+{
+    const json_t *pod = scene->view->pod, *container = scene_container(scene, step);
+    const char *name = js_str(step, "name"), *target = target_of(scene->view, container);
+    int64_t attempt = js_int(step, "attempt");
+
+    if (!target) {
+        err_set(err, ERR_RETRY, "unable to find target container %s",
+                js_str(container, "targetContainerName"));
+        return NULL;
+    }
+
+    json_t *security = confinement_of_container(pod, container, image, target,
+                                                scene->record->node->options.data_dir, err);
+    if (!security)
+        return NULL;
+
+    json_t *config = json_pack(
+        "{s{ss sI} s{ss ss} ss ss so so sb sb sb s{so so}}", "metadata", "name", name, "attempt",
+        attempt, "image", "image", js_str(image, "ref"), "user_specified_image",
+        js_str(container, "image"), "working_dir", js_str(container, "workingDir"), "log_path",
+        scratch_printf("%s/%" PRId64 ".log", name, attempt), "labels", identity_labels(pod),
+        "annotations", annotations_of(pod, container, step), "stdin", js_bool(container, "stdin"),
+        "stdin_once", js_bool(container, "stdinOnce"), "tty", js_bool(container, "tty"), "linux",
+        "resources", config_of_resources(scene, container), "security_context", security);
+
+    json_object_set(js_get(config, "labels"), LABEL_CONTAINER_NAME, json_string(name));
+    js_set(config, "command", setup->command);
+    js_set(config, "args", setup->args);
+    js_set(config, "envs", setup->envs);
+    js_set(config, "mounts", setup->mounts);
+    return config;
+}

@@ -1,0 +1,14 @@
+/* From a pod's spec to the runtime's SandboxConfig and ContainerConfig. */
+#pragma once
+
+#include "node/container/setup.h"
+#include "node/pod/operations.h"
+
+/* NULL if the pod cannot have one. */
+json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct err *err);
+/* `step` is the "start" step, and `image` the note on its image. NULL if it may not run. */
+json_t *config_of_container(const struct pod_scene *scene, const json_t *step, const json_t *image,
+                            const struct container_setup *setup, struct err *err);
+/* Its Resources. */
+json_t *config_of_resources(const struct pod_scene *scene, const json_t *container);
+const char *config_log_folder(const struct node *node, const json_t *pod);

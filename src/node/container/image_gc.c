@@ -1,0 +1,227 @@
+#include "node/container/image_gc.h"
+
+#include "base/int.h"
+#include "base/log.h"
+#include "node/cri/cri.h"
+#include "node/cri/runtime.h"
+#include "node/pod/pods.h"
+#include "node/resources/machine.h"
+#include "node/resources/machine_stats.h"
+
+#include <string.h>
+
+enum {
+    CHECKS_BETWEEN_LISTS = 6,
+    CHECKS_OF_GRACE = 12, /* since an image was first seen or last used */
+    PERCENT_TO_SPARE = 5, /* below the threshold, after a sweep */
+    MAX_LISTED = 50,
+    MAX_NAMES = 5,
+};
+
+struct image_sweep {
+    char *last_used; /* JSON: monotonic times by image ID */
+    char *listed, *sandbox_image;
+    int64_t checks, reclaimed_at;
+    bool is_listing, wants_all;
+};
+
+static json_t *parse(const char *text)
+{
+    return text ? js_parse(text, strlen(text), NULL) : NULL;
+}
+
+json_t *image_sweep_list(const struct node *node)
+{
+    return parse(node->image_sweep->listed);
+}
+
+static int largest_first(const json_t *a, const json_t *b, void *arg UNUSED)
+{
+    int order = int_compare(js_int(b, "size"), js_int(a, "size"));
+
+    return order ? order : strcmp(js_str(a, "id"), js_str(b, "id"));
+}
+
+static json_t *names_of(const json_t *image)
+{
+    json_t *names = js_select(image, "repo_digests[]");
+
+    json_array_extend(names, js_get(image, "repo_tags"));
+    return names;
+}
+
+static json_t *for_status(json_t *images)
+{
+    json_t *listed = json_array();
+
+    js_sort(images, largest_first, NULL);
+    JS_EACH (image, images) {
+        json_t *names = names_of(image);
+
+        while (json_array_size(names) > MAX_NAMES)
+            json_array_remove(names, MAX_NAMES);
+        if (image_index < MAX_LISTED)
+            json_array_append(
+                listed, json_pack("{so sI}", "names", names, "sizeBytes", js_int(image, "size")));
+    }
+    return listed;
+}
+
+static int64_t used_at(const json_t *last_used, const json_t *image)
+{
+    return js_int(json_object_get(last_used, js_str(image, "id")), "");
+}
+
+static int least_recent_first(const json_t *a, const json_t *b, void *last_used)
+{
+    return int_compare(used_at(last_used, a), used_at(last_used, b));
+}
+
+/* The runtime's settings may leave out the registry or the tag. */
+static bool is_named(const json_t *image, const char *name)
+{
+    JS_EACH (item, *name ? names_of(image) : NULL) {
+        const char *full = scratch_printf("/%s", js_str(item, ""));
+
+        if (text_ends(full, scratch_printf("/%s", name)) ||
+            text_ends(full, scratch_printf("/%s:latest", name)))
+            return true;
+    }
+    return false;
+}
+
+json_t *image_sweep_choose(const json_t *images, const json_t *last_used, int64_t cutoff,
+                           const char *sandbox_image, int64_t bytes)
+{
+    json_t *sorted = json_copy((json_t *)images), *chosen = json_array();
+
+    js_sort(sorted, least_recent_first, (void *)last_used);
+    JS_EACH (image, sorted) {
+        if (bytes <= 0 || used_at(last_used, image) > cutoff || js_bool(image, "pinned") ||
+            is_named(image, sandbox_image))
+            continue;
+        json_array_append(chosen, js_get(image, "id"));
+        bytes -= js_int(image, "size");
+    }
+    return chosen;
+}
+
+static json_t *note_use(struct node *node, const json_t *images, int64_t now)
+{
+    const json_t *before = parse(node->image_sweep->last_used);
+    json_t *last_used = json_object(), *in_use = json_object();
+
+    JS_EACH (uid, runtime_uids(node))
+        JS_EACH (container, runtime_containers(node, js_str(uid, "")))
+            json_object_set(in_use, js_str(container, "image_ref"), json_true());
+    JS_EACH (image, images) {
+        json_t *time = json_object_get(before, js_str(image, "id"));
+        bool is_used = json_object_get(in_use, js_str(image, "id"));
+
+        JS_EACH (name, names_of(image))
+            is_used |= json_object_get(in_use, js_str(name, "")) != NULL;
+        json_object_set(last_used, js_str(image, "id"),
+                        time && !is_used ? time : json_integer(now));
+    }
+    xreplace(&node->image_sweep->last_used, js_dump(last_used));
+    return last_used;
+}
+
+static int64_t bytes_to_free(const struct node *node)
+{
+    const json_t *survey = machine_survey(node);
+    int64_t percent = survey_signal(survey, "imagefs.available", "capacity") / 100;
+    int64_t used = percent * 100 - survey_signal(survey, "imagefs.available", "available");
+
+    if (node->options.image_threshold >= 100)
+        return 0;
+    if (node->image_sweep->wants_all)
+        return INT64_MAX;
+    return used > percent * node->options.image_threshold
+               ? used - percent * (node->options.image_threshold - PERCENT_TO_SPARE)
+               : 0;
+}
+
+static void on_removed(void *node UNUSED, const struct grpc_status *status, json_t *reply)
+{
+    if (!reply)
+        log_warn("remove an unused image: %s", status->text);
+}
+
+static void on_images(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
+{
+    struct node *node = arg;
+    struct image_sweep *sweep = node->image_sweep;
+    json_t *images = js_select(reply, "images[]");
+    int64_t now = clock_monotonic(), bytes = bytes_to_free(node);
+
+    sweep->is_listing = sweep->wants_all = false;
+    if (!reply)
+        return;
+    xreplace(&sweep->listed, js_dump(for_status(images)));
+
+    const json_t *last_used = note_use(node, images, now);
+    if (!pods_all_read(node) || !sweep->sandbox_image)
+        return;
+    JS_EACH (id, image_sweep_choose(images, last_used,
+                                    now - CHECKS_OF_GRACE * node->options.check_period,
+                                    sweep->sandbox_image, bytes)) {
+        log_info("removing unused image %s", js_str(id, ""));
+        cri_call(node->cri, "RemoveImage", json_pack("{s{sO}}", "image", "image", id), CRI_TIMEOUT,
+                 on_removed, node);
+    }
+}
+
+/* Newer runtimes pin the image of their sandboxes. Older ones only name it in their settings. */
+static void on_settings(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
+{
+    struct node *node = arg;
+
+    if (reply)
+        xreplace(&node->image_sweep->sandbox_image,
+                 js_str(parse(js_str(reply, "info.config")), "sandboxImage"));
+    cri_call(node->cri, "ListImages", NULL, CRI_TIMEOUT, on_images, node);
+}
+
+static void list_images(struct node *node)
+{
+    if (node->image_sweep->is_listing)
+        return;
+    node->image_sweep->is_listing = true;
+    if (bytes_to_free(node))
+        cri_call(node->cri, "Status", json_pack("{sb}", "verbose", true), CRI_TIMEOUT, on_settings,
+                 node);
+    else
+        cri_call(node->cri, "ListImages", NULL, CRI_TIMEOUT, on_images, node);
+}
+
+void image_sweep_check(struct node *node)
+{
+    if (node->image_sweep->checks++ % CHECKS_BETWEEN_LISTS == 0)
+        list_images(node);
+}
+
+bool image_sweep_reclaim(struct node *node)
+{
+    struct image_sweep *sweep = node->image_sweep;
+
+    if (!sweep->reclaimed_at || sweep->checks + 1 - sweep->reclaimed_at > CHECKS_OF_GRACE) {
+        sweep->reclaimed_at = sweep->checks + 1;
+        sweep->wants_all = true;
+        list_images(node);
+    }
+    return sweep->wants_all;
+}
+
+bool image_sweep_start(struct node *node, struct err *err UNUSED)
+{
+    node->image_sweep = executor_alloc(node->executor, sizeof *node->image_sweep);
+    return true;
+}
+
+void image_sweep_stop(struct node *node)
+{
+    free(node->image_sweep->last_used);
+    free(node->image_sweep->listed);
+    free(node->image_sweep->sandbox_image);
+}

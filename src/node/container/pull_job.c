@@ -1,0 +1,157 @@
+/* The operation that gets a container's image. */
+#include "node/container/configs.h"
+#include "node/container/registry.h"
+#include "node/pod/job.h"
+#include "node/volume/sources.h"
+
+#define PULL_TIMEOUT (6 * HOUR) /* the runtime gives up on one that makes no progress */
+
+static void on_status(void *arg, const struct grpc_status *status, json_t *reply);
+
+static void ask_for_status(struct job *job, const char *image)
+{
+    job_call(job, "ImageStatus", json_pack("{s{ss}}", "image", "image", image), CRI_TIMEOUT,
+             on_status);
+}
+
+static void fail(struct job *job, const char *reason, const char *message)
+{
+    job_event(job, "Warning", "Failed", "Error: %s", reason);
+    job_fail(job, reason, message);
+}
+
+static void pull(struct job *job);
+
+static void on_pulled(void *arg, const struct grpc_status *status, json_t *reply)
+{
+    struct job *job = arg;
+    const char *image = js_str(job->details, "image");
+
+    if (reply) {
+        job_event(job, "Normal", "Pulled", "Successfully pulled image \"%s\" in %.3fs", image,
+                  (double)(clock_monotonic() - js_int(job->details, "began")) / SECOND);
+        job_remember(job, "pulled", json_true());
+        ask_for_status(job, js_str(reply, "image_ref"));
+    } else if (js_len(job->details, "credentials")) {
+        pull(job);
+    } else {
+        job_event(job, "Warning", "Failed", "Failed to pull image \"%s\": %s", image, status->text);
+        job_event(job, "Normal", "BackOff", "Back-off pulling image \"%s\"", image);
+        fail(job, "ErrImagePull", status->text);
+    }
+}
+
+/* With the next of its credentials, if it has any. */
+static void pull(struct job *job)
+{
+    json_t *credentials = js_get(job->details, "credentials");
+    json_t *request = json_pack("{s{ss}}", "image", "image", js_str(job->details, "tagged"));
+
+    js_set(request, "auth", js_copy(json_array_get(credentials, 0)));
+    js_set(request, "sandbox_config", js_copy(js_get(job->details, "sandbox")));
+    json_array_remove(credentials, 0);
+    job_call(job, "PullImage", request, PULL_TIMEOUT, on_pulled);
+}
+
+static void note_image(struct job *job, const json_t *image)
+{
+    json_t *note = json_pack("{ss ss sI}", "name", js_str(job->details, "image"), "ref",
+                             js_str(image, "id"), "uid", js_int(image, "uid.value"));
+
+    js_set(note, "username", js_get(image, "uid") ? NULL : js_get(image, "username"));
+    record_note(job->record, note, "image.%s", job->slot);
+    job_succeed(job);
+}
+
+/* False while the secrets are still being read. */
+static bool gather_credentials(struct job *job)
+{
+    struct node *node = job->record->node;
+    const json_t *pod = record_wanted(job->record);
+    json_t *secrets = json_array(), *secret;
+    const char *missing = "";
+
+    JS_EACH (reference, js_get(pod, "spec.imagePullSecrets")) {
+        const char *name = js_str(reference, "name");
+        enum source_state state =
+            *name ? sources_get(node, pod, &RES_SECRETS, name, &secret) : SOURCE_MISSING;
+
+        if (state == SOURCE_LOADING)
+            return false;
+        if (state == SOURCE_FOUND)
+            json_array_append(secrets, secret);
+        else if (*name)
+            missing = scratch_printf("%s, %s", missing, name);
+    }
+    if (*missing)
+        job_event(job, "Warning", "FailedToRetrieveImagePullSecret",
+                  "Unable to retrieve some image pull secrets (%s); attempting to pull the image "
+                  "may not succeed.",
+                  missing + 2);
+    job_remember(job, "credentials", registry_credentials(js_str(job->details, "tagged"), secrets));
+    return true;
+}
+
+static void begin_pull(void *arg)
+{
+    struct job *job = arg;
+
+    if (!gather_credentials(job)) {
+        job->pause = (struct timer){begin_pull, job};
+        timer_start(&job->pause, SECOND / 10);
+        return;
+    }
+    job_event(job, "Normal", "Pulling", "Pulling image \"%s\"", js_str(job->details, "image"));
+    job_remember(job, "began", json_integer(clock_monotonic()));
+    pull(job);
+}
+
+static void on_status(void *arg, const struct grpc_status *status, json_t *reply)
+{
+    struct job *job = arg;
+    const json_t *image = js_get(reply, "image");
+    const char *name = js_str(job->details, "image");
+    bool was_pulled = js_bool(job->details, "pulled");
+
+    if (image) {
+        if (!was_pulled)
+            job_event(job, "Normal", "Pulled", "Container image \"%s\" already present on machine",
+                      name);
+        note_image(job, image);
+    } else if (!reply || was_pulled) {
+        fail(job, "ImageInspectError",
+             scratch_printf("Failed to inspect image \"%s\": %s", name,
+                            reply ? "it is gone" : status->text));
+    } else if (js_is(job->details, "policy", "Never")) {
+        fail(job, "ErrImageNeverPull",
+             scratch_printf("Container image \"%s\" is not present with pull policy of Never",
+                            name));
+    } else {
+        begin_pull(job);
+    }
+}
+
+bool operate_pull(void *target, const json_t *step, struct err *err)
+{
+    const struct pod_scene *scene = target;
+    const json_t *container = scene_container(scene, step);
+    const char *image = js_str(container, "image"), *tagged = registry_tagged(image);
+    struct job *job = job_begin(scene->record, js_str(step, "name"), "pull", step);
+
+    job_remember(job, "image", json_string(image));
+    if (!tagged) {
+        fail(job, "InvalidImageName",
+             scratch_printf("Failed to apply default image tag \"%s\": invalid reference format",
+                            image));
+        return true;
+    }
+    job_remember(job, "tagged", json_string(tagged));
+    job_remember(job, "policy", js_get(container, "imagePullPolicy"));
+    job_remember(job, "sandbox",
+                 config_of_sandbox(scene, js_int(scene->view->sandbox, "metadata.attempt"), err));
+    if (js_is(container, "imagePullPolicy", "Always"))
+        begin_pull(job);
+    else
+        ask_for_status(job, tagged);
+    return true;
+}

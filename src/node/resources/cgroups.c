@@ -1,0 +1,289 @@
+#include "node/resources/cgroups.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "model/resources.h"
+#include "node/cri/runtime.h"
+#include "node/pod/record.h"
+#include "node/resources/machine.h"
+#include "node/resources/sizing.h"
+#include "proc/command.h"
+#include "proc/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+enum {
+    DRIVER_SYSTEMD = 0
+};
+
+/* A run of systemctl. They go one at a time, since their order matters. */
+struct order {
+    STAILQ_ENTRY(order) link;
+    struct arena arena;
+    const json_t *command;
+};
+
+struct cgroups {
+    const char *mount;
+    bool unified;
+    char *balance; /* as last set */
+    STAILQ_HEAD(, order) orders;
+    struct command *running;
+};
+
+bool cgroups_start(struct node *node, struct err *err UNUSED)
+{
+    struct cgroups *cgroups = NEW(struct cgroups);
+
+    cgroups->mount = node->options.cgroup_mount;
+    cgroups->unified = !access(scratch_printf("%s/cgroup.controllers", cgroups->mount), F_OK);
+    STAILQ_INIT(&cgroups->orders);
+    node->pods->cgroups = cgroups;
+    return true;
+}
+
+static void drop_order(struct cgroups *cgroups)
+{
+    struct order *order = STAILQ_FIRST(&cgroups->orders);
+
+    STAILQ_REMOVE_HEAD(&cgroups->orders, link);
+    arena_free(&order->arena);
+    free(order);
+}
+
+void cgroups_stop(struct node *node)
+{
+    struct cgroups *cgroups = node->pods->cgroups;
+
+    if (cgroups->running)
+        command_cancel(cgroups->running);
+    while (!STAILQ_EMPTY(&cgroups->orders))
+        drop_order(cgroups);
+    free(cgroups->balance);
+    free(cgroups);
+}
+
+bool cgroups_are_unified(const struct node *node)
+{
+    return node->pods->cgroups->unified;
+}
+
+static bool uses_systemd(const struct node *node)
+{
+    const json_t *told = js_get(runtime_traits(node), "linux");
+
+    return told ? js_int(told, "cgroup_driver") == DRIVER_SYSTEMD
+                : text_eq(node->options.cgroup_driver, "systemd");
+}
+
+/* `name` is such as "burstable/podUID", or "" for kubepods itself. Under systemd each folder is a
+ * slice that repeats the names of those above it. */
+static const char *path_of(const struct node *node, const char *name)
+{
+    const char *parts = scratch_printf("%s/kubepods/%s", node->options.cgroup_root, name);
+    const char *path = "", *slice = "";
+    bool systemd = uses_systemd(node);
+
+    for (const char *part; (part = text_next(&parts, '/'));) {
+        slice = scratch_printf("%s%s%s", slice, *slice ? "-" : "", text_replace(part, "-", "_"));
+        path = scratch_printf(systemd ? "%s/%s.slice" : "%s/%s", path, systemd ? slice : part);
+    }
+    return path;
+}
+
+static const char *pod_name(const char *qos, const char *uid)
+{
+    const char *tier = text_eq(qos, "Burstable") ? "burstable" : "besteffort";
+
+    return scratch_printf("%s/pod%s", text_eq(qos, "Guaranteed") ? "" : tier, uid);
+}
+
+const char *cgroups_pod_parent(const struct node *node, const json_t *pod)
+{
+    return path_of(node, pod_name(pod_qos(pod), obj_uid(pod)));
+}
+
+static void run_next_order(struct cgroups *cgroups);
+
+static void on_order_done(void *arg, const char *output UNUSED, const char *failure)
+{
+    struct cgroups *cgroups = arg;
+
+    if (failure)
+        log_warn("%s: %s", js_dump(STAILQ_FIRST(&cgroups->orders)->command), failure);
+    cgroups->running = NULL;
+    drop_order(cgroups);
+    run_next_order(cgroups);
+}
+
+static void run_next_order(struct cgroups *cgroups)
+{
+    if (cgroups->running || STAILQ_EMPTY(&cgroups->orders))
+        return;
+
+    const json_t *command = STAILQ_FIRST(&cgroups->orders)->command;
+    struct err err = {0};
+
+    cgroups->running = command_start(
+        &(struct command_spec){command, environ, MINUTE, on_order_done, cgroups}, &err);
+    if (!cgroups->running)
+        on_order_done(cgroups, "", err.text);
+}
+
+static void tell_systemd(struct cgroups *cgroups, const json_t *command)
+{
+    struct order *order = NEW(struct order);
+
+    {
+        SCRATCH_IN(&order->arena);
+        order->command = js_copy(command);
+    }
+    STAILQ_INSERT_TAIL(&cgroups->orders, order, link);
+    run_next_order(cgroups);
+}
+
+static const char *figure(const json_t *sizes, const char *field, const char *none)
+{
+    return js_int(sizes, field) ? scratch_printf("%" PRId64, js_int(sizes, field)) : none;
+}
+
+static const char *slice_of(const char *path)
+{
+    return strrchr(path, '/') + 1;
+}
+
+static json_t *set_property_command(const struct cgroups *cgroups, const char *path,
+                                    const json_t *sizes)
+{
+    int64_t shares = js_int(sizes, "cpu_shares"), quota = js_int(sizes, "cpu_quota");
+    int64_t percent = (quota * 100 + CPU_PERIOD - 1) / CPU_PERIOD;
+    json_t *command = COMMAND("systemctl", "set-property", "--runtime", slice_of(path));
+
+    if (cgroups->unified)
+        process_add_arg(command, "CPUWeight=%" PRId64, sizing_weight(shares));
+    else
+        process_add_arg(command, "CPUShares=%" PRId64, shares);
+    process_add_arg(command, "CPUQuota=%s", quota ? scratch_printf("%" PRId64 "%%", percent) : "");
+    process_add_arg(command, "%s=%s", cgroups->unified ? "MemoryMax" : "MemoryLimit",
+                    figure(sizes, "memory_limit_in_bytes", "infinity"));
+    return command;
+}
+
+static bool put(const char *folder, const char *file, const char *text, struct err *err)
+{
+    const char *path = scratch_printf("%s/%s", folder, file);
+    int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    bool ok = (fd >= 0 && write(fd, text, strlen(text)) >= 0) ||
+              err_errno(err, "write %s to %s", text, path);
+
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+static bool set_v1(const char *mount, const char *path, const json_t *sizes, struct err *err)
+{
+    const char *cpu = scratch_printf("%s/cpu%s", mount, path);
+    const char *memory = scratch_printf("%s/memory%s", mount, path);
+
+    return file_make_dirs(cpu, 0755, err) && file_make_dirs(memory, 0755, err) &&
+           put(cpu, "cpu.shares", figure(sizes, "cpu_shares", ""), err) &&
+           put(cpu, "cpu.cfs_quota_us", figure(sizes, "cpu_quota", "-1"), err) &&
+           put(memory, "memory.limit_in_bytes", figure(sizes, "memory_limit_in_bytes", "-1"), err);
+}
+
+/* A cgroup has the controllers that each one above it hands down. */
+static bool set_v2(const char *mount, const char *path, const json_t *sizes, struct err *err)
+{
+    const char *folder = mount;
+
+    for (const char *part; (part = text_next(&path, '/'));) {
+        if (!put(folder, "cgroup.subtree_control", "+cpu +memory", err))
+            return false;
+        folder = scratch_printf("%s/%s", folder, part);
+        if (!file_make_dirs(folder, 0755, err))
+            return false;
+    }
+    return put(folder, "cpu.weight",
+               scratch_printf("%" PRId64, sizing_weight(js_int(sizes, "cpu_shares"))), err) &&
+           put(folder, "cpu.max",
+               scratch_printf("%s %d", figure(sizes, "cpu_quota", "max"), CPU_PERIOD), err) &&
+           put(folder, "memory.max", figure(sizes, "memory_limit_in_bytes", "max"), err);
+}
+
+static bool set(struct node *node, const char *name, const json_t *sizes, struct err *err)
+{
+    struct cgroups *cgroups = node->pods->cgroups;
+    const char *path = path_of(node, name);
+
+    if (!uses_systemd(node))
+        return (cgroups->unified ? set_v2 : set_v1)(cgroups->mount, path, sizes, err);
+    tell_systemd(cgroups, set_property_command(cgroups, path, sizes));
+    return true;
+}
+
+bool cgroups_set_pod(struct node *node, const json_t *pod, const json_t *sizes, struct err *err)
+{
+    return set(node, pod_name(pod_qos(pod), obj_uid(pod)), sizes, err);
+}
+
+/* A cgroup's files go with it, but the cgroups inside it do not. */
+static bool remove_folder(const char *folder, struct err *err)
+{
+    if (!rmdir(folder) || errno == ENOENT || errno == ENOTDIR)
+        return true;
+    for (const char **name = file_list(folder, err); name && *name; name++)
+        remove_folder(scratch_printf("%s/%s", folder, *name), err);
+    return !rmdir(folder) || err_errno(err, "remove cgroup %s", folder);
+}
+
+/* The class of a pod that is known only to the runtime is unknown, so each is tried. */
+bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err)
+{
+    struct cgroups *cgroups = node->pods->cgroups;
+    const char *only[] = {".", NULL}, *classes = "Guaranteed Burstable BestEffort";
+    const char **hierarchies = cgroups->unified ? only : file_list(cgroups->mount, err);
+    bool ok = true;
+
+    for (const char *qos; (qos = text_next(&classes, ' '));) {
+        const char *path = path_of(node, pod_name(qos, uid));
+        const char *probe = cgroups->unified ? "" : "/memory";
+
+        if (!uses_systemd(node)) {
+            for (const char **name = hierarchies; name && *name; name++)
+                ok &= remove_folder(scratch_printf("%s/%s%s", cgroups->mount, *name, path), err);
+        } else if (!access(scratch_printf("%s%s%s", cgroups->mount, probe, path), F_OK)) {
+            tell_systemd(cgroups, COMMAND("systemctl", "stop", slice_of(path)));
+            tell_systemd(cgroups, COMMAND("systemctl", "revert", slice_of(path)));
+        }
+    }
+    return ok;
+}
+
+bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t *active,
+                     struct err *err)
+{
+    json_t *burstable = json_object(), *bound = json_object();
+
+    JS_EACH (pod, active)
+        if (text_eq(pod_qos(pod), "Burstable"))
+            amounts_add(burstable, pod_amounts(pod, "requests"), 1);
+    /* Bound to the allocatable memory, pods would be killed before any could be evicted. */
+    js_copy_fields(bound, machine_capacity(node), "memory");
+
+    const json_t *sizes =
+        json_pack("{so so so}", "", sizing_of_amounts(allocatable, bound), "burstable",
+                  sizing_of_amounts(burstable, NULL), "besteffort", sizing_of_amounts(NULL, NULL));
+    if (text_eq(js_dump(sizes), node->pods->cgroups->balance))
+        return true;
+    JS_EACH_KEY (name, size, sizes)
+        if (!set(node, name, size, err))
+            return false;
+    xreplace(&node->pods->cgroups->balance, js_dump(sizes));
+    return true;
+}

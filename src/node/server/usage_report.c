@@ -1,0 +1,85 @@
+#include "node/server/usage_report.h"
+
+#include "base/buf.h"
+#include "base/int.h"
+#include "node/cri/cri.h"
+#include "node/resources/machine_stats.h"
+
+#include <inttypes.h>
+
+#define CPU "_cpu_usage_seconds_total"
+#define MEMORY "_memory_working_set_bytes"
+#define NANOS 1e9
+
+/* `families` has, by name and then by label set, {value, time}. */
+static void add(json_t *families, const char *name, const char *labels, double value, int64_t time)
+{
+    json_t *family = js_ensure(families, name);
+    const json_t *before = json_object_get(family, labels);
+
+    json_object_set(family, labels,
+                    json_pack("{sf sI}", "value",
+                              value + json_number_value(js_get(before, "value")), "time",
+                              int_max(time, js_int(before, "time"))));
+}
+
+static const char *label(const json_t *stats, const char *key)
+{
+    const char *value = js_str(json_object_get(js_get(stats, "attributes.labels"), key), "");
+
+    return text_replace(text_replace(text_replace(value, "\\", "\\\\"), "\"", "\\\""), "\n", "\\n");
+}
+
+static void add_use(json_t *families, const char *level, const char *labels, const json_t *stats)
+{
+    add(families, scratch_printf("%s" CPU, level), labels,
+        (double)js_int(stats, "cpu.usage_core_nano_seconds.value") / NANOS,
+        js_int(stats, "cpu.timestamp") / CRI_NANOS);
+    add(families, scratch_printf("%s" MEMORY, level), labels,
+        (double)js_int(stats, "memory.working_set_bytes.value"),
+        js_int(stats, "memory.timestamp") / CRI_NANOS);
+}
+
+static void add_container(json_t *families, const json_t *stats, int64_t started)
+{
+    const char *pod =
+        scratch_printf("namespace=\"%s\",pod=\"%s\"", label(stats, LABEL_POD_NAMESPACE),
+                       label(stats, LABEL_POD_NAME));
+    const char *own =
+        scratch_printf("{container=\"%s\",%s}", label(stats, LABEL_CONTAINER_NAME), pod);
+
+    add_use(families, "container", own, stats);
+    add_use(families, "pod", scratch_printf("{%s}", pod), stats);
+    add(families, "container_start_time_seconds", own, (double)started / NANOS, 0);
+}
+
+const char *usage_report(const json_t *survey, const json_t *stats, const json_t *started)
+{
+    json_t *families = json_object();
+    AUTO_BUF struct buf out = {0};
+
+    add(families, "node" CPU, "", (double)js_int(survey, "cpuMillis") / SECOND,
+        js_int(survey, "time"));
+    add(families, "node" MEMORY, "",
+        (double)(survey_signal(survey, "memory.available", "capacity") -
+                 survey_signal(survey, "memory.available", "available")),
+        js_int(survey, "time"));
+    JS_EACH (item, js_get(stats, "stats")) {
+        const json_t *start = json_object_get(started, js_str(item, "attributes.id"));
+
+        if (start && js_get(item, "cpu") && js_get(item, "memory"))
+            add_container(families, item, js_int(start, ""));
+    }
+    add(families, "resource_scrape_error", "", !stats, 0);
+    JS_EACH_KEY (name, family, families) {
+        buf_printf(&out, "# TYPE %s %s\n", name, text_ends(name, "_total") ? "counter" : "gauge");
+        JS_EACH_KEY (labels, sample, family) {
+            buf_printf(&out, "%s%s %.15g", name, labels,
+                       json_number_value(js_get(sample, "value")));
+            if (js_int(sample, "time"))
+                buf_printf(&out, " %" PRId64, js_int(sample, "time"));
+            buf_add_char(&out, '\n');
+        }
+    }
+    return buf_scratch(&out);
+}

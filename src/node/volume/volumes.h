@@ -1,0 +1,23 @@
+/* Keeps each pod's volumes on disk, and up to date. Whenever an answer here changes, the pod is
+ * queued. What stands in a volume's way is shown as a FailedMount Event. */
+#pragma once
+
+#include "node/node.h"
+#include "node/volume/desired.h"
+
+bool volumes_start(struct node *node, struct err *err);
+void volumes_stop(struct node *node);
+
+/* For each plan of a pod that should run. True once all are in place, and from then on. */
+bool volumes_prepare(struct node *node, const json_t *pod);
+/* NULL, or why the pod can never run here: a claim turned out to need what this node lacks. */
+const char *volumes_rejection(const struct node *node, const char *uid);
+/* Once none of its containers runs. True when nothing of it is mounted. */
+bool volumes_release(struct node *node, const char *uid);
+/* Removes the folder and the logs of each of these pods, and of those met here, that is gone. */
+void volumes_purge_gone(struct node *node, const json_t *uids_on_disk);
+void volumes_enqueue(struct node *node, const char *uid);
+
+const char *volumes_folder(const struct node *node, const char *uid);
+/* By name, {isOwn, path, readOnly} of those that are in place. */
+json_t *volumes_made(const struct node *node, const char *uid);
