@@ -1,7 +1,7 @@
 #include "tenant/workers.h"
 
+#include "controllers/cluster/nodes/nodes.h"
 #include "controllers/controllers.h"
-#include "controllers/nodes/nodes.h"
 #include "model/pod_contract.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
