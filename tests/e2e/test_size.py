@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import condition, dig, eventually, eventually_equal, lab, make, mocks
+from harness import condition, dig, eventually, eventually_equal, kinds, lab, make, mocks
 from harness.api import ApiError
 from harness.verbs import PodTenant
 
@@ -23,6 +23,8 @@ def hold_workloads(ns):
     mount = {"volumes": [{"name": "v", "configMap": {"name": "mounted"}}]}
     ns.create(make.deployment("web", pod=mount))
     ns.create(make.pod("single"))
+    ns.create(kinds.claim("data"))
+    ns.wait("pvc", "data", kinds.is_bound)
     ns.wait_ready("single")
     ns.wait("deployment", "web", lambda deployment: dig(deployment, "status.readyReplicas"))
 
@@ -33,10 +35,11 @@ def delete_workloads(tenant, ns):
     ns.delete("namespace", ns.namespace)
     ns.wait_gone("namespace", ns.namespace)
     eventually_equal(lambda: tenant.host_objects("pods", ns.namespace), [])
+    eventually_equal(lambda: tenant.host.list("pvc"), [])
 
 
 @pytest.mark.ci
-def test_a_tenant_over_its_quota_starts_wakes_and_deletes(new_tenant):
+def test_a_tenant_over_its_quota_starts_wakes_and_deletes(new_tenant, lab_addons):
     tenant = new_tenant()
     ns = tenant.api.new_namespace()
     hold_workloads(ns)
@@ -69,7 +72,7 @@ def small_disk(folder):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-def test_pods_and_namespaces_are_deleted_on_a_nearly_full_volume(new_tenant):
+def test_pods_and_namespaces_are_deleted_on_a_nearly_full_volume(new_tenant, lab_addons):
     tenant = new_tenant(start=False)
     with small_disk(tenant.data_dir):
         ns = tenant.start().api.new_namespace()
@@ -102,10 +105,10 @@ def add_converted_kind(api, plural, port):
     api.wait("customresourcedefinition", name, lambda crd: condition(crd, "Established"))
 
 
-@pytest.mark.parametrize("kinds", [1, 110])
-def test_pods_reach_the_host_while_lists_hang(new_tenant, kinds):
+@pytest.mark.parametrize("count", [1, 110])
+def test_pods_reach_the_host_while_lists_hang(new_tenant, count):
     tenant = new_tenant(config={"isolation": {"egress": {"urls": [f"{lab.NODE_IP}/32"]}}})
-    plurals, asked, over = [f"things{index}" for index in range(kinds)], set(), threading.Event()
+    plurals, asked, over = [f"things{index}" for index in range(count)], set(), threading.Event()
 
     def hang(request):
         asked.add(request.path)
@@ -124,7 +127,7 @@ def test_pods_reach_the_host_while_lists_hang(new_tenant, kinds):
         tenant.stop()
         asked.clear()
         tenant.start()
-        eventually(lambda: len(asked) >= min(kinds, 96), "the lists to hang", timeout=180)
+        eventually(lambda: len(asked) >= min(count, 96), "the lists to hang", timeout=180)
 
         ns, gated = tenant.api.within("default"), {"schedulingGates": make.GATED}
         ns.create(make.deployment("web", pod=gated))
