@@ -19,6 +19,7 @@ struct dns_clients {
     struct cluster *host;
     struct cache *pods;
     struct cache_index *pods_index, *nodes_index;
+    const char *pod_range; /* with private nodes, in place of `pods` */
     void (*notify)(void *arg);
     void *arg;
 
@@ -86,7 +87,11 @@ static json_t *unreported_pods(const struct dns_clients *clients)
 
 bool dns_clients_has(struct dns_clients *clients, const char *ip)
 {
-    if (has_pod(clients, ip) || text_eq(ip, clients->own_ip) || map_get(&clients->adopted, ip))
+    if (text_eq(ip, clients->own_ip))
+        return true;
+    if (clients->pod_range)
+        return cidr_contains(clients->pod_range, ip) || cache_index_count(clients->nodes_index, ip);
+    if (has_pod(clients, ip) || map_get(&clients->adopted, ip))
         return true;
     JS_EACH (node, cache_index_keys(clients->nodes_index, ip))
         if (has_pod(clients, scratch_printf("node %s", js_str(node, ""))))
@@ -126,6 +131,9 @@ static const char *started_pod(struct dns_clients *clients, int64_t now)
 
 bool dns_clients_adopt(struct dns_clients *clients, const char *ip)
 {
+    if (clients->pod_range)
+        return dns_clients_has(clients, ip);
+
     uint64_t address = digest_number(ip, NULL);
     size_t slot = address % REFUSAL_SLOTS;
     int64_t now = clock_monotonic();
@@ -169,11 +177,22 @@ struct dns_clients *dns_clients_new(const char *tenant, const char *own_ip, stru
     return clients;
 }
 
+struct dns_clients *dns_clients_new_private(const char *own_ip, const char *pod_range,
+                                            struct cache *nodes)
+{
+    struct dns_clients *clients = NEW(struct dns_clients);
+
+    *clients = (struct dns_clients){
+        .own_ip = own_ip, .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range};
+    return clients;
+}
+
 void dns_clients_free(struct dns_clients *clients)
 {
     if (!clients)
         return;
-    cache_unsubscribe(clients->pods, clients);
+    if (clients->pods)
+        cache_unsubscribe(clients->pods, clients);
     map_clear(&clients->adopted, free);
     free(clients->started);
     free(clients);

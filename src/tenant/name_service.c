@@ -20,7 +20,7 @@ struct name_service {
     struct dns_settings settings;
     struct dns_table table;
     struct dns_feed *feed;
-    struct dns_clients *clients; /* NULL with private nodes, whose addresses a tenant writes */
+    struct dns_clients *clients; /* NULL if dns.clients decides */
     struct dns_server *server;
 };
 
@@ -60,18 +60,27 @@ void name_service_free(struct tenant *tenant)
     tenant->name_service = NULL;
 }
 
+static struct dns_clients *new_clients(const struct tenant *tenant)
+{
+    const struct syncer *syncer = &tenant->workers->syncer;
+    const char *own_ip = tenant->network->host.address;
+
+    if (tenant->host)
+        return dns_clients_new(syncer->name, own_ip, syncer->host, syncer->host_nodes);
+    return dns_clients_new_private(own_ip, js_str(tenant->config, "privateNodes.podRange"),
+                                   cluster_cache(syncer->tenant, &RES_NODES));
+}
+
 static void on_filled(void *arg)
 {
     const struct tenant *tenant = arg;
     struct name_service *service = tenant->name_service;
     struct network *network = tenant->network;
-    const struct syncer *syncer = &tenant->workers->syncer;
 
     if (service->server)
         return;
-    if (tenant->host && !json_array_size(service->settings.clients))
-        service->clients =
-            dns_clients_new(syncer->name, network->host.address, syncer->host, syncer->host_nodes);
+    if (!json_array_size(service->settings.clients))
+        service->clients = new_clients(tenant);
     service->server = dns_server_new(&service->table, &service->settings, service->clients,
                                      network->dns_udp_fd, network->dns_tcp_fd);
     network->dns_udp_fd = network->dns_tcp_fd = -1;
@@ -89,6 +98,13 @@ bool name_service_follow(struct tenant *tenant, struct err *err UNUSED)
 
 void name_service_unfollow(struct tenant *tenant)
 {
-    dns_feed_free(tenant->name_service->feed);
-    tenant->name_service->feed = NULL;
+    struct name_service *service = tenant->name_service;
+
+    dns_feed_free(service->feed);
+    service->feed = NULL;
+    /* With private nodes this is the end, and the cache of Nodes goes next. */
+    if (!tenant->host) {
+        dns_server_free(service->server);
+        service->server = NULL;
+    }
 }

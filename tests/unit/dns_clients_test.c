@@ -78,6 +78,18 @@ static void pods_and_their_nodes_are_answered_also_asleep(void **state UNUSED)
     end();
 }
 
+static void private_nodes_and_their_pods_are_answered(void **state UNUSED)
+{
+    sync_begin(0, NULL);
+    clients = dns_clients_new_private("10.0.9.9", "10.244.0.0/16", syncer.host_nodes);
+    gate = dns_access_new(J("[]"), clients, serve, NULL);
+    world_put(HOST, &RES_NODES,
+              J("{'metadata':{'name':'a'},'status':{'addresses':[{'address':'192.0.2.1'}]}}"));
+    expect_answered("192.0.2.1 10.244.3.7 10.0.9.9", true);
+    expect_answered("192.0.2.2 10.245.0.1 2001:db8::1", false);
+    end();
+}
+
 static void a_first_query_waits_for_the_hosts_word(void **state UNUSED)
 {
     begin("[]");
@@ -175,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(pods_and_their_nodes_are_answered_also_asleep),
+        TEST(private_nodes_and_their_pods_are_answered),
         TEST(a_first_query_waits_for_the_hosts_word),
         TEST(a_pod_that_runs_unreported_is_answered_but_no_known_stranger),
         TEST(listed_ranges_decide_alone),
