@@ -44,7 +44,8 @@ typedef void planner_fn(struct plan *plan, void *context, const char *key);
 /* Queues the keys that a change concerns. */
 typedef void trigger_fn(struct reconciler *reconciler, void *context, struct cache_event *event);
 
-/* `name` is the source of its Events. It belongs to the executor. */
+/* `name` is for metrics and the log, and its part before any slash is the source of its Events.
+ * It belongs to the executor. */
 struct reconciler *reconciler_new(struct executor *executor, const char *name, planner_fn *planner,
                                   void *context);
 const char *reconciler_name(const struct reconciler *reconciler);

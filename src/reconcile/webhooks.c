@@ -197,7 +197,8 @@ void webhooks_start(const struct webhooks_options *options)
             .mutating = i == 0,
             .cache = cluster_cache(options->tenant,
                                    i == 0 ? &RES_MUTATING_WEBHOOKS : &RES_VALIDATING_WEBHOOKS),
-            .reconciler = reconciler_new(options->executor, "sublet", plan_registration, self),
+            .reconciler =
+                reconciler_new(options->executor, "sublet/webhooks", plan_registration, self),
         };
         register_probe(self);
         reconciler_watch(self->reconciler, self->cache, on_configuration);

@@ -127,7 +127,8 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
 
 void events_start(struct syncer *syncer)
 {
-    struct reconciler *events = reconciler_new(syncer->executor, "sublet", plan_host_event, syncer);
+    struct reconciler *events =
+        reconciler_new(syncer->executor, "sublet/events", plan_host_event, syncer);
 
     reconciler_watch(events, cluster_cache(syncer->host, &RES_EVENTS), NULL);
     reconciler_needs(events, shown_events(syncer));

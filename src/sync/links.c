@@ -117,7 +117,7 @@ static void on_config_map(struct reconciler *reconciler, void *context, struct c
 void links_start(struct syncer *syncer)
 {
     cache_index(syncer->pods.tenant, index_by_links);
-    syncer->links = reconciler_new(syncer->executor, "sublet", plan_links, syncer);
+    syncer->links = reconciler_new(syncer->executor, "sublet/service-links", plan_links, syncer);
     reconciler_watch(syncer->links, cluster_cache(syncer->tenant, &RES_SERVICES), on_service);
     reconciler_watch(syncer->links, syncer->pods.tenant, on_pod);
     reconciler_watch(syncer->links, syncer->pods.host, on_pod);

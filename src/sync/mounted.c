@@ -221,7 +221,7 @@ struct mounted *mounted_start(struct syncer *syncer, const struct resource *reso
                                 {cluster_sparse_cache(syncer->tenant, resource, is_wanted, mounted),
                                  cluster_cache(syncer->host, resource)}};
     map_put(&syncer->pairs, resource->kind, &mounted->pair);
-    mounted->reconciler = reconciler_new(syncer->executor, "sublet", plan_mounted, mounted);
+    mounted->reconciler = reconciler_new(syncer->executor, "sublet/mounted", plan_mounted, mounted);
     reconciler_watch(mounted->reconciler, mounted->pair.tenant, NULL);
     reconciler_watch(mounted->reconciler, mounted->pair.host, on_copy);
     reconciler_needs(mounted->reconciler, syncer->pods.tenant);

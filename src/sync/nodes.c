@@ -131,7 +131,7 @@ void nodes_start(struct syncer *syncer)
 {
     cache_index(syncer->pods.tenant, index_pod_by_node);
     cache_index(syncer->pods.host, index_copy_by_node);
-    syncer->nodes = reconciler_new(syncer->executor, "sublet", plan_node, syncer);
+    syncer->nodes = reconciler_new(syncer->executor, "sublet/nodes", plan_node, syncer);
     reconciler_watch(syncer->nodes, cluster_cache(syncer->tenant, &RES_NODES), NULL);
     reconciler_follow(syncer->nodes, syncer->host_nodes, NULL);
     cache_subscribe(syncer->host_nodes, (struct cache_listener){NULL, on_host_state, syncer});

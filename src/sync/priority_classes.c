@@ -30,7 +30,8 @@ void priority_classes_start(struct syncer *syncer)
     if (!js_len(syncer->config, GRANTED))
         return;
 
-    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_class, syncer);
+    struct reconciler *reconciler =
+        reconciler_new(syncer->executor, "sublet/priority-classes", plan_class, syncer);
     reconciler_watch(reconciler, cluster_cache(syncer->tenant, &classes), on_any);
     reconciler_watch(reconciler, cluster_cache(syncer->host, &classes), on_any);
 }

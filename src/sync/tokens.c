@@ -216,7 +216,7 @@ static void on_secret(struct reconciler *reconciler, void *context, struct cache
 
 void tokens_start(struct syncer *syncer)
 {
-    syncer->tokens = reconciler_new(syncer->executor, "sublet", plan_tokens, syncer);
+    syncer->tokens = reconciler_new(syncer->executor, "sublet/tokens", plan_tokens, syncer);
     reconciler_watch(syncer->tokens, syncer->pods.tenant, on_pod);
     reconciler_watch(syncer->tokens, syncer->pods.host, on_host_pod);
     reconciler_watch(syncer->tokens, cluster_cache(syncer->host, &RES_SECRETS), on_secret);

@@ -133,7 +133,7 @@ struct top_offer *top_offer_start(const struct syncer *syncer)
         .host = syncer->host,
         .api_services = cluster_cache(syncer->tenant, &RES_API_SERVICES),
         .services = cluster_cache(syncer->tenant, &RES_SERVICES),
-        .reconciler = reconciler_new(syncer->executor, "sublet", plan_offer, offer),
+        .reconciler = reconciler_new(syncer->executor, "sublet/metrics-api", plan_offer, offer),
         .recheck = {ask_host, offer},
     };
     executor_on_free(syncer->executor, stop, offer);

@@ -58,7 +58,8 @@ static void on_owner(struct reconciler *reconciler, void *context, struct cache_
 static void start_kind(struct syncer *syncer, const struct resource *resource)
 {
     struct owned_kind *kind = executor_alloc(syncer->executor, sizeof *kind);
-    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_owners, kind);
+    struct reconciler *reconciler =
+        reconciler_new(syncer->executor, "sublet/volume-owners", plan_owners, kind);
 
     *kind = (struct owned_kind){syncer, cluster_cache(syncer->host, resource)};
     reconciler_watch(reconciler, cluster_cache(syncer->host, &RES_CONFIG_MAPS), on_owner);

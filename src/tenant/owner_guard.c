@@ -160,6 +160,6 @@ void ownership_govern(struct tenant *tenant)
     struct executor *executor = tenant->workers->syncer.executor;
 
     executor_set_stamp(executor, ANNOTATION_REVISION, stamp, tenant);
-    reconciler_watch(reconciler_new(executor, "sublet", plan_record, tenant), host_services(tenant),
-                     on_front);
+    reconciler_watch(reconciler_new(executor, "sublet/owner", plan_record, tenant),
+                     host_services(tenant), on_front);
 }

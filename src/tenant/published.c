@@ -196,14 +196,16 @@ void published_start(struct published *published, struct executor *executor)
     SCRATCH_IN(executor_arena(executor));
 
     published->targets = list_targets(published);
-    published->secrets = reconciler_new(executor, "sublet", plan_secret, published);
+    published->secrets =
+        reconciler_new(executor, "sublet/published-secrets", plan_secret, published);
     reconciler_watch(published->secrets, cluster_cache(published->host, &RES_SECRETS), on_secret);
     JS_EACH_KEY (key, target, published->targets)
         if (!text_eq(key_namespace(key), published->host->namespace))
             reconciler_watch_optional(published->secrets, secrets_with(published, key), on_secret);
     if (published->is_pod) {
         reconciler_needs(published->secrets, cluster_cache(published->host, &RES_CONFIG_MAPS));
-        published->status = reconciler_new(executor, "sublet", plan_state, published);
+        published->status =
+            reconciler_new(executor, "sublet/published-status", plan_state, published);
         reconciler_watch(published->status, cluster_cache(published->host, &RES_CONFIG_MAPS),
                          on_config_map);
     }

@@ -217,7 +217,7 @@ bool shared_keys_keep(struct tenant *tenant, struct err *err UNUSED)
 
     if (tenant->shared_keys) {
         struct reconciler *reconciler =
-            reconciler_new(workers->syncer.executor, "sublet", plan_secret, tenant);
+            reconciler_new(workers->syncer.executor, "sublet/shared-keys", plan_secret, tenant);
 
         reconciler_watch(reconciler, cluster_cache(workers->host, &RES_SECRETS), on_secret);
         reconciler_enqueue(reconciler, obj_key(tenant->shared_keys->secret));

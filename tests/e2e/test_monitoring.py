@@ -71,7 +71,8 @@ def test_the_figures_say_what_happened(troubled):
     pods = '{cluster="host",kind="Pod"}'
     refused = troubled.metrics("sublet_writes_refused_total")[pods]
     assert 1 <= refused < troubled.metrics("sublet_writes_total")[pods]
-    assert troubled.metrics("sublet_sync_delay_seconds_count")['{reconciler="sublet",kind="Pod"}']
+    delays = troubled.metrics("sublet_sync_delay_seconds_count")
+    assert delays['{reconciler="sublet/pods",kind="Pod"}']
     assert troubled.metrics("sublet_store_size_bytes")["{}"] >= 4096
     anonymous = troubled.metrics("sublet_anonymous_memory_bytes")[""]
     assert anonymous == pytest.approx(troubled.anonymous_memory(), rel=0.5)

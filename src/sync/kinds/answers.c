@@ -248,7 +248,7 @@ static struct answers *start(const struct syncer *syncer)
         {secrets, SHOWN_ANSWER, "type"},
         secrets_of(syncer)->host,
         cache_index(secrets, index_shown),
-        reconciler_new(syncer->executor, "sublet", plan_answer, answers),
+        reconciler_new(syncer->executor, "sublet/issued-secrets", plan_answer, answers),
     };
     reconciler_watch(answers->reconciler, secrets, on_secret);
     reconciler_watch(answers->reconciler, answers->on_host, on_host_secret);

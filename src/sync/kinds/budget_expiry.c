@@ -276,7 +276,8 @@ void budget_expiry_start(const struct down *budgets)
 {
     struct syncer *syncer = budgets->syncer;
     struct budget_expiry *expiry = executor_alloc(syncer->executor, sizeof *expiry);
-    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_expiry, expiry);
+    struct reconciler *reconciler =
+        reconciler_new(syncer->executor, "sublet/budget-expiry", plan_expiry, expiry);
 
     *expiry = (struct budget_expiry){budgets, cluster_cache(syncer->host, &RES_CONFIG_MAPS),
                                      config_duration(syncer->config, "isolation.drains.maxHold")};

@@ -114,7 +114,7 @@ static void on_probe(struct reconciler *reconciler, void *claims, struct cache_e
 void class_probes_start(struct down *claims)
 {
     struct reconciler *probes =
-        reconciler_new(claims->syncer->executor, "sublet", plan_probe, claims);
+        reconciler_new(claims->syncer->executor, "sublet/class-probes", plan_probe, claims);
 
     cache_remember_deleted(claims->pair.host);
     reconciler_watch_optional(probes, claims->pair.tenant, on_claim);

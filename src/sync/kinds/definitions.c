@@ -141,7 +141,8 @@ void definition_start(struct syncer *syncer, struct definition definition)
     follower->showing =
         (struct showing){cluster_cache_with(syncer->tenant, &RES_CRDS, options), ROLE};
     follower->on_host = cluster_cache_with(syncer->host, &RES_CRDS, options);
-    follower->reconciler = reconciler_new(syncer->executor, "sublet", plan_definition, follower);
+    follower->reconciler =
+        reconciler_new(syncer->executor, "sublet/definitions", plan_definition, follower);
     reconciler_watch(follower->reconciler, follower->showing.cache, on_definition);
     reconciler_watch_optional(follower->reconciler, follower->on_host, on_definition);
     reconciler_enqueue(follower->reconciler, follower->name);

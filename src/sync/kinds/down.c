@@ -326,7 +326,7 @@ struct down *down_start(struct syncer *syncer, struct down_kind kind)
     struct down *down = executor_alloc(syncer->executor, sizeof *down);
 
     *down = (struct down){syncer, kind, syncer_pair(syncer, kind.resource),
-                          reconciler_new(syncer->executor, "sublet", plan_down, down)};
+                          reconciler_new(syncer->executor, "sublet/to-host", plan_down, down)};
     cache_index(down->pair.host, index_by_uid);
     reconciler_watch_optional(down->reconciler, down->pair.tenant, on_original);
     reconciler_watch_optional(down->reconciler, down->pair.host, on_copy);

@@ -184,7 +184,7 @@ struct import_endpoints *import_endpoints_start(struct syncer *syncer)
         syncer,
         {cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), SHOWN_ENDPOINTS, "addressType"},
         cluster_cache(syncer->tenant, &RES_SERVICES),
-        reconciler_new(syncer->executor, "sublet", plan_slice, self),
+        reconciler_new(syncer->executor, "sublet/imported-endpoints", plan_slice, self),
     };
     reconciler_watch(self->reconciler, self->showing.cache, on_tenant_slice);
     reconciler_watch(self->reconciler, self->tenant_services, on_tenant_service);

@@ -160,7 +160,7 @@ struct mirror *mirror_start(struct syncer *syncer, struct mirror_kind kind)
         kind,
         {shared ? shared : cluster_cache(syncer->tenant, kind.resource), SHOWN_MIRROR, kind.fixed,
          kind.has_status},
-        reconciler_new(syncer->executor, "sublet", plan_mirror, mirror),
+        reconciler_new(syncer->executor, "sublet/from-host", plan_mirror, mirror),
     };
     reconciler_watch(mirror->reconciler, mirror->showing.cache, on_tenant);
     reconciler_watch(mirror->reconciler, syncer->namespaces, on_namespace);

@@ -284,7 +284,7 @@ void policies_start(struct syncer *syncer)
 {
     const struct down *down =
         down_start(syncer, (struct down_kind){&RES_NETWORK_POLICIES, translate});
-    struct reconciler *fence = reconciler_new(syncer->executor, "sublet", plan_fence, syncer);
+    struct reconciler *fence = reconciler_new(syncer->executor, "sublet/fence", plan_fence, syncer);
 
     reconciler_watch(fence, down->pair.host, on_host_policy);
     members_watch(down->reconciler, syncer, on_member);

@@ -380,7 +380,7 @@ void stand_ins_start(struct down *down, const struct stand_in_kind *kind)
         down,
         kind,
         {cluster_cache(syncer->tenant, kind->resource), STAND_IN_ROLE, .has_status = true},
-        reconciler_new(syncer->executor, "sublet", plan_stand_in, all),
+        reconciler_new(syncer->executor, "sublet/stand-ins", plan_stand_in, all),
         cache_index_with(down->pair.tenant, index_original, kind),
         cache_index_with(down->pair.host, index_copy, kind),
     };

@@ -25,7 +25,7 @@ static void start(struct syncer *syncer, struct cluster *side, const struct reso
 
     *self = (struct leftovers){
         syncer, cluster_cache_with(side, resource, (struct cache_options){.metadata_only = true})};
-    reconciler_watch_optional(reconciler_new(syncer->executor, "sublet", planner, self),
+    reconciler_watch_optional(reconciler_new(syncer->executor, "sublet/unsynced", planner, self),
                               self->cache, NULL);
 }
 
@@ -132,6 +132,6 @@ void unsynced_track_custom(struct syncer *syncer, const json_t *synced)
     struct tracker *tracker = executor_alloc(syncer->executor, sizeof *tracker);
 
     *tracker = (struct tracker){syncer, synced};
-    reconciler_watch(reconciler_new(syncer->executor, "sublet", plan_record, tracker),
+    reconciler_watch(reconciler_new(syncer->executor, "sublet/synced-kinds", plan_record, tracker),
                      syncer->namespaces, on_namespace);
 }

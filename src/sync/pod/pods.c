@@ -238,7 +238,7 @@ static void stop_listening(void *syncer)
 
 void pod_sync_start(struct syncer *syncer)
 {
-    struct reconciler *pods = reconciler_new(syncer->executor, "sublet", plan_pod, syncer);
+    struct reconciler *pods = reconciler_new(syncer->executor, "sublet/pods", plan_pod, syncer);
 
     syncer->pod_reconciler = pods;
     /* A kubelet reports the last status just before it removes the pod. */

@@ -514,7 +514,8 @@ void allocate_start(struct services *services)
     struct allocator *allocator = executor_alloc(syncer->executor, sizeof *allocator);
 
     allocator->services = services;
-    allocator->reconciler = reconciler_new(syncer->executor, "sublet", plan_allocation, allocator);
+    allocator->reconciler =
+        reconciler_new(syncer->executor, "sublet/service-allocation", plan_allocation, allocator);
     reconciler_needs(allocator->reconciler, services->pair.tenant);
     reconciler_watch(allocator->reconciler, services->pair.host, on_copy);
     ranges_need(allocator->reconciler, syncer);

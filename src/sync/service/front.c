@@ -232,7 +232,8 @@ bool front_is_in_place(const struct syncer *syncer)
 
 void front_start(struct syncer *syncer)
 {
-    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_front, syncer);
+    struct reconciler *reconciler =
+        reconciler_new(syncer->executor, "sublet/front-service", plan_front, syncer);
 
     reconciler_watch(reconciler, cluster_cache(syncer->host, &RES_SERVICES), on_change);
     reconciler_watch(reconciler, front_host_slices(syncer), on_change);

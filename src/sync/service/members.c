@@ -129,5 +129,6 @@ void members_start(struct syncer *syncer)
     struct roll *self = executor_alloc(syncer->executor, sizeof *self);
     *self = (struct roll){syncer, cluster_cache(syncer->host, &RES_LEASES)};
     executor_on_free(syncer->executor, forget, self);
-    members_watch(reconciler_new(syncer->executor, "sublet", plan_lease, self), syncer, on_lease);
+    members_watch(reconciler_new(syncer->executor, "sublet/replicas", plan_lease, self), syncer,
+                  on_lease);
 }

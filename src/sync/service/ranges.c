@@ -77,7 +77,8 @@ void ranges_start(struct syncer *syncer)
     if (!can_add(syncer))
         return;
 
-    struct reconciler *reconciler = reconciler_new(syncer->executor, "sublet", plan_ranges, syncer);
+    struct reconciler *reconciler =
+        reconciler_new(syncer->executor, "sublet/service-ranges", plan_ranges, syncer);
     syncer->ranges = reconciler;
     reconciler_watch_optional(reconciler, cluster_cache(syncer->tenant, &RES_SERVICE_CIDRS),
                               on_change);

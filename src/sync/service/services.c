@@ -98,7 +98,8 @@ void services_start(struct syncer *syncer)
     struct services *services = executor_alloc(syncer->executor, sizeof *services);
 
     *services = (struct services){syncer, syncer_pair(syncer, &RES_SERVICES)};
-    services->reconciler = reconciler_new(syncer->executor, "sublet", plan_service, services);
+    services->reconciler =
+        reconciler_new(syncer->executor, "sublet/services", plan_service, services);
     reconciler_watch(services->reconciler, services->pair.tenant, NULL);
     reconciler_watch(services->reconciler, services->pair.host, on_copy);
     ranges_need(services->reconciler, syncer);

@@ -231,7 +231,7 @@ void service_slices_start(struct services *services)
     struct syncer *syncer = services->syncer;
     struct endpoints *endpoints = executor_alloc(syncer->executor, sizeof *endpoints);
     struct reconciler *reconciler =
-        reconciler_new(syncer->executor, "sublet", plan_slice, endpoints);
+        reconciler_new(syncer->executor, "sublet/endpoint-slices", plan_slice, endpoints);
     struct pair slices = {cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
                           front_host_slices(syncer)};
     struct admission_hook hook = {.name = "endpoints",

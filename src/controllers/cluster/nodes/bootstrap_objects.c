@@ -227,7 +227,7 @@ void fixtures_start(const struct controllers *controllers, const struct front *f
 {
     struct fixtures *self = executor_alloc(controllers->executor, sizeof *self);
     struct reconciler *reconciler =
-        reconciler_new(controllers->executor, "sublet", plan_fixture, self);
+        reconciler_new(controllers->executor, "sublet/bootstrap-objects", plan_fixture, self);
 
     *self = (struct fixtures){controllers->tenant, .on_kept = front->on_kept, .arg = front->arg,
                               .announcement = {announce, self}};
