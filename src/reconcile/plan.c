@@ -192,8 +192,8 @@ static struct action *add_event(struct plan *plan, const json_t *subject, const 
                                 const char *reason, const char *message, uint64_t serial)
 {
     const char *namespace = *obj_namespace(subject) ? obj_namespace(subject) : "default";
-    const char *name = plan->run->source;
-    const char *now = clock_format(plan->now), *source = text_next(&name, '/');
+    const char *reconciler = plan->run->source;
+    const char *now = clock_format(plan->now), *source = text_next(&reconciler, '/');
     struct action *action =
         action_add(plan, VERB_EVENT, NULL, NULL, ACTION_OPTIONS(.optional = true, .silent = true));
     const char *name = scratch_printf(
