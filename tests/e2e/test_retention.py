@@ -112,6 +112,23 @@ def test_a_class_that_retains_keeps_the_data_of_a_deleted_namespace(tenant, clas
     eventually(lambda: not tenant.host_objects("pvc", ns.namespace))
 
 
+def test_deletions_hold_across_a_crash_with_upstreams_controllers(new_tenant):
+    tenant = new_tenant(controllers="upstream")
+    ns = tenant.api.new_namespace()
+    (kept, kept_folder), (erased, folder) = (bound(tenant, ns, name) for name in ("a", "b"))
+    ns.patch("pv", kept, {"spec": {POLICY: "Retain"}})
+    ns.delete("pvc")
+    tenant.kill()
+    tenant.start()
+    ns.wait_gone("pv", erased)
+    eventually(lambda: not folder.exists() and not ns.list("pvc"))
+    released(ns, kept)
+    assert (kept_folder / "file").read_text() == kept
+    ns.delete("pv", kept)
+    ns.wait_gone("pv", kept)
+    eventually(lambda: not kept_folder.exists())
+
+
 def test_a_restore_keeps_what_is_newer(tenant, ns, tmp_path):
     def sublet(verb):
         command = [lab.program(), verb, f"--data-dir={tenant.data_dir}", tmp_path / "saved"]
@@ -122,6 +139,7 @@ def test_a_restore_keeps_what_is_newer(tenant, ns, tmp_path):
     ns.patch("pv", older, {"spec": {POLICY: "Retain"}})
     newer, folder = bound(tenant, ns, "newer")
     ns.create(certificate("site", "a.test"))
+    tenant.host_name(ns.namespace, "site", "certificates")
     ns.create(kinds.snapshot("copy", persistentVolumeClaimName="newer"))
     snapshot = ns.wait("volumesnapshot", "copy", lambda found: dig(found, "status.readyToUse"))
     content = snapshot["status"]["boundVolumeSnapshotContentName"]
