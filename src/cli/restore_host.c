@@ -129,7 +129,7 @@ static bool compare_kind(struct comparison *comparison, const struct resource *k
             continue;
         }
         comparison->has_own = true;
-        if (kind != &RES_PODS && !obj_deleting(copy))
+        if (kind != &RES_PODS && !obj_deleting(copy) && obj_annotation(copy, ANNOTATION_UID))
             compare_copy(comparison, kind, copy, origin);
     }
     return copies || is_unreadable(comparison->session);
