@@ -15,8 +15,8 @@ void root_ca_start(const struct controllers *controllers);
 void service_account_start(const struct controllers *controllers);
 
 /* These deal with kinds that only discovery can name. */
-void garbage_start(const struct controllers *controllers, struct inventory *inventory);
-void namespace_start(const struct controllers *controllers, struct inventory *inventory);
-void quota_start(const struct controllers *controllers, struct inventory *inventory);
-void service_cidr_start(const struct controllers *controllers, struct inventory *inventory);
-void storage_protection_start(const struct controllers *controllers, struct inventory *inventory);
+void garbage_start(const struct controllers *controllers, struct all_caches *caches);
+void namespace_start(const struct controllers *controllers, struct all_caches *caches);
+void quota_start(const struct controllers *controllers, struct all_caches *caches);
+void service_cidr_start(const struct controllers *controllers, struct all_caches *caches);
+void storage_protection_start(const struct controllers *controllers, struct all_caches *caches);

@@ -37,12 +37,12 @@ void controllers_start(const struct controllers *controllers)
     struct usage *usage = usage_start(controllers);
     hpa_start(controllers, usage);
     vpa_start(controllers, usage);
-    struct inventory *inventory = inventory_start(controllers);
-    garbage_start(controllers, inventory);
-    namespace_start(controllers, inventory);
-    quota_start(controllers, inventory);
-    service_cidr_start(controllers, inventory);
-    storage_protection_start(controllers, inventory);
+    struct all_caches *caches = all_caches_start(controllers);
+    garbage_start(controllers, caches);
+    namespace_start(controllers, caches);
+    quota_start(controllers, caches);
+    service_cidr_start(controllers, caches);
+    storage_protection_start(controllers, caches);
 }
 
 void controllers_start_private_beside_upstream(const struct controllers *controllers)

@@ -4,46 +4,46 @@
 
 #include <string.h>
 
-static json_t *take_tree(struct chore *chore)
+static json_t *take_tree(struct background_task *task)
 {
-    json_t *tree = js_parse(chore->text, strlen(chore->text), NULL);
+    json_t *tree = js_parse(task->text, strlen(task->text), NULL);
 
-    xreplace(&chore->text, NULL);
+    xreplace(&task->text, NULL);
     return json_is_null(tree) ? NULL : tree;
 }
 
 static void run(void *arg)
 {
-    struct chore *chore = arg;
+    struct background_task *task = arg;
 
-    chore->text = xstrdup(js_dump(chore->work(take_tree(chore))));
+    task->text = xstrdup(js_dump(task->work(take_tree(task))));
 }
 
 static void finish(void *arg)
 {
-    struct chore *chore = arg;
+    struct background_task *task = arg;
 
-    chore->running = false;
-    chore->done(chore->arg, take_tree(chore));
+    task->running = false;
+    task->done(task->arg, take_tree(task));
 }
 
-void chore_start(struct chore *chore, json_t *(*work)(const json_t *input), const json_t *input,
-                 void (*done)(void *arg, json_t *result), void *arg)
+void background_task_start(struct background_task *task, json_t *(*work)(const json_t *input),
+                           const json_t *input, void (*done)(void *arg, json_t *result), void *arg)
 {
-    if (chore->running)
+    if (task->running)
         return;
-    *chore = (struct chore){work, done, arg, xstrdup(js_dump(input)), true};
-    loop_offload(run, finish, chore);
+    *task = (struct background_task){work, done, arg, xstrdup(js_dump(input)), true};
+    loop_offload(run, finish, task);
 }
 
-void chore_abandon(struct chore *chore)
+void background_task_abandon(struct background_task *task)
 {
-    loop_abandon(chore);
-    free(chore->text);
-    *chore = (struct chore){0};
+    loop_abandon(task);
+    free(task->text);
+    *task = (struct background_task){0};
 }
 
-json_t *chore_failure(const struct err *err)
+json_t *background_task_failure(const struct err *err)
 {
     return json_pack("{so}", "error", js_string(err->text));
 }

@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 /* Embedded in its owner, and zeroed. */
-struct chore {
+struct background_task {
     json_t *(*work)(const json_t *input);
     void (*done)(void *arg, json_t *result);
     void *arg;
@@ -13,10 +13,10 @@ struct chore {
 };
 
 /* Unless it is running. `done` is called on the loop, and may start it again or free its owner. */
-void chore_start(struct chore *chore, json_t *(*work)(const json_t *input), const json_t *input,
-                 void (*done)(void *arg, json_t *result), void *arg);
+void background_task_start(struct background_task *task, json_t *(*work)(const json_t *input),
+                           const json_t *input, void (*done)(void *arg, json_t *result), void *arg);
 /* For shutdown: waits for the work, and calls nothing. */
-void chore_abandon(struct chore *chore);
+void background_task_abandon(struct background_task *task);
 
 /* A result that has only an `error`. */
-json_t *chore_failure(const struct err *err);
+json_t *background_task_failure(const struct err *err);

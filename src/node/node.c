@@ -136,8 +136,8 @@ static const struct {
     {runtime_start, runtime_stop},
     {machine_start, machine_stop},
     {eviction_start, eviction_stop},
-    {image_sweep_start, image_sweep_stop},
-    {janitor_start, janitor_stop},
+    {image_gc_start, image_gc_stop},
+    {log_gc_start, log_gc_stop},
     {registration_start, registration_stop},
     {sources_start, sources_stop},
     {setup_start, setup_stop},
@@ -146,7 +146,7 @@ static const struct {
     {start_folders},
     {start_monitor, stop_monitor},
     {port_start, port_stop},
-    {renewal_start, renewal_stop},
+    {cert_rotation_start, cert_rotation_stop},
 };
 
 static void on_signal(evutil_socket_t signal UNUSED, short what UNUSED, void *arg)

@@ -45,12 +45,12 @@ struct node {
     struct pods *pods;
     struct events *events;
     struct eviction *eviction;
-    struct image_sweep *image_sweep;
-    struct janitor *janitor;
+    struct image_gc *image_gc;
+    struct log_gc *log_gc;
     struct machine *machine;
     struct port *port;
     struct registration *registration;
-    struct renewal *renewal;
+    struct cert_rotation *cert_rotation;
     struct setups *setups;
     struct sources *sources;
     struct volumes *volumes;

@@ -13,7 +13,7 @@ static void start(void)
 {
     struct controllers controllers = keeping_controllers();
 
-    garbage_start(&controllers, inventory_start(&controllers));
+    garbage_start(&controllers, all_caches_start(&controllers));
 }
 
 static void put(const struct resource *resource, const char *key, const char *references)

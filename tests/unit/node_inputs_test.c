@@ -113,7 +113,7 @@ static void each_kind_of_volume_has_its_recipe(void **state UNUSED)
     for (size_t i = 0; i < COUNT(rows); i++) {
         const struct pod_facts facts = facts_for(rows[i].spec);
         struct err err = {0};
-        const json_t *recipe = volume_recipe(&facts, J("{'name':'v',%s}", rows[i].volume), &err);
+        const json_t *recipe = volume_desired(&facts, J("{'name':'v',%s}", rows[i].volume), &err);
 
         expect_json(rows[i].volume, js_get(recipe, rows[i].part), rows[i].want);
         expect_contains(rows[i].volume, err.text, rows[i].error ? rows[i].error : "");

@@ -50,14 +50,14 @@ static void victims_go_by_excess_then_priority_then_size(void **state UNUSED)
                         J("{'containers':{'c':{'memory':%d}}}", in_order[i].used));
     }
     for (size_t i = 0; i < COUNT(in_order); i++) {
-        const json_t *victim = victim_choose(pods, usage, "memory");
+        const json_t *victim = eviction_rank_first(pods, usage, "memory");
 
         expect_text("next", obj_uid(victim), in_order[i].name);
         JS_EACH (pod, pods)
             if (pod == victim)
                 json_array_remove(pods, pod_index);
     }
-    assert_null(victim_choose(pods, usage, "memory"));
+    assert_null(eviction_rank_first(pods, usage, "memory"));
 }
 
 static void each_limit_on_the_disk_has_its_message(void **state UNUSED)
@@ -78,14 +78,15 @@ static void each_limit_on_the_disk_has_its_message(void **state UNUSED)
           "{'name':'b',%s}],'volumes':[{'name':'v','emptyDir':{'sizeLimit':'500'}}]}}",
           limit, limit);
 
-    assert_true(victim_has_disk_limit(pod));
-    assert_false(victim_has_disk_limit(J("{'spec':{'volumes':[{'emptyDir':{}}]}}")));
+    assert_true(eviction_rank_has_disk_limit(pod));
+    assert_false(eviction_rank_has_disk_limit(J("{'spec':{'volumes':[{'emptyDir':{}}]}}")));
     for (size_t i = 0; i < COUNT(rows); i++)
-        expect_text("message",
-                    victim_over_limit(pod, J("{'u':{'containers':{'a':{'disk':%d},'b':{'disk':%d}},"
-                                             "'volumes':{'v':%d}}}",
-                                             rows[i].first, rows[i].second, rows[i].volume)),
-                    rows[i].want);
+        expect_text(
+            "message",
+            eviction_rank_over_limit(pod, J("{'u':{'containers':{'a':{'disk':%d},'b':{'disk':%d}},"
+                                            "'volumes':{'v':%d}}}",
+                                            rows[i].first, rows[i].second, rows[i].volume)),
+            rows[i].want);
 }
 
 static void images_go_least_recently_used_first(void **state UNUSED)
@@ -95,9 +96,9 @@ static void images_go_least_recently_used_first(void **state UNUSED)
                              "{'id':'sandbox','repo_tags':['example.com/pause:3']}]");
     const json_t *used = J("{'newer':5,'older':4,'in use':9,'pinned':1,'sandbox':1}");
 
-    expect_json("none", image_sweep_choose(images, used, 8, "pause:3", 0), "[]");
-    expect_json("enough", image_sweep_choose(images, used, 8, "pause:3", 10), "['older']");
-    expect_json("all", image_sweep_choose(images, used, 8, "example.com/pause:3", INT64_MAX),
+    expect_json("none", image_gc_choose(images, used, 8, "pause:3", 0), "[]");
+    expect_json("enough", image_gc_choose(images, used, 8, "pause:3", 10), "['older']");
+    expect_json("all", image_gc_choose(images, used, 8, "example.com/pause:3", INT64_MAX),
                 "['older','newer']");
 }
 

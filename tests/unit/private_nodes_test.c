@@ -459,7 +459,8 @@ static void start_joining(void)
     struct controllers controllers = private_controllers();
 
     controllers.node_ca_pem = "the nodes' CA";
-    fixtures_start(&controllers, &(struct front){"10.0.0.9", 8443, 1053, "10.96.0.10", count_kept});
+    bootstrap_objects_start(&controllers,
+                            &(struct front){"10.0.0.9", 8443, 1053, "10.96.0.10", count_kept});
     join_tokens_start(&controllers);
 }
 

@@ -14,7 +14,7 @@ enum {
 };
 
 struct collector {
-    struct inventory *inventory;
+    struct all_caches *caches;
     struct reconciler *reconciler;
     struct map owners;  /* by UID, and only those that something refers to */
     struct map leaving; /* UID -> task, of the objects that wait for one of our finalizers */
@@ -26,7 +26,7 @@ struct owner {
 };
 
 struct place {
-    const struct stock *stock;
+    const struct kind_cache *kind_cache;
     const char *key;
 };
 
@@ -42,7 +42,7 @@ enum standing {
 
 static const char *task_of(struct place place)
 {
-    return scratch_printf("%s/%s/%s", key_namespace(place.key), place.stock->id,
+    return scratch_printf("%s/%s/%s", key_namespace(place.key), place.kind_cache->id,
                           key_name(place.key));
 }
 
@@ -50,14 +50,14 @@ static struct place place_of(const struct collector *self, const char *task)
 {
     const char *rest = key_name(task);
 
-    return (struct place){inventory_get(self->inventory, key_namespace(rest)),
+    return (struct place){all_caches_get(self->caches, key_namespace(rest)),
                           key_join(key_namespace(task), key_name(rest))};
 }
 
 static struct span metadata_at(struct place place)
 {
-    return place.stock ? scan_get(cache_peek(place.stock->cache, place.key), "metadata")
-                       : (struct span){0};
+    return place.kind_cache ? scan_get(cache_peek(place.kind_cache->cache, place.key), "metadata")
+                            : (struct span){0};
 }
 
 static bool awaits(struct span metadata, const char *finalizer)
@@ -77,11 +77,11 @@ static enum standing find_owner(const struct collector *self, const char *namesp
                                 struct span reference, struct place *place)
 {
     const struct kind *kind =
-        catalog_find(inventory_catalog(self->inventory), scan_str(reference, "apiVersion"),
+        catalog_find(all_caches_catalog(self->caches), scan_str(reference, "apiVersion"),
                      scan_str(reference, "kind"));
     const char *uid = scan_str(reference, "uid"), *name = scan_str(reference, "name");
 
-    *place = (struct place){kind ? inventory_get(self->inventory, kind->id) : NULL, name};
+    *place = (struct place){kind ? all_caches_get(self->caches, kind->id) : NULL, name};
     if (!kind) {
         const struct owner *owner = map_get(&self->owners, uid);
 
@@ -90,7 +90,7 @@ static enum standing find_owner(const struct collector *self, const char *namesp
     if (kind->resource.namespaced && !*namespace)
         return OWNER_INVALID;
     /* A name that no object can have would be read as another path. */
-    if (!place->stock || strpbrk(name, "/%") || text_among(name, ". .."))
+    if (!place->kind_cache || strpbrk(name, "/%") || text_among(name, ". .."))
         return OWNER_UNKNOWN;
     if (kind->resource.namespaced)
         place->key = key_join(namespace, name);
@@ -117,7 +117,7 @@ static void plan_references(struct plan *plan, struct place place, const json_t 
     json_t *desired = json_object();
 
     js_set(desired, REFERENCES, json_array_size(references) ? references : NULL);
-    plan_update(plan, place.stock->cache, object, desired, .owned = REFERENCES,
+    plan_update(plan, place.kind_cache->cache, object, desired, .owned = REFERENCES,
                 .alongside = alongside);
 }
 
@@ -128,13 +128,13 @@ static void plan_orphaning(struct plan *plan, const struct collector *self, stru
     size_t count = 0;
 
     if (!owner) {
-        finalizer_plan(plan, place.stock->cache, object, ORPHAN, false);
+        finalizer_plan(plan, place.kind_cache->cache, object, ORPHAN, false);
         return;
     }
     plan_remaining(plan, owner->dependents.count);
     MAP_EACH (slot, &owner->dependents) {
         struct place below = place_of(self, slot->key);
-        const json_t *dependent = stock_get(below.stock, below.key);
+        const json_t *dependent = kind_cache_get(below.kind_cache, below.key);
 
         plan_references(plan, below, dependent,
                         without_owner(js_get(dependent, REFERENCES), obj_uid(object)), count > 0);
@@ -171,7 +171,7 @@ static void plan_foreground(struct plan *plan, const struct collector *self, str
         MAP_EACH (slot, &owner->dependents)
             if (slot->value && !json_object_get(cycle, slot->key))
                 return;
-    finalizer_plan(plan, place.stock->cache, object, FOREGROUND, false);
+    finalizer_plan(plan, place.kind_cache->cache, object, FOREGROUND, false);
 }
 
 static void plan_leaving(struct plan *plan, const struct collector *self, struct place place,
@@ -181,7 +181,7 @@ static void plan_leaving(struct plan *plan, const struct collector *self, struct
 
     if (!orphans && !obj_has_finalizer(object, FOREGROUND))
         return;
-    if (inventory_is_loading(self->inventory, plan->now))
+    if (all_caches_is_loading(self->caches, plan->now))
         plan_again_at(plan, plan->now + SECOND);
     else if (orphans)
         plan_orphaning(plan, self, place, object);
@@ -214,7 +214,7 @@ static bool count_owners(const struct collector *self, struct place place, int64
         struct place above;
 
         counts[find_owner(self, key_namespace(place.key), reference, &above)]++;
-        is_loading |= above.stock && stock_is_loading(above.stock, now);
+        is_loading |= above.kind_cache && kind_cache_is_loading(above.kind_cache, now);
     }
     return is_loading;
 }
@@ -232,7 +232,7 @@ static json_t *plan_checks(struct plan *plan, const struct collector *self, stru
         if (standing == OWNER_PRESENT)
             json_array_append(kept, scan_tree(reference, ""));
         else if (standing == OWNER_MISSING)
-            plan_confirm_gone(plan, above.stock->cache, above.key, scan_str(reference, "uid"));
+            plan_confirm_gone(plan, above.kind_cache->cache, above.key, scan_str(reference, "uid"));
     }
     return kept;
 }
@@ -253,7 +253,7 @@ static void plan_dependent(struct plan *plan, const struct collector *self, stru
         if (json_array_size(kept))
             plan_references(plan, place, object, kept, false);
         else
-            plan_delete(plan, place.stock->cache, object, .if_unchanged = true,
+            plan_delete(plan, place.kind_cache->cache, object, .if_unchanged = true,
                         .delete_options = delete_options(self, object, counts[OWNER_WAITING] > 0));
     }
 }
@@ -262,7 +262,7 @@ static void plan_object(struct plan *plan, void *context, const char *task)
 {
     const struct collector *self = context;
     struct place place = place_of(self, task);
-    const json_t *object = place.stock ? stock_get(place.stock, place.key) : NULL;
+    const json_t *object = place.kind_cache ? kind_cache_get(place.kind_cache, place.key) : NULL;
 
     if (!object)
         return;
@@ -324,15 +324,15 @@ static void remove_edges(struct collector *self, const char *task, struct span r
     }
 }
 
-static void note_owner(struct collector *self, const struct stock *stock, struct span before,
-                       struct span after)
+static void note_owner(struct collector *self, const struct kind_cache *kind_cache,
+                       struct span before, struct span after)
 {
     const char *uid = scan_str(before, "uid");
     struct owner *owner = map_get(&self->owners, uid);
     bool is_gone = !text_eq(uid, scan_str(after, "uid"));
 
     free(map_remove(&self->leaving, uid));
-    if (owner && is_gone && !stock->is_closing) {
+    if (owner && is_gone && !kind_cache->is_closing) {
         owner->seen_deleted = true;
         enqueue_dependents(self, owner);
     }
@@ -349,7 +349,7 @@ static void note_leaving(struct collector *self, const char *task, struct span m
         enqueue_dependents(self, owner);
 }
 
-static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
     struct collector *self = arg;
     struct span before = scan_get(event->before, "metadata");
@@ -361,11 +361,11 @@ static void on_object(void *arg, const struct stock *stock, struct cache_event *
         !cache_event_changed(&change, "finalizers"))
         return;
 
-    const char *task = task_of((struct place){stock, event->key});
+    const char *task = task_of((struct place){kind_cache, event->key});
     remove_edges(self, task, scan_get(before, "ownerReferences"),
                  scan_tree(after, "ownerReferences"));
     add_edges(self, task, scan_get(after, "ownerReferences"));
-    note_owner(self, stock, before, after);
+    note_owner(self, kind_cache, before, after);
     if (awaits(after, ORPHAN) || awaits(after, FOREGROUND))
         note_leaving(self, task, after);
     else if (after.len)
@@ -390,13 +390,13 @@ static void collector_free(void *arg)
     map_clear(&self->leaving, free);
 }
 
-void garbage_start(const struct controllers *controllers, struct inventory *inventory)
+void garbage_start(const struct controllers *controllers, struct all_caches *caches)
 {
     struct collector *self = executor_alloc(controllers->executor, sizeof *self);
 
-    self->inventory = inventory;
+    self->caches = caches;
     self->reconciler =
         reconciler_new(controllers->executor, "garbage-collector-controller", plan_object, self);
-    inventory_join(inventory, (struct inventory_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, collector_free, self);
 }

@@ -19,7 +19,7 @@ enum {
 };
 
 struct namespaces {
-    struct inventory *inventory;
+    struct all_caches *caches;
     struct reconciler *reconciler;
     struct cache *cache;
     struct map closing; /* name -> struct namespace_content */
@@ -72,13 +72,13 @@ static struct content plan_deletes(struct plan *plan, const struct namespaces *s
 {
     struct content content = {json_object(), json_object()};
     const struct namespace_content *left = map_get(&self->closing, name);
-    const struct cache *pods = inventory_synced(self->inventory, "pods");
+    const struct cache *pods = all_caches_synced(self->caches, "pods");
     bool only_pods = pods && cache_count(pods, name) &&
                      discovery_minor(cache_cluster(pods)->discovery) >= PODS_FIRST_SINCE;
 
-    for (const struct kind *kind = catalog_kinds(inventory_catalog(self->inventory)); kind;
+    for (const struct kind *kind = catalog_kinds(all_caches_catalog(self->caches)); kind;
          kind = kind->next) {
-        struct cache *cache = inventory_synced(self->inventory, kind->id);
+        struct cache *cache = all_caches_synced(self->caches, kind->id);
 
         if (cache && kind->resource.namespaced && cache_count(cache, name) &&
             (!only_pods || cache == pods))
@@ -120,7 +120,7 @@ static void plan_conditions(struct plan *plan, const struct namespaces *self,
     } rows[] = {
         {"NamespaceDeletionDiscoveryFailure", "ResourcesDiscovered",
          "All resources successfully discovered", "DiscoveryFailed",
-         describe_broken(catalog_broken(inventory_catalog(self->inventory)))},
+         describe_broken(catalog_broken(all_caches_catalog(self->caches)))},
         {"NamespaceDeletionGroupVersionParsingFailure", "ParsedGroupVersions",
          "All legacy kube types successfully parsed"},
         {"NamespaceDeletionContentFailure", "ContentDeleted",
@@ -207,7 +207,7 @@ static void on_listed(struct plan *plan, void *arg, struct span reply)
 
 static void plan_sweep(struct plan *plan, const struct namespaces *self, const json_t *namespace)
 {
-    const struct catalog *catalog = inventory_catalog(self->inventory);
+    const struct catalog *catalog = all_caches_catalog(self->caches);
     struct sweep *sweep = scratch_alloc(sizeof *sweep);
     bool alongside = false;
 
@@ -237,7 +237,7 @@ static void plan_namespace(struct plan *plan, void *context, const char *name)
 
     if (!is_closing(namespace))
         return;
-    if (inventory_is_loading(self->inventory, plan->now)) {
+    if (all_caches_is_loading(self->caches, plan->now)) {
         plan_again_at(plan, plan->now + SECOND / 4);
         return;
     }
@@ -245,7 +245,7 @@ static void plan_namespace(struct plan *plan, void *context, const char *name)
     struct content content = plan_deletes(plan, self, name);
     /* The counts are about to change, so they are worth showing only beside a fault. */
     if (content.deletes && !plan_any_refusal(plan) &&
-        !catalog_broken(inventory_catalog(self->inventory)))
+        !catalog_broken(all_caches_catalog(self->caches)))
         return;
     if (plan->now < closed_at) {
         plan_again_at(plan, closed_at);
@@ -265,21 +265,21 @@ static void on_namespace(struct reconciler *reconciler, void *context, struct ca
         return;
     }
     if (!map_get(&self->closing, event->key))
-        map_put(&self->closing, event->key, namespace_content_new(self->inventory, event->key));
+        map_put(&self->closing, event->key, namespace_content_new(self->caches, event->key));
     /* An aggregated API can gain a kind without a word. */
     if (cache_event_changed(event, "metadata.deletionTimestamp"))
-        catalog_refresh(inventory_catalog(self->inventory));
+        catalog_refresh(all_caches_catalog(self->caches));
     reconciler_enqueue(reconciler, event->key);
 }
 
-static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
     const struct namespaces *self = arg;
     const char *name = key_namespace(event->key);
     struct namespace_content *content = map_get(&self->closing, name);
 
     if (content) {
-        namespace_content_update(content, stock, event);
+        namespace_content_update(content, kind_cache, event);
         reconciler_enqueue(self->reconciler, name);
     }
 }
@@ -297,15 +297,15 @@ static void namespaces_free(void *arg)
     map_clear(&((struct namespaces *)arg)->closing, namespace_content_free);
 }
 
-void namespace_start(const struct controllers *controllers, struct inventory *inventory)
+void namespace_start(const struct controllers *controllers, struct all_caches *caches)
 {
     struct namespaces *self = executor_alloc(controllers->executor, sizeof *self);
 
-    self->inventory = inventory;
+    self->caches = caches;
     self->cache = cluster_cache(controllers->tenant, &RES_NAMESPACES);
     self->reconciler =
         reconciler_new(controllers->executor, "namespace-controller", plan_namespace, self);
     reconciler_watch(self->reconciler, self->cache, on_namespace);
-    inventory_join(inventory, (struct inventory_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, namespaces_free, self);
 }

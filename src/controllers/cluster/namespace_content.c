@@ -12,11 +12,11 @@ static void count_finalizers(struct remainder *remainder, struct span object, bo
     }
 }
 
-void namespace_content_update(struct namespace_content *content, const struct stock *stock,
-                              const struct cache_event *event)
+void namespace_content_update(struct namespace_content *content,
+                              const struct kind_cache *kind_cache, const struct cache_event *event)
 {
     SCRATCH;
-    struct map_entry *slot = map_entry(&content->kinds, stock->id);
+    struct map_entry *slot = map_entry(&content->kinds, kind_cache->id);
     struct remainder *remainder = slot->value = slot->value ? slot->value : NEW(struct remainder);
 
     count_finalizers(remainder, event->after, true);
@@ -27,21 +27,21 @@ void namespace_content_update(struct namespace_content *content, const struct st
         map_remove(&remainder->undeleted, event->key);
 }
 
-struct namespace_content *namespace_content_new(const struct inventory *inventory,
+struct namespace_content *namespace_content_new(const struct all_caches *caches,
                                                 const char *namespace)
 {
     struct namespace_content *content = NEW(struct namespace_content);
 
-    for (const struct kind *kind = catalog_kinds(inventory_catalog(inventory)); kind;
+    for (const struct kind *kind = catalog_kinds(all_caches_catalog(caches)); kind;
          kind = kind->next) {
         SCRATCH;
-        const struct stock *stock = inventory_get(inventory, kind->id);
+        const struct kind_cache *kind_cache = all_caches_get(caches, kind->id);
 
-        JS_EACH (key, stock ? cache_keys(stock->cache, namespace) : NULL)
+        JS_EACH (key, kind_cache ? cache_keys(kind_cache->cache, namespace) : NULL)
             namespace_content_update(
-                content, stock,
+                content, kind_cache,
                 &(struct cache_event){.key = js_str(key, ""),
-                                      .after = cache_peek(stock->cache, js_str(key, ""))});
+                                      .after = cache_peek(kind_cache->cache, js_str(key, ""))});
     }
     return content;
 }

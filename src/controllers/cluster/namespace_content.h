@@ -12,10 +12,10 @@ struct namespace_content {
     struct map kinds; /* id -> struct remainder */
 };
 
-struct namespace_content *namespace_content_new(const struct inventory *inventory,
+struct namespace_content *namespace_content_new(const struct all_caches *caches,
                                                 const char *namespace);
 /* Takes NULL. */
 void namespace_content_free(void *content);
 /* For each later change of an object in the namespace. */
-void namespace_content_update(struct namespace_content *content, const struct stock *stock,
-                              const struct cache_event *event);
+void namespace_content_update(struct namespace_content *content,
+                              const struct kind_cache *kind_cache, const struct cache_event *event);

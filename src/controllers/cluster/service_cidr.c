@@ -11,7 +11,7 @@
 #define DELETION_GRACE (10 * SECOND)
 
 struct ranges {
-    struct inventory *inventory;
+    struct all_caches *caches;
     struct reconciler *reconciler;
 };
 
@@ -39,8 +39,8 @@ static bool is_needed(const json_t *range, const json_t *all, const struct cache
 static void plan_range(struct plan *plan, void *context, const char *name)
 {
     const struct ranges *self = context;
-    struct cache *ranges = inventory_synced(self->inventory, RANGES);
-    const struct cache *addresses = inventory_synced(self->inventory, ADDRESSES);
+    struct cache *ranges = all_caches_synced(self->caches, RANGES);
+    const struct cache *addresses = all_caches_synced(self->caches, ADDRESSES);
     const json_t *range = ranges && addresses ? cache_get(ranges, name) : NULL;
     int64_t due = js_time(range, "metadata.deletionTimestamp") + DELETION_GRACE;
     json_t *desired = js_copy(range);
@@ -68,24 +68,25 @@ static void plan_range(struct plan *plan, void *context, const char *name)
 static void enqueue_all(void *arg)
 {
     const struct ranges *self = arg;
-    const struct cache *ranges = inventory_synced(self->inventory, RANGES);
+    const struct cache *ranges = all_caches_synced(self->caches, RANGES);
 
     if (ranges)
         reconciler_enqueue_all(self->reconciler, cache_keys(ranges, NULL));
 }
 
-static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
-    if (text_eq(stock->id, RANGES) || (!event->after.len && text_eq(stock->id, ADDRESSES)))
+    if (text_eq(kind_cache->id, RANGES) ||
+        (!event->after.len && text_eq(kind_cache->id, ADDRESSES)))
         enqueue_all(arg);
 }
 
-void service_cidr_start(const struct controllers *controllers, struct inventory *inventory)
+void service_cidr_start(const struct controllers *controllers, struct all_caches *caches)
 {
     struct ranges *self = executor_alloc(controllers->executor, sizeof *self);
 
-    *self = (struct ranges){inventory, reconciler_new(controllers->executor,
-                                                      "service-cidr-controller", plan_range, self)};
-    inventory_join(inventory,
-                   (struct inventory_user){self->reconciler, on_object, enqueue_all, self});
+    *self = (struct ranges){
+        caches, reconciler_new(controllers->executor, "service-cidr-controller", plan_range, self)};
+    all_caches_join(caches,
+                    (struct all_caches_user){self->reconciler, on_object, enqueue_all, self});
 }

@@ -15,11 +15,11 @@ enum {
     FEW_KINDS = 16
 };
 
-struct inventory {
+struct all_caches {
     struct cluster *cluster;
     struct catalog *catalog;
-    struct map stocks;
-    struct inventory_user *users;
+    struct map by_kind;
+    struct all_caches_user *users;
     size_t user_count;
     struct timer announcement;
     int64_t announce_at;
@@ -27,50 +27,49 @@ struct inventory {
 
 static void announce(void *arg)
 {
-    const struct inventory *inventory = arg;
+    const struct all_caches *caches = arg;
 
-    for (size_t i = 0; i < inventory->user_count; i++)
-        if (inventory->users[i].on_kinds)
-            inventory->users[i].on_kinds(inventory->users[i].arg);
+    for (size_t i = 0; i < caches->user_count; i++)
+        if (caches->users[i].on_kinds)
+            caches->users[i].on_kinds(caches->users[i].arg);
 }
 
 /* Hundreds of caches may sync one after another, and each announcement walks all owned objects. */
-static void announce_soon(struct inventory *inventory, size_t loading)
+static void announce_soon(struct all_caches *caches, size_t loading)
 {
     int64_t delay = loading > FEW_KINDS ? SECOND : SECOND / 20;
 
-    if (!timer_pending(&inventory->announcement) ||
-        clock_monotonic() + delay < inventory->announce_at) {
-        inventory->announce_at = clock_monotonic() + delay;
-        timer_start(&inventory->announcement, delay);
+    if (!timer_pending(&caches->announcement) || clock_monotonic() + delay < caches->announce_at) {
+        caches->announce_at = clock_monotonic() + delay;
+        timer_start(&caches->announcement, delay);
     }
 }
 
 /* Lists take turns, so one that has yet to end is not to blame while others do. */
 static void on_state(void *arg)
 {
-    struct inventory *inventory = ((struct stock *)arg)->inventory;
+    struct all_caches *caches = ((struct kind_cache *)arg)->caches;
     int64_t now = clock_now();
     size_t loading = 0;
 
-    MAP_EACH (slot, &inventory->stocks) {
-        struct stock *stock = slot->value;
+    MAP_EACH (slot, &caches->by_kind) {
+        struct kind_cache *kind_cache = slot->value;
 
-        if (stock_is_loading(stock, now)) {
-            stock->waiting_since = now;
+        if (kind_cache_is_loading(kind_cache, now)) {
+            kind_cache->waiting_since = now;
             loading++;
         }
     }
-    announce_soon(inventory, loading);
+    announce_soon(caches, loading);
 }
 
 static void on_change(void *arg, struct cache_event *event)
 {
-    const struct stock *stock = arg;
-    const struct inventory *inventory = stock->inventory;
+    const struct kind_cache *kind_cache = arg;
+    const struct all_caches *caches = kind_cache->caches;
 
-    for (size_t i = 0; i < inventory->user_count; i++)
-        inventory->users[i].on_object(inventory->users[i].arg, stock, event);
+    for (size_t i = 0; i < caches->user_count; i++)
+        caches->users[i].on_object(caches->users[i].arg, kind_cache, event);
 }
 
 static struct cache *choose_cache(struct cluster *cluster, const struct kind *kind)
@@ -89,43 +88,44 @@ static struct cache *choose_cache(struct cluster *cluster, const struct kind *ki
                                .background = !resource_is_builtin(&kind->resource)});
 }
 
-static void open_stock(struct inventory *inventory, const struct kind *kind)
+static void open_cache(struct all_caches *caches, const struct kind *kind)
 {
-    struct map_entry *slot = map_entry(&inventory->stocks, kind->id);
-    struct stock *stock = slot->value = NEW(struct stock);
+    struct map_entry *slot = map_entry(&caches->by_kind, kind->id);
+    struct kind_cache *kind_cache = slot->value = NEW(struct kind_cache);
 
-    *stock =
-        (struct stock){slot->key, choose_cache(inventory->cluster, kind), inventory, clock_now()};
-    cache_subscribe(stock->cache, (struct cache_listener){on_change, on_state, stock});
+    *kind_cache =
+        (struct kind_cache){slot->key, choose_cache(caches->cluster, kind), caches, clock_now()};
+    cache_subscribe(kind_cache->cache, (struct cache_listener){on_change, on_state, kind_cache});
 }
 
-static void free_stock(void *arg)
+static void free_cache(void *arg)
 {
-    struct stock *stock = arg;
+    struct kind_cache *kind_cache = arg;
 
-    cache_unsubscribe(stock->cache, stock);
-    free(stock);
+    cache_unsubscribe(kind_cache->cache, kind_cache);
+    free(kind_cache);
 }
 
-static void close_stock(struct inventory *inventory, struct stock *stock)
+static void close_cache(struct all_caches *caches, struct kind_cache *kind_cache)
 {
-    struct cache *cache = stock->cache;
-    bool is_ours = cache != cluster_find_cache(inventory->cluster, cache_resource(cache)) &&
-                   !catalog_reads(inventory->catalog, cache);
+    struct cache *cache = kind_cache->cache;
+    bool is_ours = cache != cluster_find_cache(caches->cluster, cache_resource(cache)) &&
+                   !catalog_reads(caches->catalog, cache);
 
-    stock->is_closing = true;
+    kind_cache->is_closing = true;
     JS_EACH (key, cache_keys(cache, NULL)) {
         SCRATCH;
         const char *name = js_str(key, "");
 
-        on_change(stock, &(struct cache_event){cache, name, .before = cache_peek(cache, name)});
+        on_change(kind_cache,
+                  &(struct cache_event){cache, name, .before = cache_peek(cache, name)});
     }
-    free_stock(map_remove(&inventory->stocks, stock->id));
+    free_cache(map_remove(&caches->by_kind, kind_cache->id));
     if (!is_ours)
         return;
-    for (size_t i = 0; i < inventory->user_count; i++)
-        reconciler_unwatch(inventory->users[i].reconciler, cache);
-    cluster_drop_cache(inventory->cluster, cache);
+    for (size_t i = 0; i < caches->user_count; i++)
+        reconciler_unwatch(caches->users[i].reconciler, cache);
+    cluster_drop_cache(caches->cluster, cache);
 }
 
 static bool is_watched(const struct kind *kind)
@@ -135,88 +135,89 @@ static bool is_watched(const struct kind *kind)
 
 static void on_catalog(void *arg)
 {
-    struct inventory *inventory = arg;
+    struct all_caches *caches = arg;
 
-    MAP_EACH (slot, &inventory->stocks) {
-        struct stock *stock = slot->value;
-        const struct kind *kind = catalog_get(inventory->catalog, stock->id);
+    MAP_EACH (slot, &caches->by_kind) {
+        struct kind_cache *kind_cache = slot->value;
+        const struct kind *kind = catalog_get(caches->catalog, kind_cache->id);
 
-        if (is_watched(kind) && resource_equal(&kind->resource, cache_resource(stock->cache)))
-            cache_retry(stock->cache);
+        if (is_watched(kind) && resource_equal(&kind->resource, cache_resource(kind_cache->cache)))
+            cache_retry(kind_cache->cache);
         else
-            close_stock(inventory, stock);
+            close_cache(caches, kind_cache);
     }
-    for (const struct kind *kind = catalog_kinds(inventory->catalog); kind; kind = kind->next)
-        if (is_watched(kind) && !inventory_get(inventory, kind->id))
-            open_stock(inventory, kind);
-    announce_soon(inventory, 0);
+    for (const struct kind *kind = catalog_kinds(caches->catalog); kind; kind = kind->next)
+        if (is_watched(kind) && !all_caches_get(caches, kind->id))
+            open_cache(caches, kind);
+    announce_soon(caches, 0);
 }
 
-static void inventory_free(void *arg)
+static void all_caches_free(void *arg)
 {
-    struct inventory *inventory = arg;
+    struct all_caches *caches = arg;
 
-    timer_stop(&inventory->announcement);
-    map_clear(&inventory->stocks, free_stock);
-    catalog_free(inventory->catalog);
-    free(inventory->users);
+    timer_stop(&caches->announcement);
+    map_clear(&caches->by_kind, free_cache);
+    catalog_free(caches->catalog);
+    free(caches->users);
 }
 
-struct inventory *inventory_start(const struct controllers *controllers)
+struct all_caches *all_caches_start(const struct controllers *controllers)
 {
-    struct inventory *inventory = executor_alloc(controllers->executor, sizeof *inventory);
+    struct all_caches *caches = executor_alloc(controllers->executor, sizeof *caches);
 
-    inventory->cluster = controllers->tenant;
-    inventory->announcement = (struct timer){announce, inventory};
-    inventory->catalog = catalog_new(controllers->tenant, on_catalog, inventory);
-    executor_on_free(controllers->executor, inventory_free, inventory);
-    return inventory;
+    caches->cluster = controllers->tenant;
+    caches->announcement = (struct timer){announce, caches};
+    caches->catalog = catalog_new(controllers->tenant, on_catalog, caches);
+    executor_on_free(controllers->executor, all_caches_free, caches);
+    return caches;
 }
 
-void inventory_join(struct inventory *inventory, struct inventory_user user)
+void all_caches_join(struct all_caches *caches, struct all_caches_user user)
 {
-    inventory->users = xrealloc(inventory->users, (inventory->user_count + 1) * sizeof user);
-    inventory->users[inventory->user_count++] = user;
+    caches->users = xrealloc(caches->users, (caches->user_count + 1) * sizeof user);
+    caches->users[caches->user_count++] = user;
 }
 
-struct catalog *inventory_catalog(const struct inventory *inventory)
+struct catalog *all_caches_catalog(const struct all_caches *caches)
 {
-    return inventory->catalog;
+    return caches->catalog;
 }
 
-const struct stock *inventory_get(const struct inventory *inventory, const char *id)
+const struct kind_cache *all_caches_get(const struct all_caches *caches, const char *id)
 {
-    return map_get(&inventory->stocks, id);
+    return map_get(&caches->by_kind, id);
 }
 
-struct cache *inventory_synced(const struct inventory *inventory, const char *id)
+struct cache *all_caches_synced(const struct all_caches *caches, const char *id)
 {
-    const struct stock *stock = inventory_get(inventory, id);
+    const struct kind_cache *kind_cache = all_caches_get(caches, id);
 
-    return stock && cache_state(stock->cache) == CACHE_SYNCED ? stock->cache : NULL;
+    return kind_cache && cache_state(kind_cache->cache) == CACHE_SYNCED ? kind_cache->cache : NULL;
 }
 
-bool stock_is_loading(const struct stock *stock, int64_t now)
+bool kind_cache_is_loading(const struct kind_cache *kind_cache, int64_t now)
 {
-    return cache_state(stock->cache) == CACHE_LOADING && now - stock->waiting_since < PATIENCE;
+    return cache_state(kind_cache->cache) == CACHE_LOADING &&
+           now - kind_cache->waiting_since < PATIENCE;
 }
 
-bool inventory_is_loading(const struct inventory *inventory, int64_t now)
+bool all_caches_is_loading(const struct all_caches *caches, int64_t now)
 {
-    MAP_EACH (slot, &inventory->stocks)
-        if (stock_is_loading(slot->value, now))
+    MAP_EACH (slot, &caches->by_kind)
+        if (kind_cache_is_loading(slot->value, now))
             return true;
-    return !catalog_is_current(inventory->catalog);
+    return !catalog_is_current(caches->catalog);
 }
 
-json_t *stock_get(const struct stock *stock, const char *key)
+json_t *kind_cache_get(const struct kind_cache *kind_cache, const char *key)
 {
-    struct span bytes = cache_peek(stock->cache, key);
+    struct span bytes = cache_peek(kind_cache->cache, key);
 
     if (!bytes.len)
         return NULL;
 
-    json_t *object = obj_new(cache_resource(stock->cache), key_namespace(key), key_name(key));
+    json_t *object = obj_new(cache_resource(kind_cache->cache), key_namespace(key), key_name(key));
     json_object_update(js_get(object, "metadata"), scan_tree(bytes, "metadata"));
     return object;
 }

@@ -31,7 +31,7 @@ static void index_child(const json_t *child, json_t *places)
         add_orphan_places(child, places);
 }
 
-const json_t *family_selector(const json_t *owner)
+const json_t *controller_ref_selector(const json_t *owner)
 {
     json_t *selector = js_get(owner, "spec.selector");
 
@@ -42,7 +42,7 @@ const json_t *family_selector(const json_t *owner)
 
 static void index_owner(const json_t *owner, json_t *places)
 {
-    const json_t *selector = family_selector(owner);
+    const json_t *selector = controller_ref_selector(owner);
 
     JS_EACH_KEY (key, value, js_get(selector, "matchLabels")) {
         json_array_append(places, js_string(selected_place(obj_namespace(owner), key, value)));
@@ -52,18 +52,19 @@ static void index_owner(const json_t *owner, json_t *places)
         json_array_append(places, js_string(obj_namespace(owner)));
 }
 
-struct family family_of(struct cache *owners, struct cache *children)
+struct controller_ref_manager controller_ref_manager(struct cache *owners, struct cache *children)
 {
-    return (struct family){owners, children, cache_index(owners, index_owner),
-                           cache_index(children, index_child)};
+    return (struct controller_ref_manager){owners, children, cache_index(owners, index_owner),
+                                           cache_index(children, index_child)};
 }
 
-json_t *family_keys(const struct family *family, const char *namespace, const char *owner_uid)
+json_t *controller_ref_keys(const struct controller_ref_manager *refs, const char *namespace,
+                            const char *owner_uid)
 {
-    return cache_index_keys(family->by_controller, under_uid(namespace, owner_uid));
+    return cache_index_keys(refs->by_controller, under_uid(namespace, owner_uid));
 }
 
-struct span family_controller(struct span object)
+struct span controller_ref_of(struct span object)
 {
     struct span references = scan_get(object, "metadata.ownerReferences");
 
@@ -78,7 +79,7 @@ struct span family_controller(struct span object)
 
 struct claim {
     struct plan *plan;
-    const struct family *family;
+    const struct controller_ref_manager *refs;
     const json_t *owner, *selector;
     /* Siblings mostly have the same labels, so the last verdict saves a parse. */
     struct span last_labels;
@@ -90,7 +91,7 @@ static bool is_selected(struct claim *claim, const char *key, struct span child)
 {
     struct span labels = scan_get(child, "metadata.labels");
 
-    if (claim->family->fits && !claim->family->fits(claim->owner, key_name(key)))
+    if (claim->refs->fits && !claim->refs->fits(claim->owner, key_name(key)))
         return false;
     if (!labels.len || labels.len != claim->last_labels.len ||
         memcmp(labels.start, claim->last_labels.start, labels.len) != 0) {
@@ -105,13 +106,12 @@ static bool is_selected(struct claim *claim, const char *key, struct span child)
 
 static bool is_ignored(const struct claim *claim, struct span child)
 {
-    return claim->writes == PODS_PER_PLAN ||
-           (claim->family->ignores && claim->family->ignores(child));
+    return claim->writes == PODS_PER_PLAN || (claim->refs->ignores && claim->refs->ignores(child));
 }
 
 static void set_owned(struct claim *claim, const char *key, bool owned)
 {
-    const json_t *child = cache_get(claim->family->children, key);
+    const json_t *child = cache_get(claim->refs->children, key);
     json_t *desired = json_object();
 
     JS_EACH (reference, js_get(child, "metadata.ownerReferences"))
@@ -120,12 +120,12 @@ static void set_owned(struct claim *claim, const char *key, bool owned)
     if (owned)
         obj_set_controller(desired, claim->owner);
     js_copy_fields(desired, child, "metadata.finalizers");
-    if (owned && claim->family->finalizer)
-        obj_set_finalizer(desired, claim->family->finalizer, true);
+    if (owned && claim->refs->finalizer)
+        obj_set_finalizer(desired, claim->refs->finalizer, true);
     /* The owner may be gone already, and the garbage collector would then take the child. */
     if (!claim->writes)
-        plan_confirm_current(claim->plan, claim->family->owners, claim->owner);
-    plan_update(claim->plan, claim->family->children, child, desired,
+        plan_confirm_current(claim->plan, claim->refs->owners, claim->owner);
+    plan_update(claim->plan, claim->refs->children, child, desired,
                 .owned = "metadata.ownerReferences metadata.finalizers", .subject = claim->owner,
                 .alongside = claim->writes > 0);
     claim->writes++;
@@ -134,7 +134,7 @@ static void set_owned(struct claim *claim, const char *key, bool owned)
 /* The shortest list that holds every orphan that the selector can match. */
 static json_t *candidates(const struct claim *claim)
 {
-    const struct cache_index *index = claim->family->by_controller;
+    const struct cache_index *index = claim->refs->by_controller;
     const char *namespace = obj_namespace(claim->owner), *best = namespace;
 
     JS_EACH_KEY (key, value, js_get(claim->selector, "matchLabels")) {
@@ -146,21 +146,22 @@ static json_t *candidates(const struct claim *claim)
     return cache_index_keys(index, best);
 }
 
-json_t *family_claim(struct plan *plan, const struct family *family, const json_t *owner)
+json_t *controller_ref_claim(struct plan *plan, const struct controller_ref_manager *refs,
+                             const json_t *owner)
 {
-    struct claim claim = {plan, family, owner, family_selector(owner)};
-    json_t *keys = family_keys(family, obj_namespace(owner), obj_uid(owner));
+    struct claim claim = {plan, refs, owner, controller_ref_selector(owner)};
+    json_t *keys = controller_ref_keys(refs, obj_namespace(owner), obj_uid(owner));
 
     if (obj_deleting(owner) || !claim.selector)
         return keys;
     JS_EACH (key, keys) {
-        struct span child = cache_peek(family->children, js_str(key, ""));
+        struct span child = cache_peek(refs->children, js_str(key, ""));
 
         if (!is_selected(&claim, js_str(key, ""), child) && !is_ignored(&claim, child))
             set_owned(&claim, js_str(key, ""), false);
     }
     JS_EACH (key, candidates(&claim)) {
-        struct span child = cache_peek(family->children, js_str(key, ""));
+        struct span child = cache_peek(refs->children, js_str(key, ""));
 
         if (is_selected(&claim, js_str(key, ""), child) && !is_ignored(&claim, child) &&
             !scan_get(child, "metadata.deletionTimestamp").len)
@@ -169,23 +170,24 @@ json_t *family_claim(struct plan *plan, const struct family *family, const json_
     return claim.writes ? NULL : keys;
 }
 
-static bool enqueue_controller(struct reconciler *reconciler, const struct family *family,
-                               const char *child_key, struct span child)
+static bool enqueue_controller(struct reconciler *reconciler,
+                               const struct controller_ref_manager *refs, const char *child_key,
+                               struct span child)
 {
-    struct span controller = family_controller(child);
+    struct span controller = controller_ref_of(child);
 
-    if (text_eq(scan_str(controller, "kind"), cache_resource(family->owners)->kind))
+    if (text_eq(scan_str(controller, "kind"), cache_resource(refs->owners)->kind))
         reconciler_enqueue(reconciler,
                            key_join(key_namespace(child_key), scan_str(controller, "name")));
     return controller.len > 0;
 }
 
-void family_enqueue(struct reconciler *reconciler, const struct family *family,
-                    struct cache_event *event)
+void controller_ref_enqueue(struct reconciler *reconciler,
+                            const struct controller_ref_manager *refs, struct cache_event *event)
 {
-    bool was_controlled = enqueue_controller(reconciler, family, event->key, event->before);
+    bool was_controlled = enqueue_controller(reconciler, refs, event->key, event->before);
 
-    if (enqueue_controller(reconciler, family, event->key, event->after) || !event->after.len)
+    if (enqueue_controller(reconciler, refs, event->key, event->after) || !event->after.len)
         return;
     if (was_controlled || cache_event_changed(event, "metadata.uid") ||
         cache_event_changed(event, "metadata.labels")) {
@@ -194,6 +196,6 @@ void family_enqueue(struct reconciler *reconciler, const struct family *family,
         add_orphan_places(cache_event_after(event), places);
         JS_EACH (place, places)
             reconciler_enqueue_all(reconciler,
-                                   cache_index_keys(family->by_selector, js_str(place, "")));
+                                   cache_index_keys(refs->by_selector, js_str(place, "")));
     }
 }

@@ -40,31 +40,32 @@ static json_t *revision_new(const json_t *owner, const char *hash_label, int64_t
     return revision;
 }
 
-static void create(struct plan *plan, const struct family *family, const json_t *owner,
-                   const json_t *revision)
+static void create(struct plan *plan, const struct controller_ref_manager *refs,
+                   const json_t *owner, const json_t *revision)
 {
     json_t *desired = json_object();
 
-    if (!cache_has(family->children, obj_key(revision))) {
-        plan_create(plan, family->children, revision, .subject = owner);
+    if (!cache_has(refs->children, obj_key(revision))) {
+        plan_create(plan, refs->children, revision, .subject = owner);
         return;
     }
     js_set_int(desired, "status.collisionCount", js_int(owner, "status.collisionCount") + 1);
-    plan_update(plan, family->owners, owner, desired, .subresource = "status",
+    plan_update(plan, refs->owners, owner, desired, .subresource = "status",
                 .owned = "status.collisionCount");
 }
 
-bool history_load(struct history *history, struct plan *plan, const struct family *family,
-                  const json_t *owner, const char *hash_label)
+bool history_load(struct history *history, struct plan *plan,
+                  const struct controller_ref_manager *refs, const json_t *owner,
+                  const char *hash_label)
 {
-    const json_t *keys = family_claim(plan, family, owner);
+    const json_t *keys = controller_ref_claim(plan, refs, owner);
     int64_t next = 1;
 
     if (!keys)
         return false;
-    *history = (struct history){family->children, owner, json_array()};
+    *history = (struct history){refs->children, owner, json_array()};
     JS_EACH (key, keys)
-        json_array_append(history->revisions, cache_get(family->children, js_str(key, "")));
+        json_array_append(history->revisions, cache_get(refs->children, js_str(key, "")));
     js_sort(history->revisions, by_number, NULL);
     JS_EACH (revision, history->revisions) {
         if (template_equal(history_template(revision), js_get(owner, "spec.template")))
@@ -75,11 +76,11 @@ bool history_load(struct history *history, struct plan *plan, const struct famil
     if (obj_deleting(owner))
         return history->latest != NULL;
     if (!history->latest) {
-        create(plan, family, owner, revision_new(owner, hash_label, next));
+        create(plan, refs, owner, revision_new(owner, hash_label, next));
         return false;
     }
     return js_int(history->latest, "revision") >= next ||
-           !plan_update(plan, family->children, history->latest,
+           !plan_update(plan, refs->children, history->latest,
                         json_pack("{sI}", "revision", (json_int_t)next), .owned = "revision",
                         .subject = owner);
 }

@@ -204,7 +204,7 @@ void scale_read(struct plan *plan, struct cluster *cluster, const char *namespac
 
     reading->resource = cache_resource(cache);
     if (object)
-        deliver(plan, reading, object, selector_format(family_selector(object)));
+        deliver(plan, reading, object, selector_format(controller_ref_selector(object)));
     else
         fail(plan, reading,
              scratch_printf("%s \"%s\" not found", scale_kind_id(reading->resource), reading->name),

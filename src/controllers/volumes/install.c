@@ -17,7 +17,7 @@ enum {
     STEPS = 4
 };
 
-struct fixture {
+struct bootstrap_object {
     const struct resource *resource;
     const char *name, *yaml;
     const char *owned;        /* of a right */
@@ -25,7 +25,7 @@ struct fixture {
 };
 
 /* RBAC cannot tell one node's orders from another's. The policy does, so it comes first. */
-static const struct fixture rights[STEPS] = {
+static const struct bootstrap_object rights[STEPS] = {
     {&(const struct resource){ADMISSION, "ValidatingAdmissionPolicy",
                               "validatingadmissionpolicies"},
      POLICY,
@@ -52,7 +52,7 @@ static const struct fixture rights[STEPS] = {
      "subjects"},
 };
 
-static const struct fixture classes[] = {
+static const struct bootstrap_object classes[] = {
     {&RES_STORAGE_CLASSES, CLASS,
      "provisioner: " LOCAL_DRIVER "\n"
      "reclaimPolicy: Delete\n"
@@ -65,17 +65,19 @@ static const struct fixture classes[] = {
 };
 
 struct class_keeper {
-    const struct fixture *fixture;
+    const struct bootstrap_object *bootstrap_object;
     struct cache *cache;
 };
 
-static json_t *describe(const struct fixture *fixture)
+static json_t *describe(const struct bootstrap_object *bootstrap_object)
 {
     struct yaml_tree tree;
-    bool parsed UNUSED = yaml_parse(&tree, fixture->yaml, strlen(fixture->yaml), &(struct err){0});
+    bool parsed UNUSED =
+        yaml_parse(&tree, bootstrap_object->yaml, strlen(bootstrap_object->yaml), &(struct err){0});
 
     assert(parsed);
-    return js_merge_patch(obj_new(fixture->resource, NULL, fixture->name), tree.root);
+    return js_merge_patch(obj_new(bootstrap_object->resource, NULL, bootstrap_object->name),
+                          tree.root);
 }
 
 static void plan_rights(struct plan *plan, void *context, const char *key UNUSED)
@@ -101,8 +103,8 @@ static void on_right(struct reconciler *reconciler, void *context UNUSED,
 static void plan_class(struct plan *plan, void *context, const char *name)
 {
     const struct class_keeper *self = context;
-    const char *mark = self->fixture->default_mark;
-    json_t *class = describe(self->fixture);
+    const char *mark = self->bootstrap_object->default_mark;
+    json_t *class = describe(self->bootstrap_object);
 
     if (!text_eq(name, CLASS) || cache_has(self->cache, name))
         return;
@@ -111,13 +113,15 @@ static void plan_class(struct plan *plan, void *context, const char *name)
     plan_create(plan, self->cache, class);
 }
 
-static void keep_class(const struct controllers *controllers, const struct fixture *fixture)
+static void keep_class(const struct controllers *controllers,
+                       const struct bootstrap_object *bootstrap_object)
 {
     struct class_keeper *self = executor_alloc(controllers->executor, sizeof *self);
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, LOCAL_DRIVER, plan_class, self);
 
-    *self = (struct class_keeper){fixture, cluster_cache(controllers->tenant, fixture->resource)};
+    *self = (struct class_keeper){bootstrap_object,
+                                  cluster_cache(controllers->tenant, bootstrap_object->resource)};
     reconciler_watch(reconciler, self->cache, NULL);
     reconciler_enqueue(reconciler, CLASS);
 }

@@ -10,7 +10,7 @@
 struct protector {
     struct cache *claims, *volumes, *pods;
     struct cache_index *pods_by_claim;
-    struct inventory *inventory;
+    struct all_caches *caches;
     struct reconciler *classes;
 };
 
@@ -137,30 +137,31 @@ static bool names_class(const struct cache *cache, const char *class)
 static void plan_class(struct plan *plan, void *context, const char *name)
 {
     const struct protector *self = context;
-    const struct stock *stock = inventory_get(self->inventory, CLASSES);
-    const json_t *class = stock ? stock_get(stock, name) : NULL;
+    const struct kind_cache *kind_cache = all_caches_get(self->caches, CLASSES);
+    const json_t *class = kind_cache ? kind_cache_get(kind_cache, name) : NULL;
 
-    if (stock && obj_deleting(class) && !names_class(self->claims, name) &&
+    if (kind_cache && obj_deleting(class) && !names_class(self->claims, name) &&
         !names_class(self->volumes, name))
-        finalizer_plan(plan, stock->cache, class, CLASS_FINALIZER, false);
+        finalizer_plan(plan, kind_cache->cache, class, CLASS_FINALIZER, false);
 }
 
 static void on_class_user(struct reconciler *reconciler, void *context,
                           struct cache_event *event UNUSED)
 {
-    const struct stock *stock = inventory_get(((struct protector *)context)->inventory, CLASSES);
+    const struct kind_cache *kind_cache =
+        all_caches_get(((struct protector *)context)->caches, CLASSES);
 
-    if (stock)
-        reconciler_enqueue_all(reconciler, cache_keys(stock->cache, NULL));
+    if (kind_cache)
+        reconciler_enqueue_all(reconciler, cache_keys(kind_cache->cache, NULL));
 }
 
-static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
-    if (text_eq(stock->id, CLASSES))
+    if (text_eq(kind_cache->id, CLASSES))
         reconciler_enqueue(((struct protector *)arg)->classes, event->key);
 }
 
-void storage_protection_start(const struct controllers *controllers, struct inventory *inventory)
+void storage_protection_start(const struct controllers *controllers, struct all_caches *caches)
 {
     struct executor *executor = controllers->executor;
     struct protector *self = executor_alloc(executor, sizeof *self);
@@ -170,7 +171,7 @@ void storage_protection_start(const struct controllers *controllers, struct inve
     self->volumes = cluster_cache(controllers->tenant, &RES_VOLUMES);
     self->pods = cluster_cache(controllers->tenant, &RES_PODS);
     self->pods_by_claim = cache_index(self->pods, index_claims);
-    self->inventory = inventory;
+    self->caches = caches;
     self->classes = reconciler_new(executor, "vac-protection", plan_class, self);
     reconciler_watch(claims, self->claims, NULL);
     reconciler_watch(claims, self->pods, on_pod);
@@ -178,5 +179,5 @@ void storage_protection_start(const struct controllers *controllers, struct inve
                      NULL);
     reconciler_watch(self->classes, self->claims, on_class_user);
     reconciler_watch(self->classes, self->volumes, on_class_user);
-    inventory_join(inventory, (struct inventory_user){self->classes, on_object, NULL, self});
+    all_caches_join(caches, (struct all_caches_user){self->classes, on_object, NULL, self});
 }

@@ -135,7 +135,7 @@ static struct span sizing_owner(const struct count *count, struct span owner)
 
     struct span set = cache_peek(cluster_cache(count->self->tenant, &RES_REPLICA_SETS),
                                  key_join(obj_namespace(count->budget), scan_str(owner, "name")));
-    struct span above = family_controller(set);
+    struct span above = controller_ref_of(set);
     bool is_deployed = text_eq(scan_str(set, "metadata.uid"), scan_str(owner, "uid")) &&
                        text_eq(scan_str(above, "kind"), RES_DEPLOYMENTS.kind);
 
@@ -147,7 +147,7 @@ static void find_owners(struct count *count, const json_t *pod_keys)
     json_t *seen = json_object();
 
     JS_EACH (key, pod_keys) {
-        struct span owner = family_controller(cache_peek(count->self->pods, js_str(key, "")));
+        struct span owner = controller_ref_of(cache_peek(count->self->pods, js_str(key, "")));
 
         count->has_unmanaged |= !owner.len;
         if (!owner.len || json_object_get(seen, scan_str(owner, "uid")))

@@ -14,8 +14,8 @@ enum {
 };
 
 struct replicas {
-    struct family pods;
-    struct family siblings; /* a Deployment's ReplicaSets */
+    struct controller_ref_manager pods;
+    struct controller_ref_manager siblings; /* a Deployment's ReplicaSets */
 };
 
 struct members {
@@ -57,13 +57,14 @@ static json_t *node_crowds(const struct replicas *replicas, const json_t *set,
     json_t *crowds = json_object();
 
     count_nodes(crowds, members);
-    JS_EACH (key, family_keys(&replicas->siblings, namespace, parent)) {
+    JS_EACH (key, controller_ref_keys(&replicas->siblings, namespace, parent)) {
         const char *uid =
             scan_str(cache_peek(replicas->siblings.children, js_str(key, "")), "metadata.uid");
 
         if (!text_eq(uid, obj_uid(set)))
-            count_nodes(crowds, active_members(replicas->pods.children,
-                                               family_keys(&replicas->pods, namespace, uid)));
+            count_nodes(crowds,
+                        active_members(replicas->pods.children,
+                                       controller_ref_keys(&replicas->pods, namespace, uid)));
     }
     return crowds;
 }
@@ -167,7 +168,7 @@ static void plan_replicas(struct plan *plan, void *context, const char *key)
 {
     const struct replicas *replicas = context;
     const json_t *set = cache_get(replicas->pods.owners, key);
-    const json_t *keys = set ? family_claim(plan, &replicas->pods, set) : NULL;
+    const json_t *keys = set ? controller_ref_claim(plan, &replicas->pods, set) : NULL;
 
     if (!keys)
         return;
@@ -195,7 +196,7 @@ static void plan_replicas(struct plan *plan, void *context, const char *key)
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     if (pods_brief_changed(event))
-        family_enqueue(reconciler, &((struct replicas *)context)->pods, event);
+        controller_ref_enqueue(reconciler, &((struct replicas *)context)->pods, event);
 }
 
 static void start_for(const struct controllers *controllers, const struct resource *resource,
@@ -206,10 +207,11 @@ static void start_for(const struct controllers *controllers, const struct resour
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, name, plan_replicas, replicas);
 
-    replicas->pods = family_of(cluster_cache(tenant, resource), cluster_cache(tenant, &RES_PODS));
+    replicas->pods =
+        controller_ref_manager(cluster_cache(tenant, resource), cluster_cache(tenant, &RES_PODS));
     replicas->pods.ignores = is_inactive;
-    replicas->siblings = family_of(cluster_cache(tenant, &RES_DEPLOYMENTS),
-                                   cluster_cache(tenant, &RES_REPLICA_SETS));
+    replicas->siblings = controller_ref_manager(cluster_cache(tenant, &RES_DEPLOYMENTS),
+                                                cluster_cache(tenant, &RES_REPLICA_SETS));
     reconciler_watch(reconciler, replicas->pods.owners, NULL);
     reconciler_watch(reconciler, replicas->pods.children, on_pod);
 }

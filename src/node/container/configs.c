@@ -63,8 +63,8 @@ json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct
     js_set_str(config, "linux.cgroup_parent", cgroups_pod_parent(node, pod));
     js_set(config, "linux.resources", sizing_of_pod(pod));
     js_set(config, "linux.overhead", overhead ? sizing_of_amounts(overhead, overhead) : NULL);
-    js_set(config, "linux.sysctls", confinement_sysctls(pod));
-    js_set(config, "linux.security_context", confinement_of_sandbox(pod));
+    js_set(config, "linux.sysctls", security_context_sysctls(pod));
+    js_set(config, "linux.security_context", security_context_of_sandbox(pod));
     return config;
 }
 
@@ -127,8 +127,8 @@ json_t *config_of_container(const struct pod_scene *scene, const json_t *step, c
         return NULL;
     }
 
-    json_t *security = confinement_of_container(pod, container, image, target,
-                                                scene->record->node->options.data_dir, err);
+    json_t *security = security_context_of_container(pod, container, image, target,
+                                                     scene->record->node->options.data_dir, err);
     if (!security)
         return NULL;
 

@@ -13,12 +13,12 @@
 enum {
     CHECKS_BETWEEN_LISTS = 6,
     CHECKS_OF_GRACE = 12, /* since an image was first seen or last used */
-    PERCENT_TO_SPARE = 5, /* below the threshold, after a sweep */
+    PERCENT_TO_SPARE = 5, /* below the threshold, after a collection */
     MAX_LISTED = 50,
     MAX_NAMES = 5,
 };
 
-struct image_sweep {
+struct image_gc {
     char *last_used; /* JSON: monotonic times by image ID */
     char *listed, *sandbox_image;
     int64_t checks, reclaimed_at;
@@ -30,9 +30,9 @@ static json_t *parse(const char *text)
     return text ? js_parse(text, strlen(text), NULL) : NULL;
 }
 
-json_t *image_sweep_list(const struct node *node)
+json_t *image_gc_list(const struct node *node)
 {
-    return parse(node->image_sweep->listed);
+    return parse(node->image_gc->listed);
 }
 
 static int largest_first(const json_t *a, const json_t *b, void *arg UNUSED)
@@ -90,8 +90,8 @@ static bool is_named(const json_t *image, const char *name)
     return false;
 }
 
-json_t *image_sweep_choose(const json_t *images, const json_t *last_used, int64_t cutoff,
-                           const char *sandbox_image, int64_t bytes)
+json_t *image_gc_choose(const json_t *images, const json_t *last_used, int64_t cutoff,
+                        const char *sandbox_image, int64_t bytes)
 {
     json_t *sorted = json_copy((json_t *)images), *chosen = json_array();
 
@@ -108,7 +108,7 @@ json_t *image_sweep_choose(const json_t *images, const json_t *last_used, int64_
 
 static json_t *note_use(struct node *node, const json_t *images, int64_t now)
 {
-    const json_t *before = parse(node->image_sweep->last_used);
+    const json_t *before = parse(node->image_gc->last_used);
     json_t *last_used = json_object(), *in_use = json_object();
 
     JS_EACH (uid, runtime_uids(node))
@@ -123,19 +123,19 @@ static json_t *note_use(struct node *node, const json_t *images, int64_t now)
         json_object_set(last_used, js_str(image, "id"),
                         time && !is_used ? time : json_integer(now));
     }
-    xreplace(&node->image_sweep->last_used, js_dump(last_used));
+    xreplace(&node->image_gc->last_used, js_dump(last_used));
     return last_used;
 }
 
 static int64_t bytes_to_free(const struct node *node)
 {
-    const json_t *survey = machine_survey(node);
-    int64_t percent = survey_signal(survey, "imagefs.available", "capacity") / 100;
-    int64_t used = percent * 100 - survey_signal(survey, "imagefs.available", "available");
+    const json_t *stats = machine_last_stats(node);
+    int64_t percent = machine_stats_signal(stats, "imagefs.available", "capacity") / 100;
+    int64_t used = percent * 100 - machine_stats_signal(stats, "imagefs.available", "available");
 
     if (node->options.image_threshold >= 100)
         return 0;
-    if (node->image_sweep->wants_all)
+    if (node->image_gc->wants_all)
         return INT64_MAX;
     return used > percent * node->options.image_threshold
                ? used - percent * (node->options.image_threshold - PERCENT_TO_SPARE)
@@ -151,21 +151,21 @@ static void on_removed(void *node UNUSED, const struct grpc_status *status, json
 static void on_images(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
 {
     struct node *node = arg;
-    struct image_sweep *sweep = node->image_sweep;
+    struct image_gc *gc = node->image_gc;
     json_t *images = js_select(reply, "images[]");
     int64_t now = clock_monotonic(), bytes = bytes_to_free(node);
 
-    sweep->is_listing = sweep->wants_all = false;
+    gc->is_listing = gc->wants_all = false;
     if (!reply)
         return;
-    xreplace(&sweep->listed, js_dump(for_status(images)));
+    xreplace(&gc->listed, js_dump(for_status(images)));
 
     const json_t *last_used = note_use(node, images, now);
-    if (!pods_all_read(node) || !sweep->sandbox_image)
+    if (!pods_all_read(node) || !gc->sandbox_image)
         return;
-    JS_EACH (id, image_sweep_choose(images, last_used,
-                                    now - CHECKS_OF_GRACE * node->options.check_period,
-                                    sweep->sandbox_image, bytes)) {
+    JS_EACH (id,
+             image_gc_choose(images, last_used, now - CHECKS_OF_GRACE * node->options.check_period,
+                             gc->sandbox_image, bytes)) {
         log_info("removing unused image %s", js_str(id, ""));
         cri_call(node->cri, "RemoveImage", json_pack("{s{sO}}", "image", "image", id), CRI_TIMEOUT,
                  on_removed, node);
@@ -178,16 +178,16 @@ static void on_settings(void *arg, const struct grpc_status *status UNUSED, json
     struct node *node = arg;
 
     if (reply)
-        xreplace(&node->image_sweep->sandbox_image,
+        xreplace(&node->image_gc->sandbox_image,
                  js_str(parse(js_str(reply, "info.config")), "sandboxImage"));
     cri_call(node->cri, "ListImages", NULL, CRI_TIMEOUT, on_images, node);
 }
 
 static void list_images(struct node *node)
 {
-    if (node->image_sweep->is_listing)
+    if (node->image_gc->is_listing)
         return;
-    node->image_sweep->is_listing = true;
+    node->image_gc->is_listing = true;
     if (bytes_to_free(node))
         cri_call(node->cri, "Status", json_pack("{sb}", "verbose", true), CRI_TIMEOUT, on_settings,
                  node);
@@ -195,33 +195,33 @@ static void list_images(struct node *node)
         cri_call(node->cri, "ListImages", NULL, CRI_TIMEOUT, on_images, node);
 }
 
-void image_sweep_check(struct node *node)
+void image_gc_check(struct node *node)
 {
-    if (node->image_sweep->checks++ % CHECKS_BETWEEN_LISTS == 0)
+    if (node->image_gc->checks++ % CHECKS_BETWEEN_LISTS == 0)
         list_images(node);
 }
 
-bool image_sweep_reclaim(struct node *node)
+bool image_gc_reclaim(struct node *node)
 {
-    struct image_sweep *sweep = node->image_sweep;
+    struct image_gc *gc = node->image_gc;
 
-    if (!sweep->reclaimed_at || sweep->checks + 1 - sweep->reclaimed_at > CHECKS_OF_GRACE) {
-        sweep->reclaimed_at = sweep->checks + 1;
-        sweep->wants_all = true;
+    if (!gc->reclaimed_at || gc->checks + 1 - gc->reclaimed_at > CHECKS_OF_GRACE) {
+        gc->reclaimed_at = gc->checks + 1;
+        gc->wants_all = true;
         list_images(node);
     }
-    return sweep->wants_all;
+    return gc->wants_all;
 }
 
-bool image_sweep_start(struct node *node, struct err *err UNUSED)
+bool image_gc_start(struct node *node, struct err *err UNUSED)
 {
-    node->image_sweep = executor_alloc(node->executor, sizeof *node->image_sweep);
+    node->image_gc = executor_alloc(node->executor, sizeof *node->image_gc);
     return true;
 }
 
-void image_sweep_stop(struct node *node)
+void image_gc_stop(struct node *node)
 {
-    free(node->image_sweep->last_used);
-    free(node->image_sweep->listed);
-    free(node->image_sweep->sandbox_image);
+    free(node->image_gc->last_used);
+    free(node->image_gc->listed);
+    free(node->image_gc->sandbox_image);
 }

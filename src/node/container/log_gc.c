@@ -8,8 +8,8 @@
 #include "node/cri/runtime.h"
 #include "node/volume/volumes.h"
 
-struct janitor {
-    struct chore chore;
+struct log_gc {
+    struct background_task task;
 };
 
 static json_t *do_round(const json_t *order)
@@ -43,7 +43,7 @@ static void on_round(void *arg, json_t *result)
     volumes_purge_gone(node, js_get(result, "uids"));
 }
 
-void janitor_check(struct node *node)
+void log_gc_check(struct node *node)
 {
     json_t *order = json_pack("{so sI sI}", "pods", js_string(volumes_folder(node, "")), "maxBytes",
                               node->options.log_max_bytes, "maxFiles", node->options.log_max_files);
@@ -54,16 +54,16 @@ void janitor_check(struct node *node)
             if (js_int(container, "state") == CONTAINER_RUNNING && js_get(container, "log_path"))
                 json_object_set(js_ensure(order, "logs"), js_str(container, "id"),
                                 js_get(container, "log_path"));
-    chore_start(&node->janitor->chore, do_round, order, on_round, node);
+    background_task_start(&node->log_gc->task, do_round, order, on_round, node);
 }
 
-bool janitor_start(struct node *node, struct err *err)
+bool log_gc_start(struct node *node, struct err *err)
 {
-    node->janitor = executor_alloc(node->executor, sizeof *node->janitor);
+    node->log_gc = executor_alloc(node->executor, sizeof *node->log_gc);
     return file_make_dirs(node->options.log_dir, 0755, err);
 }
 
-void janitor_stop(struct node *node)
+void log_gc_stop(struct node *node)
 {
-    chore_abandon(&node->janitor->chore);
+    background_task_abandon(&node->log_gc->task);
 }

@@ -3,7 +3,7 @@
 
 #include "node/node.h"
 
-bool janitor_start(struct node *node, struct err *err);
-void janitor_stop(struct node *node);
-/* After each survey of the machine. */
-void janitor_check(struct node *node);
+bool log_gc_start(struct node *node, struct err *err);
+void log_gc_stop(struct node *node);
+/* After each reading of the machine's stats. */
+void log_gc_check(struct node *node);

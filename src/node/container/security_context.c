@@ -80,7 +80,7 @@ static json_t *common_part(const json_t *pod, const json_t *container, const cha
     return security;
 }
 
-json_t *confinement_of_sandbox(const json_t *pod)
+json_t *security_context_of_sandbox(const json_t *pod)
 {
     json_t *security = common_part(pod, NULL, "");
 
@@ -124,13 +124,14 @@ static json_t *words(const char *text)
     return list;
 }
 
-const json_t *confinement_apparmor(const json_t *pod, const json_t *container)
+const json_t *security_context_apparmor(const json_t *pod, const json_t *container)
 {
     return setting(pod, container, "appArmorProfile");
 }
 
-json_t *confinement_of_container(const json_t *pod, const json_t *container, const json_t *image,
-                                 const char *target, const char *data_dir, struct err *err)
+json_t *security_context_of_container(const json_t *pod, const json_t *container,
+                                      const json_t *image, const char *target, const char *data_dir,
+                                      struct err *err)
 {
     const json_t *own = js_get(container, "securityContext");
     json_t *security = common_part(pod, container, target);
@@ -150,8 +151,8 @@ json_t *confinement_of_container(const json_t *pod, const json_t *container, con
     js_set(security, "seccomp",
            profile(setting(pod, container, "seccompProfile"),
                    scratch_printf("%s/seccomp/", data_dir)));
-    if (confinement_apparmor(pod, container))
-        js_set(security, "apparmor", profile(confinement_apparmor(pod, container), ""));
+    if (security_context_apparmor(pod, container))
+        js_set(security, "apparmor", profile(security_context_apparmor(pod, container), ""));
     if (!js_is(own, "procMount", "Unmasked")) {
         js_set(security, "masked_paths", words(MASKED_PATHS));
         js_set(security, "readonly_paths", words(READ_ONLY_PATHS));
@@ -159,7 +160,7 @@ json_t *confinement_of_container(const json_t *pod, const json_t *container, con
     return security;
 }
 
-json_t *confinement_sysctls(const json_t *pod)
+json_t *security_context_sysctls(const json_t *pod)
 {
     json_t *sysctls = json_object();
 
@@ -175,7 +176,7 @@ json_t *confinement_sysctls(const json_t *pod)
     return sysctls;
 }
 
-bool confinement_allows_sysctl(const json_t *pod, const char *dotted_name)
+bool security_context_allows_sysctl(const json_t *pod, const char *dotted_name)
 {
     if (text_starts(dotted_name, "net.ipv4."))
         return !js_bool(pod, "spec.hostNetwork") &&

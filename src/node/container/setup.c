@@ -35,7 +35,7 @@ struct job {
     const char *key;
     uint64_t order_hash;
     char *result; /* {mounts} or {error} */
-    struct chore chore;
+    struct background_task task;
     struct timer retry;
 };
 
@@ -168,9 +168,9 @@ static json_t *order_of(const struct node *node, const json_t *pod, const json_t
             return NULL;
     if ((json_array_size(pod_ips) || js_bool(pod, "spec.hostNetwork")) &&
         !js_find(js_get(order, "mounts"), "container_path", HOSTS_FILE))
-        js_set_str(
-            order, "hosts",
-            pod_network_hosts(&node->options, pod, pod_ips, js_str(machine_survey(node), "hosts")));
+        js_set_str(order, "hosts",
+                   pod_network_hosts(&node->options, pod, pod_ips,
+                                     js_str(machine_last_stats(node), "hosts")));
     return order;
 }
 
@@ -196,7 +196,7 @@ static json_t *carry_out(const json_t *order)
             (void)err_wrap(&err,
                            "failed to prepare subPath for volumeMount \"%s\" of container \"%s\"",
                            js_str(mount, "volume"), container);
-            return chore_failure(&err);
+            return background_task_failure(&err);
         }
         js_set_str(mount, "host_path", path);
         js_del_fields(mount, "subpath volume");
@@ -204,12 +204,12 @@ static json_t *carry_out(const json_t *order)
     if (js_get(order, "hosts") &&
         !add_file_mount(mounts, HOSTS_FILE,
                         pod_folder_write_hosts(folder, js_str(order, "hosts"), &err)))
-        return chore_failure(&err);
+        return background_task_failure(&err);
     if (*js_str(order, "terminationPath") &&
         !add_file_mount(mounts, js_str(order, "terminationPath"),
                         pod_folder_make_termination_log(folder, container,
                                                         js_int(order, "restartCount"), &err)))
-        return chore_failure(&err);
+        return background_task_failure(&err);
     return json_pack("{so}", "mounts", mounts);
 }
 
@@ -250,14 +250,14 @@ static json_t *mounts_for(struct job *job, const json_t *order, struct err *err)
     uint64_t hash = digest_number(js_dump(order), NULL);
     const json_t *result = job->result ? js_parse(job->result, strlen(job->result), NULL) : NULL;
 
-    if (hash != job->order_hash && !job->chore.running) {
+    if (hash != job->order_hash && !job->task.running) {
         job->order_hash = hash;
         timer_stop(&job->retry);
-        chore_start(&job->chore, carry_out, order, on_carried_out, job);
+        background_task_start(&job->task, carry_out, order, on_carried_out, job);
     }
     if (js_get(result, "error"))
         (void)err_set(err, ERR_FAILED, "%s", js_str(result, "error"));
-    else if (job->chore.running)
+    else if (job->task.running)
         (void)err_set(err, ERR_RETRY, "its files are being made");
     else
         return js_get(result, "mounts");
@@ -299,7 +299,7 @@ static void free_job(void *arg)
 {
     struct job *job = arg;
 
-    chore_abandon(&job->chore);
+    background_task_abandon(&job->task);
     timer_stop(&job->retry);
     free(job->result);
     free(job);
@@ -313,7 +313,7 @@ bool setup_forget(struct node *node, const char *uid)
     MAP_EACH (slot, &node->setups->jobs) {
         if (!text_starts(slot->key, prefix))
             continue;
-        if (((struct job *)slot->value)->chore.running)
+        if (((struct job *)slot->value)->task.running)
             is_idle = false;
         else
             free_job(map_remove(&node->setups->jobs, slot->key));

@@ -55,7 +55,7 @@ static const char *log_end(const char *path)
     return buf_scratch(&out) + int_max((int64_t)out.len - MAX_LOG_BYTES, 0);
 }
 
-const char *last_words(const json_t *container)
+const char *termination_message(const json_t *container)
 {
     const json_t *annotations = js_get(container, "annotations");
     const json_t *mount =

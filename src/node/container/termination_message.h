@@ -7,4 +7,4 @@
 
 /* The message of a container that has exited, from its CRI status: the runtime's own, followed by
  * what it left in its termination file or, if it asks for that, the end of its log. Or NULL. */
-const char *last_words(const json_t *container);
+const char *termination_message(const json_t *container);

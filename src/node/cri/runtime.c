@@ -150,7 +150,7 @@ static void on_container(void *arg, const struct grpc_status *status UNUSED, jso
 
     if (container) {
         if (js_int(container, "state") == CONTAINER_EXITED)
-            js_set_str(container, "message", last_words(container));
+            js_set_str(container, "message", termination_message(container));
         js_del(container, "mounts");
         keep(holding->reading, "containers", container);
     }

@@ -17,10 +17,10 @@ struct kept {
     int64_t due;
     unsigned failures;
     struct timer timer;
-    struct enrolment *enrolment;
+    struct csr *csr;
 };
 
-struct renewal {
+struct cert_rotation {
     struct kept certificates[2];
 };
 
@@ -65,7 +65,7 @@ static void on_done(void *arg, const char *pem, const char *failure)
     struct kept *kept = arg;
     const char *which = kept->serves ? "serving" : "client";
 
-    kept->enrolment = NULL;
+    kept->csr = NULL;
     if (failure) {
         log_warn("get a %s certificate: %s", which, failure);
         kept->due = clock_now() + clock_backoff(kept->failures++, 10 * SECOND, 10 * MINUTE);
@@ -86,18 +86,18 @@ static void check(void *arg)
     if (kept->due > clock_now())
         timer_start(&kept->timer, int_min(kept->due - clock_now(), HOUR));
     else
-        kept->enrolment = enrolment_start(&(struct enrolment_order){
-            node->client, node->options.name, kept->serves ? machine_addresses(node) : NULL,
-            joining_path(node, kept->file), on_done, kept});
+        kept->csr = csr_start(&(struct csr_options){node->client, node->options.name,
+                                                    kept->serves ? machine_addresses(node) : NULL,
+                                                    joining_path(node, kept->file), on_done, kept});
 }
 
-bool renewal_start(struct node *node, struct err *err UNUSED)
+bool cert_rotation_start(struct node *node, struct err *err UNUSED)
 {
     SCRATCH;
 
-    node->renewal = executor_alloc(node->executor, sizeof *node->renewal);
-    for (size_t i = 0; node->has_joined && i < COUNT(node->renewal->certificates); i++) {
-        struct kept *kept = &node->renewal->certificates[i];
+    node->cert_rotation = executor_alloc(node->executor, sizeof *node->cert_rotation);
+    for (size_t i = 0; node->has_joined && i < COUNT(node->cert_rotation->certificates); i++) {
+        struct kept *kept = &node->cert_rotation->certificates[i];
 
         *kept = (struct kept){node, i ? JOINING_SERVER : JOINING_CLIENT, i, .timer = {check, kept}};
         adopt(kept, joining_read(node, kept->file), false);
@@ -106,10 +106,10 @@ bool renewal_start(struct node *node, struct err *err UNUSED)
     return true;
 }
 
-void renewal_stop(struct node *node)
+void cert_rotation_stop(struct node *node)
 {
-    for (size_t i = 0; i < COUNT(node->renewal->certificates); i++) {
-        timer_stop(&node->renewal->certificates[i].timer);
-        enrolment_cancel(node->renewal->certificates[i].enrolment);
+    for (size_t i = 0; i < COUNT(node->cert_rotation->certificates); i++) {
+        timer_stop(&node->cert_rotation->certificates[i].timer);
+        csr_cancel(node->cert_rotation->certificates[i].csr);
     }
 }

@@ -4,5 +4,5 @@
 
 #include "node/node.h"
 
-bool renewal_start(struct node *node, struct err *err);
-void renewal_stop(struct node *node);
+bool cert_rotation_start(struct node *node, struct err *err);
+void cert_rotation_stop(struct node *node);

@@ -4,18 +4,18 @@
 
 #include "kube/client.h"
 
-struct enrolment;
+struct csr;
 
-struct enrolment_order {
+struct csr_options {
     struct kube_client *client;
     const char *node;
     const json_t *addresses; /* for a serving certificate; NULL for a client's */
     const char *path;        /* of the file that gets the certificate and its key */
-    /* Once, in a scratch scope, after the enrolment is freed: that file's text, or a failure. */
+    /* Once, in a scratch scope, after the request is freed: that file's text, or a failure. */
     void (*on_done)(void *arg, const char *pem, const char *failure);
     void *arg;
 };
 
-struct enrolment *enrolment_start(const struct enrolment_order *order);
+struct csr *csr_start(const struct csr_options *options);
 /* No callback follows. NULL is fine. */
-void enrolment_cancel(struct enrolment *enrolment);
+void csr_cancel(struct csr *csr);

@@ -204,12 +204,12 @@ static bool join(const struct node *node, struct err *err)
     if (!errand.client)
         return false;
 
-    struct enrolment *enrolment = enrolment_start(
-        &(struct enrolment_order){errand.client, node->options.name, NULL,
-                                  joining_path(node, JOINING_CLIENT), conclude, &errand});
+    struct csr *csr =
+        csr_start(&(struct csr_options){errand.client, node->options.name, NULL,
+                                        joining_path(node, JOINING_CLIENT), conclude, &errand});
     loop_run();
     if (!is_over(&errand))
-        enrolment_cancel(enrolment);
+        csr_cancel(csr);
     if (!outcome(&errand, err))
         return err_set(err, ERR_FAILED, "%s; " REMEDY, err->text);
     unlink(joining_path(node, JOINING_SERVER));

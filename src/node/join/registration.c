@@ -59,7 +59,7 @@ bool registration_is_ready(const struct node *node)
 
 static void set_labels(json_t *object, const struct node *node)
 {
-    const char *architecture = js_str(machine_survey(node), "info.architecture");
+    const char *architecture = js_str(machine_last_stats(node), "info.architecture");
 
     obj_set_label(object, "kubernetes.io/hostname", node->options.name);
     obj_set_label(object, "kubernetes.io/os", "linux");
@@ -93,7 +93,7 @@ static void set_status(json_t *object, const struct node *node)
     json_object_update(js_ensure(object, "status.capacity"), machine_capacity(node));
     js_set(object, "status.allocatable",
            js_merge_patch(js_get(object, "status.capacity"), machine_allocatable(node)));
-    json_object_update(info, js_get(machine_survey(node), "info"));
+    json_object_update(info, js_get(machine_last_stats(node), "info"));
     js_set_str(info, "kubeletVersion", KUBELET_VERSION);
     if (*machine_runtime_version(node))
         js_set_str(info, "containerRuntimeVersion", machine_runtime_version(node));
@@ -117,8 +117,8 @@ static void add_heartbeat(json_t *object, const struct node *node, int64_t now)
         if (!js_get(condition, "lastTransitionTime"))
             js_set_str(condition, "lastTransitionTime", clock_format(now));
     }
-    if (image_sweep_list(node))
-        js_set(object, "status.images", image_sweep_list(node));
+    if (image_gc_list(node))
+        js_set(object, "status.images", image_gc_list(node));
 }
 
 static void plan_registration(struct plan *plan, struct node *node)

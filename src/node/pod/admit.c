@@ -115,7 +115,7 @@ static bool has_apparmor(void)
            *buf_str(&enabled) == 'Y';
 }
 
-static struct room survey_room(const struct node *node)
+static struct room current_room(const struct node *node)
 {
     const json_t *own = cache_get(node->node_cache, node->options.name);
     json_t *allocatable = json_object(), *pressures = json_array();
@@ -247,7 +247,7 @@ void admit_plan(struct plan *plan, void *context, const char *key UNUSED)
     if (!runtime_is_listed(node) || runtime_problem(node))
         return;
 
-    struct room room = survey_room(node);
+    struct room room = current_room(node);
     json_t *newcomers = json_array();
 
     JS_EACH (pod, undecided(node)) {

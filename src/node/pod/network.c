@@ -161,5 +161,6 @@ json_t *pod_network_dns_from(const struct node_options *options, const json_t *p
 
 json_t *pod_network_dns(const struct node *node, const json_t *pod)
 {
-    return pod_network_dns_from(&node->options, pod, js_str(machine_survey(node), "resolvConf"));
+    return pod_network_dns_from(&node->options, pod,
+                                js_str(machine_last_stats(node), "resolvConf"));
 }

@@ -1,5 +1,5 @@
-/* Four reconcilers share the pods' records. Admission decides which pods may run; life runs them
- * and works out their status, and never waits for the API server; reports and mirrors write to it.
+/* Four reconcilers share the pods' records. Admission decides which pods may run; workers run them
+ * and work out their status, and never wait for the API server; reports and mirrors write to it.
  */
 #include "node/pod/pods.h"
 
@@ -82,13 +82,13 @@ bool pod_is_critical(const json_t *pod)
 
 void pods_enqueue(struct node *node, const char *uid)
 {
-    reconciler_enqueue(node->pods->life, uid);
+    reconciler_enqueue(node->pods->workers, uid);
 }
 
 void pods_enqueue_all(struct node *node)
 {
     reconciler_enqueue(node->pods->admission, "all");
-    reconciler_enqueue_all(node->pods->life, pods_uids(node));
+    reconciler_enqueue_all(node->pods->workers, pods_uids(node));
     reconciler_enqueue_all(node->pods->mirrors, cache_keys(node->pod_cache, NULL));
     MAP_EACH (slot, &node->pods->records)
         reconciler_enqueue(node->pods->mirrors, ((struct pod_record *)slot->value)->key);
@@ -135,7 +135,7 @@ bool pods_start(struct node *node, struct err *err)
     *node->pods = (struct pods){
         .node = node,
         .admission = reconciler_new(node->executor, "kubelet", admit_plan, node),
-        .life = reconciler_new(node->executor, "kubelet", life_plan, node),
+        .workers = reconciler_new(node->executor, "kubelet", worker_plan, node),
         .reports = reconciler_new(node->executor, "kubelet", report_plan, node),
         .mirrors = reconciler_new(node->executor, "kubelet", report_plan_mirror, node),
         .probe_pool = fetch_pool_new(),

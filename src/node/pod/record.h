@@ -38,7 +38,7 @@ struct pod_record {
 struct pods {
     struct node *node;
     struct map records;
-    struct reconciler *admission, *life, *reports, *mirrors;
+    struct reconciler *admission, *workers, *reports, *mirrors;
     struct manifests *manifests;
     struct cgroups *cgroups;
     struct fetch_pool *probe_pool;

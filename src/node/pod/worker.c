@@ -108,7 +108,7 @@ static void plan_clearing(struct plan *plan, struct pod_scene *on)
     }
 }
 
-void life_plan(struct plan *plan, void *context, const char *uid)
+void worker_plan(struct plan *plan, void *context, const char *uid)
 {
     struct node *node = context;
     struct pod_record *record = record_get(node, uid);

@@ -4,4 +4,4 @@
 
 #include "reconcile/plan.h"
 
-void life_plan(struct plan *plan, void *context, const char *uid);
+void worker_plan(struct plan *plan, void *context, const char *uid);

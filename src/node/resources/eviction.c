@@ -37,7 +37,7 @@ struct eviction {
     const struct signal *starved; /* what the pass under way is to relieve, or NULL */
     struct map messages;          /* by UID */
     bool is_measuring, had_victims;
-    struct chore chore;
+    struct background_task task;
 };
 
 bool eviction_pressure(const struct node *node, const char *condition)
@@ -76,22 +76,22 @@ static void evict(struct node *node, const json_t *pod, const char *cause, const
     pods_enqueue(node, obj_uid(pod));
 }
 
-static bool is_met(const struct node *node, const json_t *survey, const struct signal *signal)
+static bool is_met(const struct node *node, const json_t *stats, const struct signal *signal)
 {
-    return survey_signal(survey, signal->name, "capacity") &&
-           survey_signal(survey, signal->name, "available") <
-               threshold_level(node->options.thresholds, survey, signal->name);
+    return machine_stats_signal(stats, signal->name, "capacity") &&
+           machine_stats_signal(stats, signal->name, "available") <
+               threshold_level(node->options.thresholds, stats, signal->name);
 }
 
 static void on_measured(void *arg, json_t *usage)
 {
     struct node *node = arg;
     const struct signal *signal = node->eviction->starved;
-    const json_t *pods = candidates(node), *survey = machine_survey(node);
+    const json_t *pods = candidates(node), *stats = machine_last_stats(node);
 
     node->eviction->is_measuring = false;
     JS_EACH (pod, pods) {
-        const char *message = victim_over_limit(pod, usage);
+        const char *message = eviction_rank_over_limit(pod, usage);
 
         if (message) {
             evict(node, pod, "limit", message);
@@ -99,12 +99,12 @@ static void on_measured(void *arg, json_t *usage)
         }
     }
 
-    const json_t *victim = signal ? victim_choose(pods, usage, signal->resource) : NULL;
-    if (victim && is_met(node, survey, signal))
+    const json_t *victim = signal ? eviction_rank_first(pods, usage, signal->resource) : NULL;
+    if (victim && is_met(node, stats, signal))
         evict(node, victim, signal->name,
-              victim_message(victim, usage, signal->resource,
-                             threshold_level(node->options.thresholds, survey, signal->name),
-                             survey_signal(survey, signal->name, "available")));
+              eviction_rank_message(victim, usage, signal->resource,
+                                    threshold_level(node->options.thresholds, stats, signal->name),
+                                    machine_stats_signal(stats, signal->name, "available")));
 }
 
 /* Adds to `usage` what lies in the folders that it names. */
@@ -166,21 +166,21 @@ static void on_stats(void *arg, const struct grpc_status *status UNUSED, json_t 
 
         json_object_set(usage, obj_uid(pod), own);
         /* Walking folders can take long, and memory cannot wait. */
-        if (!lacks_memory && (starved || victim_has_disk_limit(pod)))
+        if (!lacks_memory && (starved || eviction_rank_has_disk_limit(pod)))
             name_folders(node, pod, own);
     }
     JS_EACH (stats, js_get(reply, "stats"))
         add_stats(usage, stats);
-    chore_start(&node->eviction->chore, measure_folders, usage, on_measured, node);
+    background_task_start(&node->eviction->task, measure_folders, usage, on_measured, node);
 }
 
 static const struct signal *note_pressure(struct node *node)
 {
-    const json_t *survey = machine_survey(node);
+    const json_t *stats = machine_last_stats(node);
     const struct signal *first = NULL;
 
     for (size_t i = 0; i < COUNT(signals); i++) {
-        if (!is_met(node, survey, &signals[i]))
+        if (!is_met(node, stats, &signals[i]))
             continue;
         if (!eviction_pressure(node, signals[i].condition))
             log_warn("%s is below its eviction threshold", signals[i].name);
@@ -191,7 +191,7 @@ static const struct signal *note_pressure(struct node *node)
     return first;
 }
 
-/* Only a survey taken after the last victim was cleared away shows what that has freed. */
+/* Only stats read after the last victim was cleared away show what that has freed. */
 static bool awaits_victims(struct node *node)
 {
     struct eviction *eviction = node->eviction;
@@ -216,10 +216,10 @@ void eviction_check(struct node *node)
     bool has_limits = false;
 
     if (awaits_victims(node) ||
-        (starved && text_eq(starved->condition, "DiskPressure") && image_sweep_reclaim(node)))
+        (starved && text_eq(starved->condition, "DiskPressure") && image_gc_reclaim(node)))
         starved = NULL;
     JS_EACH (pod, active)
-        has_limits |= victim_has_disk_limit(pod);
+        has_limits |= eviction_rank_has_disk_limit(pod);
     if (eviction->is_measuring || !(starved || has_limits))
         return;
     eviction->starved = starved;
@@ -236,6 +236,6 @@ bool eviction_start(struct node *node, struct err *err UNUSED)
 
 void eviction_stop(struct node *node)
 {
-    chore_abandon(&node->eviction->chore);
+    background_task_abandon(&node->eviction->task);
     map_clear(&node->eviction->messages, free);
 }

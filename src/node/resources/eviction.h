@@ -5,7 +5,7 @@
 
 bool eviction_start(struct node *node, struct err *err);
 void eviction_stop(struct node *node);
-/* After each survey of the machine. */
+/* After each reading of the machine's stats. */
 void eviction_check(struct node *node);
 
 /* `condition` is MemoryPressure, DiskPressure or PIDPressure. Each lingers after its cause. */

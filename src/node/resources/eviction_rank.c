@@ -51,13 +51,13 @@ static int64_t pod_amount(const json_t *pod, const char *side, const char *resou
     return amounts_units(pod_amounts(pod, side), resource);
 }
 
-bool victim_has_disk_limit(const json_t *pod)
+bool eviction_rank_has_disk_limit(const json_t *pod)
 {
     return json_array_size(js_select(pod, "spec.volumes[].emptyDir.sizeLimit")) ||
            pod_amount(pod, "limits", DISK);
 }
 
-const char *victim_over_limit(const json_t *pod, const json_t *usage)
+const char *eviction_rank_over_limit(const json_t *pod, const json_t *usage)
 {
     const json_t *own = json_object_get(usage, obj_uid(pod));
     int64_t pod_limit = pod_amount(pod, "limits", DISK);
@@ -103,7 +103,7 @@ static bool goes_before(const json_t *a, const json_t *b, const json_t *usage, c
     return order ? order < 0 : first > second;
 }
 
-const json_t *victim_choose(const json_t *pods, const json_t *usage, const char *resource)
+const json_t *eviction_rank_first(const json_t *pods, const json_t *usage, const char *resource)
 {
     const json_t *victim = NULL;
 
@@ -113,8 +113,8 @@ const json_t *victim_choose(const json_t *pods, const json_t *usage, const char 
     return victim;
 }
 
-const char *victim_message(const json_t *pod, const json_t *usage, const char *resource,
-                           int64_t threshold, int64_t available)
+const char *eviction_rank_message(const json_t *pod, const json_t *usage, const char *resource,
+                                  int64_t threshold, int64_t available)
 {
     AUTO_BUF struct buf out = {0};
 

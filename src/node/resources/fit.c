@@ -100,15 +100,15 @@ static json_t *wrong_system(const struct room *room UNUSED, const json_t *pod)
 
 static json_t *unconfinable(const struct room *room, const json_t *pod)
 {
-    JS_EACH_KEY (name, value, confinement_sysctls(pod))
-        if (!confinement_allows_sysctl(pod, name))
+    JS_EACH_KEY (name, value, security_context_sysctls(pod))
+        if (!security_context_allows_sysctl(pod, name))
             return objection("SysctlForbidden", "forbidden sysctl: \"%s\" not allowlisted", name);
     if (js_is(pod, "spec.securityContext.supplementalGroupsPolicy", "Strict") &&
         !js_bool(room->runtime, "features.supplemental_groups_policy"))
         return objection("SupplementalGroupsPolicyNotSupported",
                          "SupplementalGroupsPolicy=Strict is not supported in this node");
     JS_EACH (container, pod_containers(pod)) {
-        const json_t *profile = confinement_apparmor(pod, container);
+        const json_t *profile = security_context_apparmor(pod, container);
 
         if (profile && !js_is(profile, "type", "Unconfined") && !room->has_apparmor)
             return objection("AppArmor",

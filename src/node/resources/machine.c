@@ -18,15 +18,15 @@
 #define RUNTIME_TIMEOUT (30 * SECOND)
 
 struct machine {
-    char *address, *survey;
+    char *address, *stats;
     char *runtime_problem, *runtime_version, *image_folder;
-    struct chore chore;
-    struct timer next_survey, next_question;
+    struct background_task task;
+    struct timer next_stats, next_question;
 };
 
-json_t *machine_survey(const struct node *node)
+json_t *machine_last_stats(const struct node *node)
 {
-    return js_parse(node->machine->survey, strlen(node->machine->survey), NULL);
+    return js_parse(node->machine->stats, strlen(node->machine->stats), NULL);
 }
 
 static const char *bytes_text(int64_t bytes)
@@ -37,13 +37,13 @@ static const char *bytes_text(int64_t bytes)
 
 static json_t *amounts(const struct node *node, const json_t *thresholds)
 {
-    const json_t *survey = machine_survey(node);
-    int64_t memory = survey_signal(survey, "memory.available", "capacity") -
-                     threshold_level(thresholds, survey, "memory.available");
-    int64_t disk = survey_signal(survey, "nodefs.available", "capacity") -
-                   threshold_level(thresholds, survey, "nodefs.available");
+    const json_t *stats = machine_last_stats(node);
+    int64_t memory = machine_stats_signal(stats, "memory.available", "capacity") -
+                     threshold_level(thresholds, stats, "memory.available");
+    int64_t disk = machine_stats_signal(stats, "nodefs.available", "capacity") -
+                   threshold_level(thresholds, stats, "nodefs.available");
 
-    return json_pack("{ss ss ss ss}", "cpu", js_dump(js_get(survey, "cpus")), "memory",
+    return json_pack("{ss ss ss ss}", "cpu", js_dump(js_get(stats, "cpus")), "memory",
                      bytes_text(memory), "ephemeral-storage", bytes_text(disk), "pods",
                      scratch_printf("%" PRId64, node->options.max_pods));
 }
@@ -73,7 +73,7 @@ const char *machine_runtime_version(const struct node *node)
     return node->machine->runtime_version ? node->machine->runtime_version : "";
 }
 
-static json_t *survey_order(const struct node *node)
+static json_t *stats_input(const struct node *node)
 {
     const char *images = node->machine->image_folder;
 
@@ -83,23 +83,24 @@ static json_t *survey_order(const struct node *node)
                      js_string(node->options.resolv_conf));
 }
 
-static void on_survey(void *arg, json_t *survey)
+static void on_stats(void *arg, json_t *stats)
 {
     struct node *node = arg;
 
-    xreplace(&node->machine->survey, js_dump(survey));
-    timer_start(&node->machine->next_survey, node->options.check_period);
+    xreplace(&node->machine->stats, js_dump(stats));
+    timer_start(&node->machine->next_stats, node->options.check_period);
     eviction_check(node);
-    janitor_check(node);
-    image_sweep_check(node);
+    log_gc_check(node);
+    image_gc_check(node);
     registration_enqueue(node);
 }
 
-static void take_survey(void *arg)
+static void read_stats(void *arg)
 {
     struct node *node = arg;
 
-    chore_start(&node->machine->chore, survey_take, survey_order(node), on_survey, node);
+    background_task_start(&node->machine->task, machine_stats_read, stats_input(node), on_stats,
+                          node);
 }
 
 static void conclude(struct node *node, const char *problem)
@@ -183,12 +184,12 @@ bool machine_start(struct node *node, struct err *err)
     struct machine *machine = node->machine = NEW(struct machine);
 
     *machine = (struct machine){
-        .address = xstrdup(node->options.node_ip ? node->options.node_ip : survey_own_address()),
-        .survey = xstrdup(js_dump(survey_take(survey_order(node)))),
-        .next_survey = {take_survey, node},
+        .address = xstrdup(node->options.node_ip ? node->options.node_ip : machine_stats_address()),
+        .stats = xstrdup(js_dump(machine_stats_read(stats_input(node)))),
+        .next_stats = {read_stats, node},
         .next_question = {ask_runtime, node},
     };
-    timer_start(&machine->next_survey, 0);
+    timer_start(&machine->next_stats, 0);
     timer_start(&machine->next_question, 0);
     return machine->address ||
            err_set(err, ERR_USAGE,
@@ -199,11 +200,11 @@ void machine_stop(struct node *node)
 {
     struct machine *machine = node->machine;
 
-    chore_abandon(&machine->chore);
-    timer_stop(&machine->next_survey);
+    background_task_abandon(&machine->task);
+    timer_stop(&machine->next_stats);
     timer_stop(&machine->next_question);
     free(machine->address);
-    free(machine->survey);
+    free(machine->stats);
     free(machine->runtime_problem);
     free(machine->runtime_version);
     free(machine->image_folder);

@@ -8,8 +8,8 @@
 bool machine_start(struct node *node, struct err *err);
 void machine_stop(struct node *node);
 
-/* As survey.h describes it. */
-json_t *machine_survey(const struct node *node);
+/* As machine_stats.h describes them. */
+json_t *machine_last_stats(const struct node *node);
 /* {cpu, memory, ephemeral-storage, pods}, as quantities. */
 json_t *machine_capacity(const struct node *node);
 json_t *machine_allocatable(const struct node *node);

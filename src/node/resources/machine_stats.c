@@ -47,7 +47,7 @@ static void set_signal(json_t *signals, const char *name, int64_t available, int
 }
 
 /* A node that is confined to a cgroup has only what that cgroup may use. */
-static void survey_memory(json_t *signals, const char *root)
+static void read_memory(json_t *signals, const char *root)
 {
     const char *info = text_of("/proc/meminfo");
     int64_t capacity = number(after(info, "MemTotal:")) * 1024;
@@ -69,7 +69,7 @@ static void survey_memory(json_t *signals, const char *root)
     set_signal(signals, "memory.available", available, capacity);
 }
 
-static void survey_disk(json_t *signals, const char *name, const char *path)
+static void read_disk(json_t *signals, const char *name, const char *path)
 {
     struct statvfs disk;
 
@@ -80,7 +80,7 @@ static void survey_disk(json_t *signals, const char *name, const char *path)
     set_signal(signals, scratch_printf("%s.inodesFree", name), disk.f_ffree, disk.f_files);
 }
 
-static void survey_processes(json_t *signals)
+static void read_processes(json_t *signals)
 {
     const char *count = strchr(text_of("/proc/loadavg"), '/');
     int64_t capacity = int_min(number(text_of("/proc/sys/kernel/pid_max")),
@@ -133,14 +133,14 @@ static const char *resolver_settings(const char *path)
     return *behind ? behind : text;
 }
 
-json_t *survey_take(const json_t *order)
+json_t *machine_stats_read(const json_t *order)
 {
     json_t *signals = json_object();
 
-    survey_memory(signals, js_str(order, "cgroupRoot"));
-    survey_disk(signals, "nodefs", js_str(order, "dataDir"));
-    survey_disk(signals, "imagefs", js_str(order, "imageDir"));
-    survey_processes(signals);
+    read_memory(signals, js_str(order, "cgroupRoot"));
+    read_disk(signals, "nodefs", js_str(order, "dataDir"));
+    read_disk(signals, "imagefs", js_str(order, "imageDir"));
+    read_processes(signals);
     return json_pack("{so sI sI sI so so so}", "signals", signals, "cpus",
                      (json_int_t)sysconf(_SC_NPROCESSORS_ONLN), "cpuMillis", busy_millis(), "time",
                      clock_now(), "info", describe(), "resolvConf",
@@ -148,13 +148,13 @@ json_t *survey_take(const json_t *order)
                      js_string(text_of("/etc/hosts")));
 }
 
-int64_t survey_signal(const json_t *survey, const char *signal, const char *figure)
+int64_t machine_stats_signal(const json_t *stats, const char *signal, const char *figure)
 {
-    return js_int(json_object_get(js_get(survey, "signals"), signal), figure);
+    return js_int(json_object_get(js_get(stats, "signals"), signal), figure);
 }
 
 /* Connecting a datagram socket sends nothing; it only looks the route up. */
-const char *survey_own_address(void)
+const char *machine_stats_address(void)
 {
     static const char *const examples[] = {"198.51.100.1", "2001:db8::1"};
 

@@ -8,8 +8,8 @@
  *   cpus, cpuMillis, time
  *   info        the part of a Node's nodeInfo that the machine knows
  *   resolvConf, hosts    the text of those files */
-json_t *survey_take(const json_t *order);
+json_t *machine_stats_read(const json_t *order);
 /* A figure of one of those signals; 0 if it is unknown. */
-int64_t survey_signal(const json_t *survey, const char *signal, const char *figure);
+int64_t machine_stats_signal(const json_t *stats, const char *signal, const char *figure);
 /* The address from which the default route leaves, or NULL. */
-const char *survey_own_address(void);
+const char *machine_stats_address(void);

@@ -38,9 +38,9 @@ json_t *thresholds_parse(const char *text)
     return thresholds;
 }
 
-int64_t threshold_level(const json_t *thresholds, const json_t *survey, const char *signal)
+int64_t threshold_level(const json_t *thresholds, const json_t *stats, const char *signal)
 {
     const json_t *level = json_object_get(thresholds, signal);
 
-    return level ? level_of(js_str(level, ""), survey_signal(survey, signal, "capacity")) : 0;
+    return level ? level_of(js_str(level, ""), machine_stats_signal(stats, signal, "capacity")) : 0;
 }

@@ -10,4 +10,4 @@
 /* From text like the above. NULL if it is malformed. */
 json_t *thresholds_parse(const char *text);
 /* In bytes, inodes or processes; 0 if the signal has none. */
-int64_t threshold_level(const json_t *thresholds, const json_t *survey, const char *signal);
+int64_t threshold_level(const json_t *thresholds, const json_t *stats, const char *signal);

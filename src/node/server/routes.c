@@ -60,7 +60,7 @@ static void on_stats(void *arg, const struct grpc_status *status UNUSED, json_t 
         JS_EACH (container, runtime_containers(node, js_str(uid, "")))
             if (js_int(container, "state") == CONTAINER_RUNNING)
                 json_object_set(started, js_str(container, "id"), js_get(container, "started_at"));
-    http_reply(end(arg), 200, METRICS_TYPE, usage_report(machine_survey(node), stats, started));
+    http_reply(end(arg), 200, METRICS_TYPE, usage_report(machine_last_stats(node), stats, started));
 }
 
 /* /OPERATION/NAMESPACE/POD, and /CONTAINER but for portForward. */

@@ -53,17 +53,17 @@ static void add_container(json_t *families, const json_t *stats, int64_t started
     add(families, "container_start_time_seconds", own, (double)started / NANOS, 0);
 }
 
-const char *usage_report(const json_t *survey, const json_t *stats, const json_t *started)
+const char *usage_report(const json_t *machine, const json_t *stats, const json_t *started)
 {
     json_t *families = json_object();
     AUTO_BUF struct buf out = {0};
 
-    add(families, "node" CPU, "", (double)js_int(survey, "cpuMillis") / SECOND,
-        js_int(survey, "time"));
+    add(families, "node" CPU, "", (double)js_int(machine, "cpuMillis") / SECOND,
+        js_int(machine, "time"));
     add(families, "node" MEMORY, "",
-        (double)(survey_signal(survey, "memory.available", "capacity") -
-                 survey_signal(survey, "memory.available", "available")),
-        js_int(survey, "time"));
+        (double)(machine_stats_signal(machine, "memory.available", "capacity") -
+                 machine_stats_signal(machine, "memory.available", "available")),
+        js_int(machine, "time"));
     JS_EACH (item, js_get(stats, "stats")) {
         const json_t *start = json_object_get(started, js_str(item, "attributes.id"));
 

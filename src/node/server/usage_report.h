@@ -3,6 +3,6 @@
 
 #include "base/json.h"
 
-/* From a survey (survey.h) and the reply to ListContainerStats, which may be NULL. `started` has
- * the start of each running container, by ID and in nanoseconds. */
-const char *usage_report(const json_t *survey, const json_t *stats, const json_t *started);
+/* From the machine's stats (machine_stats.h) and the reply to ListContainerStats, which may be
+ * NULL. `started` has the start of each running container, by ID and in nanoseconds. */
+const char *usage_report(const json_t *machine, const json_t *stats, const json_t *started);

@@ -247,10 +247,10 @@ static bool add_source(const struct projection *projection, const json_t *source
     return true;
 }
 
-static bool add_files(json_t *recipe, const struct pod_facts *facts, const json_t *volume,
+static bool add_files(json_t *desired, const struct pod_facts *facts, const json_t *volume,
                       struct err *err)
 {
-    struct projection projection = {facts, volume, 0644, js_ensure(recipe, "files")};
+    struct projection projection = {facts, volume, 0644, js_ensure(desired, "files")};
 
     JS_EACH_KEY (kind, source, volume)
         projection.mode = js_int_or(source, "defaultMode", projection.mode);
@@ -289,18 +289,18 @@ static int64_t memory_size(const struct pod_facts *facts, const json_t *volume)
         least_that_is_set(memory_limit(facts->pod), bytes_at(facts->allocatable, "memory")));
 }
 
-static bool add_host_path(json_t *recipe, const json_t *source, const char *type, struct err *err)
+static bool add_host_path(json_t *desired, const json_t *source, const char *type, struct err *err)
 {
     const char *path = js_str(source, "path");
 
-    js_set_str(recipe, "path", path);
-    js_set_str(recipe, "hostType", type);
+    js_set_str(desired, "path", path);
+    js_set_str(desired, "hostType", type);
     return (*path == '/' && tree_stays_inside(path + strspn(path, "/"))) ||
            err_set(err, ERR_INVALID, "path \"%s\" must be absolute, and must not contain '..'",
                    path);
 }
 
-static bool add_claim(json_t *recipe, const struct pod_facts *facts, const json_t *volume,
+static bool add_claim(json_t *desired, const struct pod_facts *facts, const json_t *volume,
                       struct err *err)
 {
     const json_t *spec = js_get(json_object_get(facts->bound, js_str(volume, "name")), "spec");
@@ -308,33 +308,33 @@ static bool add_claim(json_t *recipe, const struct pod_facts *facts, const json_
 
     if (!spec)
         return err_set(err, ERR_RETRY, "its claim has not been read yet");
-    js_set(recipe, "readOnly", json_boolean(read_only));
-    js_set(recipe, "lazyGroup",
+    js_set(desired, "readOnly", json_boolean(read_only));
+    js_set(desired, "lazyGroup",
            json_boolean(
                js_is(facts->pod, "spec.securityContext.fsGroupChangePolicy", "OnRootMismatch")));
     if (read_only || js_get(spec, "hostPath"))
-        js_del(recipe, "group");
-    return js_get(spec, "local") ? add_host_path(recipe, js_get(spec, "local"), "Local", err)
-                                 : add_host_path(recipe, js_get(spec, "hostPath"),
+        js_del(desired, "group");
+    return js_get(spec, "local") ? add_host_path(desired, js_get(spec, "local"), "Local", err)
+                                 : add_host_path(desired, js_get(spec, "hostPath"),
                                                  js_str(spec, "hostPath.type"), err);
 }
 
-json_t *volume_recipe(const struct pod_facts *facts, const json_t *volume, struct err *err)
+json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, struct err *err)
 {
-    json_t *recipe = json_pack("{so}", "name", js_string(js_str(volume, "name")));
+    json_t *desired = json_pack("{so}", "name", js_string(js_str(volume, "name")));
     bool has_files = volume_projections(volume), made = true;
 
     if (js_get(volume, "hostPath"))
-        return add_host_path(recipe, js_get(volume, "hostPath"), js_str(volume, "hostPath.type"),
+        return add_host_path(desired, js_get(volume, "hostPath"), js_str(volume, "hostPath.type"),
                              err)
-                   ? recipe
+                   ? desired
                    : NULL;
-    js_set(recipe, "group", js_get(facts->pod, "spec.securityContext.fsGroup"));
+    js_set(desired, "group", js_get(facts->pod, "spec.securityContext.fsGroup"));
     if (volume_claim_name(facts->pod, volume))
-        made = add_claim(recipe, facts, volume, err);
+        made = add_claim(desired, facts, volume, err);
     else if (has_files)
-        made = add_files(recipe, facts, volume, err);
+        made = add_files(desired, facts, volume, err);
     if (js_is(volume, "emptyDir.medium", "Memory") || (has_files && !js_get(volume, "configMap")))
-        js_set_int(recipe, "memory", memory_size(facts, volume));
-    return made ? recipe : NULL;
+        js_set_int(desired, "memory", memory_size(facts, volume));
+    return made ? desired : NULL;
 }

@@ -1,6 +1,6 @@
 /* What each of a pod's volumes should be on disk. Nothing here does I/O.
  *
- * A recipe has `name`, and perhaps `group` (the fsGroup). With `path` it is a place on the machine,
+ * Each has `name`, and perhaps `group` (the fsGroup). With `path` it is a place on the machine,
  * with `hostType`, `readOnly` and `lazyGroup`. Otherwise it is a folder of the pod's own, with
  * `memory` (the size of a tmpfs) and `files` (as atomic_writer.h takes them). */
 #pragma once
@@ -8,7 +8,7 @@
 #include "node/pod/facts.h"
 
 /* NULL, with the words for a FailedMount Event, while something that it needs is missing. */
-json_t *volume_recipe(const struct pod_facts *facts, const json_t *volume, struct err *err);
+json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, struct err *err);
 
 /* The sources of its files, each as in a projected volume; NULL if it is no such volume. */
 json_t *volume_projections(const json_t *volume);

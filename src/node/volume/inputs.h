@@ -6,7 +6,7 @@
 struct volume_inputs {
     struct node *node;
     const json_t *pod;
-    const json_t *tokens, *bound; /* those at hand, as in pod_facts.h */
+    const json_t *tokens, *bound; /* those at hand, as in pod/facts.h */
     /* They may be called after the planner has returned, while its plan lasts. */
     void (*on_token)(struct plan *plan, const struct volume_inputs *inputs, const char *key,
                      const char *token);

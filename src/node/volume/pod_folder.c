@@ -75,17 +75,17 @@ static bool check_host_path(const char *path, const char *type, struct err *err)
 }
 
 /* The link says that the group has it, so a restart leaves alone what the pod has changed since. */
-static bool use_host_path(const char *link, const json_t *recipe, struct err *err)
+static bool use_host_path(const char *link, const json_t *desired, struct err *err)
 {
-    const char *path = js_str(recipe, "path");
-    int64_t group = js_int_or(recipe, "group", -1);
+    const char *path = js_str(desired, "path");
+    int64_t group = js_int_or(desired, "group", -1);
     struct stat status;
 
-    if (!check_host_path(path, js_str(recipe, "hostType"), err))
+    if (!check_host_path(path, js_str(desired, "hostType"), err))
         return false;
     if (!lstat(link, &status))
         return true;
-    if (group >= 0 && !(js_bool(recipe, "lazyGroup") && tree_root_has_group(path, group, false)) &&
+    if (group >= 0 && !(js_bool(desired, "lazyGroup") && tree_root_has_group(path, group, false)) &&
         !tree_give_to_group(path, group, false, err))
         return false;
     return !symlink(path, link) || err_errno(err, "create %s", link);
@@ -119,19 +119,19 @@ static bool mount_memory(const char *path, int64_t size, int64_t group, struct e
            err_errno(err, "mount a tmpfs on %s", path);
 }
 
-bool pod_folder_make_volume(const char *folder, const json_t *recipe, struct err *err)
+bool pod_folder_make_volume(const char *folder, const json_t *desired, struct err *err)
 {
-    const char *path = pod_folder_volume(folder, js_str(recipe, "name"));
-    int64_t group = js_int_or(recipe, "group", -1);
+    const char *path = pod_folder_volume(folder, js_str(desired, "name"));
+    int64_t group = js_int_or(desired, "group", -1);
 
-    if (!make_parent(folder, "volumes", js_str(recipe, "name"), false, err))
+    if (!make_parent(folder, "volumes", js_str(desired, "name"), false, err))
         return false;
-    if (js_get(recipe, "path"))
-        return use_host_path(path, recipe, err);
+    if (js_get(desired, "path"))
+        return use_host_path(path, desired, err);
     return make_open_folder(path, group, err) &&
-           (!js_get(recipe, "memory") ||
-            mount_memory(path, js_int(recipe, "memory"), group, err)) &&
-           (!js_get(recipe, "files") || atomic_write(path, js_get(recipe, "files"), group, err));
+           (!js_get(desired, "memory") ||
+            mount_memory(path, js_int(desired, "memory"), group, err)) &&
+           (!js_get(desired, "files") || atomic_write(path, js_get(desired, "files"), group, err));
 }
 
 /* The runtime is given a place that no container can change, bound to what was checked. */

@@ -12,8 +12,8 @@ const char *pod_folder_volume(const char *folder, const char *name);
 const char *pod_folder_termination_log(const char *folder, const char *container,
                                        int64_t restart_count);
 
-/* Makes a volume, or brings it up to date, by its recipe (volume_recipe.h). */
-bool pod_folder_make_volume(const char *folder, const json_t *recipe, struct err *err);
+/* Makes a volume, or brings it up to date, as desired.h describes it. */
+bool pod_folder_make_volume(const char *folder, const json_t *desired, struct err *err);
 /* These return the path to mount, or NULL. */
 const char *pod_folder_bind_subpath(const char *folder, const char *container, size_t index,
                                     const char *root, const char *subpath, struct err *err);

@@ -42,10 +42,10 @@ struct pod_volumes {
     bool ready;
     uint64_t planned_version;
     char *rejection, *complaint;
-    /* JSON: `tokens` and `bound` as in pod_facts.h; by volume, `made` {hash, isOwn, path, readOnly}
+    /* JSON: `tokens` and `bound` as in pod/facts.h; by volume, `made` {hash, isOwn, path, readOnly}
      * and `failed` {count, retryAt, message}. */
     char *notes;
-    struct chore chore;
+    struct background_task task;
 };
 
 const char *volumes_folder(const struct node *node, const char *uid)
@@ -128,15 +128,15 @@ static bool adopt_tokens(void *target, const json_t *pod, struct err *err UNUSED
     }
     own->stage = STAGE_KEEPING;
     if (json_object_size(paths))
-        chore_start(&own->chore, read_tokens, paths, on_tokens_read, own);
+        background_task_start(&own->task, read_tokens, paths, on_tokens_read, own);
     else
         volumes_enqueue(own->node, own->uid);
     return true;
 }
 
-static const char *recipe_hash(const json_t *recipe)
+static const char *desired_hash(const json_t *desired)
 {
-    return digest_text(HASH_LENGTH, js_dump(recipe), NULL);
+    return digest_text(HASH_LENGTH, js_dump(desired), NULL);
 }
 
 static json_t *make_volumes(const json_t *order)
@@ -144,17 +144,17 @@ static json_t *make_volumes(const json_t *order)
     const char *folder = js_str(order, "folder");
     json_t *results = json_object();
 
-    JS_EACH (recipe, js_get(order, "recipes")) {
-        const char *name = js_str(recipe, "name"), *path = js_str(recipe, "path");
+    JS_EACH (desired, js_get(order, "volumes")) {
+        const char *name = js_str(desired, "name"), *path = js_str(desired, "path");
         struct err err;
 
         json_object_set(
             results, name,
-            pod_folder_make_volume(folder, recipe, &err)
-                ? json_pack("{ss sb so sb}", "hash", recipe_hash(recipe), "isOwn", !*path, "path",
+            pod_folder_make_volume(folder, desired, &err)
+                ? json_pack("{ss sb so sb}", "hash", desired_hash(desired), "isOwn", !*path, "path",
                             js_string(*path ? path : pod_folder_volume(folder, name)), "readOnly",
-                            js_get(recipe, "files") || js_bool(recipe, "readOnly"))
-                : chore_failure(&err));
+                            js_get(desired, "files") || js_bool(desired, "readOnly"))
+                : background_task_failure(&err));
     }
     return results;
 }
@@ -177,7 +177,8 @@ static void on_made(void *arg, json_t *results)
 
 static bool begin_making(void *target, const json_t *order, struct err *err UNUSED)
 {
-    chore_start(&((struct pod_volumes *)target)->chore, make_volumes, order, on_made, target);
+    background_task_start(&((struct pod_volumes *)target)->task, make_volumes, order, on_made,
+                          target);
     return true;
 }
 
@@ -221,7 +222,7 @@ static void on_claim(struct plan *plan UNUSED, const struct volume_inputs *input
         note(own, "bound", volume, bound);
 }
 
-static json_t *recipe_of(const struct volume_inputs *inputs, const json_t *volume, struct err *err)
+static json_t *desired_of(const struct volume_inputs *inputs, const json_t *volume, struct err *err)
 {
     const json_t *sources = json_pack("{so?}", "all", volume_projections(volume));
     json_t *config_maps = json_object(), *secrets = json_object();
@@ -235,10 +236,10 @@ static json_t *recipe_of(const struct volume_inputs *inputs, const json_t *volum
         return NULL;
     *err = later;
     return has_secrets
-               ? volume_recipe(&(struct pod_facts){inputs->pod, machine_allocatable(inputs->node),
-                                                   config_maps, secrets, NULL, inputs->tokens,
-                                                   inputs->bound},
-                               volume, err)
+               ? volume_desired(&(struct pod_facts){inputs->pod, machine_allocatable(inputs->node),
+                                                    config_maps, secrets, NULL, inputs->tokens,
+                                                    inputs->bound},
+                                volume, err)
                : NULL;
 }
 
@@ -263,15 +264,15 @@ static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_
             continue;
         }
 
-        json_t *recipe = recipe_of(inputs, volume, &err);
-        if (recipe && !js_is(made, "hash", recipe_hash(recipe)))
-            js_append(order, "recipes", recipe);
-        else if (!recipe && err.kind != ERR_RETRY)
+        json_t *desired = desired_of(inputs, volume, &err);
+        if (desired && !js_is(made, "hash", desired_hash(desired)))
+            js_append(order, "volumes", desired);
+        else if (!desired && err.kind != ERR_RETRY)
             json_array_append(complaints, js_string(scratch_printf(FAILED_MOUNT, name, err.text)));
         json_array_append(due, volume);
     }
     /* First, so that the disk never waits for the API server. */
-    if (js_get(order, "recipes"))
+    if (js_get(order, "volumes"))
         plan_operate(plan, &making, own, order);
     JS_EACH (complaint, complaints)
         plan_warn(plan, pod, "FailedMount", "%s", js_str(complaint, ""));
@@ -301,7 +302,7 @@ static json_t *clear_away(const json_t *order)
     bool removed =
         unmounted && pod_folder_remove_volumes(folder, &err) &&
         (!*logs || (remove_logs(logs, js_str(order, "uid"), &err) && tree_remove(folder, &err)));
-    json_t *result = removed ? json_object() : chore_failure(&err);
+    json_t *result = removed ? json_object() : background_task_failure(&err);
 
     js_set(result, "unmounted", json_boolean(unmounted));
     js_set(result, "purged", json_boolean(removed && *logs));
@@ -312,7 +313,7 @@ static void free_pod(void *arg)
 {
     struct pod_volumes *own = arg;
 
-    chore_abandon(&own->chore);
+    background_task_abandon(&own->task);
     free(own->rejection);
     free(own->complaint);
     free(own->notes);
@@ -345,7 +346,7 @@ static bool begin_clearing(void *target, const json_t *order, struct err *err)
     sources_release(own->node, own->uid);
     if (!setup_forget(own->node, own->uid))
         return err_set(err, ERR_RETRY, "a container's files are still being made");
-    chore_start(&own->chore, clear_away, order, on_cleared, own);
+    background_task_start(&own->task, clear_away, order, on_cleared, own);
     return true;
 }
 
@@ -369,7 +370,7 @@ static void plan_volumes(struct plan *plan, void *context, const char *uid)
     struct node *node = context;
     struct pod_volumes *own = map_get(&node->volumes->pods, uid);
 
-    if (!own || own->chore.running || own->stage == STAGE_RELEASED)
+    if (!own || own->task.running || own->stage == STAGE_RELEASED)
         return;
 
     const json_t *pod = pods_get(node, uid);
@@ -414,7 +415,7 @@ bool volumes_prepare(struct node *node, const json_t *pod)
 
     /* A static pod whose manifest comes back has its old UID. */
     if (own->stage >= STAGE_RELEASING) {
-        if (own->chore.running)
+        if (own->task.running)
             return false;
         move_to(own, STAGE_NEW);
     }

@@ -12,7 +12,7 @@
 #define WAIT_LIMIT (30 * SECOND)
 
 enum {
-    MAX_FIXTURES = 24
+    MAX_OBJECTS = 24
 };
 
 static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
@@ -20,41 +20,41 @@ static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding
                              roles = {RBAC "/v1", "Role", "roles", true},
                              bindings = {RBAC "/v1", "RoleBinding", "rolebindings", true};
 
-struct fixture {
+struct bootstrap_object {
     struct cache *cache;
     const json_t *wanted;
     const char *owned;
     bool made_elsewhere;
 };
 
-struct fixtures {
+struct bootstrap_objects {
     struct cluster *tenant;
-    struct fixture all[MAX_FIXTURES];
+    struct bootstrap_object all[MAX_OBJECTS];
     size_t count;
     void (*on_kept)(void *arg); /* NULL once it has been called */
     void *arg;
     struct timer announcement;
 };
 
-static json_t *keep_object(struct fixtures *self, const struct resource *resource, json_t *wanted,
-                           const char *owned)
+static json_t *keep_object(struct bootstrap_objects *self, const struct resource *resource,
+                           json_t *wanted, const char *owned)
 {
     bool is_shared = resource != &cluster_bindings && resource != &roles && resource != &bindings &&
                      resource != &RES_CONFIG_MAPS;
     struct cache_options options = {.namespace = resource->namespaced ? JOIN_NAMESPACE : NULL};
 
-    if (self->count == MAX_FIXTURES)
+    if (self->count == MAX_OBJECTS)
         abort();
     self->all[self->count++] =
-        (struct fixture){is_shared ? cluster_cache(self->tenant, resource)
-                                   : cluster_cache_with(self->tenant, resource, options),
-                         wanted, owned};
+        (struct bootstrap_object){is_shared ? cluster_cache(self->tenant, resource)
+                                            : cluster_cache_with(self->tenant, resource, options),
+                                  wanted, owned};
     return wanted;
 }
 
 /* An empty one, for the caller to fill. */
-static json_t *keep(struct fixtures *self, const struct resource *resource, const char *key,
-                    const char *owned)
+static json_t *keep(struct bootstrap_objects *self, const struct resource *resource,
+                    const char *key, const char *owned)
 {
     return keep_object(self, resource, obj_new(resource, key_namespace(key), key_name(key)), owned);
 }
@@ -67,12 +67,13 @@ static void bind_role(json_t *binding, const char *role_kind, const char *role, 
               json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", "Group", "name", group));
 }
 
-static void grant(struct fixtures *self, const char *name, const char *role, const char *group)
+static void grant(struct bootstrap_objects *self, const char *name, const char *role,
+                  const char *group)
 {
     bind_role(keep(self, &cluster_bindings, name, "subjects"), "ClusterRole", role, group);
 }
 
-static void let_read(struct fixtures *self, const char *config_map, const char *groups)
+static void let_read(struct bootstrap_objects *self, const char *config_map, const char *groups)
 {
     const char *name = scratch_printf("sublet:read-%s", config_map);
     json_t *role = keep(self, &roles, key_join(JOIN_NAMESPACE, name), "rules");
@@ -85,7 +86,7 @@ static void let_read(struct fixtures *self, const char *config_map, const char *
         bind_role(binding, "Role", name, group);
 }
 
-static void keep_rights(struct fixtures *self)
+static void keep_rights(struct bootstrap_objects *self)
 {
     grant(self, "sublet:join", "system:node-bootstrapper", JOIN_GROUP);
     grant(self, "sublet:renew",
@@ -96,7 +97,7 @@ static void keep_rights(struct fixtures *self)
     let_read(self, JOIN_SETTINGS, "system:authenticated");
 }
 
-static void keep_endpoints(struct fixtures *self, const char *key, const char *address,
+static void keep_endpoints(struct bootstrap_objects *self, const char *key, const char *address,
                            json_t *ports)
 {
     const json_t *addresses = json_pack("[s]", address);
@@ -105,7 +106,7 @@ static void keep_endpoints(struct fixtures *self, const char *key, const char *a
     own_slice(keep(self, &RES_ENDPOINT_SLICES, key, "endpoints ports"), addresses, ports);
 }
 
-static void keep_services(struct fixtures *self, const struct front *front)
+static void keep_services(struct bootstrap_objects *self, const struct front *front)
 {
     json_t *dns = own_dns_service(front->dns_ip, front->dns_port);
 
@@ -127,7 +128,7 @@ static const char *server_url(const struct controllers *controllers, const struc
     return scratch_printf("https://%s", address_text(&address));
 }
 
-static void keep_settings(struct fixtures *self, const struct controllers *controllers,
+static void keep_settings(struct bootstrap_objects *self, const struct controllers *controllers,
                           const struct front *front)
 {
     json_t *info =
@@ -146,7 +147,7 @@ static void keep_settings(struct fixtures *self, const struct controllers *contr
                      controllers->node_ca_pem));
 }
 
-static bool all_exist(const struct fixtures *self)
+static bool all_exist(const struct bootstrap_objects *self)
 {
     for (size_t i = 0; i < self->count; i++)
         if (!cache_has(self->all[i].cache, obj_key(self->all[i].wanted)))
@@ -156,7 +157,7 @@ static bool all_exist(const struct fixtures *self)
 
 static void announce(void *arg)
 {
-    struct fixtures *self = arg;
+    struct bootstrap_objects *self = arg;
     void (*on_kept)(void *) = self->on_kept;
 
     if (!all_exist(self))
@@ -170,11 +171,11 @@ static const char *task_of(const struct cache *cache, const char *key)
     return scratch_printf("%s %s", cache_resource(cache)->kind, key);
 }
 
-static void plan_fixture(struct plan *plan, void *context, const char *task)
+static void plan_object(struct plan *plan, void *context, const char *task)
 {
-    struct fixtures *self = context;
+    struct bootstrap_objects *self = context;
 
-    for (const struct fixture *each = self->all; each < self->all + self->count; each++) {
+    for (const struct bootstrap_object *each = self->all; each < self->all + self->count; each++) {
         if (!text_eq(task, task_of(each->cache, obj_key(each->wanted))))
             continue;
 
@@ -190,14 +191,14 @@ static void plan_fixture(struct plan *plan, void *context, const char *task)
 
 static void on_change(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct fixtures *self = context;
+    const struct bootstrap_objects *self = context;
 
-    for (const struct fixture *each = self->all; each < self->all + self->count; each++)
+    for (const struct bootstrap_object *each = self->all; each < self->all + self->count; each++)
         if (each->cache == event->cache && text_eq(event->key, obj_key(each->wanted)))
             reconciler_enqueue(reconciler, task_of(each->cache, event->key));
 }
 
-static void describe(struct fixtures *self, const struct controllers *controllers,
+static void describe(struct bootstrap_objects *self, const struct controllers *controllers,
                      const struct front *front)
 {
     SCRATCH_IN(executor_arena(controllers->executor));
@@ -209,30 +210,31 @@ static void describe(struct fixtures *self, const struct controllers *controller
     }
 }
 
-static bool is_first_of_its_cache(const struct fixtures *self, const struct fixture *fixture)
+static bool is_first_of_its_cache(const struct bootstrap_objects *self,
+                                  const struct bootstrap_object *bootstrap_object)
 {
-    const struct fixture *first = self->all;
+    const struct bootstrap_object *first = self->all;
 
-    while (first->cache != fixture->cache)
+    while (first->cache != bootstrap_object->cache)
         first++;
-    return first == fixture;
+    return first == bootstrap_object;
 }
 
-static void stop(void *fixtures)
+static void stop(void *bootstrap_objects)
 {
-    timer_stop(&((struct fixtures *)fixtures)->announcement);
+    timer_stop(&((struct bootstrap_objects *)bootstrap_objects)->announcement);
 }
 
-void fixtures_start(const struct controllers *controllers, const struct front *front)
+void bootstrap_objects_start(const struct controllers *controllers, const struct front *front)
 {
-    struct fixtures *self = executor_alloc(controllers->executor, sizeof *self);
+    struct bootstrap_objects *self = executor_alloc(controllers->executor, sizeof *self);
     struct reconciler *reconciler =
-        reconciler_new(controllers->executor, "sublet/bootstrap-objects", plan_fixture, self);
+        reconciler_new(controllers->executor, "sublet/bootstrap-objects", plan_object, self);
 
-    *self = (struct fixtures){controllers->tenant, .on_kept = front->on_kept, .arg = front->arg,
-                              .announcement = {announce, self}};
+    *self = (struct bootstrap_objects){controllers->tenant, .on_kept = front->on_kept,
+                                       .arg = front->arg, .announcement = {announce, self}};
     describe(self, controllers, front);
-    for (const struct fixture *each = self->all; each < self->all + self->count; each++) {
+    for (const struct bootstrap_object *each = self->all; each < self->all + self->count; each++) {
         if (is_first_of_its_cache(self, each))
             reconciler_watch(reconciler, each->cache, on_change);
         reconciler_enqueue(reconciler, task_of(each->cache, obj_key(each->wanted)));

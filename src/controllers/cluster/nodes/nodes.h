@@ -14,7 +14,7 @@ struct front {
 };
 
 /* Keeps the rights, Services and ConfigMaps that nodes need. Copies what it needs of `front`. */
-void fixtures_start(const struct controllers *controllers, const struct front *front);
+void bootstrap_objects_start(const struct controllers *controllers, const struct front *front);
 void approval_start(const struct controllers *controllers);
 
 /* These have twins in kube-controller-manager. */

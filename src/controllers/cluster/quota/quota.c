@@ -10,7 +10,7 @@
 #define AUDIT_DELAY (5 * SECOND)
 
 struct quotas {
-    struct inventory *inventory;
+    struct all_caches *caches;
     struct reconciler *reconciler;
     struct cache *cache, *charged[3];
     struct map ledgers; /* of the namespaces that have a quota */
@@ -56,7 +56,7 @@ static json_t *sum_charges(struct plan *plan, const struct ledger *ledger, const
 
 static json_t *count_objects(const struct quotas *self, const json_t *quota, const char *name)
 {
-    const struct cache *cache = inventory_synced(self->inventory, counted_kind(name));
+    const struct cache *cache = all_caches_synced(self->caches, counted_kind(name));
     bool is_scoped =
         js_len(quota, "spec.scopes") || js_len(quota, "spec.scopeSelector.matchExpressions");
     size_t count = cache && !is_scoped ? cache_count(cache, obj_namespace(quota)) : 0;
@@ -173,7 +173,7 @@ static void on_charged(struct reconciler *reconciler UNUSED, void *context,
     before ? recount(ledger) : timer_start(&ledger->audit, AUDIT_DELAY);
 }
 
-static void on_object(void *arg, const struct stock *stock, struct cache_event *event)
+static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
     const struct quotas *self = arg;
     struct ledger *ledger = map_get(&self->ledgers, key_namespace(event->key));
@@ -183,7 +183,7 @@ static void on_object(void *arg, const struct stock *stock, struct cache_event *
     JS_EACH (key, cache_keys(self->cache, ledger->namespace)) {
         JS_EACH_KEY (name, limit,
                      scan_tree(cache_peek(self->cache, js_str(key, "")), "spec.hard")) {
-            if (!text_eq(counted_kind(name), stock->id))
+            if (!text_eq(counted_kind(name), kind_cache->id))
                 continue;
             if (event->before.len)
                 reconciler_enqueue(self->reconciler, js_str(key, ""));
@@ -205,13 +205,13 @@ static void quotas_free(void *arg)
     map_clear(&((struct quotas *)arg)->ledgers, ledger_free);
 }
 
-void quota_start(const struct controllers *controllers, struct inventory *inventory)
+void quota_start(const struct controllers *controllers, struct all_caches *caches)
 {
     struct cluster *tenant = controllers->tenant;
     struct quotas *self = executor_alloc(controllers->executor, sizeof *self);
 
     *self = (struct quotas){
-        inventory,
+        caches,
         reconciler_new(controllers->executor, "resourcequota-controller", plan_quota, self),
         cluster_cache(tenant, &RES_RESOURCE_QUOTAS),
         {cluster_cache(tenant, &RES_PODS), cluster_cache(tenant, &RES_SERVICES),
@@ -221,6 +221,6 @@ void quota_start(const struct controllers *controllers, struct inventory *invent
     for (size_t i = 0; i < COUNT(self->charged); i++)
         reconciler_watch(self->reconciler, self->charged[i], on_charged);
     reconciler_watch(self->reconciler, self->cache, on_quota);
-    inventory_join(inventory, (struct inventory_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, quotas_free, self);
 }

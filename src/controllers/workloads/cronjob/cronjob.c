@@ -15,7 +15,7 @@ enum {
 };
 
 struct cronjobs {
-    struct family family;
+    struct controller_ref_manager refs;
     struct map zones; /* by name: those that some CronJob has named */
 };
 
@@ -40,13 +40,13 @@ static const char *job_name(const json_t *cronjob, int64_t scheduled)
     return scratch_printf("%s-%" PRId64, obj_name(cronjob), scheduled / MINUTE);
 }
 
-static json_t *read_children(const struct family *family, const json_t *cronjob)
+static json_t *read_children(const struct controller_ref_manager *refs, const json_t *cronjob)
 {
     json_t *children = json_array();
 
-    JS_EACH (key, family_keys(family, obj_namespace(cronjob), obj_uid(cronjob)))
+    JS_EACH (key, controller_ref_keys(refs, obj_namespace(cronjob), obj_uid(cronjob)))
         json_array_append(children,
-                          cache_get_fields(family->children, js_str(key, ""), "metadata status"));
+                          cache_get_fields(refs->children, js_str(key, ""), "metadata status"));
     return children;
 }
 
@@ -141,7 +141,7 @@ static bool plan_record(struct pass *pass)
     /* A list that upstream's controller wrote is as good as ours. */
     if (json_equal(active_uids(pass->cronjob), active_uids(pass->desired)))
         js_copy_fields(pass->desired, pass->cronjob, "status.active");
-    if (!plan_status(pass->plan, pass->self->family.owners, pass->cronjob, pass->desired))
+    if (!plan_status(pass->plan, pass->self->refs.owners, pass->cronjob, pass->desired))
         return false;
     report_departures(pass);
     return true;
@@ -248,7 +248,7 @@ static void create_job(const struct pass *pass, const struct cron *cron, int64_t
     obj_set_annotation(job, SCHEDULED_AT, zone_format(cron->zone, scheduled));
     obj_set_controller(job, cronjob);
     /* Only the status remembers a run whose Job is gone. */
-    plan_confirm_current(pass->plan, pass->self->family.owners, cronjob);
+    plan_confirm_current(pass->plan, pass->self->refs.owners, cronjob);
     plan_create(pass->plan, pass->jobs, job, .subject = cronjob);
     plan_event(pass->plan, cronjob, "Normal", "SuccessfulCreate", "Created job %s", obj_name(job));
 }
@@ -285,14 +285,14 @@ static void plan_start(const struct pass *pass, const struct cron *cron)
 static void plan_cronjob(struct plan *plan, void *context, const char *key)
 {
     const struct cronjobs *self = context;
-    const json_t *cronjob = cache_get(self->family.owners, key);
+    const json_t *cronjob = cache_get(self->refs.owners, key);
     struct cron cron;
 
     if (!cronjob)
         return;
 
     struct pass pass = {
-        plan,         self, self->family.children, cronjob, read_children(&self->family, cronjob),
+        plan,         self, self->refs.children, cronjob, read_children(&self->refs, cronjob),
         json_object()};
     if (plan_record(&pass))
         return;
@@ -328,9 +328,9 @@ static void on_job(struct reconciler *reconciler, void *context, struct cache_ev
         !cache_event_changed(event, "metadata.uid") &&
         !cache_event_changed(event, "metadata.ownerReferences"))
         return;
-    family_enqueue(reconciler, &self->family, event);
+    controller_ref_enqueue(reconciler, &self->refs, event);
     reconciler_enqueue_all(reconciler,
-                           cache_index_keys(cache_index(self->family.owners, index_listed),
+                           cache_index_keys(cache_index(self->refs.owners, index_listed),
                                             scan_str(event->before, "metadata.uid")));
 }
 
@@ -345,9 +345,9 @@ void cronjob_start(const struct controllers *controllers)
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "cronjob-controller", plan_cronjob, self);
 
-    self->family = family_of(cluster_cache(controllers->tenant, &RES_CRON_JOBS),
-                             cluster_cache(controllers->tenant, &RES_JOBS));
+    self->refs = controller_ref_manager(cluster_cache(controllers->tenant, &RES_CRON_JOBS),
+                                        cluster_cache(controllers->tenant, &RES_JOBS));
     executor_on_free(controllers->executor, free_zones, &self->zones);
-    reconciler_watch(reconciler, self->family.owners, on_cronjob);
-    reconciler_watch(reconciler, self->family.children, on_job);
+    reconciler_watch(reconciler, self->refs.owners, on_cronjob);
+    reconciler_watch(reconciler, self->refs.children, on_job);
 }

@@ -12,7 +12,7 @@
 #define LONGEST_BACKOFF (15 * MINUTE)
 
 struct daemon_sets {
-    struct family pods, revisions;
+    struct controller_ref_manager pods, revisions;
     struct cache *nodes;
     struct map failures; /* "SET-UID NODE" -> struct failures, kept by the trigger on pods */
 };
@@ -345,7 +345,8 @@ static void plan_daemon_set(struct plan *plan, void *context, const char *key)
 {
     const struct daemon_sets *sets = context;
     const json_t *set = cache_get(sets->pods.owners, key);
-    const json_t *keys = set && !obj_deleting(set) ? family_claim(plan, &sets->pods, set) : NULL;
+    const json_t *keys =
+        set && !obj_deleting(set) ? controller_ref_claim(plan, &sets->pods, set) : NULL;
     struct step step = {plan, sets, set, .to_create = json_array(), .to_delete = json_array()};
 
     if (!keys || !history_load(&step.history, plan, &sets->revisions, set, REVISION_LABEL))
@@ -383,7 +384,7 @@ static void count_failure(struct daemon_sets *sets, const char *where)
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     struct daemon_sets *sets = context;
-    struct span controller = family_controller(event->after);
+    struct span controller = controller_ref_of(event->after);
 
     if (text_eq(scan_str(controller, "kind"), RES_DAEMON_SETS.kind) &&
         text_eq(scan_str(event->after, "status.phase"), "Failed") &&
@@ -392,12 +393,12 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
         count_failure(sets, scratch_printf("%s %s", scan_str(controller, "uid"),
                                            scan_str(event->after, "spec.nodeName")));
     if (pods_brief_changed(event))
-        family_enqueue(reconciler, &sets->pods, event);
+        controller_ref_enqueue(reconciler, &sets->pods, event);
 }
 
 static void on_revision(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    family_enqueue(reconciler, &((struct daemon_sets *)context)->revisions, event);
+    controller_ref_enqueue(reconciler, &((struct daemon_sets *)context)->revisions, event);
 }
 
 static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -422,10 +423,10 @@ void daemonset_start(const struct controllers *controllers)
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "daemonset-controller", plan_daemon_set, sets);
 
-    *sets =
-        (struct daemon_sets){family_of(owners, cluster_cache(tenant, &RES_PODS)),
-                             family_of(owners, cluster_cache(tenant, &RES_CONTROLLER_REVISIONS)),
-                             cluster_cache(tenant, &RES_NODES)};
+    *sets = (struct daemon_sets){
+        controller_ref_manager(owners, cluster_cache(tenant, &RES_PODS)),
+        controller_ref_manager(owners, cluster_cache(tenant, &RES_CONTROLLER_REVISIONS)),
+        cluster_cache(tenant, &RES_NODES)};
     executor_on_free(controllers->executor, forget_failures, sets);
     reconciler_watch(reconciler, owners, NULL);
     reconciler_watch(reconciler, sets->pods.children, on_pod);

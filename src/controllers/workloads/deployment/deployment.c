@@ -5,7 +5,7 @@
 #include "model/condition.h"
 
 struct deployments {
-    struct family sets, pods;
+    struct controller_ref_manager sets, pods;
 };
 
 static bool recreates(const json_t *deployment)
@@ -28,11 +28,11 @@ static void read_sizes(struct rollout *rollout)
 }
 
 /* Terminating pods count: under Recreate no two versions ever run together. */
-static bool has_live_pod(const struct family *pods, const json_t *set)
+static bool has_live_pod(const struct controller_ref_manager *pods, const json_t *set)
 {
     SCRATCH;
 
-    JS_EACH (key, family_keys(pods, obj_namespace(set), obj_uid(set)))
+    JS_EACH (key, controller_ref_keys(pods, obj_namespace(set), obj_uid(set)))
         if (!text_among(scan_str(cache_peek(pods->children, js_str(key, "")), "status.phase"),
                         "Succeeded Failed"))
             return true;
@@ -40,7 +40,7 @@ static bool has_live_pod(const struct family *pods, const json_t *set)
 }
 
 /* True once the old sets have no pods left. */
-static bool clear_old_sets(struct rollout *rollout, const struct family *pods)
+static bool clear_old_sets(struct rollout *rollout, const struct controller_ref_manager *pods)
 {
     bool cleared = true;
 
@@ -76,7 +76,7 @@ static bool note_current(struct rollout *rollout)
     return !refusal;
 }
 
-static void advance(struct rollout *rollout, const struct family *pods)
+static void advance(struct rollout *rollout, const struct controller_ref_manager *pods)
 {
     bool may_start = !recreates(rollout->deployment) || clear_old_sets(rollout, pods);
 
@@ -99,7 +99,8 @@ static void plan_deployment(struct plan *plan, void *context, const char *key)
 {
     const struct deployments *deployments = context;
     const json_t *deployment = cache_get(deployments->sets.owners, key);
-    const json_t *keys = deployment ? family_claim(plan, &deployments->sets, deployment) : NULL;
+    const json_t *keys =
+        deployment ? controller_ref_claim(plan, &deployments->sets, deployment) : NULL;
     struct rollout rollout = {plan, &deployments->sets, deployment, json_object()};
     bool paused = js_bool(deployment, "spec.paused");
 
@@ -130,13 +131,13 @@ static void plan_deployment(struct plan *plan, void *context, const char *key)
 
 static void on_set(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    family_enqueue(reconciler, &((struct deployments *)context)->sets, event);
+    controller_ref_enqueue(reconciler, &((struct deployments *)context)->sets, event);
 }
 
 /* The end of a terminating pod changes no ReplicaSet, yet Recreate waits for it. */
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct family *sets = &((struct deployments *)context)->sets;
+    const struct controller_ref_manager *sets = &((struct deployments *)context)->sets;
 
     if (!*scan_str(event->before, "metadata.deletionTimestamp") ||
         !cache_event_changed(event, "status.phase"))
@@ -144,8 +145,8 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
 
     const char *namespace = key_namespace(event->key);
     struct span set = cache_peek(
-        sets->children, key_join(namespace, scan_str(family_controller(event->before), "name")));
-    const char *key = key_join(namespace, scan_str(family_controller(set), "name"));
+        sets->children, key_join(namespace, scan_str(controller_ref_of(event->before), "name")));
+    const char *key = key_join(namespace, scan_str(controller_ref_of(set), "name"));
     if (text_eq(scan_str(cache_peek(sets->owners, key), "spec.strategy.type"), "Recreate"))
         reconciler_enqueue(reconciler, key);
 }
@@ -158,8 +159,9 @@ void deployment_start(const struct controllers *controllers)
     struct reconciler *reconciler = reconciler_new(controllers->executor, "deployment-controller",
                                                    plan_deployment, deployments);
 
-    *deployments = (struct deployments){family_of(cluster_cache(tenant, &RES_DEPLOYMENTS), sets),
-                                        family_of(sets, cluster_cache(tenant, &RES_PODS))};
+    *deployments =
+        (struct deployments){controller_ref_manager(cluster_cache(tenant, &RES_DEPLOYMENTS), sets),
+                             controller_ref_manager(sets, cluster_cache(tenant, &RES_PODS))};
     reconciler_watch(reconciler, deployments->sets.owners, NULL);
     reconciler_watch(reconciler, sets, on_set);
     reconciler_watch(reconciler, deployments->pods.children, on_pod);

@@ -17,7 +17,7 @@ struct rollout_set {
 
 struct rollout {
     struct plan *plan;
-    const struct family *family;
+    const struct controller_ref_manager *refs;
     const json_t *deployment;
     json_t *desired; /* its status and annotations */
     int64_t replicas, surge, unavailable;

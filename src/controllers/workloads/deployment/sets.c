@@ -25,7 +25,7 @@ void rollout_load(struct rollout *rollout, const json_t *keys)
     json_t *sets = json_array();
 
     JS_EACH (key, keys)
-        json_array_append(sets, cache_get(rollout->family->children, js_str(key, "")));
+        json_array_append(sets, cache_get(rollout->refs->children, js_str(key, "")));
     js_sort_by(sets, "metadata.creationTimestamp");
     rollout->sets = scratch_alloc((json_array_size(sets) + 1) * sizeof *rollout->sets);
     JS_EACH (stored, sets) {
@@ -113,7 +113,7 @@ bool rollout_add_current(struct rollout *rollout)
                                      js_int(deployment, "status.collisionCount"));
     json_t *set = obj_new(&RES_REPLICA_SETS, obj_namespace(deployment),
                           template_name(obj_name(deployment), MAX_OWNER_NAME, hash));
-    const json_t *namesake = cache_get(rollout->family->children, obj_key(set));
+    const json_t *namesake = cache_get(rollout->refs->children, obj_key(set));
 
     if (namesake) {
         avoid_name(rollout, namesake);
@@ -157,7 +157,7 @@ static void report_size(struct plan *plan, void *arg, json_t *set)
 
 void rollout_write_sets(const struct rollout *rollout)
 {
-    struct cache *cache = rollout->family->children;
+    struct cache *cache = rollout->refs->children;
 
     ROLLOUT_EACH (set, rollout) {
         struct resizing *resizing = scratch_alloc(sizeof *resizing);
@@ -184,8 +184,8 @@ const char *rollout_create_failure(const struct rollout *rollout, const char *ca
 
 const char *rollout_refusal(const struct rollout *rollout)
 {
-    return plan_refusal(rollout->plan, rollout->family->children,
-                        obj_key(rollout->current->desired), NULL);
+    return plan_refusal(rollout->plan, rollout->refs->children, obj_key(rollout->current->desired),
+                        NULL);
 }
 
 static int by_revision(const void *a, const void *b)
@@ -216,6 +216,6 @@ void rollout_trim_history(const struct rollout *rollout)
     qsort(old, (size_t)count, sizeof *old, by_revision);
     for (int64_t i = 0; i < count - limit; i++)
         if (rollout_set_is_empty(&old[i]))
-            plan_delete(rollout->plan, rollout->family->children, old[i].stored,
+            plan_delete(rollout->plan, rollout->refs->children, old[i].stored,
                         .subject = rollout->deployment, .if_unchanged = true, .optional = true);
 }

@@ -167,6 +167,6 @@ void rollout_judge(struct rollout *rollout)
 /* The revision goes the same way: anywhere else, a new annotation would raise the generation. */
 void rollout_write_status(const struct rollout *rollout)
 {
-    plan_update(rollout->plan, rollout->family->owners, rollout->deployment, rollout->desired,
+    plan_update(rollout->plan, rollout->refs->owners, rollout->deployment, rollout->desired,
                 .subresource = "status", .owned = "status metadata.annotations");
 }

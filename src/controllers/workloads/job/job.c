@@ -6,7 +6,7 @@
 #include "model/condition.h"
 
 struct jobs {
-    struct family family;
+    struct controller_ref_manager refs;
     /* Job UID -> struct job_failures, for pods that were deleted. Back-off would forget them
      * otherwise. */
     struct map departed;
@@ -52,8 +52,8 @@ static struct job_pass pass_new(struct plan *plan, const struct jobs *self, cons
 
     return (struct job_pass){
         .plan = plan,
-        .jobs = self->family.owners,
-        .pod_cache = self->family.children,
+        .jobs = self->refs.owners,
+        .pod_cache = self->refs.children,
         .job = job,
         .departed = departed ? *departed : (struct job_failures){{0}},
         .indexed = indexed,
@@ -68,9 +68,9 @@ static struct job_pass pass_new(struct plan *plan, const struct jobs *self, cons
 static void plan_job(struct plan *plan, void *context, const char *key)
 {
     const struct jobs *self = context;
-    const json_t *job = cache_get(self->family.owners, key);
+    const json_t *job = cache_get(self->refs.owners, key);
     const json_t *pod_keys = job && !job_outcome(job) && !job_is_foreign(job)
-                                 ? family_claim(plan, &self->family, job)
+                                 ? controller_ref_claim(plan, &self->refs, job)
                                  : NULL;
     struct job_moves moves = {0};
 
@@ -106,9 +106,9 @@ static void note_departure(struct jobs *self, const struct cache_event *event)
                         job_tracks(scan_get(event->after, "metadata")))
         return;
 
-    struct span owner = family_controller(event->before);
+    struct span owner = controller_ref_of(event->before);
     const json_t *job = cache_get_fields(
-        self->family.owners, key_join(key_namespace(event->key), scan_str(owner, "name")),
+        self->refs.owners, key_join(key_namespace(event->key), scan_str(owner, "name")),
         "metadata status");
     if (!job || job_outcome(job) || !text_eq(obj_uid(job), scan_str(owner, "uid")))
         return;
@@ -130,7 +130,7 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     struct jobs *self = context;
 
     note_departure(self, event);
-    family_enqueue(reconciler, &self->family, event);
+    controller_ref_enqueue(reconciler, &self->refs, event);
 }
 
 static void free_departed(void *departed)
@@ -144,10 +144,10 @@ void job_start(const struct controllers *controllers)
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "job-controller", plan_job, self);
 
-    self->family = family_of(cluster_cache(controllers->tenant, &RES_JOBS),
-                             cluster_cache(controllers->tenant, &RES_PODS));
-    self->family.finalizer = JOB_TRACKING;
+    self->refs = controller_ref_manager(cluster_cache(controllers->tenant, &RES_JOBS),
+                                        cluster_cache(controllers->tenant, &RES_PODS));
+    self->refs.finalizer = JOB_TRACKING;
     executor_on_free(controllers->executor, free_departed, &self->departed);
-    reconciler_watch(reconciler, self->family.owners, on_job);
-    reconciler_watch(reconciler, self->family.children, on_pod);
+    reconciler_watch(reconciler, self->refs.owners, on_job);
+    reconciler_watch(reconciler, self->refs.children, on_pod);
 }

@@ -10,8 +10,8 @@ static bool is_tracked(struct span pod)
 
 static void plan_orphan(struct plan *plan, void *context, const char *key)
 {
-    const struct family *family = context;
-    struct span pod = cache_peek(family->children, key), owner = family_controller(pod);
+    const struct controller_ref_manager *refs = context;
+    struct span pod = cache_peek(refs->children, key), owner = controller_ref_of(pod);
     const char *job_key = key_join(key_namespace(key), scan_str(owner, "name"));
 
     if (!is_tracked(pod))
@@ -21,14 +21,14 @@ static void plan_orphan(struct plan *plan, void *context, const char *key)
             !text_eq(scan_str(owner, "apiVersion"), RES_JOBS.api_version))
             return;
 
-        const json_t *job = cache_get_fields(family->owners, job_key,
+        const json_t *job = cache_get_fields(refs->owners, job_key,
                                              "metadata.uid spec.managedBy status.conditions");
         if (!job || !text_eq(obj_uid(job), scan_str(owner, "uid")))
-            plan_confirm_gone(plan, family->owners, job_key, scan_str(owner, "uid"));
+            plan_confirm_gone(plan, refs->owners, job_key, scan_str(owner, "uid"));
         else if (job_is_foreign(job) || !job_outcome(job))
             return;
     }
-    job_untrack(plan, family->children, key, 0, false);
+    job_untrack(plan, refs->children, key, 0, false);
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
@@ -41,24 +41,24 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
 
 static void on_job(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct family *family = context;
+    const struct controller_ref_manager *refs = context;
 
     if (!cache_event_changed(event, "metadata.uid") && !job_outcome(cache_event_after(event)))
         return;
-    JS_EACH (key, family_keys(family, key_namespace(event->key),
-                              scan_str(event->before, "metadata.uid")))
-        if (is_tracked(cache_peek(family->children, js_str(key, ""))))
+    JS_EACH (key, controller_ref_keys(refs, key_namespace(event->key),
+                                      scan_str(event->before, "metadata.uid")))
+        if (is_tracked(cache_peek(refs->children, js_str(key, ""))))
             reconciler_enqueue(reconciler, js_str(key, ""));
 }
 
 void job_orphans_start(const struct controllers *controllers)
 {
-    struct family *family = executor_alloc(controllers->executor, sizeof *family);
+    struct controller_ref_manager *refs = executor_alloc(controllers->executor, sizeof *refs);
     struct reconciler *reconciler =
-        reconciler_new(controllers->executor, "job-controller", plan_orphan, family);
+        reconciler_new(controllers->executor, "job-controller", plan_orphan, refs);
 
-    *family = family_of(cluster_cache(controllers->tenant, &RES_JOBS),
-                        cluster_cache(controllers->tenant, &RES_PODS));
-    reconciler_watch(reconciler, family->owners, on_job);
-    reconciler_watch(reconciler, family->children, on_pod);
+    *refs = controller_ref_manager(cluster_cache(controllers->tenant, &RES_JOBS),
+                                   cluster_cache(controllers->tenant, &RES_PODS));
+    reconciler_watch(reconciler, refs->owners, on_job);
+    reconciler_watch(reconciler, refs->children, on_pod);
 }

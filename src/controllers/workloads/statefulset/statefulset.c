@@ -11,7 +11,7 @@
 #define INDEX_LABEL "apps.kubernetes.io/pod-index"
 
 struct stateful_sets {
-    struct family pods, revisions;
+    struct controller_ref_manager pods, revisions;
     struct cache *claims;
     struct cache_index *by_claim_stem;
 };
@@ -373,7 +373,7 @@ static void plan_stateful_set(struct plan *plan, void *context, const char *key)
 {
     const struct stateful_sets *sets = context;
     const json_t *set = cache_get(sets->pods.owners, key);
-    const json_t *keys = set ? family_claim(plan, &sets->pods, set) : NULL;
+    const json_t *keys = set ? controller_ref_claim(plan, &sets->pods, set) : NULL;
     struct step step = {plan, sets, set};
 
     if (!keys ||
@@ -398,7 +398,7 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     const struct stateful_sets *sets = context;
 
     if (pods_brief_changed(event))
-        family_enqueue(reconciler, &sets->pods, event);
+        controller_ref_enqueue(reconciler, &sets->pods, event);
     /* A stranger may have been holding the name. */
     if (!event->after.len && cache_has(sets->pods.owners, stem_of(event->key)))
         reconciler_enqueue(reconciler, stem_of(event->key));
@@ -406,7 +406,7 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
 
 static void on_revision(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    family_enqueue(reconciler, &((struct stateful_sets *)context)->revisions, event);
+    controller_ref_enqueue(reconciler, &((struct stateful_sets *)context)->revisions, event);
 }
 
 static void index_claim_stems(const json_t *set, json_t *stems)
@@ -435,8 +435,8 @@ void statefulset_start(const struct controllers *controllers)
         reconciler_new(controllers->executor, "statefulset-controller", plan_stateful_set, sets);
 
     *sets = (struct stateful_sets){
-        family_of(owners, cluster_cache(tenant, &RES_PODS)),
-        family_of(owners, cluster_cache(tenant, &RES_CONTROLLER_REVISIONS)),
+        controller_ref_manager(owners, cluster_cache(tenant, &RES_PODS)),
+        controller_ref_manager(owners, cluster_cache(tenant, &RES_CONTROLLER_REVISIONS)),
         cluster_cache(tenant, &RES_CLAIMS), cache_index(owners, index_claim_stems)};
     sets->pods.fits = fits;
     reconciler_watch(reconciler, owners, NULL);
