@@ -1,4 +1,4 @@
-#include "node/node.h"
+#include "node/run.h"
 
 #include "cli/checks.h"
 #include "cli/command.h"

@@ -55,6 +55,3 @@ struct node {
     struct sources *sources;
     struct volumes *volumes;
 };
-
-/* Until SIGTERM or SIGINT. Containers keep running. */
-bool node_run(const struct node_options *options, struct err *err);

@@ -3,7 +3,7 @@
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
-#include "node/pod/pods.h"
+#include "node/pod/reconcilers.h"
 #include "support/sim_internal.h"
 #include "support/sim_runtime.h"
 
@@ -42,7 +42,7 @@ static void stop(void *arg)
 {
     struct node *node = arg;
 
-    pods_stop(node);
+    pod_reconcilers_stop(node);
     runtime_stop(node);
     node_events_stop(node);
     sim_runtime_hang_up();
@@ -71,7 +71,7 @@ static void start(void)
         .node_cache = cluster_cache(world.tenant, &RES_NODES),
     };
     assert_true(node_events_start(node, &err) && runtime_start(node, &err) &&
-                pods_start(node, &err));
+                pod_reconcilers_start(node, &err));
     executor_on_free(world.executor, stop, node);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "node/container/setup.h"
-#include "node/pod/operations.h"
+#include "node/pod/job.h"
 
 /* NULL if the pod cannot have one. */
 json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct err *err);

@@ -1,11 +1,11 @@
-/* The operations on a pod's containers. */
+#include "node/container/jobs.h"
+
 #include "base/file.h"
 #include "base/int.h"
 #include "node/container/configs.h"
 #include "node/container/handler.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
-#include "node/pod/job.h"
 #include "node/pod/steps.h"
 
 #include <inttypes.h>

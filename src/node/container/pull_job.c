@@ -1,7 +1,7 @@
-/* The operation that gets a container's image. */
+#include "node/container/pull_job.h"
+
 #include "node/container/configs.h"
 #include "node/container/registry.h"
-#include "node/pod/job.h"
 #include "node/volume/sources.h"
 
 #define PULL_TIMEOUT (6 * HOUR) /* the runtime gives up on one that makes no progress */

@@ -1,7 +1,7 @@
 #include "node/container/security_context.h"
 
 #include "model/pod.h"
-#include "node/pod/status.h"
+#include "node/pod/spec.h"
 
 #include <string.h>
 

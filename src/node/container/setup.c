@@ -7,6 +7,7 @@
 #include "node/container/environment.h"
 #include "node/pod/network.h"
 #include "node/pod/pods.h"
+#include "node/pod/spec.h"
 #include "node/resources/machine.h"
 #include "node/volume/pod_folder.h"
 #include "node/volume/sources.h"

@@ -6,7 +6,6 @@
 #include "node/container/termination_message.h"
 #include "node/cri.pb-c.h"
 #include "node/cri/cri.h"
-#include "node/pod/pods.h"
 
 #include <string.h>
 
@@ -31,6 +30,7 @@ struct reading {
 };
 
 struct runtime {
+    struct runtime_listener listener;
     struct map holdings;
     struct timer relist;
     char *problem, *traits;
@@ -112,7 +112,7 @@ static void end_call(struct holding *holding, bool succeeded)
     else if (holding->stale)
         read_pod(holding);
     else
-        pods_enqueue(holding->node, holding->uid);
+        holding->node->runtime->listener.on_pod(holding->node, holding->uid);
 }
 
 static void ask(struct holding *holding, const char *method, const json_t *request,
@@ -249,7 +249,7 @@ static void on_containers_listed(void *arg, const struct grpc_status *status, co
     xreplace(&runtime->problem, NULL);
     runtime->listed = true;
     if (is_back)
-        pods_enqueue_all(node);
+        node->runtime->listener.on_all(node);
     timer_start(&runtime->relist, RELIST_PERIOD);
 }
 
@@ -381,6 +381,11 @@ bool runtime_start(struct node *node, struct err *err UNUSED)
     node->runtime->relist = (struct timer){relist, node};
     timer_start(&node->runtime->relist, 0);
     return true;
+}
+
+void runtime_subscribe(struct node *node, struct runtime_listener listener)
+{
+    node->runtime->listener = listener;
 }
 
 void runtime_stop(struct node *node)

@@ -4,7 +4,14 @@
 
 #include "node/node.h"
 
+struct runtime_listener {
+    void (*on_pod)(struct node *node, const char *uid); /* it has been read */
+    void (*on_all)(struct node *node); /* the runtime can be listed, at last or again */
+};
+
 bool runtime_start(struct node *node, struct err *err);
+/* Once, before the loop runs. */
+void runtime_subscribe(struct node *node, struct runtime_listener listener);
 void runtime_stop(struct node *node);
 
 /* Why the runtime cannot be listed, or NULL. What was last seen stays readable. */

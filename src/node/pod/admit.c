@@ -1,6 +1,5 @@
 #include "node/pod/admit.h"
 
-#include "base/file.h"
 #include "model/pod.h"
 #include "model/resources.h"
 #include "node/cri/runtime.h"
@@ -107,14 +106,6 @@ static json_t *allocation(const json_t *pod, const json_t *status)
     return allocated;
 }
 
-static bool has_apparmor(void)
-{
-    AUTO_BUF struct buf enabled = {0};
-
-    return file_read("/sys/module/apparmor/parameters/enabled", 8, &enabled, &(struct err){0}) &&
-           *buf_str(&enabled) == 'Y';
-}
-
 static struct room current_room(const struct node *node)
 {
     const json_t *own = cache_get(node->node_cache, node->options.name);
@@ -127,8 +118,12 @@ static struct room current_room(const struct node *node)
     for (const char *name; (name = text_next(&conditions, ' '));)
         if (eviction_pressure(node, name))
             json_array_append(pressures, json_string(name));
-    return (struct room){own,       allocatable,   pods_active(node), runtime_traits(node),
-                         pressures, has_apparmor()};
+    return (struct room){own,
+                         allocatable,
+                         pods_active(node),
+                         runtime_traits(node),
+                         pressures,
+                         node->pods->has_apparmor};
 }
 
 static int oldest_first(const json_t *a, const json_t *b, void *arg UNUSED)

@@ -1,8 +1,14 @@
 #include "node/pod/job.h"
 
+#include "model/pod.h"
 #include "node/container/handler.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
+
+const json_t *scene_container(const struct pod_scene *scene, const json_t *step)
+{
+    return js_find(pod_containers(scene->view->pod), "name", js_str(step, "name"));
+}
 
 static void job_free(void *arg)
 {

@@ -6,6 +6,16 @@
 #include "net/loop.h"
 #include "node/cri/cri.h"
 #include "node/pod/record.h"
+#include "node/pod/view.h"
+
+/* What an operation acts on. It lasts as long as the plan. */
+struct pod_scene {
+    struct pod_record *record;
+    const struct pod_view *view;
+};
+
+/* The spec of the container that a step names. */
+const json_t *scene_container(const struct pod_scene *scene, const json_t *step);
 
 struct job {
     struct pod_record *record;

@@ -24,18 +24,13 @@ struct manifests {
     int notices;
     struct event *on_notice;
     struct map broken; /* path -> why */
-    bool is_read, is_unlisted;
+    bool is_unlisted;
 };
 
 void manifests_read_soon(struct node *node)
 {
     if (node->options.static_pods)
         timer_start(&node->pods->manifests->next, SETTLING);
-}
-
-bool manifests_are_read(const struct node *node)
-{
-    return !node->options.static_pods || node->pods->manifests->is_read;
 }
 
 bool manifests_is_broken(const struct node *node, const char *path)
@@ -112,10 +107,10 @@ static json_t *read_pods(struct node *node)
             report(node, &broken, path, err.text);
     }
 
-    bool has_changed = !manifests->is_read || broken.count || manifests->broken.count;
+    bool has_changed = !node->pods->knows_static_pods || broken.count || manifests->broken.count;
     map_clear(&manifests->broken, free);
     manifests->broken = broken;
-    manifests->is_read = true;
+    node->pods->knows_static_pods = true;
     if (has_changed)
         pods_enqueue_all(node);
     return pods;

@@ -7,7 +7,6 @@
 bool manifests_start(struct node *node, struct err *err);
 void manifests_stop(struct node *node);
 
-bool manifests_are_read(const struct node *node);
 /* `path` may be NULL. */
 bool manifests_is_broken(const struct node *node, const char *path);
 void manifests_read_soon(struct node *node);

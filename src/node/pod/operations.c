@@ -1,20 +1,16 @@
 #include "node/pod/operations.h"
 
-#include "model/pod.h"
+#include "node/container/jobs.h"
 #include "node/container/probes.h"
+#include "node/container/pull_job.h"
 #include "node/events.h"
 #include "node/pod/admit.h"
-#include "node/pod/job.h"
 #include "node/pod/manifests.h"
 #include "node/pod/pods.h"
+#include "node/pod/sandbox_jobs.h"
 #include "node/resources/cgroups.h"
 
 #include <assert.h>
-
-const json_t *scene_container(const struct pod_scene *scene, const json_t *step)
-{
-    return js_find(pod_containers(scene->view->pod), "name", js_str(step, "name"));
-}
 
 static bool report(void *target, const json_t *step, struct err *err UNUSED)
 {
@@ -110,6 +106,13 @@ static bool clear(void *target, const json_t *step UNUSED, struct err *err)
     return true;
 }
 
+void operations_forget(void *record)
+{
+    jobs_cancel(record);
+    probes_keep(record, NULL);
+    record_free(record);
+}
+
 static bool forget(void *target, const json_t *step UNUSED, struct err *err UNUSED)
 {
     struct pod_record *record = ((struct pod_scene *)target)->record;
@@ -117,7 +120,7 @@ static bool forget(void *target, const json_t *step UNUSED, struct err *err UNUS
     bool was_static = record->is_static;
 
     reconciler_enqueue(node->pods->mirrors, record->key);
-    record_free(map_remove(&node->pods->records, scratch_strdup(record->uid)));
+    operations_forget(map_remove(&node->pods->records, scratch_strdup(record->uid)));
     /* Its manifest may have come back meanwhile. */
     if (was_static)
         manifests_read_soon(node);

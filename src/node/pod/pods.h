@@ -4,9 +4,6 @@
 
 #include "node/node.h"
 
-bool pods_start(struct node *node, struct err *err);
-void pods_stop(struct node *node);
-
 /* NULL if unknown. A pod whose source has dropped it stays, as one that is being deleted, until
  * nothing is left of it. */
 json_t *pods_get(const struct node *node, const char *uid);
@@ -18,9 +15,6 @@ json_t *pods_active(const struct node *node);
 /* Until the API server, the manifests and the runtime have all been read, absence proves nothing.
  */
 bool pods_all_read(const struct node *node);
-bool pod_is_static(const json_t *pod);
-/* Static, or of a system priority: it is never evicted. */
-bool pod_is_critical(const json_t *pod);
 
 void pods_enqueue(struct node *node, const char *uid);
 void pods_enqueue_all(struct node *node);

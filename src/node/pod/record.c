@@ -1,9 +1,5 @@
 #include "node/pod/record.h"
 
-#include "node/container/probes.h"
-#include "node/pod/job.h"
-#include "node/pod/pods.h"
-
 #include <string.h>
 
 static json_t *parse(const char *text)
@@ -29,7 +25,7 @@ struct pod_record *record_put(struct node *node, const json_t *pod, bool own)
         slot->value = record;
         reconciler_enqueue(node->pods->admission, "all");
     }
-    pods_enqueue(node, slot->key);
+    reconciler_enqueue(node->pods->workers, slot->key);
     return slot->value;
 }
 
@@ -38,15 +34,11 @@ void record_abandon(struct pod_record *record, const json_t *last)
     if (last)
         xreplace(&record->own, js_dump(last));
     record->is_gone = true;
-    pods_enqueue(record->node, record->uid);
+    reconciler_enqueue(record->node->pods->workers, record->uid);
 }
 
-void record_free(void *arg)
+void record_free(struct pod_record *record)
 {
-    struct pod_record *record = arg;
-
-    jobs_cancel(record);
-    probes_keep(record, NULL);
     free(record->key);
     free(record->own);
     free(record->notes);
@@ -62,14 +54,6 @@ json_t *record_wanted(const struct pod_record *record)
     if (record->is_gone && !obj_deleting(pod))
         js_set_str(pod, "metadata.deletionTimestamp", clock_format(clock_now()));
     return pod;
-}
-
-json_t *pod_sized_containers(const json_t *pod)
-{
-    json_t *all = js_select(pod, "spec.initContainers[]");
-
-    json_array_extend(all, js_get(pod, "spec.containers"));
-    return all;
 }
 
 json_t *record_pod(const struct pod_record *record)
@@ -114,15 +98,5 @@ void record_note(struct pod_record *record, json_t *value, const char *path, ...
         return;
     js_set(notes, path, value);
     xreplace(&record->notes, js_dump(notes));
-    pods_enqueue(record->node, record->uid);
-}
-
-json_t *pod_ports(const json_t *pod)
-{
-    json_t *ports = js_select(pod, "spec.containers[].ports[]");
-
-    JS_EACH (container, js_get(pod, "spec.initContainers"))
-        if (js_is(container, "restartPolicy", "Always"))
-            json_array_extend(ports, js_get(container, "ports"));
-    return ports;
+    reconciler_enqueue(record->node->pods->workers, record->uid);
 }

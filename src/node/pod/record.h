@@ -15,11 +15,7 @@
 #pragma once
 
 #include "node/node.h"
-
-#define ANNOTATION_SOURCE "kubernetes.io/config.source"
-#define ANNOTATION_HASH "kubernetes.io/config.hash"
-#define ANNOTATION_MIRROR "kubernetes.io/config.mirror"
-#define ANNOTATION_MANIFEST "sublet.dev/manifest"
+#include "node/pod/spec.h"
 
 struct pod_record {
     struct node *node;
@@ -43,6 +39,8 @@ struct pods {
     struct cgroups *cgroups;
     struct fetch_pool *probe_pool;
     struct cache *runtime_classes; /* NULL until a pod names one */
+    bool knows_static_pods;        /* the manifests have been read, or there are none */
+    bool has_apparmor;
 };
 
 struct pod_record *record_get(const struct node *node, const char *uid);
@@ -50,7 +48,8 @@ struct pod_record *record_get(const struct node *node, const char *uid);
 struct pod_record *record_put(struct node *node, const json_t *pod, bool own);
 /* Its source no longer has it. `last` may be NULL if the record holds the pod. */
 void record_abandon(struct pod_record *record, const json_t *last);
-void record_free(void *arg);
+/* Once it has no jobs or probes. */
+void record_free(struct pod_record *record);
 
 /* As its source has it; as one that is being deleted if it is gone. */
 json_t *record_wanted(const struct pod_record *record);
@@ -63,8 +62,3 @@ json_t *record_status(const struct pod_record *record);
 json_t *record_notes(const struct pod_record *record);
 /* Sets the note at a path, or with NULL removes it. A change queues the pod. */
 void record_note(struct pod_record *record, json_t *value, const char *path, ...) PRINTF_LIKE(3, 4);
-
-/* Its init containers, and then its ordinary ones; not copied. */
-json_t *pod_sized_containers(const json_t *pod);
-/* Those of its ordinary containers and sidecars; not copied. */
-json_t *pod_ports(const json_t *pod);

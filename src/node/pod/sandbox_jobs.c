@@ -1,7 +1,7 @@
-/* The operations on a pod's sandboxes. */
+#include "node/pod/sandbox_jobs.h"
+
 #include "base/file.h"
 #include "node/container/configs.h"
-#include "node/pod/job.h"
 #include "node/pod/pods.h"
 
 static const struct resource RES_RUNTIME_CLASSES = {"node.k8s.io/v1", "RuntimeClass",

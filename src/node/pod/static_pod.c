@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "kube/dns_name.h"
 #include "kube/quantity.h"
-#include "node/pod/record.h"
+#include "node/pod/spec.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,17 +4,13 @@
 #include "kube/object.h"
 #include "model/condition.h"
 #include "node/cri/cri.h"
+#include "node/pod/spec.h"
 
 #include <inttypes.h>
 
 #define OWNED_FIELDS                                                                               \
     "phase reason message startTime observedGeneration hostIP hostIPs podIP podIPs "               \
     "initContainerStatuses containerStatuses ephemeralContainerStatuses"
-
-const char *pod_label(const json_t *pod)
-{
-    return scratch_printf("%s_%s(%s)", obj_name(pod), obj_namespace(pod), obj_uid(pod));
-}
 
 static void set_text(json_t *object, const char *path, const char *text)
 {

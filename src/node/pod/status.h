@@ -9,6 +9,3 @@ json_t *pod_status_of(const struct pod_view *view);
 json_t *pod_status_merge(const json_t *stored, const json_t *status);
 /* How long a failed pull is shown as such, before it is shown as a back-off. */
 #define PULL_ERROR_SHOWN 5000
-
-/* As messages name a pod: "NAME_NAMESPACE(UID)". */
-const char *pod_label(const json_t *pod);

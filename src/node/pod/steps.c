@@ -4,6 +4,7 @@
 #include "kube/object.h"
 #include "node/container/environment.h"
 #include "node/cri/cri.h"
+#include "node/pod/spec.h"
 #include "node/pod/status.h"
 #include "node/resources/sizing.h"
 

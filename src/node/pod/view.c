@@ -4,7 +4,7 @@
 #include "model/pod.h"
 #include "model/resources.h"
 #include "node/cri/cri.h"
-#include "node/pod/pods.h"
+#include "node/pod/spec.h"
 
 #include <string.h>
 

@@ -47,7 +47,7 @@ static void plan_orphan(struct plan *plan, struct node *node, const char *uid)
 {
     static const struct operation take_in = {"take in an orphan", take_in_orphan};
     /* An earlier version of a static pod must go even if the new one is the API server. */
-    bool is_absent = static_pod_is_uid(uid) ? manifests_are_read(node) : pods_all_read(node);
+    bool is_absent = static_pod_is_uid(uid) ? node->pods->knows_static_pods : pods_all_read(node);
     const json_t *pod = is_absent ? orphan(node, uid) : NULL;
 
     if (pod)

@@ -8,6 +8,7 @@
 #include "node/cri/cri.h"
 #include "node/events.h"
 #include "node/pod/pods.h"
+#include "node/pod/spec.h"
 #include "node/resources/eviction_rank.h"
 #include "node/resources/machine.h"
 #include "node/resources/machine_stats.h"

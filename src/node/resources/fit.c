@@ -5,8 +5,7 @@
 #include "model/pod.h"
 #include "model/resources.h"
 #include "node/container/security_context.h"
-#include "node/pod/pods.h"
-#include "node/pod/record.h"
+#include "node/pod/spec.h"
 #include "node/volume/desired.h"
 
 #include <inttypes.h>

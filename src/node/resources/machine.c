@@ -4,11 +4,7 @@
 #include "kube/quantity.h"
 #include "net/loop.h"
 #include "node/background_task.h"
-#include "node/container/image_gc.h"
-#include "node/container/log_gc.h"
 #include "node/cri/cri.h"
-#include "node/join/registration.h"
-#include "node/resources/eviction.h"
 #include "node/resources/machine_stats.h"
 #include "node/resources/threshold.h"
 
@@ -18,6 +14,7 @@
 #define RUNTIME_TIMEOUT (30 * SECOND)
 
 struct machine {
+    struct machine_listener listener;
     char *address, *stats;
     char *runtime_problem, *runtime_version, *image_folder;
     struct background_task task;
@@ -89,10 +86,7 @@ static void on_stats(void *arg, json_t *stats)
 
     xreplace(&node->machine->stats, js_dump(stats));
     timer_start(&node->machine->next_stats, node->options.check_period);
-    eviction_check(node);
-    log_gc_check(node);
-    image_gc_check(node);
-    registration_enqueue(node);
+    node->machine->listener.on_stats(node);
 }
 
 static void read_stats(void *arg)
@@ -108,7 +102,7 @@ static void conclude(struct node *node, const char *problem)
     struct machine *machine = node->machine;
 
     if (!text_eq(problem, machine->runtime_problem))
-        registration_enqueue(node);
+        machine->listener.on_runtime_problem(node);
     xreplace(&machine->runtime_problem, problem);
     timer_start(&machine->next_question, *problem ? SECOND : node->options.check_period);
 }
@@ -126,7 +120,7 @@ static const char *unmet_condition(const json_t *reply, const char *type, const 
 static void lose_runtime(struct node *node, const struct grpc_status *status)
 {
     xreplace(&node->machine->image_folder, NULL);
-    registration_forget_runtime(node);
+    node->machine->listener.on_runtime_lost(node);
     conclude(node,
              scratch_printf("container runtime is down: %s: %s", node->options.cri, status->text));
 }
@@ -178,12 +172,13 @@ static void ask_runtime(void *arg)
         cri_call(node->cri, "Version", NULL, RUNTIME_TIMEOUT, on_version, node);
 }
 
-bool machine_start(struct node *node, struct err *err)
+bool machine_start(struct node *node, struct machine_listener listener, struct err *err)
 {
     SCRATCH;
     struct machine *machine = node->machine = NEW(struct machine);
 
     *machine = (struct machine){
+        .listener = listener,
         .address = xstrdup(node->options.node_ip ? node->options.node_ip : machine_stats_address()),
         .stats = xstrdup(js_dump(machine_stats_read(stats_input(node)))),
         .next_stats = {read_stats, node},

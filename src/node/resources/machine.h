@@ -1,11 +1,16 @@
-/* The machine and its runtime as they were last seen. Each `check_period` they are looked at again,
- * and then the Node's status, eviction and clean-up have their turn. Trees are in scratch memory.
- */
+/* The machine and its runtime as they were last seen. Each `check_period` they are looked at again.
+ * Trees are in scratch memory. */
 #pragma once
 
 #include "node/node.h"
 
-bool machine_start(struct node *node, struct err *err);
+struct machine_listener {
+    void (*on_stats)(struct node *node);
+    void (*on_runtime_problem)(struct node *node); /* it has changed */
+    void (*on_runtime_lost)(struct node *node);
+};
+
+bool machine_start(struct node *node, struct machine_listener listener, struct err *err);
 void machine_stop(struct node *node);
 
 /* As machine_stats.h describes them. */

@@ -2,8 +2,7 @@
 
 #include "base/int.h"
 #include "model/resources.h"
-#include "node/pod/pods.h"
-#include "node/pod/record.h"
+#include "node/pod/spec.h"
 
 enum {
     MAX_SHARES = 262144,

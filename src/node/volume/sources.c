@@ -1,13 +1,12 @@
 #include "node/volume/sources.h"
 
 #include "net/loop.h"
-#include "node/pod/pods.h"
-#include "node/volume/volumes.h"
 
 /* A refusal at first is usual: the server's authorizer learns of a pod a moment after the node. */
 #define PATIENCE (15 * SECOND)
 
 struct sources {
+    void (*on_change)(struct node *node, const char *uid);
     struct map watched; /* by "PLURAL NAMESPACE/NAME" */
 };
 
@@ -22,10 +21,8 @@ static void tell_users(void *arg)
 {
     const struct source *source = arg;
 
-    MAP_EACH (user, &source->users) {
-        pods_enqueue(source->node, user->key);
-        volumes_enqueue(source->node, user->key);
-    }
+    MAP_EACH (user, &source->users)
+        source->node->sources->on_change(source->node, user->key);
 }
 
 static void on_change(void *source, struct cache_event *event UNUSED)
@@ -116,10 +113,10 @@ void sources_release(struct node *node, const char *uid)
     }
 }
 
-bool sources_start(struct node *node, struct err *err UNUSED)
+void sources_start(struct node *node, void (*on_source)(struct node *node, const char *uid))
 {
     node->sources = executor_alloc(node->executor, sizeof *node->sources);
-    return true;
+    node->sources->on_change = on_source;
 }
 
 void sources_stop(struct node *node)

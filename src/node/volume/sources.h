@@ -11,10 +11,11 @@ enum source_state {
     SOURCE_UNREADABLE, /* for a while now: the server refuses, or is away */
 };
 
-bool sources_start(struct node *node, struct err *err);
+/* `on_source` is called for each pod that uses one that has changed. */
+void sources_start(struct node *node, void (*on_source)(struct node *node, const char *uid));
 void sources_stop(struct node *node);
 
-/* One of the pod's namespace. From now on its changes queue the pod and its volumes. */
+/* One of the pod's namespace. From now on the pod counts as using it. */
 enum source_state sources_get(struct node *node, const json_t *pod, const struct resource *resource,
                               const char *name, json_t **object);
 /* Puts those of `names` that exist in `found`, by name. ERR_RETRY while one is loading. */

@@ -4,7 +4,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "node/background_task.h"
-#include "node/container/setup.h"
 #include "node/events.h"
 #include "node/pod/pods.h"
 #include "node/resources/machine.h"
@@ -31,6 +30,7 @@ enum stage {
 };
 
 struct volumes {
+    bool (*vacate)(struct node *node, const char *uid);
     struct reconciler *reconciler;
     struct map pods; /* by UID */
 };
@@ -84,7 +84,7 @@ static void note_failure(struct pod_volumes *own, const char *name, const char *
         events_add(own->node, pod, NULL, "Warning", "FailedMount", FAILED_MOUNT, name, message);
 }
 
-void volumes_enqueue(struct node *node, const char *uid)
+static void volumes_enqueue(struct node *node, const char *uid)
 {
     reconciler_enqueue(node->volumes->reconciler, uid);
 }
@@ -344,7 +344,7 @@ static bool begin_clearing(void *target, const json_t *order, struct err *err)
     struct pod_volumes *own = target;
 
     sources_release(own->node, own->uid);
-    if (!setup_forget(own->node, own->uid))
+    if (!own->node->volumes->vacate(own->node, own->uid))
         return err_set(err, ERR_RETRY, "a container's files are still being made");
     background_task_start(&own->task, clear_away, order, on_cleared, own);
     return true;
@@ -463,14 +463,24 @@ void volumes_purge_gone(struct node *node, const json_t *uids_on_disk)
     }
 }
 
-bool volumes_start(struct node *node, struct err *err)
+static void on_source(struct node *node, const char *uid)
+{
+    pods_enqueue(node, uid);
+    volumes_enqueue(node, uid);
+}
+
+bool volumes_start(struct node *node, bool (*vacate)(struct node *node, const char *uid),
+                   struct err *err)
 {
     node->volumes = executor_alloc(node->executor, sizeof *node->volumes);
     node->volumes->reconciler = reconciler_new(node->executor, "kubelet", plan_volumes, node);
+    node->volumes->vacate = vacate;
+    sources_start(node, on_source);
     return file_make_dirs(volumes_folder(node, ""), 0750, err);
 }
 
 void volumes_stop(struct node *node)
 {
     map_clear(&node->volumes->pods, free_pod);
+    sources_stop(node);
 }

@@ -5,7 +5,9 @@
 #include "node/node.h"
 #include "node/volume/desired.h"
 
-bool volumes_start(struct node *node, struct err *err);
+/* `vacate` is asked before a pod's folder is cleared: false while other work goes on in it. */
+bool volumes_start(struct node *node, bool (*vacate)(struct node *node, const char *uid),
+                   struct err *err);
 void volumes_stop(struct node *node);
 
 /* For each plan of a pod that should run. True once all are in place, and from then on. */
@@ -16,7 +18,6 @@ const char *volumes_rejection(const struct node *node, const char *uid);
 bool volumes_release(struct node *node, const char *uid);
 /* Removes the folder and the logs of each of these pods, and of those met here, that is gone. */
 void volumes_purge_gone(struct node *node, const json_t *uids_on_disk);
-void volumes_enqueue(struct node *node, const char *uid);
 
 const char *volumes_folder(const struct node *node, const char *uid);
 /* By name, {isOwn, path, readOnly} of those that are in place. */

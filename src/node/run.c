@@ -1,4 +1,4 @@
-#include "node/node.h"
+#include "node/run.h"
 
 #include "base/file.h"
 #include "base/log.h"
@@ -16,11 +16,11 @@
 #include "node/join/joining.h"
 #include "node/join/registration.h"
 #include "node/pod/pods.h"
+#include "node/pod/reconcilers.h"
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "node/server/port.h"
 #include "node/volume/folders.h"
-#include "node/volume/sources.h"
 #include "node/volume/volumes.h"
 
 #include <errno.h>
@@ -59,6 +59,27 @@ static void unlock_folder(struct node *node)
 static bool is_ready(void *arg)
 {
     return pods_all_read(arg) && !runtime_problem(arg) && registration_is_ready(arg);
+}
+
+static void on_stats(struct node *node)
+{
+    eviction_check(node);
+    log_gc_check(node);
+    image_gc_check(node);
+    registration_enqueue(node);
+}
+
+static bool start_machine(struct node *node, struct err *err)
+{
+    return machine_start(
+        node,
+        (struct machine_listener){on_stats, registration_enqueue, registration_forget_runtime},
+        err);
+}
+
+static bool start_volumes(struct node *node, struct err *err)
+{
+    return volumes_start(node, setup_forget, err);
 }
 
 static bool start_folders(struct node *node, struct err *err UNUSED)
@@ -134,15 +155,14 @@ static const struct {
     {connect_cluster, leave_cluster},
     {node_events_start, node_events_stop},
     {runtime_start, runtime_stop},
-    {machine_start, machine_stop},
+    {start_machine, machine_stop},
     {eviction_start, eviction_stop},
     {image_gc_start, image_gc_stop},
     {log_gc_start, log_gc_stop},
     {registration_start, registration_stop},
-    {sources_start, sources_stop},
     {setup_start, setup_stop},
-    {volumes_start, volumes_stop},
-    {pods_start, pods_stop},
+    {start_volumes, volumes_stop},
+    {pod_reconcilers_start, pod_reconcilers_stop},
     {start_folders},
     {start_monitor, stop_monitor},
     {port_start, port_stop},

@@ -1,0 +1,93 @@
+#include "node/pod/reconcilers.h"
+
+#include "base/file.h"
+#include "net/fetch.h"
+#include "node/cri/runtime.h"
+#include "node/pod/admit.h"
+#include "node/pod/manifests.h"
+#include "node/pod/operations.h"
+#include "node/pod/pods.h"
+#include "node/pod/report.h"
+#include "node/pod/worker.h"
+#include "node/resources/cgroups.h"
+
+static void on_pod_change(void *arg, struct cache_event *event)
+{
+    struct node *node = ((struct pods *)arg)->node;
+    const json_t *pod = cache_event_after(event);
+    const char *mirrored = obj_annotation(cache_event_object(event), ANNOTATION_MIRROR);
+    struct pod_record *old = record_get(node, scan_str(event->before, "metadata.uid"));
+
+    if (old && !text_eq(old->uid, obj_uid(pod)))
+        record_abandon(old, cache_event_before(event));
+    if (mirrored || !pod)
+        reconciler_enqueue(node->pods->mirrors, event->key);
+    if (!pod)
+        return;
+    if (mirrored)
+        pods_enqueue(node, mirrored);
+    else
+        record_put(node, pod, false);
+    reconciler_enqueue(node->pods->reports, mirrored ? mirrored : obj_uid(pod));
+    if (cache_event_changed(event, "spec"))
+        reconciler_enqueue(node->pods->admission, "all");
+}
+
+static void on_node_change(void *arg, struct cache_event *event)
+{
+    if (cache_event_changed(event, "metadata.uid"))
+        pods_enqueue_all(((struct pods *)arg)->node);
+}
+
+static void on_cache_state(void *arg)
+{
+    SCRATCH;
+
+    pods_enqueue_all(((struct pods *)arg)->node);
+}
+
+static bool has_apparmor(void)
+{
+    AUTO_BUF struct buf enabled = {0};
+
+    return file_read("/sys/module/apparmor/parameters/enabled", 8, &enabled, &(struct err){0}) &&
+           *buf_str(&enabled) == 'Y';
+}
+
+bool pod_reconcilers_start(struct node *node, struct err *err)
+{
+    node->pods = NEW(struct pods);
+    *node->pods = (struct pods){
+        .node = node,
+        .admission = reconciler_new(node->executor, "kubelet", admit_plan, node),
+        .workers = reconciler_new(node->executor, "kubelet", worker_plan, node),
+        .reports = reconciler_new(node->executor, "kubelet", report_plan, node),
+        .mirrors = reconciler_new(node->executor, "kubelet", report_plan_mirror, node),
+        .probe_pool = fetch_pool_new(),
+        .has_apparmor = has_apparmor(),
+        .knows_static_pods = !node->options.static_pods,
+    };
+    runtime_subscribe(node, (struct runtime_listener){pods_enqueue, pods_enqueue_all});
+    reconciler_needs(node->pods->reports, node->pod_cache);
+    reconciler_needs(node->pods->mirrors, node->pod_cache);
+    reconciler_needs(node->pods->mirrors, node->node_cache);
+    cache_subscribe(node->pod_cache,
+                    (struct cache_listener){on_pod_change, on_cache_state, node->pods});
+    cache_subscribe(node->node_cache, (struct cache_listener){on_node_change, NULL, node->pods});
+    return cgroups_start(node, err) && manifests_start(node, err);
+}
+
+void pod_reconcilers_stop(struct node *node)
+{
+    SCRATCH;
+
+    manifests_stop(node);
+    cache_unsubscribe(node->pod_cache, node->pods);
+    cache_unsubscribe(node->node_cache, node->pods);
+    if (node->pods->runtime_classes)
+        cache_unsubscribe(node->pods->runtime_classes, node->pods);
+    map_clear(&node->pods->records, operations_forget);
+    cgroups_stop(node);
+    fetch_pool_free(node->pods->probe_pool);
+    free(node->pods);
+}
