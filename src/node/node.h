@@ -43,6 +43,7 @@ struct node {
     /* Each belongs to the file of that name. */
     struct runtime *runtime;
     struct pods *pods;
+    struct cgroups *cgroups;
     struct events *events;
     struct eviction *eviction;
     struct image_gc *image_gc;

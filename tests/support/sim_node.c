@@ -16,8 +16,10 @@
         return value;                                                                              \
     }
 
-YIELDS(bool, volumes_prepare, true)
-YIELDS(bool, volumes_release, true)
+YIELDS(void, volumes_prepare, )
+YIELDS(void, volumes_release, )
+YIELDS(bool, volumes_are_ready, true)
+YIELDS(bool, volumes_are_released, true)
 YIELDS(const char *, volumes_rejection, NULL)
 YIELDS(const char *, eviction_message, NULL)
 YIELDS(bool, eviction_pressure, false)
@@ -26,9 +28,20 @@ YIELDS(json_t *, machine_allocatable, simulated_machine_capacity())
 YIELDS(json_t *, machine_addresses, J("['192.0.2.1']"))
 YIELDS(json_t *, pod_network_dns, json_object())
 YIELDS(const char *, setup_termination_log, "")
-YIELDS(bool, cgroups_set_pod, true)
-YIELDS(bool, cgroups_remove_pod, true)
 YIELDS(bool, cgroups_balance, true)
+
+STAND_IN(bool, cgroups_remove_pod, struct node *node UNUSED, const char *uid UNUSED,
+         struct err *err)
+{
+    return !sim.cgroup_fault || err_set(err, sim.cgroup_fault, "not removed");
+}
+
+STAND_IN(bool, cgroups_set_pod, struct node *node UNUSED, const json_t *pod UNUSED,
+         const json_t *sizes, struct err *err)
+{
+    sim.cgroup_shares = js_int(sizes, "cpu_shares");
+    return !sim.cgroup_fault || err_set(err, sim.cgroup_fault, "not set");
+}
 
 STAND_IN(enum setup_state, setup_container, struct node *node UNUSED, const json_t *pod UNUSED,
          const json_t *container, const json_t *ips UNUSED, int64_t count UNUSED,

@@ -16,6 +16,8 @@ struct sim {
     const char *passing;
     const char *failing; /* calls that fail, by name */
     const char *absent_image;
+    enum err_kind cgroup_fault; /* of each change to a pod's cgroup */
+    int64_t cgroup_shares;      /* as last asked for */
     bool is_down;
     uint32_t fault_percent; /* of calls that fail, before or after they take effect */
     /* Called as a container starts. */

@@ -2,10 +2,12 @@
 #include "model/condition.h"
 #include "model/pod.h"
 #include "node/cri/cri.h"
+#include "node/pod/pods.h"
 #include "support/folder.h"
 #include "support/sim_runtime.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MAIN "{'name': 'main', 'image': 'app:1'}"
@@ -365,6 +367,62 @@ static void test_a_resize_waits_for_room(void **state UNUSED)
     world_end();
 }
 
+static void test_a_pod_waits_for_systemd(void **state UNUSED)
+{
+    sim_begin(0);
+    sim.cgroup_fault = ERR_RETRY;
+    put_pod("p", "'containers': [" MAIN "]");
+    world_run_for(MINUTE);
+    expect_text("before its cgroup has limits", calls(), "");
+    assert_null(strstr(world_take_events(), "FailedCreatePodContainer"));
+    sim.cgroup_fault = ERR_NONE;
+    pods_enqueue_all(&sim.node);
+    world_run_for(5 * SECOND);
+    expect_text("after", calls(), "run; start main");
+
+    sim.cgroup_fault = ERR_RETRY;
+    world_delete(TENANT, &RES_PODS, "ns/p", 30);
+    world_run_for(MINUTE);
+    assert_non_null(get_pod("p"));
+    sim.cgroup_fault = ERR_NONE;
+    pods_enqueue_all(&sim.node);
+    world_run_for(5 * SECOND);
+    assert_null(get_pod("p"));
+    world_end();
+}
+
+static void test_a_failed_cgroup_change_is_retried(void **state UNUSED)
+{
+    begin_with("'containers': [" CPU("1") ", {'name': 'b', 'image': 'app:1'}]");
+    sim.cgroup_fault = ERR_FAILED;
+    patch_pod("p", J("{'spec': {'containers': [" CPU("2") ", {'name': 'b', 'image': 'app:1'}]}}"));
+    world_run_for(MINUTE);
+    expect_text("no resize inside the old limits", calls(), "");
+    assert_non_null(strstr(world_take_events(), "FailedCreatePodContainer"));
+    sim_kill(js_find(sim.containers, "config.metadata.name", "b"));
+    world_run_for(MINUTE);
+    expect_text("containers are still restarted", calls(), "start b");
+    sim.cgroup_fault = ERR_NONE;
+    world_run_for(2 * MINUTE);
+    expect_text("resized", calls(), "resize main");
+    expect_quiet("resized");
+    world_end();
+}
+
+static void test_a_cgroup_change_that_is_taken_back_is_undone(void **state UNUSED)
+{
+    begin_with("'containers': [" CPU("1") "]");
+    sim.cgroup_fault = ERR_RETRY;
+    patch_pod("p", J("{'spec': {'containers': [" CPU("2") "]}}"));
+    world_run_for(5 * SECOND);
+    assert_int_equal(sim.cgroup_shares, 2048);
+    sim.cgroup_fault = ERR_NONE;
+    patch_pod("p", J("{'spec': {'containers': [" CPU("1") "]}}"));
+    world_run_for(5 * SECOND);
+    assert_int_equal(sim.cgroup_shares, 1024);
+    world_end();
+}
+
 static void test_a_critical_pod_preempts_as_few_as_it_must(void **state UNUSED)
 {
     begin_with("'containers': [" CPU("3") "]");
@@ -565,6 +623,9 @@ int main(void)
         TEST(test_without_the_api_server_pods_go_on),
         TEST(test_deletion_ends_with_nothing_left),
         TEST(test_a_resize_waits_for_room),
+        TEST(test_a_pod_waits_for_systemd),
+        TEST(test_a_failed_cgroup_change_is_retried),
+        TEST(test_a_cgroup_change_that_is_taken_back_is_undone),
         TEST(test_a_critical_pod_preempts_as_few_as_it_must),
         TEST(test_a_broken_manifest_leaves_its_pod_running),
         TEST(test_a_static_pod_is_replaced_without_the_api_server),

@@ -5,7 +5,6 @@
 #include "node/container/registry.h"
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
-#include "node/pod/record.h"
 #include "node/pod/static_pod.h"
 #include "node/resources/cgroups.h"
 #include "node/resources/fit.h"
@@ -160,7 +159,12 @@ static void test_pressure_and_taints_bar_pods(void **state UNUSED)
 }
 
 static struct node node;
-static struct pods pods;
+
+static void on_result(struct node *own UNUSED, const char *uid)
+{
+    expect_text("pod", uid, "a-b");
+    loop_stop();
+}
 
 static void begin_on_v2(const char *driver)
 {
@@ -169,9 +173,9 @@ static void begin_on_v2(const char *driver)
                                      .cgroup_root = "/",
                                      .cgroup_driver = driver,
                                      .cri = "none"},
-                         .cri = cri_new("none", &(struct err){0}),
-                         .pods = &pods};
-    assert_true(runtime_start(&node, NULL) && cgroups_start(&node, NULL));
+                         .cri = cri_new("none", &(struct err){0})};
+    assert_true(runtime_start(&node, NULL));
+    cgroups_start(&node, on_result);
 }
 
 static void end_on_v2(void)
@@ -202,26 +206,63 @@ static void test_cgroup_v2_files(void **state UNUSED)
     end_on_v2();
 }
 
-static void stop_when_told(void *timer)
+#define SLICE "kubepods-burstable-poda_b.slice"
+#define SET_SLICE "set-property --runtime " SLICE " CPUWeight=10 CPUQuota=50% MemoryMax=1048576\n"
+
+/* Its systemctl fails while the file `fault` has text. */
+static void begin_on_systemd(const char *fault)
 {
-    text_ends(folder_read("told"), "\n") ? loop_stop() : timer_start(timer, 20);
+    chmod(folder_write("bin/systemctl", "#!/bin/sh\necho \"$@\" >>told\nread -r why <fault\n"
+                                        "echo \"$why\" >&2\n[ -z \"$why\" ]\n"),
+          0755);
+    folder_write("told", "");
+    folder_write("fault", fault);
+    setenv("PATH", folder_path("bin"), true);
+    begin_on_v2("systemd");
+}
+
+static struct err set_pod(void)
+{
+    struct err err = {0};
+    bool is_set = cgroups_set_pod(&node, J(SIZED), sizing_of_pod(J(SIZED)), &err);
+
+    assert_int_equal(is_set, !err.kind);
+    return err;
 }
 
 static void test_systemd_gets_slices(void **state UNUSED)
 {
-    struct timer look = {stop_when_told, &look};
+    struct err err;
 
-    chmod(folder_write("bin/systemctl", "#!/bin/sh\necho \"$@\" >told\n"), 0755);
-    setenv("PATH", folder_path("bin"), true);
-    begin_on_v2("systemd");
+    begin_on_systemd("");
     expect_text("parent", cgroups_pod_parent(&node, J(SIZED)),
-                "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_b.slice");
-    assert_true(cgroups_set_pod(&node, J(SIZED), sizing_of_pod(J(SIZED)), &(struct err){0}));
-    timer_start(&look, 0);
+                "/kubepods.slice/kubepods-burstable.slice/" SLICE);
+    assert_int_equal(set_pod().kind, ERR_RETRY);
+    assert_int_equal(set_pod().kind, ERR_RETRY);
     loop_run();
-    expect_text("order", folder_read("told"),
-                "set-property --runtime kubepods-burstable-poda_b.slice CPUWeight=10 CPUQuota=50% "
-                "MemoryMax=1048576\n");
+    assert_int_equal(set_pod().kind, ERR_NONE);
+    expect_text("set once", folder_read("told"), SET_SLICE);
+    while (!cgroups_remove_pod(&node, "a-b", &err)) {
+        assert_int_equal(err.kind, ERR_RETRY);
+        loop_run();
+    }
+    expect_text("removed", folder_read("told"), SET_SLICE "stop " SLICE "\nrevert " SLICE "\n");
+    end_on_v2();
+}
+
+static void test_a_failure_of_systemd_is_returned_and_retried(void **state UNUSED)
+{
+    begin_on_systemd("Access denied\n");
+    assert_int_equal(set_pod().kind, ERR_RETRY);
+    loop_run();
+    folder_write("fault", "");
+
+    struct err err = set_pod();
+    assert_int_equal(err.kind, ERR_FAILED);
+    assert_non_null(strstr(err.text, "Access denied"));
+    loop_run();
+    assert_int_equal(set_pod().kind, ERR_NONE);
+    expect_text("two tries", folder_read("told"), SET_SLICE SET_SLICE);
     end_on_v2();
 }
 
@@ -236,6 +277,7 @@ int main(void)
         TEST(test_pressure_and_taints_bar_pods),
         TEST(test_cgroup_v2_files),
         TEST(test_systemd_gets_slices),
+        TEST(test_a_failure_of_systemd_is_returned_and_retried),
     };
 
     return cmocka_run_group_tests(tests, folder_setup, folder_teardown);

@@ -141,8 +141,20 @@ static void on_ranges_told(void *node, const struct grpc_status *status, json_t 
     registration_forget_runtime(node);
 }
 
-static void tell_ranges(struct node *node, const json_t *stored)
+static bool tell_ranges(void *target, const json_t *ranges, struct err *err UNUSED)
 {
+    struct node *node = target;
+
+    xreplace(&node->registration->told_ranges, js_str(ranges, ""));
+    cri_call(node->cri, "UpdateRuntimeConfig",
+             json_pack("{s{s{sO}}}", "runtime_config", "network_config", "pod_cidr", ranges),
+             CRI_TIMEOUT, on_ranges_told, node);
+    return true;
+}
+
+static void plan_ranges(struct plan *plan, struct node *node, const json_t *stored)
+{
+    static const struct operation telling = {"tell the runtime the pod ranges", tell_ranges};
     AUTO_BUF struct buf ranges = {0};
 
     JS_EACH (range, js_get(stored, "spec.podCIDRs"))
@@ -150,10 +162,7 @@ static void tell_ranges(struct node *node, const json_t *stored)
     if (!ranges.len || text_eq(node->registration->told_ranges, ranges.data) ||
         text_starts(machine_runtime_problem(node), "container runtime is down"))
         return;
-    xreplace(&node->registration->told_ranges, ranges.data);
-    cri_call(node->cri, "UpdateRuntimeConfig",
-             json_pack("{s{s{ss}}}", "runtime_config", "network_config", "pod_cidr", ranges.data),
-             CRI_TIMEOUT, on_ranges_told, node);
+    plan_operate(plan, &telling, node, js_string(ranges.data));
 }
 
 static void plan_node_status(struct plan *plan, struct node *node, const json_t *stored)
@@ -187,7 +196,7 @@ static void plan_node(struct plan *plan, void *context, const char *key UNUSED)
         return;
     if (stored) {
         registration->was_registered = true;
-        tell_ranges(node, stored);
+        plan_ranges(plan, node, stored);
         plan_node_status(plan, node, stored);
     } else if (!registration->was_registered) {
         plan_registration(plan, node);

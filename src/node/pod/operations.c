@@ -9,6 +9,7 @@
 #include "node/pod/pods.h"
 #include "node/pod/sandbox_jobs.h"
 #include "node/resources/cgroups.h"
+#include "node/volume/volumes.h"
 
 #include <assert.h>
 
@@ -81,16 +82,32 @@ static bool reject(void *target, const json_t *step, struct err *err UNUSED)
 static bool size_cgroup(void *target, const json_t *step, struct err *err)
 {
     const struct pod_scene *scene = target;
-    struct node *node = scene->record->node;
+    struct pod_record *record = scene->record;
+    bool is_set = cgroups_set_pod(record->node, scene->view->pod, js_get(step, "limits"), err);
 
-    if (!cgroups_set_pod(node, scene->view->pod, js_get(step, "limits"), err)) {
-        events_add(node, scene->view->pod, NULL, "Warning", "FailedCreatePodContainer", "%s",
-                   err->text);
-        /* Its containers have their own limits, and must not go untended for this. */
-        if (!scene->view->sandbox)
-            return false;
-    }
-    record_note(scene->record, js_get(step, "limits"), "cgroup");
+    record_note(record, is_set ? NULL : json_true(), "cgroupInDoubt");
+    if (is_set)
+        record_note(record, js_get(step, "limits"), "cgroup");
+    if (is_set || err->kind == ERR_RETRY)
+        return true;
+    events_add(record->node, scene->view->pod, NULL, "Warning", "FailedCreatePodContainer", "%s",
+               err->text);
+    return false;
+}
+
+static bool mount_volumes(void *target, const json_t *step UNUSED, struct err *err UNUSED)
+{
+    const struct pod_scene *scene = target;
+
+    volumes_prepare(scene->record->node, scene->view->pod);
+    return true;
+}
+
+static bool unmount_volumes(void *target, const json_t *step UNUSED, struct err *err UNUSED)
+{
+    const struct pod_record *record = ((struct pod_scene *)target)->record;
+
+    volumes_release(record->node, record->uid);
     return true;
 }
 
@@ -99,7 +116,7 @@ static bool clear(void *target, const json_t *step UNUSED, struct err *err)
     struct pod_record *record = ((struct pod_scene *)target)->record;
 
     if (!cgroups_remove_pod(record->node, record->uid, err))
-        return false;
+        return err->kind == ERR_RETRY;
     record->is_cleared = true;
     reconciler_enqueue(record->node->pods->reports, record->uid);
     pods_enqueue(record->node, record->uid);
@@ -131,6 +148,7 @@ static const struct operation operations[] = {
     {"report", report},
     {"probe", probe},
     {"cgroup", size_cgroup},
+    {"mount", mount_volumes},
     {"runSandbox", operate_run_sandbox},
     {"pull", operate_pull},
     {"start", operate_start},
@@ -144,6 +162,7 @@ static const struct operation operations[] = {
     {"stopSandbox", operate_stop_sandbox},
     {"remove", operate_remove},
     {"removeSandbox", operate_remove_sandbox},
+    {"unmount", unmount_volumes},
     {"clear", clear},
     {"forget", forget},
 };

@@ -46,6 +46,14 @@ static void on_cache_state(void *arg)
     pods_enqueue_all(((struct pods *)arg)->node);
 }
 
+static void on_cgroup_result(struct node *node, const char *uid)
+{
+    if (uid)
+        pods_enqueue(node, uid);
+    else
+        reconciler_enqueue(node->pods->admission, "all");
+}
+
 static bool has_apparmor(void)
 {
     AUTO_BUF struct buf enabled = {0};
@@ -74,7 +82,8 @@ bool pod_reconcilers_start(struct node *node, struct err *err)
     cache_subscribe(node->pod_cache,
                     (struct cache_listener){on_pod_change, on_cache_state, node->pods});
     cache_subscribe(node->node_cache, (struct cache_listener){on_node_change, NULL, node->pods});
-    return cgroups_start(node, err) && manifests_start(node, err);
+    cgroups_start(node, on_cgroup_result);
+    return manifests_start(node, err);
 }
 
 void pod_reconcilers_stop(struct node *node)

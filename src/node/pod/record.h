@@ -7,6 +7,7 @@
  *   resize                 {reason, message, generation} of a resize that it has not
  *   ending                 {reason, message, disruption, grace}, when the node itself ends the pod
  *   cgroup                 the limits that its cgroup has
+ *   cgroupInDoubt          a change to those is under way, or has failed
  *   busy.SLOT              {kind, ...} of a job that runs (job.h)
  *   failed.SLOT            {kind, reason, message, image, at, count} of the last job, if it failed
  *   image.CONTAINER        {name, ref, uid, username}, fetched for its next start
@@ -36,7 +37,6 @@ struct pods {
     struct map records;
     struct reconciler *admission, *workers, *reports, *mirrors;
     struct manifests *manifests;
-    struct cgroups *cgroups;
     struct fetch_pool *probe_pool;
     struct cache *runtime_classes; /* NULL until a pod names one */
     bool knows_static_pods;        /* the manifests have been read, or there are none */

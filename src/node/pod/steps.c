@@ -15,6 +15,7 @@ enum {
 struct pass {
     const struct pod_view *view;
     struct next_steps next;
+    json_t *cgroup; /* the limits that the pod's cgroup has yet to get, or NULL */
 };
 
 static json_t *add(struct pass *pass, const char *operation, const struct member *member)
@@ -222,7 +223,8 @@ static void tend_running(struct pass *pass, const struct member *member)
         return;
     if (js_get(member->notes, "doom"))
         stop(pass, member);
-    else if (is_resizing(pass->view, member) && slot_is_free(pass, member->name, "resize"))
+    else if (!pass->cgroup && is_resizing(pass->view, member) &&
+             slot_is_free(pass, member->name, "resize"))
         add(pass, "resize", member);
 }
 
@@ -270,16 +272,15 @@ static void launch_due(struct pass *pass)
 }
 
 /* The pod's limits rise before its containers' do, and fall after them. */
-static void size_cgroup(struct pass *pass)
+static json_t *cgroup_change(const struct pod_view *view)
 {
-    const json_t *has = js_get(pass->view->notes, "cgroup");
-    json_t *wants = sizing_of_pod(pass->view->pod);
+    const json_t *has = js_get(view->notes, "cgroup");
+    json_t *wants = sizing_of_pod(view->pod);
 
-    EACH_MEMBER (member, pass->view)
-        if (is_resizing(pass->view, member))
+    EACH_MEMBER (member, view)
+        if (is_resizing(view, member))
             sizing_raise(wants, has ? has : json_object());
-    if (!json_equal(has, wants))
-        js_set(add(pass, "cgroup", NULL), "limits", wants);
+    return json_equal(has, wants) && !js_bool(view->notes, "cgroupInDoubt") ? NULL : wants;
 }
 
 static void tend_sandbox(struct pass *pass, bool may_start)
@@ -360,13 +361,16 @@ struct next_steps steps_for(const struct pod_view *view, bool may_start)
     if (json_array_size(pass.next.list))
         return pass.next;
     if (!view->is_ending)
-        size_cgroup(&pass);
+        pass.cgroup = cgroup_change(view);
     EACH_MEMBER (member, view)
         if (member->is_running)
             tend_running(&pass, member);
-    tend_sandbox(&pass, may_start);
+    tend_sandbox(&pass, may_start && !pass.cgroup);
     if (view->sandbox && may_start)
         launch_due(&pass);
     remove_dead(&pass);
+    /* Last, so that the containers do not go untended while it fails. */
+    if (pass.cgroup)
+        js_set(add(&pass, "cgroup", NULL), "limits", pass.cgroup);
     return pass.next;
 }

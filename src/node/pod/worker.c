@@ -100,7 +100,7 @@ static void plan_clearing(struct plan *plan, struct pod_scene *on)
     struct pod_record *record = on->record;
 
     if (!record->is_cleared) {
-        if (volumes_release(record->node, record->uid))
+        if (volumes_are_released(record->node, record->uid))
             operations_plan(plan, on, json_pack("{ss}", "do", "clear"));
     } else if (record->is_gone && !json_array_size(view->sandboxes) &&
                !json_array_size(view->containers) && !js_get(view->notes, "busy." SLOT_REMOVAL)) {
@@ -134,7 +134,11 @@ void worker_plan(struct plan *plan, void *context, const char *uid)
         return;
     }
 
-    struct next_steps next = steps_for(view, !view->is_ending && volumes_prepare(node, view->pod));
+    struct next_steps next = steps_for(view, !view->is_ending && volumes_are_ready(node, uid));
+    if (!view->is_ending)
+        operations_plan(plan, on, json_pack("{ss}", "do", "mount"));
+    else if (view->is_settled && !record->is_cleared)
+        operations_plan(plan, on, json_pack("{ss}", "do", "unmount"));
     operations_plan(plan, on, json_pack("{ss so}", "do", "probe", "probes", steps_probes(view)));
     if (!record->is_finished)
         operations_plan(plan, on,

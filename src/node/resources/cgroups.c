@@ -1,10 +1,8 @@
 #include "node/resources/cgroups.h"
 
 #include "base/file.h"
-#include "base/log.h"
 #include "model/resources.h"
 #include "node/cri/runtime.h"
-#include "node/pod/record.h"
 #include "node/resources/machine.h"
 #include "node/resources/sizing.h"
 #include "proc/command.h"
@@ -14,63 +12,61 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 enum {
     DRIVER_SYSTEMD = 0
 };
 
-/* A run of systemctl. They go one at a time, since their order matters. */
-struct order {
-    STAILQ_ENTRY(order) link;
-    struct arena arena;
-    const json_t *command;
+/* What systemd was last asked to do with a slice, and how far that has come. */
+struct slice {
+    struct node *node;
+    char *uid;      /* of its pod, or NULL */
+    char *commands; /* a JSON list */
+    size_t done;
+    struct command *running;
+    char *failure; /* of the last run, or NULL */
 };
 
 struct cgroups {
     const char *mount;
     bool unified;
-    char *balance; /* as last set */
-    STAILQ_HEAD(, order) orders;
-    struct command *running;
+    char *balance;     /* as last set */
+    struct map slices; /* by path */
+    cgroups_result_fn *on_result;
 };
 
-bool cgroups_start(struct node *node, struct err *err UNUSED)
+void cgroups_start(struct node *node, cgroups_result_fn *on_result)
 {
-    struct cgroups *cgroups = NEW(struct cgroups);
+    struct cgroups *cgroups = node->cgroups = NEW(struct cgroups);
 
     cgroups->mount = node->options.cgroup_mount;
     cgroups->unified = !access(scratch_printf("%s/cgroup.controllers", cgroups->mount), F_OK);
-    STAILQ_INIT(&cgroups->orders);
-    node->pods->cgroups = cgroups;
-    return true;
+    cgroups->on_result = on_result;
 }
 
-static void drop_order(struct cgroups *cgroups)
+static void free_slice(void *arg)
 {
-    struct order *order = STAILQ_FIRST(&cgroups->orders);
+    struct slice *slice = arg;
 
-    STAILQ_REMOVE_HEAD(&cgroups->orders, link);
-    arena_free(&order->arena);
-    free(order);
+    if (slice->running)
+        command_cancel(slice->running);
+    free(slice->uid);
+    free(slice->commands);
+    free(slice->failure);
+    free(slice);
 }
 
 void cgroups_stop(struct node *node)
 {
-    struct cgroups *cgroups = node->pods->cgroups;
-
-    if (cgroups->running)
-        command_cancel(cgroups->running);
-    while (!STAILQ_EMPTY(&cgroups->orders))
-        drop_order(cgroups);
-    free(cgroups->balance);
-    free(cgroups);
+    map_clear(&node->cgroups->slices, free_slice);
+    free(node->cgroups->balance);
+    free(node->cgroups);
 }
 
 bool cgroups_are_unified(const struct node *node)
 {
-    return node->pods->cgroups->unified;
+    return node->cgroups->unified;
 }
 
 static bool uses_systemd(const struct node *node)
@@ -108,43 +104,46 @@ const char *cgroups_pod_parent(const struct node *node, const json_t *pod)
     return path_of(node, pod_name(pod_qos(pod), obj_uid(pod)));
 }
 
-static void run_next_order(struct cgroups *cgroups);
-
-static void on_order_done(void *arg, const char *output UNUSED, const char *failure)
+static void on_command_done(void *arg, const char *output UNUSED, const char *failure)
 {
-    struct cgroups *cgroups = arg;
+    struct slice *slice = arg;
 
-    if (failure)
-        log_warn("%s: %s", js_dump(STAILQ_FIRST(&cgroups->orders)->command), failure);
-    cgroups->running = NULL;
-    drop_order(cgroups);
-    run_next_order(cgroups);
+    slice->running = NULL;
+    slice->done += !failure;
+    xreplace(&slice->failure, failure);
+    slice->node->cgroups->on_result(slice->node, slice->uid);
 }
 
-static void run_next_order(struct cgroups *cgroups)
+/* True once all of `commands` have succeeded, in order. A call that reports a failure also starts
+ * the next try, so the caller's back-off sets the pace. */
+static bool tell_systemd(struct node *node, const char *path, const char *uid,
+                         const json_t *commands, struct err *err)
 {
-    if (cgroups->running || STAILQ_EMPTY(&cgroups->orders))
-        return;
+    struct map_entry *slot = map_entry(&node->cgroups->slices, path);
 
-    const json_t *command = STAILQ_FIRST(&cgroups->orders)->command;
-    struct err err = {0};
-
-    cgroups->running = command_start(
-        &(struct command_spec){command, environ, MINUTE, on_order_done, cgroups}, &err);
-    if (!cgroups->running)
-        on_order_done(cgroups, "", err.text);
-}
-
-static void tell_systemd(struct cgroups *cgroups, const json_t *command)
-{
-    struct order *order = NEW(struct order);
-
-    {
-        SCRATCH_IN(&order->arena);
-        order->command = js_copy(command);
+    if (!slot->value) {
+        slot->value = NEW(struct slice);
+        *(struct slice *)slot->value = (struct slice){node, xstrdup(uid)};
     }
-    STAILQ_INSERT_TAIL(&cgroups->orders, order, link);
-    run_next_order(cgroups);
+
+    struct slice *slice = slot->value;
+    if (!slice->running) {
+        if (!text_eq(slice->commands, js_dump(commands))) {
+            xreplace(&slice->commands, js_dump(commands));
+            xreplace(&slice->failure, NULL);
+            slice->done = 0;
+        }
+
+        const json_t *next = json_array_get(commands, slice->done);
+        if (!next)
+            return true;
+        slice->running = command_start(
+            &(struct command_spec){next, environ, MINUTE, on_command_done, slice}, err);
+        if (!slice->running)
+            return false;
+    }
+    return slice->failure ? err_set(err, ERR_FAILED, "change cgroup %s: %s", path, slice->failure)
+                          : err_set(err, ERR_RETRY, "systemd is changing cgroup %s", path);
 }
 
 static const char *figure(const json_t *sizes, const char *field, const char *none)
@@ -216,20 +215,21 @@ static bool set_v2(const char *mount, const char *path, const json_t *sizes, str
            put(folder, "memory.max", figure(sizes, "memory_limit_in_bytes", "max"), err);
 }
 
-static bool set(struct node *node, const char *name, const json_t *sizes, struct err *err)
+static bool set(struct node *node, const char *name, const char *uid, const json_t *sizes,
+                struct err *err)
 {
-    struct cgroups *cgroups = node->pods->cgroups;
+    struct cgroups *cgroups = node->cgroups;
     const char *path = path_of(node, name);
 
     if (!uses_systemd(node))
         return (cgroups->unified ? set_v2 : set_v1)(cgroups->mount, path, sizes, err);
-    tell_systemd(cgroups, set_property_command(cgroups, path, sizes));
-    return true;
+    return tell_systemd(node, path, uid,
+                        json_pack("[o]", set_property_command(cgroups, path, sizes)), err);
 }
 
 bool cgroups_set_pod(struct node *node, const json_t *pod, const json_t *sizes, struct err *err)
 {
-    return set(node, pod_name(pod_qos(pod), obj_uid(pod)), sizes, err);
+    return set(node, pod_name(pod_qos(pod), obj_uid(pod)), obj_uid(pod), sizes, err);
 }
 
 /* A cgroup's files go with it, but the cgroups inside it do not. */
@@ -242,25 +242,38 @@ static bool remove_folder(const char *folder, struct err *err)
     return !rmdir(folder) || err_errno(err, "remove cgroup %s", folder);
 }
 
+static bool remove_slice(struct node *node, const char *path, const char *uid, struct err *err)
+{
+    struct cgroups *cgroups = node->cgroups;
+    const char *hierarchy = cgroups->unified ? "" : "/memory";
+    const json_t *commands = json_pack("[oo]", COMMAND("systemctl", "stop", slice_of(path)),
+                                       COMMAND("systemctl", "revert", slice_of(path)));
+
+    if (!map_get(&cgroups->slices, path) &&
+        access(scratch_printf("%s%s%s", cgroups->mount, hierarchy, path), F_OK))
+        return true;
+    if (!tell_systemd(node, path, uid, commands, err))
+        return false;
+    free_slice(map_remove(&cgroups->slices, path));
+    return true;
+}
+
 /* The class of a pod that is known only to the runtime is unknown, so each is tried. */
 bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err)
 {
-    struct cgroups *cgroups = node->pods->cgroups;
+    struct cgroups *cgroups = node->cgroups;
     const char *only[] = {".", NULL}, *classes = "Guaranteed Burstable BestEffort";
     const char **hierarchies = cgroups->unified ? only : file_list(cgroups->mount, err);
     bool ok = true;
 
     for (const char *qos; (qos = text_next(&classes, ' '));) {
         const char *path = path_of(node, pod_name(qos, uid));
-        const char *probe = cgroups->unified ? "" : "/memory";
 
-        if (!uses_systemd(node)) {
+        if (uses_systemd(node))
+            ok = ok && remove_slice(node, path, uid, err);
+        else
             for (const char **name = hierarchies; name && *name; name++)
                 ok &= remove_folder(scratch_printf("%s/%s%s", cgroups->mount, *name, path), err);
-        } else if (!access(scratch_printf("%s%s%s", cgroups->mount, probe, path), F_OK)) {
-            tell_systemd(cgroups, COMMAND("systemctl", "stop", slice_of(path)));
-            tell_systemd(cgroups, COMMAND("systemctl", "revert", slice_of(path)));
-        }
     }
     return ok;
 }
@@ -279,11 +292,12 @@ bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t 
     const json_t *sizes =
         json_pack("{so so so}", "", sizing_of_amounts(allocatable, bound), "burstable",
                   sizing_of_amounts(burstable, NULL), "besteffort", sizing_of_amounts(NULL, NULL));
-    if (text_eq(js_dump(sizes), node->pods->cgroups->balance))
+    if (text_eq(js_dump(sizes), node->cgroups->balance))
         return true;
+    xreplace(&node->cgroups->balance, NULL);
     JS_EACH_KEY (name, size, sizes)
-        if (!set(node, name, size, err))
+        if (!set(node, name, NULL, size, err))
             return false;
-    xreplace(&node->pods->cgroups->balance, js_dump(sizes));
+    xreplace(&node->cgroups->balance, js_dump(sizes));
     return true;
 }

@@ -4,13 +4,20 @@
 
 #include "node/node.h"
 
-bool cgroups_start(struct node *node, struct err *err);
+/* systemd has answered about this pod's cgroup, or with NULL about one of those above. */
+typedef void cgroups_result_fn(struct node *node, const char *uid);
+
+void cgroups_start(struct node *node, cgroups_result_fn *on_result);
 void cgroups_stop(struct node *node);
 /* Whether the machine has cgroup v2. */
 bool cgroups_are_unified(const struct node *node);
 
 /* As the runtime takes it. */
 const char *cgroups_pod_parent(const struct node *node, const json_t *pod);
+
+/* These three are true once the change has taken effect. While systemd is at work they fail with
+ * ERR_RETRY: call again after `on_result`. After any other failure, a call is a new try. */
+
 /* Makes it if need be. */
 bool cgroups_set_pod(struct node *node, const json_t *pod, const json_t *sizes, struct err *err);
 bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err);

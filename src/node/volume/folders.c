@@ -199,17 +199,25 @@ static void plan_report(struct plan *plan, const struct folders *self, const str
     plan_status(plan, self->orders, order, desired, .silent = true);
 }
 
+static bool cancel(void *job, const json_t *order UNUSED, struct err *err UNUSED)
+{
+    ((struct job *)job)->cancelled = true;
+    return true;
+}
+
 static void plan_order(struct plan *plan, void *context, const char *name)
 {
+    static const struct operation cancelling = {"cancel an order", cancel};
     struct folders *self = context;
     const json_t *order = cache_get(self->orders, name);
     struct job *job = map_get(&self->jobs, name);
 
     if (job && !(is_open(self, order) && text_eq(job->uid, obj_uid(order)) &&
                  js_is(order, "spec.action", job->action))) {
-        job->cancelled = true;
-        if (job->running)
+        if (job->running) {
+            plan_operate(plan, &cancelling, job, order);
             return;
+        }
         free_job(map_remove(&self->jobs, name));
         job = NULL;
     }

@@ -408,7 +408,7 @@ json_t *volumes_made(const struct node *node, const char *uid)
     return js_get(read_notes(map_get(&node->volumes->pods, uid)), "made");
 }
 
-bool volumes_prepare(struct node *node, const json_t *pod)
+void volumes_prepare(struct node *node, const json_t *pod)
 {
     struct pod_volumes *own = find_or_add(node, obj_uid(pod));
     uint64_t version = digest_number(js_str(pod, "metadata.resourceVersion"), NULL);
@@ -416,16 +416,24 @@ bool volumes_prepare(struct node *node, const json_t *pod)
     /* A static pod whose manifest comes back has its old UID. */
     if (own->stage >= STAGE_RELEASING) {
         if (own->task.running)
-            return false;
+            return;
         move_to(own, STAGE_NEW);
     }
     if (own->planned_version != version || !own->ready)
         volumes_enqueue(node, own->uid);
     own->planned_version = version;
-    if (!own->ready)
-        own->ready =
-            json_object_size(volumes_made(node, own->uid)) == json_array_size(volumes_in_use(pod));
-    return own->ready;
+    if (!own->ready &&
+        json_object_size(volumes_made(node, own->uid)) == json_array_size(volumes_in_use(pod))) {
+        own->ready = true;
+        pods_enqueue(node, own->uid);
+    }
+}
+
+bool volumes_are_ready(const struct node *node, const char *uid)
+{
+    const struct pod_volumes *own = map_get(&node->volumes->pods, uid);
+
+    return own && own->ready;
 }
 
 const char *volumes_rejection(const struct node *node, const char *uid)
@@ -435,15 +443,21 @@ const char *volumes_rejection(const struct node *node, const char *uid)
     return own && own->rejection ? scratch_strdup(own->rejection) : NULL;
 }
 
-bool volumes_release(struct node *node, const char *uid)
+void volumes_release(struct node *node, const char *uid)
 {
     if (!tree_is_name(uid))
-        return true;
+        return;
 
     struct pod_volumes *own = find_or_add(node, uid);
     if (own->stage < STAGE_RELEASING)
         move_to(own, STAGE_RELEASING);
-    return own->stage >= STAGE_RELEASED;
+}
+
+bool volumes_are_released(const struct node *node, const char *uid)
+{
+    const struct pod_volumes *own = map_get(&node->volumes->pods, uid);
+
+    return !tree_is_name(uid) || (own && own->stage >= STAGE_RELEASED);
 }
 
 void volumes_purge_gone(struct node *node, const json_t *uids_on_disk)

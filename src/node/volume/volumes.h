@@ -10,12 +10,16 @@ bool volumes_start(struct node *node, bool (*vacate)(struct node *node, const ch
                    struct err *err);
 void volumes_stop(struct node *node);
 
-/* For each plan of a pod that should run. True once all are in place, and from then on. */
-bool volumes_prepare(struct node *node, const json_t *pod);
+/* For each plan of a pod that should run. */
+void volumes_prepare(struct node *node, const json_t *pod);
+/* True once all are in place, and from then on. */
+bool volumes_are_ready(const struct node *node, const char *uid);
 /* NULL, or why the pod can never run here: a claim turned out to need what this node lacks. */
 const char *volumes_rejection(const struct node *node, const char *uid);
-/* Once none of its containers runs. True when nothing of it is mounted. */
-bool volumes_release(struct node *node, const char *uid);
+/* Once none of its containers runs. */
+void volumes_release(struct node *node, const char *uid);
+/* True when nothing of it is mounted. */
+bool volumes_are_released(const struct node *node, const char *uid);
 /* Removes the folder and the logs of each of these pods, and of those met here, that is gone. */
 void volumes_purge_gone(struct node *node, const json_t *uids_on_disk);
 
