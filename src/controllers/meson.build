@@ -74,6 +74,7 @@ sources += files(
   'workloads/job/orphans.c',
   'workloads/job/status.c',
   'workloads/job/tally.c',
+  'workloads/job/tracking.c',
   'workloads/job/ttl.c',
   'workloads/job/verdict.c',
   'workloads/pod_gc.c',

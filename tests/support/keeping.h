@@ -1,7 +1,8 @@
 /* What the tests of the housekeeping controllers add to the simulated world. */
 #pragma once
 
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
+#include "controllers/registry.h"
 #include "support/world.h"
 
 #define KEEPING_CA "the CA"

@@ -1,7 +1,7 @@
 /* For the autoscalers' tests: a Deployment ns/web whose pods run at once, and what they use. */
 #pragma once
 
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "support/world.h"
 
 enum load_source {

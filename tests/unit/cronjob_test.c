@@ -1,5 +1,5 @@
 /* The clock starts at WORLD_EPOCH, which is minute 31557600. */
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "support/world.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "kube/selector.h"
 #include "model/condition.h"
 #include "support/world.h"

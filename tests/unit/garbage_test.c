@@ -13,7 +13,8 @@ static void start(void)
 {
     struct controllers controllers = keeping_controllers();
 
-    garbage_start(&controllers, all_caches_start(&controllers));
+    controllers.caches = all_caches_start(&controllers);
+    garbage_start(&controllers);
 }
 
 static void put(const struct resource *resource, const char *key, const char *references)

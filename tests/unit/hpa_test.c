@@ -17,9 +17,10 @@ static const struct resource autoscalers = {"autoscaling/v2", "HorizontalPodAuto
 
 static void start(void)
 {
-    const struct controllers controllers = load_controllers();
+    struct controllers controllers = load_controllers();
 
-    hpa_start(&controllers, usage_start(&controllers));
+    controllers.usage = usage_start(&controllers);
+    hpa_start(&controllers);
 }
 
 static void answer_custom_metrics(struct world_request *request)

@@ -1,4 +1,4 @@
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/job/pass.h"
 #include "model/pod.h"
 #include "support/world.h"

@@ -16,7 +16,8 @@ static void start_deleting(void)
 {
     struct controllers controllers = keeping_controllers();
 
-    namespace_start(&controllers, all_caches_start(&controllers));
+    controllers.caches = all_caches_start(&controllers);
+    namespace_start(&controllers);
 }
 
 static void put_namespace(const char *name)

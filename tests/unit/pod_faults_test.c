@@ -1,5 +1,5 @@
 /* Pods on a host that fails, or takes them away. The tests play its scheduler and kubelet. */
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 #include "model/own_objects.h"
 #include "model/pod.h"

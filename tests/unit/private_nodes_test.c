@@ -1,6 +1,7 @@
 /* The controllers of a tenant with private nodes, and a node's routes. */
 #include "base/buf.h"
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/cluster/nodes/bootstrap_objects.h"
+#include "controllers/registry.h"
 #include "machine/host_image.h"
 #include "machine/routes.h"
 #include "model/condition.h"

@@ -11,7 +11,8 @@ static void start(void)
 {
     struct controllers controllers = keeping_controllers();
 
-    quota_start(&controllers, all_caches_start(&controllers));
+    controllers.caches = all_caches_start(&controllers);
+    quota_start(&controllers);
 }
 
 static const json_t *used(void)

@@ -1,7 +1,7 @@
 /* A seed decides a simulated run. The program plays seeds for itself in other processes. */
 #include "base/buf.h"
 #include "base/file.h"
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "net/certificate.h"
 #include "support/sync_fixture.h"
 

@@ -10,13 +10,13 @@ static const struct resource RANGES = {"networking.k8s.io/v1", "ServiceCIDR", "s
 static void start(void)
 {
     struct controllers controllers = keeping_controllers();
-    struct all_caches *caches = all_caches_start(&controllers);
 
+    controllers.caches = all_caches_start(&controllers);
     ephemeral_volume_start(&controllers);
     pod_gc_start(&controllers);
     role_aggregation_start(&controllers);
-    service_cidr_start(&controllers, caches);
-    storage_protection_start(&controllers, caches);
+    service_cidr_start(&controllers);
+    storage_protection_start(&controllers);
 }
 
 static void begin(uint64_t seed)

@@ -1,6 +1,6 @@
 /* The binder, local storage and two nodes' folders together, on real files. */
 #include "base/file.h"
-#include "controllers/volumes/volumes.h"
+#include "controllers/registry.h"
 #include "model/folder_order.h"
 #include "node/volume/folders.h"
 #include "node/volume/tree.h"

@@ -23,7 +23,8 @@ static void start(void)
     admission_free(admission);
     controllers.admission = admission = admission_new();
     controllers.config = J("{'verticalPodAutoscaler':{'enabled':true,'interval':'1m'}}");
-    vpa_start(&controllers, usage_start(&controllers));
+    controllers.usage = usage_start(&controllers);
+    vpa_start(&controllers);
 }
 
 /* The hook only adds and replaces members. */

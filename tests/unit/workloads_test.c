@@ -1,7 +1,7 @@
 /* The workload controllers in the simulated world, with a stand-in for scheduler and kubelet. */
 #include "base/int.h"
 #include "controllers/lib/template.h"
-#include "controllers/workloads.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/daemonset/placement.h"
 #include "model/condition.h"
 #include "model/pod.h"

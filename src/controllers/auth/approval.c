@@ -2,7 +2,7 @@
  * that fails a check stays pending, with an Event, and an administrator may still approve it.
  * Renewals of client certificates go by RBAC, in signing_request.c. */
 #include "controllers/auth/signing_request.h"
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 #include "model/joining.h"
 

@@ -1,6 +1,6 @@
 /* Removes bootstrap tokens that have expired, and signs cluster-info with the others, so that a
  * token's holder can trust it. */
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/registry.h"
 #include "model/joining.h"
 
 #include <openssl/hmac.h>

@@ -1,6 +1,6 @@
 /* Removes old signing requests, of which each node leaves two at every renewal. */
 #include "base/int.h"
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 
 #define KEPT_WHEN_SETTLED HOUR

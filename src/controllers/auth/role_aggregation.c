@@ -1,5 +1,5 @@
 /* The rules of ClusterRoles that gather those of others. */
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 #include "kube/selector.h"
 
 struct aggregator {

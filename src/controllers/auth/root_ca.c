@@ -1,5 +1,5 @@
 /* The ConfigMap in each namespace from which pods learn the API server's authority. */
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 
 #define NAME "kube-root-ca.crt"
 #define DESCRIPTION_KEY "kubernetes.io/description"

@@ -1,5 +1,5 @@
 /* The account `default` in each namespace, without which pods are refused. */
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 
 #define ACCOUNT "default"
 

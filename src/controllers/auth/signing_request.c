@@ -2,7 +2,7 @@
  * of kubernetes.io with the tenant's authority. */
 #include "controllers/auth/signing_request.h"
 
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Fills Secrets of the service-account-token type, and deletes those whose account is gone.
  * A task is "NAMESPACE/SECRET ACCOUNT", so that the account is known after the Secret has gone. */
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 #include "net/jwt.h"
 
 #include <string.h>

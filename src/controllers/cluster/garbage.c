@@ -1,6 +1,7 @@
 /* Deletes objects whose owners are gone, and carries out orphaning and foreground deletion.
  * A task is "NAMESPACE/KIND/NAME", where the namespace may be empty. */
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
+#include "controllers/registry.h"
 #include "reconcile/finalizer.h"
 
 #include <string.h>
@@ -390,13 +391,14 @@ static void collector_free(void *arg)
     map_clear(&self->leaving, free);
 }
 
-void garbage_start(const struct controllers *controllers, struct all_caches *caches)
+void garbage_start(const struct controllers *controllers)
 {
     struct collector *self = executor_alloc(controllers->executor, sizeof *self);
 
-    self->caches = caches;
+    self->caches = controllers->caches;
     self->reconciler =
         reconciler_new(controllers->executor, "garbage-collector-controller", plan_object, self);
-    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(controllers->caches,
+                    (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, collector_free, self);
 }

@@ -2,8 +2,9 @@
  * only the server can say that nothing is left. */
 #include "base/buf.h"
 #include "controllers/cluster/namespace_content.h"
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
 #include "controllers/lib/pods.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 
 #include <inttypes.h>
@@ -297,15 +298,16 @@ static void namespaces_free(void *arg)
     map_clear(&((struct namespaces *)arg)->closing, namespace_content_free);
 }
 
-void namespace_start(const struct controllers *controllers, struct all_caches *caches)
+void namespace_start(const struct controllers *controllers)
 {
     struct namespaces *self = executor_alloc(controllers->executor, sizeof *self);
 
-    self->caches = caches;
+    self->caches = controllers->caches;
     self->cache = cluster_cache(controllers->tenant, &RES_NAMESPACES);
     self->reconciler =
         reconciler_new(controllers->executor, "namespace-controller", plan_namespace, self);
     reconciler_watch(self->reconciler, self->cache, on_namespace);
-    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(controllers->caches,
+                    (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, namespaces_free, self);
 }

@@ -1,5 +1,6 @@
 /* Marks ServiceCIDRs ready, and keeps one until no address depends on it. */
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 #include "net/cidr.h"
 #include "reconcile/finalizer.h"
@@ -81,12 +82,13 @@ static void on_object(void *arg, const struct kind_cache *kind_cache, struct cac
         enqueue_all(arg);
 }
 
-void service_cidr_start(const struct controllers *controllers, struct all_caches *caches)
+void service_cidr_start(const struct controllers *controllers)
 {
     struct ranges *self = executor_alloc(controllers->executor, sizeof *self);
 
     *self = (struct ranges){
-        caches, reconciler_new(controllers->executor, "service-cidr-controller", plan_range, self)};
-    all_caches_join(caches,
+        controllers->caches,
+        reconciler_new(controllers->executor, "service-cidr-controller", plan_range, self)};
+    all_caches_join(controllers->caches,
                     (struct all_caches_user){self->reconciler, on_object, enqueue_all, self});
 }

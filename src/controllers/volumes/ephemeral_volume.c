@@ -1,5 +1,5 @@
 /* A claim, owned by its pod, for each generic ephemeral volume. */
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 
 struct ephemeral {
     struct cache *pods, *claims;

@@ -1,5 +1,6 @@
 /* The finalizers that keep claims, volumes and their attribute classes while they are in use. */
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
+#include "controllers/registry.h"
 #include "reconcile/finalizer.h"
 
 #define CLAIM_FINALIZER "kubernetes.io/pvc-protection"
@@ -161,7 +162,7 @@ static void on_object(void *arg, const struct kind_cache *kind_cache, struct cac
         reconciler_enqueue(((struct protector *)arg)->classes, event->key);
 }
 
-void storage_protection_start(const struct controllers *controllers, struct all_caches *caches)
+void storage_protection_start(const struct controllers *controllers)
 {
     struct executor *executor = controllers->executor;
     struct protector *self = executor_alloc(executor, sizeof *self);
@@ -171,7 +172,7 @@ void storage_protection_start(const struct controllers *controllers, struct all_
     self->volumes = cluster_cache(controllers->tenant, &RES_VOLUMES);
     self->pods = cluster_cache(controllers->tenant, &RES_PODS);
     self->pods_by_claim = cache_index(self->pods, index_claims);
-    self->caches = caches;
+    self->caches = controllers->caches;
     self->classes = reconciler_new(executor, "vac-protection", plan_class, self);
     reconciler_watch(claims, self->claims, NULL);
     reconciler_watch(claims, self->pods, on_pod);
@@ -179,5 +180,6 @@ void storage_protection_start(const struct controllers *controllers, struct all_
                      NULL);
     reconciler_watch(self->classes, self->claims, on_class_user);
     reconciler_watch(self->classes, self->volumes, on_class_user);
-    all_caches_join(caches, (struct all_caches_user){self->classes, on_object, NULL, self});
+    all_caches_join(controllers->caches,
+                    (struct all_caches_user){self->classes, on_object, NULL, self});
 }

@@ -1,9 +1,9 @@
 /* The status of PodDisruptionBudgets, from which the API server grants evictions. */
-#include "controllers/batch.h"
 #include "controllers/lib/controller_ref.h"
 #include "controllers/lib/pods.h"
 #include "controllers/lib/scale.h"
 #include "controllers/lib/selected.h"
+#include "controllers/registry.h"
 #include "kube/selector.h"
 #include "model/condition.h"
 

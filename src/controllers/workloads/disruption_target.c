@@ -1,5 +1,5 @@
 /* Withdraws the DisruptionTarget condition of a pod that nobody went on to delete. */
-#include "controllers/batch.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 #include "model/pod.h"
 

@@ -1,7 +1,7 @@
 /* Removes pods that no kubelet will, and the oldest finished ones when there are too many. */
 #include "base/int.h"
-#include "controllers/housekeeping.h"
 #include "controllers/lib/pods.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 #include "model/pod.h"
 

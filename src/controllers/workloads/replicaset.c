@@ -1,7 +1,7 @@
 /* Holds the number of pods of a ReplicaSet or a ReplicationController. */
 #include "controllers/lib/controller_ref.h"
 #include "controllers/lib/pods.h"
-#include "controllers/workloads.h"
+#include "controllers/registry.h"
 #include "model/condition.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* HorizontalPodAutoscalers: every 15 seconds, read the scale, measure, decide and rescale. */
 #include "controllers/autoscale/hpa/hpa.h"
 
-#include "controllers/batch.h"
 #include "controllers/lib/selected.h"
+#include "controllers/registry.h"
 #include "kube/client.h"
 #include "kube/selector.h"
 #include "model/condition.h"
@@ -392,7 +392,7 @@ static void free_memories(void *memories)
     map_clear(memories, free_memory);
 }
 
-void hpa_start(const struct controllers *controllers, struct usage *usage)
+void hpa_start(const struct controllers *controllers)
 {
     struct autoscalers *self = executor_alloc(controllers->executor, sizeof *self);
     struct reconciler *reconciler =
@@ -403,7 +403,7 @@ void hpa_start(const struct controllers *controllers, struct usage *usage)
         .tenant = controllers->tenant,
         .autoscalers = cluster_cache(controllers->tenant, &autoscaler_kind),
         .pods = cluster_cache(controllers->tenant, &RES_PODS),
-        .usage = usage,
+        .usage = controllers->usage,
         .memories = &self->memories,
         .proposal = -1,
         .failure.message = "no metrics are given",

@@ -1,10 +1,10 @@
 /* The rounds of VerticalPodAutoscalers: find the pods, read their usage, recommend, update. */
 #include "base/digest.h"
 #include "controllers/autoscale/vpa/internal.h"
-#include "controllers/batch.h"
 #include "controllers/lib/pods.h"
 #include "controllers/lib/scale.h"
 #include "controllers/lib/selected.h"
+#include "controllers/registry.h"
 #include "kube/selector.h"
 #include "model/condition.h"
 #include "model/config.h"
@@ -249,7 +249,7 @@ static void free_memories(void *memories)
     map_clear(memories, free_memory);
 }
 
-void vpa_start(const struct controllers *controllers, struct usage *usage)
+void vpa_start(const struct controllers *controllers)
 {
     if (!js_bool(controllers->config, "verticalPodAutoscaler.enabled"))
         return;
@@ -264,7 +264,7 @@ void vpa_start(const struct controllers *controllers, struct usage *usage)
         .autoscalers = cluster_cache(tenant, &RES_VERTICAL_AUTOSCALERS),
         .pods = cluster_cache(tenant, &RES_PODS),
         .limit_ranges = cluster_cache(tenant, &limit_ranges),
-        .usage = usage,
+        .usage = controllers->usage,
         .interval = config_duration(controllers->config, "verticalPodAutoscaler.interval"),
     };
     executor_on_free(controllers->executor, free_memories, &self->memories);

@@ -1,6 +1,6 @@
 /* The Endpoints object of each Service that selects pods. */
 #include "controllers/cluster/endpoints/backends.h"
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 #include "reconcile/diff.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* EndpointSlices that mirror the hand-written Endpoints of a Service without a selector. */
 #include "controllers/cluster/endpoints/backends.h"
 #include "controllers/cluster/endpoints/slices.h"
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 #include "net/address.h"
 
 #include "model/endpoint_labels.h"

@@ -1,7 +1,7 @@
 /* The EndpointSlices of each Service that selects pods. */
 #include "controllers/cluster/endpoints/backends.h"
 #include "controllers/cluster/endpoints/slices.h"
-#include "controllers/housekeeping.h"
+#include "controllers/registry.h"
 
 #define MANAGER "endpointslice-controller.k8s.io"
 

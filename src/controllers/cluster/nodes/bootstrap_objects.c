@@ -1,5 +1,6 @@
+#include "controllers/cluster/nodes/bootstrap_objects.h"
+
 #include "base/log.h"
-#include "controllers/cluster/nodes/nodes.h"
 #include "model/joining.h"
 #include "model/own_services.h"
 #include "net/address.h"

@@ -1,7 +1,7 @@
 /* What the two halves of node lifecycle share: health.c listens to nodes, and taints.c acts. */
 #pragma once
 
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/registry.h"
 
 /* Times are by this process's clock, since a node's own may be wrong. */
 struct node_health {

@@ -1,5 +1,5 @@
 /* Gives each node a part of the pod range. One key plans for all, so no part is given twice. */
-#include "controllers/cluster/nodes/nodes.h"
+#include "controllers/registry.h"
 #include "net/cidr.h"
 
 #define TASK "ranges"

@@ -1,7 +1,8 @@
 /* The status of ResourceQuotas. Admission adds to `used` before an object exists, so a count made
  * at that moment would be too low: only a new spec or a release of usage is counted at once. */
 #include "controllers/cluster/quota/charge.h"
-#include "controllers/housekeeping.h"
+#include "controllers/lib/all_caches.h"
+#include "controllers/registry.h"
 #include "kube/quantity.h"
 #include "model/resources.h"
 #include "net/loop.h"
@@ -205,13 +206,13 @@ static void quotas_free(void *arg)
     map_clear(&((struct quotas *)arg)->ledgers, ledger_free);
 }
 
-void quota_start(const struct controllers *controllers, struct all_caches *caches)
+void quota_start(const struct controllers *controllers)
 {
     struct cluster *tenant = controllers->tenant;
     struct quotas *self = executor_alloc(controllers->executor, sizeof *self);
 
     *self = (struct quotas){
-        caches,
+        controllers->caches,
         reconciler_new(controllers->executor, "resourcequota-controller", plan_quota, self),
         cluster_cache(tenant, &RES_RESOURCE_QUOTAS),
         {cluster_cache(tenant, &RES_PODS), cluster_cache(tenant, &RES_SERVICES),
@@ -221,6 +222,7 @@ void quota_start(const struct controllers *controllers, struct all_caches *cache
     for (size_t i = 0; i < COUNT(self->charged); i++)
         reconciler_watch(self->reconciler, self->charged[i], on_charged);
     reconciler_watch(self->reconciler, self->cache, on_quota);
-    all_caches_join(caches, (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
+    all_caches_join(controllers->caches,
+                    (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
     executor_on_free(controllers->executor, quotas_free, self);
 }

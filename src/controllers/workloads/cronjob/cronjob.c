@@ -1,8 +1,8 @@
 /* CronJobs. A Job's name, which holds its scheduled minute, keeps any run from starting twice. */
-#include "controllers/batch.h"
 #include "controllers/lib/controller_ref.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/cronjob/cron.h"
-#include "controllers/workloads/job/job.h"
+#include "controllers/workloads/job/tracking.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "controllers/lib/history.h"
 #include "controllers/lib/pods.h"
 #include "controllers/lib/template.h"
-#include "controllers/workloads.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/daemonset/placement.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Decides what a Deployment does next: scale, roll or recreate. */
 #include "controllers/lib/pods.h"
-#include "controllers/workloads.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/deployment/rollout.h"
 #include "model/condition.h"
 

@@ -1,7 +1,7 @@
 /* Takes the tracking finalizer off pods that no Job will ever count. */
-#include "controllers/batch.h"
 #include "controllers/lib/controller_ref.h"
-#include "controllers/workloads/job/job.h"
+#include "controllers/registry.h"
+#include "controllers/workloads/job/tracking.h"
 
 static bool is_tracked(struct span pod)
 {

@@ -6,7 +6,7 @@
 
 #include "controllers/lib/pods.h"
 #include "controllers/workloads/job/indexes.h"
-#include "controllers/workloads/job/job.h"
+#include "controllers/workloads/job/tracking.h"
 
 #define JOB_INDEX "batch.kubernetes.io/job-completion-index"
 #define JOB_INDEX_FAILURES "batch.kubernetes.io/job-index-failure-count"

@@ -1,6 +1,6 @@
 /* Deletes a finished Job after its ttlSecondsAfterFinished. */
-#include "controllers/batch.h"
-#include "controllers/workloads/job/job.h"
+#include "controllers/registry.h"
+#include "controllers/workloads/job/tracking.h"
 #include "model/condition.h"
 
 #define TTL "spec.ttlSecondsAfterFinished"

@@ -1,7 +1,7 @@
 /* Gives each ordinal of a StatefulSet its pod, and replaces them from the highest down. */
 #include "controllers/lib/history.h"
 #include "controllers/lib/pods.h"
-#include "controllers/workloads.h"
+#include "controllers/registry.h"
 #include "controllers/workloads/statefulset/claims.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The controllers of a tenant with private nodes (docs/reference/private-nodes.md). */
+/* The objects that private nodes need in order to join (docs/reference/private-nodes.md). */
 #pragma once
 
 #include "controllers/controllers.h"
@@ -15,11 +15,3 @@ struct front {
 
 /* Keeps the rights, Services and ConfigMaps that nodes need. Copies what it needs of `front`. */
 void bootstrap_objects_start(const struct controllers *controllers, const struct front *front);
-void approval_start(const struct controllers *controllers);
-
-/* These have twins in kube-controller-manager. */
-void node_health_start(const struct controllers *controllers);
-void taint_eviction_start(const struct controllers *controllers);
-void pod_ranges_start(const struct controllers *controllers);
-void join_tokens_start(const struct controllers *controllers);
-void request_cleaner_start(const struct controllers *controllers);
