@@ -123,6 +123,7 @@ test('namespace_scale', executable('namespace_scale_test', 'unit/namespace_scale
 # The pods' life, on the simulated runtime of support/sim_runtime.h.
 stood_in = []
 foreach function : ['grpc_client_call', 'volumes_prepare', 'volumes_release', 'volumes_rejection',
+                    'volumes_are_ready', 'volumes_are_released',
                     'eviction_message', 'eviction_pressure', 'machine_capacity',
                     'machine_allocatable', 'machine_addresses', 'pod_network_dns', 'setup_container',
                     'setup_termination_log', 'cgroups_set_pod', 'cgroups_remove_pod',

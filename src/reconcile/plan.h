@@ -1,6 +1,13 @@
-/* What a planner can ask for. A planner reads caches and `plan->now`, does no I/O and keeps no
- * state; the executor carries out its actions, and holds the quiet rules
- * (docs/internals/architecture.md).
+/* What a planner can ask for. A planner decides from caches, its context and `plan->now`. It never
+ * waits, and changes nothing outside the process: the executor carries out its actions, and holds
+ * the quiet rules (docs/internals/architecture.md).
+ *
+ * A planner, with its `then` and `answered` callbacks, may also:
+ * - remember in its context what no object records, such as an autoscaler's past readings. It frees
+ *   that when the object goes, and with `executor_on_free`. A restart or sleep loses it, and a plan
+ *   may be set aside, so never note an action as done before its callback or operation has run;
+ * - ask for input that comes later and queues its key: a new cache, or a shared reading of metrics;
+ * - queue a key, set a timer, or log what has no object to carry an Event.
  *
  * Actions run in order, and one that fails ends the plan. The executor then reads the object again
  * if need be, and plans anew: at once after a conflict, with back-off after a refusal. It also

@@ -1,7 +1,7 @@
 #include "tenant/workers.h"
 
-#include "controllers/cluster/nodes/nodes.h"
-#include "controllers/controllers.h"
+#include "controllers/cluster/nodes/bootstrap_objects.h"
+#include "controllers/registry.h"
 #include "model/pod_contract.h"
 #include "reconcile/admission.h"
 #include "sync/copy.h"
@@ -65,16 +65,18 @@ static struct controllers *new_controllers(const struct tenant *tenant)
     return controllers;
 }
 
+static unsigned controller_mode(const struct tenant *tenant)
+{
+    return tenant->options.controllers == CONTROLLERS_UPSTREAM ? 0 : MODE_BUILT_IN;
+}
+
 static void start_reconcilers(struct tenant *tenant)
 {
-    const struct controllers *controllers = new_controllers(tenant);
+    struct controllers *controllers = new_controllers(tenant);
 
     ownership_govern(tenant);
     syncer_start(&tenant->workers->syncer);
-    if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
-        controllers_start_beside_upstream(controllers);
-    else
-        controllers_start(controllers);
+    controllers_start(controllers, controller_mode(tenant));
     tenant->workers->done(tenant);
 }
 
@@ -193,7 +195,7 @@ void workers_stop(struct tenant *tenant)
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
 }
 
-static void on_fixtures_kept(void *arg)
+static void on_bootstrapped(void *arg)
 {
     struct tenant *tenant = arg;
 
@@ -211,7 +213,7 @@ static struct front describe_front(struct tenant *tenant)
         .api_port = network->api_port,
         .dns_port = network->dns_port,
         .dns_ip = name_service_ip(tenant),
-        .on_kept = on_fixtures_kept,
+        .on_kept = on_bootstrapped,
         .arg = tenant,
     };
 }
@@ -229,12 +231,8 @@ void workers_start_private(struct tenant *tenant, tenant_done done)
     struct front front = describe_front(tenant);
     controllers->node_ca_pem = tenant->node_ca_pem;
     controllers->node_ca_key_pem = tenant->node_ca_key_pem;
-    fixtures_start(controllers, &front);
-    controllers_start_private_beside_upstream(controllers);
-    if (tenant->options.controllers == CONTROLLERS_UPSTREAM)
-        controllers_start_beside_upstream(controllers);
-    else
-        controllers_start_private(controllers);
+    bootstrap_objects_start(controllers, &front);
+    controllers_start(controllers, controller_mode(tenant) | MODE_PRIVATE_NODES);
 }
 
 void workers_stop_private(struct tenant *tenant)

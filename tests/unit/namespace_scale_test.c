@@ -24,7 +24,8 @@ static void start(void)
 {
     struct controllers controllers = keeping_controllers();
 
-    namespace_start(&controllers, inventory_start(&controllers));
+    controllers.caches = all_caches_start(&controllers);
+    namespace_start(&controllers);
 }
 
 struct cost {

@@ -93,7 +93,8 @@ static void start_controllers(void)
 
     root_ca_start(&controllers);
     token_secret_start(&controllers);
-    garbage_start(&controllers, inventory_start(&controllers));
+    controllers.caches = all_caches_start(&controllers);
+    garbage_start(&controllers);
 }
 
 static void controllers_hold_none_and_still_collect_them(void **state UNUSED)

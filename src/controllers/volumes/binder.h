@@ -2,7 +2,7 @@
  * phase, and undoes what came to nothing. */
 #pragma once
 
-#include "controllers/volumes/volumes.h"
+#include "controllers/registry.h"
 #include "model/binding.h"
 
 #define BINDER_NAME "persistentvolume-controller"

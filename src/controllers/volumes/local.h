@@ -1,7 +1,7 @@
 /* What the planners of local storage share. A folder's handle is "NODE/NAME". */
 #pragma once
 
-#include "controllers/volumes/volumes.h"
+#include "controllers/registry.h"
 #include "model/binding.h"
 #include "model/folder_order.h"
 
