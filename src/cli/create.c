@@ -6,6 +6,7 @@
 #include "cli/rollout.h"
 #include "cli/surprises.h"
 #include "cli/sweep.h"
+#include "cli/transfer.h"
 #include "manager/objects.h"
 
 #include <stdio.h>
@@ -120,6 +121,7 @@ static bool run(const struct args *args, struct err *err)
         return false;
     preview_changes(&found, settings);
     if (!surprises_check(&session, &found, settings, flags_get(args, "force"), err) ||
+        !transfer_check_upgrade(&session, &found, settings, err) ||
         !rollout_apply(&session, &found, settings, err))
         return false;
     session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,

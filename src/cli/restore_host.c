@@ -1,6 +1,7 @@
 #include "cli/restore_host.h"
 
-#include "model/names.h"
+#include "manager/settings.h"
+#include "sync/kinds/stand_in.h"
 #include "tenant/certs.h"
 
 #include <stdio.h>
@@ -29,10 +30,7 @@ static const struct resource *data_kinds(const json_t *config)
     kinds[1] = RES_SNAPSHOTS;
     JS_EACH (rules, custom)
         kinds[2 + rules_index] = (struct resource){
-            js_str(rules, "apiVersion"), js_str(rules, "kind"),
-            js_get(rules, "plural") ? js_str(rules, "plural")
-                                    : resource_guess_plural(js_str(rules, "kind")),
-            true};
+            js_str(rules, "apiVersion"), js_str(rules, "kind"), settings_plural(rules), true};
     return kinds;
 }
 
@@ -69,8 +67,8 @@ static void compare_copy(struct comparison *comparison, const struct resource *k
                          const json_t *copy, const char *origin)
 {
     const char *uid = obj_annotation(copy, ANNOTATION_UID);
-    const char *holder = obj_annotation(copy, NAMES_DOMAIN "/holder");
-    const char *volume = obj_annotation(copy, NAMES_DOMAIN "/stand-in");
+    const char *holder = obj_annotation(copy, ANNOTATION_HOLDER);
+    const char *volume = obj_annotation(copy, ANNOTATION_STAND_IN);
     const char *key = holder ? holder : origin;
     bool is_known = knows(comparison->snapshot, scratch_printf("%s%s", key_prefix(kind), key), uid);
 
