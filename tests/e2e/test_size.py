@@ -4,13 +4,13 @@ import base64
 import contextlib
 import re
 import shutil
-import subprocess
 import threading
 
 import pytest
 
 from harness import condition, dig, eventually, eventually_equal, kinds, lab, make, mocks
 from harness.api import ApiError
+from harness.disks import small_disk
 from harness.verbs import PodTenant
 
 LARGE = "x" * 900_000
@@ -60,16 +60,6 @@ def test_a_tenant_over_its_quota_starts_wakes_and_deletes(new_tenant, lab_addons
     )
     delete_workloads(tenant, ns)
     tenant.api.create(make.secret("fits", {"a": LARGE}))
-
-
-@contextlib.contextmanager
-def small_disk(folder):
-    folder.mkdir(mode=0o700)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m,mode=700", "none", folder], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_pods_and_namespaces_are_deleted_on_a_nearly_full_volume(new_tenant, lab_addons):
