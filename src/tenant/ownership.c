@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define HELD_FILE "owner.json"
+#define ON_ETCD "etcd " /* how a record's `storage` then starts */
 #define HANDOVER (OWNER_READ_LASTS + SECOND)
 
 enum {
@@ -97,6 +98,20 @@ static void remember(struct tenant *tenant, const json_t *found)
     };
 }
 
+/* A mistyped prefix would look like an empty state, and get the advice for that. */
+static bool check_prefix(const struct tenant *tenant, struct err *err)
+{
+    const struct ownership *self = tenant->ownership;
+    const char *used = js_str(self->found, "storage"), *wanted = self->candidate.storage;
+
+    return self->candidate.is_restored || !self->candidate.is_etcd || !text_starts(used, ON_ETCD) ||
+           text_eq(used, wanted) ||
+           err_set(
+               err, ERR_INVALID,
+               "tenant %s keeps its state under the etcd prefix %s, not %s; check --etcd-prefix",
+               tenant->options.name, used + strlen(ON_ETCD), wanted + strlen(ON_ETCD));
+}
+
 bool ownership_check(struct tenant *tenant, struct err *err)
 {
     struct ownership *self = tenant->ownership = NEW(struct ownership);
@@ -112,6 +127,8 @@ bool ownership_check(struct tenant *tenant, struct err *err)
         return err_set(err, ERR_INVALID,
                        "tenant %s was last served by a newer sublet; upgrade sublet",
                        tenant->options.name);
+    if (!check_prefix(tenant, err))
+        return false;
 
     bool joins_replicas = tenant->options.replicated && !candidate->is_restored &&
                           (!self->found || is_own(tenant, self->found));
