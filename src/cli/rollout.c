@@ -160,6 +160,15 @@ static const char *remedy(const struct session *session, const json_t *object)
     return "put that right and run this again";
 }
 
+static void record_classes(struct session *session, const struct found *found, json_t *config_map,
+                           const struct resource *resource)
+{
+    struct err unknown;
+
+    classes_record(config_map, found->config_map, resource,
+                   session_list(session, resource, NULL, (struct session_query){0}, &unknown));
+}
+
 bool rollout_apply(struct session *session, struct found *found, const json_t *settings,
                    struct err *err)
 {
@@ -170,6 +179,8 @@ bool rollout_apply(struct session *session, struct found *found, const json_t *s
     if (!rollout_check(session, found, settings, err) ||
         (!found->config_map && !occupy(session, found, json_array_get(objects, 0), err)))
         return false;
+    record_classes(session, found, json_array_get(objects, 0), &RES_STORAGE_CLASSES);
+    record_classes(session, found, json_array_get(objects, 0), &RES_SNAPSHOT_CLASSES);
     /* While the old settings, which name them, are still stored. A pause has its own order. */
     JS_EACH (object, objects_dropped(before, objects))
         if (!text_eq(obj_name(object), OWN_RUNNING) &&

@@ -69,7 +69,6 @@ struct fleet *fleet_start(struct executor *executor, struct cluster *host,
                           const struct policy *policy)
 {
     struct fleet *fleet = executor_alloc(executor, sizeof *fleet);
-    const struct cache_options metadata = {.metadata_only = true};
 
     *fleet = (struct fleet){
         executor,
@@ -78,7 +77,8 @@ struct fleet *fleet_start(struct executor *executor, struct cluster *host,
         .clusters = cluster_cache(host, &RES_VIRTUAL_CLUSTERS),
         .versions = cluster_cache(host, &RES_CLUSTER_VERSIONS),
         .namespaces = cluster_cache(host, &RES_NAMESPACES),
-        .storage_classes = cluster_cache_with(host, &RES_STORAGE_CLASSES, metadata),
+        .storage_classes = cluster_cache(host, &RES_STORAGE_CLASSES),
+        .snapshot_classes = cluster_cache(host, &RES_SNAPSHOT_CLASSES),
         .pods = cluster_cache_with(host, &RES_PODS,
                                    (struct cache_options){.label_selector = LABEL_CONTROL_PLANE}),
     };

@@ -8,7 +8,7 @@ struct fleet {
     struct executor *executor;
     struct cluster *host;
     const struct policy *policy;
-    struct cache *clusters, *versions, *namespaces, *storage_classes;
+    struct cache *clusters, *versions, *namespaces, *storage_classes, *snapshot_classes;
     struct cache *pods; /* the tenants' own */
 };
 

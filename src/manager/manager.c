@@ -53,7 +53,9 @@ static const char *retry_caches(const struct manager *manager)
     MAP_EACH (slot, &manager->host->caches) {
         if (cache_state(slot->value) == CACHE_UNAVAILABLE)
             cache_retry(slot->value);
-        if (cache_state(slot->value) != CACHE_SYNCED)
+        /* A host need not have snapshots. */
+        if (cache_state(slot->value) != CACHE_SYNCED &&
+            !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
             trouble = scratch_printf("cannot list the host's %s yet; the manager needs the rights "
                                      "that its chart grants",
                                      cache_resource(slot->value)->plural);
@@ -136,7 +138,9 @@ static bool is_ready(void *arg)
     if (!manager->host)
         return *election_holder(manager->election);
     MAP_EACH (slot, &manager->host->caches)
-        if (cache_state(slot->value) != CACHE_SYNCED)
+        /* A host need not have snapshots. */
+        if (cache_state(slot->value) != CACHE_SYNCED &&
+            !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
             return false;
     return manager->fleet != NULL;
 }

@@ -6,6 +6,7 @@
 #include "manager/overlay.h"
 #include "manager/removal.h"
 #include "manager/verdict.h"
+#include "sync/kinds/classes.h"
 
 /* For what no watch here reports: another's object in the way, or a pod that is refused. */
 #define LOOK_AGAIN (15 * SECOND)
@@ -242,12 +243,23 @@ static void look_for_obstacle(struct plan *plan, struct upkeep *upkeep)
          on_events);
 }
 
+static void record_classes(const struct upkeep *upkeep, const struct resource *resource,
+                           const struct cache *classes)
+{
+    json_t *config_map = json_array_get(upkeep->wanted, 0);
+
+    classes_record(config_map, find_current(upkeep, config_map), resource,
+                   cache_state(classes) == CACHE_SYNCED ? cache_list(classes, NULL) : NULL);
+}
+
 void upkeep_plan(struct plan *plan, const struct fleet *fleet, const struct order *order)
 {
     struct upkeep *upkeep = scratch_alloc(sizeof *upkeep);
     bool has_home = cache_has(fleet->namespaces, order->namespace);
 
     *upkeep = (struct upkeep){fleet, *order, order_objects(order), json_object(), .unanswered = 1};
+    record_classes(upkeep, &RES_STORAGE_CLASSES, fleet->storage_classes);
+    record_classes(upkeep, &RES_SNAPSHOT_CLASSES, fleet->snapshot_classes);
     /* The caches hold only what has sublet's labels. */
     JS_EACH (wanted, upkeep->wanted)
         if (!find_current(upkeep, wanted) &&

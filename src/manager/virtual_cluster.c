@@ -132,7 +132,6 @@ static void index_by_wishes(const json_t *cluster, json_t *values)
     json_array_append(values,
                       json_pack("s+", "version ", js_str(cluster, "spec.clusterVersionName")));
     json_array_append(values, json_pack("s+", "home ", js_str(cluster, "status.clusterNamespace")));
-    json_array_append(values, json_pack("s+", "reason ", js_str(cluster, "status.reason")));
 }
 
 static void enqueue_those(struct reconciler *reconciler, const struct fleet *fleet,
@@ -180,7 +179,7 @@ static void on_version(struct reconciler *reconciler, void *fleet, struct cache_
 
 static void on_class(struct reconciler *reconciler, void *fleet, struct cache_event *event UNUSED)
 {
-    enqueue_those(reconciler, fleet, "reason", "StorageClassNotFound");
+    reconciler_enqueue_all(reconciler, cache_keys(((struct fleet *)fleet)->clusters, NULL));
 }
 
 void virtual_clusters_start(struct fleet *fleet)
@@ -191,6 +190,7 @@ void virtual_clusters_start(struct fleet *fleet)
     reconciler_watch(reconciler, fleet->clusters, on_cluster);
     reconciler_watch(reconciler, fleet->versions, on_version);
     reconciler_watch(reconciler, fleet->storage_classes, on_class);
+    reconciler_follow(reconciler, fleet->snapshot_classes, on_class);
     reconciler_watch(reconciler, fleet->namespaces, on_object);
     reconciler_watch(reconciler, fleet->pods, on_object);
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)

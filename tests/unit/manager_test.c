@@ -133,6 +133,40 @@ static void test_what_was_missing_is_noticed_when_it_comes(void **state UNUSED)
     world_end();
 }
 
+static void test_classes_that_retain_are_recorded_and_restart_nothing(void **state UNUSED)
+{
+    const char *storage = "sublet.dev/retaining-storageclasses";
+
+    begin(0, "{}", NULL);
+    world_put(TENANT, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'a'},'reclaimPolicy':'Retain'}"));
+    world_put(TENANT, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'b'},'reclaimPolicy':'Delete'}"));
+    put("{}");
+    become_ready();
+    expect_text("made", obj_annotation(own(&RES_CONFIG_MAPS), storage), "a");
+
+    const char *set = js_dump(own(&RES_STATEFUL_SETS));
+    world_put(TENANT, &RES_STORAGE_CLASSES,
+              J("{'metadata':{'name':'c'},'reclaimPolicy':'Retain'}"));
+    world_settle();
+    expect_text("added", obj_annotation(own(&RES_CONFIG_MAPS), storage), "a c");
+    world_put(TENANT, &RES_SNAPSHOT_CLASSES,
+              J("{'metadata':{'name':'s'},'deletionPolicy':'Retain'}"));
+    world_settle();
+    expect_text("snapshots",
+                obj_annotation(own(&RES_CONFIG_MAPS), "sublet.dev/retaining-volumesnapshotclasses"),
+                "s");
+    world_expect_quiet("recorded");
+
+    world_delete(TENANT, &RES_STORAGE_CLASSES, "a", 0);
+    world_delete(TENANT, &RES_STORAGE_CLASSES, "c", 0);
+    world_settle();
+    assert_null(obj_annotation(own(&RES_CONFIG_MAPS), storage));
+    expect_text("pod", js_dump(own(&RES_STATEFUL_SETS)), set);
+    world_end();
+}
+
 static void test_versions_move_one_step_from_what_has_run(void **state UNUSED)
 {
     begin(0, "{}", NULL);
@@ -465,6 +499,7 @@ int main(void)
         TEST(test_a_bad_object_makes_nothing_and_holds_up_no_other),
         TEST(test_the_administrator_can_allow_more),
         TEST(test_what_was_missing_is_noticed_when_it_comes),
+        TEST(test_classes_that_retain_are_recorded_and_restart_nothing),
         TEST(test_versions_move_one_step_from_what_has_run),
         TEST(test_a_new_manager_restarts_no_tenant),
         TEST(test_a_retained_tenant_is_adopted),
