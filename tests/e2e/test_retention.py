@@ -23,16 +23,15 @@ SOON = 30
 @pytest.fixture(scope="module")
 def classes(host):
     """One class that retains, and one without a provisioner that has somebody's free volume."""
-    lasting, local = unique_name("lasting"), unique_name("local")
+    local = unique_name("local")
     kind = ("storage.k8s.io/v1", "StorageClass")
     volume = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}
     volume |= {"storageClassName": local, "csi": {"driver": "a.test", "volumeHandle": local}}
     made = [
-        host.create(make.obj(*kind, lasting, provisioner=addons.DRIVER, reclaimPolicy="Retain")),
         host.create(make.obj(*kind, local, provisioner="kubernetes.io/no-provisioner")),
         host.create(make.obj("v1", "PersistentVolume", local, spec=volume)),
     ]
-    yield lasting, local
+    yield addons.LASTING, local
     for obj in made:
         host.delete(obj["kind"], obj["metadata"]["name"])
 

@@ -414,6 +414,42 @@ static void a_class_that_retains_keeps_the_claim(void **state UNUSED)
     }
 }
 
+static void a_recorded_class_retains_unless_the_host_or_the_config_knows_better(void **state UNUSED)
+{
+    static const struct {
+        const char *class, *record, *described;
+        bool hidden, retains;
+    } rows[] = {
+        {"lasting", "a lasting", "", true, true},
+        {"lasting", "lasting-too", "", true, false},
+        {"lasting", "lasting", "{'name':'lasting','reclaimPolicy':'Delete'}", true, false},
+        {"fast", "fast", "", false, false},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(0, J("{'isolation':{'storageClasses':['%s']},'classes':{'storageClasses':[%s]}}",
+                   rows[i].class, rows[i].described));
+        world.hook = rows[i].hidden ? hide_classes : NULL;
+        world_restart();
+
+        const char *name =
+            put_bound("ns/x", scratch_printf("{'storageClassName':'%s'}", rows[i].class));
+        json_t *own =
+            obj_new(&RES_CONFIG_MAPS,
+                    obj_namespace(json_array_get(world_list(HOST, &RES_CLAIMS), 0)), "sublet");
+
+        expect_volume(name, "Bound", "Delete");
+        obj_set_annotation(own, "sublet.dev/retaining-storageclasses", rows[i].record);
+        world_put(HOST, &RES_CONFIG_MAPS, own);
+        world_settle();
+        expect_volume(name, "Bound", rows[i].retains ? "Retain" : "Delete");
+        world_expect_quiet("recorded");
+        delete_claim("ns/x");
+        assert_int_equal(js_len(world_list(HOST, &RES_CLAIMS), ""), rows[i].retains);
+        end_quietly("deleted");
+    }
+}
+
 static void a_claim_that_could_bind_anothers_volume_needs_leave(void **state UNUSED)
 {
     static const struct {
@@ -596,6 +632,7 @@ int main(void)
         TEST(pods_and_clones_reach_the_data_of_their_own_claim),
         TEST(a_forged_volume_and_an_earlier_tenants_claim_lead_nowhere),
         TEST(a_class_that_retains_keeps_the_claim),
+        TEST(a_recorded_class_retains_unless_the_host_or_the_config_knows_better),
         TEST(a_claim_that_could_bind_anothers_volume_needs_leave),
         TEST(a_bound_claim_needs_no_leave),
         TEST(an_unknown_snapshot_shows_as_a_content_to_bind_or_delete),

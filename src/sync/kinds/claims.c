@@ -66,7 +66,6 @@ static const struct stand_in_kind volumes = {
     .class_name = "spec.storageClassName",
     .reference = "spec.claimRef",
     .policy = "spec.persistentVolumeReclaimPolicy",
-    .class_policy = "reclaimPolicy",
     .describe = describe_volume,
     .choose = choose_volume,
 };

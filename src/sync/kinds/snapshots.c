@@ -44,7 +44,6 @@ static const struct stand_in_kind contents = {
     .class_name = CLASS,
     .reference = "spec.volumeSnapshotRef",
     .policy = "spec.deletionPolicy",
-    .class_policy = "deletionPolicy",
     .describe = describe_content,
     .choose = choose_content,
 };

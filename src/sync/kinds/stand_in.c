@@ -1,5 +1,6 @@
 #include "sync/kinds/stand_in.h"
 
+#include "model/own_objects.h"
 #include "sync/copy.h"
 #include "sync/kinds/classes.h"
 #include "sync/kinds/deletion.h"
@@ -72,9 +73,8 @@ static const char *host_token(const struct stand_ins *all, const json_t *copy)
     if (token)
         return text_eq(token, NOT_RETAINED) ? NULL : token;
 
-    const json_t *class =
-        classes_on_host(all->down->syncer, all->kind->classes, js_str(copy, all->kind->class_name));
-    return js_is(class, all->kind->class_policy, "Retain") ? BY_CLASS : NULL;
+    const char *class = js_str(copy, all->kind->class_name);
+    return classes_retains(all->down->syncer, all->kind->classes, class) ? BY_CLASS : NULL;
 }
 
 static bool retains(const struct stand_ins *all, const json_t *copy, const json_t *current)
@@ -364,6 +364,12 @@ static void on_class(struct reconciler *reconciler, void *context, struct cache_
                            cache_keys(((struct stand_ins *)context)->showing.cache, NULL));
 }
 
+static void on_config_map(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    if (text_eq(key_name(event->key), OWN_NAME))
+        on_class(reconciler, context, event);
+}
+
 static void on_class_for_originals(struct reconciler *reconciler, void *context,
                                    struct cache_event *event UNUSED)
 {
@@ -375,6 +381,7 @@ void stand_ins_start(struct down *down, const struct stand_in_kind *kind)
     const struct syncer *syncer = down->syncer;
     struct stand_ins *all = executor_alloc(syncer->executor, sizeof *all);
     struct cache *classes = cluster_cache(syncer->host, kind->classes);
+    struct cache *config_maps = cluster_cache(syncer->host, &RES_CONFIG_MAPS);
 
     *all = (struct stand_ins){
         down,
@@ -390,5 +397,7 @@ void stand_ins_start(struct down *down, const struct stand_in_kind *kind)
     reconciler_watch(all->reconciler, down->pair.host, on_copy);
     reconciler_watch_optional(all->reconciler, classes, on_class);
     reconciler_watch_optional(down->reconciler, classes, on_class_for_originals);
+    reconciler_watch(all->reconciler, config_maps, on_config_map);
+    reconciler_needs(down->reconciler, config_maps);
     rebind_start(down);
 }

@@ -24,11 +24,10 @@ struct stand_in_kind {
     const struct resource *resource, *classes;
     const char *prefix; /* of a stand-in's name, before its original's UID */
     /* Paths. */
-    const char *binding;      /* at which an original, or its copy, names what it is bound to */
-    const char *class_name;   /* in a copy */
-    const char *reference;    /* at which a stand-in names its original */
-    const char *policy;       /* Delete or Retain, in a stand-in */
-    const char *class_policy; /* the same in a class */
+    const char *binding;    /* at which an original, or its copy, names what it is bound to */
+    const char *class_name; /* in a copy */
+    const char *reference;  /* at which a stand-in names its original */
+    const char *policy;     /* Delete or Retain, in a stand-in */
     /* All but the reference and the policy. */
     void (*describe)(json_t *stand_in, const json_t *original, const json_t *copy);
     /* The one of these stand-ins, which no original holds, that `original` binds to; or NULL. */

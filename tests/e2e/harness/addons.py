@@ -15,6 +15,7 @@ from .objects import condition, dig
 
 DRIVER = "lab.local/folders"
 STANDARD, FAST, INGRESS_CLASS, SNAPSHOT_CLASS = "lab-standard", "lab-fast", "lab", "lab-snapshots"
+LASTING = "lab-lasting"
 INGRESS_ADDRESS = "192.0.2.80"
 SNAPSHOT_API = "snapshot.storage.k8s.io/v1"
 ROUTE_API, CERTIFICATE_API = "gateway.networking.k8s.io/v1", "cert-manager.io/v1"
@@ -70,6 +71,7 @@ def install(host):
     for obj in [
         make.obj(*storage, STANDARD, None, default("storageclass"), provisioner=DRIVER, **late),
         make.obj(*storage, FAST, provisioner=DRIVER, allowVolumeExpansion=True),
+        make.obj(*storage, LASTING, provisioner=DRIVER, reclaimPolicy="Retain"),
         make.obj(*ingress, spec={"controller": "lab.local/ingress"}),
         make.obj(*snapshot, default("snapshot.storage"), driver=DRIVER, deletionPolicy="Delete"),
     ]:
