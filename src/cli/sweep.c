@@ -2,7 +2,6 @@
 
 #include "manager/objects.h"
 #include "model/pod_contract.h"
-#include "sync/kinds/kinds.h"
 
 struct sweep {
     struct session *session;

@@ -36,6 +36,8 @@ const struct resource
     RES_SIGNING_REQUESTS = {"certificates.k8s.io/v1", "CertificateSigningRequest",
                             "certificatesigningrequests", false},
     RES_LEASES = {"coordination.k8s.io/v1", "Lease", "leases", true},
+    RES_INGRESSES = {"networking.k8s.io/v1", "Ingress", "ingresses", true},
+    RES_NETWORK_POLICIES = {"networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", true},
     RES_CRDS = {"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"},
     RES_API_SERVICES = {"apiregistration.k8s.io/v1", "APIService", "apiservices", false};
 

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "model/pod_contract.h"
 #include "model/rights.h"
-#include "sync/kinds/kinds.h"
 
 #include <string.h>
 

@@ -3,7 +3,6 @@
 #include "kube/client.h"
 #include "manager/objects.h"
 #include "manager/occupants.h"
-#include "sync/kinds/kinds.h"
 
 #define SWEEP_PERIOD (2 * SECOND)
 /* How long a namespace's contents are asked for while the host fails to tell. */

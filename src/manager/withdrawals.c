@@ -9,7 +9,6 @@
 #include "model/nginx_limits.h"
 #include "model/pod.h"
 #include "model/unlisted.h"
-#include "sync/kinds/kinds.h"
 
 #include <inttypes.h>
 

@@ -9,8 +9,6 @@
 #define OLD_CLASS_KEY "kubernetes.io/ingress.class"
 #define TLS_SECRETS "spec.tls[].secretName"
 
-const struct resource RES_INGRESSES = {"networking.k8s.io/v1", "Ingress", "ingresses", true};
-
 static const char *const names[] = {
     "spec.defaultBackend.service.name",
     "spec.defaultBackend.resource.name",

@@ -3,8 +3,6 @@
 
 #include "sync/syncer.h"
 
-extern const struct resource RES_INGRESSES, RES_NETWORK_POLICIES;
-
 /* Starts those of the following that --config leaves on. */
 void kinds_start(struct syncer *syncer);
 

@@ -10,9 +10,6 @@
 
 #include <string.h>
 
-const struct resource RES_NETWORK_POLICIES = {"networking.k8s.io/v1", "NetworkPolicy",
-                                              "networkpolicies", true};
-
 static const struct direction {
     const char *type, *rules, *peers;
     const char *label; /* on host pods that a tenant's policy governs in this direction */
