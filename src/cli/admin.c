@@ -2,8 +2,8 @@
 
 #include "base/yaml.h"
 #include "cli/await.h"
-#include "manager/objects.h"
-#include "model/pod_contract.h"
+#include "contract/pod_contract.h"
+#include "spec/objects.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/connect_route.h"
-#include "kube/forwarder.h"
+#include "kube/streams/forwarder.h"
 
 struct admin {
     struct session host; /* opened by the caller */

@@ -1,11 +1,11 @@
 #include "cli/await.h"
 
+#include "admin/pod_diagnosis.h"
 #include "base/clock.h"
 #include "base/int.h"
-#include "manager/objects.h"
-#include "manager/trouble.h"
 #include "model/condition.h"
 #include "model/pod.h"
+#include "spec/objects.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * waiting cannot help. */
 #pragma once
 
-#include "cli/found.h"
+#include "cli/tenant_lookup.h"
 
 /* Until the pod of the StatefulSet's present template is ready. */
 bool await_tenant(struct session *session, const struct found *found, struct err *err);

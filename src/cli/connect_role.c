@@ -1,7 +1,7 @@
 #include "cli/connect_role.h"
 
 #include "base/clock.h"
-#include "model/names.h"
+#include "contract/names.h"
 
 #define RBAC "rbac.authorization.k8s.io"
 #define ACCOUNTS_NAMESPACE "kube-system"

@@ -1,7 +1,7 @@
 #include "cli/connect_route.h"
 
-#include "manager/objects.h"
 #include "net/url.h"
+#include "spec/objects.h"
 
 #include <inttypes.h>
 

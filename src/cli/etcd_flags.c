@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/checks.h"
-#include "model/names.h"
+#include "contract/names.h"
 
 #include <string.h>
 #include <unistd.h>

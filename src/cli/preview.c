@@ -1,6 +1,6 @@
 #include "cli/preview.h"
 
-#include "manager/objects.h"
+#include "spec/objects.h"
 
 /* Each value that is no mapping, by its path. */
 static void flatten(json_t *flat, const char *path, json_t *value)

@@ -1,7 +1,7 @@
 /* Tells on stderr how a tenant's settings are about to change. */
 #pragma once
 
-#include "cli/found.h"
+#include "cli/tenant_lookup.h"
 
 /* Takes the complete settings that it would get. It says nothing of a new tenant. */
 void preview_changes(const struct found *found, const json_t *settings);

@@ -1,8 +1,8 @@
 #include "cli/rollout.h"
 
 #include "kube/quantity.h"
-#include "manager/objects.h"
-#include "sync/kinds/classes.h"
+#include "spec/objects.h"
+#include "sync/from_host/classes.h"
 
 bool rollout_retained(struct session *session, const struct found *found, json_t **before,
                       struct err *err)

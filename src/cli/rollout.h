@@ -1,7 +1,7 @@
 /* Puts a tenant's objects on the host. */
 #pragma once
 
-#include "cli/found.h"
+#include "cli/tenant_lookup.h"
 
 /* What a tenant that does not exist starts from: the version and storage of its retained state, if
  * there is any. Else `*before` is NULL. */

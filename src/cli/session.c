@@ -1,8 +1,8 @@
 #include "cli/session.h"
 
 #include "base/int.h"
-#include "manager/settings.h"
 #include "net/loop.h"
+#include "spec/settings.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 #include "cli/surprises.h"
 
-#include "cli/examine.h"
+#include "admin/withdrawals.h"
+#include "cli/host_survey.h"
 #include "manager/api.h"
 #include "manager/manager.h"
-#include "manager/settings.h"
-#include "manager/withdrawals.h"
+#include "spec/settings.h"
 
 /* Far above the time between renewals, for clocks that differ. */
 #define LEASE_IS_STALE (5 * MINUTE)

@@ -1,7 +1,7 @@
 #include "cli/sweep.h"
 
-#include "manager/objects.h"
-#include "model/pod_contract.h"
+#include "contract/pod_contract.h"
+#include "spec/objects.h"
 
 struct sweep {
     struct session *session;

@@ -1,7 +1,7 @@
 /* Removes things of a tenant's from the host, and waits until they are gone. */
 #pragma once
 
-#include "cli/found.h"
+#include "cli/tenant_lookup.h"
 
 /* Once the StatefulSet is gone or wants none: its own pod, and then its workloads. */
 bool sweep_pods(struct session *session, const struct found *found, struct err *err);

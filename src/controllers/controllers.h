@@ -8,7 +8,7 @@ struct controllers {
     struct executor *executor;
     struct cluster *tenant;
     struct cluster *host;        /* where pods run: with private nodes, the tenant itself */
-    struct admission *admission; /* see reconcile/admission.h */
+    struct admission *admission; /* see admission/admission.h */
     const json_t *config;
     const char *tenant_name;
     const char *ca_pem, *ca_key_pem;

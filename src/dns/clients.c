@@ -1,7 +1,7 @@
 #include "dns/clients.h"
 
 #include "base/digest.h"
-#include "model/names.h"
+#include "contract/names.h"
 #include "model/pod.h"
 #include "net/cidr.h"
 

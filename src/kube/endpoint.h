@@ -2,8 +2,8 @@
  * credentials. Private to the client. */
 #pragma once
 
+#include "kube/auth/credentials.h"
 #include "kube/client.h"
-#include "kube/credentials.h"
 #include "net/fetch.h"
 #include "net/url.h"
 

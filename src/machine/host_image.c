@@ -1,8 +1,8 @@
 #include "machine/host_image.h"
 
 #include "base/file.h"
+#include "kubebin/install.h"
 #include "proc/process.h"
-#include "tenant/install.h"
 
 #include <archive.h>
 #include <archive_entry.h>

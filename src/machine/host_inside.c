@@ -1,11 +1,11 @@
 #include "machine/host_inside.h"
 
-#include "model/joining.h"
+#include "contract/joining.h"
 #include "net/cidr.h"
 #include "net/loop.h"
 #include "proc/process.h"
 #include "proc/supervisor.h"
-#include "tenant/gate.h"
+#include "tenant/network/gate.h"
 
 #include <unistd.h>
 

@@ -1,15 +1,15 @@
 /* Gathers what a host needs while the machine's network is still in reach, and starts it. */
 #include "base/file.h"
 #include "base/yaml.h"
+#include "config/config.h"
+#include "kubebin/kubebin.h"
 #include "machine/host.h"
 #include "machine/host_cgroups.h"
 #include "machine/host_image.h"
 #include "machine/host_inside.h"
 #include "machine/host_needs.h"
 #include "machine/host_seal.h"
-#include "model/config.h"
-#include "tenant/datadir.h"
-#include "tenant/kubebin.h"
+#include "tenant/state/datadir.h"
 
 #include <errno.h>
 #include <fcntl.h>

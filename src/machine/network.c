@@ -1,14 +1,14 @@
 #include "machine/network.h"
 
 #include "base/log.h"
+#include "contract/joining.h"
 #include "kube/client.h"
 #include "kube/cluster.h"
+#include "kubebin/kubebin.h"
 #include "machine/routes.h"
-#include "model/joining.h"
 #include "net/loop.h"
 #include "proc/process.h"
 #include "proc/supervisor.h"
-#include "tenant/kubebin.h"
 
 #include <string.h>
 

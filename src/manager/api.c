@@ -1,7 +1,7 @@
 #include "manager/api.h"
 
 #include "base/digest.h"
-#include "manager/settings.h"
+#include "spec/settings.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Deletes the tenants that `create --ttl` or a chart made, once their time is up. A key is that of
  * a StatefulSet. */
-#include "manager/objects.h"
-#include "manager/removal.h"
+#include "manager/delete.h"
+#include "spec/objects.h"
 
 /* A RoleBinding elsewhere that names the tenant's account was made by someone with rights there, so
  * unlike the tenant's own settings it can be believed about what is the tenant's. */

@@ -4,8 +4,8 @@
 #include "base/metrics.h"
 #include "kube/election.h"
 #include "manager/api.h"
+#include "manager/caches.h"
 #include "manager/definitions.h"
-#include "manager/fleet.h"
 #include "net/loop.h"
 #include "net/monitor.h"
 

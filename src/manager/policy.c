@@ -1,7 +1,7 @@
 #include "manager/policy.h"
 
-#include "manager/patterns.h"
-#include "manager/settings.h"
+#include "spec/hostname_patterns.h"
+#include "spec/settings.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 /* The life of a VirtualCluster: its finalizer, its namespace, and its end. */
 #include "manager/api.h"
-#include "manager/hold.h"
-#include "manager/objects.h"
-#include "manager/patterns.h"
-#include "manager/removal.h"
-#include "manager/verdict.h"
+#include "manager/delete.h"
+#include "manager/status.h"
+#include "manager/upgrade_hold.h"
 #include "reconcile/finalizer.h"
+#include "spec/hostname_patterns.h"
+#include "spec/objects.h"
 
 /* The one that bears its mark, which only those with rights over namespaces can set; else a new
  * one. The status only chooses among the former, since whoever can write it is not trusted. */

@@ -1,6 +1,6 @@
 #include "model/drains.h"
 
-#include "model/config.h"
+#include "config/config.h"
 
 #define GRACE "terminationGracePeriodSeconds"
 

@@ -1,7 +1,7 @@
 #include "model/nginx_limits.h"
 
 #include "base/clock.h"
-#include "model/config.h"
+#include "config/config.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "reconcile/limits.h"
 
+#include "contract/names.h"
 #include "kube/quantity.h"
-#include "model/names.h"
 #include "reconcile/internal.h"
 
 #include <inttypes.h>

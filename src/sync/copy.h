@@ -3,8 +3,8 @@
 
 #include "sync/syncer.h"
 
-/* Set outside the planners, which leave them as they are (tenant/ownership.h). The first is on
- * copies, and the second on the front Service. */
+/* Set outside the planners, which leave them as they are (tenant/owner/ownership.h). The first is
+ * on copies, and the second on the front Service. */
 #define ANNOTATION_REVISION NAMES_DOMAIN "/revision"
 #define ANNOTATION_SERVED_BY NAMES_DOMAIN "/served-by"
 

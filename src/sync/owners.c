@@ -1,7 +1,7 @@
 #include "sync/owners.h"
 
 #include "base/int.h"
-#include "model/own_objects.h"
+#include "contract/own_objects.h"
 #include "model/pod.h"
 #include "sync/volume_owners.h"
 

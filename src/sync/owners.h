@@ -1,4 +1,4 @@
-/* Where a tenant runs as a pod, its own ConfigMaps own its copies (model/own_objects.h). Whoever
+/* Where a tenant runs as a pod, its own ConfigMaps own its copies (contract/own_objects.h). Whoever
  * removes those, be it Helm, a prune or the manager, thereby has the host remove the copies. */
 #pragma once
 

@@ -1,17 +1,17 @@
 #include "sync/syncer.h"
 
-#include "sync/copy_limits.h"
-#include "sync/events.h"
-#include "sync/kinds/kinds.h"
-#include "sync/links.h"
+#include "sync/from_host/events.h"
+#include "sync/from_host/nodes.h"
+#include "sync/kinds.h"
 #include "sync/messages.h"
-#include "sync/mounted.h"
-#include "sync/nodes.h"
-#include "sync/pod/admit.h"
-#include "sync/pod/pods.h"
-#include "sync/priority_classes.h"
-#include "sync/service/services.h"
-#include "sync/tokens.h"
+#include "sync/to_host/copy_limits.h"
+#include "sync/to_host/links.h"
+#include "sync/to_host/mounted.h"
+#include "sync/to_host/pod/admit.h"
+#include "sync/to_host/pod/pods.h"
+#include "sync/to_host/priority_classes.h"
+#include "sync/to_host/service/services.h"
+#include "sync/to_host/tokens.h"
 
 const char *syncer_host_name(const struct syncer *syncer, const char *key)
 {

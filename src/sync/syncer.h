@@ -1,7 +1,7 @@
 /* Puts a tenant's pods, and what they need, in one host namespace (docs/reference/sync.md). */
 #pragma once
 
-#include "model/names.h"
+#include "contract/names.h"
 #include "reconcile/reconciler.h"
 
 /* One kind as both sides hold it. */
@@ -14,7 +14,7 @@ struct syncer {
     /* Set by the caller. */
     struct executor *executor;
     struct cluster *tenant, *host;
-    struct admission *admission; /* see reconcile/admission.h */
+    struct admission *admission; /* see admission/admission.h */
     const char *name;
     const json_t *config;
     const char *store;                  /* the identity of the tenant's datastore */

@@ -1,6 +1,6 @@
 #include "sync/volume_owners.h"
 
-#include "model/own_objects.h"
+#include "contract/own_objects.h"
 
 #define REFERENCES "metadata.ownerReferences"
 

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/metrics.h"
 #include "net/monitor.h"
-#include "tenant/replica.h"
-#include "tenant/sleep.h"
-#include "tenant/storage.h"
+#include "tenant/control/sleep.h"
+#include "tenant/ha/replica.h"
+#include "tenant/state/storage.h"
 
 #include <curl/curl.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "tenant/kit.h"
 
 #include "base/file.h"
-#include "model/pod_contract.h"
+#include "contract/pod_contract.h"
 
 #include <dlfcn.h>
 #include <errno.h>

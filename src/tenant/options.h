@@ -31,7 +31,7 @@ struct tenant_options {
     bool replicated;
     const char *helper_image;
     const char *pod_name, *pod_uid; /* both or neither */
-    const char *settings_path;      /* the pod is one of manager/objects.h */
+    const char *settings_path;      /* the pod is one of spec/objects.h */
     struct address listen, health_listen;
     enum controllers_kind controllers;
     int64_t sleep_after; /* 0: never */

@@ -2,7 +2,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "model/rights.h"
+#include "contract/rights.h"
 
 #include <string.h>
 

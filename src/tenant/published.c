@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "base/yaml.h"
+#include "contract/pod_contract.h"
 #include "kube/kubeconfig_make.h"
-#include "model/pod_contract.h"
 #include "sync/copy.h"
 #include "sync/owners.h"
 

@@ -1,10 +1,10 @@
 #include "tenant/publisher.h"
 
 #include "net/url.h"
-#include "tenant/certs.h"
+#include "tenant/control/workers.h"
+#include "tenant/ha/replica.h"
+#include "tenant/pki/certs.h"
 #include "tenant/published.h"
-#include "tenant/replica.h"
-#include "tenant/workers.h"
 
 struct publisher {
     struct executor *executor;

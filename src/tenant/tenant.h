@@ -2,9 +2,9 @@
 #pragma once
 
 #include "kube/client.h"
-#include "tenant/datadir.h"
-#include "tenant/kubebin.h"
+#include "kubebin/kubebin.h"
 #include "tenant/options.h"
+#include "tenant/state/datadir.h"
 
 #include <stdatomic.h>
 

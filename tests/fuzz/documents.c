@@ -3,15 +3,15 @@
 #include "base/jsonplain.h"
 #include "base/jsonscan.h"
 #include "base/yaml.h"
+#include "config/config.h"
 #include "fuzz/fuzz.h"
 #include "inspect/changes.h"
 #include "kube/kubeconfig.h"
 #include "kube/kubeconfig_edit.h"
 #include "kube/kubeconfig_make.h"
-#include "manager/settings.h"
-#include "model/config.h"
 #include "node/container/registry.h"
 #include "node/pod/static_pod.h"
+#include "spec/settings.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* The pod translator and the isolation rules. The input is merged over a plain pod. */
+#include "contract/names.h"
 #include "fuzz/fuzz.h"
-#include "model/names.h"
 #include "support/sync_fixture.h"
 #include "sync/messages.h"
-#include "sync/pod/references.h"
-#include "sync/pod/rules.h"
-#include "sync/pod/translate.h"
-#include "sync/pod/update.h"
+#include "sync/to_host/pod/references.h"
+#include "sync/to_host/pod/rules.h"
+#include "sync/to_host/pod/translate.h"
+#include "sync/to_host/pod/update.h"
 
 /* What the tenant's API server guarantees. */
 static json_t *stored_pod(const json_t *wanted)

@@ -1,11 +1,11 @@
 /* What arrives on sublet's sockets: HTTP, port-forward and SPDY frames, DNS queries and etcd
  * requests. Also a container's log file. */
+#include "config/config.h"
 #include "dns/answer.h"
 #include "dns/packet.h"
 #include "fuzz/fuzz.h"
-#include "kube/portforward.h"
-#include "kube/spdy_pings.h"
-#include "model/config.h"
+#include "kube/streams/portforward.h"
+#include "kube/streams/spdy_pings.h"
 #include "net/http.h"
 #include "node/server/log_reader.h"
 #include "store/kv.h"

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "manager/api.h"
-#include "manager/fleet.h"
-#include "manager/objects.h"
+#include "manager/caches.h"
+#include "spec/objects.h"
 #include "support/world.h"
 
 #define VC "team/blue"

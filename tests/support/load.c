@@ -1,7 +1,7 @@
 #include "support/load.h"
 
 #include "base/buf.h"
-#include "model/names.h"
+#include "contract/names.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "support/sync_fixture.h"
 
 #include "base/buf.h"
-#include "model/config.h"
+#include "config/config.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Admission hooks, and the registrations that sublet keeps in a tenant. */
-#include "reconcile/webhooks.h"
+#include "admission/webhooks.h"
+#include "gateway/metrics_api.h"
 #include "support/world.h"
-#include "sync/top.h"
 
 #include <string.h>
 

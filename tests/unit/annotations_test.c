@@ -1,6 +1,6 @@
-#include "model/config.h"
+#include "config/config.h"
 #include "support/expect.h"
-#include "sync/annotations.h"
+#include "sync/to_host/annotations.h"
 
 #define NGINX "nginx.ingress.kubernetes.io/"
 #define ALL "{'annotations':{'presets':['aws','cert-manager','external-dns','nginx']}}"

@@ -2,7 +2,7 @@
 #include "proc/go_settings.h"
 #include "support/expect.h"
 #include "support/folder.h"
-#include "tenant/budget.h"
+#include "tenant/state/store_quota.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
 #include "base/file.h"
-#include "model/pod_contract.h"
+#include "contract/pod_contract.h"
 #include "net/grpc.h"
 #include "store/bundle.h"
 #include "store/state.h"
 #include "support/expect.h"
 #include "support/folder.h"
-#include "tenant/changeover.h"
-#include "tenant/snapshot.h"
+#include "tenant/state/migrate.h"
+#include "tenant/state/snapshot.h"
 
 #include <unistd.h>
 

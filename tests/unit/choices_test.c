@@ -1,6 +1,6 @@
 #include "base/clock.h"
-#include "cli/choices.h"
-#include "manager/objects.h"
+#include "cli/settings_flags.h"
+#include "spec/objects.h"
 #include "support/expect.h"
 
 static json_t *settle(const char *before, const char *given, bool has_file, struct err *err)

@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "model/config.h"
+#include "config/config.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

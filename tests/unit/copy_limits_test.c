@@ -1,6 +1,6 @@
 /* How much of the host's etcd a tenant may fill. */
 #include "support/sync_fixture.h"
-#include "sync/kinds/kinds.h"
+#include "sync/kinds.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #include "proc/childlog.h"
 #include "support/expect.h"
 #include "support/folder.h"
-#include "tenant/datadir.h"
+#include "tenant/state/datadir.h"
 
 #include <string.h>
 #include <sys/stat.h>

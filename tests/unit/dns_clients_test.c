@@ -1,8 +1,8 @@
 /* Which addresses are the tenant's and which the host's. Nothing is sent to any of them. */
 #include "dns/access.h"
 #include "support/sync_fixture.h"
-#include "sync/kinds/kinds.h"
-#include "sync/reach.h"
+#include "sync/kinds.h"
+#include "sync/tenant_addresses.h"
 
 static struct dns_clients *clients;
 static struct dns_access *gate;

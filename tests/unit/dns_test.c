@@ -1,11 +1,11 @@
 /* The zone's answers, the table's feed and the memo. The sockets are tested end to end. */
 #include "base/buf.h"
 #include "base/metrics.h"
+#include "config/config.h"
 #include "dns/answer.h"
 #include "dns/feed.h"
 #include "dns/memo.h"
 #include "dns/zone.h"
-#include "model/config.h"
 #include "support/world.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The pure parts of egress: HTTP heads, address rules and port-forward frames. */
-#include "kube/portforward.h"
+#include "kube/streams/portforward.h"
 #include "net/http.h"
 #include "support/expect.h"
-#include "tenant/tunnel.h"
+#include "tenant/egress/tunnel.h"
 
 #include <string.h>
 

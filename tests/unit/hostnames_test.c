@@ -2,7 +2,7 @@
 #include "model/nginx_limits.h"
 #include "model/unlisted.h"
 #include "support/sync_fixture.h"
-#include "sync/kinds/kinds.h"
+#include "sync/kinds.h"
 
 #define KINDS                                                                                      \
     "'toHost':{'customResources':["                                                                \

@@ -1,7 +1,7 @@
 /* Claims, Ingresses, policies, budgets, custom resources and imports. The tests play the host. */
 #include "support/sync_fixture.h"
-#include "sync/kinds/classes.h"
-#include "sync/kinds/kinds.h"
+#include "sync/from_host/classes.h"
+#include "sync/kinds.h"
 
 #define CLAIM "{'spec':{'storageClassName':'fast','resources':{'requests':{'storage':'1Gi'}}}}"
 #define BOUND                                                                                      \

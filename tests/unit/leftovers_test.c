@@ -1,6 +1,6 @@
 /* What the host is left with when a custom resource, a namespace or a kind's sync goes. */
 #include "support/sync_fixture.h"
-#include "sync/kinds/kinds.h"
+#include "sync/kinds.h"
 
 #define WIDGETS                                                                                    \
     "{'toHost':{'customResources':[{'apiVersion':'a.test/v1','kind':'Widget',"                     \

@@ -1,8 +1,8 @@
 /* The manager's planners. */
-#include "manager/overlay.h"
+#include "admin/overlay.h"
 #include "model/condition.h"
 #include "support/fleet_fixture.h"
-#include "sync/kinds/classes.h"
+#include "sync/from_host/classes.h"
 
 static void test_a_tenant_is_made_reported_upgraded_and_removed(void **state UNUSED)
 {

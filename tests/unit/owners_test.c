@@ -1,5 +1,5 @@
 /* The tests play the host's garbage collector. */
-#include "model/own_objects.h"
+#include "contract/own_objects.h"
 #include "support/sync_fixture.h"
 
 #define RUNNING_KEY WORLD_HOST_NAMESPACE "/" OWN_RUNNING

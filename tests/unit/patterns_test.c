@@ -1,5 +1,5 @@
 /* The host names that the manager grants. */
-#include "manager/patterns.h"
+#include "spec/hostname_patterns.h"
 #include "support/fleet_fixture.h"
 
 static void begin_granting(const char *pattern)

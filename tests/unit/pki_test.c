@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "support/expect.h"
 #include "support/folder.h"
-#include "tenant/pki.h"
+#include "tenant/pki/pki.h"
 
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>

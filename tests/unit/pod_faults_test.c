@@ -1,7 +1,7 @@
 /* Pods on a host that fails, or takes them away. The tests play its scheduler and kubelet. */
+#include "contract/own_objects.h"
 #include "controllers/registry.h"
 #include "model/condition.h"
-#include "model/own_objects.h"
 #include "model/pod.h"
 #include "support/sync_fixture.h"
 

@@ -1,7 +1,7 @@
 #include "support/sync_fixture.h"
-#include "sync/pod/references.h"
-#include "sync/pod/rules.h"
-#include "sync/pod/translate.h"
+#include "sync/to_host/pod/references.h"
+#include "sync/to_host/pod/rules.h"
+#include "sync/to_host/pod/translate.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 /* The controllers of a tenant with private nodes, and a node's routes. */
 #include "base/buf.h"
+#include "contract/joining.h"
 #include "controllers/cluster/nodes/bootstrap_objects.h"
 #include "controllers/registry.h"
 #include "machine/host_image.h"
 #include "machine/routes.h"
 #include "model/condition.h"
-#include "model/joining.h"
 #include "net/certificate.h"
 #include "support/keeping.h"
 #include "support/requests.h"

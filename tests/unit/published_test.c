@@ -1,5 +1,5 @@
 /* What a tenant's pod publishes on the host. */
-#include "model/pod_contract.h"
+#include "contract/pod_contract.h"
 #include "support/world.h"
 #include "tenant/published.h"
 

@@ -1,10 +1,10 @@
 /* The relay, and what is built on it: the gate and SPDY's pings. Tests turn the loop by hand. */
 #include "base/metrics.h"
-#include "kube/spdy_pings.h"
+#include "kube/streams/spdy_pings.h"
 #include "net/loop.h"
 #include "net/relay.h"
 #include "support/expect.h"
-#include "tenant/gate.h"
+#include "tenant/network/gate.h"
 
 #include <event2/bufferevent_ssl.h>
 #include <openssl/ssl.h>

@@ -1,6 +1,6 @@
 /* A kubeconfig or a --config file means the same however it was saved. */
+#include "config/config.h"
 #include "kube/kubeconfig.h"
-#include "model/config.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

@@ -1,12 +1,12 @@
 /* Services, endpoints and the front Service, against a simulated host with two IP families. */
-#include "model/config.h"
+#include "admission/admission.h"
+#include "config/config.h"
 #include "net/cidr.h"
-#include "reconcile/admission.h"
 #include "support/sync_fixture.h"
-#include "sync/service/front.h"
-#include "sync/service/internal.h"
-#include "sync/service/network.h"
-#include "sync/service/ranges.h"
+#include "sync/to_host/service/front.h"
+#include "sync/to_host/service/internal.h"
+#include "sync/to_host/service/network.h"
+#include "sync/to_host/service/ranges.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "manager/settings.h"
+#include "spec/settings.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

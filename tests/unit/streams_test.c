@@ -1,8 +1,8 @@
 /* Which of the host's pods, containers, addresses and metrics a tenant gets to. */
+#include "gateway/kubelet.h"
+#include "gateway/metrics_api.h"
 #include "support/sync_fixture.h"
-#include "sync/kubelet.h"
-#include "sync/reach.h"
-#include "sync/top.h"
+#include "sync/tenant_addresses.h"
 
 #define HOST_PODS "/api/v1/namespaces/" WORLD_HOST_NAMESPACE "/pods/"
 

@@ -1,7 +1,7 @@
 /* The binder, local storage and two nodes' folders together, on real files. */
 #include "base/file.h"
+#include "contract/folder_order.h"
 #include "controllers/registry.h"
-#include "model/folder_order.h"
 #include "node/volume/folders.h"
 #include "node/volume/tree.h"
 #include "support/folder.h"

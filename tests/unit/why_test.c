@@ -2,7 +2,7 @@
 #include "inspect/why/why.h"
 
 #include "base/buf.h"
-#include "model/names.h"
+#include "contract/names.h"
 #include "support/expect.h"
 
 #define CONTAINERS "'containers':[{'name':'app','image':'web:1'}]"

@@ -1,7 +1,7 @@
 /* A tenant's move to another image waits while the defaults would withdraw something. */
 #include "model/nginx_limits.h"
 #include "support/fleet_fixture.h"
-#include "sync/kinds/kinds.h"
+#include "sync/kinds.h"
 
 #define ROUTES                                                                                     \
     "'toHost':{'customResources':[{'apiVersion':'gateway.networking.k8s.io/v1',"                   \

@@ -1,10 +1,10 @@
 /* Approves a joining node's first client certificate, and nodes' serving certificates. A request
  * that fails a check stays pending, with an Event, and an administrator may still approve it.
  * Renewals of client certificates go by RBAC, in signing_request.c. */
+#include "contract/joining.h"
 #include "controllers/auth/signing_request.h"
 #include "controllers/registry.h"
 #include "model/condition.h"
-#include "model/joining.h"
 
 #include <string.h>
 

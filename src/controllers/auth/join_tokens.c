@@ -1,7 +1,7 @@
 /* Removes bootstrap tokens that have expired, and signs cluster-info with the others, so that a
  * token's holder can trust it. */
+#include "contract/joining.h"
 #include "controllers/registry.h"
-#include "model/joining.h"
 
 #include <openssl/hmac.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "controllers/autoscale/usage.h"
 
 #include "base/log.h"
+#include "contract/names.h"
 #include "kube/client.h"
 #include "kube/quantity.h"
-#include "model/names.h"
 #include "net/loop.h"
 
 #include <inttypes.h>

@@ -3,9 +3,9 @@
 #include "base/digest.h"
 #include "base/int.h"
 #include "base/yaml.h"
+#include "contract/names.h"
 #include "kube/client.h"
 #include "model/condition.h"
-#include "model/names.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* What the planners of local storage share. A folder's handle is "NODE/NAME". */
 #pragma once
 
+#include "contract/folder_order.h"
 #include "controllers/registry.h"
 #include "model/binding.h"
-#include "model/folder_order.h"
 
 /* The provisioner, the snapshot driver, and on its volumes an annotation (the folder's handle) and
  * a finalizer. */

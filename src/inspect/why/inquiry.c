@@ -3,7 +3,7 @@
 #include "base/buf.h"
 #include "base/int.h"
 #include "model/condition.h"
-#include "sync/kinds/classes.h"
+#include "sync/from_host/classes.h"
 
 #include <ctype.h>
 #include <inttypes.h>

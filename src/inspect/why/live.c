@@ -1,9 +1,9 @@
 #include "inspect/why/live.h"
 
+#include "contract/names.h"
 #include "inspect/ask.h"
 #include "inspect/kinds.h"
 #include "inspect/why/why.h"
-#include "model/names.h"
 
 #include <string.h>
 

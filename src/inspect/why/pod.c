@@ -1,10 +1,10 @@
 /* A pod, in the order of its life: the first stage that it has not passed is the cause. */
 #include "model/pod.h"
 
+#include "contract/names.h"
 #include "inspect/why/inquiry.h"
 #include "model/condition.h"
-#include "model/names.h"
-#include "sync/pod/references.h"
+#include "sync/to_host/pod/references.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* From what the user typed to an object of the tenant's, or to what they may have meant. */
+#include "contract/names.h"
 #include "inspect/kinds.h"
 #include "inspect/why/inquiry.h"
-#include "model/names.h"
 
 #include <string.h>
 

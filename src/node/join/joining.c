@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/yaml.h"
-#include "model/joining.h"
+#include "contract/joining.h"
 #include "net/certificate.h"
 #include "net/loop.h"
 #include "node/join/csr.h"

@@ -1,6 +1,6 @@
 #include "node/server/sessions.h"
 
-#include "kube/spdy_pings.h"
+#include "kube/streams/spdy_pings.h"
 #include "model/pod.h"
 #include "net/loop.h"
 #include "net/relay.h"

@@ -3,7 +3,7 @@
 #include "node/volume/folders.h"
 
 #include "base/file.h"
-#include "model/folder_order.h"
+#include "contract/folder_order.h"
 #include "net/loop.h"
 #include "node/volume/tree.h"
 #include "node/volume/tree_copy.h"

@@ -1,4 +1,4 @@
-/* Carries out the FolderOrders of one node (model/folder_order.h). */
+/* Carries out the FolderOrders of one node (contract/folder_order.h). */
 #pragma once
 
 #include "reconcile/reconciler.h"

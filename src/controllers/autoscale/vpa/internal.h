@@ -1,8 +1,8 @@
 /* What the files of this folder share. Amounts are millicores and bytes. */
 #pragma once
 
+#include "admission/admission.h"
 #include "controllers/autoscale/usage.h"
-#include "reconcile/admission.h"
 
 extern const struct resource RES_VERTICAL_AUTOSCALERS;
 

@@ -1,5 +1,6 @@
 /* The rounds of VerticalPodAutoscalers: find the pods, read their usage, recommend, update. */
 #include "base/digest.h"
+#include "config/config.h"
 #include "controllers/autoscale/vpa/internal.h"
 #include "controllers/lib/pods.h"
 #include "controllers/lib/scale.h"
@@ -7,7 +8,6 @@
 #include "controllers/registry.h"
 #include "kube/selector.h"
 #include "model/condition.h"
-#include "model/config.h"
 
 #define PROVIDED "RecommendationProvided"
 

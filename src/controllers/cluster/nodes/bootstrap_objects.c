@@ -1,7 +1,7 @@
 #include "controllers/cluster/nodes/bootstrap_objects.h"
 
 #include "base/log.h"
-#include "model/joining.h"
+#include "contract/joining.h"
 #include "model/own_services.h"
 #include "net/address.h"
 #include "net/loop.h"

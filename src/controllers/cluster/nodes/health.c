@@ -2,9 +2,9 @@
 #include "controllers/cluster/nodes/health.h"
 
 #include "base/int.h"
+#include "config/config.h"
 #include "kube/client.h"
 #include "model/condition.h"
-#include "model/config.h"
 
 #define LEASES "kube-node-lease"
 #define CONDITIONS "Ready MemoryPressure DiskPressure PIDPressure"

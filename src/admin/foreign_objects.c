@@ -1,0 +1,131 @@
+#include "admin/foreign_objects.h"
+
+#include "base/buf.h"
+#include "contract/own_objects.h"
+#include "contract/pod_contract.h"
+#include "kube/object.h"
+
+#include <string.h>
+
+/* Nobody keeps anything there, so what has a namesake in it was put in every namespace. */
+#define UNUSED_NAMESPACE "kube-node-lease"
+/* What Kubernetes, OpenShift and Istio put there, though some of them spare that namespace. */
+#define IN_EVERY_NAMESPACE                                                                         \
+    "ConfigMap/kube-root-ca.crt ServiceAccount/default ConfigMap/openshift-service-ca.crt "        \
+    "ServiceAccount/builder ServiceAccount/deployer RoleBinding/system:deployers "                 \
+    "RoleBinding/system:image-builders RoleBinding/system:image-pullers "                          \
+    "ConfigMap/istio-ca-root-cert ConfigMap/istio-ca-crl"
+
+enum {
+    MAX_NAMED = 5
+};
+
+static const char *kind_id(const char *api_version, const char *kind)
+{
+    return key_join(key_namespace(api_version), kind);
+}
+
+static void add_kinds(json_t *kinds, const char *api_version, const json_t *served)
+{
+    JS_EACH (entry, js_get(served, "resources")) {
+        const char *id = kind_id(api_version, js_str(entry, "kind"));
+        const json_t *verbs = js_get(entry, "verbs");
+
+        if (js_bool(entry, "namespaced") && js_find(verbs, "", "list") &&
+            js_find(verbs, "", "delete") && !js_is(entry, "kind", "Event") &&
+            !json_object_get(kinds, id))
+            json_object_set(kinds, id,
+                            json_pack("{ss ss ss}", "apiVersion", api_version, "kind",
+                                      js_str(entry, "kind"), "plural", js_str(entry, "name")));
+    }
+}
+
+/* Those that a namespace can hold, by `kind_id`. NULL until all groups have answered. */
+static json_t *find_kinds(struct census *census)
+{
+    json_t *versions = json_pack("[s]", "v1"), *kinds = json_object();
+
+    json_array_extend(versions,
+                      js_select(census_get(census, "/apis"), "groups[].versions[].groupVersion"));
+    JS_EACH (version, versions) {
+        const char *name = js_str(version, "");
+
+        /* These store nothing, and are often down. */
+        if (!text_ends(key_namespace(name), "metrics.k8s.io"))
+            add_kinds(kinds, name, census_get(census, resource_group_path(name)));
+    }
+    return json_array_size(census->questions) ? NULL : kinds;
+}
+
+static bool is_tenants(const json_t *object, const char *tenant)
+{
+    const char *labels = LABEL_TENANT " " LABEL_CONTROL_PLANE " " LABEL_KEYS_OF;
+    const char *name = obj_name(object);
+
+    for (const char *label; (label = text_next(&labels, ' '));)
+        if (text_eq(obj_label(object, label), tenant))
+            return true;
+    if (js_is(object, "kind", "Lease"))
+        return text_starts(scratch_printf("%s.", name), scratch_printf("sublet.%s.", tenant));
+    /* cert-manager gives the Secret that it issues for a copy no owner. */
+    if (js_is(object, "kind", "Secret"))
+        return names_looks_like_host(name) &&
+               obj_annotation(object, "cert-manager.io/certificate-name");
+    return js_is(object, "kind", "Pod") && text_eq(name, OWN_HOLDER);
+}
+
+static bool is_hosts(const json_t *object)
+{
+    const char *account = obj_annotation(object, "kubernetes.io/service-account.name");
+
+    return text_among(key_join(js_str(object, "kind"), obj_name(object)), IN_EVERY_NAMESPACE) ||
+           (js_is(object, "kind", "Secret") && account &&
+            text_starts(obj_name(object), scratch_printf("%s-token-", account)));
+}
+
+/* Then it goes or stays with its owners, which are judged by themselves. */
+static bool has_only_owners_here(const json_t *object, const json_t *kinds)
+{
+    const json_t *owners = js_get(object, "metadata.ownerReferences");
+
+    JS_EACH (owner, owners)
+        if (!json_object_get(kinds, kind_id(js_str(owner, "apiVersion"), js_str(owner, "kind"))) &&
+            !(js_is(owner, "kind", "Namespace") && js_is(owner, "name", obj_namespace(object))))
+            return false;
+    return json_array_size(owners) > 0;
+}
+
+json_t *occupants_find(struct census *census, const char *tenant, const char *namespace)
+{
+    const json_t *kinds = find_kinds(census);
+    json_t *others = json_array();
+
+    JS_EACH_KEY (id, kind, kinds) {
+        const struct resource resource = {js_str(kind, "apiVersion"), js_str(kind, "kind"),
+                                          js_str(kind, "plural"), true};
+
+        JS_EACH (object, census_list(census, &resource, namespace, true))
+            if (!is_tenants(object, tenant) && !is_hosts(object) &&
+                !has_only_owners_here(object, kinds) &&
+                !js_find(census_list(census, &resource, UNUSED_NAMESPACE, true), "metadata.name",
+                         obj_name(object)))
+                json_array_append(others, json_pack("s++", resource.kind, " ", obj_name(object)));
+    }
+    js_sort_by(others, "");
+    return others;
+}
+
+const char *occupants_objection(const struct census *census)
+{
+    size_t count = json_array_size(census->findings);
+    AUTO_BUF struct buf names = {0};
+
+    if (!count)
+        return census->failure ? scratch_printf("it may hold others' objects; %s", census->failure)
+                               : NULL;
+    for (size_t i = 0; i < count && i < MAX_NAMED; i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", js_str(json_array_get(census->findings, i), ""));
+    if (count > MAX_NAMED)
+        buf_printf(&names, " and %zu more", count - MAX_NAMED);
+    return scratch_printf("it holds what is not the tenant's: %s", buf_str(&names));
+}

@@ -1,0 +1,68 @@
+#include "admin/pod_diagnosis.h"
+
+#include "model/condition.h"
+
+#include <string.h>
+
+static const char *last_words(const json_t *ending)
+{
+    char *log = scratch_strdup(js_str(ending, "message"));
+
+    while (text_ends(log, "\n"))
+        log[strlen(log) - 1] = '\0';
+    if (!*log)
+        return scratch_printf("%s, with exit code %d", js_str(ending, "reason"),
+                              (int)js_int(ending, "exitCode"));
+    return strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
+}
+
+static struct trouble out_of_memory(const json_t *pod, bool is_lasting)
+{
+    const json_t *limits = js_select(pod, "spec.containers[].resources.limits.memory");
+    const char *limit = js_str(json_array_get(limits, 0), "");
+
+    return (struct trouble){
+        TROUBLE_MEMORY,
+        scratch_printf("its pod ran out of memory%s%s; raise pod.resources.limits.memory",
+                       *limit ? " at " : "", limit),
+        is_lasting};
+}
+
+struct trouble trouble_of_container(const json_t *pod, const json_t *status)
+{
+    const char *reason = js_str(status, "state.waiting.reason");
+    const json_t *ending = js_get(status, "state.terminated");
+
+    if (!ending)
+        ending = js_get(status, "lastState.terminated");
+    if (strstr(reason, "Image"))
+        return (struct trouble){TROUBLE_IMAGE,
+                                scratch_printf("cannot get the image %s; check its name, the "
+                                               "registry and imagePullSecrets",
+                                               js_str(status, "image")),
+                                true};
+    if (text_starts(reason, "CreateContainer"))
+        return (struct trouble){reason, js_str(status, "state.waiting.message"), true};
+    if (js_is(ending, "reason", "OOMKilled"))
+        return out_of_memory(pod, js_int(status, "restartCount") > 1);
+    if (js_int(ending, "exitCode"))
+        return (struct trouble){
+            "ContainerFailed",
+            scratch_printf("container %s ended: %s", js_str(status, "name"), last_words(ending)),
+            js_int(status, "restartCount") > 1};
+    return (struct trouble){0};
+}
+
+struct trouble trouble_of_pod(const json_t *pod)
+{
+    const json_t *scheduled = condition_find(pod, "PodScheduled");
+    json_t *statuses = js_select(pod, "status.initContainerStatuses[]");
+
+    if (js_is(scheduled, "status", "False") && *js_str(scheduled, "message"))
+        return (struct trouble){TROUBLE_PLACEMENT, js_str(scheduled, "message")};
+    json_array_extend(statuses, js_get(pod, "status.containerStatuses"));
+    JS_EACH (status, statuses)
+        if (!js_bool(status, "ready") && trouble_of_container(pod, status).reason)
+            return trouble_of_container(pod, status);
+    return (struct trouble){0};
+}

@@ -1,0 +1,4 @@
+sources += files(
+  'admission.c',
+  'webhooks.c',
+)

@@ -1,0 +1,189 @@
+#include "cli/backup/transfer.h"
+
+#include "base/file.h"
+#include "cli/await.h"
+#include "cli/backup/exec.h"
+#include "cli/backup/node_port.h"
+#include "cli/sweep.h"
+#include "contract/pod_contract.h"
+#include "model/pod.h"
+#include "spec/objects.h"
+#include "tenant/state/replaced.h"
+#include "tenant/state/room.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool transfer_read_kept(const struct args *args, const char *before_restore,
+                        struct kept_snapshot *kept, struct err *err)
+{
+    const char *back = flags_get(args, "back");
+
+    *kept = (struct kept_snapshot){flags_get(args, "before-upgrade"),
+                                   flags_get(args, before_restore) != NULL};
+    if (kept->before_upgrade && kept->restores_back)
+        return err_set(err, ERR_USAGE, "give --before-upgrade or --%s, not both", before_restore);
+    if (back && !kept->restores_back)
+        return err_set(err, ERR_USAGE, "--back works only with --%s", before_restore);
+    return !back ||
+           (text_to_int(back, &kept->restores_back) && kept->restores_back >= 1 &&
+            kept->restores_back <= REPLACED_KEPT) ||
+           flags_reject(args, "back", scratch_printf("from 1 to %d", REPLACED_KEPT), err);
+}
+
+bool transfer_is_kept(struct kept_snapshot kept)
+{
+    return kept.before_upgrade || kept.restores_back;
+}
+
+static bool run_in_holder(struct session *session, const struct found *found, const json_t *own_pod,
+                          struct exec *exec, struct err *err)
+{
+    json_t *wanted = objects_holder(found->namespace, found->settings);
+    json_t *claim;
+    struct err later;
+
+    if (!session_find(session, &RES_CLAIMS, found->namespace, OWN_NAME, &claim, err))
+        return false;
+    if (!claim || obj_deleting(claim))
+        return err_set(err, ERR_NOT_FOUND,
+                       "the claim with the state of tenant %s is gone, or being deleted; run: "
+                       "sublet restore %s%s FILE",
+                       found->name, found->name, found_flag(found));
+    /* The volume can be on one node at a time. */
+    js_copy_fields(wanted, own_pod, "spec.nodeName");
+    obj_set_controller(wanted, found->config_map);
+    js_del(json_array_get(js_get(wanted, "metadata.ownerReferences"), 0), "blockOwnerDeletion");
+    session_progress("the tenant does not run, so a pod " OWN_HOLDER " opens its volume");
+    if (!sweep_object(session, &RES_PODS, wanted, err))
+        return false;
+
+    const json_t *holder = session_create(session, &RES_PODS, wanted, err);
+    exec->pod = OWN_HOLDER;
+
+    bool ok = holder && await_holder(session, found, err) && exec_run(session, exec, err);
+    return sweep_object(session, &RES_PODS, holder, ok ? err : &later) && ok;
+}
+
+static bool is_serving(const json_t *pod)
+{
+    return pod_is_ready(pod) && !obj_deleting(pod);
+}
+
+static bool run(struct session *session, const struct found *found, const json_t *own_pod,
+                struct exec exec, struct err *err)
+{
+    exec.namespace = found->namespace;
+    exec.pod = obj_name(own_pod);
+    exec.container = OWN_NAME;
+    if (!is_serving(own_pod) && !settings_have_claim(found->settings))
+        return err_set(err, ERR_FAILED, "no replica of tenant %s is ready; resume it, or wait",
+                       found->name);
+    return is_serving(own_pod) ? exec_run(session, &exec, err)
+                               : run_in_holder(session, found, own_pod, &exec, err);
+}
+
+static json_t *sublet(const char *verb, const char *file)
+{
+    return json_pack("[ssss]", POD_PROGRAM, verb, "--data-dir=" POD_DATA_DIR, file);
+}
+
+static bool download(struct session *session, const struct found *found, struct kept_snapshot kept,
+                     int fd, struct err *err)
+{
+    json_t *command = sublet("snapshot", "-"), *pod;
+
+    if (!session_find(session, &RES_PODS, found->namespace, found_pod(session, found), &pod, err))
+        return false;
+    if (kept.before_upgrade)
+        json_array_append(command, js_string("--before-upgrade"));
+    if (kept.restores_back)
+        json_array_extend(command, json_pack("[ss]", "--before-restore",
+                                             scratch_printf("--back=%d", (int)kept.restores_back)));
+    /* A tenant that serves may have settings that are newer than its last start. In one that does
+     * not, they may show an upgrade that never began. */
+    if (kept.before_upgrade != is_serving(pod))
+        json_array_append(command, js_string("--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY));
+    return run(session, found, pod, (struct exec){.command = command, .input = -1, .output = fd},
+               err) &&
+           (!fsync(fd) || err_errno(err, "write the snapshot"));
+}
+
+bool transfer_download(struct session *session, const struct found *found,
+                       struct kept_snapshot kept, const char *file, struct err *err)
+{
+    char *draft = scratch_printf("%s.XXXXXX", file);
+    struct snapshot_summary summary;
+    struct stat status;
+
+    if (lstat(file, &status) == 0 && !S_ISREG(status.st_mode))
+        return err_set(err, ERR_INVALID, "%s is not a regular file", file);
+
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return err_errno(err, "write %s", file);
+
+    bool ok = download(session, found, kept, fd, err) && snapshot_inspect(draft, &summary, err) &&
+              node_port_record(session, found, draft, err) && file_move(draft, file, err);
+    close(fd);
+    unlink(draft);
+    return ok;
+}
+
+bool transfer_upload(struct session *session, const struct found *found, const char *file,
+                     struct err *err)
+{
+    json_t *command = sublet("restore", "-"), *pod;
+    int fd = open(file, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return err_errno(err, "read %s", file);
+    json_array_append(command, js_string("--at-next-start"));
+
+    bool ok =
+        session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
+        run(session, found, pod, (struct exec){.command = command, .input = fd, .output = -1}, err);
+    close(fd);
+    return ok;
+}
+
+/* A tenant that does not serve is not asked, and passes. */
+static bool try_snapshot(struct session *session, const struct found *found, json_t *command,
+                         struct err *err)
+{
+    json_t *pod;
+
+    json_array_append(command, js_string("--dry-run"));
+    return session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
+           (!is_serving(pod) ||
+            run(session, found, pod, (struct exec){.command = command, .input = -1, .output = -1},
+                err));
+}
+
+bool transfer_can_undo(struct session *session, const struct found *found)
+{
+    json_t *command = sublet("snapshot", "-");
+
+    json_array_append(command, js_string("--before-restore"));
+    return try_snapshot(session, found, command, &(struct err){0});
+}
+
+bool transfer_check_upgrade(struct session *session, const struct found *found,
+                            const json_t *settings, struct err *err)
+{
+    const json_t *before = found->settings;
+
+    if (!before || !settings_have_claim(before) ||
+        (text_eq(settings_image(before), settings_image(settings)) &&
+         text_eq(settings_apiserver_image(before), settings_apiserver_image(settings))) ||
+        try_snapshot(session, found, sublet("snapshot", POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT),
+                     err))
+        return true;
+    if (text_starts(err->text, ROOM_LACKING))
+        return err_set(err, err->kind, "%s with: sublet create %s%s --storage-size", err->text,
+                       found->name, found_flag(found));
+    /* An upgrade needs no right to exec, and may be the cure for a release that fails here. */
+    session_progress("cannot tell whether its volume has room for a snapshot: %s", err->text);
+    return true;
+}

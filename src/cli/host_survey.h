@@ -1,0 +1,7 @@
+/* Takes a census of the host (admin/host_survey.h), and waits for it. */
+#pragma once
+
+#include "admin/host_survey.h"
+#include "cli/session.h"
+
+struct census examine_host(struct session *session, examiner_fn *examine, const void *arg);

@@ -1,0 +1,143 @@
+#include "cli/await.h"
+#include "cli/backup/transfer.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/preview.h"
+#include "cli/rollout.h"
+#include "cli/settings_flags.h"
+#include "cli/surprises.h"
+#include "cli/sweep.h"
+#include "spec/objects.h"
+
+#include <stdio.h>
+
+static const struct flag flags[] = {
+    SETTINGS_FLAGS,
+    {"dry-run", NULL, "Print the objects and what would change, and change nothing"},
+    {"output", "FORMAT", "For --dry-run: yaml or json", .letter = 'o'},
+    {"wait", NULL, "Wait until the tenant is ready", "true"},
+    FORCE_FLAG,
+    TIMEOUT_FLAG,
+    SESSION_FLAGS,
+    {0},
+};
+
+static json_t *settle(struct session *session, const struct found *found,
+                      const struct choices *choices, struct err *err)
+{
+    json_t *before = found->settings;
+
+    if (!found_check_own(found, "", NULL, err) ||
+        (!found->config_map && !rollout_retained(session, found, &before, err)))
+        return NULL;
+
+    json_t *settings = choices_settle(choices, before, err);
+    if (!settings || !before)
+        return settings;
+    if (!found->config_map)
+        session_progress("adopting the retained state in namespace %s", found->namespace);
+    return settings_check_change(before, settings, found_served_version(session, found), err)
+               ? settings
+               : NULL;
+}
+
+static void print_objects(const struct args *args, const char *namespace, const json_t *settings)
+{
+    const char *format = flags_get(args, "output");
+
+    output_print(format ? format : "yaml",
+                 json_pack("{ss ss so}", "apiVersion", "v1", "kind", "List", "items",
+                           objects_make(args->operands[0], namespace, settings)));
+}
+
+/* It needs no host, and then knows of no tenant. */
+static bool rehearse(struct session *session, const struct args *args,
+                     const struct choices *choices, struct err *err)
+{
+    const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
+    const char *namespace = chosen ? chosen : found_usual_namespace(name);
+    struct found found = {0};
+    struct err unknown;
+    const json_t *settings;
+
+    if (!settings_check_namespace(namespace, err))
+        return false;
+
+    bool is_known = session_open(session, args, &unknown) &&
+                    found_search(session, name, &found, &unknown) &&
+                    found_check_own(&found, "", NULL, &unknown);
+    if (is_known && found.config_map) {
+        if (!found_check_settings(&found, err) ||
+            !(settings = settle(session, &found, choices, err)))
+            return false;
+        preview_changes(&found, settings);
+        surprises_check(session, &found, settings, true, err);
+        namespace = found.namespace;
+    } else if (!(settings = choices_settle(choices, NULL, err))) {
+        return false;
+    }
+    if (!is_known)
+        session_progress("these are the objects of a new tenant: %s", unknown.text);
+    print_objects(args, namespace, settings);
+    return true;
+}
+
+static bool finish(struct session *session, const struct found *found, bool wait, struct err *err)
+{
+    if (js_bool(found->settings, "paused")) {
+        if (!sweep_pods(session, found, err))
+            return false;
+        printf("tenant %s is paused; to start it, run: sublet resume %s%s\n", found->name,
+               found->name, found_flag(found));
+        return true;
+    }
+    if (wait && !await_tenant(session, found, err))
+        return false;
+    printf("tenant %s is %s; try: sublet connect %s%s -- kubectl get namespaces\n", found->name,
+           wait ? "ready" : "starting", found->name, found_flag(found));
+    return true;
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    AUTO_SESSION struct session session = {0};
+    struct choices choices;
+    struct found found;
+
+    if (flags_get(args, "output") && !flags_get(args, "dry-run"))
+        return err_set(err, ERR_USAGE, "--output needs --dry-run");
+    if (!output_check(args, err) || !settings_check_name(args->operands[0], err) ||
+        !choices_read(args, &choices, err))
+        return false;
+    if (flags_get(args, "dry-run"))
+        return rehearse(&session, args, &choices, err);
+    if (!session_open_timed(&session, args, err) ||
+        !found_search(&session, args->operands[0], &found, err) ||
+        (found.config_map && !found_check_settings(&found, err)))
+        return false;
+
+    const json_t *settings = settle(&session, &found, &choices, err);
+    if (!settings)
+        return false;
+    preview_changes(&found, settings);
+    if (!surprises_check(&session, &found, settings, flags_get(args, "force"), err) ||
+        !transfer_check_upgrade(&session, &found, settings, err) ||
+        !rollout_apply(&session, &found, settings, err))
+        return false;
+    session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,
+                     kube_version_text(settings_version(settings)), found.namespace);
+    if (config_duration(settings, "ttl"))
+        session_progress("it expires at the age of %s", js_str(settings, "ttl"));
+    return finish(&session, &found, flags_get(args, "wait"), err);
+}
+
+const struct command create_command = {
+    .name = "create",
+    .summary = "Make a tenant inside the host, or change its settings",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .example = "sublet create blue --kube-version 1.33",
+    .run = run,
+};

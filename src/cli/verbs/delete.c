@@ -1,0 +1,100 @@
+#include "admin/foreign_objects.h"
+#include "cli/command.h"
+#include "cli/host_survey.h"
+#include "cli/sweep.h"
+#include "spec/objects.h"
+
+#include <stdio.h>
+
+static const struct flag flags[] = {
+    {"purge", NULL, "Also remove what deletionPolicy: Retain would keep, or has kept"},
+    {"force", NULL, "Even if Helm or a VirtualCluster owns the tenant"},
+    {"ignore-not-found", NULL, "Succeed if there is no such tenant"},
+    TIMEOUT_FLAG,
+    SESSION_FLAGS,
+    {0},
+};
+
+/* The namespace if `create` made it for this tenant, else NULL. */
+static const json_t *made_namespace(struct session *session, const struct found *found)
+{
+    const json_t *namespace =
+        session_get(session, &RES_NAMESPACES, NULL, found->namespace, &(struct err){0});
+
+    return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
+}
+
+static json_t *find_occupants(struct census *census, const void *arg)
+{
+    const struct found *found = arg;
+
+    return occupants_find(census, found->name, found->namespace);
+}
+
+/* `*objection` is why it stays, or NULL. */
+static bool remove_namespace(struct session *session, const struct found *found,
+                             const json_t *namespace, const char **objection, struct err *err)
+{
+    if (!obj_deleting(namespace)) {
+        const struct census census = examine_host(session, find_occupants, found);
+
+        if ((*objection = occupants_objection(&census)))
+            return true;
+    }
+    session_progress("removing namespace %s", obj_name(namespace));
+    return sweep_object(session, &RES_NAMESPACES, namespace, err);
+}
+
+/* Settings that cannot be read may have said Retain. */
+static bool is_retained(const struct found *found)
+{
+    return !found->settings || settings_retain(found->settings);
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    AUTO_SESSION struct session session = {0};
+    struct found found;
+
+    if (!session_open_timed(&session, args, err) ||
+        !found_search(&session, args->operands[0], &found, err) ||
+        !(flags_get(args, "force") || found_check_own(&found, NULL, NULL, err)))
+        return false;
+
+    const json_t *namespace = made_namespace(&session, &found);
+    const char *objection = NULL;
+    bool exists = found.config_map || found.has_volumes;
+    bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
+
+    if (!exists && !namespace)
+        return flags_get(args, "ignore-not-found") || found_nothing(&found, err);
+    if (retain && !found.has_volumes)
+        return err_set(err, ERR_INVALID,
+                       "ConfigMap %s/" OWN_VOLUMES ", which holds on to what is retained, is gone; "
+                       "run sublet create %s%s to make it again, or give --purge",
+                       found.namespace, found.name, found_flag(&found));
+    if ((exists && !sweep_tenant(&session, &found, retain, err)) ||
+        (namespace && !retain && !remove_namespace(&session, &found, namespace, &objection, err)))
+        return false;
+    if (retain)
+        printf("deleted tenant %s, and retained its state and claims in namespace %s; create "
+               "adopts them, and delete --purge removes them\n",
+               found.name, found.namespace);
+    else if (objection)
+        printf("deleted tenant %s; namespace %s stays, because %s\n", found.name, found.namespace,
+               text_one_line(objection));
+    else
+        printf("deleted tenant %s\n", found.name);
+    return true;
+}
+
+const struct command delete_command = {
+    .name = "delete",
+    .summary = "Remove a tenant with its workloads and volumes",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .example = "sublet delete blue",
+    .run = run,
+};

@@ -1,0 +1,172 @@
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/file.h"
+#include "base/yaml.h"
+#include "cli/command.h"
+#include "cli/session.h"
+#include "contract/joining.h"
+#include "kube/kubeconfig_make.h"
+#include "net/certificate.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@%_+=:,./-"
+#define LONGEST_TTL (24 * HOUR)
+
+static const struct flag flags[] = {
+    {"data-dir", "DIR", "The tenant's data folder, in place of --kubeconfig"},
+    {"kubeconfig", "FILE", "How to reach the tenant (default: as kubectl does)"},
+    {"context", "NAME", "Context in that kubeconfig (default: its current one)"},
+    {"ttl", "DURATION", "How long the token lets machines join", "1h"},
+    {"kubelet", "DIR", "Write files for upstream's kubelet there, and print its command"},
+    {0},
+};
+
+struct invitation {
+    const char *server, *ca_pem, *ca_hash, *token;
+    const json_t *settings;
+};
+
+/* The line is for a shell, and parts of it are the tenant's word. */
+static const char *quoted(const char *word)
+{
+    return *word && !word[strspn(word, PLAIN)]
+               ? word
+               : scratch_printf("'%s'", text_replace(text_one_line(word), "'", "'\\''"));
+}
+
+static bool connect_to_tenant(struct session *session, const struct args *args, struct err *err)
+{
+    const char *folder = flags_get(args, "data-dir"), *path = flags_get(args, "kubeconfig");
+    struct kubeconfig config;
+
+    if (folder && path)
+        return err_set(err, ERR_USAGE, "give --data-dir or --kubeconfig, not both");
+    if (!kubeconfig_load(&config, folder ? scratch_printf("%s/kubeconfig", folder) : path,
+                         flags_get(args, "context"), err))
+        return folder ? err_set(err, err->kind,
+                                "no tenant is ready in %s; start sublet serve "
+                                "--private-nodes, or check --data-dir",
+                                folder)
+                      : false;
+    session->client = kube_client_new("tenant", &config, 1, err);
+    return session->client != NULL;
+}
+
+static bool read_invitation(struct session *session, struct invitation *invitation, struct err *err)
+{
+    json_t *settings, *info;
+    struct yaml_tree tree = {0};
+
+    if (!session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_SETTINGS, &settings, err) ||
+        !session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_CLUSTER_INFO, &info, err))
+        return false;
+
+    const char *text = js_str(info, "data.kubeconfig");
+    if (!settings || !yaml_parse(&tree, text, strlen(text), err) || !js_len(tree.root, "clusters"))
+        return err_set(err, ERR_INVALID,
+                       "this cluster takes no nodes; serve a tenant with --private-nodes and an "
+                       "--advertise-address that they can reach");
+
+    const json_t *cluster = js_get(json_array_get(js_get(tree.root, "clusters"), 0), "cluster");
+    *invitation =
+        (struct invitation){js_str(cluster, "server"),
+                            text_unbase64(js_str(cluster, "certificate-authority-data"), NULL),
+                            .settings = js_get(settings, "data")};
+
+    AUTO_IDENTITY struct identity authority = identity_parse(invitation->ca_pem, NULL);
+    invitation->ca_hash = authority.cert ? certificate_key_hash(authority.cert) : NULL;
+    return invitation->ca_hash ||
+           err_set(err, ERR_INVALID, "the ConfigMap " JOIN_CLUSTER_INFO " holds no certificate");
+}
+
+static const char *random_word(size_t len)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789";
+    char *word = scratch_alloc(len + 1);
+
+    for (size_t i = 0; i < len; i++)
+        word[i] = letters[random_below(strlen(letters))];
+    return word;
+}
+
+static const char *create_token(struct session *session, int64_t ttl, struct err *err)
+{
+    const char *id = random_word(6), *key = random_word(16);
+    json_t *secret =
+        obj_new(&RES_SECRETS, "kube-system", scratch_printf(JOIN_TOKEN_PREFIX "%s", id));
+
+    js_set_str(secret, "type", JOIN_TOKEN_TYPE);
+    js_set(secret, "stringData",
+           json_pack("{ss ss ss ss ss ss}", "token-id", id, "token-secret", key, "expiration",
+                     clock_format(clock_now() + ttl), "auth-extra-groups", JOIN_GROUP,
+                     "usage-bootstrap-authentication", "true", "usage-bootstrap-signing", "true"));
+    return session_create(session, &RES_SECRETS, secret, err) ? scratch_printf("%s.%s", id, key)
+                                                              : NULL;
+}
+
+static bool write_file(const char *folder, const char *name, const char *text, struct err *err)
+{
+    return file_replace(scratch_printf("%s/%s", folder, name), text, strlen(text), 0600, err);
+}
+
+/* Paths inside are relative, so that the folder can be copied to any place on the machine. */
+static bool invite_kubelet(const struct invitation *invitation, const char *folder, struct err *err)
+{
+    json_t *config =
+        json_pack("{ss ss sb sb s[s] ss}", "apiVersion", "kubelet.config.k8s.io/v1beta1", "kind",
+                  "KubeletConfiguration", "rotateCertificates", true, "serverTLSBootstrap", true,
+                  "clusterDNS", js_str(invitation->settings, "dnsAddress"), "clusterDomain",
+                  js_str(invitation->settings, "dnsZone"));
+    const json_t *bootstrap = kubeconfig_of_one("sublet", invitation->server, invitation->ca_pem,
+                                                json_pack("{ss}", "token", invitation->token));
+    const char *at = quoted(folder);
+
+    js_set_str(config, "authentication.x509.clientCAFile", "ca.crt");
+    if (!write_file(folder, "ca.crt", invitation->ca_pem, err) ||
+        !write_file(folder, "kubelet.json", js_dump(config), err) ||
+        !write_file(folder, "bootstrap.kubeconfig", js_dump(bootstrap), err))
+        return false;
+    printf("kubelet --config %s/kubelet.json --bootstrap-kubeconfig %s/bootstrap.kubeconfig "
+           "--kubeconfig %s/kubeconfig\n",
+           at, at, at);
+    return true;
+}
+
+static void invite_node(const struct invitation *invitation)
+{
+    printf("sublet node --server %s --token %s --ca-hash %s --cluster-dns %s --cluster-domain %s "
+           "--network\n",
+           quoted(invitation->server), invitation->token, invitation->ca_hash,
+           quoted(js_str(invitation->settings, "dnsAddress")),
+           quoted(js_str(invitation->settings, "dnsZone")));
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    const char *folder = flags_get(args, "kubelet");
+    AUTO_SESSION struct session session = {.peer = "tenant"};
+    struct invitation invitation = {0};
+    int64_t ttl;
+
+    if (!clock_parse_duration(flags_get(args, "ttl"), &ttl) || ttl < SECOND || ttl > LONGEST_TTL)
+        return flags_reject(args, "ttl", "a duration from 1s to 24h", err);
+    if (!connect_to_tenant(&session, args, err) || !read_invitation(&session, &invitation, err) ||
+        (folder && !file_make_dirs(folder, 0700, err)))
+        return false;
+    invitation.token = create_token(&session, ttl, err);
+    if (invitation.token && folder)
+        return invite_kubelet(&invitation, folder, err);
+    if (invitation.token)
+        invite_node(&invitation);
+    return invitation.token != NULL;
+}
+
+const struct command join_command = {
+    .name = "join-command",
+    .summary = "Print a command that makes a machine a node of a tenant with private nodes",
+    .flags = flags,
+    .example = "sublet join-command --data-dir blue",
+    .run = run,
+};

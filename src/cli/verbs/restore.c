@@ -1,0 +1,155 @@
+#include "tenant/state/restore.h"
+#include "base/file.h"
+#include "cli/backup/restore_host.h"
+#include "cli/backup/restore_pod.h"
+#include "cli/backup/spool.h"
+#include "cli/checks.h"
+#include "cli/command.h"
+#include "cli/etcd_flags.h"
+#include "cli/settings_flags.h"
+#include "config/config.h"
+#include "tenant/state/migrate.h"
+
+#include <stdio.h>
+
+#define NEED_FOLDER                                                                                \
+    "name host-namespace etcd-servers etcd-cafile etcd-certfile etcd-keyfile etcd-prefix "         \
+    "overwrite config at-next-start"
+#define NEED_NAME                                                                                  \
+    "before-upgrade file kube-version image apiserver-image registry storage-class storage-size "  \
+    "sleep-after ttl expose hostnames deletion-policy namespace"
+
+static const struct flag flags[] = {
+    {"as-new", NULL, "Make a clone, with an identity and keys of its own"},
+    {"before-upgrade", NULL, "In place of FILE: go back to before the last upgrade"},
+    {"undo", NULL, "In place of FILE: go back to what the last restore replaced"},
+    BACK_FLAG("undo"),
+    SETTINGS_FLAGS,
+    TIMEOUT_FLAG,
+    SESSION_FLAGS,
+    {"data-dir", "DIR", "In place of NAME, and for the flags below: a folder for serve"},
+    {"at-next-start", NULL, "Only keep the snapshot there, for the tenant's pod to restore"},
+    {"name", "NAME", "The clone's name"},
+    {"host-namespace", "NS", "Host namespace for its pods (default: as before, or sublet-NAME)"},
+    {"etcd-servers", "URLS", "Put the state in this etcd (default: in the built-in store)"},
+    ETCD_FLAGS,
+    {"overwrite", NULL, "Replace another tenant of this name, in the folder or in etcd"},
+    {"config", "FILE", "The one for serve, for its --etcd-* flags and custom resources"},
+    {0},
+};
+
+static bool is_host_given(const struct args *args)
+{
+    return flags_get(args, "kubeconfig") || flags_get(args, "context");
+}
+
+static bool check_host(const struct args *args, const struct restore_options *options,
+                       struct restore_report *report, struct err *err)
+{
+    AUTO_SESSION struct session session = {0};
+    struct snapshot_summary snapshot;
+
+    if (options->clone_name)
+        return err_set(err, ERR_USAGE,
+                       "a clone has nothing on a host; leave out --kubeconfig and --context");
+    return snapshot_inspect(options->file, &snapshot, err) &&
+           session_open_timed(&session, args, err) &&
+           restore_host_check(&session,
+                              options->host_namespace ? options->host_namespace
+                                                      : js_str(snapshot.manifest, "hostNamespace"),
+                              options->config, &snapshot, report, err);
+}
+
+static void print_result(const struct restore_options *options, const struct restore_result *result)
+{
+    printf("restored tenant %s (%zu objects) to %s, on %s\n", result->name,
+           result->snapshot.contents.keys, options->data_dir,
+           options->etcd_servers ? "etcd" : "the built-in store");
+    if (result->saved && result->was_damaged)
+        printf("the state that it replaced could not be read; its files are in %s\n",
+               result->saved);
+    else if (result->saved)
+        printf("the state that it replaced is in %s; to go back to it, give --undo in place of the "
+               "file\n",
+               result->saved);
+}
+
+static bool restore_folder(const struct args *args, const char *file, struct err *err)
+{
+    struct restore_options options = {
+        .file = file,
+        .data_dir = flags_get(args, "data-dir"),
+        .clone_name = flags_get(args, "name"),
+        .host_namespace = flags_get(args, "host-namespace"),
+        .etcd_servers = flags_get(args, "etcd-servers"),
+        .overwrite = text_eq(flags_get(args, "overwrite"), "true"),
+        .is_undo = flags_get(args, "undo"),
+    };
+    struct restore_result result;
+    struct restore_report report;
+
+    if (text_eq(flags_get(args, "as-new"), "true") != (options.clone_name != NULL))
+        return err_set(err, ERR_USAGE, "give --as-new and --name together");
+    if (!check_tenant_names(args, err) || !etcd_flags_read(args, &options.etcd, err))
+        return false;
+    options.config = config_load(flags_get(args, "config"), err);
+    if (!options.config || (is_host_given(args) && !check_host(args, &options, &report, err)) ||
+        !restore_run(&options, &result, err))
+        return false;
+    if (!is_host_given(args))
+        report = restore_host_infer(options.config, result.replaced_uids, &result.snapshot);
+    print_result(&options, &result);
+    restore_host_print(&report);
+    return true;
+}
+
+static bool check_form(const struct args *args, struct kept_snapshot kept, struct err *err)
+{
+    bool by_name = !flags_get(args, "data-dir");
+
+    if (!check_absent(args, by_name ? NEED_FOLDER : NEED_NAME, by_name ? "--data-dir" : "a NAME",
+                      err) ||
+        (transfer_is_kept(kept) && !check_absent(args, "as-new at-next-start", "a FILE", err)))
+        return false;
+    return args->operand_count == (size_t)by_name + !transfer_is_kept(kept) ||
+           err_set(err, ERR_USAGE,
+                   "expected NAME FILE, NAME --before-upgrade, or --data-dir DIR FILE; --undo "
+                   "takes the place of FILE");
+}
+
+static bool run(const struct args *args, struct err *err)
+{
+    const char *folder = flags_get(args, "data-dir");
+    AUTO_SPOOL struct spool spool = {0};
+    struct kept_snapshot kept;
+
+    if (!transfer_read_kept(args, "undo", &kept, err) || !check_form(args, kept, err))
+        return false;
+    if (transfer_is_kept(kept) && !folder)
+        return revive_tenant(args, NULL, kept, err);
+
+    const char *file = kept.restores_back ? replaced_find(folder, kept.restores_back, err)
+                                          : args->operands[args->operand_count - 1];
+    if (!file)
+        return false;
+    if (text_eq(file, "-")) {
+        if (!spool_open(&spool, err) || !file_copy("-", spool.file, err))
+            return false;
+        file = spool.file;
+    }
+    if (flags_get(args, "at-next-start"))
+        return changeover_stage(folder, file, err);
+    return folder ? restore_folder(args, file, err) : revive_tenant(args, file, kept, err);
+}
+
+const struct command restore_command = {
+    .name = "restore",
+    .summary = "Bring a tenant back from a snapshot, or clone it",
+    .operands = "[NAME] FILE",
+    .max_operands = 2,
+    .flags = flags,
+    .example = "sublet restore blue blue.tar.zst\n"
+               "  sublet restore blue --undo\n"
+               "  sublet restore --data-dir green --as-new --name green blue.tar.zst",
+    .run = run,
+};

@@ -1,0 +1,4 @@
+sources += files(
+  'config.c',
+  'schema.c',
+)

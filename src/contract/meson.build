@@ -1,0 +1,5 @@
+sources += files(
+  'folder_order.c',
+  'names.c',
+  'rights.c',
+)

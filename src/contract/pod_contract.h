@@ -1,0 +1,30 @@
+/* What a tenant that runs as a pod, and those who make and find it, agree on
+ * (docs/internals/pod.md). A tenant keeps its own image, so a later release must still understand
+ * all of it. */
+#pragma once
+
+#include "contract/names.h"
+
+/* On the tenant's own pod, which must never have LABEL_TENANT: workloads' selectors match that. */
+#define LABEL_CONTROL_PLANE NAMES_DOMAIN "/control-plane"
+/* With LABEL_TENANT, on what `serve` publishes. */
+#define LABEL_PUBLISHED NAMES_DOMAIN "/published"
+
+/* sublet and all that it needs: in its image, and again in the API server's container. */
+#define POD_KIT "/sublet"
+#define POD_PROGRAM POD_KIT "/sublet"
+#define POD_KUBE_BIN "/usr/local/bin"
+#define POD_DATA_DIR "/data/tenant"
+/* In the data folder: the state before the last change of Kubernetes or of the sublet image. */
+#define POD_UPGRADE_SNAPSHOT "before-upgrade.tar.zst"
+
+/* The name of the Secret, and of its one key. */
+#define POD_ADMIN_SECRET "admin-kubeconfig"
+/* A ConfigMap with `state` (awake or asleep), `kubeVersion` and `subletVersion`. */
+#define POD_STATUS "sublet-status"
+
+enum {
+    POD_API_PORT = 8443,
+    POD_HEALTH_PORT = 8080,
+    POD_DNS_PORT = 1053,
+};

@@ -1,0 +1,72 @@
+#include "contract/rights.h"
+
+#include "kube/resource.h"
+
+#define READ "get list watch"
+#define OWN READ " create patch delete"
+/* Servers differ on which of the two a WebSocket needs. */
+#define STREAM "get create"
+
+const struct right host_rights[] = {
+    {"", "v1", "configmaps", OWN},
+    {"", "v1", "events", READ},
+    {"", "v1", "pods", OWN},
+    {"", "v1", "pods/status", "patch"},
+    {"", "v1", "pods/ephemeralcontainers", "patch"},
+    {"", "v1", "secrets", OWN},
+    {"", "v1", "services", OWN},
+    {"discovery.k8s.io", "v1", "endpointslices", OWN},
+    {"", "v1", "pods/resize", "patch", .optional = true},
+    {"", "v1", "pods/log", "get", .optional = true},
+    {"", "v1", "pods/exec", STREAM, .optional = true},
+    {"", "v1", "pods/attach", STREAM, .optional = true},
+    {"", "v1", "pods/portforward", STREAM, .optional = true},
+    {"", "v1", "persistentvolumeclaims", OWN, .optional = true},
+    {"metrics.k8s.io", "v1beta1", "pods", "get list", .optional = true},
+    {"networking.k8s.io", "v1", "ingresses", OWN, .optional = true},
+    {"networking.k8s.io", "v1", "networkpolicies", OWN, .optional = true},
+    {"policy", "v1", "poddisruptionbudgets", OWN, .optional = true},
+    {"snapshot.storage.k8s.io", "v1", "volumesnapshots", OWN, .optional = true},
+};
+
+const size_t host_rights_count = COUNT(host_rights);
+
+const struct right replica_right = {"coordination.k8s.io", "v1", "leases",
+                                    READ " create update delete"};
+
+static void add_rule(json_t *rules, const char *group, const char *resource, const char *verbs)
+{
+    json_t *rule = json_pack("{s[s] s[s]}", "apiGroups", group, "resources", resource);
+
+    for (const char *verb; (verb = text_next(&verbs, ' '));)
+        js_append(rule, "verbs", js_string(verb));
+    json_array_append(rules, rule);
+}
+
+static void add_custom_rule(json_t *rules, const json_t *kind, const char *verbs)
+{
+    const char *api_version = js_str(kind, "apiVersion"), *group = text_next(&api_version, '/');
+
+    add_rule(rules, group,
+             js_get(kind, "plural") ? js_str(kind, "plural")
+                                    : resource_guess_plural(js_str(kind, "kind")),
+             verbs);
+}
+
+json_t *rights_role_rules(const json_t *config)
+{
+    json_t *rules = json_array();
+
+    for (size_t i = 0; i < host_rights_count; i++)
+        add_rule(rules, host_rights[i].group, host_rights[i].resource, host_rights[i].verbs);
+    JS_EACH (kind, js_get(config, "toHost.customResources"))
+        add_custom_rule(rules, kind, OWN);
+    JS_EACH (kind, js_get(config, "fromHost.customResources"))
+        add_custom_rule(rules, kind, READ);
+    return rules;
+}
+
+void rights_add_for_replicas(json_t *rules)
+{
+    add_rule(rules, replica_right.group, replica_right.resource, replica_right.verbs);
+}

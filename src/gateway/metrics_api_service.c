@@ -1,0 +1,147 @@
+#include "gateway/metrics_api.h"
+#include "kube/client.h"
+#include "net/loop.h"
+
+#define API_SERVICE "v1beta1.metrics.k8s.io"
+#define SERVICE_NAMESPACE "kube-system"
+#define SERVICE_NAME "sublet-metrics"
+#define SERVICE_KEY SERVICE_NAMESPACE "/" SERVICE_NAME
+/* As for any kind that the host lacks. */
+#define RECHECK_INTERVAL (5 * MINUTE)
+
+struct top_offer {
+    struct cluster *host;
+    struct cache *api_services, *services;
+    struct reconciler *reconciler;
+    enum offer on_host;
+    unsigned failures;
+    struct kube_call *call;
+    struct timer recheck;
+};
+
+/* An APIService needs a Service. Only this type needs no endpoints, and is dialled by name. */
+static json_t *wanted_service(void)
+{
+    json_t *service = obj_new(&RES_SERVICES, SERVICE_NAMESPACE, SERVICE_NAME);
+
+    js_set(service, "spec", json_pack("{ss ss}", "type", "ExternalName", "externalName", TOP_HOST));
+    return service;
+}
+
+/* The connection never leaves the egress socket. With a caBundle, applying the usual manifest of a
+ * metrics server over this one would be refused. */
+static json_t *wanted_api_service(void)
+{
+    json_t *api_service = obj_new(&RES_API_SERVICES, NULL, API_SERVICE);
+
+    js_set(api_service, "spec",
+           json_pack("{ss ss si si sb s{ss ss si}}", "group", "metrics.k8s.io", "version",
+                     "v1beta1", "groupPriorityMinimum", 100, "versionPriority", 100,
+                     "insecureSkipTLSVerify", true, "service", "namespace", SERVICE_NAMESPACE,
+                     "name", SERVICE_NAME, "port", 443));
+    return api_service;
+}
+
+static bool is_ours(const json_t *api_service)
+{
+    return js_is(api_service, "spec.service.namespace", SERVICE_NAMESPACE) &&
+           js_is(api_service, "spec.service.name", SERVICE_NAME);
+}
+
+static void keep(struct plan *plan, struct cache *cache, const json_t *current,
+                 const json_t *wanted, const char *owned)
+{
+    if (current)
+        plan_update(plan, cache, current, wanted, .owned = owned);
+    else
+        plan_create(plan, cache, wanted, .owned = owned);
+}
+
+static void plan_offer(struct plan *plan, void *context, const char *key UNUSED)
+{
+    const struct top_offer *offer = context;
+    const json_t *api_service = cache_get(offer->api_services, API_SERVICE);
+    const json_t *service = cache_get(offer->services, SERVICE_KEY);
+    bool yields = api_service && !is_ours(api_service);
+
+    if (offer->on_host == OFFER_UNKNOWN)
+        return;
+    if (offer->on_host == OFFER_YES && !yields) {
+        keep(plan, offer->services, service, wanted_service(), "spec.type spec.externalName");
+        keep(plan, offer->api_services, api_service, wanted_api_service(), "spec");
+        return;
+    }
+    if (api_service && !yields && !obj_deleting(api_service))
+        plan_delete(plan, offer->api_services, api_service, .if_unchanged = true);
+    if (js_is(service, "spec.externalName", TOP_HOST) && !obj_deleting(service))
+        plan_delete(plan, offer->services, service);
+}
+
+static void on_change(struct reconciler *reconciler, void *context UNUSED,
+                      struct cache_event *event)
+{
+    if (text_eq(event->key, API_SERVICE) || text_eq(event->key, SERVICE_KEY))
+        reconciler_enqueue(reconciler, API_SERVICE);
+}
+
+static void on_discovery(void *arg, const struct kube_reply *reply)
+{
+    struct top_offer *offer = arg;
+
+    offer->call = NULL;
+    if (kube_ok(reply)) {
+        offer->on_host = OFFER_YES;
+    } else if (reply->status == 404 || reply->status == 403) {
+        offer->on_host = OFFER_NO;
+        timer_start(&offer->recheck, RECHECK_INTERVAL);
+    } else {
+        timer_start(&offer->recheck, clock_backoff(offer->failures++, SECOND, RECHECK_INTERVAL));
+    }
+    reconciler_enqueue(offer->reconciler, API_SERVICE);
+}
+
+static void ask_host(void *arg)
+{
+    struct top_offer *offer = arg;
+
+    if (!offer->call)
+        offer->call = kube_send(
+            offer->host->client,
+            &(struct kube_request){.path = TOP_PATH, .on_done = on_discovery, .arg = offer});
+}
+
+void top_offer_recheck(struct top_offer *offer)
+{
+    if (offer->on_host == OFFER_YES)
+        ask_host(offer);
+}
+
+static void stop(void *arg)
+{
+    struct top_offer *offer = arg;
+
+    if (offer->call)
+        kube_cancel(offer->call);
+    timer_stop(&offer->recheck);
+}
+
+struct top_offer *top_offer_start(const struct syncer *syncer)
+{
+    struct top_offer *offer = executor_alloc(syncer->executor, sizeof *offer);
+
+    *offer = (struct top_offer){
+        .host = syncer->host,
+        .api_services = cluster_cache(syncer->tenant, &RES_API_SERVICES),
+        .services = cluster_cache(syncer->tenant, &RES_SERVICES),
+        .reconciler = reconciler_new(syncer->executor, "sublet/metrics-api", plan_offer, offer),
+        .recheck = {ask_host, offer},
+    };
+    executor_on_free(syncer->executor, stop, offer);
+    reconciler_watch(offer->reconciler, offer->api_services, on_change);
+    reconciler_watch(offer->reconciler, offer->services, on_change);
+    if (js_bool(syncer->config, "metrics.enabled"))
+        ask_host(offer);
+    else
+        offer->on_host = OFFER_NO;
+    return offer;
+}

@@ -1,0 +1,5 @@
+sources += files(
+  'download.c',
+  'install.c',
+  'kubebin.c',
+)

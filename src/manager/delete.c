@@ -1,0 +1,217 @@
+#include "manager/delete.h"
+
+#include "admin/foreign_objects.h"
+#include "kube/client.h"
+#include "spec/objects.h"
+
+#define SWEEP_PERIOD (2 * SECOND)
+/* How long a namespace's contents are asked for while the host fails to tell. */
+#define CENSUS_PATIENCE (5 * MINUTE)
+#define CENSUS_PERIOD (15 * SECOND)
+
+enum {
+    SWEEP_PAGE = 50
+};
+
+struct sweep {
+    const struct fleet *fleet;
+    struct removal removal;
+    const struct resource *const *kind;
+    bool found_any;
+    const json_t *namespace; /* if it is to go too */
+};
+
+bool removal_is_retained(const struct fleet *fleet, const char *namespace)
+{
+    return objects_is_retained(fleet_own(fleet, &RES_CLAIMS, namespace)) ||
+           objects_is_retained(
+               cache_get(fleet_cache(fleet, &RES_CONFIG_MAPS), key_join(namespace, OWN_VOLUMES)));
+}
+
+void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
+                      const json_t *subject)
+{
+    if (!obj_deleting(object))
+        plan_delete(plan, fleet_cache(fleet, objects_resource(object)), object, .subject = subject);
+}
+
+bool removal_holds_state(const json_t *object)
+{
+    return objects_resource(object) == &RES_CLAIMS ||
+           (objects_resource(object) == &RES_CONFIG_MAPS && text_eq(obj_name(object), OWN_VOLUMES));
+}
+
+static bool stays(const struct removal *removal, const json_t *object)
+{
+    return removal->retains && removal_holds_state(object);
+}
+
+static bool is_at_home(const struct removal *removal, const json_t *object)
+{
+    return text_eq(obj_namespace(object), removal->namespace);
+}
+
+/* The StatefulSet says that the tenant's time is up, and a RoleBinding leads to its Secret. */
+static int turn_of(const json_t *object)
+{
+    return js_is(object, "kind", "StatefulSet") ? 2 : js_is(object, "kind", "RoleBinding");
+}
+
+static int compare_turns(const json_t *a, const json_t *b, void *arg UNUSED)
+{
+    return turn_of(a) - turn_of(b);
+}
+
+static void delete_objects(struct plan *plan, const struct fleet *fleet,
+                           const struct removal *removal, bool at_home_too)
+{
+    json_t *objects = js_copy(removal->objects);
+
+    js_sort(objects, compare_turns, NULL);
+    JS_EACH (object, objects)
+        if (!stays(removal, object) && (at_home_too || !is_at_home(removal, object)))
+            removal_plan_one(plan, fleet, object, removal->subject);
+}
+
+/* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
+static bool has_any(const struct removal *removal, bool at_home)
+{
+    JS_EACH (object, removal->objects)
+        if (!stays(removal, object) && is_at_home(removal, object) == at_home &&
+            (at_home || !obj_deleting(object)))
+            return true;
+    return false;
+}
+
+/* The last step, for a tenant whose namespace stays. */
+static void finish(struct plan *plan, const struct fleet *fleet, const struct removal *removal,
+                   bool at_home_too)
+{
+    delete_objects(plan, fleet, removal, at_home_too);
+    if (removal->done && !has_any(removal, false) && !(at_home_too && has_any(removal, true)))
+        removal->done(plan, fleet, removal);
+}
+
+static json_t *find_occupants(struct census *census, const void *arg)
+{
+    const struct sweep *sweep = arg;
+
+    return occupants_find(census, sweep->removal.name, sweep->removal.namespace);
+}
+
+static void on_occupants(struct plan *plan, void *arg, const struct census *census)
+{
+    const struct sweep *sweep = arg;
+    const struct removal *removal = &sweep->removal;
+    const char *objection = occupants_objection(census);
+
+    if (!objection) {
+        delete_objects(plan, sweep->fleet, removal, false);
+        plan_delete(plan, sweep->fleet->namespaces, sweep->namespace, .subject = removal->subject);
+    } else if (census->may_pass && plan->now < removal->since + CENSUS_PATIENCE) {
+        plan_again_at(plan, plan->now + CENSUS_PERIOD);
+    } else {
+        plan_warn(plan, removal->subject, "NamespaceKept", "namespace %s stays, because %s",
+                  removal->namespace, objection);
+        finish(plan, sweep->fleet, removal, true);
+    }
+}
+
+static void conclude(struct plan *plan, struct sweep *sweep)
+{
+    if (sweep->namespace)
+        census_plan(plan, sweep->fleet->host, find_occupants, sweep, on_occupants);
+    else
+        finish(plan, sweep->fleet, &sweep->removal, true);
+}
+
+static void sweep_on(struct plan *plan, struct sweep *sweep);
+
+static void ignore_answer(struct plan *plan UNUSED, void *arg UNUSED,
+                          const struct kube_reply *reply UNUSED)
+{
+}
+
+static void on_workloads(struct plan *plan, void *arg, const struct kube_reply *reply)
+{
+    struct sweep *sweep = arg;
+    const struct resource *kind = *sweep->kind++;
+    struct span item = {0};
+
+    sweep->found_any |= !kube_ok(reply) && reply->status != 404;
+    while (scan_next_item(scan_get(reply->body, "items"), &item)) {
+        struct span metadata = scan_get(item, "metadata");
+        const json_t *meta = js_parse(metadata.start, metadata.len, NULL);
+        const json_t *labels = js_get(meta, "labels");
+
+        if (js_is(json_object_get(labels, "app.kubernetes.io/name"), "", "sublet") &&
+            !json_object_get(labels, LABEL_NAMESPACE))
+            continue;
+        sweep->found_any = true;
+        if (!js_get(meta, "deletionTimestamp"))
+            plan_request(plan, sweep->fleet->host, "DELETE",
+                         resource_path(kind, sweep->removal.namespace, js_str(meta, "name"), NULL),
+                         json_pack("{s{ss}}", "preconditions", "uid", js_str(meta, "uid")),
+                         .answered = ignore_answer, .alongside = true);
+    }
+    sweep_on(plan, sweep);
+}
+
+/* What serve made is in no cache here, so it is listed, a kind at a time, until none is left. */
+static void sweep_on(struct plan *plan, struct sweep *sweep)
+{
+    const struct removal *removal = &sweep->removal;
+
+    while (removal->retains && (*sweep->kind == &RES_CLAIMS || *sweep->kind == &RES_SNAPSHOTS))
+        sweep->kind++;
+    if (*sweep->kind)
+        plan_request(plan, sweep->fleet->host, "GET",
+                     scratch_printf("%s?limit=%d&labelSelector=%s%%3D%s",
+                                    resource_path(*sweep->kind, removal->namespace, NULL, NULL),
+                                    SWEEP_PAGE, text_url_escape(LABEL_TENANT),
+                                    text_url_escape(removal->name)),
+                     NULL, .answered = on_workloads, .arg = sweep);
+    else if (sweep->found_any)
+        plan_again_at(plan, plan->now + SWEEP_PERIOD);
+    else
+        conclude(plan, sweep);
+}
+
+/* Returns whether its pod may still be making things. */
+static bool stop(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+{
+    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, removal->namespace);
+
+    return set && (plan_update(plan, fleet_cache(fleet, &RES_STATEFUL_SETS), set,
+                               json_pack("{s{si}}", "spec", "replicas", 0),
+                               .owned = "spec.replicas", .subject = removal->subject) ||
+                   fleet_own_pod(fleet, removal->namespace));
+}
+
+/* Another tenant may have moved into a namespace that this one left. */
+static bool is_alone(const struct fleet *fleet, const struct removal *removal)
+{
+    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, removal->namespace);
+    const json_t *config_map = fleet_own(fleet, &RES_CONFIG_MAPS, removal->namespace);
+
+    return (!set || js_find(removal->objects, "metadata.uid", obj_uid(set))) &&
+           (!config_map || js_find(removal->objects, "metadata.uid", obj_uid(config_map)));
+}
+
+void removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+{
+    const json_t *namespace = cache_get(fleet->namespaces, removal->namespace);
+    struct sweep *sweep = scratch_alloc(sizeof *sweep);
+
+    *sweep = (struct sweep){fleet, *removal, objects_workload_kinds};
+    if (!removal->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name))
+        sweep->namespace = namespace;
+    if (!is_alone(fleet, removal))
+        finish(plan, fleet, removal, false);
+    else if (obj_deleting(sweep->namespace))
+        delete_objects(plan, fleet, removal, false);
+    else if (!has_any(removal, true))
+        conclude(plan, sweep);
+    else if (!stop(plan, fleet, removal))
+        sweep_on(plan, sweep);
+}

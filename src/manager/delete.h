@@ -1,0 +1,24 @@
+/* Takes a tenant off the host, in steps that any later plan can carry on from. */
+#pragma once
+
+#include "manager/caches.h"
+
+struct removal {
+    const char *name, *namespace;
+    const json_t *objects; /* those of `objects_make` that exist, wherever they are */
+    bool retains;          /* the claims, and so the namespace, stay */
+    const json_t *subject;
+    int64_t since;
+    /* Plans on once nothing is left to remove. May be NULL. */
+    void (*done)(struct plan *plan, const struct fleet *fleet, const struct removal *removal);
+};
+
+/* Whether the tenant in that namespace was made to be retained. */
+bool removal_is_retained(const struct fleet *fleet, const char *namespace);
+/* Whether it is one of `objects_make` that a retained tenant leaves behind. */
+bool removal_holds_state(const json_t *object);
+/* A namespace that was made for the tenant goes too, unless it holds others' objects. */
+void removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal);
+/* Deletes one of `objects_kinds`, unless that is under way. */
+void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
+                      const json_t *subject);

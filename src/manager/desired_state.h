@@ -1,0 +1,26 @@
+/* From a VirtualCluster to the settings of its tenant.
+ *
+ * A tenant keeps the defaults that it was made with, so that no new manager restarts it. They are
+ * recorded in a *pin* on its ConfigMap and StatefulSet, with the settings last applied there. */
+#pragma once
+
+#include "manager/caches.h"
+
+struct order {
+    const json_t *cluster;
+    const char *key, *namespace;
+    /* Complete. NULL if the VirtualCluster is refused, and then `reason` and `problem` say why. */
+    const json_t *defaults, *settings;
+    const json_t *before; /* the settings last applied, or NULL */
+    json_t *withheld;     /* by host name that it is not granted: the VirtualCluster that is */
+    const char *reason;
+    struct err problem;
+};
+
+/* Fills in the settings, given the first three fields. */
+bool order_read(const struct fleet *fleet, struct order *order);
+/* The host objects, each with the VirtualCluster's mark. */
+json_t *order_objects(const struct order *order);
+/* Whether the pod that `object`'s pin describes is still the one wanted. Both are rendered by this
+ * release, so it is the settings that decide, and not the shape that a release gives a pod. */
+bool order_keeps_pod(const struct order *order, const json_t *object);

@@ -1,0 +1,265 @@
+#include "reconcile/server_rewrites.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "net/loop.h"
+
+#include <string.h>
+
+enum {
+    FORMAT = 1,
+    MAX_MARKS = 256,
+    MAX_DROPPED = 1024,
+    MAX_FILE_SIZE = 64 << 20
+};
+/* Objects deleted while sublet was not running are never heard of again. */
+#define UNUSED_LIFETIME (HOUR * 24 * 30)
+
+struct marks {
+    int64_t used_at;
+    size_t count;
+    uint64_t hashes[];
+};
+
+struct server {
+    char *version;
+    struct map dropped; /* a set */
+    struct map objects; /* UID -> struct marks */
+};
+
+struct lessons {
+    char *path;
+    struct map servers;
+    bool unsaved;
+    struct timer save;
+    char *saving; /* the text that is being written */
+};
+
+static struct server *server_named(struct lessons *lessons, const char *name)
+{
+    struct map_entry *slot = map_entry(&lessons->servers, name);
+
+    if (!slot->value)
+        slot->value = NEW(struct server);
+    return slot->value;
+}
+
+static void server_forget(struct server *server)
+{
+    map_clear(&server->dropped, NULL);
+    map_clear(&server->objects, free);
+}
+
+static void server_free(void *server)
+{
+    server_forget(server);
+    free(((struct server *)server)->version);
+    free(server);
+}
+
+static void changed(struct lessons *lessons)
+{
+    lessons->unsaved = true;
+    if (lessons->path && !lessons->saving && !timer_pending(&lessons->save))
+        timer_start(&lessons->save, SECOND / 2);
+}
+
+static struct server *server_of(struct lessons *lessons, const struct cluster *cluster)
+{
+    struct server *server = server_named(lessons, cluster->name);
+    const char *version = discovery_version(cluster->discovery);
+
+    if (*version && !text_eq(version, server->version)) {
+        if (server->version)
+            server_forget(server);
+        xreplace(&server->version, version);
+        changed(lessons);
+    }
+    return server;
+}
+
+void lessons_add_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field)
+{
+    struct server *server = server_of(lessons, cluster);
+
+    if (server->dropped.count < MAX_DROPPED && !map_put(&server->dropped, field, server)) {
+        log_info("the %s's API server drops %s", cluster->name, field);
+        changed(lessons);
+    }
+}
+
+bool lessons_is_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field)
+{
+    return map_get(&server_of(lessons, cluster)->dropped, field) != NULL;
+}
+
+static void add_mark(struct server *server, const char *uid, uint64_t mark, int64_t now)
+{
+    struct map_entry *slot = map_entry(&server->objects, uid);
+    struct marks *marks = slot->value;
+    size_t count = marks ? marks->count : 0;
+
+    if (count == MAX_MARKS)
+        memmove(marks->hashes, marks->hashes + 1, --count * sizeof mark);
+    slot->value = marks = xrealloc(marks, sizeof *marks + (count + 1) * sizeof mark);
+    marks->hashes[count] = mark;
+    marks->count = count + 1;
+    marks->used_at = now;
+}
+
+void lessons_add_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
+                      uint64_t mark)
+{
+    if (!lessons_has_mark(lessons, cluster, uid, mark)) {
+        add_mark(server_of(lessons, cluster), uid, mark, clock_now());
+        changed(lessons);
+    }
+}
+
+bool lessons_has_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
+                      uint64_t mark)
+{
+    struct marks *marks = map_get(&server_of(lessons, cluster)->objects, uid);
+
+    for (size_t i = 0; marks && i < marks->count; i++) {
+        if (marks->hashes[i] != mark)
+            continue;
+        if (clock_now() - marks->used_at > UNUSED_LIFETIME / 4) {
+            marks->used_at = clock_now();
+            changed(lessons);
+        }
+        return true;
+    }
+    return false;
+}
+
+bool lessons_has_marks(struct lessons *lessons, const struct cluster *cluster, const char *uid)
+{
+    return map_get(&server_of(lessons, cluster)->objects, uid) != NULL;
+}
+
+void lessons_forget_object(struct lessons *lessons, const struct cluster *cluster, const char *uid)
+{
+    struct marks *marks = map_remove(&server_of(lessons, cluster)->objects, uid);
+
+    if (marks)
+        changed(lessons);
+    free(marks);
+}
+
+static json_t *server_to_json(const struct server *server)
+{
+    json_t *saved = json_object();
+
+    js_set_str(saved, "version", server->version);
+    MAP_EACH (field, &server->dropped)
+        js_append(saved, "dropped", js_string(field->key));
+    MAP_EACH (slot, &server->objects) {
+        const struct marks *marks = slot->value;
+        json_t *object = json_pack("{sI}", "usedAt", (json_int_t)marks->used_at);
+
+        for (size_t i = 0; i < marks->count; i++)
+            js_append(object, "marks", json_integer((json_int_t)marks->hashes[i]));
+        json_object_set(js_ensure(saved, "objects"), slot->key, object);
+    }
+    return saved;
+}
+
+static void server_from_json(struct server *server, const json_t *saved)
+{
+    xreplace(&server->version, json_string_value(js_get(saved, "version")));
+    JS_EACH (field, js_get(saved, "dropped"))
+        map_put(&server->dropped, js_str(field, ""), server);
+    JS_EACH_KEY (uid, object, js_get(saved, "objects"))
+        if (clock_now() - js_int(object, "usedAt") < UNUSED_LIFETIME)
+            JS_EACH (mark, js_get(object, "marks"))
+                add_mark(server, uid, (uint64_t)js_int(mark, ""), js_int(object, "usedAt"));
+}
+
+static const char *serialise(struct lessons *lessons)
+{
+    json_t *saved = json_pack("{si}", "format", FORMAT);
+
+    MAP_EACH (slot, &lessons->servers)
+        json_object_set(js_ensure(saved, "servers"), slot->key, server_to_json(slot->value));
+    lessons->unsaved = false;
+    return js_dump(saved);
+}
+
+static void write_file(const char *path, const char *text)
+{
+    struct err err;
+
+    if (!file_replace(path, text, strlen(text), 0600, &err))
+        log_warn("%s; a restart may repeat some writes", err.text);
+}
+
+static void load(struct lessons *lessons)
+{
+    SCRATCH;
+    AUTO_BUF struct buf text = {0};
+    struct err err;
+
+    if (!file_read(lessons->path, MAX_FILE_SIZE, &text, &err)) {
+        if (err.kind != ERR_NOT_FOUND)
+            log_warn("%s; learning anew", err.text);
+        return;
+    }
+
+    const json_t *saved = js_parse(text.data, text.len, NULL);
+    if (js_int(saved, "format") != FORMAT) {
+        log_warn("%s is damaged or from a newer sublet; learning anew", lessons->path);
+        return;
+    }
+    JS_EACH_KEY (name, server, js_get(saved, "servers"))
+        server_from_json(server_named(lessons, name), server);
+}
+
+static void save_off_loop(void *arg)
+{
+    const struct lessons *lessons = arg;
+
+    write_file(lessons->path, lessons->saving);
+}
+
+static void on_saved(void *arg)
+{
+    struct lessons *lessons = arg;
+
+    xreplace(&lessons->saving, NULL);
+    if (lessons->unsaved)
+        changed(lessons);
+}
+
+static void start_saving(void *arg)
+{
+    struct lessons *lessons = arg;
+
+    lessons->saving = xstrdup(serialise(lessons));
+    loop_offload(save_off_loop, on_saved, lessons);
+}
+
+struct lessons *lessons_new(const char *path)
+{
+    struct lessons *lessons = NEW(struct lessons);
+
+    lessons->path = xstrdup(path);
+    lessons->save = (struct timer){start_saving, lessons};
+    if (path)
+        load(lessons);
+    return lessons;
+}
+
+void lessons_free(struct lessons *lessons)
+{
+    SCRATCH;
+
+    loop_abandon(lessons);
+    timer_stop(&lessons->save);
+    if (lessons->path && (lessons->unsaved || lessons->saving))
+        write_file(lessons->path, serialise(lessons));
+    map_clear(&lessons->servers, server_free);
+    free(lessons->saving);
+    free(lessons->path);
+    free(lessons);
+}

@@ -1,0 +1,216 @@
+/* The tenant's own pod: the official API server image, with sublet copied in beside it. */
+#include "spec/objects.h"
+
+#include "base/buf.h"
+#include "base/digest.h"
+#include "contract/pod_contract.h"
+
+#include <string.h>
+
+#define ANNOTATION_CONFIG_HASH NAMES_DOMAIN "/config-hash"
+#define ETCD_FOLDER "/etc/etcd"
+
+enum {
+    GRACE_SECONDS = 15,
+    HOLD_SECONDS = 3600
+};
+
+static json_t *new_container(const json_t *settings, const char *name, const char *image)
+{
+    return json_pack("{ss ss so ss s{sb sb s{s[s]}}}", "name", name, "image", image, "resources",
+                     js_copy(js_get(settings, "pod.resources")), "terminationMessagePolicy",
+                     "FallbackToLogsOnError", "securityContext", "allowPrivilegeEscalation", false,
+                     "readOnlyRootFilesystem", true, "capabilities", "drop", "ALL");
+}
+
+static void mount(json_t *container, const char *volume, const char *path, bool read_only)
+{
+    js_append(container, "volumeMounts",
+              json_pack("{ss ss so*}", "name", volume, "mountPath", path, "readOnly",
+                        read_only ? json_true() : NULL));
+}
+
+static json_t *installer(const json_t *settings)
+{
+    json_t *container = new_container(settings, "install", settings_image(settings));
+
+    js_set(container, "command", json_pack("[sss]", POD_PROGRAM, "install", "/volume"));
+    mount(container, "sublet", "/volume", false);
+    return container;
+}
+
+static void add_etcd_args(json_t *args, const json_t *settings)
+{
+    AUTO_BUF struct buf servers = {0};
+
+    JS_EACH (url, js_get(settings, "etcd.servers"))
+        buf_printf(&servers, "%s%s", url_index ? "," : "", js_str(url, ""));
+    json_array_extend(args,
+                      json_pack("[s s+]", "--replicated", "--etcd-servers=", buf_str(&servers)));
+    if (*js_str(settings, "etcd.prefix"))
+        json_array_append(args, json_pack("s+", "--etcd-prefix=", js_str(settings, "etcd.prefix")));
+    if (*js_str(settings, "etcd.secretName"))
+        json_array_extend(args, json_pack("[sss]", "--etcd-cafile=" ETCD_FOLDER "/ca.crt",
+                                          "--etcd-certfile=" ETCD_FOLDER "/tls.crt",
+                                          "--etcd-keyfile=" ETCD_FOLDER "/tls.key"));
+}
+
+static void mount_etcd_secret(json_t *spec, const json_t *settings)
+{
+    const char *secret = js_str(settings, "etcd.secretName");
+
+    if (!*secret)
+        return;
+    js_append(spec, "volumes",
+              json_pack("{ss s{ss}}", "name", "etcd", "secret", "secretName", secret));
+    mount(json_array_get(js_get(spec, "containers"), 0), "etcd", ETCD_FOLDER, true);
+}
+
+static json_t *serve_args(const char *name, const json_t *settings)
+{
+    const char *sleep_after = js_str(settings, "sleepAfter");
+    json_t *args =
+        json_pack("[s+ s s s s s s s s s+ s+ s+]", "--name=", name, "--data-dir=" POD_DATA_DIR,
+                  "--host-namespace=$(POD_NAMESPACE)", "--kube-bin=" POD_KUBE_BIN,
+                  "--advertise-address=$(POD_IP)", "--config=" OWN_FOLDER "/" OWN_CONFIG_KEY,
+                  "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY, "--pod-name=$(POD_NAME)",
+                  "--pod-uid=$(POD_UID)", "--sleep-after=", *sleep_after ? sleep_after : "0",
+                  "--log-level=", js_str(settings, "logLevel"),
+                  "--log-format=", js_str(settings, "logFormat"));
+
+    if (settings_helper_image(settings))
+        json_array_append(args,
+                          json_pack("s+", "--helper-image=", settings_helper_image(settings)));
+    if (settings_use_etcd(settings))
+        add_etcd_args(args, settings);
+    return args;
+}
+
+static void add_field(json_t *container, const char *variable, const char *field)
+{
+    js_append(container, "env",
+              json_pack("{ss s{s{ss ss}}}", "name", variable, "valueFrom", "fieldRef", "apiVersion",
+                        "v1", "fieldPath", field));
+}
+
+static void add_port(json_t *container, const char *name, const char *protocol, int number)
+{
+    js_append(container, "ports",
+              json_pack("{ss ss si}", "name", name, "protocol", protocol, "containerPort", number));
+}
+
+static json_t *probe(const char *path, int period, int timeout, int failures)
+{
+    return json_pack("{s{ss ss ss} si si si si}", "httpGet", "path", path, "port", "health",
+                     "scheme", "HTTP", "periodSeconds", period, "timeoutSeconds", timeout,
+                     "successThreshold", 1, "failureThreshold", failures);
+}
+
+static json_t *server(const char *name, const json_t *settings)
+{
+    json_t *container = new_container(settings, OWN_NAME, settings_apiserver_image(settings));
+
+    js_set(container, "command", json_pack("[ss]", POD_PROGRAM, "serve"));
+    js_set(container, "args", serve_args(name, settings));
+    add_field(container, "POD_NAME", "metadata.name");
+    add_field(container, "POD_NAMESPACE", "metadata.namespace");
+    add_field(container, "POD_UID", "metadata.uid");
+    add_field(container, "POD_IP", "status.podIP");
+    add_port(container, "https", "TCP", POD_API_PORT);
+    add_port(container, "health", "TCP", POD_HEALTH_PORT);
+    add_port(container, "dns", "UDP", POD_DNS_PORT);
+    add_port(container, "dns-tcp", "TCP", POD_DNS_PORT);
+    js_set(container, "startupProbe", probe("/readyz", 1, 1, 900));
+    js_set(container, "readinessProbe", probe("/readyz", 10, 5, 3));
+    js_set(container, "livenessProbe", probe("/healthz", 30, 10, 4));
+    /* Upstream's program may carry this as a file capability, and then cannot start without. */
+    js_append(container, "securityContext.capabilities.add", js_string("NET_BIND_SERVICE"));
+    mount(container, "sublet", POD_KIT, true);
+    mount(container, "data", "/data", false);
+    mount(container, "config", OWN_FOLDER, true);
+    mount(container, "tmp", "/tmp", false);
+    return container;
+}
+
+static json_t *security_context(const json_t *settings)
+{
+    json_t *context = json_pack("{sb ss s{ss}}", "runAsNonRoot", true, "fsGroupChangePolicy",
+                                "OnRootMismatch", "seccompProfile", "type", "RuntimeDefault");
+
+    js_set_count(context, "runAsUser", js_int(settings, "pod.user"));
+    js_set_count(context, "runAsGroup", js_int(settings, "pod.user"));
+    js_set_count(context, "fsGroup", js_int(settings, "pod.user"));
+    return context;
+}
+
+/* What the tenant's pod and the holder share. */
+static json_t *new_spec(const json_t *settings)
+{
+    const char *fields = "nodeSelector tolerations priorityClassName";
+    json_t *spec =
+        json_pack("{ss sb si so s[{ss s{ss}}]}", "serviceAccountName", OWN_NAME,
+                  "enableServiceLinks", false, "terminationGracePeriodSeconds", GRACE_SECONDS,
+                  "securityContext", security_context(settings), "volumes", "name", "data",
+                  "persistentVolumeClaim", "claimName", OWN_NAME);
+
+    if (!settings_have_claim(settings))
+        js_set(spec, "volumes", json_pack("[{ss s{}}]", "name", "data", "emptyDir"));
+    for (const char *field; (field = text_next(&fields, ' '));) {
+        const json_t *value = js_get(js_get(settings, "pod"), field);
+
+        if (js_len(value, "") || *js_str(value, ""))
+            js_set(spec, field, js_copy(value));
+    }
+    js_append(spec, "volumes", json_pack("{ss s{}}", "name", "tmp", "emptyDir"));
+    JS_EACH (secret, js_get(settings, "imagePullSecrets"))
+        js_append(spec, "imagePullSecrets", json_pack("{so}", "name", secret));
+    return spec;
+}
+
+static json_t *config_volume(void)
+{
+    return json_pack("{ss s{ss}}", "name", "config", "configMap", "name", OWN_NAME);
+}
+
+json_t *objects_pod(const char *name, const json_t *settings, const char *config_text)
+{
+    json_t *spec = new_spec(settings), *pod = json_pack("{so}", "spec", spec);
+
+    js_copy_fields(js_ensure(pod, "metadata"), js_get(settings, "pod"), "labels annotations");
+    obj_set_label(pod, "app.kubernetes.io/name", "sublet");
+    obj_set_label(pod, "app.kubernetes.io/instance", name);
+    obj_set_label(pod, LABEL_CONTROL_PLANE, name);
+    /* serve reads its configuration once, so a change must replace the pod. */
+    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, digest_sha256(config_text));
+    js_append(spec, "initContainers", installer(settings));
+    js_append(spec, "containers", server(name, settings));
+    js_append(spec, "volumes", json_pack("{ss s{}}", "name", "sublet", "emptyDir"));
+    js_append(spec, "volumes", config_volume());
+    mount_etcd_secret(spec, settings);
+    if (js_int(settings, "replicas") > 1)
+        js_append(spec, "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+                  json_pack("{si s{ss s{s{ss}}}}", "weight", 100, "podAffinityTerm", "topologyKey",
+                            "kubernetes.io/hostname", "labelSelector", "matchLabels",
+                            LABEL_CONTROL_PLANE, name));
+    return pod;
+}
+
+json_t *objects_holder(const char *namespace, const json_t *settings)
+{
+    json_t *pod = obj_new(&RES_PODS, namespace, OWN_HOLDER), *spec = new_spec(settings);
+    json_t *container = new_container(settings, OWN_NAME, settings_image(settings));
+
+    js_set(container, "command", json_pack("[ss]", POD_PROGRAM, "hold"));
+    mount(container, "data", "/data", false);
+    mount(container, "tmp", "/tmp", false);
+    mount(container, "config", OWN_FOLDER, true);
+    js_append(spec, "volumes", config_volume());
+    js_append(spec, "containers", container);
+    mount_etcd_secret(spec, settings);
+    js_set_str(spec, "restartPolicy", "Never");
+    js_set(spec, "automountServiceAccountToken", json_false());
+    /* In case whoever made it is cut off. */
+    js_set_int(spec, "activeDeadlineSeconds", HOLD_SECONDS);
+    js_set(pod, "spec", spec);
+    return pod;
+}

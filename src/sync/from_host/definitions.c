@@ -1,0 +1,151 @@
+#include "sync/from_host/definitions.h"
+
+#include "sync/copy.h"
+#include "sync/from_host/object.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define ROLE "definition"
+#define APPROVAL "api-approved.kubernetes.io"
+
+/* Definitions are large, so only their metadata is cached. */
+struct follower {
+    const struct syncer *syncer;
+    struct definition is;
+    const char *name, *group, *version;
+    struct showing showing;
+    struct cache *on_host;
+    struct reconciler *reconciler;
+};
+
+static const char *source_of(const struct follower *follower, const json_t *host_definition)
+{
+    return scratch_printf("%s %s %" PRId64, follower->version, obj_uid(host_definition),
+                          js_int(host_definition, "metadata.generation"));
+}
+
+static void plan_wanted(struct plan *plan, const struct follower *follower, json_t *wanted)
+{
+    struct cache *cache = follower->showing.cache;
+    const json_t *current = cache_get(cache, follower->name);
+
+    if (!current) {
+        copy_record_keys(wanted);
+        plan_create(plan, cache, wanted);
+        return;
+    }
+
+    json_t *desired = js_copy(current);
+    copy_merge_metadata(desired, wanted);
+    js_copy_fields(desired, wanted, "spec");
+    plan_update(plan, cache, current, desired, .owned = COPY_METADATA " spec", .shared = true);
+}
+
+/* Only the version that is synced: the host's conversion webhook is not the tenant's to call. */
+static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
+{
+    const struct follower *follower = arg;
+    json_t *wanted = shown_new(&follower->showing, follower->name, source_of(follower, definition));
+    json_t *version = js_find(js_get(definition, "spec.versions"), "name", follower->version);
+
+    if (!version) {
+        plan_refuse(plan, scratch_printf("the host's %s has no version %s", follower->name,
+                                         follower->version));
+        return;
+    }
+    js_set(version, "storage", json_true());
+    js_copy_fields(wanted, definition, "spec.group spec.names spec.scope");
+    js_append(wanted, "spec.versions", version);
+    obj_set_annotation(wanted, APPROVAL, obj_annotation(definition, APPROVAL));
+    plan_wanted(plan, follower, wanted);
+}
+
+static json_t *without_schema(const struct follower *follower)
+{
+    const struct resource *resource = follower->is.resource;
+    json_t *wanted = shown_new(&follower->showing, follower->name, "--config");
+    json_t *version = json_pack("{ss sb sb s{s{ss sb}}}", "name", follower->version, "served", true,
+                                "storage", true, "schema", "openAPIV3Schema", "type", "object",
+                                "x-kubernetes-preserve-unknown-fields", true);
+
+    if (follower->is.has_status)
+        js_ensure(version, "subresources.status");
+    js_set(wanted, "spec",
+           json_pack("{ss ss s{ss ss} s[o]}", "group", follower->group, "scope",
+                     resource->namespaced ? "Namespaced" : "Cluster", "names", "kind",
+                     resource->kind, "plural", resource->plural, "versions", version));
+    obj_set_annotation(wanted, APPROVAL, "unapproved, stands in for the host's definition");
+    return wanted;
+}
+
+static void plan_definition(struct plan *plan, void *context, const char *name)
+{
+    const struct follower *follower = context;
+    const json_t *current = cache_get(follower->showing.cache, name);
+    const json_t *hosts = cache_get(follower->on_host, name);
+    const char *source = shown_source(current, ROLE);
+
+    if (!follower->is.copied || obj_deleting(current) || (current && !source))
+        return;
+    if (cache_state(follower->on_host) == CACHE_UNAVAILABLE) {
+        if (!current && cache_state(follower->is.evidence) == CACHE_SYNCED)
+            plan_wanted(plan, follower, without_schema(follower));
+    } else if (hosts && !text_eq(source, source_of(follower, hosts))) {
+        plan_request(plan, follower->syncer->host, "GET",
+                     resource_path(&RES_CRDS, NULL, name, NULL), NULL, .then = on_host_definition,
+                     .arg = context);
+    }
+}
+
+static void on_definition(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct follower *follower = context;
+
+    if (!text_eq(event->key, follower->name))
+        return;
+    cluster_retry(cache_cluster(event->cache), follower->is.resource);
+    reconciler_enqueue(reconciler, follower->name);
+}
+
+static void on_evidence(void *arg)
+{
+    const struct follower *follower = arg;
+
+    reconciler_enqueue(follower->reconciler, follower->name);
+}
+
+static void stop(void *arg)
+{
+    cache_unsubscribe(((struct follower *)arg)->is.evidence, arg);
+}
+
+static void choose_names(struct follower *follower)
+{
+    SCRATCH_IN(executor_arena(follower->syncer->executor));
+    const char *api_version = follower->is.resource->api_version;
+
+    follower->version = strchr(api_version, '/') + 1;
+    follower->group = scratch_strndup(api_version, strcspn(api_version, "/"));
+    follower->name = scratch_printf("%s.%s", follower->is.resource->plural, follower->group);
+}
+
+void definition_start(struct syncer *syncer, struct definition definition)
+{
+    struct follower *follower = executor_alloc(syncer->executor, sizeof *follower);
+
+    *follower = (struct follower){syncer, definition};
+    choose_names(follower);
+
+    struct cache_options options = {.metadata_only = true, .name = follower->name};
+    follower->showing =
+        (struct showing){cluster_cache_with(syncer->tenant, &RES_CRDS, options), ROLE};
+    follower->on_host = cluster_cache_with(syncer->host, &RES_CRDS, options);
+    follower->reconciler =
+        reconciler_new(syncer->executor, "sublet/definitions", plan_definition, follower);
+    reconciler_watch(follower->reconciler, follower->showing.cache, on_definition);
+    reconciler_watch_optional(follower->reconciler, follower->on_host, on_definition);
+    reconciler_enqueue(follower->reconciler, follower->name);
+    cache_subscribe(definition.evidence, (struct cache_listener){NULL, on_evidence, follower});
+    executor_on_free(syncer->executor, stop, follower);
+}

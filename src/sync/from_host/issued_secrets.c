@@ -1,0 +1,293 @@
+#include "sync/from_host/issued_secrets.h"
+
+#include "sync/copy.h"
+#include "sync/from_host/object.h"
+
+/* On the host's Secret: its key in the tenant, and the UID of that namespace. */
+#define ANNOTATION_ANSWER_TO NAMES_DOMAIN "/answer-to"
+#define ANNOTATION_NAMESPACE_UID NAMES_DOMAIN "/namespace-uid"
+
+struct asker {
+    struct asker *next;
+    const struct down *down;
+    const json_t *patterns;
+    struct cache_index *by_host_key, *copies_by_host_key;
+};
+
+struct answers {
+    const struct syncer *syncer;
+    struct showing showing;
+    struct cache *on_host;
+    struct cache_index *by_source;
+    struct reconciler *reconciler;
+    struct asker *askers;
+};
+
+static json_t *asked_keys(const struct asker *asker, const json_t *object)
+{
+    json_t *keys = json_array();
+
+    JS_EACH (pattern, asker->patterns)
+        JS_EACH (name, js_select(object, js_str(pattern, "")))
+            if (*js_str(name, ""))
+                json_array_append(keys,
+                                  js_string(key_join(obj_namespace(object), js_str(name, ""))));
+    return keys;
+}
+
+static void index_asker(const void *arg, const json_t *object, json_t *values)
+{
+    const struct asker *asker = arg;
+
+    JS_EACH (key, asked_keys(asker, object))
+        json_array_append(values, js_string(syncer_host_key(asker->down->syncer, js_str(key, ""))));
+}
+
+static void index_copy(const void *asker, const json_t *copy, json_t *values)
+{
+    json_array_extend(values, asked_keys(asker, copy));
+}
+
+static void index_shown(const json_t *secret, json_t *values)
+{
+    if (shown_source(secret, SHOWN_ANSWER))
+        json_array_append(values, js_string(shown_source(secret, SHOWN_ANSWER)));
+}
+
+static bool is_asked_for(const struct answers *answers, const char *host_key)
+{
+    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+        if (cache_index_count(asker->by_host_key, host_key))
+            return true;
+    return false;
+}
+
+/* Also while that is not known. */
+static bool is_named_on_host(const struct answers *answers, const char *host_key)
+{
+    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+        if (cache_state(asker->down->pair.host) == CACHE_LOADING ||
+            cache_index_count(asker->copies_by_host_key, host_key))
+            return true;
+    return false;
+}
+
+static const struct pair *secrets_of(const struct syncer *syncer)
+{
+    return map_get(&syncer->pairs, RES_SECRETS.kind);
+}
+
+static bool is_shown(const struct syncer *syncer, const char *key)
+{
+    return shown_source(cache_get(secrets_of(syncer)->tenant, key), SHOWN_ANSWER);
+}
+
+/* The host's Secret for `key`, unless it is a copy of the tenant's own. */
+static const json_t *answer_at(const struct syncer *syncer, const char *key)
+{
+    const json_t *secret =
+        cache_get_fields(secrets_of(syncer)->host, syncer_host_key(syncer, key), "metadata");
+
+    return names_origin(syncer->name, secret) ? NULL : secret;
+}
+
+/* One that was never shown has no mark, and only its age can tell. */
+static bool is_stale(const struct syncer *syncer, const char *key, const json_t *secret)
+{
+    const json_t *namespace = cache_get(syncer->namespaces, key_namespace(key));
+    const char *made_for = obj_annotation(secret, ANNOTATION_NAMESPACE_UID);
+    const char *made = "metadata.creationTimestamp";
+
+    if (made_for)
+        return !text_eq(made_for, obj_uid(namespace));
+    return secret && !is_shown(syncer, key) && js_time(secret, made) < js_time(namespace, made);
+}
+
+bool answers_await(struct plan *plan, const struct syncer *syncer, const char *key,
+                   const json_t *subject)
+{
+    const json_t *secret = answer_at(syncer, key);
+    const json_t *namespace = cache_get(syncer->namespaces, key_namespace(key));
+
+    if (!is_stale(syncer, key, secret))
+        return true;
+    if (namespace)
+        plan_warn(plan, subject, "HeldForOperator",
+                  "The host still has the Secret %s from an earlier namespace of this name. The "
+                  "host's operator can delete it, or hand it over by setting its "
+                  "annotation " ANNOTATION_NAMESPACE_UID " to %s",
+                  obj_name(secret), obj_uid(namespace));
+    plan_again_at(plan, plan->now + 5 * SECOND);
+    return false;
+}
+
+bool answers_prepare(struct plan *plan, const struct down *down, const json_t *original)
+{
+    const struct syncer *syncer = down->syncer;
+    const struct asker *asker = syncer->answers ? syncer->answers->askers : NULL;
+    const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
+
+    while (asker && asker->down != down)
+        asker = asker->next;
+    JS_EACH (item, asker ? asked_keys(asker, original) : NULL) {
+        const char *key = js_str(item, "");
+        const json_t *secret = answer_at(syncer, key);
+
+        if (!is_stale(syncer, key, secret))
+            continue;
+        if (!namespace || is_named_on_host(syncer->answers, obj_key(secret)) ||
+            (obj_annotation(secret, ANNOTATION_NAMESPACE_UID) && !copy_may_delete(syncer, secret)))
+            return answers_await(plan, syncer, key, original);
+        plan_confirm_current(plan, syncer->namespaces, namespace);
+        plan_delete(plan, syncer->answers->on_host, secret, .subject = original);
+        return false;
+    }
+    return true;
+}
+
+static void plan_mark(struct plan *plan, const struct answers *answers, const char *key,
+                      const json_t *secret)
+{
+    const json_t *namespace = cache_get(answers->syncer->namespaces, key_namespace(key));
+    json_t *desired = js_copy(secret);
+
+    if (!namespace)
+        return;
+    obj_set_annotation(desired, ANNOTATION_ANSWER_TO, key);
+    obj_set_annotation(desired, ANNOTATION_NAMESPACE_UID, obj_uid(namespace));
+    obj_set_annotation(desired, ANNOTATION_STORE, answers->syncer->store);
+    plan_update(plan, answers->on_host, secret, desired, .owned = "metadata.annotations",
+                .optional = true, .silent = true);
+}
+
+/* The host's controller would give it to whoever asks for that name next. */
+static void plan_unused(struct plan *plan, const struct answers *answers, const char *key,
+                        const json_t *secret)
+{
+    if (!text_eq(obj_annotation(secret, ANNOTATION_ANSWER_TO), key) || obj_deleting(secret) ||
+        !copy_may_delete(answers->syncer, secret) || is_named_on_host(answers, obj_key(secret)))
+        return;
+    if (!cache_has(answers->showing.cache, key))
+        plan_confirm_gone(plan, answers->showing.cache, key, NULL);
+    plan_delete(plan, answers->on_host, secret);
+}
+
+/* Once shown, a Secret outlasts the object that asked for it, as it would on a plain cluster. */
+static void plan_answer(struct plan *plan, void *context, const char *key)
+{
+    const struct answers *answers = context;
+    const struct syncer *syncer = answers->syncer;
+    const char *host_key = syncer_host_key(syncer, key);
+    const json_t *secret = cache_get(answers->on_host, host_key);
+
+    if (names_origin(syncer->name, secret))
+        return;
+    if (!is_shown(syncer, key) && !is_asked_for(answers, host_key)) {
+        plan_unused(plan, answers, key, secret);
+        return;
+    }
+    if (is_stale(syncer, key, secret))
+        return;
+    if (secret)
+        plan_mark(plan, answers, key, secret);
+    else if (is_shown(syncer, key))
+        plan_confirm_gone(plan, answers->on_host, host_key, NULL);
+    shown_plan(plan, syncer, &answers->showing, key,
+               secret ? shown_from(&answers->showing, key, secret) : NULL);
+}
+
+static void enqueue_marked(const struct answers *answers, struct span secret)
+{
+    const char *key =
+        scan_str(scan_field(scan_get(secret, "metadata.annotations"), ANNOTATION_ANSWER_TO), "");
+
+    if (*key)
+        reconciler_enqueue(answers->reconciler, key);
+}
+
+static void on_asker(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct answers *answers = context;
+
+    for (const struct asker *asker = answers->askers; asker; asker = asker->next) {
+        if (asker->down->pair.tenant == event->cache) {
+            reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_before(event)));
+            reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_after(event)));
+        } else if (asker->down->pair.host == event->cache) {
+            JS_EACH (host_key, asked_keys(asker, cache_event_before(event)))
+                enqueue_marked(answers, cache_peek(answers->on_host, js_str(host_key, "")));
+        }
+    }
+}
+
+static void on_host_secret(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct answers *answers = context;
+
+    enqueue_marked(answers, event->after);
+    reconciler_enqueue_all(reconciler, cache_index_keys(answers->by_source, event->key));
+    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+        JS_EACH (object, cache_index_list(asker->by_host_key, event->key))
+            reconciler_enqueue_all(reconciler, asked_keys(asker, object));
+}
+
+static void on_secret(struct reconciler *reconciler, void *context UNUSED,
+                      struct cache_event *event)
+{
+    if (shown_in_event(event) || !event->after.len)
+        reconciler_enqueue(reconciler, event->key);
+}
+
+static struct answers *start(const struct syncer *syncer)
+{
+    struct answers *answers = executor_alloc(syncer->executor, sizeof *answers);
+    struct cache *secrets = secrets_of(syncer)->tenant;
+
+    *answers = (struct answers){
+        syncer,
+        {secrets, SHOWN_ANSWER, "type"},
+        secrets_of(syncer)->host,
+        cache_index(secrets, index_shown),
+        reconciler_new(syncer->executor, "sublet/issued-secrets", plan_answer, answers),
+    };
+    reconciler_watch(answers->reconciler, secrets, on_secret);
+    reconciler_watch(answers->reconciler, answers->on_host, on_host_secret);
+    reconciler_needs(answers->reconciler, syncer->namespaces);
+    return answers;
+}
+
+static void on_copies_state(void *arg)
+{
+    SCRATCH;
+    const struct answers *answers = ((const struct asker *)arg)->down->syncer->answers;
+
+    JS_EACH (key, cache_keys(answers->on_host, NULL))
+        enqueue_marked(answers, cache_peek(answers->on_host, js_str(key, "")));
+}
+
+static void remove_asker(void *arg)
+{
+    const struct asker *asker = arg;
+
+    cache_unsubscribe(asker->down->pair.host, asker);
+    cache_drop_indexes(asker->down->pair.host, asker);
+}
+
+void answers_add(struct down *down, const json_t *patterns)
+{
+    struct syncer *syncer = down->syncer;
+    struct asker *asker = executor_alloc(syncer->executor, sizeof *asker);
+
+    if (!syncer->answers)
+        syncer->answers = start(syncer);
+    *asker = (struct asker){syncer->answers->askers, down, patterns};
+    asker->by_host_key = cache_index_with(down->pair.tenant, index_asker, asker);
+    asker->copies_by_host_key = cache_index_with(down->pair.host, index_copy, asker);
+    syncer->answers->askers = asker;
+    cache_subscribe(down->pair.host, (struct cache_listener){NULL, on_copies_state, asker});
+    executor_on_free(syncer->executor, remove_asker, asker);
+    reconciler_needs(down->reconciler, syncer->answers->on_host);
+    reconciler_needs(down->reconciler, syncer->answers->showing.cache);
+    reconciler_follow(syncer->answers->reconciler, down->pair.host, on_asker);
+    reconciler_watch_optional(syncer->answers->reconciler, down->pair.tenant, on_asker);
+}

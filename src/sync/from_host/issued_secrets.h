@@ -1,0 +1,18 @@
+/* Secrets that a host controller makes in answer to a tenant's object, as cert-manager does. They
+ * are shown in the tenant under the names that it asked for.
+ *
+ * On the host such a name outlasts its namespace. So the Secret is marked with the namespace that
+ * it was made for, is never given to a later one, and is deleted once nothing has a use for it. */
+#pragma once
+
+#include "sync/to_host/generic.h"
+
+/* `patterns`, a list that lasts, are the paths at which the objects of `down` name such Secrets. */
+void answers_add(struct down *down, const json_t *patterns);
+
+/* False, with a new plan due, while the host has a Secret from an earlier namespace under the name
+ * of the one at `key`, which the copy of `subject` would use. */
+bool answers_await(struct plan *plan, const struct syncer *syncer, const char *key,
+                   const json_t *subject);
+/* Likewise for each Secret that `original` asks for, and deletes those that are in the way. */
+bool answers_prepare(struct plan *plan, const struct down *down, const json_t *original);

@@ -1,0 +1,18 @@
+/* A copy that may hold data is deleted only when its original was seen being deleted. A finalizer
+ * keeps that in the tenant's store until the host has been told. */
+#pragma once
+
+#include "sync/to_host/generic.h"
+
+#define FINALIZER_HOST_COPY NAMES_DOMAIN "/host-copy"
+
+/* Gives an original the finalizer. A refusal holds nothing up. */
+void deletion_plan_finalizer(struct plan *plan, const struct down *down, const json_t *original);
+/* For the trigger of the originals. It remembers a deletion whose finalizer someone removed. */
+void deletion_note(struct down *down, const struct cache_event *event);
+/* Whether the original of `copy` was seen being deleted, and nothing but sublet still holds it. */
+bool deletion_was_seen(const struct down *down, const json_t *copy);
+/* Carries out the deletion that was seen at `key`, if any. True if the plan should end there. */
+bool deletion_plan(struct plan *plan, struct down *down, const char *key, const json_t *original);
+/* Lets an object that is being deleted go, and leaves the host as it is. `object` may be NULL. */
+void deletion_plan_without_host(struct plan *plan, struct cache *cache, const json_t *object);

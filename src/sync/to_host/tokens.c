@@ -1,0 +1,223 @@
+#include "sync/to_host/tokens.h"
+
+#include "model/pod.h"
+#include "net/jwt.h"
+#include "sync/copy.h"
+#include "sync/marks.h"
+
+#include <string.h>
+
+#define ANNOTATION_RENEW_AT NAMES_DOMAIN "/renew-at"
+#define ROLE_PREFIX "token/"
+#define LONGEST_USE (24 * HOUR)
+
+/* The queue's keys are NAMESPACE/POD/UID: a namesake gets a Secret of its own, so that no kubelet
+ * can hand it a cached token of its predecessor. */
+static const char *task_key(const char *pod_key, const char *uid)
+{
+    return scratch_printf("%s/%s", pod_key, uid);
+}
+
+static json_t *secret_new(const struct syncer *syncer, const char *pod_key, const char *uid)
+{
+    return copy_new_generated(syncer, &RES_SECRETS, pod_key, scratch_printf(ROLE_PREFIX "%s", uid));
+}
+
+static json_t *token_sources(const json_t *pod)
+{
+    json_t *sources = json_array();
+
+    JS_EACH (source, js_select(pod, "spec.volumes[].projected.sources[]"))
+        if (js_get(source, "serviceAccountToken"))
+            json_array_append(sources, source);
+    return sources;
+}
+
+static const char *data_key(size_t source_index)
+{
+    return scratch_printf("token-%zu", source_index);
+}
+
+void tokens_mount(const struct syncer *syncer, json_t *copy, const json_t *pod)
+{
+    JS_EACH (source, token_sources(copy)) {
+        js_set(source, "secret",
+               json_pack("{ss s[{ss ss}]}", "name",
+                         obj_name(secret_new(syncer, obj_key(pod), obj_uid(pod))), "items", "key",
+                         data_key(source_index), "path",
+                         js_str(source, "serviceAccountToken.path")));
+        js_del(source, "serviceAccountToken");
+    }
+}
+
+void tokens_await(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+{
+    if (json_array_size(token_sources(pod)))
+        plan_await(plan, syncer->tokens, task_key(obj_key(pod), obj_uid(pod)), pod);
+}
+
+/* The default token says that it lasts an hour, and really lasts a year. */
+static int64_t true_lifetime(const char *token)
+{
+    const json_t *claims = jwt_claims(token);
+
+    return (int64_t)((double)js_int(claims, "exp") - (double)js_int(claims, "iat")) * SECOND;
+}
+
+/* By half its life, since kubelets refresh a mounted Secret late. Rounded down, so that tokens of
+ * about one age are renewed together. */
+static int64_t renewal_time(const json_t *reply, int64_t now)
+{
+    int64_t lifetime = true_lifetime(js_str(reply, "status.token"));
+
+    if (lifetime <= 0)
+        lifetime = js_time(reply, "status.expirationTimestamp") - now;
+
+    int64_t use = lifetime / 2 < LONGEST_USE ? lifetime / 2 : LONGEST_USE;
+    if (use < MINUTE)
+        use = MINUTE;
+    return now + use - (now + use) % (use / 4);
+}
+
+struct minting {
+    const struct syncer *syncer;
+    const json_t *pod, *secret, *sources;
+    json_t *wanted;
+    int64_t renew_at;
+};
+
+static void mint_next(struct plan *plan, struct minting *minting);
+
+static void on_token(struct plan *plan, void *arg, json_t *reply)
+{
+    struct minting *minting = arg;
+    const char *token = js_str(reply, "status.token");
+    int64_t renew_at = renewal_time(reply, plan->now);
+
+    json_object_set(js_ensure(minting->wanted, "data"), data_key(js_len(minting->wanted, "data")),
+                    js_string(text_base64(token, strlen(token))));
+    if (renew_at < minting->renew_at)
+        minting->renew_at = renew_at;
+    mint_next(plan, minting);
+}
+
+static void mint_next(struct plan *plan, struct minting *minting)
+{
+    const struct syncer *syncer = minting->syncer;
+    const json_t *pod = minting->pod;
+    const json_t *source = js_get(json_array_get(minting->sources, js_len(minting->wanted, "data")),
+                                  "serviceAccountToken");
+
+    if (!source) {
+        obj_set_annotation(minting->wanted, ANNOTATION_RENEW_AT, clock_format(minting->renew_at));
+        copy_plan(plan, syncer, cluster_cache(syncer->host, &RES_SECRETS), minting->secret,
+                  minting->wanted, "data", pod);
+        return;
+    }
+
+    json_t *request =
+        json_pack("{ss ss s{sO* s{ss ss ss ss}}}", "apiVersion", "authentication.k8s.io/v1", "kind",
+                  "TokenRequest", "spec", "expirationSeconds", js_get(source, "expirationSeconds"),
+                  "boundObjectRef", "apiVersion", "v1", "kind", "Pod", "name", obj_name(pod), "uid",
+                  obj_uid(pod));
+    const char *account = js_str(pod, "spec.serviceAccountName");
+    if (*js_str(source, "audience"))
+        js_append(request, "spec.audiences", js_get(source, "audience"));
+    plan_request(plan, syncer->tenant, "POST",
+                 resource_path(&RES_SERVICE_ACCOUNTS, obj_namespace(pod),
+                               *account ? account : "default", "token"),
+                 request, .subject = pod, .reason = "FailedMount", .then = on_token,
+                 .arg = minting);
+}
+
+static bool is_complete(const json_t *secret, const json_t *sources)
+{
+    JS_EACH (source, sources)
+        if (!json_object_get(js_get(secret, "data"), data_key(source_index)))
+            return false;
+    return true;
+}
+
+static void plan_renewal(struct plan *plan, const struct syncer *syncer, const json_t *pod,
+                         const json_t *secret, json_t *wanted)
+{
+    const json_t *sources = token_sources(pod);
+    const char *renew_at = obj_annotation(secret, ANNOTATION_RENEW_AT);
+
+    if (!json_array_size(sources) || pod_is_finished(pod) || obj_deleting(secret) ||
+        marks_plan_repair(plan,
+                          (struct marks_repair){syncer, cluster_cache(syncer->host, &RES_SECRETS),
+                                                secret, wanted, pod}) ||
+        copy_is_foreign(plan, syncer, secret, pod))
+        return;
+    if (renew_at && clock_parse(renew_at) > plan->now && is_complete(secret, sources)) {
+        plan_again_at(plan, clock_parse(renew_at));
+        return;
+    }
+
+    struct minting *minting = scratch_alloc(sizeof *minting);
+    *minting = (struct minting){syncer, pod, secret, sources, wanted, INT64_MAX};
+    mint_next(plan, minting);
+}
+
+static void plan_tokens(struct plan *plan, void *context, const char *key)
+{
+    const struct syncer *syncer = context;
+    struct cache *secrets = cluster_cache(syncer->host, &RES_SECRETS);
+    const char *uid = strrchr(key, '/') + 1, *pod_key = scratch_strndup(key, uid - 1 - key);
+    json_t *wanted = secret_new(syncer, pod_key, uid);
+    const json_t *secret = cache_get(secrets, obj_key(wanted));
+    const json_t *pod = cache_get(syncer->pods.tenant, pod_key);
+
+    if (text_eq(obj_uid(pod), uid)) {
+        plan_renewal(plan, syncer, pod, secret, wanted);
+    } else if (secret) {
+        const json_t *user = cache_get(syncer->pods.host, syncer_host_key(syncer, pod_key));
+
+        if (text_eq(obj_annotation(user, ANNOTATION_UID), uid))
+            return;
+        plan_confirm_gone(plan, syncer->pods.tenant, pod_key, uid);
+        copy_plan(plan, syncer, secrets, secret, NULL, "data", NULL);
+    }
+}
+
+static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
+{
+    if (!cache_event_changed(event, "metadata.uid"))
+        return;
+    if (event->before.len)
+        reconciler_enqueue(reconciler,
+                           task_key(event->key, scan_str(event->before, "metadata.uid")));
+    if (event->after.len)
+        reconciler_enqueue(reconciler,
+                           task_key(event->key, scan_str(event->after, "metadata.uid")));
+}
+
+static void on_host_pod(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+{
+    if (!cache_event_changed(event, "metadata.uid"))
+        return;
+
+    const json_t *gone = cache_event_before(event);
+    const char *key = copy_origin(syncer, gone), *uid = obj_annotation(gone, ANNOTATION_UID);
+    if (key && uid)
+        reconciler_enqueue(reconciler, task_key(key, uid));
+}
+
+static void on_secret(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const json_t *secret = marks_last_seen(event);
+    const char *role = obj_annotation(secret, ANNOTATION_ROLE);
+    const char *key = names_origin(((struct syncer *)context)->name, secret);
+
+    if (key && role && text_starts(role, ROLE_PREFIX))
+        reconciler_enqueue(reconciler, task_key(key, role + strlen(ROLE_PREFIX)));
+}
+
+void tokens_start(struct syncer *syncer)
+{
+    syncer->tokens = reconciler_new(syncer->executor, "sublet/tokens", plan_tokens, syncer);
+    reconciler_watch(syncer->tokens, syncer->pods.tenant, on_pod);
+    reconciler_watch(syncer->tokens, syncer->pods.host, on_host_pod);
+    reconciler_watch(syncer->tokens, cluster_cache(syncer->host, &RES_SECRETS), on_secret);
+}

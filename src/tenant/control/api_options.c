@@ -1,0 +1,140 @@
+#include "tenant/control/api_options.h"
+
+#include "base/digest.h"
+#include "base/file.h"
+#include "proc/process.h"
+#include "store/clone.h"
+#include "tenant/pki/certs.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define ENCRYPTION_FILE "run/encryption.json"
+#define AUDIT_POLICY_FILE "run/audit-policy.json"
+#define OIDC_CA_FILE "run/oidc-ca.crt"
+
+enum {
+    KEY_BYTES = 32,
+    MAX_KEY_FILE_SIZE = 1024
+};
+
+static const struct {
+    const char *key, *flag;
+} oidc_flags[] = {
+    {"issuerURL", "issuer-url"},         {"clientID", "client-id"},
+    {"usernameClaim", "username-claim"}, {"usernamePrefix", "username-prefix"},
+    {"groupsClaim", "groups-claim"},     {"groupsPrefix", "groups-prefix"},
+};
+
+static bool write_text(const char *path, const char *text, struct err *err)
+{
+    return file_replace(path, text, strlen(text), 0600, err);
+}
+
+static bool make_key(const char *path, struct err *err)
+{
+    char key[KEY_BYTES];
+
+    random_bytes(key, sizeof key);
+    return write_text(path, text_base64(key, sizeof key), err);
+}
+
+static const char *read_key(const char *path, struct err *err)
+{
+    AUTO_BUF struct buf text = {0};
+    size_t len = 0;
+
+    if (!file_read(path, MAX_KEY_FILE_SIZE, &text, err))
+        return NULL;
+
+    const char *key = scratch_strndup(buf_str(&text), strcspn(buf_str(&text), "\r\n"));
+    if (text_unbase64(key, &len) && len == KEY_BYTES)
+        return key;
+    err_set(err, ERR_INVALID, "%s is damaged; restore it from a snapshot", path);
+    return NULL;
+}
+
+/* The first provider writes and both read, so the setting can change either way. Unlike AES-GCM,
+ * secretbox does not tie a value to its key's prefix, which a restore may change. */
+static bool prepare_encryption(const struct tenant *tenant, struct err *err)
+{
+    const char *path = certs_path(tenant, OWN_KEY_FILE);
+    const char *config_path = datadir_path(&tenant->dir, ENCRYPTION_FILE);
+    bool encrypts = js_bool(tenant->config, "apiServer.encryptSecrets");
+
+    unlink(config_path);
+    if (access(path, F_OK) && !encrypts)
+        return true;
+
+    const char *key = !access(path, F_OK) || make_key(path, err) ? read_key(path, err) : NULL;
+    if (!key)
+        return false;
+
+    json_t *box =
+        json_pack("{s{s[{ss ss}]}}", "secretbox", "keys", "name", OWN_KEY_NAME, "secret", key);
+    json_t *plain = json_pack("{s{}}", "identity");
+    return write_text(
+        config_path,
+        js_dump(json_pack("{ss ss s[{s[s] s[oo]}]}", "apiVersion", "apiserver.config.k8s.io/v1",
+                          "kind", "EncryptionConfiguration", "resources", "resources", "secrets",
+                          "providers", encrypts ? box : plain, encrypts ? plain : box)),
+        err);
+}
+
+static bool prepare_audit(const struct tenant *tenant, struct err *err)
+{
+    const json_t *rules = js_get(tenant->config, "apiServer.audit.rules");
+
+    return !json_array_size(rules) ||
+           write_text(datadir_path(&tenant->dir, AUDIT_POLICY_FILE),
+                      js_dump(json_pack("{ss ss s[s] so}", "apiVersion", "audit.k8s.io/v1", "kind",
+                                        "Policy", "omitStages", "RequestReceived", "rules",
+                                        js_copy(rules))),
+                      err);
+}
+
+bool api_options_prepare(struct tenant *tenant, struct err *err)
+{
+    const char *ca = js_str(tenant->config, "apiServer.oidc.ca");
+
+    return prepare_encryption(tenant, err) && prepare_audit(tenant, err) &&
+           (!*ca || write_text(datadir_path(&tenant->dir, OIDC_CA_FILE), ca, err));
+}
+
+static void add_audit_args(const struct tenant *tenant, const json_t *audit, json_t *command)
+{
+    const char *path = js_str(audit, "path");
+
+    process_add_arg(command, "--audit-policy-file=%s",
+                    datadir_path(&tenant->dir, AUDIT_POLICY_FILE));
+    process_add_arg(command, "--audit-log-path=%s",
+                    *path ? path : datadir_path(&tenant->dir, "log/audit.log"));
+    process_add_arg(command, "--audit-log-maxsize=%s", js_dump(js_get(audit, "megabytes")));
+    process_add_arg(command, "--audit-log-maxbackup=%s", js_dump(js_get(audit, "olderFiles")));
+}
+
+static void add_oidc_args(const struct tenant *tenant, const json_t *oidc, json_t *command)
+{
+    for (size_t i = 0; i < COUNT(oidc_flags); i++)
+        if (js_get(oidc, oidc_flags[i].key))
+            process_add_arg(command, "--oidc-%s=%s", oidc_flags[i].flag,
+                            js_str(oidc, oidc_flags[i].key));
+    JS_EACH (algorithm, js_get(oidc, "signingAlgorithms"))
+        process_add_arg(command, "--oidc-signing-algs=%s", js_str(algorithm, ""));
+    JS_EACH_KEY (claim, value, js_get(oidc, "requiredClaims"))
+        process_add_arg(command, "--oidc-required-claim=%s=%s", claim, js_str(value, ""));
+    if (*js_str(oidc, "ca"))
+        process_add_arg(command, "--oidc-ca-file=%s", datadir_path(&tenant->dir, OIDC_CA_FILE));
+}
+
+void api_options_add_args(const struct tenant *tenant, json_t *command)
+{
+    const json_t *options = js_get(tenant->config, "apiServer");
+    const char *encryption = datadir_path(&tenant->dir, ENCRYPTION_FILE);
+
+    if (!access(encryption, F_OK))
+        process_add_arg(command, "--encryption-provider-config=%s", encryption);
+    if (js_len(options, "audit.rules"))
+        add_audit_args(tenant, js_get(options, "audit"), command);
+    add_oidc_args(tenant, js_get(options, "oidc"), command);
+}

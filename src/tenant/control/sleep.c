@@ -1,0 +1,231 @@
+#include "tenant/control/sleep.h"
+
+#include "base/heap.h"
+#include "base/log.h"
+#include "base/metrics.h"
+#include "store/store.h"
+#include "tenant/control/workers.h"
+#include "tenant/lifecycle.h"
+#include "tenant/network/gate.h"
+#include "tenant/publisher.h"
+
+/* How long work must have rested. It ends a wake that no client asked for. */
+#define QUIET (10 * SECOND)
+/* A shorter sleep would cost more than it saves. */
+#define SHORTEST_SLEEP (15 * SECOND)
+#define LONGEST_WAKE (20 * SECOND)
+#define CHECK_INTERVAL SECOND
+
+enum state {
+    AWAKE,
+    ASLEEP,
+    WAKING
+};
+
+/* Times are monotonic, but for `since`. */
+struct sleep {
+    enum state state;
+    int64_t since;
+    int64_t last_client, awake_at, wake_began, wake_took;
+    int64_t alarm_at; /* while asleep; INT64_MAX for none */
+    struct timer timer;
+};
+
+static const char *never_sleeps_because(const struct tenant *tenant)
+{
+    if (tenant->options.mode == MODE_PRIVATE)
+        return "it has nodes of its own";
+    if (tenant->options.replicated)
+        return "it is one of several replicas";
+    if (!tenant->options.sleep_after)
+        return "--sleep-after is 0";
+    return tenant->options.controllers == CONTROLLERS_UPSTREAM ? "it runs upstream's controllers"
+                                                               : NULL;
+}
+
+/* The machine may be busier than at the last start. */
+static int64_t wake_margin(const struct sleep *sleep)
+{
+    return 2 * sleep->wake_took + 2 * SECOND;
+}
+
+static int64_t later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* NULL if it may sleep now, until `alarm_at`. Otherwise `wait` is how soon that may change. */
+static const char *awake_because(const struct tenant *tenant, int64_t *wait, int64_t *alarm_at)
+{
+    const struct sleep *sleep = tenant->sleep;
+    int64_t now = clock_monotonic(), after = tenant->options.sleep_after;
+
+    *wait = INT64_MAX;
+    if (never_sleeps_because(tenant))
+        return never_sleeps_because(tenant);
+    if (gate_has_clients(tenant->gate))
+        return "a client is attached";
+    *wait = sleep->last_client + after - now;
+    if (*wait > 0)
+        return "it had a client within --sleep-after";
+
+    struct executor_activity work = executor_activity(tenant->workers->syncer.executor);
+    *wait = CHECK_INTERVAL;
+    if (work.busy || !tenant_is_ready(tenant) ||
+        now < later(work.last_write, sleep->awake_at) + (after < QUIET ? after : QUIET))
+        return "it has work to do";
+    *alarm_at =
+        work.next_deadline == INT64_MAX ? INT64_MAX : work.next_deadline - wake_margin(sleep);
+    return *alarm_at < now + SHORTEST_SLEEP ? "a timer is due soon" : NULL;
+}
+
+static void enter(struct tenant *tenant, enum state state)
+{
+    struct sleep *sleep = tenant->sleep;
+
+    publisher_set_asleep(tenant, state == ASLEEP);
+    metrics_add("sublet_asleep", (state == ASLEEP) - (sleep->state == ASLEEP), NULL);
+    sleep->state = state;
+    sleep->since = clock_now();
+    timer_stop(&sleep->timer);
+}
+
+static void consider_sleep(void *arg);
+
+static void on_awake(struct tenant *tenant)
+{
+    struct sleep *sleep = tenant->sleep;
+
+    enter(tenant, AWAKE);
+    sleep->awake_at = clock_monotonic();
+    /* A wake that cut a falling asleep short says little about the next. */
+    sleep->wake_took = later(sleep->awake_at - sleep->wake_began, sleep->wake_took * 3 / 4);
+    if (sleep->wake_took > LONGEST_WAKE)
+        sleep->wake_took = LONGEST_WAKE;
+    consider_sleep(tenant);
+}
+
+static void wake(struct tenant *tenant, const char *cause)
+{
+    struct sleep *sleep = tenant->sleep;
+
+    if (sleep->state != ASLEEP)
+        return;
+    log_info("waking for a %s", cause);
+    metrics_add("sublet_wakes_total", 1, "cause", cause, NULL);
+    enter(tenant, WAKING);
+    sleep->wake_began = clock_monotonic();
+    lifecycle_resume(tenant, on_awake);
+}
+
+static void on_alarm(void *tenant)
+{
+    wake(tenant, "timer");
+}
+
+static void on_host_change(struct tenant *tenant)
+{
+    wake(tenant, "host change");
+}
+
+static void on_asleep(struct tenant *tenant)
+{
+    store_release(tenant->store);
+    kube_client_rest(tenant->host);
+    heap_release();
+}
+
+static void fall_asleep(struct tenant *tenant, int64_t alarm_at)
+{
+    struct sleep *sleep = tenant->sleep;
+
+    log_info("falling asleep");
+    enter(tenant, ASLEEP);
+    sleep->alarm_at = alarm_at;
+    sleep->timer.fire = on_alarm;
+    if (alarm_at != INT64_MAX)
+        timer_start(&sleep->timer, alarm_at - clock_monotonic());
+    workers_watch_host(tenant, on_host_change);
+    lifecycle_suspend(tenant, on_asleep);
+}
+
+static void consider_sleep(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct timer *timer = &tenant->sleep->timer;
+    int64_t wait, alarm_at;
+
+    timer->fire = consider_sleep;
+    if (!awake_because(tenant, &wait, &alarm_at))
+        fall_asleep(tenant, alarm_at);
+    else if (wait != INT64_MAX)
+        timer_start(timer, wait);
+}
+
+static void on_clients(void *arg)
+{
+    struct tenant *tenant = arg;
+    SCRATCH;
+
+    tenant->sleep->last_client = clock_monotonic();
+    if (tenant->sleep->state == AWAKE)
+        consider_sleep(tenant);
+    else
+        wake(tenant, "client");
+}
+
+bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct sleep *sleep = tenant->sleep = NEW(struct sleep);
+
+    *sleep = (struct sleep){
+        .last_client = clock_monotonic(), .wake_began = tenant->began_at, .timer = {.arg = tenant}};
+    gate_watch_clients(tenant->gate, on_clients, tenant);
+    on_awake(tenant);
+    return true;
+}
+
+void sleep_stop(struct tenant *tenant)
+{
+    gate_watch_clients(tenant->gate, NULL, NULL);
+    workers_watch_host(tenant, NULL);
+    timer_stop(&tenant->sleep->timer);
+    free(tenant->sleep);
+    tenant->sleep = NULL;
+}
+
+bool sleep_is_dormant(const struct tenant *tenant)
+{
+    return tenant->sleep && tenant->sleep->state != AWAKE;
+}
+
+static json_t *named_clients(const struct tenant *tenant)
+{
+    json_t *clients = gate_clients(tenant->gate);
+
+    JS_EACH (client, clients) {
+        js_set_str(client, "pod", workers_pod_at(tenant, js_str(client, "ip")));
+        js_del(client, "ip");
+    }
+    return clients;
+}
+
+json_t *sleep_status(const struct tenant *tenant)
+{
+    static const char *const states[] = {"awake", "asleep", "waking"};
+    const struct sleep *sleep = tenant->sleep;
+    int64_t wait, alarm_at;
+
+    if (!sleep)
+        return json_pack("{ss s[]}", "state", tenant->stopping ? "stopping" : "starting",
+                         "clients");
+
+    json_t *status = json_pack("{ss ss so}", "state", states[sleep->state], "since",
+                               clock_format(sleep->since), "clients", named_clients(tenant));
+    if (sleep->state == AWAKE)
+        js_set_str(status, "reason", awake_because(tenant, &wait, &alarm_at));
+    if (sleep->state == ASLEEP && sleep->alarm_at != INT64_MAX)
+        js_set_str(status, "wakeAt",
+                   clock_format(clock_now() + sleep->alarm_at - clock_monotonic()));
+    return status;
+}

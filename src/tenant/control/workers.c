@@ -1,0 +1,322 @@
+#include "tenant/control/workers.h"
+
+#include "admission/admission.h"
+#include "contract/pod_contract.h"
+#include "controllers/cluster/nodes/bootstrap_objects.h"
+#include "controllers/registry.h"
+#include "sync/copy.h"
+#include "sync/marks.h"
+#include "sync/to_host/budgets.h"
+#include "tenant/ha/replica.h"
+#include "tenant/network/dns.h"
+#include "tenant/network/network.h"
+#include "tenant/owner/ownership.h"
+
+enum {
+    /* A whole batch of pod creates, beside what the syncer has under way. */
+    TENANT_REQUESTS_IN_FLIGHT = 96
+};
+
+static struct cache *host_pods(const struct workers *workers)
+{
+    return cluster_cache(workers->host, &RES_PODS);
+}
+
+/* Among them are the owners of copies (sync/owners.h). */
+static struct cache *host_config_maps(const struct workers *workers)
+{
+    return cluster_cache(workers->host, &RES_CONFIG_MAPS);
+}
+
+static struct cache *namespaces(const struct workers *workers)
+{
+    return cluster_cache(workers->syncer.tenant, &RES_NAMESPACES);
+}
+
+static size_t count_pods_of_other_stores(const struct workers *workers)
+{
+    size_t count = 0;
+
+    JS_EACH (key, cache_keys(host_pods(workers), NULL)) {
+        SCRATCH;
+        const json_t *copy = cache_get(host_pods(workers), js_str(key, ""));
+
+        count += copy_origin(&workers->syncer, copy) && !copy_may_delete(&workers->syncer, copy);
+    }
+    return count;
+}
+
+static struct controllers *new_controllers(const struct tenant *tenant)
+{
+    const struct syncer *syncer = &tenant->workers->syncer;
+    struct controllers *controllers = executor_alloc(syncer->executor, sizeof *controllers);
+
+    *controllers = (struct controllers){
+        .executor = syncer->executor,
+        .tenant = syncer->tenant,
+        .host = syncer->host,
+        .admission = syncer->admission,
+        .config = tenant->config,
+        .tenant_name = tenant->options.name,
+        .ca_pem = tenant->ca_pem,
+        .ca_key_pem = tenant->ca_key_pem,
+        .account_key_pem = tenant->account_key_pem,
+    };
+    return controllers;
+}
+
+static unsigned controller_mode(const struct tenant *tenant)
+{
+    return tenant->options.controllers == CONTROLLERS_UPSTREAM ? 0 : MODE_BUILT_IN;
+}
+
+static void start_reconcilers(struct tenant *tenant)
+{
+    struct controllers *controllers = new_controllers(tenant);
+
+    ownership_govern(tenant);
+    syncer_start(&tenant->workers->syncer);
+    controllers_start(controllers, controller_mode(tenant));
+    tenant->workers->done(tenant);
+}
+
+/* kube-system is made with the datastore and cannot be deleted, so its UID names the datastore. */
+static const char *store_identity(const struct workers *workers)
+{
+    return scan_str(cache_peek(namespaces(workers), "kube-system"), "metadata.uid");
+}
+
+static void start_when_identified(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct workers *workers = tenant->workers;
+    const char *store = store_identity(workers), *name = tenant->options.name;
+
+    if (!*store || cache_state(host_pods(workers)) != CACHE_SYNCED ||
+        cache_state(host_config_maps(workers)) != CACHE_SYNCED)
+        return;
+    cache_unsubscribe(namespaces(workers), workers);
+    cache_unsubscribe(host_pods(workers), workers);
+    cache_unsubscribe(host_config_maps(workers), workers);
+    workers->syncer.store = workers->store = xstrdup(store);
+
+    size_t strays = count_pods_of_other_stores(workers);
+    if (strays) {
+        tenant_fail(
+            tenant,
+            "host namespace %s holds %zu pod(s) of a tenant %s whose state is not here; use "
+            "its data folder or restore its snapshot, choose another --host-namespace, or "
+            "remove them: kubectl -n %s delete pods -l " LABEL_TENANT "=%s",
+            tenant->host_namespace, strays, name, tenant->host_namespace, name);
+        return;
+    }
+    start_reconcilers(tenant);
+}
+
+static void on_state(void *workers)
+{
+    timer_start(&((struct workers *)workers)->check, 0);
+}
+
+static void on_change(void *workers, struct cache_event *event UNUSED)
+{
+    on_state(workers);
+}
+
+static bool open_executor(struct tenant *tenant, tenant_done done)
+{
+    struct err err;
+    struct kube_client *client = tenant_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, &err);
+
+    if (!client) {
+        tenant_fail(tenant, "%s", err.text);
+        return false;
+    }
+
+    struct workers *workers = tenant->workers;
+    struct cluster *own = cluster_new("tenant", client, NULL);
+    workers->client = client;
+    workers->check = (struct timer){start_when_identified, tenant};
+    workers->done = done;
+    workers->syncer = (struct syncer){
+        .executor = executor_new(own, datadir_path(&tenant->dir, "lessons.json")),
+        .tenant = own,
+        .host = workers->host,
+        .admission = admission_new(),
+        .name = tenant->options.name,
+        .config = tenant->config,
+        .store = workers->store,
+        .network = &tenant->network->host,
+        .api_ip = tenant->service_ip,
+        .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
+        .helper_image = tenant->options.helper_image,
+        .has_owners = tenant->options.settings_path != NULL,
+        .own_pod = tenant->options.pod_name,
+        .own_pod_uid = tenant->options.pod_uid,
+    };
+    replica_govern(tenant, workers->syncer.executor);
+    return true;
+}
+
+void workers_start(struct tenant *tenant, tenant_done done)
+{
+    struct workers *workers = tenant->workers;
+
+    if (!open_executor(tenant, done))
+        return;
+    if (workers->store) {
+        start_reconcilers(tenant);
+        return;
+    }
+    cache_subscribe(namespaces(workers), (struct cache_listener){on_change, on_state, workers});
+    cache_subscribe(host_pods(workers), (struct cache_listener){NULL, on_state, workers});
+    cache_subscribe(host_config_maps(workers), (struct cache_listener){NULL, on_state, workers});
+}
+
+static void close_executor(struct workers *workers)
+{
+    executor_free(workers->syncer.executor);
+    admission_free(workers->syncer.admission);
+    cluster_free(workers->syncer.tenant);
+    kube_client_free(workers->client);
+    workers->syncer = (struct syncer){0};
+    workers->client = NULL;
+}
+
+void workers_stop(struct tenant *tenant)
+{
+    struct workers *workers = tenant->workers;
+
+    timer_stop(&workers->check);
+    cache_unsubscribe(host_pods(workers), workers);
+    cache_unsubscribe(host_config_maps(workers), workers);
+    close_executor(workers);
+    /* Events wake nobody, and are listed again for the next who looks. */
+    cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
+}
+
+static void on_bootstrapped(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    if (!tenant->stopping)
+        tenant->workers->done(tenant);
+}
+
+static struct front describe_front(struct tenant *tenant)
+{
+    SCRATCH_IN(&tenant->arena);
+    const struct host_network *network = &tenant->network->host;
+
+    return (struct front){
+        .address = network->address,
+        .api_port = network->api_port,
+        .dns_port = network->dns_port,
+        .dns_ip = name_service_ip(tenant),
+        .on_kept = on_bootstrapped,
+        .arg = tenant,
+    };
+}
+
+void workers_start_private(struct tenant *tenant, tenant_done done)
+{
+    struct workers *workers = tenant->workers;
+
+    if (!open_executor(tenant, done))
+        return;
+    workers->host = workers->syncer.host = workers->syncer.tenant;
+    network_open_api_port(tenant);
+
+    struct controllers *controllers = new_controllers(tenant);
+    struct front front = describe_front(tenant);
+    controllers->node_ca_pem = tenant->node_ca_pem;
+    controllers->node_ca_key_pem = tenant->node_ca_key_pem;
+    bootstrap_objects_start(controllers, &front);
+    controllers_start(controllers, controller_mode(tenant) | MODE_PRIVATE_NODES);
+}
+
+void workers_stop_private(struct tenant *tenant)
+{
+    close_executor(tenant->workers);
+    tenant->workers->host = NULL;
+}
+
+bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
+{
+    tenant->workers = NEW(struct workers);
+    if (!tenant->host)
+        return true;
+    tenant->workers->host = cluster_new("host", tenant->host, tenant->host_namespace);
+    host_pods(tenant->workers);
+    return true;
+}
+
+void workers_free(struct tenant *tenant)
+{
+    cluster_free(tenant->workers->host);
+    free(tenant->workers->store);
+    free(tenant->workers);
+    tenant->workers = NULL;
+}
+
+static bool concerns(const struct tenant *tenant, struct cache_event *event)
+{
+    const char *kind = cache_resource(event->cache)->kind;
+
+    if (text_eq(kind, "Pod"))
+        return names_origin(tenant->options.name, marks_last_seen(event)) != NULL;
+    if (text_eq(kind, "Node"))
+        return (js_bool(tenant->config, "nodes.all") &&
+                cache_event_changed(event, "metadata.uid")) ||
+               budgets_mind_node(tenant->workers->host, event);
+    return !text_eq(kind, "Event") && !obj_label(cache_event_object(event), LABEL_PUBLISHED);
+}
+
+static void notify_once(void *arg)
+{
+    struct tenant *tenant = arg;
+    void (*notify)(struct tenant *) = tenant->workers->on_host_change;
+
+    tenant->workers->on_host_change = NULL;
+    if (notify)
+        notify(tenant);
+}
+
+static void on_host_event(void *arg, struct cache_event *event)
+{
+    struct tenant *tenant = arg;
+
+    if (tenant->workers->on_host_change && concerns(tenant, event))
+        notify_once(tenant);
+}
+
+void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant))
+{
+    /* Subscribing reports what is there already, which is no change. */
+    tenant->workers->on_host_change = NULL;
+    MAP_EACH (slot, &tenant->workers->host->caches) {
+        /* Work may be waiting for a kind that cannot be read, even if it turns out to be empty. */
+        bool is_awaited = cache_state(slot->value) != CACHE_SYNCED;
+
+        cache_unsubscribe(slot->value, tenant);
+        cache_subscribe(slot->value, (struct cache_listener){
+                                         on_host_event, is_awaited ? notify_once : NULL, tenant});
+    }
+    tenant->workers->on_host_change = notify;
+}
+
+const char *workers_pod_at(const struct tenant *tenant, const char *ip)
+{
+    const struct cache *pods = host_pods(tenant->workers);
+
+    JS_EACH (key, cache_keys(pods, NULL)) {
+        struct span pod = cache_peek(pods, js_str(key, ""));
+
+        if (text_eq(scan_str(pod, "status.podIP"), ip) &&
+            text_eq(scan_str(pod, "status.phase"), "Running"))
+            return tenant->host
+                       ? names_origin(tenant->options.name, cache_get(pods, js_str(key, "")))
+                       : js_str(key, "");
+    }
+    return NULL;
+}

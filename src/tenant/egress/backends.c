@@ -1,0 +1,195 @@
+#include "tenant/egress/backends.h"
+
+#include "admission/webhooks.h"
+#include "gateway/kubelet.h"
+#include "gateway/metrics_api.h"
+#include "sync/from_host/nodes.h"
+#include "tenant/control/workers.h"
+#include "tenant/egress/tls_server.h"
+#include "tenant/egress/tunnel.h"
+#include "tenant/network/gate.h"
+#include "tenant/pki/certs.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define NOT_RUNNING "sublet is starting or stopping"
+
+enum {
+    MAX_HEAD = 256 << 10,
+    /* An object and its old state, which grow on their way from protobuf to JSON. */
+    MAX_REVIEW = 16 << 20,
+};
+
+struct backends {
+    struct terminator *terminator;
+    struct terminator_target webhook_endpoint, kubelet_endpoint, top_endpoint;
+    struct tunnels *tunnels;
+
+    /* Only while the workers run. */
+    struct admission *admission;
+    struct kubelet *kubelet;
+    struct top *top;
+    tenant_done done;
+};
+
+static void send_review(void *call, const json_t *review)
+{
+    if (review)
+        http_reply(call, 200, "application/json", js_dump(review));
+    else
+        http_reply_text(call, 503, NOT_RUNNING);
+}
+
+static void on_review(void *arg, struct http_call *call, const struct http_head *head,
+                      const char *body, size_t len)
+{
+    const struct backends *backends = arg;
+    const char *path = http_target_path(head->target);
+
+    if (!backends->admission)
+        http_reply_text(call, 503, NOT_RUNNING);
+    else if (!text_eq(head->method, "POST") || *path != '/' ||
+             !admission_review(backends->admission, path + 1, body, len, send_review, call))
+        http_reply_text(call, 400, "expected an AdmissionReview");
+}
+
+static void on_kubelet(void *arg, struct http_call *call, const struct http_head *head,
+                       const char *body UNUSED, size_t len UNUSED)
+{
+    const struct backends *backends = arg;
+
+    if (backends->kubelet)
+        kubelet_serve(backends->kubelet, call, head);
+    else
+        http_reply_text(call, 503, NOT_RUNNING);
+}
+
+static void on_top(void *backends, struct http_call *call, const struct http_head *head,
+                   const char *body UNUSED, size_t len UNUSED)
+{
+    top_serve(((struct backends *)backends)->top, call, head);
+}
+
+bool backends_prepare(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct backends *self = tenant->backends = NEW(struct backends);
+
+    *self = (struct backends){
+        .terminator = terminator_new(certs_folder(tenant)),
+        /* The API server shows webhooks no certificate, but only it can reach the socket. */
+        .webhook_endpoint = {http_server_new(
+            &(struct http_service){MAX_HEAD, MAX_REVIEW, on_review, self})},
+        .kubelet_endpoint = {http_server_new(
+                                 &(struct http_service){KUBELET_MAX_HEAD, 0, on_kubelet, self}),
+                             PRIVATE_CA},
+        .top_endpoint = {http_server_new(&(struct http_service){MAX_HEAD, 0, on_top, self}),
+                         FRONT_PROXY_CA},
+        .tunnels = tunnels_new(tenant->config),
+    };
+    return true;
+}
+
+void backends_free(struct tenant *tenant)
+{
+    struct backends *backends = tenant->backends;
+
+    tunnels_free(backends->tunnels);
+    terminator_free(backends->terminator);
+    http_server_free(backends->webhook_endpoint.server);
+    http_server_free(backends->kubelet_endpoint.server);
+    http_server_free(backends->top_endpoint.server);
+    free(backends);
+    tenant->backends = NULL;
+}
+
+static void on_in_force(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    if (tenant->backends->done)
+        tenant->backends->done(tenant);
+}
+
+static bool is_client(void *arg, const char *ip)
+{
+    const struct tenant *tenant = arg;
+
+    return tenant->gate && js_find(gate_clients(tenant->gate), "ip", ip);
+}
+
+void backends_start(struct tenant *tenant, tenant_done done)
+{
+    struct backends *backends = tenant->backends;
+    const struct syncer *syncer = &tenant->workers->syncer;
+
+    backends->admission = syncer->admission;
+    if (tenant->options.mode == MODE_PRIVATE) {
+        tunnels_reach_nodes(backends->tunnels, is_client, tenant);
+    } else {
+        backends->kubelet = kubelet_new(syncer);
+        backends->top = top_new(syncer);
+    }
+    backends->done = done;
+    tunnels_set_syncer(backends->tunnels, syncer);
+    webhooks_start(&(struct webhooks_options){syncer->executor, syncer->tenant, syncer->admission,
+                                              tenant->private_ca_pem, on_in_force, tenant});
+}
+
+void backends_stop(struct tenant *tenant)
+{
+    struct backends *backends = tenant->backends;
+
+    tunnels_set_syncer(backends->tunnels, NULL);
+    kubelet_free(backends->kubelet);
+    top_free(backends->top);
+    backends->admission = NULL;
+    backends->kubelet = NULL;
+    backends->top = NULL;
+    backends->done = NULL;
+}
+
+/* TLS needs the socket itself. The client sends nothing until it has the answer, which a new socket
+ * always has room for. */
+static void answer_here(const struct backends *backends, const struct terminator_target *endpoint,
+                        struct http_call *call, const char *host)
+{
+    struct bufferevent *plain = http_call_take(call);
+    int fd = fcntl(bufferevent_getfd(plain), F_DUPFD_CLOEXEC, 0);
+
+    bufferevent_free(plain);
+    if (fd >= 0 && send(fd, TUNNEL_ACCEPTED, strlen(TUNNEL_ACCEPTED), MSG_NOSIGNAL) > 0)
+        terminator_accept(backends->terminator, fd, host, endpoint);
+    else if (fd >= 0)
+        close(fd);
+}
+
+/* Whatever name or address a hosted tenant's Node claims, sublet is its kubelet, so a made-up one
+ * leads nowhere. */
+void backends_route_cluster(struct tenant *tenant, struct http_call *call, const char *host,
+                            uint16_t port)
+{
+    const struct backends *backends = tenant->backends;
+
+    if (tenant->options.mode == MODE_PRIVATE)
+        tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
+    else if (text_eq(host, TOP_HOST))
+        answer_here(backends, &backends->top_endpoint, call, host);
+    else if (port == NODES_KUBELET_PORT && !tunnels_is_own(backends->tunnels, host, port))
+        answer_here(backends, &backends->kubelet_endpoint, call, host);
+    else
+        tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
+}
+
+/* Only here does the API server write each request itself, so the webhook is nowhere else. */
+void backends_route_control_plane(struct tenant *tenant, struct http_call *call, const char *host,
+                                  uint16_t port)
+{
+    const struct backends *backends = tenant->backends;
+
+    if (text_eq(host, ADMISSION_HOST))
+        answer_here(backends, &backends->webhook_endpoint, call, host);
+    else
+        tunnel_open(backends->tunnels, &TUNNEL_URLS, call, host, port);
+}

@@ -1,0 +1,114 @@
+#include "tenant/egress/egress.h"
+
+#include "base/file.h"
+#include "net/listener.h"
+#include "net/loop.h"
+#include "tenant/egress/backends.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    MAX_CONNECT_HEAD = 4096
+};
+
+struct selection {
+    const char *name;
+    void (*route)(struct tenant *tenant, struct http_call *call, const char *host, uint16_t port);
+};
+
+struct door {
+    struct tenant *tenant;
+    const struct selection *selection;
+    struct listener *listener;
+    struct http_server *server;
+};
+
+static const struct selection selections[] = {
+    {"cluster", backends_route_cluster},
+    {"controlplane", backends_route_control_plane},
+};
+
+struct egress {
+    struct door doors[COUNT(selections)];
+};
+
+static void on_connect(void *arg, struct http_call *call, const struct http_head *head,
+                       const char *body UNUSED, size_t len UNUSED)
+{
+    const struct door *door = arg;
+    const char *host;
+    uint16_t port;
+
+    if (text_eq(head->method, "CONNECT") && address_split(head->target, &host, &port))
+        door->selection->route(door->tenant, call, host, port);
+    else
+        http_refuse_tunnel(call, 400, "expected CONNECT with a host and a port");
+}
+
+static void on_accept(void *arg, int client)
+{
+    const struct door *door = arg;
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    if (!getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == geteuid())
+        http_server_adopt(door->server,
+                          bufferevent_socket_new(loop_base(), client, BEV_OPT_CLOSE_ON_FREE));
+    else
+        close(client);
+}
+
+static const char *socket_path(const struct tenant *tenant, const struct selection *selection)
+{
+    return datadir_socket_path(&tenant->dir, scratch_printf("%s.sock", selection->name));
+}
+
+const char *egress_config_path(const struct tenant *tenant)
+{
+    return datadir_path(&tenant->dir, "run/egress.json");
+}
+
+bool egress_write_config(struct tenant *tenant, struct err *err)
+{
+    json_t *config = json_pack("{ss ss}", "apiVersion", "apiserver.k8s.io/v1beta1", "kind",
+                               "EgressSelectorConfiguration");
+
+    for (size_t i = 0; i < COUNT(selections); i++) {
+        json_t *entry = json_pack("{ss}", "name", selections[i].name);
+
+        js_set_str(entry, "connection.proxyProtocol", "HTTPConnect");
+        js_set_str(entry, "connection.transport.uds.udsName", socket_path(tenant, &selections[i]));
+        js_append(config, "egressSelections", entry);
+    }
+
+    const char *text = js_dump(config);
+    return file_replace(egress_config_path(tenant), text, strlen(text), 0600, err);
+}
+
+bool egress_start(struct tenant *tenant, struct err *err)
+{
+    tenant->egress = NEW(struct egress);
+    for (size_t i = 0; i < COUNT(selections); i++) {
+        struct door *door = &tenant->egress->doors[i];
+        int fd = address_listen_unix(socket_path(tenant, &selections[i]), err);
+
+        if (fd < 0)
+            return false;
+        *door = (struct door){
+            tenant, &selections[i], listener_new(fd, on_accept, door),
+            http_server_new(&(struct http_service){MAX_CONNECT_HEAD, 0, on_connect, door})};
+    }
+    return true;
+}
+
+void egress_stop(struct tenant *tenant)
+{
+    for (size_t i = 0; i < COUNT(selections); i++) {
+        listener_free(tenant->egress->doors[i].listener);
+        http_server_free(tenant->egress->doors[i].server);
+        unlink(socket_path(tenant, &selections[i]));
+    }
+    free(tenant->egress);
+    tenant->egress = NULL;
+}

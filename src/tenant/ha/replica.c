@@ -1,0 +1,246 @@
+#include "tenant/ha/replica.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "kube/election.h"
+#include "sync/to_host/service/members.h"
+#include "tenant/network/network.h"
+
+#include <assert.h>
+
+#define PROBE_INTERVAL (2 * SECOND)
+#define PROBE_TIMEOUT (5 * SECOND)
+/* Longer than etcd takes to find a new leader, or the API server to restart. */
+#define SICKNESS_LIMIT (15 * SECOND)
+
+enum {
+    MAX_EXECUTORS = 2
+};
+
+/* A Lease that this replica may stand for. */
+struct seat {
+    struct tenant *tenant;
+    struct election *election; /* NULL while it does not */
+    bool is_resigning;
+};
+
+struct replica {
+    struct kube_client *lease_client, *probe_client;
+    struct seat lead, membership;
+    struct executor *executors[MAX_EXECUTORS];
+    size_t executor_count;
+    bool leads, is_well, has_joined, is_leaving;
+    struct timer probe, sickness;
+    struct kube_call *call;
+    tenant_done on_left;
+};
+
+static bool may_write(const void *arg)
+{
+    const struct replica *self = arg;
+
+    return self->lead.election && election_is_leader(self->lead.election);
+}
+
+static void set_leading(void *arg, bool leads)
+{
+    struct replica *self = ((struct seat *)arg)->tenant->replica;
+
+    if (self->leads == leads)
+        return;
+    self->leads = leads;
+    log_info("this replica %s", leads ? "leads" : "no longer leads");
+    metrics_set("sublet_leader", leads, NULL);
+    for (size_t i = 0; i < self->executor_count; i++)
+        executor_set_standby(self->executors[i], !leads);
+}
+
+static void ignore(void *seat UNUSED, bool holds UNUSED)
+{
+}
+
+static void stand(struct seat *seat)
+{
+    const struct tenant *tenant = seat->tenant;
+    const struct host_network *network = &tenant->network->host;
+    struct election_options options = {tenant->replica->lease_client, tenant->host_namespace,
+                                       .arg = seat};
+
+    if (seat == &tenant->replica->lead) {
+        options.name = scratch_printf("sublet.%s", tenant->options.name);
+        options.identity = election_identity();
+        options.on_change = set_leading;
+    } else {
+        options.name = members_lease_name(tenant->options.name, network);
+        options.identity = members_identity(network);
+        options.on_change = ignore;
+    }
+    seat->election = election_new(&options);
+}
+
+static void update_seats(struct tenant *tenant);
+
+static void on_resigned(void *arg)
+{
+    struct seat *seat = arg;
+
+    election_free(seat->election);
+    *seat = (struct seat){seat->tenant};
+    update_seats(seat->tenant);
+}
+
+static void update_seat(struct seat *seat, bool is_wanted)
+{
+    if (is_wanted && !seat->election) {
+        stand(seat);
+    } else if (!is_wanted && seat->election && !seat->is_resigning) {
+        seat->is_resigning = true;
+        election_resign(seat->election, on_resigned);
+    }
+}
+
+static void update_seats(struct tenant *tenant)
+{
+    struct replica *self = tenant->replica;
+    bool is_fit = self->is_well && !self->is_leaving;
+    tenant_done on_left = self->on_left;
+
+    if (!is_fit)
+        set_leading(&self->lead, false);
+    update_seat(&self->lead, is_fit);
+    update_seat(&self->membership, is_fit && self->has_joined && tenant->network->host.address);
+    if (on_left && !self->lead.election && !self->membership.election) {
+        self->on_left = NULL;
+        on_left(tenant);
+    }
+}
+
+static void on_sick(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    log_warn("this replica's API server is not ready, so it leaves the work to the others; check "
+             "that it reaches etcd");
+    tenant->replica->is_well = false;
+    update_seats(tenant);
+}
+
+static void mark_well(struct tenant *tenant)
+{
+    tenant->replica->is_well = true;
+    timer_start(&tenant->replica->sickness, SICKNESS_LIMIT);
+    update_seats(tenant);
+}
+
+static void on_probed(void *arg, const struct kube_reply *reply)
+{
+    struct tenant *tenant = arg;
+
+    tenant->replica->call = NULL;
+    timer_start(&tenant->replica->probe, PROBE_INTERVAL);
+    if (kube_ok(reply))
+        mark_well(tenant);
+}
+
+static void probe(void *arg)
+{
+    struct replica *self = ((struct tenant *)arg)->replica;
+
+    self->call = kube_send(self->probe_client, &(struct kube_request){.path = "/readyz",
+                                                                      .timeout = PROBE_TIMEOUT,
+                                                                      .on_done = on_probed,
+                                                                      .arg = arg});
+}
+
+bool replica_prepare(struct tenant *tenant, struct err *err)
+{
+    struct kubeconfig config;
+
+    if (!tenant->options.replicated)
+        return true;
+
+    struct replica *self = tenant->replica = NEW(struct replica);
+    *self = (struct replica){.lead = {tenant},
+                             .membership = {tenant},
+                             .probe = {probe, tenant},
+                             .sickness = {on_sick, tenant}};
+    metrics_set("sublet_leader", 0, NULL);
+    /* A client of their own, so that no flood of pods delays a renewal. */
+    if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
+                        err))
+        self->lease_client = kube_client_new("host", &config, 2, err);
+    return self->lease_client != NULL;
+}
+
+void replica_free(struct tenant *tenant)
+{
+    if (tenant->replica && tenant->replica->lease_client)
+        kube_client_free(tenant->replica->lease_client);
+    if (tenant->replica && tenant->replica->probe_client)
+        kube_client_free(tenant->replica->probe_client);
+    free(tenant->replica);
+    tenant->replica = NULL;
+}
+
+void replica_govern(struct tenant *tenant, struct executor *executor)
+{
+    struct replica *self = tenant->replica;
+
+    if (!self)
+        return;
+    assert(self->executor_count < MAX_EXECUTORS);
+    self->executors[self->executor_count++] = executor;
+    executor_set_guard(executor, may_write, self);
+    executor_set_standby(executor, true);
+}
+
+bool replica_stand(struct tenant *tenant, struct err *err)
+{
+    struct replica *self = tenant->replica;
+
+    if (!self)
+        return true;
+    self->probe_client = tenant_new_client(tenant, 1, err);
+    if (!self->probe_client)
+        return false;
+    timer_start(&self->probe, PROBE_INTERVAL);
+    mark_well(tenant);
+    return true;
+}
+
+bool replica_join(struct tenant *tenant, struct err *err UNUSED)
+{
+    if (tenant->replica) {
+        tenant->replica->has_joined = true;
+        update_seats(tenant);
+    }
+    return true;
+}
+
+void replica_leave(struct tenant *tenant, tenant_done done)
+{
+    struct replica *self = tenant->replica;
+
+    if (!self) {
+        done(tenant);
+        return;
+    }
+    if (self->call)
+        kube_cancel(self->call);
+    self->call = NULL;
+    timer_stop(&self->probe);
+    timer_stop(&self->sickness);
+    self->is_leaving = true;
+    self->on_left = done;
+    update_seats(tenant);
+}
+
+json_t *replica_status(const struct tenant *tenant)
+{
+    const struct replica *self = tenant->replica;
+
+    if (!self)
+        return NULL;
+    return json_pack("{sb so}", "leads", may_write(self), "leader",
+                     js_string(self->lead.election ? election_holder(self->lead.election) : ""));
+}

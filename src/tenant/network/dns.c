@@ -1,0 +1,110 @@
+#include "tenant/network/dns.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "contract/joining.h"
+#include "dns/feed.h"
+#include "dns/server.h"
+#include "net/cidr.h"
+#include "tenant/control/workers.h"
+#include "tenant/network/network.h"
+
+#define RESOLV_CONF "/etc/resolv.conf"
+
+enum {
+    MAX_RESOLV_CONF = 64 * 1024
+};
+
+struct name_service {
+    struct arena arena;
+    struct dns_settings settings;
+    struct dns_table table;
+    struct dns_feed *feed;
+    struct dns_clients *clients; /* NULL if dns.clients decides */
+    struct dns_server *server;
+};
+
+const char *name_service_ip(const struct tenant *tenant)
+{
+    return tenant->options.mode == MODE_PRIVATE
+               ? cidr_address(tenant->service_range, JOIN_DNS_OFFSET)
+               : tenant->service_ip;
+}
+
+bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct name_service *service = tenant->name_service = NEW(struct name_service);
+    SCRATCH_IN(&service->arena);
+    AUTO_BUF struct buf resolv_conf = {0};
+    struct err ignored;
+
+    file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &ignored);
+    service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
+                                          tenant->network->host.ranges, name_service_ip(tenant));
+    if (tenant->network->host.address && !service->settings.resolver_count &&
+        !js_get(tenant->config, "dns.resolvers"))
+        log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "
+                             "names; list some under dns.resolvers in --config");
+    return true;
+}
+
+void name_service_free(struct tenant *tenant)
+{
+    struct name_service *service = tenant->name_service;
+
+    dns_server_free(service->server);
+    dns_clients_free(service->clients);
+    dns_table_clear(&service->table);
+    arena_free(&service->arena);
+    free(service);
+    tenant->name_service = NULL;
+}
+
+static struct dns_clients *new_clients(const struct tenant *tenant)
+{
+    const struct syncer *syncer = &tenant->workers->syncer;
+    const char *own_ip = tenant->network->host.address;
+
+    if (tenant->host)
+        return dns_clients_new(syncer->name, own_ip, syncer->host, syncer->host_nodes);
+    return dns_clients_new_private(own_ip, js_str(tenant->config, "privateNodes.podRange"),
+                                   cluster_cache(syncer->tenant, &RES_NODES));
+}
+
+static void on_filled(void *arg)
+{
+    const struct tenant *tenant = arg;
+    struct name_service *service = tenant->name_service;
+    struct network *network = tenant->network;
+
+    if (service->server)
+        return;
+    if (!json_array_size(service->settings.clients))
+        service->clients = new_clients(tenant);
+    service->server = dns_server_new(&service->table, &service->settings, service->clients,
+                                     network->dns_udp_fd, network->dns_tcp_fd);
+    network->dns_udp_fd = network->dns_tcp_fd = -1;
+}
+
+bool name_service_follow(struct tenant *tenant, struct err *err UNUSED)
+{
+    struct name_service *service = tenant->name_service;
+
+    if (tenant->network->host.address)
+        service->feed =
+            dns_feed_new(&service->table, tenant->workers->syncer.tenant, on_filled, tenant);
+    return true;
+}
+
+void name_service_unfollow(struct tenant *tenant)
+{
+    struct name_service *service = tenant->name_service;
+
+    dns_feed_free(service->feed);
+    service->feed = NULL;
+    /* With private nodes this is the end, and the cache of Nodes goes next. */
+    if (!tenant->host) {
+        dns_server_free(service->server);
+        service->server = NULL;
+    }
+}

@@ -1,0 +1,354 @@
+#include "tenant/network/network.h"
+
+#include "base/digest.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "contract/pod_contract.h"
+#include "net/cidr.h"
+#include "net/url.h"
+#include "sync/to_host/service/front.h"
+#include "sync/to_host/service/ranges.h"
+#include "tenant/control/workers.h"
+#include "tenant/network/gate.h"
+#include "tenant/preflight.h"
+
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SAVED_FILE "network.json"
+#define WAIT_LIMIT (30 * SECOND)
+
+enum {
+    MAX_SAVED_SIZE = 1 << 20,
+    /* Above the ports that Linux gives to outgoing connections, so that they stay free. */
+    FIRST_PORT = 61000,
+    PORT_TRIES = 50,
+    SERVICE_CIDRS_SINCE = 33,
+    /* The largest ranges that an API server without ServiceCIDRs can use. */
+    OLD_IPV4_BITS = 12,
+    OLD_IPV6_BITS = 112,
+    IPV6_BITS = 64,
+};
+
+static const json_t *load_saved(const struct tenant *tenant)
+{
+    AUTO_BUF struct buf text = {0};
+    struct err ignored;
+
+    return file_read(datadir_path(&tenant->dir, SAVED_FILE), MAX_SAVED_SIZE, &text, &ignored)
+               ? js_parse(text.data, text.len, NULL)
+               : NULL;
+}
+
+/* The host refuses these as endpoints. */
+static bool is_routable(const struct address *address)
+{
+    return !address_is_wildcard(address) && !address_is_loopback(address) &&
+           !cidr_contains("169.254.0.0/16", address_ip(address)) &&
+           !cidr_contains("fe80::/10", address_ip(address));
+}
+
+/* Connecting a UDP socket sends nothing: it only asks the kernel for the route. */
+static bool find_route(const char *server, struct address *local)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_DGRAM}, *found;
+    struct url url;
+    bool routed = false;
+
+    if (!url_parse(server, &url) || getaddrinfo(url.host, url.port, &hints, &found))
+        return false;
+    for (const struct addrinfo *each = found; each && !routed; each = each->ai_next) {
+        int fd = socket(each->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+        routed = fd >= 0 && !connect(fd, each->ai_addr, each->ai_addrlen) &&
+                 !getsockname(fd, &local->any, &(socklen_t){sizeof *local}) && is_routable(local);
+        if (fd >= 0)
+            close(fd);
+    }
+    freeaddrinfo(found);
+    return routed;
+}
+
+static const char *choose_address(const struct tenant *tenant)
+{
+    struct address address = tenant->options.listen;
+
+    if (tenant->options.advertise_address)
+        address_from_ip(&address, tenant->options.advertise_address, 0);
+    else if (!is_routable(&address) &&
+             !(tenant->host && find_route(preflight_host_server(tenant), &address)))
+        return NULL;
+    return is_routable(&address) ? address_ip(&address) : NULL;
+}
+
+static bool is_local(const char *ip)
+{
+    struct address address;
+    struct err ignored;
+    int fd = address_from_ip(&address, ip, 0) ? address_bind_udp(&address, &ignored) : -1;
+
+    return fd >= 0 && !close(fd);
+}
+
+/* Tries `port` first, unless it is 0. `udp_fd` may be NULL. Returns the port, or 0. */
+static uint16_t bind_port(const char *ip, int64_t port, int tries, int *tcp_fd, int *udp_fd,
+                          struct err *err)
+{
+    for (; tries > 0; tries--, port = 0) {
+        struct address address;
+
+        if (port <= 0 || port > UINT16_MAX)
+            port = FIRST_PORT + (int64_t)random_below(UINT16_MAX - FIRST_PORT);
+        address_from_ip(&address, ip, (uint16_t)port);
+        if ((*tcp_fd = address_listen(&address, err)) < 0)
+            continue;
+        if (!udp_fd || (*udp_fd = address_bind_udp(&address, err)) >= 0)
+            return (uint16_t)port;
+        close(*tcp_fd);
+        *tcp_fd = -1;
+    }
+    return 0;
+}
+
+static bool gate_hears(const struct address *listen, const char *ip)
+{
+    return address_is_wildcard(listen) ? listen->any.sa_family == AF_INET6 || !strchr(ip, ':')
+                                       : text_eq(address_ip(listen), ip);
+}
+
+/* Or 0 for any. A pod has its ports to itself, and its NetworkPolicy names them. */
+static int64_t fixed_dns_port(const struct tenant *tenant)
+{
+    int64_t port = js_int(tenant->config, "dns.port");
+
+    return !port && tenant->options.pod_name ? POD_DNS_PORT : port;
+}
+
+static bool bind_ports(struct tenant *tenant, struct err *err)
+{
+    struct network *network = tenant->network;
+    const struct address *listen = &tenant->options.listen;
+    int64_t fixed_port = fixed_dns_port(tenant);
+    /* An address that is not this machine's is translated on the way, to where clients come in. */
+    const char *ip = is_local(network->host.address) ? network->host.address : address_ip(listen);
+
+    if (address_is_loopback(listen) && text_eq(ip, address_ip(listen))) {
+        network->unreachable =
+            "--advertise-address is not this machine's, and --listen is loopback";
+        return true;
+    }
+    network->host.api_port = address_port(listen);
+    if (!gate_hears(listen, ip))
+        network->host.api_port =
+            bind_port(ip, js_int_or(network->saved, "apiPort", address_port(listen)), PORT_TRIES,
+                      &network->api_fd, NULL, err);
+    if (!network->host.api_port)
+        return err_set(err, err->kind, "%s; check --advertise-address", err->text);
+    network->host.dns_port =
+        bind_port(ip, fixed_port ? fixed_port : js_int(network->saved, "dnsPort"),
+                  fixed_port ? 1 : PORT_TRIES, &network->dns_tcp_fd, &network->dns_udp_fd, err);
+    return network->host.dns_port ||
+           err_set(err, err->kind, "DNS: %s; choose another dns.port in --config", err->text);
+}
+
+bool network_prepare(struct tenant *tenant, struct err *err)
+{
+    struct network *network = tenant->network = NEW(struct network);
+    SCRATCH_IN(&network->arena);
+
+    network->api_fd = network->dns_udp_fd = network->dns_tcp_fd = -1;
+    network->saved = load_saved(tenant);
+    network->host.api_port = address_port(&tenant->options.listen);
+    network->host.has_replicas = tenant->options.replicated;
+    network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
+    if (tenant->options.pod_name)
+        network->host.pod_labels = json_pack("{ss}", LABEL_CONTROL_PLANE, tenant->options.name);
+    network->host.address = choose_address(tenant);
+    if (network->host.address)
+        return bind_ports(tenant, err);
+    network->unreachable = tenant->host ? "it has only a loopback address towards the host"
+                                        : "it has no address but loopback";
+    return true;
+}
+
+static void close_socket(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+static void close_sockets(struct network *network)
+{
+    close_socket(&network->api_fd);
+    close_socket(&network->dns_udp_fd);
+    close_socket(&network->dns_tcp_fd);
+}
+
+void network_free(struct tenant *tenant)
+{
+    close_sockets(tenant->network);
+    arena_free(&tenant->network->arena);
+    free(tenant->network);
+    tenant->network = NULL;
+    tenant->service_ip = tenant->service_range = NULL;
+}
+
+bool network_choose_ranges(struct tenant *tenant, struct err *err)
+{
+    struct network *network = tenant->network;
+    SCRATCH_IN(&network->arena);
+    const char *services = js_str(tenant->config, "privateNodes.serviceRange");
+    const char *pods = js_str(tenant->config, "privateNodes.podRange");
+    const char *before = js_str(network->saved, "serviceIP");
+    struct cidr parsed;
+
+    network->host.ranges = json_pack("[s]", services);
+    tenant->service_ip = cidr_address(services, 1);
+    if (cidr_contains(services, pods) || cidr_contains(pods, services))
+        return err_set(err, ERR_INVALID,
+                       "privateNodes.serviceRange and privateNodes.podRange overlap; change one");
+    if (cidr_parse(pods, &parsed) &&
+        parsed.bits > js_int(tenant->config, "privateNodes.nodePrefix"))
+        return err_set(err, ERR_INVALID,
+                       "privateNodes.podRange is smaller than one node's share; widen it, or raise "
+                       "privateNodes.nodePrefix");
+    return !*before || text_eq(before, tenant->service_ip) ||
+           err_set(err, ERR_INVALID,
+                   "the tenant's Services began at %s, which its pods rely on; put "
+                   "privateNodes.serviceRange back",
+                   before);
+}
+
+static const char *flag_range(const struct network *network, const char *range, const char *around)
+{
+    unsigned widest = cidr_is_v6(range) ? IPV6_BITS : 0;
+
+    if (!network->host.can_add_ranges)
+        widest = cidr_is_v6(range) ? OLD_IPV6_BITS : OLD_IPV4_BITS;
+    return cidr_narrow(range, widest, around);
+}
+
+/* The flag takes one range of each family. The first must hold the Service `kubernetes`. */
+static void choose_flag_ranges(struct tenant *tenant)
+{
+    struct network *network = tenant->network;
+    const char *first = NULL, *second = NULL;
+
+    JS_EACH (each, network->host.ranges) {
+        const char *range = js_str(each, "");
+
+        if (!first && cidr_contains(range, tenant->service_ip))
+            first = flag_range(network, range, tenant->service_ip);
+        else if (!second && cidr_is_v6(range) != cidr_is_v6(tenant->service_ip))
+            second = flag_range(network, range, NULL);
+    }
+    network->host.flag_ranges = json_pack("[ss*]", first, second);
+    tenant->service_range = second ? scratch_printf("%s,%s", first, second) : first;
+}
+
+bool network_save(struct tenant *tenant, struct err *err)
+{
+    struct network *network = tenant->network;
+    SCRATCH_IN(&network->arena);
+    json_t *learned = json_pack("{ss sO si}", "serviceIP", tenant->service_ip, "ranges",
+                                network->host.ranges, "dnsPort", network->host.dns_port);
+
+    choose_flag_ranges(tenant);
+    if (!network->unreachable &&
+        cidr_is_v6(network->host.address) != cidr_is_v6(tenant->service_ip))
+        network->unreachable = "its address is of another IP family than the host's Services";
+    if (network->unreachable) {
+        log_warn("pods cannot reach sublet, since %s: they get their node's DNS and no API; give "
+                 "an --advertise-address that they can reach",
+                 network->unreachable);
+        network->host.address = NULL;
+        close_sockets(network);
+    }
+    if (network->api_fd >= 0)
+        js_set_int(learned, "apiPort", network->host.api_port);
+    if (js_len(tenant->config, "services.ranges"))
+        js_del(learned, "ranges");
+
+    const char *text = js_dump(learned);
+    return text_eq(text, js_dump(network->saved)) ||
+           file_replace(datadir_path(&tenant->dir, SAVED_FILE), text, strlen(text), 0600, err);
+}
+
+/* The caches that `front_is_in_place` reads, ended by NULL. */
+static struct cache **awaited_caches(const struct tenant *tenant)
+{
+    const struct syncer *syncer = &tenant->workers->syncer;
+    struct cache **caches = scratch_alloc(5 * sizeof(struct cache *));
+
+    caches[0] = cluster_cache(syncer->tenant, &RES_SERVICES);
+    caches[1] = cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES);
+    caches[2] = front_host_slices(syncer);
+    caches[3] = cluster_find_cache(syncer->tenant, &RES_SERVICE_CIDRS);
+    return caches;
+}
+
+void network_stop_waiting(struct tenant *tenant)
+{
+    if (!tenant->network->done)
+        return;
+    tenant->network->done = NULL;
+    timer_stop(&tenant->network->check);
+    timer_stop(&tenant->network->deadline);
+    for (struct cache **cache = awaited_caches(tenant); *cache; cache++)
+        cache_unsubscribe(*cache, tenant->network);
+}
+
+static void go_on(struct tenant *tenant)
+{
+    tenant_done done = tenant->network->done;
+
+    network_stop_waiting(tenant);
+    done(tenant);
+}
+
+static void check(void *tenant)
+{
+    if (front_is_in_place(&((struct tenant *)tenant)->workers->syncer))
+        go_on(tenant);
+}
+
+/* What stands in the way may be the tenant's own policy, which only its clients can remove. */
+static void give_up(void *tenant)
+{
+    log_warn("the Service default/kubernetes or its endpoints are not in place yet; look for a "
+             "refusal above");
+    go_on(tenant);
+}
+
+static void on_state(void *network)
+{
+    timer_start(&((struct network *)network)->check, 0);
+}
+
+static void on_change(void *network, struct cache_event *event UNUSED)
+{
+    on_state(network);
+}
+
+void network_open_api_port(struct tenant *tenant)
+{
+    if (tenant->network->api_fd >= 0)
+        gate_listen_also(tenant->gate, tenant->network->api_fd);
+    tenant->network->api_fd = -1;
+}
+
+void network_await(struct tenant *tenant, tenant_done done)
+{
+    struct network *network = tenant->network;
+
+    network_open_api_port(tenant);
+    network->done = done;
+    network->check = (struct timer){check, tenant};
+    network->deadline = (struct timer){give_up, tenant};
+    timer_start(&network->deadline, WAIT_LIMIT);
+    for (struct cache **cache = awaited_caches(tenant); *cache; cache++)
+        cache_subscribe(*cache, (struct cache_listener){on_change, on_state, network});
+    on_state(network);
+}

@@ -1,0 +1,331 @@
+#include "tenant/pki/certs.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/yaml.h"
+#include "kube/kubeconfig_make.h"
+#include "net/loop.h"
+#include "net/url.h"
+#include "proc/process.h"
+#include "tenant/control/apiserver.h"
+#include "tenant/network/network.h"
+#include "tenant/pki/pki.h"
+#include "tenant/publisher.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* Timers do not follow a clock that jumps. */
+#define LONGEST_WAIT (24 * HOUR)
+#define SERVING_LEAF "apiserver"
+#define LOOPBACK_HOSTS "localhost 127.0.0.1 ::1"
+
+enum {
+    MAX_FILE_SIZE = 1024 * 1024
+};
+
+struct certs {
+    struct timer renewal;
+    bool renewing;
+    tenant_done on_stopped;
+    /* What a renewal hands to the loop. */
+    int64_t wait;
+    char *admin_cert, *admin_key;
+};
+
+static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA};
+
+static const struct pki_leaf admin = {"admin", TENANT_CA, "kubernetes-admin", "system:masters"};
+
+static const struct pki_leaf leaves[] = {
+    {"sublet", TENANT_CA, "system:sublet", "system:masters"},
+    {"controller-manager", TENANT_CA, "system:kube-controller-manager"},
+    {"controller-manager-serving", TENANT_CA, "kube-controller-manager", NULL, LOOPBACK_HOSTS},
+    {"front-proxy-client", FRONT_PROXY_CA, "front-proxy-client"},
+    {"kubelet-client", PRIVATE_CA, "kube-apiserver"},
+};
+
+static const struct pki_leaf leaves_for_nodes[] = {
+    {"scheduler", TENANT_CA, "system:kube-scheduler"},
+    {"scheduler-serving", TENANT_CA, "kube-scheduler", NULL, LOOPBACK_HOSTS},
+    {"node-client", TENANT_CA, "kube-apiserver-kubelet-client", "system:masters"},
+};
+
+const char *certs_folder(const struct tenant *tenant)
+{
+    return datadir_path(&tenant->dir, "pki");
+}
+
+const char *certs_path(const struct tenant *tenant, const char *file)
+{
+    return scratch_printf("%s/%s", certs_folder(tenant), file);
+}
+
+void certs_add_args(const struct tenant *tenant, json_t *command, const struct certs_arg *args,
+                    size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        process_add_arg(command, "--%s=%s", args[i].flag, certs_path(tenant, args[i].file));
+}
+
+static const char *leaf_path(const struct tenant *tenant, const char *leaf)
+{
+    return certs_path(tenant, scratch_printf("%s.pem", leaf));
+}
+
+static bool ensure_each(const struct tenant *tenant, const struct pki_leaf *list, size_t count,
+                        struct err *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!pki_ensure_leaf(certs_folder(tenant), &list[i], clock_now(), NULL, err))
+            return false;
+    return true;
+}
+
+static bool ensure_leaves(const struct tenant *tenant, struct err *err)
+{
+    return ensure_each(tenant, leaves, COUNT(leaves), err) &&
+           (tenant->options.mode != MODE_PRIVATE ||
+            ensure_each(tenant, leaves_for_nodes, COUNT(leaves_for_nodes), err));
+}
+
+static bool keep_text(struct tenant *tenant, const char *file, const char **text, struct err *err)
+{
+    AUTO_BUF struct buf bytes = {0};
+
+    if (!file_read(certs_path(tenant, file), MAX_FILE_SIZE, &bytes, err))
+        return false;
+
+    SCRATCH_IN(&tenant->arena);
+    *text = buf_scratch(&bytes);
+    return true;
+}
+
+bool certs_prepare(struct tenant *tenant, struct err *err)
+{
+    for (size_t i = 0; i < COUNT(authorities); i++)
+        if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
+            return false;
+    return pki_ensure_key(certs_folder(tenant), "service-account", err) &&
+           ensure_leaves(tenant, err) &&
+           keep_text(tenant, TENANT_CA ".crt", &tenant->ca_pem, err) &&
+           keep_text(tenant, PRIVATE_CA ".crt", &tenant->private_ca_pem, err) &&
+           keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
+           keep_text(tenant, "service-account.key", &tenant->account_key_pem, err);
+}
+
+bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err)
+{
+    return pki_ensure_authority(certs_folder(tenant), NODE_CA, clock_now(), err) &&
+           keep_text(tenant, NODE_CA ".crt", &tenant->node_ca_pem, err) &&
+           keep_text(tenant, NODE_CA ".key", &tenant->node_ca_key_pem, err);
+}
+
+static void add_host(struct buf *hosts, const char *host)
+{
+    if (host && !text_among(host, buf_str(hosts)))
+        buf_printf(hosts, " %s", host);
+}
+
+/* The names that others than pods use. */
+static void add_exposed_hosts(const struct tenant *tenant, struct buf *hosts)
+{
+    struct url url;
+
+    if (url_parse(js_str(tenant->config, "expose.url"), &url))
+        add_host(hosts, url.host);
+    JS_EACH (name, js_get(tenant->config, "expose.names"))
+        add_host(hosts, js_str(name, ""));
+    if (!tenant->options.pod_name)
+        return;
+
+    const char *service = js_str(tenant->config, "expose.service");
+    add_host(hosts, service);
+    add_host(hosts, scratch_printf("%s.%s", service, tenant->host_namespace));
+    add_host(hosts, scratch_printf("%s.%s.svc", service, tenant->host_namespace));
+    JS_EACH (zone, js_get(tenant->config, "dns.hostZones"))
+        add_host(hosts,
+                 scratch_printf("%s.%s.svc.%s", service, tenant->host_namespace, js_str(zone, "")));
+}
+
+bool certs_issue_serving(struct tenant *tenant, struct err *err)
+{
+    AUTO_BUF struct buf hosts = {0};
+
+    buf_add_str(&hosts, LOOPBACK_HOSTS " kubernetes kubernetes.default kubernetes.default.svc");
+    add_host(&hosts, scratch_printf("kubernetes.default.svc.%s", tenant->dns_zone));
+    if (!address_is_wildcard(&tenant->options.listen))
+        add_host(&hosts, address_ip(&tenant->options.listen));
+    add_host(&hosts, tenant->options.advertise_address);
+    add_host(&hosts, tenant->network->host.address);
+    add_host(&hosts, tenant->service_ip);
+    add_exposed_hosts(tenant, &hosts);
+
+    const struct pki_leaf leaf = {SERVING_LEAF, TENANT_CA, "kube-apiserver", NULL, buf_str(&hosts)};
+    return pki_ensure_leaf(certs_folder(tenant), &leaf, clock_now(), NULL, err);
+}
+
+static const char *url_of(const struct address *address)
+{
+    return scratch_printf("https://%s", address_text(address));
+}
+
+static const char *gate_url(const struct tenant *tenant)
+{
+    struct address address = tenant->options.listen;
+
+    if (address_is_wildcard(&address))
+        address_from_ip(&address, address.any.sa_family == AF_INET6 ? "::1" : "127.0.0.1",
+                        address_port(&address));
+    return url_of(&address);
+}
+
+static bool file_has(const char *path, const char *text)
+{
+    AUTO_BUF struct buf content = {0};
+    struct err err;
+
+    return file_read(path, MAX_FILE_SIZE, &content, &err) && strstr(buf_str(&content), text);
+}
+
+static bool write_kubeconfig(const struct tenant *tenant, const char *path, const char *server,
+                             json_t *user, struct err *err)
+{
+    const char *text = yaml_dump(kubeconfig_of_one(
+        scratch_printf("sublet-%s", tenant->options.name), server, tenant->ca_pem, user));
+
+    return file_has(path, text) || file_replace(path, text, strlen(text), 0600, err);
+}
+
+static const char *kubeconfig_path(const struct tenant *tenant)
+{
+    return datadir_path(&tenant->dir, "kubeconfig");
+}
+
+bool certs_admin(const struct tenant *tenant, struct pki_pair *pair, struct err *err)
+{
+    return pki_ensure_leaf(certs_folder(tenant), &admin, clock_now(), pair, err);
+}
+
+bool certs_write_kubeconfig(struct tenant *tenant, struct err *err)
+{
+    struct pki_pair pair;
+
+    return certs_admin(tenant, &pair, err) &&
+           write_kubeconfig(tenant, kubeconfig_path(tenant), gate_url(tenant),
+                            kubeconfig_certificate_user(pair.cert, pair.key), err);
+}
+
+void certs_remove_kubeconfig(struct tenant *tenant)
+{
+    unlink(kubeconfig_path(tenant));
+}
+
+void certs_drop_misleading_kubeconfig(struct tenant *tenant)
+{
+    if (!tenant->dir.is_new &&
+        !file_has(kubeconfig_path(tenant), scratch_printf("server: %s\n", gate_url(tenant))))
+        certs_remove_kubeconfig(tenant);
+}
+
+bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
+                                  struct err *err)
+{
+    const char *file = leaf_path(tenant, leaf);
+
+    return write_kubeconfig(
+        tenant, path, url_of(apiserver_address(tenant)),
+        json_pack("{so so}", "client-certificate", js_string(file), "client-key", js_string(file)),
+        err);
+}
+
+struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
+                                     const struct address *address, const char *leaf,
+                                     unsigned max_in_flight, struct err *err)
+{
+    struct kubeconfig config = {0};
+
+    {
+        SCRATCH_IN(&config.arena);
+        config.server = url_of(address);
+        config.ca_pem = scratch_strdup(tenant->ca_pem);
+        config.cert_file = config.key_file = leaf ? leaf_path(tenant, leaf) : NULL;
+    }
+    return kube_client_new(name, &config, max_in_flight, err);
+}
+
+static int64_t until_first_is_due(const struct tenant *tenant)
+{
+    int64_t first = pki_due(certs_folder(tenant), SERVING_LEAF);
+
+    for (size_t i = 0; i <= COUNT(leaves); i++) {
+        int64_t due =
+            pki_due(certs_folder(tenant), i < COUNT(leaves) ? leaves[i].name : admin.name);
+
+        first = due < first ? due : first;
+    }
+    return first - clock_now();
+}
+
+/* The children read renewed files by themselves. Old certificates stay valid until their end. */
+static void renew(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct certs *certs = tenant->certs;
+    struct pki_pair pair;
+    struct err err;
+
+    if (ensure_leaves(tenant, &err) && certs_issue_serving(tenant, &err) &&
+        certs_write_kubeconfig(tenant, &err) && certs_admin(tenant, &pair, &err)) {
+        certs->admin_cert = xstrdup(pair.cert);
+        certs->admin_key = xstrdup(pair.key);
+        certs->wait = until_first_is_due(tenant);
+    } else {
+        log_warn("renew certificates: %s", err.text);
+        certs->wait = HOUR;
+    }
+}
+
+static void on_renewed(void *arg)
+{
+    struct tenant *tenant = arg;
+    struct certs *certs = tenant->certs;
+
+    if (certs->admin_cert)
+        publisher_set_admin(tenant, certs->admin_cert, certs->admin_key);
+    xreplace(&certs->admin_cert, NULL);
+    xreplace(&certs->admin_key, NULL);
+    certs->renewing = false;
+    if (certs->on_stopped)
+        certs_stop_renewal(tenant, certs->on_stopped);
+    else
+        timer_start(&certs->renewal,
+                    (certs->wait < LONGEST_WAIT ? certs->wait : LONGEST_WAIT) + SECOND);
+}
+
+static void on_renewal_due(void *arg)
+{
+    struct tenant *tenant = arg;
+
+    tenant->certs->renewing = true;
+    loop_offload(renew, on_renewed, tenant);
+}
+
+bool certs_start_renewal(struct tenant *tenant, struct err *err UNUSED)
+{
+    tenant->certs = NEW(struct certs);
+    tenant->certs->renewal = (struct timer){on_renewal_due, tenant};
+    timer_start(&tenant->certs->renewal, 0);
+    return true;
+}
+
+void certs_stop_renewal(struct tenant *tenant, tenant_done done)
+{
+    tenant->certs->on_stopped = done;
+    if (tenant->certs->renewing)
+        return;
+    timer_stop(&tenant->certs->renewal);
+    free(tenant->certs);
+    tenant->certs = NULL;
+    done(tenant);
+}

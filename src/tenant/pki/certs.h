@@ -1,0 +1,50 @@
+/* Which certificates a tenant has, their renewal, and the kubeconfigs that carry them. */
+#pragma once
+
+#include "tenant/pki/pki.h"
+#include "tenant/tenant.h"
+
+/* A tenant's administrator can have anything signed by this one, through a signing request. */
+#define TENANT_CA "ca"
+#define FRONT_PROXY_CA "front-proxy-ca"
+/* Signs only what sublet asks for, so the API server and sublet's endpoints know each other by it.
+ */
+#define PRIVATE_CA "private-ca"
+/* Signs what private nodes serve with. A node states its own addresses, so the tenant's authority
+ * would let one pass for the API server. */
+#define NODE_CA "node-ca"
+
+/* In scratch memory: the folder for the calls of pki.h, and a file in it such as "ca.crt". */
+const char *certs_folder(const struct tenant *tenant);
+const char *certs_path(const struct tenant *tenant, const char *file);
+
+/* A child's flag that names one of those files. */
+struct certs_arg {
+    const char *flag, *file;
+};
+
+void certs_add_args(const struct tenant *tenant, json_t *command, const struct certs_arg *args,
+                    size_t count);
+
+/* The administrator's certificate, renewed if it is due. Keep it off the loop. */
+bool certs_admin(const struct tenant *tenant, struct pki_pair *pair, struct err *err);
+
+/* Steps. */
+bool certs_prepare(struct tenant *tenant, struct err *err);
+bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err);
+bool certs_issue_serving(struct tenant *tenant, struct err *err);
+bool certs_write_kubeconfig(struct tenant *tenant, struct err *err);
+void certs_remove_kubeconfig(struct tenant *tenant);
+bool certs_start_renewal(struct tenant *tenant, struct err *err);
+void certs_stop_renewal(struct tenant *tenant, tenant_done done);
+
+/* A kubeconfig left by a crash may stay only if it leads to the gate, which holds its clients. */
+void certs_drop_misleading_kubeconfig(struct tenant *tenant);
+
+/* Writes a kubeconfig that names the files of `leaf`, so that its reader follows renewals. */
+bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
+                                  struct err *err);
+/* A client for a child's loopback port, which logs in as `leaf` unless that is NULL. */
+struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
+                                     const struct address *address, const char *leaf,
+                                     unsigned max_in_flight, struct err *err);

@@ -1,0 +1,232 @@
+#include "tenant/pki/pki.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "net/address.h"
+#include "net/certificate.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <string.h>
+#include <unistd.h>
+
+#define AUTHORITY_LIFETIME (HOUR * 24 * 365 * 30)
+/* Other machines' clocks may be behind. */
+#define BACKDATE HOUR
+
+static bool openssl_failed(struct err *err, const char *name)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+    return err_set(err, ERR_FAILED, "make certificate %s: %s", name, reason ? reason : "bad names");
+}
+
+static const char *path_of(const char *folder, const char *name, const char *extension)
+{
+    return scratch_printf("%s/%s.%s", folder, name, extension);
+}
+
+static bool is_absent(const char *path)
+{
+    return access(path, F_OK) && errno == ENOENT;
+}
+
+static bool save(const char *path, const char *text, struct err *err)
+{
+    return file_replace(path, text, strlen(text), 0600, err);
+}
+
+static bool damaged(const char *path, struct err *err)
+{
+    return err_set(err, ERR_INVALID, "%s is missing or damaged; restore it from a backup", path);
+}
+
+static EVP_PKEY *read_key(const char *path)
+{
+    BIO *file = BIO_new_file(path, "re");
+    EVP_PKEY *key = file ? PEM_read_bio_PrivateKey(file, NULL, NULL, "") : NULL;
+
+    BIO_free(file);
+    return key;
+}
+
+static X509 *read_cert(const char *path)
+{
+    BIO *file = BIO_new_file(path, "re");
+    X509 *cert = file ? PEM_read_bio_X509(file, NULL, NULL, "") : NULL;
+
+    BIO_free(file);
+    return cert;
+}
+
+static bool add_to_name(X509_NAME *name, const char *field, const char *value)
+{
+    return !value || X509_NAME_add_entry_by_txt(name, field, MBSTRING_UTF8,
+                                                (const unsigned char *)value, -1, -1, 0);
+}
+
+static bool add_hosts(X509 *cert, const char *hosts)
+{
+    GENERAL_NAMES *names = GENERAL_NAMES_new();
+    bool ok = names != NULL;
+
+    for (const char *host; ok && (host = text_next(&hosts, ' '));) {
+        struct address address;
+        int type = address_from_ip(&address, host, 0) ? GEN_IPADD : GEN_DNS;
+        GENERAL_NAME *name = a2i_GENERAL_NAME(NULL, NULL, NULL, type, host, 0);
+
+        ok = name && sk_GENERAL_NAME_push(names, name);
+    }
+    ok = ok && X509_add1_ext_i2d(cert, NID_subject_alt_name, names, 0, X509V3_ADD_DEFAULT) == 1;
+    GENERAL_NAMES_free(names);
+    return ok;
+}
+
+/* Everything that authorities and leaves have in common. */
+static bool begin_cert(struct identity *own, const struct pki_leaf *leaf, int64_t now,
+                       int64_t lifetime)
+{
+    return certificate_begin(own, now - BACKDATE, now + lifetime) &&
+           add_to_name(X509_get_subject_name(own->cert), "O", leaf->group) &&
+           add_to_name(X509_get_subject_name(own->cert), "CN", leaf->common_name) &&
+           certificate_extend(own->cert, own->cert, NID_subject_key_identifier, "hash");
+}
+
+static bool make_authority(struct identity *own, const char *name, int64_t now)
+{
+    const struct pki_leaf subject = {.common_name = scratch_printf("sublet-%s", name)};
+
+    return begin_cert(own, &subject, now, AUTHORITY_LIFETIME) &&
+           certificate_extend(own->cert, own->cert, NID_basic_constraints, "critical,CA:TRUE") &&
+           certificate_extend(own->cert, own->cert, NID_key_usage,
+                              "critical,digitalSignature,keyCertSign,cRLSign") &&
+           certificate_sign(own->cert, own);
+}
+
+static bool make_leaf(struct identity *own, const struct pki_leaf *leaf,
+                      const struct identity *authority, int64_t now)
+{
+    X509 *issuer = authority->cert;
+
+    own->key = EVP_EC_gen("P-256");
+    return begin_cert(own, leaf, now, PKI_LEAF_LIFETIME) &&
+           certificate_extend(own->cert, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
+           certificate_extend(own->cert, issuer, NID_key_usage, "critical,digitalSignature") &&
+           certificate_extend(own->cert, issuer, NID_ext_key_usage,
+                              leaf->hosts ? "serverAuth" : "clientAuth") &&
+           certificate_extend(own->cert, issuer, NID_authority_key_identifier, "keyid") &&
+           (!leaf->hosts || add_hosts(own->cert, leaf->hosts)) &&
+           certificate_sign(own->cert, authority);
+}
+
+static bool load_authority(struct identity *own, const char *folder, const char *name,
+                           struct err *err)
+{
+    const char *cert_path = path_of(folder, name, "crt"), *key_path = path_of(folder, name, "key");
+
+    own->cert = read_cert(cert_path);
+    own->key = read_key(key_path);
+    if (!own->cert)
+        return damaged(cert_path, err);
+    return (own->key && X509_check_private_key(own->cert, own->key)) || damaged(key_path, err);
+}
+
+bool pki_ensure_key(const char *folder, const char *name, struct err *err)
+{
+    const char *path = path_of(folder, name, "key");
+    AUTO_IDENTITY struct identity own = {0};
+
+    if (!is_absent(path)) {
+        own.key = read_key(path);
+        return own.key || damaged(path, err);
+    }
+    own.key = EVP_EC_gen("P-256");
+    return own.key ? save(path, certificate_key_pem(own.key), err) : openssl_failed(err, name);
+}
+
+bool pki_ensure_authority(const char *folder, const char *name, int64_t now, struct err *err)
+{
+    const char *path = path_of(folder, name, "crt");
+    AUTO_IDENTITY struct identity own = {0};
+
+    if (!is_absent(path))
+        return load_authority(&own, folder, name, err);
+    if (!pki_ensure_key(folder, name, err))
+        return false;
+    own.key = read_key(path_of(folder, name, "key"));
+    return make_authority(&own, name, now) ? save(path, certificate_pem(own.cert), err)
+                                           : openssl_failed(err, name);
+}
+
+static bool same_extension(const X509 *a, const X509 *b, int nid)
+{
+    X509_EXTENSION *of_a = X509_get_ext(a, X509_get_ext_by_NID(a, nid, -1));
+    X509_EXTENSION *of_b = X509_get_ext(b, X509_get_ext_by_NID(b, nid, -1));
+
+    if (!of_a || !of_b)
+        return of_a == of_b;
+    return !ASN1_OCTET_STRING_cmp(X509_EXTENSION_get_data(of_a), X509_EXTENSION_get_data(of_b));
+}
+
+static bool is_as_good(const struct identity *old, const X509 *fresh,
+                       const struct identity *authority, int64_t now)
+{
+    return old->cert && old->key && X509_check_private_key(old->cert, old->key) &&
+           X509_verify(old->cert, authority->key) == 1 &&
+           ASN1_TIME_cmp_time_t(X509_get0_notBefore(old->cert), now / SECOND) <= 0 &&
+           ASN1_TIME_cmp_time_t(X509_get0_notAfter(old->cert), (now + PKI_RENEW_BEFORE) / SECOND) >
+               0 &&
+           !X509_subject_name_cmp(old->cert, fresh) &&
+           same_extension(old->cert, fresh, NID_subject_alt_name);
+}
+
+static struct pki_pair pair_of(const struct identity *identity)
+{
+    return (struct pki_pair){certificate_pem(identity->cert), certificate_key_pem(identity->key)};
+}
+
+static bool issue(struct identity *fresh, struct identity *authority, const char *folder,
+                  const struct pki_leaf *leaf, int64_t now, struct err *err)
+{
+    return load_authority(authority, folder, leaf->authority, err) &&
+           (make_leaf(fresh, leaf, authority, now) || openssl_failed(err, leaf->common_name));
+}
+
+bool pki_issue(const char *folder, const struct pki_leaf *leaf, int64_t now, struct pki_pair *pair,
+               struct err *err)
+{
+    AUTO_IDENTITY struct identity authority = {0}, fresh = {0};
+
+    if (!issue(&fresh, &authority, folder, leaf, now, err))
+        return false;
+    *pair = pair_of(&fresh);
+    return true;
+}
+
+bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t now,
+                     struct pki_pair *pair, struct err *err)
+{
+    const char *path = path_of(folder, leaf->name, "pem");
+    AUTO_IDENTITY struct identity old = {read_cert(path), read_key(path)};
+    AUTO_IDENTITY struct identity authority = {0}, fresh = {0};
+
+    if (!issue(&fresh, &authority, folder, leaf, now, err))
+        return false;
+
+    bool keep = is_as_good(&old, fresh.cert, &authority, now);
+    struct pki_pair chosen = pair_of(keep ? &old : &fresh);
+    if (pair)
+        *pair = chosen;
+    return keep || save(path, scratch_printf("%s%s", chosen.cert, chosen.key), err);
+}
+
+int64_t pki_due(const char *folder, const char *name)
+{
+    AUTO_IDENTITY struct identity leaf = {read_cert(path_of(folder, name, "pem"))};
+    struct tm end;
+
+    return leaf.cert && ASN1_TIME_to_tm(X509_get0_notAfter(leaf.cert), &end)
+               ? timegm(&end) * SECOND - PKI_RENEW_BEFORE
+               : 0;
+}
