@@ -4,6 +4,7 @@
 #include "admin/host_survey.h"
 
 /* For an examiner: those objects, of any kind, each as "Kind NAME". */
-json_t *occupants_find(struct census *census, const char *tenant, const char *namespace);
+json_t *foreign_objects_find(struct host_survey *host_survey, const char *tenant,
+                             const char *namespace);
 /* From such a census: why the namespace must stay, or NULL. */
-const char *occupants_objection(const struct census *census);
+const char *foreign_objects_objection(const struct host_survey *host_survey);

@@ -10,22 +10,22 @@ enum {
     PAGE_TO_WEIGH = 25, /* of up to 1 MiB each */
 };
 
-static json_t *look_up(struct census *census, json_t *question)
+static json_t *look_up(struct host_survey *host_survey, json_t *question)
 {
     const char *path = js_str(question, "path");
-    json_t *answer = json_object_get(census->answers, path);
+    json_t *answer = json_object_get(host_survey->answers, path);
 
-    if (!answer && !js_find(census->questions, "path", path))
-        json_array_append(census->questions, question);
+    if (!answer && !js_find(host_survey->questions, "path", path))
+        json_array_append(host_survey->questions, question);
     return json_is_object(answer) ? answer : NULL;
 }
 
-json_t *census_get(struct census *census, const char *path)
+json_t *host_survey_get(struct host_survey *host_survey, const char *path)
 {
-    return look_up(census, json_pack("{ss}", "path", path));
+    return look_up(host_survey, json_pack("{ss}", "path", path));
 }
 
-static json_t *look_up_pages(struct census *census, const json_t *question)
+static json_t *look_up_pages(struct host_survey *host_survey, const json_t *question)
 {
     json_t *pages = json_array();
     const char *next = "";
@@ -36,7 +36,7 @@ static json_t *look_up_pages(struct census *census, const json_t *question)
         js_set_str(
             step, "path",
             scratch_printf("%s&continue=%s", js_str(question, "path"), text_url_escape(next)));
-        if (!(page = look_up(census, step)))
+        if (!(page = look_up(host_survey, step)))
             return NULL;
         json_array_append(pages, page);
         next = js_str(page, "metadata.continue");
@@ -44,27 +44,27 @@ static json_t *look_up_pages(struct census *census, const json_t *question)
     return pages;
 }
 
-int64_t census_weigh(struct census *census, const struct resource *resource, const char *namespace,
-                     const char *labels)
+int64_t host_survey_weigh(struct host_survey *host_survey, const struct resource *resource,
+                          const char *namespace, const char *labels)
 {
     const char *path = scratch_printf("%s?limit=%d&labelSelector=%s",
                                       resource_path(resource, namespace, NULL, NULL), PAGE_TO_WEIGH,
                                       text_url_escape(labels));
     int64_t bytes = 0;
 
-    JS_EACH (page, look_up_pages(census, json_pack("{ss sb}", "path", path, "weighs", true)))
+    JS_EACH (page, look_up_pages(host_survey, json_pack("{ss sb}", "path", path, "weighs", true)))
         bytes += js_int(page, "bytes");
     return bytes;
 }
 
-json_t *census_list(struct census *census, const struct resource *resource, const char *namespace,
-                    bool metadata_only)
+json_t *host_survey_list(struct host_survey *host_survey, const struct resource *resource,
+                         const char *namespace, bool metadata_only)
 {
     const char *path =
         scratch_printf("%s?limit=%d", resource_path(resource, namespace, NULL, NULL), PAGE);
     json_t *items =
-        js_select(look_up_pages(census, json_pack("{ss ss*}", "path", path, "accept",
-                                                  metadata_only ? METADATA_LIST : NULL)),
+        js_select(look_up_pages(host_survey, json_pack("{ss ss*}", "path", path, "accept",
+                                                       metadata_only ? METADATA_LIST : NULL)),
                   "[].items[]");
 
     JS_EACH (item, items) {
@@ -74,13 +74,13 @@ json_t *census_list(struct census *census, const struct resource *resource, cons
     return items;
 }
 
-bool census_advance(struct census *census)
+bool host_survey_advance(struct host_survey *host_survey)
 {
-    if (!census->answers)
-        census->answers = json_object();
-    census->questions = json_array();
-    census->findings = census->examine(census, census->arg);
-    return json_array_size(census->questions) > 0;
+    if (!host_survey->answers)
+        host_survey->answers = json_object();
+    host_survey->questions = json_array();
+    host_survey->findings = host_survey->examine(host_survey, host_survey->arg);
+    return json_array_size(host_survey->questions) > 0;
 }
 
 static json_t *read_body(const json_t *question, struct span body)
@@ -91,25 +91,26 @@ static json_t *read_body(const json_t *question, struct span body)
                      scan_tree(body, "metadata"));
 }
 
-void census_answer(struct census *census, const json_t *question, const struct kube_reply *reply)
+void host_survey_answer(struct host_survey *host_survey, const json_t *question,
+                        const struct kube_reply *reply)
 {
     const char *path = js_str(question, "path"), *rest = path;
     json_t *answer = kube_ok(reply) ? read_body(question, reply->body) : NULL;
 
     if (reply->status == 404)
         answer = json_object();
-    json_object_set(census->answers, path, answer ? answer : json_null());
-    if (json_is_object(answer) || census->failure)
+    json_object_set(host_survey->answers, path, answer ? answer : json_null());
+    if (json_is_object(answer) || host_survey->failure)
         return;
-    census->failure =
+    host_survey->failure =
         scratch_printf("cannot read %s: %s", text_next(&rest, '?'), text_cut(reply->message, 300));
-    census->may_pass = reply->status != 403;
+    host_survey->may_pass = reply->status != 403;
 }
 
 struct round {
-    struct census census;
+    struct host_survey host_survey;
     struct cluster *host;
-    void (*then)(struct plan *plan, void *arg, const struct census *census);
+    void (*then)(struct plan *plan, void *arg, const struct host_survey *host_survey);
     void *arg;
     size_t unanswered;
 };
@@ -125,19 +126,19 @@ static void on_answer(struct plan *plan, void *arg, const struct kube_reply *rep
 {
     const struct asked *asked = arg;
 
-    census_answer(&asked->round->census, asked->question, reply);
+    host_survey_answer(&asked->round->host_survey, asked->question, reply);
     if (--asked->round->unanswered == 0)
         ask_round(plan, asked->round);
 }
 
 static void ask_round(struct plan *plan, struct round *round)
 {
-    if (!census_advance(&round->census)) {
-        round->then(plan, round->arg, &round->census);
+    if (!host_survey_advance(&round->host_survey)) {
+        round->then(plan, round->arg, &round->host_survey);
         return;
     }
-    round->unanswered = json_array_size(round->census.questions);
-    JS_EACH (question, round->census.questions) {
+    round->unanswered = json_array_size(round->host_survey.questions);
+    JS_EACH (question, round->host_survey.questions) {
         struct asked *asked = scratch_alloc(sizeof *asked);
 
         *asked = (struct asked){round, question};
@@ -147,8 +148,9 @@ static void ask_round(struct plan *plan, struct round *round)
     }
 }
 
-void census_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
-                 void (*then)(struct plan *plan, void *arg, const struct census *census))
+void host_survey_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
+                      void (*then)(struct plan *plan, void *arg,
+                                   const struct host_survey *host_survey))
 {
     struct round *round = scratch_alloc(sizeof *round);
 

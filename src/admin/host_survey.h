@@ -7,11 +7,11 @@
 #include "kube/client.h"
 #include "reconcile/plan.h"
 
-struct census;
-typedef json_t *examiner_fn(struct census *census, const void *arg);
+struct host_survey;
+typedef json_t *examiner_fn(struct host_survey *host_survey, const void *arg);
 
 /* In scratch memory. */
-struct census {
+struct host_survey {
     examiner_fn *examine;
     const void *arg;
     json_t *questions; /* each with `path`, and maybe `accept` or `weighs` */
@@ -23,17 +23,19 @@ struct census {
 };
 
 /* For examiners. What the host does not serve is empty. */
-json_t *census_get(struct census *census, const char *path);
+json_t *host_survey_get(struct host_survey *host_survey, const char *path);
 /* The items of every page, each with its kind. */
-json_t *census_list(struct census *census, const struct resource *resource, const char *namespace,
-                    bool metadata_only);
+json_t *host_survey_list(struct host_survey *host_survey, const struct resource *resource,
+                         const char *namespace, bool metadata_only);
 /* How many bytes the objects with these labels take. They are not kept. */
-int64_t census_weigh(struct census *census, const struct resource *resource, const char *namespace,
-                     const char *labels);
+int64_t host_survey_weigh(struct host_survey *host_survey, const struct resource *resource,
+                          const char *namespace, const char *labels);
 
 /* For those who ask the host. False once the findings are final. */
-bool census_advance(struct census *census);
-void census_answer(struct census *census, const json_t *question, const struct kube_reply *reply);
+bool host_survey_advance(struct host_survey *host_survey);
+void host_survey_answer(struct host_survey *host_survey, const json_t *question,
+                        const struct kube_reply *reply);
 /* Does all of that in a plan, and then plans on. */
-void census_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
-                 void (*then)(struct plan *plan, void *arg, const struct census *census));
+void host_survey_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
+                      void (*then)(struct plan *plan, void *arg,
+                                   const struct host_survey *host_survey));

@@ -28,7 +28,7 @@ static struct trouble out_of_memory(const json_t *pod, bool is_lasting)
         is_lasting};
 }
 
-struct trouble trouble_of_container(const json_t *pod, const json_t *status)
+struct trouble diagnosis_of_container(const json_t *pod, const json_t *status)
 {
     const char *reason = js_str(status, "state.waiting.reason");
     const json_t *ending = js_get(status, "state.terminated");
@@ -53,7 +53,7 @@ struct trouble trouble_of_container(const json_t *pod, const json_t *status)
     return (struct trouble){0};
 }
 
-struct trouble trouble_of_pod(const json_t *pod)
+struct trouble diagnosis_of_pod(const json_t *pod)
 {
     const json_t *scheduled = condition_find(pod, "PodScheduled");
     json_t *statuses = js_select(pod, "status.initContainerStatuses[]");
@@ -62,7 +62,7 @@ struct trouble trouble_of_pod(const json_t *pod)
         return (struct trouble){TROUBLE_PLACEMENT, js_str(scheduled, "message")};
     json_array_extend(statuses, js_get(pod, "status.containerStatuses"));
     JS_EACH (status, statuses)
-        if (!js_bool(status, "ready") && trouble_of_container(pod, status).reason)
-            return trouble_of_container(pod, status);
+        if (!js_bool(status, "ready") && diagnosis_of_container(pod, status).reason)
+            return diagnosis_of_container(pod, status);
     return (struct trouble){0};
 }

@@ -12,6 +12,6 @@ struct trouble {
     bool is_lasting;              /* someone must act */
 };
 
-struct trouble trouble_of_container(const json_t *pod, const json_t *status);
+struct trouble diagnosis_of_container(const json_t *pod, const json_t *status);
 /* `pod` may be NULL. */
-struct trouble trouble_of_pod(const json_t *pod);
+struct trouble diagnosis_of_pod(const json_t *pod);

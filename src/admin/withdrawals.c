@@ -19,7 +19,7 @@
 #define NO_PROVISIONER "kubernetes.io/no-provisioner"
 
 struct review {
-    struct census *census;
+    struct host_survey *host_survey;
     const struct tenant_change *change;
     const json_t *config; /* with serve's defaults */
     json_t *losses, *keep;
@@ -57,7 +57,8 @@ static json_t *copies_of(const struct review *review, const struct resource *res
 {
     json_t *copies = json_array();
 
-    JS_EACH (object, census_list(review->census, resource, review->change->namespace, false))
+    JS_EACH (object,
+             host_survey_list(review->host_survey, resource, review->change->namespace, false))
         if (names_origin(review->change->name, object) && !obj_deleting(object) &&
             !obj_annotation(object, ANNOTATION_ROLE))
             json_array_append(copies, object);
@@ -191,8 +192,9 @@ static bool needs_leave(const struct review *review, const json_t *claim)
 {
     const struct tenant_change *change = review->change;
     const char *name = js_str(claim, "spec.storageClassName");
-    const json_t *own = js_find(census_list(review->census, &RES_CLAIMS, change->namespace, false),
-                                "metadata.name", OWN_NAME);
+    const json_t *own =
+        js_find(host_survey_list(review->host_survey, &RES_CLAIMS, change->namespace, false),
+                "metadata.name", OWN_NAME);
 
     if (js_find(js_get(review->config, "isolation.storageClasses"), "", name))
         return false;
@@ -204,7 +206,7 @@ static bool needs_leave(const struct review *review, const json_t *claim)
         return false;
 
     const json_t *class =
-        census_get(review->census, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
+        host_survey_get(review->host_survey, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
     return class && !text_eq(obj_annotation(class, DEFAULT_STORAGE_CLASS), "true") &&
            (!js_get(class, "provisioner") || js_is(class, "provisioner", NO_PROVISIONER));
 }
@@ -225,7 +227,7 @@ static void check_storage(const struct review *review)
 static int64_t count_of(const struct review *review, const struct resource *resource)
 {
     return (int64_t)json_array_size(
-        census_list(review->census, resource, review->change->namespace, true));
+        host_survey_list(review->host_survey, resource, review->change->namespace, true));
 }
 
 static void lose_room(const struct review *review, const struct resource *resource, int64_t limit,
@@ -249,8 +251,9 @@ static void check_quota(const struct review *review, const struct resource *reso
     if (!hard)
         return;
 
-    const json_t *stored = census_get(
-        review->census, resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
+    const json_t *stored =
+        host_survey_get(review->host_survey,
+                        resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
     if (!stored || json_object_get(js_get(stored, "spec.hard"), key) ||
         count_of(review, resource) <= limit)
         return;
@@ -280,7 +283,8 @@ static void check_bytes(const struct review *review)
     int64_t limit = config_bytes(review->config, key), bytes = 0;
 
     for (size_t i = 0; limit && i < COUNT(kinds); i++)
-        bytes += census_weigh(review->census, kinds[i], review->change->namespace, labels);
+        bytes +=
+            host_survey_weigh(review->host_survey, kinds[i], review->change->namespace, labels);
     if (bytes > limit)
         json_array_append(review->losses, js_string(scratch_printf(
                                               "its copies take %" PRId64 " bytes, and past %" PRId64
@@ -293,10 +297,10 @@ bool withdrawals_moves_image(const struct tenant_change *change)
     return !text_eq(settings_image(change->before), settings_image(change->after));
 }
 
-json_t *withdrawals_find(struct census *census, const struct tenant_change *change)
+json_t *withdrawals_find(struct host_survey *host_survey, const struct tenant_change *change)
 {
     const struct review review = {
-        census, change,
+        host_survey, change,
         js_merge_patch(config_load(NULL, &(struct err){0}), settings_config(change->after)),
         json_array(), json_object()};
 

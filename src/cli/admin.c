@@ -46,17 +46,18 @@ bool admin_find(struct admin *admin, const char *name, struct err *err)
 {
     struct found *found = &admin->found;
 
-    if (!found_tenant(&admin->host, name, found, err))
+    if (!tenant_lookup_tenant(&admin->host, name, found, err))
         return false;
     if (js_bool(found->settings, "paused"))
         return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,
-                       found->name, found_flag(found));
+                       found->name, tenant_lookup_flag(found));
     return await_tenant(&admin->host, found, err) && read_credentials(admin, err);
 }
 
 bool admin_forward(struct admin *admin, struct address *local, struct err *err)
 {
-    const char *pod = key_join(admin->found.namespace, found_pod(&admin->host, &admin->found));
+    const char *pod =
+        key_join(admin->found.namespace, tenant_lookup_pod(&admin->host, &admin->found));
 
     admin->forwarder = forwarder_new(admin->host.client, pod, POD_API_PORT, local, err);
     admin->route = (struct route){scratch_printf("https://%s", address_text(local))};
@@ -65,7 +66,7 @@ bool admin_forward(struct admin *admin, struct address *local, struct err *err)
 
 bool admin_reach(struct admin *admin, struct err *err)
 {
-    const struct patience patience = session_patience(&admin->host);
+    const struct poll poll = session_poll(&admin->host);
     struct kubeconfig config = {
         .server = admin->route.server,
         .tls_server_name = admin->route.tls_name,
@@ -84,7 +85,7 @@ bool admin_reach(struct admin *admin, struct err *err)
         if (forwarder_failure(admin->forwarder))
             return err_set(err, ERR_FAILED, "port-forward to tenant %s: %s", admin->found.name,
                            forwarder_failure(admin->forwarder));
-        if (err->kind != ERR_RETRY || !session_pause(&patience))
+        if (err->kind != ERR_RETRY || !session_pause(&poll))
             return false;
     }
     return true;

@@ -67,7 +67,7 @@ static void look_at_placement(struct session *session, const json_t *pod, struct
 
 static void look_at_container(const json_t *pod, const json_t *status, struct sight *sight)
 {
-    const struct trouble trouble = trouble_of_container(pod, status);
+    const struct trouble trouble = diagnosis_of_container(pod, status);
 
     sight->trouble = trouble.message;
     sight->hopeless = trouble.is_lasting;
@@ -160,7 +160,7 @@ static void tell_once(json_t *told, const char *news)
 static bool await(struct session *session, const struct found *found, look_fn *look,
                   struct err *err)
 {
-    const struct patience patience = session_patience(session);
+    const struct poll poll = session_poll(session);
     int64_t last_hope = clock_monotonic();
     json_t *told = json_object();
 
@@ -181,7 +181,7 @@ static bool await(struct session *session, const struct found *found, look_fn *l
                            sight.trouble ? sight.trouble : "its pod ended");
         tell_once(told, sight.stage);
         tell_once(told, sight.trouble);
-        if (!session_pause(&patience))
+        if (!session_pause(&poll))
             return err_set(err, ERR_FAILED,
                            "tenant %s is not ready after --timeout: %s; see kubectl -n %s describe "
                            "pods",

@@ -48,7 +48,8 @@ bool connect_route(struct session *session, const struct found *found, struct ro
         session_progress("the load balancer has no address yet");
     if (!js_is(service, "spec.type", "NodePort"))
         return true;
-    if (!(pod = session_get(session, &RES_PODS, found->namespace, found_pod(session, found), err)))
+    if (!(pod = session_get(session, &RES_PODS, found->namespace, tenant_lookup_pod(session, found),
+                            err)))
         return false;
     route->server = url_at(node_address(session, pod), js_int(port, "nodePort"));
     return true;

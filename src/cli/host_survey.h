@@ -4,4 +4,4 @@
 #include "admin/host_survey.h"
 #include "cli/session.h"
 
-struct census examine_host(struct session *session, examiner_fn *examine, const void *arg);
+struct host_survey examine_host(struct session *session, examiner_fn *examine, const void *arg);

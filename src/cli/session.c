@@ -213,9 +213,9 @@ bool session_delete(struct session *session, const struct resource *resource, co
            (session->status == STATUS_CONFLICT && strstr(err->text, "UID"));
 }
 
-struct patience session_patience(const struct session *session)
+struct poll session_poll(const struct session *session)
 {
-    return (struct patience){clock_monotonic(), session->timeout};
+    return (struct poll){clock_monotonic(), session->timeout};
 }
 
 static void wake(void *arg UNUSED)
@@ -223,12 +223,12 @@ static void wake(void *arg UNUSED)
     loop_stop();
 }
 
-bool session_pause(const struct patience *patience)
+bool session_pause(const struct poll *poll)
 {
-    int64_t waited = clock_monotonic() - patience->since;
+    int64_t waited = clock_monotonic() - poll->since;
     struct timer timer = {.fire = wake};
 
-    if (waited >= patience->timeout)
+    if (waited >= poll->timeout)
         return false;
     timer_start(&timer, int_min(int_max(waited / 40, SHORTEST_PAUSE), LONGEST_PAUSE));
     loop_run();

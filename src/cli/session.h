@@ -74,13 +74,13 @@ bool session_delete(struct session *session, const struct resource *resource, co
                     struct err *err);
 
 /* Paces a loop that asks the host until something has happened. */
-struct patience {
+struct poll {
     int64_t since, timeout;
 };
 
-struct patience session_patience(const struct session *session);
+struct poll session_poll(const struct session *session);
 /* Sleeps for a moment, and for longer as time goes by. False once the time is up. */
-bool session_pause(const struct patience *patience);
+bool session_pause(const struct poll *poll);
 
 /* A line on stderr. */
 void session_progress(const char *fmt, ...) PRINTF_LIKE(1, 2);

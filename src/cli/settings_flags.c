@@ -54,21 +54,22 @@ static bool take_hostnames(const struct args *args, json_t *given, struct err *e
     for (const char *pattern; (pattern = text_next(&rest, ','));)
         json_array_append(patterns, js_string(pattern));
     js_set(given, HOSTNAMES_KEY, patterns);
-    return (settings_check(given, err) && patterns_check(given, err)) ||
+    return (settings_check(given, err) && hostname_patterns_check(given, err)) ||
            flags_reject(args, "hostnames",
                         "names in lower case, such as blue.example.com,*.blue.example.com", err);
 }
 
-bool choices_read(const struct args *args, struct choices *choices, struct err *err)
+bool settings_flags_read(const struct args *args, struct settings_flags *settings_flags,
+                         struct err *err)
 {
     const char *file = value_of(args, "file");
 
-    *choices = (struct choices){.has_file = file != NULL};
-    choices->given = settings_read(text_eq(file, "-") ? "/dev/stdin" : file, err);
-    for (size_t i = 0; choices->given && i < COUNT(keys); i++)
-        if (!take_flag(args, keys[i].flag, keys[i].key, choices->given, err))
+    *settings_flags = (struct settings_flags){.has_file = file != NULL};
+    settings_flags->given = settings_read(text_eq(file, "-") ? "/dev/stdin" : file, err);
+    for (size_t i = 0; settings_flags->given && i < COUNT(keys); i++)
+        if (!take_flag(args, keys[i].flag, keys[i].key, settings_flags->given, err))
             return false;
-    return choices->given && take_hostnames(args, choices->given, err);
+    return settings_flags->given && take_hostnames(args, settings_flags->given, err);
 }
 
 static bool satisfies(struct kube_version have, struct kube_version want)
@@ -116,16 +117,18 @@ static bool check_image_follows(const json_t *before, const json_t *after, struc
                    image);
 }
 
-json_t *choices_settle(const struct choices *choices, const json_t *before, struct err *err)
+json_t *settings_flags_settle(const struct settings_flags *settings_flags, const json_t *before,
+                              struct err *err)
 {
-    json_t *kept = before && !choices->has_file ? js_copy(before) : json_object();
+    json_t *kept = before && !settings_flags->has_file ? js_copy(before) : json_object();
 
     js_copy_fields(kept, before, PINNED);
 
-    json_t *settings = settings_complete(js_merge_patch(kept, choices->given));
-    return align_version(settings, choices->given, err) &&
+    json_t *settings = settings_complete(js_merge_patch(kept, settings_flags->given));
+    return align_version(settings, settings_flags->given, err) &&
                    check_image_follows(before, settings, err) &&
-                   sizes_check(before, settings, err) && patterns_check(choices->given, err) &&
+                   sizes_check(before, settings, err) &&
+                   hostname_patterns_check(settings_flags->given, err) &&
                    settings_check_whole(settings, err)
                ? settings
                : NULL;

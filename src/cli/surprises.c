@@ -42,34 +42,34 @@ static bool check_ttl(struct session *session, const struct found *found, const 
     return true;
 }
 
-static json_t *find_withdrawals(struct census *census, const void *change)
+static json_t *find_withdrawals(struct host_survey *host_survey, const void *change)
 {
-    return withdrawals_find(census, change);
+    return withdrawals_find(host_survey, change);
 }
 
 static bool check_withdrawals(struct session *session, const struct found *found,
                               const json_t *settings, bool force, struct err *err)
 {
     const struct tenant_change change = {found->name, found->namespace, found->settings, settings};
-    const struct census census = examine_host(session, find_withdrawals, &change);
-    const json_t *losses = js_get(census.findings, "losses");
+    const struct host_survey host_survey = examine_host(session, find_withdrawals, &change);
+    const json_t *losses = js_get(host_survey.findings, "losses");
 
     if (json_array_size(losses))
         session_progress("the new defaults would withdraw this from tenant %s:", found->name);
     JS_EACH (loss, losses)
         session_progress("  %s", js_str(loss, ""));
-    if (js_len(census.findings, "keep"))
+    if (js_len(host_survey.findings, "keep"))
         session_progress("to keep it, give upgrade -f a file with: %s",
-                         js_dump(js_get(census.findings, "keep")));
+                         js_dump(js_get(host_survey.findings, "keep")));
     if (force)
         return true;
     if (json_array_size(losses))
         return err_set(err, ERR_INVALID,
                        "nothing was changed; give those settings too, or go on with --force");
-    return !census.failure ||
+    return !host_survey.failure ||
            err_set(err, ERR_FAILED,
                    "cannot tell what the new defaults would withdraw: %s; go on with --force",
-                   census.failure);
+                   host_survey.failure);
 }
 
 bool surprises_check(struct session *session, const struct found *found, const json_t *settings,

@@ -57,7 +57,7 @@ static bool sweep_kind(struct sweep *sweep, const struct resource *resource, str
 
 static bool sweep_kinds(struct sweep sweep, const struct resource *const *kinds, struct err *err)
 {
-    const struct patience patience = session_patience(sweep.session);
+    const struct poll poll = session_poll(sweep.session);
 
     do {
         sweep.left = NULL;
@@ -67,14 +67,14 @@ static bool sweep_kinds(struct sweep sweep, const struct resource *const *kinds,
         if (sweep.left && sweep.news)
             session_progress("%s", sweep.news);
         sweep.news = NULL;
-    } while (sweep.left && session_pause(&patience));
+    } while (sweep.left && session_pause(&poll));
     return !sweep.left || give_up(sweep.left, err);
 }
 
 bool sweep_object(struct session *session, const struct resource *resource, const json_t *object,
                   struct err *err)
 {
-    const struct patience patience = session_patience(session);
+    const struct poll poll = session_poll(session);
     json_t *stored;
 
     if (!object || !session_delete(session, resource, object, err))
@@ -84,7 +84,7 @@ bool sweep_object(struct session *session, const struct resource *resource, cons
             return false;
         if (!obj_deleting(stored))
             return true;
-    } while (session_pause(&patience));
+    } while (session_pause(&poll));
     return give_up(describe(resource, stored), err);
 }
 

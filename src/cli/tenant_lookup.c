@@ -6,7 +6,7 @@
 
 #define HELM_RELEASE "meta.helm.sh/release-name"
 
-const char *found_usual_namespace(const char *name)
+const char *tenant_lookup_usual_namespace(const char *name)
 {
     return scratch_printf("sublet-%s", name);
 }
@@ -31,9 +31,11 @@ static bool take(struct found *found, const json_t *config_maps, struct err *err
     return true;
 }
 
-bool found_search(struct session *session, const char *name, struct found *found, struct err *err)
+bool tenant_lookup_search(struct session *session, const char *name, struct found *found,
+                          struct err *err)
 {
-    const char *home = session->namespace ? session->namespace : found_usual_namespace(name);
+    const char *home =
+        session->namespace ? session->namespace : tenant_lookup_usual_namespace(name);
     const char *places[] = {home, session->context_namespace, NULL};
     const struct session_query query = {.labels = scratch_printf(OBJECTS_SELECTOR "=%s", name)};
 
@@ -53,20 +55,20 @@ bool found_search(struct session *session, const char *name, struct found *found
     return true;
 }
 
-bool found_nothing(const struct found *found, struct err *err)
+bool tenant_lookup_nothing(const struct found *found, struct err *err)
 {
     if (found->has_volumes)
         return err_set(err, ERR_NOT_FOUND,
                        "tenant %s was deleted, and its state retained; to bring it back, run: "
                        "sublet create %s%s",
-                       found->name, found->name, found_flag(found));
+                       found->name, found->name, tenant_lookup_flag(found));
     return err_set(err, ERR_NOT_FOUND,
                    "there is no tenant %s in namespace %s; see sublet list, or name its namespace "
                    "with -n",
                    found->name, found->namespace);
 }
 
-bool found_check_settings(const struct found *found, struct err *err)
+bool tenant_lookup_check_settings(const struct found *found, struct err *err)
 {
     return found->settings || err_set(err, ERR_INVALID,
                                       "the settings of tenant %s, in ConfigMap %s/" OWN_NAME
@@ -74,13 +76,15 @@ bool found_check_settings(const struct found *found, struct err *err)
                                       found->name, found->namespace);
 }
 
-bool found_tenant(struct session *session, const char *name, struct found *found, struct err *err)
+bool tenant_lookup_tenant(struct session *session, const char *name, struct found *found,
+                          struct err *err)
 {
-    return found_search(session, name, found, err) &&
-           (found->config_map || found_nothing(found, err)) && found_check_settings(found, err);
+    return tenant_lookup_search(session, name, found, err) &&
+           (found->config_map || tenant_lookup_nothing(found, err)) &&
+           tenant_lookup_check_settings(found, err);
 }
 
-const char *found_keeper(const json_t *config_map)
+const char *tenant_lookup_owner(const json_t *config_map)
 {
     if (obj_annotation(config_map, ANNOTATION_VIRTUAL_CLUSTER))
         return "manager";
@@ -122,16 +126,17 @@ static bool refer_to_helm(const struct found *found, const char *key, const char
                    release);
 }
 
-bool found_check_own(const struct found *found, const char *key, const char *value, struct err *err)
+bool tenant_lookup_check_own(const struct found *found, const char *key, const char *value,
+                             struct err *err)
 {
-    const char *keeper = found_keeper(found->config_map);
+    const char *keeper = tenant_lookup_owner(found->config_map);
 
     if (text_eq(keeper, "manager"))
         return refer_to_manager(found, key, value, err);
     return !text_eq(keeper, "Helm") || refer_to_helm(found, key, value, err);
 }
 
-const char *found_served_version(struct session *session, const struct found *found)
+const char *tenant_lookup_served_version(struct session *session, const struct found *found)
 {
     const json_t *status =
         session_get(session, &RES_CONFIG_MAPS, found->namespace, POD_STATUS, &(struct err){0});
@@ -139,14 +144,14 @@ const char *found_served_version(struct session *session, const struct found *fo
     return json_string_value(js_get(status, "data.kubeVersion"));
 }
 
-const char *found_flag(const struct found *found)
+const char *tenant_lookup_flag(const struct found *found)
 {
-    return text_eq(found->namespace, found_usual_namespace(found->name))
+    return text_eq(found->namespace, tenant_lookup_usual_namespace(found->name))
                ? ""
                : scratch_printf(" -n %s", found->namespace);
 }
 
-const char *found_pod(struct session *session, const struct found *found)
+const char *tenant_lookup_pod(struct session *session, const struct found *found)
 {
     int64_t count = js_int(found->settings, "replicas");
 

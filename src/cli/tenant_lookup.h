@@ -11,27 +11,29 @@ struct found {
     bool has_volumes;   /* even without `config_map`, if it was retained */
 };
 
-const char *found_usual_namespace(const char *name);
+const char *tenant_lookup_usual_namespace(const char *name);
 /* In the namespace of -n. Without that: sublet-NAME, the context's, and then all that may be
  * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get. */
-bool found_search(struct session *session, const char *name, struct found *found, struct err *err);
+bool tenant_lookup_search(struct session *session, const char *name, struct found *found,
+                          struct err *err);
 /* Likewise, but the tenant must exist. */
-bool found_tenant(struct session *session, const char *name, struct found *found, struct err *err);
+bool tenant_lookup_tenant(struct session *session, const char *name, struct found *found,
+                          struct err *err);
 /* Returns false, with the error for a search that found no tenant. */
-bool found_nothing(const struct found *found, struct err *err);
-bool found_check_settings(const struct found *found, struct err *err);
+bool tenant_lookup_nothing(const struct found *found, struct err *err);
+bool tenant_lookup_check_settings(const struct found *found, struct err *err);
 
 /* "sublet", "Helm" or "manager". */
-const char *found_keeper(const json_t *config_map);
+const char *tenant_lookup_owner(const json_t *config_map);
 /* Refuses a tenant whose keeper would undo the change, or not know of it. The error says how to ask
  * the keeper: by setting `key` to the JSON `value`, by editing if `value` is NULL, or by
  * deleting if `key` is. */
-bool found_check_own(const struct found *found, const char *key, const char *value,
-                     struct err *err);
+bool tenant_lookup_check_own(const struct found *found, const char *key, const char *value,
+                             struct err *err);
 
 /* The name of one of the tenant's pods: among replicas, one that is ready if any is. */
-const char *found_pod(struct session *session, const struct found *found);
+const char *tenant_lookup_pod(struct session *session, const struct found *found);
 /* The Kubernetes version that last ran, or NULL. */
-const char *found_served_version(struct session *session, const struct found *found);
+const char *tenant_lookup_served_version(struct session *session, const struct found *found);
 /* " -n NS" where later commands need it, else "". */
-const char *found_flag(const struct found *found);
+const char *tenant_lookup_flag(const struct found *found);

@@ -20,12 +20,12 @@ enum {
 static const struct kind {
     struct resource resource;
     json_t *(*to_tenant)(const struct syncer *syncer, const json_t *metrics);
-} pods = {{TOP_API_VERSION, "PodMetrics", "pods", true}, top_pod_to_tenant},
-  nodes = {{TOP_API_VERSION, "NodeMetrics", "nodes", false}, top_node_to_tenant};
+} pods = {{TOP_API_VERSION, "PodMetrics", "pods", true}, metrics_api_pod_to_tenant},
+  nodes = {{TOP_API_VERSION, "NodeMetrics", "nodes", false}, metrics_api_node_to_tenant};
 
 struct top {
     const struct syncer *syncer;
-    struct top_offer *offer;
+    struct metrics_api_service *offer;
     TAILQ_HEAD(, query) queries;
     unsigned count;
 };
@@ -50,7 +50,7 @@ static json_t *describe(const struct kind *kind, const json_t *original, const j
     return result;
 }
 
-json_t *top_pod_to_tenant(const struct syncer *syncer, const json_t *metrics)
+json_t *metrics_api_pod_to_tenant(const struct syncer *syncer, const json_t *metrics)
 {
     const json_t *copy = cache_get_fields(syncer->pods.host, obj_key(metrics), "metadata");
     const char *key = copy_origin(syncer, copy);
@@ -67,7 +67,7 @@ json_t *top_pod_to_tenant(const struct syncer *syncer, const json_t *metrics)
     return result;
 }
 
-json_t *top_node_to_tenant(const struct syncer *syncer, const json_t *metrics)
+json_t *metrics_api_node_to_tenant(const struct syncer *syncer, const json_t *metrics)
 {
     const json_t *node = cache_get(cluster_cache(syncer->tenant, &RES_NODES), obj_name(metrics));
 
@@ -172,7 +172,7 @@ static void on_host_reply(void *arg, const struct kube_reply *reply)
         reply_failure(query->call, 503, "ServiceUnavailable",
                       "the host's metrics API does not answer");
     if (reply->status == 404)
-        top_offer_recheck(top->offer);
+        metrics_api_service_recheck(top->offer);
     free_query(query);
     ask_host(top);
 }
@@ -250,7 +250,7 @@ static void start_query(struct top *top, struct http_call *call, const char *tar
     free_query(query);
 }
 
-void top_serve(struct top *top, struct http_call *call, const struct http_head *head)
+void metrics_api_serve(struct top *top, struct http_call *call, const struct http_head *head)
 {
     const char *path = http_target_path(head->target);
     const char *watch = http_target_value(head->target, "watch");
@@ -268,16 +268,16 @@ void top_serve(struct top *top, struct http_call *call, const struct http_head *
         start_query(top, call, head->target);
 }
 
-struct top *top_new(const struct syncer *syncer)
+struct top *metrics_api_new(const struct syncer *syncer)
 {
     struct top *top = NEW(struct top);
 
-    *top = (struct top){syncer, top_offer_start(syncer)};
+    *top = (struct top){syncer, metrics_api_service_start(syncer)};
     TAILQ_INIT(&top->queries);
     return top;
 }
 
-void top_free(struct top *top)
+void metrics_api_free(struct top *top)
 {
     if (!top)
         return;

@@ -10,20 +10,20 @@
 
 struct top;
 
-struct top *top_new(const struct syncer *syncer);
+struct top *metrics_api_new(const struct syncer *syncer);
 /* Before the executor. NULL is fine. */
-void top_free(struct top *top);
+void metrics_api_free(struct top *top);
 /* The API server has authorized the request. With a NULL `top` only discovery is answered, so that
  * the API counts as available from the API server's first moment. */
-void top_serve(struct top *top, struct http_call *call, const struct http_head *head);
+void metrics_api_serve(struct top *top, struct http_call *call, const struct http_head *head);
 
 /* The tenant's form of one of the host's PodMetrics or NodeMetrics; NULL if it may not see it. */
-json_t *top_pod_to_tenant(const struct syncer *syncer, const json_t *metrics);
-json_t *top_node_to_tenant(const struct syncer *syncer, const json_t *metrics);
+json_t *metrics_api_pod_to_tenant(const struct syncer *syncer, const json_t *metrics);
+json_t *metrics_api_node_to_tenant(const struct syncer *syncer, const json_t *metrics);
 
 /* Keeps the API registered in the tenant while the host has one, unless the tenant has its own.
  * It belongs to the executor. */
-struct top_offer;
-struct top_offer *top_offer_start(const struct syncer *syncer);
+struct metrics_api_service;
+struct metrics_api_service *metrics_api_service_start(const struct syncer *syncer);
 /* Asks the host again whether it has one. */
-void top_offer_recheck(struct top_offer *offer);
+void metrics_api_service_recheck(struct metrics_api_service *offer);

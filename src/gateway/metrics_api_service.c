@@ -9,7 +9,7 @@
 /* As for any kind that the host lacks. */
 #define RECHECK_INTERVAL (5 * MINUTE)
 
-struct top_offer {
+struct metrics_api_service {
     struct cluster *host;
     struct cache *api_services, *services;
     struct reconciler *reconciler;
@@ -59,7 +59,7 @@ static void keep(struct plan *plan, struct cache *cache, const json_t *current,
 
 static void plan_offer(struct plan *plan, void *context, const char *key UNUSED)
 {
-    const struct top_offer *offer = context;
+    const struct metrics_api_service *offer = context;
     const json_t *api_service = cache_get(offer->api_services, API_SERVICE);
     const json_t *service = cache_get(offer->services, SERVICE_KEY);
     bool yields = api_service && !is_ours(api_service);
@@ -86,7 +86,7 @@ static void on_change(struct reconciler *reconciler, void *context UNUSED,
 
 static void on_discovery(void *arg, const struct kube_reply *reply)
 {
-    struct top_offer *offer = arg;
+    struct metrics_api_service *offer = arg;
 
     offer->call = NULL;
     if (kube_ok(reply)) {
@@ -102,7 +102,7 @@ static void on_discovery(void *arg, const struct kube_reply *reply)
 
 static void ask_host(void *arg)
 {
-    struct top_offer *offer = arg;
+    struct metrics_api_service *offer = arg;
 
     if (!offer->call)
         offer->call = kube_send(
@@ -110,7 +110,7 @@ static void ask_host(void *arg)
             &(struct kube_request){.path = TOP_PATH, .on_done = on_discovery, .arg = offer});
 }
 
-void top_offer_recheck(struct top_offer *offer)
+void metrics_api_service_recheck(struct metrics_api_service *offer)
 {
     if (offer->on_host == OFFER_YES)
         ask_host(offer);
@@ -118,18 +118,18 @@ void top_offer_recheck(struct top_offer *offer)
 
 static void stop(void *arg)
 {
-    struct top_offer *offer = arg;
+    struct metrics_api_service *offer = arg;
 
     if (offer->call)
         kube_cancel(offer->call);
     timer_stop(&offer->recheck);
 }
 
-struct top_offer *top_offer_start(const struct syncer *syncer)
+struct metrics_api_service *metrics_api_service_start(const struct syncer *syncer)
 {
-    struct top_offer *offer = executor_alloc(syncer->executor, sizeof *offer);
+    struct metrics_api_service *offer = executor_alloc(syncer->executor, sizeof *offer);
 
-    *offer = (struct top_offer){
+    *offer = (struct metrics_api_service){
         .host = syncer->host,
         .api_services = cluster_cache(syncer->tenant, &RES_API_SERVICES),
         .services = cluster_cache(syncer->tenant, &RES_SERVICES),

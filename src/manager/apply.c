@@ -14,8 +14,8 @@
 
 /* First it looks, then it acts; so a name that is taken leaves nothing half-made. */
 struct upkeep {
-    const struct fleet *fleet;
-    struct order order;
+    const struct caches *caches;
+    struct desired_state desired_state;
     json_t *wanted;
     json_t *found; /* by path, for those that the caches lack */
     const char *obstacle;
@@ -29,7 +29,7 @@ static const char *path_of(const json_t *object)
 
 static struct cache *cache_for(const struct upkeep *upkeep, const json_t *object)
 {
-    return fleet_cache(upkeep->fleet, objects_resource(object));
+    return caches_cache(upkeep->caches, objects_resource(object));
 }
 
 static json_t *find_current(const struct upkeep *upkeep, const json_t *wanted)
@@ -40,27 +40,27 @@ static json_t *find_current(const struct upkeep *upkeep, const json_t *wanted)
 }
 
 /* What a tenant of this name left in the namespace is adopted, whoever made it. */
-static bool is_ours(const struct order *order, const json_t *object)
+static bool is_ours(const struct desired_state *desired_state, const json_t *object)
 {
-    return fleet_is_marked(object, order->key) ||
-           (removal_holds_state(object) &&
-            text_eq(obj_label(object, LABEL_TENANT), obj_name(order->cluster)));
+    return caches_is_marked(object, desired_state->key) ||
+           (delete_holds_state(object) &&
+            text_eq(obj_label(object, LABEL_TENANT), obj_name(desired_state->cluster)));
 }
 
-static struct verdict find_stranger(const struct upkeep *upkeep)
+static struct vc_status find_stranger(const struct upkeep *upkeep)
 {
     JS_EACH (wanted, upkeep->wanted) {
         const json_t *current = find_current(upkeep, wanted);
-        bool at_home = text_eq(obj_namespace(wanted), upkeep->order.namespace);
+        bool at_home = text_eq(obj_namespace(wanted), upkeep->desired_state.namespace);
 
-        if (current && !is_ours(&upkeep->order, current))
-            return (struct verdict){
+        if (current && !is_ours(&upkeep->desired_state, current))
+            return (struct vc_status){
                 "Error", at_home ? "NamespaceTaken" : "NameTaken",
                 scratch_printf("the %s %s exists and is not this tenant's; remove it%s",
                                js_str(wanted, "kind"), obj_key(wanted),
                                at_home ? "" : ", or choose another name")};
     }
-    return (struct verdict){0};
+    return (struct vc_status){0};
 }
 
 static void keep_claim(json_t *desired, const json_t *current)
@@ -75,19 +75,20 @@ static void keep_claim(json_t *desired, const json_t *current)
 }
 
 /* The pod is replaced only when its settings change, and then it is replaced whole. */
-static void keep_stateful_set(const struct order *order, json_t *desired, const json_t *current,
-                              const json_t *wanted)
+static void keep_stateful_set(const struct desired_state *desired_state, json_t *desired,
+                              const json_t *current, const json_t *wanted)
 {
     js_copy_fields(desired, current, "spec");
     js_copy_fields(desired, wanted, "spec.replicas");
-    if (!order_keeps_pod(order, current))
+    if (!desired_state_keeps_pod(desired_state, current))
         js_copy_fields(desired, wanted, "spec.template");
 }
 
 /* An older image must go on finding a configuration file that it can read. */
-static void keep_config(const struct order *order, json_t *desired, const json_t *current)
+static void keep_config(const struct desired_state *desired_state, json_t *desired,
+                        const json_t *current)
 {
-    if (order_keeps_pod(order, current))
+    if (desired_state_keeps_pod(desired_state, current))
         json_object_set(js_get(desired, "data"), OWN_CONFIG_KEY,
                         json_object_get(js_get(current, "data"), OWN_CONFIG_KEY));
 }
@@ -104,7 +105,7 @@ static json_t *recorded_part(const json_t *wanted)
 
 static bool plan_object(struct plan *plan, const struct upkeep *upkeep, const json_t *wanted)
 {
-    const struct order *order = &upkeep->order;
+    const struct desired_state *desired_state = &upkeep->desired_state;
     const json_t *current = find_current(upkeep, wanted);
     const struct resource *kind = objects_resource(wanted);
     json_t *desired;
@@ -112,48 +113,50 @@ static bool plan_object(struct plan *plan, const struct upkeep *upkeep, const js
     if (!current) {
         desired = overlay_new(recorded_part(wanted));
         js_copy_fields(desired, wanted, "spec");
-        plan_create(plan, cache_for(upkeep, wanted), desired, .subject = order->cluster);
+        plan_create(plan, cache_for(upkeep, wanted), desired, .subject = desired_state->cluster);
         return true;
     }
     desired = overlay_onto(current, recorded_part(wanted));
     if (kind == &RES_CLAIMS)
         keep_claim(desired, current);
     else if (kind == &RES_STATEFUL_SETS)
-        keep_stateful_set(order, desired, current, wanted);
+        keep_stateful_set(desired_state, desired, current, wanted);
     else if (kind == &RES_CONFIG_MAPS)
-        keep_config(order, desired, current);
+        keep_config(desired_state, desired, current);
     return plan_update(plan, cache_for(upkeep, wanted), current, desired, .owned = OWNED,
-                       .without_null = true, .subject = order->cluster);
+                       .without_null = true, .subject = desired_state->cluster);
 }
 
 static bool plan_namespace(struct plan *plan, const struct upkeep *upkeep)
 {
-    const struct order *order = &upkeep->order;
-    const struct fleet *fleet = upkeep->fleet;
-    json_t *namespace = obj_new(&RES_NAMESPACES, NULL, order->namespace);
+    const struct desired_state *desired_state = &upkeep->desired_state;
+    const struct caches *caches = upkeep->caches;
+    json_t *namespace = obj_new(&RES_NAMESPACES, NULL, desired_state->namespace);
 
-    if (cache_has(fleet->namespaces, order->namespace))
+    if (cache_has(caches->namespaces, desired_state->namespace))
         return false;
-    js_set(namespace, "metadata.labels", js_copy(fleet->policy->namespace_labels));
-    obj_set_annotation(namespace, ANNOTATION_VIRTUAL_CLUSTER, order->key);
-    obj_set_annotation(namespace, ANNOTATION_MADE_FOR, obj_name(order->cluster));
-    plan_create(plan, fleet->namespaces, namespace, .subject = order->cluster);
+    js_set(namespace, "metadata.labels", js_copy(caches->policy->namespace_labels));
+    obj_set_annotation(namespace, ANNOTATION_VIRTUAL_CLUSTER, desired_state->key);
+    obj_set_annotation(namespace, ANNOTATION_MADE_FOR, obj_name(desired_state->cluster));
+    plan_create(plan, caches->namespaces, namespace, .subject = desired_state->cluster);
     return true;
 }
 
 static bool plan_writes(struct plan *plan, const struct upkeep *upkeep)
 {
-    const struct order *order = &upkeep->order;
+    const struct desired_state *desired_state = &upkeep->desired_state;
     bool writes = plan_namespace(plan, upkeep);
 
     JS_EACH (wanted, upkeep->wanted)
         writes |= plan_object(plan, upkeep, wanted);
     /* The workloads of a paused tenant go only when its serve is no longer there to see it. */
-    if (js_bool(order->settings, "paused") && fleet_own_pod(upkeep->fleet, order->namespace))
+    if (js_bool(desired_state->settings, "paused") &&
+        caches_own_pod(upkeep->caches, desired_state->namespace))
         return writes;
-    JS_EACH (object, objects_dropped(fleet_objects(upkeep->fleet, order->key), upkeep->wanted)) {
-        if (!removal_holds_state(object) && !obj_deleting(object)) {
-            removal_plan_one(plan, upkeep->fleet, object, order->cluster);
+    JS_EACH (object,
+             objects_dropped(caches_objects(upkeep->caches, desired_state->key), upkeep->wanted)) {
+        if (!delete_holds_state(object) && !obj_deleting(object)) {
+            delete_plan_one(plan, upkeep->caches, object, desired_state->cluster);
             writes = true;
         }
     }
@@ -163,29 +166,31 @@ static bool plan_writes(struct plan *plan, const struct upkeep *upkeep)
 /* Ready is reported only by a plan that has nothing left to write. */
 static void act(struct plan *plan, const struct upkeep *upkeep)
 {
-    const struct fleet *fleet = upkeep->fleet;
-    const struct order *order = &upkeep->order;
-    struct verdict stranger = find_stranger(upkeep);
+    const struct caches *caches = upkeep->caches;
+    const struct desired_state *desired_state = &upkeep->desired_state;
+    struct vc_status stranger = find_stranger(upkeep);
     const char *refusal = plan_any_refusal(plan);
 
     if (stranger.phase) {
-        verdict_plan(plan, fleet, order, stranger);
+        vc_status_plan(plan, caches, desired_state, stranger);
         plan_again_at(plan, plan->now + LOOK_AGAIN);
         return;
     }
-    if (plan_refusal(plan, fleet->clusters, order->key, "status"))
+    if (plan_refusal(plan, caches->clusters, desired_state->key, "status"))
         refusal = NULL;
     if (refusal)
-        verdict_plan(plan, fleet, order, (struct verdict){"Error", "HostRefused", refusal});
-    else if (!cache_has(fleet->namespaces, order->namespace))
-        verdict_plan(plan, fleet, order,
-                     verdict_progress(order, "Creating", "its objects are being made"));
+        vc_status_plan(plan, caches, desired_state,
+                       (struct vc_status){"Error", "HostRefused", refusal});
+    else if (!cache_has(caches->namespaces, desired_state->namespace))
+        vc_status_plan(plan, caches, desired_state,
+                       vc_status_progress(desired_state, "Creating", "its objects are being made"));
     if (plan_writes(plan, upkeep))
         return;
     if (refusal)
         plan_again_at(plan, plan->now); /* it was of something that is no longer wanted */
     else
-        verdict_plan(plan, fleet, order, verdict_judge(fleet, order, upkeep->obstacle));
+        vc_status_plan(plan, caches, desired_state,
+                       vc_status_judge(caches, desired_state, upkeep->obstacle));
 }
 
 static void count_answer(struct plan *plan, struct upkeep *upkeep)
@@ -222,18 +227,18 @@ static void look(struct plan *plan, struct upkeep *upkeep, const char *path,
                  void (*answered)(struct plan *, void *, const struct kube_reply *))
 {
     upkeep->unanswered++;
-    plan_request(plan, upkeep->fleet->host, "GET", path, NULL, .answered = answered, .arg = upkeep,
+    plan_request(plan, upkeep->caches->host, "GET", path, NULL, .answered = answered, .arg = upkeep,
                  .alongside = true);
 }
 
 /* Only an Event tells why a StatefulSet has no pod. */
 static void look_for_obstacle(struct plan *plan, struct upkeep *upkeep)
 {
-    const char *namespace = upkeep->order.namespace;
-    const json_t *set = fleet_own(upkeep->fleet, &RES_STATEFUL_SETS, namespace);
+    const char *namespace = upkeep->desired_state.namespace;
+    const json_t *set = caches_own(upkeep->caches, &RES_STATEFUL_SETS, namespace);
 
     if (!js_int(set, "spec.replicas") || js_int(set, "status.readyReplicas") ||
-        fleet_own_pod(upkeep->fleet, namespace))
+        caches_own_pod(upkeep->caches, namespace))
         return;
     plan_again_at(plan, plan->now + LOOK_AGAIN);
     look(plan, upkeep,
@@ -252,18 +257,20 @@ static void record_classes(const struct upkeep *upkeep, const struct resource *r
                    cache_state(classes) == CACHE_SYNCED ? cache_list(classes, NULL) : NULL);
 }
 
-void upkeep_plan(struct plan *plan, const struct fleet *fleet, const struct order *order)
+void apply_plan(struct plan *plan, const struct caches *caches,
+                const struct desired_state *desired_state)
 {
     struct upkeep *upkeep = scratch_alloc(sizeof *upkeep);
-    bool has_home = cache_has(fleet->namespaces, order->namespace);
+    bool has_home = cache_has(caches->namespaces, desired_state->namespace);
 
-    *upkeep = (struct upkeep){fleet, *order, order_objects(order), json_object(), .unanswered = 1};
-    record_classes(upkeep, &RES_STORAGE_CLASSES, fleet->storage_classes);
-    record_classes(upkeep, &RES_SNAPSHOT_CLASSES, fleet->snapshot_classes);
+    *upkeep = (struct upkeep){caches, *desired_state, desired_state_objects(desired_state),
+                              json_object(), .unanswered = 1};
+    record_classes(upkeep, &RES_STORAGE_CLASSES, caches->storage_classes);
+    record_classes(upkeep, &RES_SNAPSHOT_CLASSES, caches->snapshot_classes);
     /* The caches hold only what has sublet's labels. */
     JS_EACH (wanted, upkeep->wanted)
         if (!find_current(upkeep, wanted) &&
-            (has_home || !text_eq(obj_namespace(wanted), order->namespace)))
+            (has_home || !text_eq(obj_namespace(wanted), desired_state->namespace)))
             look(plan, upkeep, path_of(wanted), on_object);
     look_for_obstacle(plan, upkeep);
     count_answer(plan, upkeep);

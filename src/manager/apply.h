@@ -3,4 +3,5 @@
 
 #include "manager/desired_state.h"
 
-void upkeep_plan(struct plan *plan, const struct fleet *fleet, const struct order *order);
+void apply_plan(struct plan *plan, const struct caches *caches,
+                const struct desired_state *desired_state);

@@ -15,62 +15,63 @@ static void index_by_mark(const json_t *object, json_t *values)
         json_array_append(values, js_string(key));
 }
 
-struct cache *fleet_cache(const struct fleet *fleet, const struct resource *resource)
+struct cache *caches_cache(const struct caches *caches, const struct resource *resource)
 {
-    return cluster_cache_with(fleet->host, resource,
+    return cluster_cache_with(caches->host, resource,
                               (struct cache_options){.label_selector = OBJECTS_SELECTOR});
 }
 
-json_t *fleet_own(const struct fleet *fleet, const struct resource *resource, const char *namespace)
+json_t *caches_own(const struct caches *caches, const struct resource *resource,
+                   const char *namespace)
 {
-    return cache_get(fleet_cache(fleet, resource), key_join(namespace, OWN_NAME));
+    return cache_get(caches_cache(caches, resource), key_join(namespace, OWN_NAME));
 }
 
-json_t *fleet_own_pod(const struct fleet *fleet, const char *namespace)
+json_t *caches_own_pod(const struct caches *caches, const char *namespace)
 {
-    return cache_get(fleet->pods, key_join(namespace, OWN_POD));
+    return cache_get(caches->pods, key_join(namespace, OWN_POD));
 }
 
-json_t *fleet_marked(struct cache *cache, const char *key)
+json_t *caches_marked(struct cache *cache, const char *key)
 {
     return cache_index_list(cache_index(cache, index_by_mark), key);
 }
 
-json_t *fleet_objects(const struct fleet *fleet, const char *key)
+json_t *caches_objects(const struct caches *caches, const char *key)
 {
     json_t *objects = json_array();
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        json_array_extend(objects, fleet_marked(fleet_cache(fleet, *kind), key));
+        json_array_extend(objects, caches_marked(caches_cache(caches, *kind), key));
     return objects;
 }
 
-bool fleet_is_marked(const json_t *object, const char *key)
+bool caches_is_marked(const json_t *object, const char *key)
 {
     return text_eq(obj_annotation(object, ANNOTATION_VIRTUAL_CLUSTER), key);
 }
 
-void fleet_measure(const struct fleet *fleet)
+void caches_measure(const struct caches *caches)
 {
-    const char *phases = VERDICT_PHASES;
+    const char *phases = VC_STATUS_PHASES;
     json_t *counts = json_object();
 
-    JS_EACH (key, fleet ? cache_keys(fleet->clusters, NULL) : NULL) {
-        const char *phase = scan_str(cache_peek(fleet->clusters, js_str(key, "")), "status.phase");
+    JS_EACH (key, caches ? cache_keys(caches->clusters, NULL) : NULL) {
+        const char *phase = scan_str(cache_peek(caches->clusters, js_str(key, "")), "status.phase");
 
-        phase = text_among(phase, VERDICT_PHASES) ? phase : "Pending";
+        phase = text_among(phase, VC_STATUS_PHASES) ? phase : "Pending";
         js_set_int(counts, phase, js_int(counts, phase) + 1);
     }
     for (const char *phase; (phase = text_next(&phases, ' '));)
         metrics_set("sublet_virtual_clusters", js_int(counts, phase), "phase", phase, NULL);
 }
 
-struct fleet *fleet_start(struct executor *executor, struct cluster *host,
-                          const struct policy *policy)
+struct caches *planners_start(struct executor *executor, struct cluster *host,
+                              const struct policy *policy)
 {
-    struct fleet *fleet = executor_alloc(executor, sizeof *fleet);
+    struct caches *caches = executor_alloc(executor, sizeof *caches);
 
-    *fleet = (struct fleet){
+    *caches = (struct caches){
         executor,
         host,
         policy,
@@ -82,7 +83,7 @@ struct fleet *fleet_start(struct executor *executor, struct cluster *host,
         .pods = cluster_cache_with(host, &RES_PODS,
                                    (struct cache_options){.label_selector = LABEL_CONTROL_PLANE}),
     };
-    virtual_clusters_start(fleet);
-    expiry_start(fleet);
-    return fleet;
+    virtual_clusters_start(caches);
+    expiry_start(caches);
+    return caches;
 }

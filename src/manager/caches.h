@@ -4,7 +4,7 @@
 #include "manager/policy.h"
 #include "reconcile/reconciler.h"
 
-struct fleet {
+struct caches {
     struct executor *executor;
     struct cluster *host;
     const struct policy *policy;
@@ -13,23 +13,23 @@ struct fleet {
 };
 
 /* Starts the planners. It belongs to the executor, and borrows the rest. */
-struct fleet *fleet_start(struct executor *executor, struct cluster *host,
-                          const struct policy *policy);
+struct caches *planners_start(struct executor *executor, struct cluster *host,
+                              const struct policy *policy);
 /* Sets the gauges of VirtualClusters by phase. NULL sets them to 0. */
-void fleet_measure(const struct fleet *fleet);
+void caches_measure(const struct caches *caches);
 
 /* The cache of one of `objects_kinds`. */
-struct cache *fleet_cache(const struct fleet *fleet, const struct resource *resource);
+struct cache *caches_cache(const struct caches *caches, const struct resource *resource);
 /* The object OWN_NAME of that kind, or NULL. */
-json_t *fleet_own(const struct fleet *fleet, const struct resource *resource,
-                  const char *namespace);
-json_t *fleet_own_pod(const struct fleet *fleet, const char *namespace);
+json_t *caches_own(const struct caches *caches, const struct resource *resource,
+                   const char *namespace);
+json_t *caches_own_pod(const struct caches *caches, const char *namespace);
 /* Those in `cache` that were made for the VirtualCluster at `key`. */
-json_t *fleet_marked(struct cache *cache, const char *key);
+json_t *caches_marked(struct cache *cache, const char *key);
 /* Likewise of all `objects_kinds`. */
-json_t *fleet_objects(const struct fleet *fleet, const char *key);
-bool fleet_is_marked(const json_t *object, const char *key);
+json_t *caches_objects(const struct caches *caches, const char *key);
+bool caches_is_marked(const json_t *object, const char *key);
 
 /* virtual_cluster.c and expiry.c */
-void virtual_clusters_start(struct fleet *fleet);
-void expiry_start(struct fleet *fleet);
+void virtual_clusters_start(struct caches *caches);
+void expiry_start(struct caches *caches);

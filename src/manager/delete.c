@@ -14,28 +14,29 @@ enum {
 };
 
 struct sweep {
-    const struct fleet *fleet;
+    const struct caches *caches;
     struct removal removal;
     const struct resource *const *kind;
-    bool found_any;
+    bool tenant_lookup_any;
     const json_t *namespace; /* if it is to go too */
 };
 
-bool removal_is_retained(const struct fleet *fleet, const char *namespace)
+bool delete_is_retained(const struct caches *caches, const char *namespace)
 {
-    return objects_is_retained(fleet_own(fleet, &RES_CLAIMS, namespace)) ||
+    return objects_is_retained(caches_own(caches, &RES_CLAIMS, namespace)) ||
            objects_is_retained(
-               cache_get(fleet_cache(fleet, &RES_CONFIG_MAPS), key_join(namespace, OWN_VOLUMES)));
+               cache_get(caches_cache(caches, &RES_CONFIG_MAPS), key_join(namespace, OWN_VOLUMES)));
 }
 
-void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
-                      const json_t *subject)
+void delete_plan_one(struct plan *plan, const struct caches *caches, const json_t *object,
+                     const json_t *subject)
 {
     if (!obj_deleting(object))
-        plan_delete(plan, fleet_cache(fleet, objects_resource(object)), object, .subject = subject);
+        plan_delete(plan, caches_cache(caches, objects_resource(object)), object,
+                    .subject = subject);
 }
 
-bool removal_holds_state(const json_t *object)
+bool delete_holds_state(const json_t *object)
 {
     return objects_resource(object) == &RES_CLAIMS ||
            (objects_resource(object) == &RES_CONFIG_MAPS && text_eq(obj_name(object), OWN_VOLUMES));
@@ -43,7 +44,7 @@ bool removal_holds_state(const json_t *object)
 
 static bool stays(const struct removal *removal, const json_t *object)
 {
-    return removal->retains && removal_holds_state(object);
+    return removal->retains && delete_holds_state(object);
 }
 
 static bool is_at_home(const struct removal *removal, const json_t *object)
@@ -62,7 +63,7 @@ static int compare_turns(const json_t *a, const json_t *b, void *arg UNUSED)
     return turn_of(a) - turn_of(b);
 }
 
-static void delete_objects(struct plan *plan, const struct fleet *fleet,
+static void delete_objects(struct plan *plan, const struct caches *caches,
                            const struct removal *removal, bool at_home_too)
 {
     json_t *objects = js_copy(removal->objects);
@@ -70,7 +71,7 @@ static void delete_objects(struct plan *plan, const struct fleet *fleet,
     js_sort(objects, compare_turns, NULL);
     JS_EACH (object, objects)
         if (!stays(removal, object) && (at_home_too || !is_at_home(removal, object)))
-            removal_plan_one(plan, fleet, object, removal->subject);
+            delete_plan_one(plan, caches, object, removal->subject);
 }
 
 /* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
@@ -84,45 +85,45 @@ static bool has_any(const struct removal *removal, bool at_home)
 }
 
 /* The last step, for a tenant whose namespace stays. */
-static void finish(struct plan *plan, const struct fleet *fleet, const struct removal *removal,
+static void finish(struct plan *plan, const struct caches *caches, const struct removal *removal,
                    bool at_home_too)
 {
-    delete_objects(plan, fleet, removal, at_home_too);
+    delete_objects(plan, caches, removal, at_home_too);
     if (removal->done && !has_any(removal, false) && !(at_home_too && has_any(removal, true)))
-        removal->done(plan, fleet, removal);
+        removal->done(plan, caches, removal);
 }
 
-static json_t *find_occupants(struct census *census, const void *arg)
+static json_t *find_occupants(struct host_survey *host_survey, const void *arg)
 {
     const struct sweep *sweep = arg;
 
-    return occupants_find(census, sweep->removal.name, sweep->removal.namespace);
+    return foreign_objects_find(host_survey, sweep->removal.name, sweep->removal.namespace);
 }
 
-static void on_occupants(struct plan *plan, void *arg, const struct census *census)
+static void on_occupants(struct plan *plan, void *arg, const struct host_survey *host_survey)
 {
     const struct sweep *sweep = arg;
     const struct removal *removal = &sweep->removal;
-    const char *objection = occupants_objection(census);
+    const char *objection = foreign_objects_objection(host_survey);
 
     if (!objection) {
-        delete_objects(plan, sweep->fleet, removal, false);
-        plan_delete(plan, sweep->fleet->namespaces, sweep->namespace, .subject = removal->subject);
-    } else if (census->may_pass && plan->now < removal->since + CENSUS_PATIENCE) {
+        delete_objects(plan, sweep->caches, removal, false);
+        plan_delete(plan, sweep->caches->namespaces, sweep->namespace, .subject = removal->subject);
+    } else if (host_survey->may_pass && plan->now < removal->since + CENSUS_PATIENCE) {
         plan_again_at(plan, plan->now + CENSUS_PERIOD);
     } else {
         plan_warn(plan, removal->subject, "NamespaceKept", "namespace %s stays, because %s",
                   removal->namespace, objection);
-        finish(plan, sweep->fleet, removal, true);
+        finish(plan, sweep->caches, removal, true);
     }
 }
 
 static void conclude(struct plan *plan, struct sweep *sweep)
 {
     if (sweep->namespace)
-        census_plan(plan, sweep->fleet->host, find_occupants, sweep, on_occupants);
+        host_survey_plan(plan, sweep->caches->host, find_occupants, sweep, on_occupants);
     else
-        finish(plan, sweep->fleet, &sweep->removal, true);
+        finish(plan, sweep->caches, &sweep->removal, true);
 }
 
 static void sweep_on(struct plan *plan, struct sweep *sweep);
@@ -138,7 +139,7 @@ static void on_workloads(struct plan *plan, void *arg, const struct kube_reply *
     const struct resource *kind = *sweep->kind++;
     struct span item = {0};
 
-    sweep->found_any |= !kube_ok(reply) && reply->status != 404;
+    sweep->tenant_lookup_any |= !kube_ok(reply) && reply->status != 404;
     while (scan_next_item(scan_get(reply->body, "items"), &item)) {
         struct span metadata = scan_get(item, "metadata");
         const json_t *meta = js_parse(metadata.start, metadata.len, NULL);
@@ -147,9 +148,9 @@ static void on_workloads(struct plan *plan, void *arg, const struct kube_reply *
         if (js_is(json_object_get(labels, "app.kubernetes.io/name"), "", "sublet") &&
             !json_object_get(labels, LABEL_NAMESPACE))
             continue;
-        sweep->found_any = true;
+        sweep->tenant_lookup_any = true;
         if (!js_get(meta, "deletionTimestamp"))
-            plan_request(plan, sweep->fleet->host, "DELETE",
+            plan_request(plan, sweep->caches->host, "DELETE",
                          resource_path(kind, sweep->removal.namespace, js_str(meta, "name"), NULL),
                          json_pack("{s{ss}}", "preconditions", "uid", js_str(meta, "uid")),
                          .answered = ignore_answer, .alongside = true);
@@ -165,53 +166,53 @@ static void sweep_on(struct plan *plan, struct sweep *sweep)
     while (removal->retains && (*sweep->kind == &RES_CLAIMS || *sweep->kind == &RES_SNAPSHOTS))
         sweep->kind++;
     if (*sweep->kind)
-        plan_request(plan, sweep->fleet->host, "GET",
+        plan_request(plan, sweep->caches->host, "GET",
                      scratch_printf("%s?limit=%d&labelSelector=%s%%3D%s",
                                     resource_path(*sweep->kind, removal->namespace, NULL, NULL),
                                     SWEEP_PAGE, text_url_escape(LABEL_TENANT),
                                     text_url_escape(removal->name)),
                      NULL, .answered = on_workloads, .arg = sweep);
-    else if (sweep->found_any)
+    else if (sweep->tenant_lookup_any)
         plan_again_at(plan, plan->now + SWEEP_PERIOD);
     else
         conclude(plan, sweep);
 }
 
 /* Returns whether its pod may still be making things. */
-static bool stop(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+static bool stop(struct plan *plan, const struct caches *caches, const struct removal *removal)
 {
-    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, removal->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, removal->namespace);
 
-    return set && (plan_update(plan, fleet_cache(fleet, &RES_STATEFUL_SETS), set,
+    return set && (plan_update(plan, caches_cache(caches, &RES_STATEFUL_SETS), set,
                                json_pack("{s{si}}", "spec", "replicas", 0),
                                .owned = "spec.replicas", .subject = removal->subject) ||
-                   fleet_own_pod(fleet, removal->namespace));
+                   caches_own_pod(caches, removal->namespace));
 }
 
 /* Another tenant may have moved into a namespace that this one left. */
-static bool is_alone(const struct fleet *fleet, const struct removal *removal)
+static bool is_alone(const struct caches *caches, const struct removal *removal)
 {
-    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, removal->namespace);
-    const json_t *config_map = fleet_own(fleet, &RES_CONFIG_MAPS, removal->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, removal->namespace);
+    const json_t *config_map = caches_own(caches, &RES_CONFIG_MAPS, removal->namespace);
 
     return (!set || js_find(removal->objects, "metadata.uid", obj_uid(set))) &&
            (!config_map || js_find(removal->objects, "metadata.uid", obj_uid(config_map)));
 }
 
-void removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+void delete_plan(struct plan *plan, const struct caches *caches, const struct removal *removal)
 {
-    const json_t *namespace = cache_get(fleet->namespaces, removal->namespace);
+    const json_t *namespace = cache_get(caches->namespaces, removal->namespace);
     struct sweep *sweep = scratch_alloc(sizeof *sweep);
 
-    *sweep = (struct sweep){fleet, *removal, objects_workload_kinds};
+    *sweep = (struct sweep){caches, *removal, objects_workload_kinds};
     if (!removal->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name))
         sweep->namespace = namespace;
-    if (!is_alone(fleet, removal))
-        finish(plan, fleet, removal, false);
+    if (!is_alone(caches, removal))
+        finish(plan, caches, removal, false);
     else if (obj_deleting(sweep->namespace))
-        delete_objects(plan, fleet, removal, false);
+        delete_objects(plan, caches, removal, false);
     else if (!has_any(removal, true))
         conclude(plan, sweep);
-    else if (!stop(plan, fleet, removal))
+    else if (!stop(plan, caches, removal))
         sweep_on(plan, sweep);
 }

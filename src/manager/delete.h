@@ -10,15 +10,15 @@ struct removal {
     const json_t *subject;
     int64_t since;
     /* Plans on once nothing is left to remove. May be NULL. */
-    void (*done)(struct plan *plan, const struct fleet *fleet, const struct removal *removal);
+    void (*done)(struct plan *plan, const struct caches *caches, const struct removal *removal);
 };
 
 /* Whether the tenant in that namespace was made to be retained. */
-bool removal_is_retained(const struct fleet *fleet, const char *namespace);
+bool delete_is_retained(const struct caches *caches, const char *namespace);
 /* Whether it is one of `objects_make` that a retained tenant leaves behind. */
-bool removal_holds_state(const json_t *object);
+bool delete_holds_state(const json_t *object);
 /* A namespace that was made for the tenant goes too, unless it holds others' objects. */
-void removal_plan(struct plan *plan, const struct fleet *fleet, const struct removal *removal);
+void delete_plan(struct plan *plan, const struct caches *caches, const struct removal *removal);
 /* Deletes one of `objects_kinds`, unless that is under way. */
-void removal_plan_one(struct plan *plan, const struct fleet *fleet, const json_t *object,
-                      const json_t *subject);
+void delete_plan_one(struct plan *plan, const struct caches *caches, const json_t *object,
+                     const json_t *subject);

@@ -6,7 +6,7 @@
 
 #include "manager/caches.h"
 
-struct order {
+struct desired_state {
     const json_t *cluster;
     const char *key, *namespace;
     /* Complete. NULL if the VirtualCluster is refused, and then `reason` and `problem` say why. */
@@ -18,9 +18,9 @@ struct order {
 };
 
 /* Fills in the settings, given the first three fields. */
-bool order_read(const struct fleet *fleet, struct order *order);
+bool desired_state_read(const struct caches *caches, struct desired_state *desired_state);
 /* The host objects, each with the VirtualCluster's mark. */
-json_t *order_objects(const struct order *order);
+json_t *desired_state_objects(const struct desired_state *desired_state);
 /* Whether the pod that `object`'s pin describes is still the one wanted. Both are rendered by this
  * release, so it is the settings that decide, and not the shape that a release gives a pod. */
-bool order_keeps_pod(const struct order *order, const json_t *object);
+bool desired_state_keeps_pod(const struct desired_state *desired_state, const json_t *object);

@@ -13,17 +13,17 @@ static void index_by_grantee(const json_t *binding, json_t *values)
         json_array_append(values, js_string(js_str(subject, "namespace")));
 }
 
-static json_t *published_elsewhere(const struct fleet *fleet, const char *namespace)
+static json_t *published_elsewhere(const struct caches *caches, const char *namespace)
 {
-    struct cache *bindings = fleet_cache(fleet, &RES_ROLE_BINDINGS);
+    struct cache *bindings = caches_cache(caches, &RES_ROLE_BINDINGS);
     json_t *objects = json_array();
 
     JS_EACH (binding, cache_index_list(cache_index(bindings, index_by_grantee), namespace)) {
-        json_t *role = cache_get(fleet_cache(fleet, &RES_ROLES), obj_key(binding));
+        json_t *role = cache_get(caches_cache(caches, &RES_ROLES), obj_key(binding));
 
         JS_EACH (name, js_select(role, "rules[].resourceNames[]"))
             json_array_append(objects,
-                              cache_get(fleet_cache(fleet, &RES_SECRETS),
+                              cache_get(caches_cache(caches, &RES_SECRETS),
                                         key_join(obj_namespace(binding), js_str(name, ""))));
         json_array_append(objects, role);
         json_array_append(objects, binding);
@@ -31,12 +31,12 @@ static json_t *published_elsewhere(const struct fleet *fleet, const char *namesp
     return objects;
 }
 
-static json_t *objects_of(const struct fleet *fleet, const char *name, const char *namespace)
+static json_t *objects_of(const struct caches *caches, const char *name, const char *namespace)
 {
-    json_t *found = published_elsewhere(fleet, namespace), *objects = json_array();
+    json_t *found = published_elsewhere(caches, namespace), *objects = json_array();
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        json_array_extend(found, cache_list(fleet_cache(fleet, *kind), namespace));
+        json_array_extend(found, cache_list(caches_cache(caches, *kind), namespace));
     JS_EACH (object, found)
         if (text_eq(obj_label(object, LABEL_TENANT), name) && !obj_label(object, LABEL_NAMESPACE))
             json_array_append(objects, object);
@@ -45,15 +45,15 @@ static json_t *objects_of(const struct fleet *fleet, const char *name, const cha
 
 static void plan_expiry(struct plan *plan, void *context, const char *key)
 {
-    const struct fleet *fleet = context;
-    struct cache *sets = fleet_cache(fleet, &RES_STATEFUL_SETS);
+    const struct caches *caches = context;
+    struct cache *sets = caches_cache(caches, &RES_STATEFUL_SETS);
     const json_t *set = cache_get(sets, key);
     const char *name = obj_label(set, LABEL_TENANT), *namespace = obj_namespace(set);
     int64_t end = objects_expiry(set);
 
     if (!end || !name || !text_eq(obj_name(set), OWN_NAME) ||
         obj_annotation(set, ANNOTATION_VIRTUAL_CLUSTER) ||
-        obj_deleting(cache_get(fleet->namespaces, namespace)))
+        obj_deleting(cache_get(caches->namespaces, namespace)))
         return;
     if (plan->now < end) {
         plan_again_at(plan, end);
@@ -62,9 +62,9 @@ static void plan_expiry(struct plan *plan, void *context, const char *key)
     /* Its time may just have been extended. */
     plan_confirm_current(plan, sets, set);
     plan_inform(plan, set, "Expired", "its time to live is over");
-    removal_plan(plan, fleet,
-                 &(struct removal){name, namespace, objects_of(fleet, name, namespace),
-                                   removal_is_retained(fleet, namespace), set, end});
+    delete_plan(plan, caches,
+                &(struct removal){name, namespace, objects_of(caches, name, namespace),
+                                  delete_is_retained(caches, namespace), set, end});
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
@@ -73,14 +73,14 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
         reconciler_enqueue(reconciler, key_join(key_namespace(event->key), OWN_NAME));
 }
 
-void expiry_start(struct fleet *fleet)
+void expiry_start(struct caches *caches)
 {
     struct reconciler *expiry =
-        reconciler_new(fleet->executor, "sublet-expiry", plan_expiry, fleet);
+        reconciler_new(caches->executor, "sublet-expiry", plan_expiry, caches);
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        reconciler_needs(expiry, fleet_cache(fleet, *kind));
-    reconciler_needs(expiry, fleet->namespaces);
-    reconciler_watch(expiry, fleet_cache(fleet, &RES_STATEFUL_SETS), NULL);
-    reconciler_watch(expiry, fleet->pods, on_pod);
+        reconciler_needs(expiry, caches_cache(caches, *kind));
+    reconciler_needs(expiry, caches->namespaces);
+    reconciler_watch(expiry, caches_cache(caches, &RES_STATEFUL_SETS), NULL);
+    reconciler_watch(expiry, caches->pods, on_pod);
 }

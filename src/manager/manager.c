@@ -26,7 +26,7 @@ struct manager {
     /* While it leads. */
     struct cluster *host;
     struct executor *executor;
-    struct fleet *fleet; /* once the API is there */
+    struct caches *caches; /* once the API is there */
     struct kube_call *call;
     struct timer next_look;
     unsigned looks;
@@ -72,8 +72,9 @@ static void on_api(void *arg, const struct kube_reply *reply)
                      js_find(kinds, "name", RES_CLUSTER_VERSIONS.plural);
 
     manager->call = NULL;
-    if (is_served && !manager->fleet)
-        manager->fleet = fleet_start(manager->executor, manager->host, &manager->options.policy);
+    if (is_served && !manager->caches)
+        manager->caches =
+            planners_start(manager->executor, manager->host, &manager->options.policy);
 
     const char *trouble = retry_caches(manager);
     if (!is_served && !(trouble && manager->options.installs_definitions))
@@ -115,7 +116,7 @@ static void stop_leading(struct manager *manager)
     manager->call = NULL;
     manager->executor = NULL;
     manager->host = NULL;
-    manager->fleet = NULL;
+    manager->caches = NULL;
     manager->looks = 0;
 }
 
@@ -142,7 +143,7 @@ static bool is_ready(void *arg)
         if (cache_state(slot->value) != CACHE_SYNCED &&
             !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
             return false;
-    return manager->fleet != NULL;
+    return manager->caches != NULL;
 }
 
 static void measure(void *arg)
@@ -150,7 +151,7 @@ static void measure(void *arg)
     const struct manager *manager = arg;
 
     metrics_set("sublet_leader", election_is_leader(manager->election), NULL);
-    fleet_measure(manager->fleet);
+    caches_measure(manager->caches);
 }
 
 static void on_resigned(void *arg UNUSED)

@@ -110,7 +110,7 @@ static bool stays_at_home(const struct question *question, const json_t *secrets
 static bool is_own_name(const struct question *question, const json_t *host)
 {
     return !narrows(question->policy->defaults, "config.sync.ingresses") &&
-           patterns_cover(question->hostnames, js_str(host, ""));
+           hostname_patterns_cover(question->hostnames, js_str(host, ""));
 }
 
 static const char *qualifier(const char *path)

@@ -9,14 +9,15 @@ enum {
     MAX_MESSAGE = 1024
 };
 
-static bool has_run(const struct order *order)
+static bool has_run(const struct desired_state *desired_state)
 {
-    return *js_str(order->cluster, "status.kubeVersion");
+    return *js_str(desired_state->cluster, "status.kubeVersion");
 }
 
-struct verdict verdict_progress(const struct order *order, const char *reason, const char *message)
+struct vc_status vc_status_progress(const struct desired_state *desired_state, const char *reason,
+                                    const char *message)
 {
-    return (struct verdict){has_run(order) ? "Updating" : "Pending", reason, message};
+    return (struct vc_status){has_run(desired_state) ? "Updating" : "Pending", reason, message};
 }
 
 static bool is_rolled_out(const json_t *set)
@@ -27,11 +28,11 @@ static bool is_rolled_out(const json_t *set)
             !js_get(set, "status.updateRevision"));
 }
 
-static bool is_available(const struct fleet *fleet, const struct order *order)
+static bool is_available(const struct caches *caches, const struct desired_state *desired_state)
 {
-    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, order->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
 
-    return fleet_is_marked(set, order->key) && js_int(set, "status.readyReplicas");
+    return caches_is_marked(set, desired_state->key) && js_int(set, "status.readyReplicas");
 }
 
 /* The troubles of a pod that is being replaced are over. */
@@ -43,30 +44,32 @@ static bool is_current(const json_t *pod, const json_t *set)
                    js_str(set, "status.updateRevision"));
 }
 
-struct verdict verdict_judge(const struct fleet *fleet, const struct order *order,
-                             const char *obstacle)
+struct vc_status vc_status_judge(const struct caches *caches,
+                                 const struct desired_state *desired_state, const char *obstacle)
 {
-    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, order->namespace);
-    const json_t *pod = fleet_own_pod(fleet, order->namespace);
-    const char *version = kube_version_text(settings_version(order->settings));
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
+    const json_t *pod = caches_own_pod(caches, desired_state->namespace);
+    const char *version = kube_version_text(settings_version(desired_state->settings));
 
-    if (js_bool(order->settings, "paused"))
-        return pod ? verdict_progress(order, "Pausing", "its pod is stopping")
-                   : (struct verdict){"Paused", "Paused", "unset spec.paused to resume it"};
+    if (js_bool(desired_state->settings, "paused"))
+        return pod ? vc_status_progress(desired_state, "Pausing", "its pod is stopping")
+                   : (struct vc_status){"Paused", "Paused", "unset spec.paused to resume it"};
     if (is_rolled_out(set) && js_int(set, "status.readyReplicas") >= js_int(set, "spec.replicas"))
-        return (struct verdict){"Running", "Ready",
-                                scratch_printf("its kubeconfig is in the Secret %s/%s",
-                                               order->namespace, POD_ADMIN_SECRET)};
+        return (struct vc_status){"Running", "Ready",
+                                  scratch_printf("its kubeconfig is in the Secret %s/%s",
+                                                 desired_state->namespace, POD_ADMIN_SECRET)};
     if (obstacle)
-        return (struct verdict){"Error", "PodRefused", obstacle};
+        return (struct vc_status){"Error", "PodRefused", obstacle};
 
-    struct trouble trouble = trouble_of_pod(is_current(pod, set) ? pod : NULL);
+    struct trouble trouble = diagnosis_of_pod(is_current(pod, set) ? pod : NULL);
     if (trouble.reason)
-        return trouble.is_lasting ? (struct verdict){"Error", trouble.reason, trouble.message}
-                                  : verdict_progress(order, trouble.reason, trouble.message);
-    if (has_run(order) && !js_is(order->cluster, "status.kubeVersion", version))
-        return verdict_progress(order, "Upgrading", scratch_printf("to Kubernetes %s", version));
-    return verdict_progress(order, "Starting", "its pod is not ready yet");
+        return trouble.is_lasting
+                   ? (struct vc_status){"Error", trouble.reason, trouble.message}
+                   : vc_status_progress(desired_state, trouble.reason, trouble.message);
+    if (has_run(desired_state) && !js_is(desired_state->cluster, "status.kubeVersion", version))
+        return vc_status_progress(desired_state, "Upgrading",
+                                  scratch_printf("to Kubernetes %s", version));
+    return vc_status_progress(desired_state, "Starting", "its pod is not ready yet");
 }
 
 static void set_condition(json_t *cluster, const char *type, bool holds, const char *reason,
@@ -84,26 +87,29 @@ static void record_running(json_t *status, const json_t *settings)
     js_set_str(status, "url", settings_url(settings));
 }
 
-void verdict_plan(struct plan *plan, const struct fleet *fleet, const struct order *order,
-                  struct verdict verdict)
+void vc_status_plan(struct plan *plan, const struct caches *caches,
+                    const struct desired_state *desired_state, struct vc_status vc_status)
 {
-    json_t *desired = js_copy(order->cluster), *status = js_ensure(desired, "status");
-    const char *message = text_cut(verdict.message, MAX_MESSAGE);
-    bool ready = text_eq(verdict.phase, "Running"), available = is_available(fleet, order);
+    json_t *desired = js_copy(desired_state->cluster), *status = js_ensure(desired, "status");
+    const char *message = text_cut(vc_status.message, MAX_MESSAGE);
+    bool ready = text_eq(vc_status.phase, "Running"),
+         available = is_available(caches, desired_state);
     bool is_news =
-        !js_is(status, "phase", verdict.phase) || !js_is(status, "reason", verdict.reason);
+        !js_is(status, "phase", vc_status.phase) || !js_is(status, "reason", vc_status.reason);
 
-    js_set_str(status, "phase", verdict.phase);
-    js_set_str(status, "reason", verdict.reason);
+    js_set_str(status, "phase", vc_status.phase);
+    js_set_str(status, "reason", vc_status.reason);
     js_set_str(status, "message", message);
-    js_set_str(status, "clusterNamespace", order->namespace);
+    js_set_str(status, "clusterNamespace", desired_state->namespace);
     js_set_int(status, "observedGeneration", js_int(desired, "metadata.generation"));
     if (ready)
-        record_running(status, order->settings);
-    set_condition(desired, "Ready", ready, verdict.reason, message);
+        record_running(status, desired_state->settings);
+    set_condition(desired, "Ready", ready, vc_status.reason, message);
     set_condition(desired, "Available", available, available ? "PodReady" : "PodNotReady", NULL);
-    if (plan_status(plan, fleet->clusters, order->cluster, desired, .without_null = true) &&
+    if (plan_status(plan, caches->clusters, desired_state->cluster, desired,
+                    .without_null = true) &&
         is_news)
-        plan_event(plan, order->cluster, text_eq(verdict.phase, "Error") ? "Warning" : "Normal",
-                   verdict.reason, "%s", message);
+        plan_event(plan, desired_state->cluster,
+                   text_eq(vc_status.phase, "Error") ? "Warning" : "Normal", vc_status.reason, "%s",
+                   message);
 }

@@ -3,17 +3,18 @@
 
 #include "manager/desired_state.h"
 
-#define VERDICT_PHASES "Pending Running Updating Paused Error Deleting"
+#define VC_STATUS_PHASES "Pending Running Updating Paused Error Deleting"
 
-struct verdict {
+struct vc_status {
     const char *phase, *reason, *message;
 };
 
 /* Pending at first, and Updating once the tenant has run. */
-struct verdict verdict_progress(const struct order *order, const char *reason, const char *message);
+struct vc_status vc_status_progress(const struct desired_state *desired_state, const char *reason,
+                                    const char *message);
 /* How a tenant whose objects are all in place is doing. `obstacle` is why its pod cannot be made,
  * or NULL. */
-struct verdict verdict_judge(const struct fleet *fleet, const struct order *order,
-                             const char *obstacle);
-void verdict_plan(struct plan *plan, const struct fleet *fleet, const struct order *order,
-                  struct verdict verdict);
+struct vc_status vc_status_judge(const struct caches *caches,
+                                 const struct desired_state *desired_state, const char *obstacle);
+void vc_status_plan(struct plan *plan, const struct caches *caches,
+                    const struct desired_state *desired_state, struct vc_status vc_status);

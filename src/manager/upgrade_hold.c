@@ -12,50 +12,51 @@
 #define LOOK_AGAIN MINUTE
 
 struct move {
-    const struct fleet *fleet;
-    struct order order;
+    const struct caches *caches;
+    struct desired_state desired_state;
     struct tenant_change change;
 };
 
-static json_t *find_withdrawals(struct census *census, const void *arg)
+static json_t *find_withdrawals(struct host_survey *host_survey, const void *arg)
 {
-    return withdrawals_find(census, &((const struct move *)arg)->change);
+    return withdrawals_find(host_survey, &((const struct move *)arg)->change);
 }
 
-static void on_withdrawals(struct plan *plan, void *arg, const struct census *census)
+static void on_withdrawals(struct plan *plan, void *arg, const struct host_survey *host_survey)
 {
     const struct move *move = arg;
     AUTO_BUF struct buf message = {0};
 
-    if (!census->failure && !js_len(census->findings, "losses")) {
-        upkeep_plan(plan, move->fleet, &move->order);
+    if (!host_survey->failure && !js_len(host_survey->findings, "losses")) {
+        apply_plan(plan, move->caches, &move->desired_state);
         return;
     }
     buf_printf(&message,
                "the new image waits for the settings below, in the spec or in refreshed defaults, "
                "or for the annotation " ANNOTATION_FORCE "=%s",
-               js_str(move->order.settings, "image"));
-    JS_EACH (loss, js_get(census->findings, "losses"))
+               js_str(move->desired_state.settings, "image"));
+    JS_EACH (loss, js_get(host_survey->findings, "losses"))
         buf_printf(&message, ". %s", js_str(loss, ""));
-    if (census->failure)
-        buf_printf(&message, ". What it would withdraw is not all known: %s", census->failure);
-    plan_again_at(plan, plan->now + (census->may_pass ? 5 * SECOND : LOOK_AGAIN));
-    verdict_plan(plan, move->fleet, &move->order,
-                 (struct verdict){"Error", "UpgradeHeld", scratch_strdup(buf_str(&message))});
+    if (host_survey->failure)
+        buf_printf(&message, ". What it would withdraw is not all known: %s", host_survey->failure);
+    plan_again_at(plan, plan->now + (host_survey->may_pass ? 5 * SECOND : LOOK_AGAIN));
+    vc_status_plan(plan, move->caches, &move->desired_state,
+                   (struct vc_status){"Error", "UpgradeHeld", scratch_strdup(buf_str(&message))});
 }
 
-void hold_or_keep(struct plan *plan, const struct fleet *fleet, const struct order *order)
+void upgrade_hold_plan(struct plan *plan, const struct caches *caches,
+                       const struct desired_state *desired_state)
 {
     struct move *move = scratch_alloc(sizeof *move);
 
-    *move =
-        (struct move){fleet,
-                      *order,
-                      {obj_name(order->cluster), order->namespace, order->before, order->settings}};
-    if (order->before && withdrawals_moves_image(&move->change) &&
-        !text_eq(obj_annotation(order->cluster, ANNOTATION_FORCE),
-                 js_str(order->settings, "image")))
-        census_plan(plan, fleet->host, find_withdrawals, move, on_withdrawals);
+    *move = (struct move){caches,
+                          *desired_state,
+                          {obj_name(desired_state->cluster), desired_state->namespace,
+                           desired_state->before, desired_state->settings}};
+    if (desired_state->before && withdrawals_moves_image(&move->change) &&
+        !text_eq(obj_annotation(desired_state->cluster, ANNOTATION_FORCE),
+                 js_str(desired_state->settings, "image")))
+        host_survey_plan(plan, caches->host, find_withdrawals, move, on_withdrawals);
     else
-        upkeep_plan(plan, fleet, order);
+        apply_plan(plan, caches, desired_state);
 }

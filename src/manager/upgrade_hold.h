@@ -4,4 +4,5 @@
 #include "manager/desired_state.h"
 
 /* Plans the upkeep of an accepted order, unless it is held. */
-void hold_or_keep(struct plan *plan, const struct fleet *fleet, const struct order *order);
+void upgrade_hold_plan(struct plan *plan, const struct caches *caches,
+                       const struct desired_state *desired_state);

@@ -9,9 +9,9 @@
 
 /* The one that bears its mark, which only those with rights over namespaces can set; else a new
  * one. The status only chooses among the former, since whoever can write it is not trusted. */
-static const char *choose_namespace(const struct fleet *fleet, const json_t *cluster)
+static const char *choose_namespace(const struct caches *caches, const json_t *cluster)
 {
-    json_t *marked = fleet_marked(fleet->namespaces, obj_key(cluster));
+    json_t *marked = caches_marked(caches->namespaces, obj_key(cluster));
     const json_t *chosen =
         js_find(marked, "metadata.name", js_str(cluster, "status.clusterNamespace"));
 
@@ -22,27 +22,28 @@ static const char *choose_namespace(const struct fleet *fleet, const json_t *clu
     return chosen ? obj_name(chosen) : api_namespace(cluster);
 }
 
-static void release(struct plan *plan, const struct fleet *fleet, const struct removal *removal)
+static void release(struct plan *plan, const struct caches *caches, const struct removal *removal)
 {
-    const char *namespace = choose_namespace(fleet, removal->subject);
+    const char *namespace = choose_namespace(caches, removal->subject);
 
-    if (!cache_has(fleet->namespaces, namespace))
-        plan_confirm_gone(plan, fleet->namespaces, namespace, NULL);
-    finalizer_plan(plan, fleet->clusters, removal->subject, API_FINALIZER, false);
+    if (!cache_has(caches->namespaces, namespace))
+        plan_confirm_gone(plan, caches->namespaces, namespace, NULL);
+    finalizer_plan(plan, caches->clusters, removal->subject, API_FINALIZER, false);
 }
 
-static void plan_end(struct plan *plan, const struct fleet *fleet, const struct order *order)
+static void plan_end(struct plan *plan, const struct caches *caches,
+                     const struct desired_state *desired_state)
 {
-    const json_t *cluster = order->cluster;
-    const json_t *namespace = cache_get(fleet->namespaces, order->namespace);
+    const json_t *cluster = desired_state->cluster;
+    const json_t *namespace = cache_get(caches->namespaces, desired_state->namespace);
     const char *policy = js_str(cluster, "spec.deletionPolicy");
     const char *refusal = plan_any_refusal(plan);
-    bool is_home = fleet_is_marked(namespace, order->key);
+    bool is_home = caches_is_marked(namespace, desired_state->key);
     const struct removal removal = {
         obj_name(cluster),
-        is_home ? order->namespace : "",
-        fleet_objects(fleet, order->key),
-        *policy ? !text_eq(policy, "Delete") : removal_is_retained(fleet, order->namespace),
+        is_home ? desired_state->namespace : "",
+        caches_objects(caches, desired_state->key),
+        *policy ? !text_eq(policy, "Delete") : delete_is_retained(caches, desired_state->namespace),
         cluster,
         js_time(cluster, "metadata.deletionTimestamp"),
         release,
@@ -50,81 +51,84 @@ static void plan_end(struct plan *plan, const struct fleet *fleet, const struct 
 
     if (!obj_has_finalizer(cluster, API_FINALIZER))
         return;
-    verdict_plan(plan, fleet, order,
-                 (struct verdict){"Deleting", refusal ? "HostRefused" : "Deleting",
-                                  refusal ? refusal : "waiting for its objects to go"});
-    removal_plan(plan, fleet, &removal);
+    vc_status_plan(plan, caches, desired_state,
+                   (struct vc_status){"Deleting", refusal ? "HostRefused" : "Deleting",
+                                      refusal ? refusal : "waiting for its objects to go"});
+    delete_plan(plan, caches, &removal);
 }
 
-static bool plan_expiry(struct plan *plan, const struct fleet *fleet, const struct order *order)
+static bool plan_expiry(struct plan *plan, const struct caches *caches,
+                        const struct desired_state *desired_state)
 {
-    const json_t *set = fleet_own(fleet, &RES_STATEFUL_SETS, order->namespace);
-    int64_t born = js_time(order->cluster, "metadata.creationTimestamp");
-    int64_t ttl = order->settings ? config_duration(order->settings, "ttl") : 0;
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
+    int64_t born = js_time(desired_state->cluster, "metadata.creationTimestamp");
+    int64_t ttl = desired_state->settings ? config_duration(desired_state->settings, "ttl") : 0;
     int64_t end = ttl ? born + ttl : 0;
 
     /* Breaking the spec does not stop the clock. */
-    if (!order->settings && fleet_is_marked(set, order->key))
+    if (!desired_state->settings && caches_is_marked(set, desired_state->key))
         end = objects_expiry(set);
     if (end && plan->now < end)
         plan_again_at(plan, end);
     if (!end || plan->now < end)
         return false;
-    plan_inform(plan, order->cluster, "Expired", "its time to live is over");
-    plan_delete(plan, fleet->clusters, order->cluster, .if_unchanged = true);
+    plan_inform(plan, desired_state->cluster, "Expired", "its time to live is over");
+    plan_delete(plan, caches->clusters, desired_state->cluster, .if_unchanged = true);
     return true;
 }
 
-static struct verdict find_hindrance(const struct fleet *fleet, const struct order *order)
+static struct vc_status find_hindrance(const struct caches *caches,
+                                       const struct desired_state *desired_state)
 {
-    const json_t *namespace = cache_get(fleet->namespaces, order->namespace);
+    const json_t *namespace = cache_get(caches->namespaces, desired_state->namespace);
 
-    if (!order->settings)
-        return (struct verdict){"Error", order->reason, order->problem.text};
-    if (namespace && !fleet_is_marked(namespace, order->key))
-        return (struct verdict){
+    if (!desired_state->settings)
+        return (struct vc_status){"Error", desired_state->reason, desired_state->problem.text};
+    if (namespace && !caches_is_marked(namespace, desired_state->key))
+        return (struct vc_status){
             "Error", "NamespaceTaken",
             scratch_printf("the namespace %s exists and is not this tenant's; delete it, or give "
                            "it the annotation " ANNOTATION_VIRTUAL_CLUSTER "=%s",
-                           order->namespace, order->key)};
+                           desired_state->namespace, desired_state->key)};
     if (obj_deleting(namespace))
-        return (struct verdict){"Error", "NamespaceDeleted",
-                                "its namespace is being deleted; an empty tenant will follow"};
-    return (struct verdict){0};
+        return (struct vc_status){"Error", "NamespaceDeleted",
+                                  "its namespace is being deleted; an empty tenant will follow"};
+    return (struct vc_status){0};
 }
 
 static void plan_cluster(struct plan *plan, void *context, const char *key)
 {
-    const struct fleet *fleet = context;
-    const json_t *cluster = api_tidy(cache_get(fleet->clusters, key));
+    const struct caches *caches = context;
+    const json_t *cluster = api_tidy(cache_get(caches->clusters, key));
 
     if (!cluster)
         return;
 
-    struct order order = {cluster, obj_key(cluster), choose_namespace(fleet, cluster)};
+    struct desired_state desired_state = {cluster, obj_key(cluster),
+                                          choose_namespace(caches, cluster)};
     if (obj_deleting(cluster)) {
-        plan_end(plan, fleet, &order);
+        plan_end(plan, caches, &desired_state);
         return;
     }
     if (!obj_has_finalizer(cluster, API_FINALIZER)) {
-        finalizer_plan(plan, fleet->clusters, cluster, API_FINALIZER, true);
+        finalizer_plan(plan, caches->clusters, cluster, API_FINALIZER, true);
         return;
     }
-    order_read(fleet, &order);
-    if (plan_expiry(plan, fleet, &order))
+    desired_state_read(caches, &desired_state);
+    if (plan_expiry(plan, caches, &desired_state))
         return;
 
-    struct verdict hindrance = find_hindrance(fleet, &order);
+    struct vc_status hindrance = find_hindrance(caches, &desired_state);
     if (hindrance.phase) {
-        verdict_plan(plan, fleet, &order, hindrance);
+        vc_status_plan(plan, caches, &desired_state, hindrance);
         return;
     }
-    JS_EACH_KEY (pattern, rival, order.withheld)
+    JS_EACH_KEY (pattern, rival, desired_state.withheld)
         plan_warn(plan, cluster, "HostnamesTaken",
                   "it is not granted %s, since the older VirtualCluster %s has such names; choose "
                   "another name, or have the manager's pattern hold {namespace} too",
                   pattern, js_str(rival, ""));
-    hold_or_keep(plan, fleet, &order);
+    upgrade_hold_plan(plan, caches, &desired_state);
 }
 
 static void index_by_wishes(const json_t *cluster, json_t *values)
@@ -134,11 +138,11 @@ static void index_by_wishes(const json_t *cluster, json_t *values)
     json_array_append(values, json_pack("s+", "home ", js_str(cluster, "status.clusterNamespace")));
 }
 
-static void enqueue_those(struct reconciler *reconciler, const struct fleet *fleet,
+static void enqueue_those(struct reconciler *reconciler, const struct caches *caches,
                           const char *what, const char *value)
 {
     reconciler_enqueue_all(reconciler,
-                           cache_index_keys(cache_index(fleet->clusters, index_by_wishes),
+                           cache_index_keys(cache_index(caches->clusters, index_by_wishes),
                                             scratch_printf("%s %s", what, value)));
 }
 
@@ -150,49 +154,49 @@ static void enqueue_marked(struct reconciler *reconciler, const json_t *object)
         reconciler_enqueue(reconciler, key);
 }
 
-static void on_object(struct reconciler *reconciler, void *fleet, struct cache_event *event)
+static void on_object(struct reconciler *reconciler, void *caches, struct cache_event *event)
 {
     bool namespaced = cache_resource(event->cache)->namespaced;
 
     enqueue_marked(reconciler, cache_event_before(event));
     enqueue_marked(reconciler, cache_event_after(event));
-    enqueue_those(reconciler, fleet, "home", namespaced ? key_namespace(event->key) : event->key);
+    enqueue_those(reconciler, caches, "home", namespaced ? key_namespace(event->key) : event->key);
 }
 
 /* Its coming or going decides who has the host names that they would share. */
 static void on_cluster(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct fleet *fleet = context;
+    const struct caches *caches = context;
 
     reconciler_enqueue(reconciler, event->key);
     if (event->before.len && event->after.len)
         return;
-    JS_EACH (pattern, js_get(fleet->policy->defaults, HOSTNAMES_KEY))
-        reconciler_enqueue_all(reconciler,
-                               patterns_rivals(fleet->clusters, js_str(pattern, ""), event->key));
+    JS_EACH (pattern, js_get(caches->policy->defaults, HOSTNAMES_KEY))
+        reconciler_enqueue_all(reconciler, hostname_patterns_rivals(
+                                               caches->clusters, js_str(pattern, ""), event->key));
 }
 
-static void on_version(struct reconciler *reconciler, void *fleet, struct cache_event *event)
+static void on_version(struct reconciler *reconciler, void *caches, struct cache_event *event)
 {
-    enqueue_those(reconciler, fleet, "version", event->key);
+    enqueue_those(reconciler, caches, "version", event->key);
 }
 
-static void on_class(struct reconciler *reconciler, void *fleet, struct cache_event *event UNUSED)
+static void on_class(struct reconciler *reconciler, void *caches, struct cache_event *event UNUSED)
 {
-    reconciler_enqueue_all(reconciler, cache_keys(((struct fleet *)fleet)->clusters, NULL));
+    reconciler_enqueue_all(reconciler, cache_keys(((struct caches *)caches)->clusters, NULL));
 }
 
-void virtual_clusters_start(struct fleet *fleet)
+void virtual_clusters_start(struct caches *caches)
 {
     struct reconciler *reconciler =
-        reconciler_new(fleet->executor, "sublet-manager", plan_cluster, fleet);
+        reconciler_new(caches->executor, "sublet-manager", plan_cluster, caches);
 
-    reconciler_watch(reconciler, fleet->clusters, on_cluster);
-    reconciler_watch(reconciler, fleet->versions, on_version);
-    reconciler_watch(reconciler, fleet->storage_classes, on_class);
-    reconciler_follow(reconciler, fleet->snapshot_classes, on_class);
-    reconciler_watch(reconciler, fleet->namespaces, on_object);
-    reconciler_watch(reconciler, fleet->pods, on_object);
+    reconciler_watch(reconciler, caches->clusters, on_cluster);
+    reconciler_watch(reconciler, caches->versions, on_version);
+    reconciler_watch(reconciler, caches->storage_classes, on_class);
+    reconciler_follow(reconciler, caches->snapshot_classes, on_class);
+    reconciler_watch(reconciler, caches->namespaces, on_object);
+    reconciler_watch(reconciler, caches->pods, on_object);
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        reconciler_watch(reconciler, fleet_cache(fleet, *kind), on_object);
+        reconciler_watch(reconciler, caches_cache(caches, *kind), on_object);
 }

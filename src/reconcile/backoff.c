@@ -8,14 +8,14 @@ enum {
 /* A changed request need not sit out the back-off, but may not spin either. */
 #define SHORTEST_HOLD SECOND
 
-struct hold *holds_find(struct hold *holds, const char *id)
+struct hold *backoff_find(struct hold *holds, const char *id)
 {
     while (holds && !text_eq(holds->id, id))
         holds = holds->next;
     return holds;
 }
 
-const struct hold *holds_refused(const struct hold *holds)
+const struct hold *backoff_refused(const struct hold *holds)
 {
     while (holds && !holds->refusal)
         holds = holds->next;
@@ -29,9 +29,9 @@ static uint64_t fingerprint(const struct action *action)
     return digest_number(js_dump(action->desired ? action->desired : action->body), NULL);
 }
 
-int64_t holds_wait(const struct action *action)
+int64_t backoff_wait(const struct action *action)
 {
-    struct hold *hold = holds_find(*action->run->holds, action->id);
+    struct hold *hold = backoff_find(*action->run->holds, action->id);
 
     if (!hold)
         return 0;
@@ -59,9 +59,9 @@ static int64_t delay_after(enum failure failure, unsigned earlier)
     }
 }
 
-struct hold *holds_add(const struct action *action, enum failure failure)
+struct hold *backoff_add(const struct action *action, enum failure failure)
 {
-    struct hold *hold = holds_find(*action->run->holds, action->id);
+    struct hold *hold = backoff_find(*action->run->holds, action->id);
 
     if (!hold) {
         hold = NEW(struct hold);
@@ -91,7 +91,7 @@ static void drop(struct hold **link)
     free(hold);
 }
 
-void holds_release(const struct action *action)
+void backoff_release(const struct action *action)
 {
     struct hold **link = action->run->holds;
 
@@ -101,7 +101,7 @@ void holds_release(const struct action *action)
         drop(link);
 }
 
-void holds_sweep(struct hold **holds, const struct run *run)
+void backoff_sweep(struct hold **holds, const struct run *run)
 {
     while (*holds) {
         if (!run || (*holds)->wanted_by != run->serial)

@@ -87,7 +87,7 @@ static void show_refusal(const struct action *action, const char *message)
 static void fail(struct action *action, enum failure failure, const char *message)
 {
     struct run *run = action->run;
-    struct hold *hold = holds_add(action, failure);
+    struct hold *hold = backoff_add(action, failure);
 
     run_again_in(run, clock_now() - run->plan.now + hold->delay);
     xreplace(&hold->failure, action->failure);
@@ -123,7 +123,7 @@ static void succeed(struct action *action, json_t *reply)
             return;
         }
     }
-    holds_release(action);
+    backoff_release(action);
     finish(action, true);
 }
 
@@ -157,7 +157,7 @@ static bool says_gone(const struct action *action, const struct kube_reply *repl
 static void store_gone(const struct action *action, const char *uid)
 {
     cache_store_gone(action->cache, action->key, uid);
-    lessons_forget_object(action->run->executor->lessons, action->cluster, uid);
+    server_rewrites_forget_object(action->run->executor->lessons, action->cluster, uid);
 }
 
 static bool is_passing(int status)
@@ -260,7 +260,7 @@ static void store_write(struct action *action, const json_t *object, struct span
     if (action->verb != VERB_DELETE)
         update_learn(action, object);
     if (!action->options.shared)
-        fight_count(action);
+        write_conflict_count(action);
     json_object_set(run->versions, obj_uid(object), js_get(object, "metadata.resourceVersion"));
     cache_store_reply(action->cache, bytes);
 }
@@ -302,7 +302,8 @@ static void on_reply(void *arg, const struct kube_reply *reply)
     /* An Event is not worth a second try once the server has heard it. */
     if (action->verb == VERB_EVENT && answered) {
         if (action->mark)
-            lessons_add_mark(executor->lessons, executor->tenant, action->uid, action->mark);
+            server_rewrites_add_mark(executor->lessons, executor->tenant, action->uid,
+                                     action->mark);
         succeed(action, NULL);
     } else if (action->options.answered) {
         action->run->insert_at = action->run->next;
@@ -360,7 +361,7 @@ static void send_action(struct action *action)
 void run_await_over(struct action *action, bool succeeded, const struct hold *holds)
 {
     SCRATCH_IN(&action->run->arena);
-    const struct hold *refused = holds_refused(holds);
+    const struct hold *refused = backoff_refused(holds);
 
     if (succeeded) {
         succeed(action, NULL);
@@ -393,7 +394,7 @@ static void operate(struct action *action)
 static void start_action(struct action *action)
 {
     struct run *run = action->run;
-    int64_t wait = holds_wait(action);
+    int64_t wait = backoff_wait(action);
 
     run->unfinished++;
     if (wait) {
@@ -407,7 +408,7 @@ static void start_action(struct action *action)
         read_object(action);
     } else if (is_barred(action)) {
         fail(action, FAILURE_PASSING, "this process does not lead");
-    } else if (action->verb == VERB_UPDATE && fight_check(action)) {
+    } else if (action->verb == VERB_UPDATE && write_conflict_check(action)) {
         run->replan = true;
         finish(action, true);
     } else {

@@ -154,9 +154,9 @@ void update_learn(const struct action *action, const json_t *reply);
 
 /* fight.c */
 /* Before an update is sent: true, with a report planned, if it would trip the breaker. */
-bool fight_check(const struct action *action);
+bool write_conflict_check(const struct action *action);
 /* After it was made. */
-void fight_count(const struct action *action);
+void write_conflict_count(const struct action *action);
 
 /* limits.c */
 /* Before a write is sent: NULL, with room set aside until the release, or why it may not go. */
@@ -177,15 +177,15 @@ bool run_uses(const struct run *run, const struct cache *cache);
 void run_await_over(struct action *action, bool succeeded, const struct hold *holds);
 
 /* holds.c */
-struct hold *holds_find(struct hold *holds, const char *id);
+struct hold *backoff_find(struct hold *holds, const char *id);
 /* The first that is a refusal, or NULL. */
-const struct hold *holds_refused(const struct hold *holds);
+const struct hold *backoff_refused(const struct hold *holds);
 /* How long the action must still wait; 0 if it may go. */
-int64_t holds_wait(const struct action *action);
-struct hold *holds_add(const struct action *action, enum failure failure);
-void holds_release(const struct action *action);
+int64_t backoff_wait(const struct action *action);
+struct hold *backoff_add(const struct action *action, enum failure failure);
+void backoff_release(const struct action *action);
 /* Drops those that `run`, which may be NULL, had no action for. */
-void holds_sweep(struct hold **holds, const struct run *run);
+void backoff_sweep(struct hold **holds, const struct run *run);
 
 /* reconciler.c */
 void task_run_over(struct task *task);

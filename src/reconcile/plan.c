@@ -159,14 +159,14 @@ void plan_refuse(struct plan *plan, const char *message)
 const char *plan_refusal(const struct plan *plan, const struct cache *cache, const char *key,
                          const char *subresource)
 {
-    const struct hold *hold = holds_find(*plan->run->holds, object_id(cache, key, subresource));
+    const struct hold *hold = backoff_find(*plan->run->holds, object_id(cache, key, subresource));
 
     return hold && hold->refusal ? scratch_strdup(hold->refusal) : NULL;
 }
 
 const char *plan_any_refusal(const struct plan *plan)
 {
-    const struct hold *hold = holds_refused(*plan->run->holds);
+    const struct hold *hold = backoff_refused(*plan->run->holds);
 
     return hold ? scratch_strdup(hold->refusal) : NULL;
 }
@@ -178,12 +178,12 @@ static json_t *failure_of(const struct hold *hold)
 
 json_t *plan_last_failure(const struct plan *plan, const struct cache *cache, const char *key)
 {
-    return failure_of(holds_find(*plan->run->holds, object_id(cache, key, NULL)));
+    return failure_of(backoff_find(*plan->run->holds, object_id(cache, key, NULL)));
 }
 
 json_t *plan_any_failure(const struct plan *plan)
 {
-    const struct hold *refused = holds_refused(*plan->run->holds);
+    const struct hold *refused = backoff_refused(*plan->run->holds);
 
     return failure_of(refused ? refused : *plan->run->holds);
 }
@@ -254,7 +254,7 @@ static void add_event_once(struct plan *plan, const json_t *subject, const char 
     struct executor *executor = plan->run->executor;
     uint64_t mark = digest_number(obj_uid(subject), reason, message, NULL);
 
-    if (!lessons_has_mark(executor->lessons, executor->tenant, obj_uid(subject), mark))
+    if (!server_rewrites_has_mark(executor->lessons, executor->tenant, obj_uid(subject), mark))
         add_event(plan, subject, type, reason, message, mark)->mark = mark;
 }
 
@@ -274,8 +274,8 @@ void plan_inform(struct plan *plan, const json_t *subject, const char *reason, c
 
 void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field)
 {
-    lessons_add_dropped(plan->run->executor->lessons, cache_cluster(cache),
-                        scratch_printf("%s %s", cache_resource(cache)->plural, field));
+    server_rewrites_add_dropped(plan->run->executor->lessons, cache_cluster(cache),
+                                scratch_printf("%s %s", cache_resource(cache)->plural, field));
 }
 
 void run_again_in(struct run *run, int64_t delay)

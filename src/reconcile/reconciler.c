@@ -143,7 +143,7 @@ static void free_task(void *arg)
     struct task *task = arg;
 
     timer_stop(&task->timer);
-    holds_sweep(&task->holds, NULL);
+    backoff_sweep(&task->holds, NULL);
     free(task);
 }
 
@@ -216,7 +216,7 @@ static void end_run(void *arg)
         metrics_observe("sublet_sync_delay_seconds", clock_monotonic() - run->wanted_at,
                         "reconciler", reconciler->name, "kind", reconciler->kind, NULL);
     if (!run->stopped)
-        holds_sweep(&task->holds, run);
+        backoff_sweep(&task->holds, run);
     count_streak(task, run);
     task->dirty = false;
     task->stays_awake = run->stays_awake;
@@ -300,8 +300,8 @@ static void on_change(void *arg, struct cache_event *event)
     struct reconciler *reconciler = source->reconciler;
 
     if (!event->after.len)
-        lessons_forget_object(reconciler->executor->lessons, cache_cluster(source->cache),
-                              scan_str(event->before, "metadata.uid"));
+        server_rewrites_forget_object(reconciler->executor->lessons, cache_cluster(source->cache),
+                                      scan_str(event->before, "metadata.uid"));
     if (source->trigger)
         source->trigger(reconciler, reconciler->context, event);
     else
@@ -402,12 +402,12 @@ struct reconciler *reconciler_new(struct executor *executor, const char *name, p
     return reconciler;
 }
 
-struct executor *executor_new(struct cluster *tenant, const char *lessons_path)
+struct executor *executor_new(struct cluster *tenant, const char *server_rewrites_path)
 {
     struct executor *executor = NEW(struct executor);
 
     executor->tenant = tenant;
-    executor->lessons = lessons_new(lessons_path);
+    executor->lessons = server_rewrites_new(server_rewrites_path);
     return executor;
 }
 
@@ -502,7 +502,7 @@ void executor_free(struct executor *executor)
     for (const struct cleanup *at = executor->cleanups; at; at = at->next)
         at->function(at->arg);
     breaker_free(&executor->breaker);
-    lessons_free(executor->lessons);
+    server_rewrites_free(executor->lessons);
     arena_free(&executor->memory);
     free(executor);
 }

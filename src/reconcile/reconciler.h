@@ -6,8 +6,8 @@
 struct executor;
 
 /* Events go to `tenant`; with none, refusals are only logged. What is learned from replies is kept
- * in `lessons_path`, which may be NULL. */
-struct executor *executor_new(struct cluster *tenant, const char *lessons_path);
+ * in `server_rewrites_path`, which may be NULL. */
+struct executor *executor_new(struct cluster *tenant, const char *server_rewrites_path);
 /* Frees its reconcilers too. Call it before freeing the clusters. */
 void executor_free(struct executor *executor);
 /* Rewrites the host's messages in the tenant's names. `subject` may be NULL. */

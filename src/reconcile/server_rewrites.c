@@ -78,7 +78,8 @@ static struct server *server_of(struct lessons *lessons, const struct cluster *c
     return server;
 }
 
-void lessons_add_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field)
+void server_rewrites_add_dropped(struct lessons *lessons, const struct cluster *cluster,
+                                 const char *field)
 {
     struct server *server = server_of(lessons, cluster);
 
@@ -88,7 +89,8 @@ void lessons_add_dropped(struct lessons *lessons, const struct cluster *cluster,
     }
 }
 
-bool lessons_is_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field)
+bool server_rewrites_is_dropped(struct lessons *lessons, const struct cluster *cluster,
+                                const char *field)
 {
     return map_get(&server_of(lessons, cluster)->dropped, field) != NULL;
 }
@@ -107,17 +109,17 @@ static void add_mark(struct server *server, const char *uid, uint64_t mark, int6
     marks->used_at = now;
 }
 
-void lessons_add_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
-                      uint64_t mark)
+void server_rewrites_add_mark(struct lessons *lessons, const struct cluster *cluster,
+                              const char *uid, uint64_t mark)
 {
-    if (!lessons_has_mark(lessons, cluster, uid, mark)) {
+    if (!server_rewrites_has_mark(lessons, cluster, uid, mark)) {
         add_mark(server_of(lessons, cluster), uid, mark, clock_now());
         changed(lessons);
     }
 }
 
-bool lessons_has_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
-                      uint64_t mark)
+bool server_rewrites_has_mark(struct lessons *lessons, const struct cluster *cluster,
+                              const char *uid, uint64_t mark)
 {
     struct marks *marks = map_get(&server_of(lessons, cluster)->objects, uid);
 
@@ -133,12 +135,14 @@ bool lessons_has_mark(struct lessons *lessons, const struct cluster *cluster, co
     return false;
 }
 
-bool lessons_has_marks(struct lessons *lessons, const struct cluster *cluster, const char *uid)
+bool server_rewrites_has_marks(struct lessons *lessons, const struct cluster *cluster,
+                               const char *uid)
 {
     return map_get(&server_of(lessons, cluster)->objects, uid) != NULL;
 }
 
-void lessons_forget_object(struct lessons *lessons, const struct cluster *cluster, const char *uid)
+void server_rewrites_forget_object(struct lessons *lessons, const struct cluster *cluster,
+                                   const char *uid)
 {
     struct marks *marks = map_remove(&server_of(lessons, cluster)->objects, uid);
 
@@ -239,7 +243,7 @@ static void start_saving(void *arg)
     loop_offload(save_off_loop, on_saved, lessons);
 }
 
-struct lessons *lessons_new(const char *path)
+struct lessons *server_rewrites_new(const char *path)
 {
     struct lessons *lessons = NEW(struct lessons);
 
@@ -250,7 +254,7 @@ struct lessons *lessons_new(const char *path)
     return lessons;
 }
 
-void lessons_free(struct lessons *lessons)
+void server_rewrites_free(struct lessons *lessons)
 {
     SCRATCH;
 

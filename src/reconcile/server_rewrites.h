@@ -8,19 +8,23 @@ struct lessons;
 
 /* A NULL `path` keeps them in memory only. A file that cannot be read is logged and started anew.
  */
-struct lessons *lessons_new(const char *path);
+struct lessons *server_rewrites_new(const char *path);
 /* Saves them first. */
-void lessons_free(struct lessons *lessons);
+void server_rewrites_free(struct lessons *lessons);
 
 /* `field` is such as "pods status.observedGeneration". Each is logged when first learned. */
-void lessons_add_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field);
-bool lessons_is_dropped(struct lessons *lessons, const struct cluster *cluster, const char *field);
+void server_rewrites_add_dropped(struct lessons *lessons, const struct cluster *cluster,
+                                 const char *field);
+bool server_rewrites_is_dropped(struct lessons *lessons, const struct cluster *cluster,
+                                const char *field);
 
 /* A mark is the hash of a fact about the object with this UID, such as "the server turns this value
  * into that one" or "this warning has been shown". */
-void lessons_add_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
-                      uint64_t mark);
-bool lessons_has_mark(struct lessons *lessons, const struct cluster *cluster, const char *uid,
-                      uint64_t mark);
-bool lessons_has_marks(struct lessons *lessons, const struct cluster *cluster, const char *uid);
-void lessons_forget_object(struct lessons *lessons, const struct cluster *cluster, const char *uid);
+void server_rewrites_add_mark(struct lessons *lessons, const struct cluster *cluster,
+                              const char *uid, uint64_t mark);
+bool server_rewrites_has_mark(struct lessons *lessons, const struct cluster *cluster,
+                              const char *uid, uint64_t mark);
+bool server_rewrites_has_marks(struct lessons *lessons, const struct cluster *cluster,
+                               const char *uid);
+void server_rewrites_forget_object(struct lessons *lessons, const struct cluster *cluster,
+                                   const char *uid);

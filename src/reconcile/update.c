@@ -28,7 +28,7 @@ static struct comparison comparison_new(struct plan *plan, const struct cache *c
         cache,
         stored,
         text_eq(options->subresource, "status") && resource_is_builtin(cache_resource(cache)),
-        lessons_has_marks(executor->lessons, cache_cluster(cache), obj_uid(stored)),
+        server_rewrites_has_marks(executor->lessons, cache_cluster(cache), obj_uid(stored)),
         breaker_is_tripped(&executor->breaker, obj_uid(stored)),
         .changes = json_array(),
     };
@@ -66,14 +66,14 @@ static bool is_pointless(const struct comparison *comparison, const struct diffe
     const char *field = missing_field(comparison, difference);
 
     if (field &&
-        lessons_is_dropped(
+        server_rewrites_is_dropped(
             lessons, cluster,
             scratch_printf("%s %s", cache_resource(comparison->cache)->plural, field)) &&
         is_nowhere(comparison, field))
         return true;
     return comparison->has_marks && !difference->nested &&
-           lessons_has_mark(lessons, cluster, obj_uid(comparison->stored),
-                            rewrite_mark(difference));
+           server_rewrites_has_mark(lessons, cluster, obj_uid(comparison->stored),
+                                    rewrite_mark(difference));
 }
 
 static bool leave_out(void *arg, const struct difference *difference)
@@ -183,8 +183,8 @@ static bool learn(void *arg, const struct difference *difference)
     if (field && !is_zero(difference->want) && is_nowhere(comparison, field))
         plan_note_dropped(comparison->plan, comparison->cache, field);
     if (!is_pointless(comparison, difference))
-        lessons_add_mark(comparison->executor->lessons, cache_cluster(comparison->cache),
-                         obj_uid(comparison->stored), rewrite_mark(difference));
+        server_rewrites_add_mark(comparison->executor->lessons, cache_cluster(comparison->cache),
+                                 obj_uid(comparison->stored), rewrite_mark(difference));
     return true;
 }
 

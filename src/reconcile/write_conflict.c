@@ -68,14 +68,14 @@ static void report(struct plan *plan, void *arg, json_t *object)
     }
 }
 
-void fight_count(const struct action *action)
+void write_conflict_count(const struct action *action)
 {
     JS_EACH (change, action->changes)
         breaker_count(&action->run->executor->breaker, action->uid, js_str(change, "path"),
                       (uint64_t)js_int(change, "hash"));
 }
 
-bool fight_check(const struct action *action)
+bool write_conflict_check(const struct action *action)
 {
     struct fight *fight = scratch_alloc(sizeof *fight);
 

@@ -13,7 +13,7 @@ static bool is_pattern(const char *text)
     return *text && (!rest[len] || (rest == text && text_eq(rest + len, "*")));
 }
 
-bool patterns_check(const json_t *settings, struct err *err)
+bool hostname_patterns_check(const json_t *settings, struct err *err)
 {
     JS_EACH (pattern, js_get(settings, HOSTNAMES_KEY))
         if (!is_pattern(js_str(pattern, "")))
@@ -26,7 +26,7 @@ bool patterns_check(const json_t *settings, struct err *err)
     return true;
 }
 
-bool patterns_cover(const json_t *patterns, const char *hostname)
+bool hostname_patterns_cover(const json_t *patterns, const char *hostname)
 {
     return hostnames_grants(json_pack("{s{sO?}}", "isolation", "hostnames", patterns), hostname);
 }
@@ -37,7 +37,7 @@ static const char *expand(const char *pattern, const char *key)
                         key_namespace(key));
 }
 
-json_t *patterns_expand(const json_t *patterns, const char *key)
+json_t *hostname_patterns_expand(const json_t *patterns, const char *key)
 {
     json_t *expanded = patterns ? json_array() : NULL;
 
@@ -51,11 +51,12 @@ static bool overlap(const char *pattern, const char *key, const char *other_key)
     SCRATCH;
     const char *a = expand(pattern, key), *b = expand(pattern, other_key);
 
-    return patterns_cover(json_pack("[s]", a), b) || patterns_cover(json_pack("[s]", b), a);
+    return hostname_patterns_cover(json_pack("[s]", a), b) ||
+           hostname_patterns_cover(json_pack("[s]", b), a);
 }
 
 /* One whose name has a dot never gets a tenant. */
-json_t *patterns_rivals(struct cache *clusters, const char *pattern, const char *key)
+json_t *hostname_patterns_rivals(struct cache *clusters, const char *pattern, const char *key)
 {
     json_t *rivals = json_array();
 
@@ -74,8 +75,8 @@ static const char *seniority(struct cache *clusters, const char *key)
                           scan_str(cache_peek(clusters, key), "metadata.creationTimestamp"), key);
 }
 
-json_t *patterns_grant(struct cache *clusters, const json_t *cluster, const json_t *patterns,
-                       json_t *withheld)
+json_t *hostname_patterns_grant(struct cache *clusters, const json_t *cluster,
+                                const json_t *patterns, json_t *withheld)
 {
     const char *key = obj_key(cluster);
     json_t *granted = patterns ? json_array() : NULL;
@@ -83,7 +84,7 @@ json_t *patterns_grant(struct cache *clusters, const json_t *cluster, const json
     JS_EACH (pattern, patterns) {
         const char *names = expand(js_str(pattern, ""), key);
 
-        JS_EACH (rival, patterns_rivals(clusters, js_str(pattern, ""), key))
+        JS_EACH (rival, hostname_patterns_rivals(clusters, js_str(pattern, ""), key))
             if (strcmp(seniority(clusters, js_str(rival, "")), seniority(clusters, key)) < 0)
                 json_object_set(withheld, names, rival);
         if (!json_object_get(withheld, names))

@@ -95,7 +95,7 @@ static const json_t *tcp_port(const json_t *service, uint16_t number)
     return NULL;
 }
 
-bool reach_is_own(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_own(const struct reach *reach, const struct address *address)
 {
     const char *ip = address_ip(address);
 
@@ -115,8 +115,8 @@ static void add_backends(const json_t *slice, const char *port_name, json_t *bac
     }
 }
 
-const char *reach_pod_behind(const struct reach *reach, const struct address *address,
-                             uint16_t *port)
+const char *tenant_addresses_pod_behind(const struct reach *reach, const struct address *address,
+                                        uint16_t *port)
 {
     const json_t *pod = own_copy(reach, reach->pods, address_ip(address));
     const json_t *service = own_copy(reach, reach->services, address_ip(address));
@@ -147,7 +147,7 @@ static bool is_on_node(struct span node, const char *ip)
            cidr_list_contains(scan_tree(node, "spec.podCIDRs"), ip);
 }
 
-bool reach_is_hosts(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_hosts(const struct reach *reach, const struct address *address)
 {
     const struct syncer *syncer = reach->syncer;
     const char *ip = address_ip(address);
@@ -163,12 +163,12 @@ bool reach_is_hosts(const struct reach *reach, const struct address *address)
            (syncer->network && cidr_list_contains(syncer->network->ranges, ip));
 }
 
-bool reach_is_kubelet(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_kubelet(const struct reach *reach, const struct address *address)
 {
     return reach->kubelets && cache_index_count(reach->kubelets, address_text(address));
 }
 
-struct reach *reach_start(const struct syncer *syncer, bool finds_backends)
+struct reach *tenant_addresses_start(const struct syncer *syncer, bool finds_backends)
 {
     struct reach *reach = executor_alloc(syncer->executor, sizeof *reach);
     bool is_private = syncer->host == syncer->tenant;

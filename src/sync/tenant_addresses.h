@@ -8,16 +8,17 @@
 
 struct reach;
 
-/* `finds_backends` also watches what `reach_pod_behind` needs. It belongs to the executor. */
-struct reach *reach_start(const struct syncer *syncer, bool finds_backends);
+/* `finds_backends` also watches what `tenant_addresses_pod_behind` needs. It belongs to the
+ * executor. */
+struct reach *tenant_addresses_start(const struct syncer *syncer, bool finds_backends);
 
 /* Whether it is one of the tenant's pods, or a port of one of its Services. */
-bool reach_is_own(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_own(const struct reach *reach, const struct address *address);
 /* The host key of the pod that would answer there, and its port. NULL if there is none. */
-const char *reach_pod_behind(const struct reach *reach, const struct address *address,
-                             uint16_t *port);
+const char *tenant_addresses_pod_behind(const struct reach *reach, const struct address *address,
+                                        uint16_t *port);
 /* Whether the address is in the host's network, as far as sublet can see that: its service ranges,
  * its nodes and their pods' ranges, or isolation.network.blocked. These may be public. */
-bool reach_is_hosts(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_hosts(const struct reach *reach, const struct address *address);
 /* Whether a private node says that its kubelet listens there. */
-bool reach_is_kubelet(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_kubelet(const struct reach *reach, const struct address *address);

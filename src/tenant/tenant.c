@@ -133,7 +133,7 @@ static bool announce(struct tenant *tenant, struct err *err UNUSED)
 /* Started from the top and stopped from the bottom. */
 static const struct step steps[] = {
     {.run = load_config},
-    {.await = changeover_restore, .only = MODE_HOSTED},
+    {.await = migrate_restore, .only = MODE_HOSTED},
 
     /* Checks, which change nothing of the tenant's, here or on the host. */
     {.run = inspect_folder, .stop = release_folder},
@@ -146,7 +146,7 @@ static const struct step steps[] = {
 
     /* What the API server needs. */
     {.offload = claim_folder},
-    {.await = changeover_snapshot},
+    {.await = migrate_snapshot},
     {.offload = storage_open, .stop = storage_close},
     {.run = storage_listen},
     {.start = preflight_create_namespace, .only = MODE_HOSTED},
@@ -168,14 +168,14 @@ static const struct step steps[] = {
     {.run = apiserver_prepare, .stop = apiserver_free},
     {.offload = certs_issue_serving},
     {.run = workers_prepare, .stop = workers_free},
-    {.offload = name_service_prepare, .stop = name_service_free},
+    {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
     {.run = ownership_guard, .stop = ownership_unguard, .only = MODE_HOSTED},
     {.offload = publisher_prepare, .stop = publisher_free, .only = MODE_HOSTED},
     {.run = publisher_start},
     {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
     {.offload = record_version},
     {.offload = storage_record},
-    {.offload = changeover_record},
+    {.offload = migrate_record},
 
     /* What clients expect to find. */
     {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
@@ -183,7 +183,7 @@ static const struct step steps[] = {
     {.await = ownership_take},
     {.run = shared_keys_keep},
     {.run = replica_stand, .drain = replica_leave},
-    {.run = name_service_follow, .stop = name_service_unfollow, .while_awake = true},
+    {.run = tenant_dns_follow, .stop = tenant_dns_unfollow, .while_awake = true},
     {.start = backends_start, .stop = backends_stop, .while_awake = true},
     {.run = controller_manager_prepare, .stop = controller_manager_free},
     {.start = controller_manager_start, .drain = controller_manager_stop},

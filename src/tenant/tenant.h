@@ -40,7 +40,7 @@ struct tenant {
     struct egress *egress;
     struct gate *gate;
     struct monitor *health;
-    struct name_service *name_service;
+    struct tenant_dns *tenant_dns;
     struct network *network;
     struct ownership *ownership;
     struct preflight *preflight;

@@ -13,7 +13,7 @@ static struct policy policy;
 
 static inline void start(void)
 {
-    fleet_start(world.executor, world.tenant, &policy);
+    planners_start(world.executor, world.tenant, &policy);
 }
 
 static inline void refuse_null(struct world_request *request)

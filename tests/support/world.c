@@ -12,7 +12,7 @@ struct world world;
 static void (*start_reconcilers)(void);
 static struct buf writes, events;
 static int64_t last_write_at, booted_at;
-static char lessons_path[64];
+static char server_rewrites_path[64];
 
 void world_trace(const char *fmt, ...)
 {
@@ -36,7 +36,7 @@ void world_wake(void)
     if (!world.host)
         world.host =
             cluster_new("host", (struct kube_client *)&world_sides[HOST], WORLD_HOST_NAMESPACE);
-    world.executor = executor_new(world.tenant, lessons_path);
+    world.executor = executor_new(world.tenant, server_rewrites_path);
     booted_at = clock_monotonic();
     start_reconcilers();
 }
@@ -59,8 +59,9 @@ void world_begin(uint64_t seed, void (*start)(void))
     world = (struct world){0};
     start_reconcilers = start;
     log_set_level(getenv("WORLD_DEBUG") ? LOG_LEVEL_DEBUG : LOG_LEVEL_ERROR);
-    snprintf(lessons_path, sizeof lessons_path, "/dev/shm/sublet-world-%d.json", getpid());
-    unlink(lessons_path);
+    snprintf(server_rewrites_path, sizeof server_rewrites_path, "/dev/shm/sublet-world-%d.json",
+             getpid());
+    unlink(server_rewrites_path);
     buf_free(&writes);
     buf_free(&events);
     world_trace("seed %" PRIu64 "\n", seed);
@@ -74,7 +75,7 @@ void world_begin(uint64_t seed, void (*start)(void))
 void world_end(void)
 {
     shut_down();
-    unlink(lessons_path);
+    unlink(server_rewrites_path);
     metrics_reset();
 }
 

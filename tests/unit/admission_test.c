@@ -118,7 +118,7 @@ static void start(void)
     register_hooks();
     webhooks_start(&(struct webhooks_options){world.executor, world.tenant, admission, "CA",
                                               count_announcement, NULL});
-    top_offer_start(&syncer);
+    metrics_api_service_start(&syncer);
 }
 
 static void begin(uint64_t seed)

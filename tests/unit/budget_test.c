@@ -76,11 +76,11 @@ static void the_quota_fits_the_least_of_memory_disk_and_claim(void **state UNUSE
     };
 
     for (size_t i = 0; i < COUNT(rows); i++)
-        assert_int_equal(budget_store_quota((struct capacity){rows[i][0] * MIB, rows[i][1] * MIB,
-                                                              rows[i][2] * MIB}),
+        assert_int_equal(store_quota_default((struct capacity){rows[i][0] * MIB, rows[i][1] * MIB,
+                                                               rows[i][2] * MIB}),
                          rows[i][3] * MIB);
-    assert_int_equal(budget_capacity(".", J("{'storage':{'size':'3Gi'}}")).claim, 3072 * MIB);
-    assert_int_equal(budget_capacity(".", J("{'storage':{'size':5000000}}")).claim, 5000000);
+    assert_int_equal(store_quota_capacity(".", J("{'storage':{'size':'3Gi'}}")).claim, 3072 * MIB);
+    assert_int_equal(store_quota_capacity(".", J("{'storage':{'size':5000000}}")).claim, 5000000);
 }
 
 int main(void)

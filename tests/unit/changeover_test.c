@@ -51,9 +51,9 @@ static void start(const char *name, const char *folder, const char *settings, bo
                                         .host_namespace = "new",
                                         .settings_path = settings_file(settings)},
                             .programs.version = {33, 4}};
-    bool ok = changeover_restore(&tenant, &err) &&
+    bool ok = migrate_restore(&tenant, &err) &&
               datadir_open(&tenant.dir, folder, name, "new", &err) &&
-              changeover_snapshot(&tenant, &err) && (!serves || changeover_record(&tenant, &err));
+              migrate_snapshot(&tenant, &err) && (!serves || migrate_record(&tenant, &err));
 
     expect_text("error", ok ? "" : err.text, "");
     assert_non_null(tenant.dir.storage);
@@ -62,7 +62,7 @@ static void start(const char *name, const char *folder, const char *settings, bo
 
 static const char *image_to_go_back_to(const char *folder, const char *settings)
 {
-    const char *file = changeover_last_snapshot(folder, settings_file(settings), &err);
+    const char *file = migrate_last_snapshot(folder, settings_file(settings), &err);
     struct snapshot_summary summary;
 
     return file && snapshot_inspect(file, &summary, &err)
@@ -72,9 +72,9 @@ static const char *image_to_go_back_to(const char *folder, const char *settings)
 
 static void only_a_sound_snapshot_is_kept_and_it_is_restored_once(void **state UNUSED)
 {
-    assert_false(changeover_stage("once", folder_write("cut", "not a snapshot"), &err));
+    assert_false(migrate_stage("once", folder_write("cut", "not a snapshot"), &err));
     assert_null(file_list("once", &err)[0]);
-    assert_true(changeover_stage("once", make_snapshot(), &err));
+    assert_true(migrate_stage("once", make_snapshot(), &err));
     start("blue", "once", OLD, true);
     folder_write("once/pki/later.crt", "");
     start("blue", "once", OLD, true);
@@ -84,7 +84,7 @@ static void only_a_sound_snapshot_is_kept_and_it_is_restored_once(void **state U
 static void another_name_makes_a_clone_even_if_the_start_is_repeated(void **state UNUSED)
 {
     for (int round = 0; round < 2; round++) {
-        assert_true(changeover_stage("clone", make_snapshot(), &err));
+        assert_true(migrate_stage("clone", make_snapshot(), &err));
         start("green", "clone", NEWER, false);
     }
     assert_int_not_equal(access("clone/" POD_UPGRADE_SNAPSHOT, F_OK), 0);
@@ -94,7 +94,7 @@ static void a_release_that_fails_does_not_replace_the_way_back(void **state UNUS
 {
     const char *third = "{'image':'a:3','kubeVersion':'1.33'}";
 
-    assert_true(changeover_stage("up", make_snapshot(), &err));
+    assert_true(migrate_stage("up", make_snapshot(), &err));
     start("blue", "up", OLD, true);
     expect_contains("same release", image_to_go_back_to("up", OLD), "never upgraded");
 

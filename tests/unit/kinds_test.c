@@ -378,7 +378,7 @@ static void put_host_slice(const char *name, const char *service, const char *ad
                 name, service, address));
 }
 
-static json_t *shown_endpoints(void)
+static json_t *from_host_endpoints(void)
 {
     world_settle();
     return js_select(world_get(TENANT, &RES_ENDPOINT_SLICES, "ns/db.pg-1"), "endpoints[]");
@@ -401,24 +401,24 @@ static void a_headless_import_brings_its_endpoints_and_no_others(void **state UN
               J("{'metadata':{'namespace':'data','name':'pg'},'spec':{'clusterIP':'None'}}"));
     world_put(HOST, &RES_SERVICES,
               J("{'metadata':{'namespace':'data','name':'web'},'spec':{'clusterIP':'10.9.0.9'}}"));
-    expect_json("shown", shown_endpoints(), "[{'addresses':['10.1.0.1'],'hostname':'h'}]");
+    expect_json("shown", from_host_endpoints(), "[{'addresses':['10.1.0.1'],'hostname':'h'}]");
     expect_json("alone", js_select(world_list(TENANT, &RES_ENDPOINT_SLICES), "[].metadata.name"),
                 "['db.pg-1']");
 
     world_patch(HOST, &RES_ENDPOINT_SLICES, "data/pg-1",
                 J("{'endpoints':[{'addresses':['10.1.0.4']}]}"));
-    expect_json("follows", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+    expect_json("follows", from_host_endpoints(), "[{'addresses':['10.1.0.4']}]");
     world_delete(TENANT, &RES_ENDPOINT_SLICES, "ns/db.pg-1", 0);
-    expect_json("put back", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+    expect_json("put back", from_host_endpoints(), "[{'addresses':['10.1.0.4']}]");
 
     world.hook = forbid_host_slices;
     world_restart();
-    expect_json("kept while unreadable", shown_endpoints(), "[{'addresses':['10.1.0.4']}]");
+    expect_json("kept while unreadable", from_host_endpoints(), "[{'addresses':['10.1.0.4']}]");
     world.hook = NULL;
     world_restart();
     world_expect_quiet("restart");
     world_delete(HOST, &RES_SERVICES, "data/pg", 0);
-    expect_json("gone with its Service", shown_endpoints(), "[]");
+    expect_json("gone with its Service", from_host_endpoints(), "[]");
     end_quietly("headless import");
 }
 

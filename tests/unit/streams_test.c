@@ -92,10 +92,10 @@ static const char *behind(const struct reach *reach, const char *text)
     uint16_t port;
 
     assert_true(address_parse(&address, text));
-    if (!reach_is_own(reach, &address))
+    if (!tenant_addresses_is_own(reach, &address))
         return "foreign";
 
-    const char *pod = reach_pod_behind(reach, &address, &port);
+    const char *pod = tenant_addresses_pod_behind(reach, &address, &port);
     return pod ? scratch_printf("%.3s:%u", key_name(pod), port) : "nobody";
 }
 
@@ -112,7 +112,7 @@ static void addresses_are_the_tenants_only_by_the_hosts_word(void **state UNUSED
 {
     begin();
 
-    const struct reach *reach = reach_start(&syncer, true);
+    const struct reach *reach = tenant_addresses_start(&syncer, true);
     sync_put(&RES_SERVICES, "db",
              "{'spec':{'type':'ClusterIP','clusterIP':'10.96.0.9','clusterIPs':['10.96.0.9'],"
              "'ports':[{'port':80,'protocol':'TCP'},{'name':'u','port':53,'protocol':'UDP'}]}}");
@@ -138,7 +138,7 @@ static void addresses_are_the_tenants_only_by_the_hosts_word(void **state UNUSED
 
 static json_t *pod_metrics(const char *host_name)
 {
-    return top_pod_to_tenant(
+    return metrics_api_pod_to_tenant(
         &syncer, J("{'metadata':{'namespace':'" WORLD_HOST_NAMESPACE "','name':'%s','labels':"
                    "{'a':'b'}},'window':'1s','containers':[{'name':'mesh'},{'name':'app'}]}",
                    host_name));
@@ -153,8 +153,8 @@ static void metrics_show_nothing_of_the_hosts_own(void **state UNUSED)
                 "{'apiVersion':'metrics.k8s.io/v1beta1','kind':'PodMetrics','window':'1s',"
                 "'metadata':{'namespace':'ns','name':'web'},'containers':[{'name':'app'}]}");
     assert_null(pod_metrics("stranger"));
-    assert_non_null(top_node_to_tenant(&syncer, J("{'metadata':{'name':'n1'}}")));
-    assert_null(top_node_to_tenant(&syncer, J("{'metadata':{'name':'n2'}}")));
+    assert_non_null(metrics_api_node_to_tenant(&syncer, J("{'metadata':{'name':'n1'}}")));
+    assert_null(metrics_api_node_to_tenant(&syncer, J("{'metadata':{'name':'n2'}}")));
     world_end();
 }
 

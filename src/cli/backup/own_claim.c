@@ -21,7 +21,7 @@ static json_t *new_claim(const struct found *found, const json_t *settings)
 /* The tenant's pod was waiting for the claim. A second pod must follow it to its node. */
 static bool await_placement(struct session *session, const struct found *found, struct err *err)
 {
-    const struct patience patience = session_patience(session);
+    const struct poll poll = session_poll(session);
     json_t *pod;
 
     do {
@@ -29,7 +29,7 @@ static bool await_placement(struct session *session, const struct found *found, 
             return false;
         if (!pod || js_get(pod, "spec.nodeName"))
             return true;
-    } while (session_pause(&patience));
+    } while (session_pause(&poll));
     return err_set(err, ERR_RETRY, "after --timeout pod %s has no node: %s", obj_key(pod),
                    js_str(condition_find(pod, "PodScheduled"), "message"));
 }

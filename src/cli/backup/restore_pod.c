@@ -16,10 +16,10 @@
 
 #include <stdio.h>
 
-struct revival {
+struct pod_restore {
     struct session session;
     struct found found;
-    struct choices choices;
+    struct settings_flags settings_flags;
     const char *file;
     struct kept_snapshot kept;
     struct snapshot_summary snapshot;
@@ -29,31 +29,31 @@ struct revival {
 
 static bool is_own(const struct found *found)
 {
-    return text_eq(found_keeper(found->config_map), "sublet");
+    return text_eq(tenant_lookup_owner(found->config_map), "sublet");
 }
 
-static bool check_identity(const struct revival *revival, struct err *err)
+static bool check_identity(const struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &revival->found;
-    bool same_name = text_eq(found->name, revival->snapshot.name);
+    const struct found *found = &pod_restore->found;
+    bool same_name = text_eq(found->name, pod_restore->snapshot.name);
 
-    if (!revival->is_clone)
+    if (!pod_restore->is_clone)
         return same_name ||
                err_set(err, ERR_INVALID,
                        "the snapshot is of tenant %s; use that name, or make a clone with --as-new",
-                       revival->snapshot.name);
-    if (same_name || js_is(revival->snapshot.manifest, "hostNamespace", found->namespace))
+                       pod_restore->snapshot.name);
+    if (same_name || js_is(pod_restore->snapshot.manifest, "hostNamespace", found->namespace))
         return err_set(err, ERR_INVALID, "a clone of %s needs another name and namespace",
-                       revival->snapshot.name);
+                       pod_restore->snapshot.name);
     return !(found->config_map || found->has_volumes) ||
            err_set(err, ERR_INVALID, "tenant %s exists; delete it, or give the clone another name",
                    found->name);
 }
 
 /* A snapshot of a tenant that `serve` ran by hand has only a version. */
-static json_t *saved_settings(const struct revival *revival, struct err *err)
+static json_t *saved_settings(const struct pod_restore *pod_restore, struct err *err)
 {
-    const json_t *manifest = revival->snapshot.manifest, *saved = js_get(manifest, "settings");
+    const json_t *manifest = pod_restore->snapshot.manifest, *saved = js_get(manifest, "settings");
     json_t *given = json_is_object(saved) ? js_copy(saved) : json_object();
     struct kube_version ran;
 
@@ -68,21 +68,22 @@ static json_t *saved_settings(const struct revival *revival, struct err *err)
     }
     js_del(given, "paused");
     /* The original has those addresses and Secrets, and that place in etcd. */
-    if (revival->is_clone)
+    if (pod_restore->is_clone)
         js_del_fields(given, "expose publish etcd replicas");
     return given;
 }
 
 /* A tenant that exists keeps its settings, and goes back to the snapshot's release. */
-static json_t *settle(struct revival *revival, struct err *err)
+static json_t *settle(struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &revival->found;
-    json_t *saved = saved_settings(revival, err), *retained = NULL;
+    const struct found *found = &pod_restore->found;
+    json_t *saved = saved_settings(pod_restore, err), *retained = NULL;
 
-    if (!saved || !rollout_retained(&revival->session, found, &retained, err))
+    if (!saved || !rollout_retained(&pod_restore->session, found, &retained, err))
         return NULL;
     if (found->config_map && !is_own(found))
-        return !js_len(revival->choices.given, "") || found_check_own(found, "", NULL, err)
+        return !js_len(pod_restore->settings_flags.given, "") ||
+                       tenant_lookup_check_own(found, "", NULL, err)
                    ? found->settings
                    : NULL;
     if (found->config_map) {
@@ -96,151 +97,155 @@ static json_t *settle(struct revival *revival, struct err *err)
     } else if (retained) {
         js_copy_fields(saved, retained, "storage deletionPolicy");
     }
-    return choices_settle(&revival->choices, settings_complete(saved), err);
+    return settings_flags_settle(&pod_restore->settings_flags, settings_complete(saved), err);
 }
 
-static bool check_version(const struct revival *revival, const json_t *settings, struct err *err)
+static bool check_version(const struct pod_restore *pod_restore, const json_t *settings,
+                          struct err *err)
 {
     struct kube_version ran, next = settings_version(settings);
 
     /* Its keeper can still choose the version before it starts. */
-    if (js_bool(settings, "paused") && !is_own(&revival->found))
+    if (js_bool(settings, "paused") && !is_own(&pod_restore->found))
         return true;
-    return !kube_version_parse(js_str(revival->snapshot.manifest, "kubeVersion"), &ran) ||
+    return !kube_version_parse(js_str(pod_restore->snapshot.manifest, "kubeVersion"), &ran) ||
            ran.minor == next.minor || settings_check_upgrade(ran, next, err) ||
            err_set(err, ERR_INVALID,
                    "the snapshot is of Kubernetes %s, and the tenant would run %s; use 1.%d",
                    kube_version_text(ran), kube_version_text(next), ran.minor);
 }
 
-static bool restore_new(struct revival *revival, const json_t *settings, struct err *err)
+static bool restore_new(struct pod_restore *pod_restore, const json_t *settings, struct err *err)
 {
-    struct session *session = &revival->session;
-    struct found *found = &revival->found;
+    struct session *session = &pod_restore->session;
+    struct found *found = &pod_restore->found;
     json_t *paused = js_copy(settings);
 
     js_set(paused, "paused", json_true());
     return rollout_apply(session, found, paused, err) &&
-           (revival->is_clone ||
-            node_port_reclaim(session, found, revival->snapshot.manifest, err)) &&
-           transfer_upload(session, found, revival->file, err) &&
+           (pod_restore->is_clone ||
+            node_port_reclaim(session, found, pod_restore->snapshot.manifest, err)) &&
+           transfer_upload(session, found, pod_restore->file, err) &&
            (js_bool(settings, "paused") || rollout_set_paused(session, found, false, err));
 }
 
 /* The next change of version is judged from this one. */
-static bool record_version(struct revival *revival, struct err *err)
+static bool record_version(struct pod_restore *pod_restore, struct err *err)
 {
-    const json_t *version = js_get(revival->snapshot.manifest, "kubeVersion");
+    const json_t *version = js_get(pod_restore->snapshot.manifest, "kubeVersion");
 
-    return session_patch(&revival->session, &RES_CONFIG_MAPS, revival->found.namespace, POD_STATUS,
-                         json_pack("{s{sO?}}", "data", "kubeVersion", version), err) ||
+    return session_patch(&pod_restore->session, &RES_CONFIG_MAPS, pod_restore->found.namespace,
+                         POD_STATUS, json_pack("{s{sO?}}", "data", "kubeVersion", version), err) ||
            err->kind == ERR_NOT_FOUND;
 }
 
-static bool restore_in_place(struct revival *revival, const json_t *settings, struct err *err)
+static bool restore_in_place(struct pod_restore *pod_restore, const json_t *settings,
+                             struct err *err)
 {
-    struct session *session = &revival->session;
-    struct found *found = &revival->found;
+    struct session *session = &pod_restore->session;
+    struct found *found = &pod_restore->found;
     json_t *pod;
 
     if (!own_claim_ensure(session, found, settings, err) ||
         (is_own(found) && !rollout_check(session, found, settings, err)))
         return false;
     preview_changes(found, settings);
-    return transfer_upload(session, found, revival->file, err) &&
+    return transfer_upload(session, found, pod_restore->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_own(found) || rollout_apply(session, found, settings, err)) &&
-           sweep_object(session, &RES_PODS, pod, err) && (pod || record_version(revival, err));
+           sweep_object(session, &RES_PODS, pod, err) && (pod || record_version(pod_restore, err));
 }
 
 /* A tenant that was deleted goes back where it was, unless -n says otherwise. */
-static bool choose_namespace(struct revival *revival, struct err *err)
+static bool choose_namespace(struct pod_restore *pod_restore, struct err *err)
 {
-    struct found *found = &revival->found;
-    const json_t *manifest = revival->snapshot.manifest;
+    struct found *found = &pod_restore->found;
+    const json_t *manifest = pod_restore->snapshot.manifest;
 
     if (js_is(manifest, "hostNamespace", DATADIR_NO_HOST))
         return err_set(err, ERR_INVALID,
                        "the snapshot is of a tenant with nodes of its own; restore it with "
                        "--data-dir");
-    if (found->config_map || found->has_volumes || revival->is_clone || revival->session.namespace)
+    if (found->config_map || found->has_volumes || pod_restore->is_clone ||
+        pod_restore->session.namespace)
         return true;
-    revival->session.namespace = js_str(manifest, "hostNamespace");
-    return settings_check_namespace(revival->session.namespace, err) &&
-           found_search(&revival->session, found->name, found, err) &&
-           (!found->config_map || found_check_settings(found, err));
+    pod_restore->session.namespace = js_str(manifest, "hostNamespace");
+    return settings_check_namespace(pod_restore->session.namespace, err) &&
+           tenant_lookup_search(&pod_restore->session, found->name, found, err) &&
+           (!found->config_map || tenant_lookup_check_settings(found, err));
 }
 
-static bool finish(struct revival *revival, const json_t *settings, struct err *err)
+static bool finish(struct pod_restore *pod_restore, const json_t *settings, struct err *err)
 {
-    const struct found *found = &revival->found;
+    const struct found *found = &pod_restore->found;
 
-    restore_host_print(&revival->report);
+    restore_host_print(&pod_restore->report);
     if (js_bool(settings, "paused")) {
         printf("tenant %s is paused, and takes the snapshot's state when it is resumed\n",
                found->name);
         return true;
     }
-    if (!await_tenant(&revival->session, found, err))
+    if (!await_tenant(&pod_restore->session, found, err))
         return false;
     printf("restored tenant %s (%zu objects) on Kubernetes %s\n", found->name,
-           revival->snapshot.contents.keys, kube_version_text(settings_version(settings)));
-    if (transfer_can_undo(&revival->session, found))
+           pod_restore->snapshot.contents.keys, kube_version_text(settings_version(settings)));
+    if (transfer_can_undo(&pod_restore->session, found))
         printf("to go back to the state that it replaced, run: sublet restore %s%s --undo\n",
-               found->name, found_flag(found));
+               found->name, tenant_lookup_flag(found));
     return true;
 }
 
-static bool restore(struct revival *revival, struct err *err)
+static bool restore(struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &revival->found;
+    const struct found *found = &pod_restore->found;
 
-    if (!snapshot_inspect(revival->file, &revival->snapshot, err) ||
-        !check_identity(revival, err) ||
-        !snapshot_check_servable(&revival->snapshot, revival->is_clone, err) ||
-        !choose_namespace(revival, err))
+    if (!snapshot_inspect(pod_restore->file, &pod_restore->snapshot, err) ||
+        !check_identity(pod_restore, err) ||
+        !snapshot_check_servable(&pod_restore->snapshot, pod_restore->is_clone, err) ||
+        !choose_namespace(pod_restore, err))
         return false;
 
-    const json_t *settings = settle(revival, err);
+    const json_t *settings = settle(pod_restore, err);
     if ((settings && !settings_have_claim(settings)) ||
         (found->settings && !settings_have_claim(found->settings)))
         return err_set(err, ERR_INVALID,
                        "a restore needs replicas: 1; set that, restore, and raise it again");
-    return settings && check_version(revival, settings, err) &&
-           (revival->is_clone ||
-            restore_host_check(&revival->session, found->namespace, settings_config(settings),
-                               &revival->snapshot, &revival->report, err)) &&
-           (found->config_map ? restore_in_place : restore_new)(revival, settings, err) &&
-           finish(revival, settings, err);
+    return settings && check_version(pod_restore, settings, err) &&
+           (pod_restore->is_clone ||
+            restore_host_check(&pod_restore->session, found->namespace, settings_config(settings),
+                               &pod_restore->snapshot, &pod_restore->report, err)) &&
+           (found->config_map ? restore_in_place : restore_new)(pod_restore, settings, err) &&
+           finish(pod_restore, settings, err);
 }
 
-static bool find_and_restore(struct revival *revival, const char *name, struct err *err)
+static bool find_and_restore(struct pod_restore *pod_restore, const char *name, struct err *err)
 {
     AUTO_SPOOL struct spool spool = {0};
-    struct found *found = &revival->found;
+    struct found *found = &pod_restore->found;
 
-    if (!found_search(&revival->session, name, found, err) ||
-        (found->config_map && !found_check_settings(found, err)))
+    if (!tenant_lookup_search(&pod_restore->session, name, found, err) ||
+        (found->config_map && !tenant_lookup_check_settings(found, err)))
         return false;
-    if (revival->file)
-        return restore(revival, err);
+    if (pod_restore->file)
+        return restore(pod_restore, err);
     if (!found->config_map)
-        return found_nothing(found, err);
+        return tenant_lookup_nothing(found, err);
     if (!spool_open(&spool, err))
         return false;
-    revival->file = spool.file;
-    return transfer_download(&revival->session, found, revival->kept, spool.file, err) &&
-           restore(revival, err);
+    pod_restore->file = spool.file;
+    return transfer_download(&pod_restore->session, found, pod_restore->kept, spool.file, err) &&
+           restore(pod_restore, err);
 }
 
-bool revive_tenant(const struct args *args, const char *file, struct kept_snapshot kept,
-                   struct err *err)
+bool restore_pod(const struct args *args, const char *file, struct kept_snapshot kept,
+                 struct err *err)
 {
-    struct revival revival = {.file = file, .kept = kept, .is_clone = flags_get(args, "as-new")};
-    bool ok = choices_read(args, &revival.choices, err) &&
-              session_open_timed(&revival.session, args, err) &&
-              find_and_restore(&revival, args->operands[0], err);
+    struct pod_restore pod_restore = {
+        .file = file, .kept = kept, .is_clone = flags_get(args, "as-new")};
+    bool ok = settings_flags_read(args, &pod_restore.settings_flags, err) &&
+              session_open_timed(&pod_restore.session, args, err) &&
+              find_and_restore(&pod_restore, args->operands[0], err);
 
-    session_close(&revival.session);
+    session_close(&pod_restore.session);
     return ok;
 }

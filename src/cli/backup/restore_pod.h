@@ -4,5 +4,5 @@
 #include "cli/backup/transfer.h"
 
 /* From `file`, or if that is NULL from `kept`. */
-bool revive_tenant(const struct args *args, const char *file, struct kept_snapshot kept,
-                   struct err *err);
+bool restore_pod(const struct args *args, const char *file, struct kept_snapshot kept,
+                 struct err *err);

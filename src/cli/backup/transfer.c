@@ -50,7 +50,7 @@ static bool run_in_holder(struct session *session, const struct found *found, co
         return err_set(err, ERR_NOT_FOUND,
                        "the claim with the state of tenant %s is gone, or being deleted; run: "
                        "sublet restore %s%s FILE",
-                       found->name, found->name, found_flag(found));
+                       found->name, found->name, tenant_lookup_flag(found));
     /* The volume can be on one node at a time. */
     js_copy_fields(wanted, own_pod, "spec.nodeName");
     obj_set_controller(wanted, found->config_map);
@@ -94,7 +94,8 @@ static bool download(struct session *session, const struct found *found, struct 
 {
     json_t *command = sublet("snapshot", "-"), *pod;
 
-    if (!session_find(session, &RES_PODS, found->namespace, found_pod(session, found), &pod, err))
+    if (!session_find(session, &RES_PODS, found->namespace, tenant_lookup_pod(session, found), &pod,
+                      err))
         return false;
     if (kept.before_upgrade)
         json_array_append(command, js_string("--before-upgrade"));
@@ -182,7 +183,7 @@ bool transfer_check_upgrade(struct session *session, const struct found *found,
         return true;
     if (text_starts(err->text, ROOM_LACKING))
         return err_set(err, err->kind, "%s with: sublet create %s%s --storage-size", err->text,
-                       found->name, found_flag(found));
+                       found->name, tenant_lookup_flag(found));
     /* An upgrade needs no right to exec, and may be the cure for a release that fails here. */
     session_progress("cannot tell whether its volume has room for a snapshot: %s", err->text);
     return true;

@@ -23,20 +23,21 @@ static const struct flag flags[] = {
 };
 
 static json_t *settle(struct session *session, const struct found *found,
-                      const struct choices *choices, struct err *err)
+                      const struct settings_flags *settings_flags, struct err *err)
 {
     json_t *before = found->settings;
 
-    if (!found_check_own(found, "", NULL, err) ||
+    if (!tenant_lookup_check_own(found, "", NULL, err) ||
         (!found->config_map && !rollout_retained(session, found, &before, err)))
         return NULL;
 
-    json_t *settings = choices_settle(choices, before, err);
+    json_t *settings = settings_flags_settle(settings_flags, before, err);
     if (!settings || !before)
         return settings;
     if (!found->config_map)
         session_progress("adopting the retained state in namespace %s", found->namespace);
-    return settings_check_change(before, settings, found_served_version(session, found), err)
+    return settings_check_change(before, settings, tenant_lookup_served_version(session, found),
+                                 err)
                ? settings
                : NULL;
 }
@@ -52,10 +53,10 @@ static void print_objects(const struct args *args, const char *namespace, const 
 
 /* It needs no host, and then knows of no tenant. */
 static bool rehearse(struct session *session, const struct args *args,
-                     const struct choices *choices, struct err *err)
+                     const struct settings_flags *settings_flags, struct err *err)
 {
     const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
-    const char *namespace = chosen ? chosen : found_usual_namespace(name);
+    const char *namespace = chosen ? chosen : tenant_lookup_usual_namespace(name);
     struct found found = {0};
     struct err unknown;
     const json_t *settings;
@@ -64,16 +65,16 @@ static bool rehearse(struct session *session, const struct args *args,
         return false;
 
     bool is_known = session_open(session, args, &unknown) &&
-                    found_search(session, name, &found, &unknown) &&
-                    found_check_own(&found, "", NULL, &unknown);
+                    tenant_lookup_search(session, name, &found, &unknown) &&
+                    tenant_lookup_check_own(&found, "", NULL, &unknown);
     if (is_known && found.config_map) {
-        if (!found_check_settings(&found, err) ||
-            !(settings = settle(session, &found, choices, err)))
+        if (!tenant_lookup_check_settings(&found, err) ||
+            !(settings = settle(session, &found, settings_flags, err)))
             return false;
         preview_changes(&found, settings);
         surprises_check(session, &found, settings, true, err);
         namespace = found.namespace;
-    } else if (!(settings = choices_settle(choices, NULL, err))) {
+    } else if (!(settings = settings_flags_settle(settings_flags, NULL, err))) {
         return false;
     }
     if (!is_known)
@@ -88,35 +89,35 @@ static bool finish(struct session *session, const struct found *found, bool wait
         if (!sweep_pods(session, found, err))
             return false;
         printf("tenant %s is paused; to start it, run: sublet resume %s%s\n", found->name,
-               found->name, found_flag(found));
+               found->name, tenant_lookup_flag(found));
         return true;
     }
     if (wait && !await_tenant(session, found, err))
         return false;
     printf("tenant %s is %s; try: sublet connect %s%s -- kubectl get namespaces\n", found->name,
-           wait ? "ready" : "starting", found->name, found_flag(found));
+           wait ? "ready" : "starting", found->name, tenant_lookup_flag(found));
     return true;
 }
 
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct choices choices;
+    struct settings_flags settings_flags;
     struct found found;
 
     if (flags_get(args, "output") && !flags_get(args, "dry-run"))
         return err_set(err, ERR_USAGE, "--output needs --dry-run");
     if (!output_check(args, err) || !settings_check_name(args->operands[0], err) ||
-        !choices_read(args, &choices, err))
+        !settings_flags_read(args, &settings_flags, err))
         return false;
     if (flags_get(args, "dry-run"))
-        return rehearse(&session, args, &choices, err);
+        return rehearse(&session, args, &settings_flags, err);
     if (!session_open_timed(&session, args, err) ||
-        !found_search(&session, args->operands[0], &found, err) ||
-        (found.config_map && !found_check_settings(&found, err)))
+        !tenant_lookup_search(&session, args->operands[0], &found, err) ||
+        (found.config_map && !tenant_lookup_check_settings(&found, err)))
         return false;
 
-    const json_t *settings = settle(&session, &found, &choices, err);
+    const json_t *settings = settle(&session, &found, &settings_flags, err);
     if (!settings)
         return false;
     preview_changes(&found, settings);

@@ -24,11 +24,11 @@ static const json_t *made_namespace(struct session *session, const struct found 
     return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
 }
 
-static json_t *find_occupants(struct census *census, const void *arg)
+static json_t *find_occupants(struct host_survey *host_survey, const void *arg)
 {
     const struct found *found = arg;
 
-    return occupants_find(census, found->name, found->namespace);
+    return foreign_objects_find(host_survey, found->name, found->namespace);
 }
 
 /* `*objection` is why it stays, or NULL. */
@@ -36,9 +36,9 @@ static bool remove_namespace(struct session *session, const struct found *found,
                              const json_t *namespace, const char **objection, struct err *err)
 {
     if (!obj_deleting(namespace)) {
-        const struct census census = examine_host(session, find_occupants, found);
+        const struct host_survey host_survey = examine_host(session, find_occupants, found);
 
-        if ((*objection = occupants_objection(&census)))
+        if ((*objection = foreign_objects_objection(&host_survey)))
             return true;
     }
     session_progress("removing namespace %s", obj_name(namespace));
@@ -57,8 +57,8 @@ static bool run(const struct args *args, struct err *err)
     struct found found;
 
     if (!session_open_timed(&session, args, err) ||
-        !found_search(&session, args->operands[0], &found, err) ||
-        !(flags_get(args, "force") || found_check_own(&found, NULL, NULL, err)))
+        !tenant_lookup_search(&session, args->operands[0], &found, err) ||
+        !(flags_get(args, "force") || tenant_lookup_check_own(&found, NULL, NULL, err)))
         return false;
 
     const json_t *namespace = made_namespace(&session, &found);
@@ -67,12 +67,12 @@ static bool run(const struct args *args, struct err *err)
     bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
 
     if (!exists && !namespace)
-        return flags_get(args, "ignore-not-found") || found_nothing(&found, err);
+        return flags_get(args, "ignore-not-found") || tenant_lookup_nothing(&found, err);
     if (retain && !found.has_volumes)
         return err_set(err, ERR_INVALID,
                        "ConfigMap %s/" OWN_VOLUMES ", which holds on to what is retained, is gone; "
                        "run sublet create %s%s to make it again, or give --purge",
-                       found.namespace, found.name, found_flag(&found));
+                       found.namespace, found.name, tenant_lookup_flag(&found));
     if ((exists && !sweep_tenant(&session, &found, retain, err)) ||
         (namespace && !retain && !remove_namespace(&session, &found, namespace, &objection, err)))
         return false;

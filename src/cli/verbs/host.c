@@ -68,14 +68,14 @@ static bool node_is_ready(const struct host *host, int64_t since, struct err *er
 
 static bool await_node(const struct host *host, int64_t since, struct err *err)
 {
-    struct patience patience = {clock_monotonic(), START_LIMIT};
+    struct poll poll = {clock_monotonic(), START_LIMIT};
 
     while (host_pid(host)) {
         SCRATCH;
 
         if (node_is_ready(host, since, err))
             return true;
-        if (!session_pause(&patience))
+        if (!session_pause(&poll))
             return err_wrap(err, "the host's node did not become ready");
     }
     return explain_end(host, err);

@@ -46,7 +46,7 @@ static json_t *troubles_by_namespace(const json_t *pods)
     json_t *troubles = pods ? json_object() : NULL;
 
     JS_EACH (pod, pods) {
-        const struct trouble trouble = trouble_of_pod(pod);
+        const struct trouble trouble = diagnosis_of_pod(pod);
 
         if (trouble.reason && !obj_deleting(pod))
             json_object_set(troubles, obj_namespace(pod),
@@ -104,7 +104,7 @@ static json_t *describe(const struct fleet *fleet, const json_t *config_map)
                                "namespace", namespace, "state", state_of(config_map, set, status),
                                "pods", (json_int_t)js_int(fleet->pods, namespace), "created",
                                js_str(config_map, "metadata.creationTimestamp"), "managedBy",
-                               found_keeper(config_map));
+                               tenant_lookup_owner(config_map));
 
     js_copy_fields(tenant, js_get(status, "data"), "kubeVersion subletVersion");
     js_copy_fields(tenant, json_object_get(fleet->troubles, namespace), "reason message");

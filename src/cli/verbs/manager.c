@@ -43,8 +43,9 @@ static bool read_labels(const struct args *args, struct policy *policy, struct e
 
 static bool check_defaults(json_t *defaults, struct err *err)
 {
-    js_set(defaults, HOSTNAMES_KEY, patterns_expand(js_get(defaults, HOSTNAMES_KEY), "any/any"));
-    return sizes_check(NULL, defaults, err) && patterns_check(defaults, err) &&
+    js_set(defaults, HOSTNAMES_KEY,
+           hostname_patterns_expand(js_get(defaults, HOSTNAMES_KEY), "any/any"));
+    return sizes_check(NULL, defaults, err) && hostname_patterns_check(defaults, err) &&
            settings_check_whole(defaults, err);
 }
 

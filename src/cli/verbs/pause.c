@@ -16,8 +16,8 @@ static bool run(const struct args *args, struct err *err)
     struct found found;
 
     if (!session_open_timed(&session, args, err) ||
-        !found_tenant(&session, args->operands[0], &found, err) ||
-        !found_check_own(&found, "paused", "true", err) ||
+        !tenant_lookup_tenant(&session, args->operands[0], &found, err) ||
+        !tenant_lookup_check_own(&found, "paused", "true", err) ||
         !rollout_set_paused(&session, &found, true, err) || !sweep_pods(&session, &found, err))
         return false;
     printf("paused tenant %s\n", found.name);

@@ -126,7 +126,7 @@ static bool run(const struct args *args, struct err *err)
     if (!transfer_read_kept(args, "undo", &kept, err) || !check_form(args, kept, err))
         return false;
     if (transfer_is_kept(kept) && !folder)
-        return revive_tenant(args, NULL, kept, err);
+        return restore_pod(args, NULL, kept, err);
 
     const char *file = kept.restores_back ? replaced_find(folder, kept.restores_back, err)
                                           : args->operands[args->operand_count - 1];
@@ -138,8 +138,8 @@ static bool run(const struct args *args, struct err *err)
         file = spool.file;
     }
     if (flags_get(args, "at-next-start"))
-        return changeover_stage(folder, file, err);
-    return folder ? restore_folder(args, file, err) : revive_tenant(args, file, kept, err);
+        return migrate_stage(folder, file, err);
+    return folder ? restore_folder(args, file, err) : restore_pod(args, file, kept, err);
 }
 
 const struct command restore_command = {

@@ -16,8 +16,8 @@ static bool run(const struct args *args, struct err *err)
     struct found found;
 
     if (!session_open_timed(&session, args, err) ||
-        !found_tenant(&session, args->operands[0], &found, err) ||
-        !found_check_own(&found, "paused", "false", err) ||
+        !tenant_lookup_tenant(&session, args->operands[0], &found, err) ||
+        !tenant_lookup_check_own(&found, "paused", "false", err) ||
         !rollout_set_paused(&session, &found, false, err) || !await_tenant(&session, &found, err))
         return false;
     printf("resumed tenant %s\n", found.name);

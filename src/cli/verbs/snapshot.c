@@ -31,7 +31,7 @@ static bool save_by_name(const struct args *args, struct kept_snapshot kept, con
     struct found found;
 
     return session_open_timed(&session, args, err) &&
-           found_tenant(&session, args->operands[0], &found, err) &&
+           tenant_lookup_tenant(&session, args->operands[0], &found, err) &&
            transfer_download(&session, &found, kept, file, err) &&
            snapshot_inspect(file, summary, err);
 }
@@ -45,11 +45,11 @@ static bool save_folder(const struct args *args, struct kept_snapshot kept, cons
                                              flags_get(args, "settings")};
 
     if (kept.restores_back)
-        return changeover_copy_replaced(request.data_dir, kept.restores_back, file, summary, err);
+        return migrate_copy_replaced(request.data_dir, kept.restores_back, file, summary, err);
     if (!kept.before_upgrade)
         return snapshot_take(&request, summary, err);
 
-    const char *path = changeover_last_snapshot(request.data_dir, request.settings_path, err);
+    const char *path = migrate_last_snapshot(request.data_dir, request.settings_path, err);
     return path && snapshot_inspect(path, summary, err) && (!file || file_copy(path, file, err));
 }
 

@@ -36,8 +36,8 @@ static bool check_own(const struct found *found, const json_t *given, struct err
 {
     const char *key = js_str(json_array_get(js_keys(given), 0), "");
 
-    return found_check_own(found, key, js_len(given, "") == 1 ? js_dump(js_get(given, key)) : NULL,
-                           err);
+    return tenant_lookup_check_own(
+        found, key, js_len(given, "") == 1 ? js_dump(js_get(given, key)) : NULL, err);
 }
 
 static void tell_way_back(const struct found *found, const json_t *before, const json_t *after)
@@ -45,7 +45,7 @@ static void tell_way_back(const struct found *found, const json_t *before, const
     const char *apiserver = js_str(before, "apiServerImage");
 
     session_progress("if it cannot start, go back with: sublet upgrade %s%s --image %s --%s %s",
-                     found->name, found_flag(found), js_str(before, "image"),
+                     found->name, tenant_lookup_flag(found), js_str(before, "image"),
                      *apiserver ? "apiserver-image" : "kube-version",
                      *apiserver ? apiserver : js_str(before, "kubeVersion"));
     if (!json_equal(js_get(before, "config"), js_get(after, "config")))
@@ -74,29 +74,29 @@ static bool upgrade(struct session *session, struct found *found, const json_t *
         return false;
     printf("tenant %s runs %s; to go back to the snapshot from before, run: sublet restore %s%s "
            "--before-upgrade\n",
-           found->name, release_of(settings), found->name, found_flag(found));
+           found->name, release_of(settings), found->name, tenant_lookup_flag(found));
     return true;
 }
 
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct choices choices;
+    struct settings_flags settings_flags;
     struct found found;
 
-    if (!choices_read(args, &choices, err))
+    if (!settings_flags_read(args, &settings_flags, err))
         return false;
-    choices.has_file = false;
-    if (!js_len(choices.given, ""))
+    settings_flags.has_file = false;
+    if (!js_len(settings_flags.given, ""))
         return err_set(err, ERR_USAGE, "give --kube-version, --image or --apiserver-image");
     if (!session_open_timed(&session, args, err) ||
-        !found_tenant(&session, args->operands[0], &found, err) ||
-        !check_own(&found, choices.given, err))
+        !tenant_lookup_tenant(&session, args->operands[0], &found, err) ||
+        !check_own(&found, settings_flags.given, err))
         return false;
 
-    const json_t *settings = choices_settle(&choices, found.settings, err);
+    const json_t *settings = settings_flags_settle(&settings_flags, found.settings, err);
     if (!settings || !settings_check_change(found.settings, settings,
-                                            found_served_version(&session, &found), err))
+                                            tenant_lookup_served_version(&session, &found), err))
         return false;
     preview_changes(&found, settings);
     if (flags_get(args, "dry-run"))

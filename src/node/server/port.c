@@ -55,13 +55,13 @@ static void on_request(void *arg, struct http_call *call, const struct http_head
 static void on_accept(void *arg, int client)
 {
     const struct port *port = arg;
-    const struct timeval patience = {GREETING_SECONDS, 0};
+    const struct timeval poll = {GREETING_SECONDS, 0};
     struct bufferevent *stream = tls_accept(port->tls, client);
 
     if (!stream)
         return;
     address_tune_connection(client);
-    bufferevent_set_timeouts(stream, &patience, &patience);
+    bufferevent_set_timeouts(stream, &poll, &poll);
     http_server_adopt(port->server, stream);
 }
 

@@ -46,7 +46,8 @@ static void plan_wanted(struct plan *plan, const struct follower *follower, json
 static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
 {
     const struct follower *follower = arg;
-    json_t *wanted = shown_new(&follower->showing, follower->name, source_of(follower, definition));
+    json_t *wanted =
+        from_host_new(&follower->showing, follower->name, source_of(follower, definition));
     json_t *version = js_find(js_get(definition, "spec.versions"), "name", follower->version);
 
     if (!version) {
@@ -64,7 +65,7 @@ static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
 static json_t *without_schema(const struct follower *follower)
 {
     const struct resource *resource = follower->is.resource;
-    json_t *wanted = shown_new(&follower->showing, follower->name, "--config");
+    json_t *wanted = from_host_new(&follower->showing, follower->name, "--config");
     json_t *version = json_pack("{ss sb sb s{s{ss sb}}}", "name", follower->version, "served", true,
                                 "storage", true, "schema", "openAPIV3Schema", "type", "object",
                                 "x-kubernetes-preserve-unknown-fields", true);
@@ -84,7 +85,7 @@ static void plan_definition(struct plan *plan, void *context, const char *name)
     const struct follower *follower = context;
     const json_t *current = cache_get(follower->showing.cache, name);
     const json_t *hosts = cache_get(follower->on_host, name);
-    const char *source = shown_source(current, ROLE);
+    const char *source = from_host_source(current, ROLE);
 
     if (!follower->is.copied || obj_deleting(current) || (current && !source))
         return;

@@ -22,7 +22,7 @@ enum {
     MAX_MESSAGE = 1024
 };
 
-static struct cache *shown_events(const struct syncer *syncer)
+static struct cache *from_host_events(const struct syncer *syncer)
 {
     return cluster_cache_with(
         syncer->tenant, &RES_EVENTS,
@@ -85,7 +85,7 @@ static json_t *to_tenant(const struct syncer *syncer, const json_t *event, const
 
 static void plan_shown(struct plan *plan, const struct syncer *syncer, json_t *wanted)
 {
-    struct cache *cache = shown_events(syncer);
+    struct cache *cache = from_host_events(syncer);
     const json_t *shown = cache_get(cache, obj_key(wanted));
 
     if (!shown)
@@ -131,7 +131,7 @@ void events_start(struct syncer *syncer)
         reconciler_new(syncer->executor, "sublet/events", plan_host_event, syncer);
 
     reconciler_watch(events, cluster_cache(syncer->host, &RES_EVENTS), NULL);
-    reconciler_needs(events, shown_events(syncer));
+    reconciler_needs(events, from_host_events(syncer));
     reconciler_needs(events, syncer->namespaces);
     reconciler_needs(events, syncer->pods.tenant);
     reconciler_needs(events, syncer->pods.host);

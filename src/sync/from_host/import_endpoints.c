@@ -42,7 +42,7 @@ static bool is_headless(const struct import *import)
 static json_t *slice_to_tenant(const struct import_endpoints *self, const struct import *import,
                                const char *key, const json_t *slice)
 {
-    json_t *shown = shown_new(&self->showing, key, obj_key(slice));
+    json_t *shown = from_host_new(&self->showing, key, obj_key(slice));
 
     obj_set_label(shown, LABEL_SERVICE_NAME, import->is.to_name);
     obj_set_label(shown, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
@@ -68,13 +68,13 @@ static void plan_slice(struct plan *plan, void *context, const char *key)
                    (is_headless(import) && cache_state(import->slices) != CACHE_SYNCED)))
         return;
     if (import && is_headless(import) &&
-        shown_source(cache_get(self->tenant_services, service_key(import)), SHOWN_MIRROR)) {
+        from_host_source(cache_get(self->tenant_services, service_key(import)), SHOWN_MIRROR)) {
         const char *host_key = key_join(import->is.namespace, key + strlen(key_prefix(import)));
         const json_t *slice = cache_get(import->slices, host_key);
 
         wanted = slice ? slice_to_tenant(self, import, key, slice) : NULL;
     }
-    shown_plan(plan, self->syncer, &self->showing, key, wanted);
+    from_host_plan(plan, self->syncer, &self->showing, key, wanted);
 }
 
 static void enqueue_slice(const struct import_endpoints *self, const struct import *import,
@@ -153,7 +153,7 @@ static void on_tenant_service(struct reconciler *reconciler UNUSED, void *contex
 static void on_tenant_slice(struct reconciler *reconciler, void *context UNUSED,
                             struct cache_event *event)
 {
-    if (shown_in_event(event))
+    if (from_host_in_event(event))
         reconciler_enqueue(reconciler, event->key);
 }
 

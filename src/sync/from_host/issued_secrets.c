@@ -9,7 +9,7 @@
 
 struct asker {
     struct asker *next;
-    const struct down *down;
+    const struct to_host *to_host;
     const json_t *patterns;
     struct cache_index *by_host_key, *copies_by_host_key;
 };
@@ -40,7 +40,8 @@ static void index_asker(const void *arg, const json_t *object, json_t *values)
     const struct asker *asker = arg;
 
     JS_EACH (key, asked_keys(asker, object))
-        json_array_append(values, js_string(syncer_host_key(asker->down->syncer, js_str(key, ""))));
+        json_array_append(values,
+                          js_string(syncer_host_key(asker->to_host->syncer, js_str(key, ""))));
 }
 
 static void index_copy(const void *asker, const json_t *copy, json_t *values)
@@ -50,8 +51,8 @@ static void index_copy(const void *asker, const json_t *copy, json_t *values)
 
 static void index_shown(const json_t *secret, json_t *values)
 {
-    if (shown_source(secret, SHOWN_ANSWER))
-        json_array_append(values, js_string(shown_source(secret, SHOWN_ANSWER)));
+    if (from_host_source(secret, SHOWN_ANSWER))
+        json_array_append(values, js_string(from_host_source(secret, SHOWN_ANSWER)));
 }
 
 static bool is_asked_for(const struct answers *answers, const char *host_key)
@@ -66,7 +67,7 @@ static bool is_asked_for(const struct answers *answers, const char *host_key)
 static bool is_named_on_host(const struct answers *answers, const char *host_key)
 {
     for (const struct asker *asker = answers->askers; asker; asker = asker->next)
-        if (cache_state(asker->down->pair.host) == CACHE_LOADING ||
+        if (cache_state(asker->to_host->pair.host) == CACHE_LOADING ||
             cache_index_count(asker->copies_by_host_key, host_key))
             return true;
     return false;
@@ -79,7 +80,7 @@ static const struct pair *secrets_of(const struct syncer *syncer)
 
 static bool is_shown(const struct syncer *syncer, const char *key)
 {
-    return shown_source(cache_get(secrets_of(syncer)->tenant, key), SHOWN_ANSWER);
+    return from_host_source(cache_get(secrets_of(syncer)->tenant, key), SHOWN_ANSWER);
 }
 
 /* The host's Secret for `key`, unless it is a copy of the tenant's own. */
@@ -103,8 +104,8 @@ static bool is_stale(const struct syncer *syncer, const char *key, const json_t 
     return secret && !is_shown(syncer, key) && js_time(secret, made) < js_time(namespace, made);
 }
 
-bool answers_await(struct plan *plan, const struct syncer *syncer, const char *key,
-                   const json_t *subject)
+bool issued_secrets_await(struct plan *plan, const struct syncer *syncer, const char *key,
+                          const json_t *subject)
 {
     const json_t *secret = answer_at(syncer, key);
     const json_t *namespace = cache_get(syncer->namespaces, key_namespace(key));
@@ -121,13 +122,14 @@ bool answers_await(struct plan *plan, const struct syncer *syncer, const char *k
     return false;
 }
 
-bool answers_prepare(struct plan *plan, const struct down *down, const json_t *original)
+bool issued_secrets_prepare(struct plan *plan, const struct to_host *to_host,
+                            const json_t *original)
 {
-    const struct syncer *syncer = down->syncer;
+    const struct syncer *syncer = to_host->syncer;
     const struct asker *asker = syncer->answers ? syncer->answers->askers : NULL;
     const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
 
-    while (asker && asker->down != down)
+    while (asker && asker->to_host != to_host)
         asker = asker->next;
     JS_EACH (item, asker ? asked_keys(asker, original) : NULL) {
         const char *key = js_str(item, "");
@@ -137,7 +139,7 @@ bool answers_prepare(struct plan *plan, const struct down *down, const json_t *o
             continue;
         if (!namespace || is_named_on_host(syncer->answers, obj_key(secret)) ||
             (obj_annotation(secret, ANNOTATION_NAMESPACE_UID) && !copy_may_delete(syncer, secret)))
-            return answers_await(plan, syncer, key, original);
+            return issued_secrets_await(plan, syncer, key, original);
         plan_confirm_current(plan, syncer->namespaces, namespace);
         plan_delete(plan, syncer->answers->on_host, secret, .subject = original);
         return false;
@@ -192,8 +194,8 @@ static void plan_answer(struct plan *plan, void *context, const char *key)
         plan_mark(plan, answers, key, secret);
     else if (is_shown(syncer, key))
         plan_confirm_gone(plan, answers->on_host, host_key, NULL);
-    shown_plan(plan, syncer, &answers->showing, key,
-               secret ? shown_from(&answers->showing, key, secret) : NULL);
+    from_host_plan(plan, syncer, &answers->showing, key,
+                   secret ? from_host_from(&answers->showing, key, secret) : NULL);
 }
 
 static void enqueue_marked(const struct answers *answers, struct span secret)
@@ -210,10 +212,10 @@ static void on_asker(struct reconciler *reconciler, void *context, struct cache_
     const struct answers *answers = context;
 
     for (const struct asker *asker = answers->askers; asker; asker = asker->next) {
-        if (asker->down->pair.tenant == event->cache) {
+        if (asker->to_host->pair.tenant == event->cache) {
             reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_before(event)));
             reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_after(event)));
-        } else if (asker->down->pair.host == event->cache) {
+        } else if (asker->to_host->pair.host == event->cache) {
             JS_EACH (host_key, asked_keys(asker, cache_event_before(event)))
                 enqueue_marked(answers, cache_peek(answers->on_host, js_str(host_key, "")));
         }
@@ -234,7 +236,7 @@ static void on_host_secret(struct reconciler *reconciler, void *context, struct 
 static void on_secret(struct reconciler *reconciler, void *context UNUSED,
                       struct cache_event *event)
 {
-    if (shown_in_event(event) || !event->after.len)
+    if (from_host_in_event(event) || !event->after.len)
         reconciler_enqueue(reconciler, event->key);
 }
 
@@ -259,7 +261,7 @@ static struct answers *start(const struct syncer *syncer)
 static void on_copies_state(void *arg)
 {
     SCRATCH;
-    const struct answers *answers = ((const struct asker *)arg)->down->syncer->answers;
+    const struct answers *answers = ((const struct asker *)arg)->to_host->syncer->answers;
 
     JS_EACH (key, cache_keys(answers->on_host, NULL))
         enqueue_marked(answers, cache_peek(answers->on_host, js_str(key, "")));
@@ -269,25 +271,25 @@ static void remove_asker(void *arg)
 {
     const struct asker *asker = arg;
 
-    cache_unsubscribe(asker->down->pair.host, asker);
-    cache_drop_indexes(asker->down->pair.host, asker);
+    cache_unsubscribe(asker->to_host->pair.host, asker);
+    cache_drop_indexes(asker->to_host->pair.host, asker);
 }
 
-void answers_add(struct down *down, const json_t *patterns)
+void issued_secrets_add(struct to_host *to_host, const json_t *patterns)
 {
-    struct syncer *syncer = down->syncer;
+    struct syncer *syncer = to_host->syncer;
     struct asker *asker = executor_alloc(syncer->executor, sizeof *asker);
 
     if (!syncer->answers)
         syncer->answers = start(syncer);
-    *asker = (struct asker){syncer->answers->askers, down, patterns};
-    asker->by_host_key = cache_index_with(down->pair.tenant, index_asker, asker);
-    asker->copies_by_host_key = cache_index_with(down->pair.host, index_copy, asker);
+    *asker = (struct asker){syncer->answers->askers, to_host, patterns};
+    asker->by_host_key = cache_index_with(to_host->pair.tenant, index_asker, asker);
+    asker->copies_by_host_key = cache_index_with(to_host->pair.host, index_copy, asker);
     syncer->answers->askers = asker;
-    cache_subscribe(down->pair.host, (struct cache_listener){NULL, on_copies_state, asker});
+    cache_subscribe(to_host->pair.host, (struct cache_listener){NULL, on_copies_state, asker});
     executor_on_free(syncer->executor, remove_asker, asker);
-    reconciler_needs(down->reconciler, syncer->answers->on_host);
-    reconciler_needs(down->reconciler, syncer->answers->showing.cache);
-    reconciler_follow(syncer->answers->reconciler, down->pair.host, on_asker);
-    reconciler_watch_optional(syncer->answers->reconciler, down->pair.tenant, on_asker);
+    reconciler_needs(to_host->reconciler, syncer->answers->on_host);
+    reconciler_needs(to_host->reconciler, syncer->answers->showing.cache);
+    reconciler_follow(syncer->answers->reconciler, to_host->pair.host, on_asker);
+    reconciler_watch_optional(syncer->answers->reconciler, to_host->pair.tenant, on_asker);
 }

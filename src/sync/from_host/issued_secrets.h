@@ -8,11 +8,12 @@
 #include "sync/to_host/generic.h"
 
 /* `patterns`, a list that lasts, are the paths at which the objects of `down` name such Secrets. */
-void answers_add(struct down *down, const json_t *patterns);
+void issued_secrets_add(struct to_host *to_host, const json_t *patterns);
 
 /* False, with a new plan due, while the host has a Secret from an earlier namespace under the name
  * of the one at `key`, which the copy of `subject` would use. */
-bool answers_await(struct plan *plan, const struct syncer *syncer, const char *key,
-                   const json_t *subject);
+bool issued_secrets_await(struct plan *plan, const struct syncer *syncer, const char *key,
+                          const json_t *subject);
 /* Likewise for each Secret that `original` asks for, and deletes those that are in the way. */
-bool answers_prepare(struct plan *plan, const struct down *down, const json_t *original);
+bool issued_secrets_prepare(struct plan *plan, const struct to_host *to_host,
+                            const json_t *original);

@@ -39,8 +39,8 @@ static json_t *fallback(const struct mirror *mirror, const struct source *source
 {
     const json_t *described = js_find(source->is.fallback, "metadata.name", key);
 
-    return described ? js_merge_patch(shown_from(&mirror->showing, key, described),
-                                      shown_new(&mirror->showing, key, FROM_CONFIG))
+    return described ? js_merge_patch(from_host_from(&mirror->showing, key, described),
+                                      from_host_new(&mirror->showing, key, FROM_CONFIG))
                      : NULL;
 }
 
@@ -48,7 +48,7 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
 {
     const struct mirror *mirror = context;
     const struct source *source = find_source(mirror, key);
-    const char *shown = shown_source(cache_get(mirror->showing.cache, key), SHOWN_MIRROR);
+    const char *shown = from_host_source(cache_get(mirror->showing.cache, key), SHOWN_MIRROR);
     json_t *wanted = NULL;
 
     if (source && cache_state(source->cache) == CACHE_UNAVAILABLE) {
@@ -64,11 +64,11 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
             plan_confirm_gone(plan, source->cache, host_key, NULL);
         /* What sublet made on the host is a tenant's own already. */
         if (object && (source->is.name || !obj_label(object, LABEL_TENANT)))
-            wanted = shown_from(&mirror->showing, key, object);
+            wanted = from_host_from(&mirror->showing, key, object);
     }
     if (wanted && mirror->kind.adapt)
         mirror->kind.adapt(wanted);
-    shown_plan(plan, mirror->syncer, &mirror->showing, key, wanted);
+    from_host_plan(plan, mirror->syncer, &mirror->showing, key, wanted);
 }
 
 static void enqueue_host_key(const struct mirror *mirror, const struct source *source,
@@ -99,7 +99,7 @@ static void on_host(struct reconciler *reconciler UNUSED, void *context, struct 
 
 static void on_tenant(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    if (shown_in_event(event) || find_source(context, event->key))
+    if (from_host_in_event(event) || find_source(context, event->key))
         reconciler_enqueue(reconciler, event->key);
 }
 

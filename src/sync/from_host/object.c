@@ -9,7 +9,7 @@
 #define ANNOTATION_SHOWN_AS NAMES_DOMAIN "/shown-as"
 #define ANNOTATION_SOURCE NAMES_DOMAIN "/source"
 
-json_t *shown_new(const struct showing *showing, const char *key, const char *source)
+json_t *from_host_new(const struct showing *showing, const char *key, const char *source)
 {
     json_t *shown = obj_new(cache_resource(showing->cache), key_namespace(key), key_name(key));
 
@@ -19,7 +19,7 @@ json_t *shown_new(const struct showing *showing, const char *key, const char *so
     return shown;
 }
 
-const char *shown_content(const json_t *object)
+const char *from_host_content(const json_t *object)
 {
     AUTO_BUF struct buf fields = {0};
 
@@ -37,9 +37,9 @@ static bool stays_on_host(const char *key)
            text_starts(key, "kubernetes.io/service-account.");
 }
 
-json_t *shown_from(const struct showing *showing, const char *key, const json_t *object)
+json_t *from_host_from(const struct showing *showing, const char *key, const json_t *object)
 {
-    json_t *shown = shown_new(showing, key, obj_key(object));
+    json_t *shown = from_host_new(showing, key, obj_key(object));
 
     JS_EACH_KEY (label, value, js_get(object, "metadata.labels"))
         if (!stays_on_host(label))
@@ -47,14 +47,14 @@ json_t *shown_from(const struct showing *showing, const char *key, const json_t 
     JS_EACH_KEY (annotation, value, js_get(object, "metadata.annotations"))
         if (!stays_on_host(annotation))
             obj_set_annotation(shown, annotation, js_str(value, ""));
-    js_copy_fields(shown, object, shown_content(object));
+    js_copy_fields(shown, object, from_host_content(object));
     js_copy_fields(shown, object, "status");
     if (js_is(shown, "type", "kubernetes.io/service-account-token"))
         js_set_str(shown, "type", "Opaque");
     return shown;
 }
 
-const char *shown_source(const json_t *object, const char *role)
+const char *from_host_source(const json_t *object, const char *role)
 {
     return text_eq(obj_label(object, LABEL_FROM_HOST), role) &&
                    text_eq(obj_annotation(object, ANNOTATION_SHOWN_AS), obj_key(object))
@@ -69,7 +69,7 @@ static bool is_marked(struct span object)
     return labels.len && memmem(labels.start, labels.len, LABEL_FROM_HOST, strlen(LABEL_FROM_HOST));
 }
 
-bool shown_in_event(const struct cache_event *event)
+bool from_host_in_event(const struct cache_event *event)
 {
     return is_marked(event->after) || is_marked(event->before);
 }
@@ -102,7 +102,7 @@ static void plan_change(struct plan *plan, const struct showing *showing, const 
     json_object_update(both, wanted);
 
     const char *owned =
-        scratch_printf("%s%s", shown_content(both), showing->has_status ? "" : "status");
+        scratch_printf("%s%s", from_host_content(both), showing->has_status ? "" : "status");
     js_copy_fields(desired, wanted, owned);
     copy_merge_metadata(desired, wanted);
     plan_update(plan, showing->cache, current, desired, .verbatim = true,
@@ -111,12 +111,12 @@ static void plan_change(struct plan *plan, const struct showing *showing, const 
         plan_status(plan, showing->cache, current, wanted, .verbatim = true);
 }
 
-void shown_plan(struct plan *plan, const struct syncer *syncer, const struct showing *showing,
-                const char *key, json_t *wanted)
+void from_host_plan(struct plan *plan, const struct syncer *syncer, const struct showing *showing,
+                    const char *key, json_t *wanted)
 {
     const json_t *current = cache_get(showing->cache, key);
 
-    if (current && !shown_source(current, showing->role)) {
+    if (current && !from_host_source(current, showing->role)) {
         if (wanted)
             plan_warn(plan, current, "HidesHostObject",
                       "The host's %s would be shown under this name, but this one is in the way",
@@ -129,7 +129,7 @@ void shown_plan(struct plan *plan, const struct syncer *syncer, const struct sho
         plan_change(plan, showing, current, wanted);
     } else if (wanted && has_room(syncer, key)) {
         copy_record_keys(wanted);
-        plan_create(plan, showing->cache, wanted, .owned = shown_content(wanted),
+        plan_create(plan, showing->cache, wanted, .owned = from_host_content(wanted),
                     .overlaid = COPY_METADATA);
     }
 }

@@ -11,22 +11,22 @@ struct showing {
 };
 
 /* An empty object at `key` that says what it is. `source` says what it shows. */
-json_t *shown_new(const struct showing *showing, const char *key, const char *source);
+json_t *from_host_new(const struct showing *showing, const char *key, const char *source);
 /* Likewise with the labels, annotations and other fields of `object`, a host's. */
-json_t *shown_from(const struct showing *showing, const char *key, const json_t *object);
+json_t *from_host_from(const struct showing *showing, const char *key, const json_t *object);
 
 /* The source of an object that was shown in this role, else NULL. A user's copy of one is not. */
-const char *shown_source(const json_t *object, const char *role);
+const char *from_host_source(const json_t *object, const char *role);
 /* Whether either side of a change is marked as shown, without parsing. */
-bool shown_in_event(const struct cache_event *event);
+bool from_host_in_event(const struct cache_event *event);
 
 /* Makes, updates or, if `wanted` is NULL, removes the object at `key`. One that the tenant made
  * is left alone, and a missing namespace is waited for. */
-void shown_plan(struct plan *plan, const struct syncer *syncer, const struct showing *showing,
-                const char *key, json_t *wanted);
+void from_host_plan(struct plan *plan, const struct syncer *syncer, const struct showing *showing,
+                    const char *key, json_t *wanted);
 
 /* The top-level fields of `object` but for its type, metadata and status, separated by spaces. */
-const char *shown_content(const json_t *object);
+const char *from_host_content(const json_t *object);
 
 #define SHOWN_MIRROR "mirror"
 #define SHOWN_ENDPOINTS "endpoints"

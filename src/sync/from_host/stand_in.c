@@ -25,10 +25,10 @@ static const char *recorded_name(const struct stand_in_kind *kind, const json_t 
 }
 
 /* An original may come with a name for it: a clone's does, and one that chose a host's volume. */
-const char *stand_in_name(const struct down *down, const json_t *copy)
+const char *stand_in_name(const struct to_host *to_host, const json_t *copy)
 {
-    const struct stand_ins *all = down->stand_ins;
-    const char *given = js_str(down_original_of(down, copy), all->kind->binding);
+    const struct stand_ins *all = to_host->stand_ins;
+    const char *given = js_str(to_host_original_of(to_host, copy), all->kind->binding);
 
     if (*given && !obj_annotation(copy, ANNOTATION_STAND_IN) &&
         !cache_index_count(all->copies, given))
@@ -37,32 +37,33 @@ const char *stand_in_name(const struct down *down, const json_t *copy)
 }
 
 /* What an earlier tenant of this name left behind is not this one's to see. */
-static bool is_own(const struct down *down, const json_t *copy)
+static bool is_own(const struct to_host *to_host, const json_t *copy)
 {
-    return copy_origin(down->syncer, copy) && !copy_is_foreign(NULL, down->syncer, copy, NULL) &&
-           (text_eq(obj_annotation(copy, ANNOTATION_STORE), down->syncer->store) ||
-            down_original_of(down, copy));
+    return copy_origin(to_host->syncer, copy) &&
+           !copy_is_foreign(NULL, to_host->syncer, copy, NULL) &&
+           (text_eq(obj_annotation(copy, ANNOTATION_STORE), to_host->syncer->store) ||
+            to_host_original_of(to_host, copy));
 }
 
-json_t *stand_in_copy(const struct down *down, const char *name)
+json_t *stand_in_copy(const struct to_host *to_host, const char *name)
 {
-    json_t *copies = cache_index_list(down->stand_ins->copies, name);
+    json_t *copies = cache_index_list(to_host->stand_ins->copies, name);
 
-    JS_EACH (original, cache_index_list(down->stand_ins->originals, name))
-        json_array_append(copies, down_copy_of(down, original));
+    JS_EACH (original, cache_index_list(to_host->stand_ins->originals, name))
+        json_array_append(copies, to_host_copy_of(to_host, original));
     JS_EACH (copy, copies)
-        if (is_own(down, copy) && text_eq(stand_in_name(down, copy), name))
+        if (is_own(to_host, copy) && text_eq(stand_in_name(to_host, copy), name))
             return copy;
     return NULL;
 }
 
-void stand_in_await(struct plan *plan, const struct passage *passage)
+void stand_in_await(struct plan *plan, const struct translation *translation)
 {
-    const struct stand_ins *all = passage->down->stand_ins;
+    const struct stand_ins *all = translation->to_host->stand_ins;
 
-    if (!*js_str(passage->original, all->kind->binding))
-        plan_await(plan, all->reconciler, stand_in_name(all->down, passage->stored),
-                   passage->original);
+    if (!*js_str(translation->original, all->kind->binding))
+        plan_await(plan, all->reconciler, stand_in_name(all->to_host, translation->stored),
+                   translation->original);
 }
 
 /* NULL unless the host's side says Retain. */
@@ -74,7 +75,7 @@ static const char *host_token(const struct stand_ins *all, const json_t *copy)
         return text_eq(token, NOT_RETAINED) ? NULL : token;
 
     const char *class = js_str(copy, all->kind->class_name);
-    return classes_retains(all->down->syncer, all->kind->classes, class) ? BY_CLASS : NULL;
+    return classes_retains(all->to_host->syncer, all->kind->classes, class) ? BY_CLASS : NULL;
 }
 
 static bool retains(const struct stand_ins *all, const json_t *copy, const json_t *current)
@@ -92,21 +93,22 @@ static bool is_released(const json_t *current, const json_t *copy)
     return text_eq(obj_annotation(current, ANNOTATION_RELEASED), last_uid(copy));
 }
 
-bool stand_in_is_released(const struct down *down, const json_t *copy)
+bool stand_in_is_released(const struct to_host *to_host, const json_t *copy)
 {
-    return down->stand_ins &&
-           is_released(cache_get(down->stand_ins->showing.cache, stand_in_name(down, copy)), copy);
+    return to_host->stand_ins &&
+           is_released(cache_get(to_host->stand_ins->showing.cache, stand_in_name(to_host, copy)),
+                       copy);
 }
 
-bool stand_in_plan_keeping(struct plan *plan, const struct down *down, const json_t *copy,
+bool stand_in_plan_keeping(struct plan *plan, const struct to_host *to_host, const json_t *copy,
                            const json_t *subject)
 {
-    const struct stand_ins *all = down->stand_ins;
+    const struct stand_ins *all = to_host->stand_ins;
 
     if (!all)
         return false;
 
-    const char *name = stand_in_name(down, copy);
+    const char *name = stand_in_name(to_host, copy);
     const json_t *current = cache_get(all->showing.cache, name);
     bool keeps = retains(all, copy, current);
 
@@ -128,7 +130,7 @@ static void plan_record(struct plan *plan, const struct stand_ins *all, const js
         obj_set_annotation(desired, ANNOTATION_RETAINED, token ? token : NOT_RETAINED);
     if (!text_eq(obj_name(wanted), recorded_name(all->kind, copy)))
         obj_set_annotation(desired, ANNOTATION_STAND_IN, obj_name(wanted));
-    plan_update(plan, all->down->pair.host, copy, desired, .owned = "metadata.annotations",
+    plan_update(plan, all->to_host->pair.host, copy, desired, .owned = "metadata.annotations",
                 .subject = current);
 }
 
@@ -155,7 +157,7 @@ static void plan_wanted(struct plan *plan, const struct stand_ins *all, const js
 
     if (!current) {
         obj_set_finalizer(wanted, FINALIZER_HOST_COPY, released);
-        shown_plan(plan, all->down->syncer, &all->showing, obj_name(wanted), wanted);
+        from_host_plan(plan, all->to_host->syncer, &all->showing, obj_name(wanted), wanted);
         return;
     }
 
@@ -178,7 +180,7 @@ static json_t *describe(const struct stand_ins *all, const char *name, const jso
                         const json_t *copy)
 {
     const char *source = js_str(copy, all->kind->binding);
-    json_t *wanted = shown_new(&all->showing, name, *source ? source : obj_name(copy));
+    json_t *wanted = from_host_new(&all->showing, name, *source ? source : obj_name(copy));
 
     all->kind->describe(wanted, original, copy);
     js_set(wanted, all->kind->reference, obj_reference(original));
@@ -194,23 +196,24 @@ static const char *reference_key(const json_t *reference)
 static const json_t *referent(const struct stand_ins *all, const json_t *stand_in)
 {
     const json_t *reference = js_get(stand_in, all->kind->reference);
-    const json_t *original = cache_get(all->down->pair.tenant, reference_key(reference));
+    const json_t *original = cache_get(all->to_host->pair.tenant, reference_key(reference));
 
     return original && js_is(reference, "uid", obj_uid(original)) ? original : NULL;
 }
 
-static json_t *last_original(const struct down *down, const json_t *copy)
+static json_t *last_original(const struct to_host *to_host, const json_t *copy)
 {
-    const char *key = copy_origin(down->syncer, copy);
-    json_t *original = obj_new(down->kind.resource, key_namespace(key), key_name(key));
+    const char *key = copy_origin(to_host->syncer, copy);
+    json_t *original = obj_new(to_host->kind.resource, key_namespace(key), key_name(key));
 
     js_set_str(original, "metadata.uid", last_uid(copy));
     return original;
 }
 
-static void confirm_unheld(struct plan *plan, const struct down *down, const json_t *copy)
+static void confirm_unheld(struct plan *plan, const struct to_host *to_host, const json_t *copy)
 {
-    plan_confirm_gone(plan, down->pair.tenant, copy_origin(down->syncer, copy), last_uid(copy));
+    plan_confirm_gone(plan, to_host->pair.tenant, copy_origin(to_host->syncer, copy),
+                      last_uid(copy));
 }
 
 /* Only what the tenant did to a stand-in that was released already counts. */
@@ -227,12 +230,12 @@ static void plan_released(struct plan *plan, const struct stand_ins *all, const 
                           const json_t *copy, const json_t *current)
 {
     const struct stand_in_kind *kind = all->kind;
-    json_t *wanted = describe(all, name, last_original(all->down, copy), copy);
+    json_t *wanted = describe(all, name, last_original(all->to_host, copy), copy);
     json_t *reference = js_get(wanted, kind->reference);
     bool is_new = !is_released(current, copy);
 
-    if (is_new && !deletion_was_seen(all->down, copy))
-        confirm_unheld(plan, all->down, copy);
+    if (is_new && !deletion_was_seen(all->to_host, copy))
+        confirm_unheld(plan, all->to_host, copy);
     if (current)
         js_set(wanted, "spec", js_copy(js_get(current, "spec")));
 
@@ -273,20 +276,20 @@ static bool awaits_copy(const struct stand_ins *all, const json_t *current)
 
     return original && !obj_deleting(original) &&
            js_is(original, all->kind->binding, obj_name(current)) &&
-           !all->down->kind.was_bound(all->down->syncer, original);
+           !all->to_host->kind.was_bound(all->to_host->syncer, original);
 }
 
 static void plan_unheld(struct plan *plan, const struct stand_ins *all, const char *name,
                         const json_t *copy, const json_t *current)
 {
-    const struct down *down = all->down;
-    bool may_delete = copy_may_delete(down->syncer, copy);
+    const struct to_host *to_host = all->to_host;
+    bool may_delete = copy_may_delete(to_host->syncer, copy);
 
     if (may_delete && is_given_up(all, copy, current)) {
-        confirm_unheld(plan, down, copy);
+        confirm_unheld(plan, to_host, copy);
         plan_confirm_current(plan, all->showing.cache, current);
-        plan_delete(plan, down->pair.host, copy, .subject = current, .if_unchanged = true);
-    } else if (!may_delete || !deletion_was_seen(down, copy) || is_released(current, copy) ||
+        plan_delete(plan, to_host->pair.host, copy, .subject = current, .if_unchanged = true);
+    } else if (!may_delete || !deletion_was_seen(to_host, copy) || is_released(current, copy) ||
                retains(all, copy, current)) {
         plan_released(plan, all, name, copy, current);
     }
@@ -296,13 +299,14 @@ static void plan_stand_in(struct plan *plan, void *context, const char *name)
 {
     const struct stand_ins *all = context;
     const json_t *current = cache_get(all->showing.cache, name);
-    const json_t *copy = stand_in_copy(all->down, name);
-    const json_t *original = copy ? down_original_of(all->down, copy) : NULL;
+    const json_t *copy = stand_in_copy(all->to_host, name);
+    const json_t *original = copy ? to_host_original_of(all->to_host, copy) : NULL;
 
-    if (current && !shown_source(current, STAND_IN_ROLE)) {
+    if (current && !from_host_source(current, STAND_IN_ROLE)) {
         deletion_plan_without_host(plan, all->showing.cache, current);
-        shown_plan(plan, all->down->syncer, &all->showing, name, copy ? json_object() : NULL);
-    } else if (original && !deletion_was_seen(all->down, copy)) {
+        from_host_plan(plan, all->to_host->syncer, &all->showing, name,
+                       copy ? json_object() : NULL);
+    } else if (original && !deletion_was_seen(all->to_host, copy)) {
         json_t *wanted = describe(all, name, original, copy);
 
         set_policy(all, wanted, copy, current, retains(all, copy, current));
@@ -345,7 +349,7 @@ static void on_original(struct reconciler *reconciler UNUSED, void *context,
 
     for (size_t i = 0; i < COUNT(sides); i++)
         if (sides[i])
-            enqueue_for(all, sides[i], down_copy_of(all->down, sides[i]));
+            enqueue_for(all, sides[i], to_host_copy_of(all->to_host, sides[i]));
 }
 
 static void on_copy(struct reconciler *reconciler UNUSED, void *context, struct cache_event *event)
@@ -354,8 +358,8 @@ static void on_copy(struct reconciler *reconciler UNUSED, void *context, struct 
     const json_t *sides[] = {cache_event_before(event), cache_event_after(event)};
 
     for (size_t i = 0; i < COUNT(sides); i++)
-        if (copy_origin(all->down->syncer, sides[i]))
-            enqueue_for(all, down_original_of(all->down, sides[i]), sides[i]);
+        if (copy_origin(all->to_host->syncer, sides[i]))
+            enqueue_for(all, to_host_original_of(all->to_host, sides[i]), sides[i]);
 }
 
 static void on_class(struct reconciler *reconciler, void *context, struct cache_event *event UNUSED)
@@ -373,31 +377,31 @@ static void on_config_map(struct reconciler *reconciler, void *context, struct c
 static void on_class_for_originals(struct reconciler *reconciler, void *context,
                                    struct cache_event *event UNUSED)
 {
-    reconciler_enqueue_all(reconciler, cache_keys(((struct down *)context)->pair.tenant, NULL));
+    reconciler_enqueue_all(reconciler, cache_keys(((struct to_host *)context)->pair.tenant, NULL));
 }
 
-void stand_ins_start(struct down *down, const struct stand_in_kind *kind)
+void stand_ins_start(struct to_host *to_host, const struct stand_in_kind *kind)
 {
-    const struct syncer *syncer = down->syncer;
+    const struct syncer *syncer = to_host->syncer;
     struct stand_ins *all = executor_alloc(syncer->executor, sizeof *all);
     struct cache *classes = cluster_cache(syncer->host, kind->classes);
     struct cache *config_maps = cluster_cache(syncer->host, &RES_CONFIG_MAPS);
 
     *all = (struct stand_ins){
-        down,
+        to_host,
         kind,
         {cluster_cache(syncer->tenant, kind->resource), STAND_IN_ROLE, .has_status = true},
         reconciler_new(syncer->executor, "sublet/stand-ins", plan_stand_in, all),
-        cache_index_with(down->pair.tenant, index_original, kind),
-        cache_index_with(down->pair.host, index_copy, kind),
+        cache_index_with(to_host->pair.tenant, index_original, kind),
+        cache_index_with(to_host->pair.host, index_copy, kind),
     };
-    down->stand_ins = all;
+    to_host->stand_ins = all;
     reconciler_watch(all->reconciler, all->showing.cache, NULL);
-    reconciler_watch(all->reconciler, down->pair.tenant, on_original);
-    reconciler_watch(all->reconciler, down->pair.host, on_copy);
+    reconciler_watch(all->reconciler, to_host->pair.tenant, on_original);
+    reconciler_watch(all->reconciler, to_host->pair.host, on_copy);
     reconciler_watch_optional(all->reconciler, classes, on_class);
-    reconciler_watch_optional(down->reconciler, classes, on_class_for_originals);
+    reconciler_watch_optional(to_host->reconciler, classes, on_class_for_originals);
     reconciler_watch(all->reconciler, config_maps, on_config_map);
-    reconciler_needs(down->reconciler, config_maps);
-    rebind_start(down);
+    reconciler_needs(to_host->reconciler, config_maps);
+    rebind_start(to_host);
 }

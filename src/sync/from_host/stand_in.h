@@ -35,7 +35,7 @@ struct stand_in_kind {
 };
 
 struct stand_ins {
-    const struct down *down;
+    const struct to_host *to_host;
     const struct stand_in_kind *kind;
     struct showing showing;
     struct reconciler *reconciler;
@@ -43,18 +43,18 @@ struct stand_ins {
 };
 
 /* `kind` is static. */
-void stand_ins_start(struct down *down, const struct stand_in_kind *kind);
+void stand_ins_start(struct to_host *to_host, const struct stand_in_kind *kind);
 
-const char *stand_in_name(const struct down *down, const json_t *copy);
+const char *stand_in_name(const struct to_host *to_host, const json_t *copy);
 /* The copy that the stand-in of this name is for, or NULL. Only the host's objects decide that, so
  * a stand-in that the tenant forged leads nowhere. */
-json_t *stand_in_copy(const struct down *down, const char *name);
+json_t *stand_in_copy(const struct to_host *to_host, const char *name);
 /* Goes on once there is a stand-in for the original of `passage` to name. */
-void stand_in_await(struct plan *plan, const struct passage *passage);
+void stand_in_await(struct plan *plan, const struct translation *translation);
 
 /* These two are false for a kind that has no stand-ins. */
-bool stand_in_is_released(const struct down *down, const json_t *copy);
+bool stand_in_is_released(const struct to_host *to_host, const json_t *copy);
 /* Whether `copy` is to outlive its original. The plan goes on only if the stand-in still says so,
  * and, if true, once it is released. */
-bool stand_in_plan_keeping(struct plan *plan, const struct down *down, const json_t *copy,
+bool stand_in_plan_keeping(struct plan *plan, const struct to_host *to_host, const json_t *copy,
                            const json_t *subject);

@@ -22,7 +22,7 @@ struct held_pod {
 };
 
 struct budget_expiry {
-    const struct down *budgets;
+    const struct to_host *budgets;
     struct cache *records;
     int64_t max_hold;
     int64_t counted_at; /* 0 before the first count */
@@ -90,9 +90,9 @@ static json_t *evictable_pods(const struct budget_expiry *expiry)
 
 /* Adds a budget's key to the `budgets` of each pod that it covers, and marks them `blocked` if it
  * allows no eviction. An expired one has no copy, and is judged by the one that it would have. */
-static void apply_budget(const struct down *budgets, const json_t *budget, const json_t *pods)
+static void apply_budget(const struct to_host *budgets, const json_t *budget, const json_t *pods)
 {
-    const json_t *copy = down_copy_of(budgets, budget);
+    const json_t *copy = to_host_copy_of(budgets, budget);
     const json_t *spec =
         copy ? js_get(copy, "spec") : budget_to_host(budgets->syncer, budget, &(bool){false});
     json_t *covered = json_array(), *key = js_string(obj_key(budget));
@@ -114,7 +114,7 @@ static void apply_budget(const struct down *budgets, const json_t *budget, const
 /* The UID of each pod that is held -> the keys of its budgets. */
 static json_t *find_held(const struct budget_expiry *expiry)
 {
-    const struct down *budgets = expiry->budgets;
+    const struct to_host *budgets = expiry->budgets;
     json_t *held = json_object();
 
     JS_EACH_KEY (namespace, pods, expiry->max_hold ? evictable_pods(expiry) : NULL) {
@@ -272,7 +272,7 @@ static void stop(void *arg)
     map_clear(&expiry->expired, NULL);
 }
 
-void budget_expiry_start(const struct down *budgets)
+void budget_expiry_start(const struct to_host *budgets)
 {
     struct syncer *syncer = budgets->syncer;
     struct budget_expiry *expiry = executor_alloc(syncer->executor, sizeof *expiry);

@@ -31,24 +31,25 @@ json_t *budget_to_host(const struct syncer *syncer, const json_t *budget, bool *
     return spec;
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    const struct syncer *syncer = passage->syncer;
-    const json_t *budget = passage->original;
+    const struct syncer *syncer = translation->syncer;
+    const json_t *budget = translation->original;
     bool is_stale = needs_status(budget) && js_int(budget, "status.observedGeneration") <
                                                 js_int(budget, "metadata.generation");
     bool is_loosened;
 
-    js_set(passage->copy, "spec", budget_to_host(syncer, budget, &is_loosened));
-    passage->waits = is_stale || !budget_expiry_is_known(syncer->budget_expiry);
+    js_set(translation->copy, "spec", budget_to_host(syncer, budget, &is_loosened));
+    translation->waits = is_stale || !budget_expiry_is_known(syncer->budget_expiry);
     if (is_loosened)
-        passage->notice = "It could never allow an eviction, so on the host it allows one at a "
-                          "time, while isolation.drains.blockingBudgets is off";
+        translation->notice = "It could never allow an eviction, so on the host it allows one at a "
+                              "time, while isolation.drains.blockingBudgets is off";
     if (budget_has_expired(syncer->budget_expiry, obj_key(budget)))
-        passage_refuse(passage, "spec",
-                       "it has kept a pod from eviction for isolation.drains.maxHold (%s), so it "
-                       "has no effect on the host until it allows one again or that pod is gone",
-                       js_str(syncer->config, "isolation.drains.maxHold"));
+        translation_refuse(
+            translation, "spec",
+            "it has kept a pod from eviction for isolation.drains.maxHold (%s), so it "
+            "has no effect on the host until it allows one again or that pod is gone",
+            js_str(syncer->config, "isolation.drains.maxHold"));
 }
 
 bool budgets_mind_node(const struct cluster *host, struct cache_event *event)
@@ -66,7 +67,7 @@ bool budgets_mind_node(const struct cluster *host, struct cache_event *event)
 
 static void on_size(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct down *budgets = context;
+    const struct to_host *budgets = context;
     const char *namespace = key_namespace(event->key);
     const char *paths = "metadata.uid metadata.labels metadata.ownerReferences status.phase "
                         "spec.replicas spec.template.metadata.labels";
@@ -82,8 +83,8 @@ static void on_size(struct reconciler *reconciler, void *context, struct cache_e
 
 void budgets_start(struct syncer *syncer)
 {
-    const struct down *budgets =
-        down_start(syncer, (struct down_kind){&RES_DISRUPTION_BUDGETS, translate});
+    const struct to_host *budgets =
+        to_host_start(syncer, (struct to_host_kind){&RES_DISRUPTION_BUDGETS, translate});
 
     budget_size_watch(syncer, budgets->reconciler, on_size);
     budget_expiry_start(budgets);

@@ -18,7 +18,7 @@ void budget_size_watch(const struct syncer *syncer, struct reconciler *reconcile
                        trigger_fn *trigger);
 
 /* budget_expiry.c: for how long budgets have held each pod. It sets `syncer->budget_expiry`. */
-void budget_expiry_start(const struct down *budgets);
+void budget_expiry_start(const struct to_host *budgets);
 /* Whether the host has the ConfigMap that keeps those times across a restart. */
 bool budget_expiry_has_record(const struct cluster *host);
 /* False until the first count, which then queues every budget. */

@@ -30,43 +30,44 @@ static bool is_shared(const json_t *rules, const json_t *reference)
 }
 
 /* For {name, namespace, kind}, the usual shape of a reference. */
-static void translate_reference(struct passage *passage, const char *field, json_t *reference)
+static void translate_reference(struct translation *translation, const char *field,
+                                json_t *reference)
 {
-    const char *own = obj_namespace(passage->original), *name = js_str(reference, "name");
+    const char *own = obj_namespace(translation->original), *name = js_str(reference, "name");
     const char *namespace = js_str(reference, "namespace");
 
-    if (is_shared(passage->kind->rules, reference))
+    if (is_shared(translation->kind->rules, reference))
         return;
     if (*namespace && !text_eq(namespace, own))
-        passage_refuse(passage, scratch_printf("%s.namespace", field),
-                       "%s/%s is in another namespace, and is not shared by --config",
-                       text_cut(namespace, 63), text_cut(name, 253));
+        translation_refuse(translation, scratch_printf("%s.namespace", field),
+                           "%s/%s is in another namespace, and is not shared by --config",
+                           text_cut(namespace, 63), text_cut(name, 253));
     if (text_starts(js_str(reference, "kind"), "Cluster"))
-        passage_refuse(passage, scratch_printf("%s.name", field),
-                       "the host's %s %s is not shared by --config",
-                       text_cut(js_str(reference, "kind"), 63), text_cut(name, 253));
+        translation_refuse(translation, scratch_printf("%s.name", field),
+                           "the host's %s %s is not shared by --config",
+                           text_cut(js_str(reference, "kind"), 63), text_cut(name, 253));
     if (*namespace)
-        js_set_str(reference, "namespace", passage->syncer->host->namespace);
+        js_set_str(reference, "namespace", translation->syncer->host->namespace);
     if (*name)
-        js_set_str(reference, "name", names_host(passage->syncer->name, own, name));
+        js_set_str(reference, "name", names_host(translation->syncer->name, own, name));
 }
 
-static void translate_names(struct passage *passage)
+static void translate_names(struct translation *translation)
 {
     json_t *paths = json_object(); /* a set, since a path may be in two lists */
 
     for (size_t i = 0; i < COUNT(name_lists); i++)
-        JS_EACH (path, js_get(passage->kind->rules, name_lists[i].list))
+        JS_EACH (path, js_get(translation->kind->rules, name_lists[i].list))
             json_object_set(paths, js_str(path, ""), path);
     JS_EACH_KEY (path, value, paths) {
         if (!text_ends(path, ".name")) {
-            passage_rename(passage, path);
+            translation_rename(translation, path);
             continue;
         }
 
         const char *holder = scratch_strndup(path, strlen(path) - strlen(".name"));
-        JS_EACH (reference, js_select(passage->copy, holder))
-            translate_reference(passage, holder, reference);
+        JS_EACH (reference, js_select(translation->copy, holder))
+            translate_reference(translation, holder, reference);
     }
 }
 
@@ -76,29 +77,30 @@ static void replace_members(json_t *object, json_t *members)
     json_object_update(object, members);
 }
 
-static void translate_selectors(struct passage *passage)
+static void translate_selectors(struct translation *translation)
 {
-    const char *namespace = obj_namespace(passage->original);
+    const char *namespace = obj_namespace(translation->original);
 
-    JS_EACH (path, js_get(passage->kind->rules, "selectors"))
-        JS_EACH (selector, js_select(passage->copy, js_str(path, "")))
-            replace_members(selector, selector_to_host(passage->syncer, selector, namespace));
-    JS_EACH (path, js_get(passage->kind->rules, "labelMaps"))
-        JS_EACH (labels, js_select(passage->copy, js_str(path, "")))
+    JS_EACH (path, js_get(translation->kind->rules, "selectors"))
+        JS_EACH (selector, js_select(translation->copy, js_str(path, "")))
+            replace_members(selector, selector_to_host(translation->syncer, selector, namespace));
+    JS_EACH (path, js_get(translation->kind->rules, "labelMaps"))
+        JS_EACH (labels, js_select(translation->copy, js_str(path, "")))
             replace_members(labels, js_get(selector_to_host(
-                                               passage->syncer,
+                                               translation->syncer,
                                                json_pack("{sO}", "matchLabels", labels), namespace),
                                            "matchLabels"));
 }
 
-static void check(struct passage *passage)
+static void check(struct translation *translation)
 {
-    const json_t *rules = passage->kind->rules;
+    const json_t *rules = translation->kind->rules;
 
     JS_EACH (path, js_get(rules, "refuse"))
-        if (json_array_size(js_select(passage->original, js_str(path, ""))))
-            passage_refuse(passage, js_str(path, ""), "--config does not let it reach the host");
-    passage_check_custom(passage);
+        if (json_array_size(js_select(translation->original, js_str(path, ""))))
+            translation_refuse(translation, js_str(path, ""),
+                               "--config does not let it reach the host");
+    translation_check_custom(translation);
 }
 
 /* The keys of an object and of the objects in it, with nothing for values. */
@@ -129,75 +131,77 @@ static json_t *content_of(const json_t *object)
 {
     json_t *content = json_object();
 
-    js_copy_fields(content, object, shown_content(object));
+    js_copy_fields(content, object, from_host_content(object));
     return js_copy(content);
 }
 
 /* Some controllers write into the spec, so a copy records which of its fields are the tenant's. */
-static void share_with_host(struct passage *passage)
+static void share_with_host(struct translation *translation)
 {
-    const char *record = obj_annotation(passage->stored, ANNOTATION_SENT_FIELDS);
-    json_t *content = content_of(passage->copy), *stored = content_of(passage->stored);
+    const char *record = obj_annotation(translation->stored, ANNOTATION_SENT_FIELDS);
+    json_t *content = content_of(translation->copy), *stored = content_of(translation->stored);
 
-    obj_set_annotation(passage->copy, ANNOTATION_SENT_FIELDS, js_dump(outline(content)));
+    obj_set_annotation(translation->copy, ANNOTATION_SENT_FIELDS, js_dump(outline(content)));
     keep_others(content, stored, record ? js_parse(record, strlen(record), NULL) : NULL);
-    json_object_update(passage->copy, content);
+    json_object_update(translation->copy, content);
     json_object_update(stored, content);
-    passage->owned = shown_content(stored);
+    translation->owned = from_host_content(stored);
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    json_object_update(passage->copy, content_of(passage->original));
-    check(passage);
-    translate_names(passage);
-    translate_selectors(passage);
-    share_with_host(passage);
+    json_object_update(translation->copy, content_of(translation->original));
+    check(translation);
+    translate_names(translation);
+    translate_selectors(translation);
+    share_with_host(translation);
 }
 
 /* Each side counts its own generations, so what carries over is how far the controller is behind.
  */
-static void translate_generation(const struct passage *passage, json_t *observed)
+static void translate_generation(const struct translation *translation, json_t *observed)
 {
-    int64_t latest = js_int(passage->stored, "metadata.generation");
+    int64_t latest = js_int(translation->stored, "metadata.generation");
     int64_t seen = js_int(observed, "");
-    int64_t behind = (seen >= 0 && seen < latest ? latest - seen : 0) + passage->lags;
-    int64_t generation = js_int(passage->original, "metadata.generation");
+    int64_t behind = (seen >= 0 && seen < latest ? latest - seen : 0) + translation->lags;
+    int64_t generation = js_int(translation->original, "metadata.generation");
 
     json_integer_set(observed, generation > behind ? generation - behind : 0);
 }
 
-static void translate_status(const struct passage *passage, json_t *value, bool has_generations)
+static void translate_status(const struct translation *translation, json_t *value,
+                             bool has_generations)
 {
     const char *text = js_str(value, "");
 
     if (*text && !strpbrk(text, " ."))
-        json_string_set(value, message_to_tenant(passage->syncer, text, passage->original));
+        json_string_set(value, message_to_tenant(translation->syncer, text, translation->original));
     JS_EACH (item, value)
-        translate_status(passage, item, has_generations);
+        translate_status(translation, item, has_generations);
     JS_EACH_KEY (key, member, value) {
         if (has_generations && text_eq(key, "observedGeneration"))
-            translate_generation(passage, member);
-        translate_status(passage, member, has_generations);
+            translate_generation(translation, member);
+        translate_status(translation, member, has_generations);
     }
 }
 
-static void reflect(struct plan *plan, const struct down *down, const struct passage *passage)
+static void reflect(struct plan *plan, const struct to_host *to_host,
+                    const struct translation *translation)
 {
     /* Without a subresource, writing the status would itself move the generation. */
-    bool is_subresource = js_is(down->kind.rules, "status", "subresource");
-    json_t *desired = passage_with_status(passage);
+    bool is_subresource = js_is(to_host->kind.rules, "status", "subresource");
+    json_t *desired = translation_with_status(translation);
 
-    if (js_is(down->kind.rules, "status", "none") || !js_get(desired, "status"))
+    if (js_is(to_host->kind.rules, "status", "none") || !js_get(desired, "status"))
         return;
-    translate_status(passage, js_get(desired, "status"), is_subresource);
-    plan_update(plan, down->pair.tenant, passage->original, desired, .owned = "status",
+    translate_status(translation, js_get(desired, "status"), is_subresource);
+    plan_update(plan, to_host->pair.tenant, translation->original, desired, .owned = "status",
                 .subresource = is_subresource ? "status" : NULL, .verbatim = true);
 }
 
-static void index_references(const void *down, const json_t *object, json_t *values)
+static void index_references(const void *to_host, const json_t *object, json_t *values)
 {
-    const json_t *rules = ((const struct down *)down)->kind.rules;
+    const json_t *rules = ((const struct to_host *)to_host)->kind.rules;
 
     for (size_t i = 0; i < COUNT(name_lists); i++)
         JS_EACH (path, name_lists[i].kind ? js_get(rules, name_lists[i].list) : NULL)
@@ -242,14 +246,14 @@ static const char *hook_name(const struct syncer *syncer, size_t index)
 static void start_to_host(struct syncer *syncer, const json_t *rules, size_t index)
 {
     const struct resource *resource = resource_of(syncer, rules, true);
-    struct down *down =
-        down_start(syncer, (struct down_kind){resource, translate, reflect, .precious = true,
-                                              .hook = hook_name(syncer, index), .rules = rules});
+    struct to_host *to_host = to_host_start(
+        syncer, (struct to_host_kind){resource, translate, reflect, .precious = true,
+                                      .hook = hook_name(syncer, index), .rules = rules});
 
-    down_add_references(down, index_references);
+    to_host_add_references(to_host, index_references);
     if (js_len(rules, "madeSecrets"))
-        answers_add(down, js_get(rules, "madeSecrets"));
-    start_definition(syncer, resource, rules, down->pair.host);
+        issued_secrets_add(to_host, js_get(rules, "madeSecrets"));
+    start_definition(syncer, resource, rules, to_host->pair.host);
 }
 
 static void drop_status(json_t *shown)

@@ -4,24 +4,25 @@
 #include "sync/copy.h"
 #include "sync/from_host/stand_in.h"
 
-void deletion_plan_finalizer(struct plan *plan, const struct down *down, const json_t *original)
+void deletion_plan_finalizer(struct plan *plan, const struct to_host *to_host,
+                             const json_t *original)
 {
     json_t *desired = js_copy(original);
 
-    if (!down->kind.precious || obj_deleting(original))
+    if (!to_host->kind.precious || obj_deleting(original))
         return;
     obj_set_finalizer(desired, FINALIZER_HOST_COPY, true);
-    plan_update(plan, down->pair.tenant, original, desired, .owned = "metadata.finalizers",
+    plan_update(plan, to_host->pair.tenant, original, desired, .owned = "metadata.finalizers",
                 .optional = true);
 }
 
 /* An object also leaves the cache when an older store is listed, but then it was not Terminating.
  */
-void deletion_note(struct down *down, const struct cache_event *event)
+void deletion_note(struct to_host *to_host, const struct cache_event *event)
 {
     if (scan_get(event->before, "metadata.deletionTimestamp").len &&
-        cache_event_changed(event, "metadata.uid") && !map_get(&down->departed, event->key))
-        map_put(&down->departed, event->key, xstrdup(scan_str(event->before, "metadata.uid")));
+        cache_event_changed(event, "metadata.uid") && !map_get(&to_host->departed, event->key))
+        map_put(&to_host->departed, event->key, xstrdup(scan_str(event->before, "metadata.uid")));
 }
 
 /* Other finalizers may stand for a pod or a controller that still needs the copy. */
@@ -31,15 +32,15 @@ static bool is_due(const json_t *original)
            js_len(original, "metadata.finalizers") == 1;
 }
 
-bool deletion_was_seen(const struct down *down, const json_t *copy)
+bool deletion_was_seen(const struct to_host *to_host, const json_t *copy)
 {
-    const char *key = copy_origin(down->syncer, copy);
-    const json_t *original = cache_get(down->pair.tenant, key);
+    const char *key = copy_origin(to_host->syncer, copy);
+    const json_t *original = cache_get(to_host->pair.tenant, key);
 
     if (copy_is_of(copy, original))
         return is_due(original);
-    return map_get(&down->departed, key) &&
-           text_eq(map_get(&down->departed, key), obj_annotation(copy, ANNOTATION_UID));
+    return map_get(&to_host->departed, key) &&
+           text_eq(map_get(&to_host->departed, key), obj_annotation(copy, ANNOTATION_UID));
 }
 
 enum outcome {
@@ -48,30 +49,33 @@ enum outcome {
     DELETED
 };
 
-static enum outcome plan_copy(struct plan *plan, const struct down *down, const char *key,
+static enum outcome plan_copy(struct plan *plan, const struct to_host *to_host, const char *key,
                               const char *uid, const json_t *subject)
 {
-    const json_t *copy = uid ? down_find_copy(down->syncer, down->pair.host, key, uid) : NULL;
+    const json_t *copy =
+        uid ? to_host_find_copy(to_host->syncer, to_host->pair.host, key, uid) : NULL;
 
-    if (!copy || obj_deleting(copy) || copy_is_foreign(plan, down->syncer, copy, NULL) ||
-        !copy_may_delete(down->syncer, copy) || stand_in_is_released(down, copy))
+    if (!copy || obj_deleting(copy) || copy_is_foreign(plan, to_host->syncer, copy, NULL) ||
+        !copy_may_delete(to_host->syncer, copy) || stand_in_is_released(to_host, copy))
         return NOTHING_TO_DO;
-    if (stand_in_plan_keeping(plan, down, copy, subject))
+    if (stand_in_plan_keeping(plan, to_host, copy, subject))
         return KEPT;
-    plan_delete(plan, down->pair.host, copy, .subject = subject, .if_unchanged = true);
+    plan_delete(plan, to_host->pair.host, copy, .subject = subject, .if_unchanged = true);
     return DELETED;
 }
 
-bool deletion_plan(struct plan *plan, struct down *down, const char *key, const json_t *original)
+bool deletion_plan(struct plan *plan, struct to_host *to_host, const char *key,
+                   const json_t *original)
 {
-    enum outcome earlier = plan_copy(plan, down, key, map_get(&down->departed, key), original);
+    enum outcome earlier =
+        plan_copy(plan, to_host, key, map_get(&to_host->departed, key), original);
 
     if (earlier == NOTHING_TO_DO)
-        free(map_remove(&down->departed, key));
+        free(map_remove(&to_host->departed, key));
     if (!is_due(original))
         return earlier == DELETED;
-    plan_copy(plan, down, key, obj_uid(original), original);
-    finalizer_plan(plan, down->pair.tenant, original, FINALIZER_HOST_COPY, false);
+    plan_copy(plan, to_host, key, obj_uid(original), original);
+    finalizer_plan(plan, to_host->pair.tenant, original, FINALIZER_HOST_COPY, false);
     return true;
 }
 

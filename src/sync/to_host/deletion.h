@@ -7,12 +7,14 @@
 #define FINALIZER_HOST_COPY NAMES_DOMAIN "/host-copy"
 
 /* Gives an original the finalizer. A refusal holds nothing up. */
-void deletion_plan_finalizer(struct plan *plan, const struct down *down, const json_t *original);
+void deletion_plan_finalizer(struct plan *plan, const struct to_host *to_host,
+                             const json_t *original);
 /* For the trigger of the originals. It remembers a deletion whose finalizer someone removed. */
-void deletion_note(struct down *down, const struct cache_event *event);
+void deletion_note(struct to_host *to_host, const struct cache_event *event);
 /* Whether the original of `copy` was seen being deleted, and nothing but sublet still holds it. */
-bool deletion_was_seen(const struct down *down, const json_t *copy);
+bool deletion_was_seen(const struct to_host *to_host, const json_t *copy);
 /* Carries out the deletion that was seen at `key`, if any. True if the plan should end there. */
-bool deletion_plan(struct plan *plan, struct down *down, const char *key, const json_t *original);
+bool deletion_plan(struct plan *plan, struct to_host *to_host, const char *key,
+                   const json_t *original);
 /* Lets an object that is being deleted go, and leaves the host as it is. `object` may be NULL. */
 void deletion_plan_without_host(struct plan *plan, struct cache *cache, const json_t *object);

@@ -24,37 +24,38 @@ static const char *class_name(const json_t *ingress)
     return *name ? name : obj_annotation(ingress, OLD_CLASS_KEY);
 }
 
-static const json_t *class_of(const struct passage *passage)
+static const json_t *class_of(const struct translation *translation)
 {
-    const char *name = class_name(passage->original);
+    const char *name = class_name(translation->original);
 
-    return name ? classes_get(passage->syncer, &RES_INGRESS_CLASSES, name) : NULL;
+    return name ? classes_get(translation->syncer, &RES_INGRESS_CLASSES, name) : NULL;
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    const char *old_style = obj_annotation(passage->original, OLD_CLASS_KEY);
+    const char *old_style = obj_annotation(translation->original, OLD_CLASS_KEY);
 
-    passage->stays = classes_is_tenants(class_of(passage));
+    translation->stays = classes_is_tenants(class_of(translation));
     if (old_style)
-        passage_check_class(passage, "metadata.annotations[" OLD_CLASS_KEY "]", old_style,
+        translation_check_class(translation, "metadata.annotations[" OLD_CLASS_KEY "]", old_style,
+                                "ingressClasses");
+    translation_check_class(translation, "spec.ingressClassName", class_name(translation->original),
                             "ingressClasses");
-    passage_check_class(passage, "spec.ingressClassName", class_name(passage->original),
-                        "ingressClasses");
-    passage_check_hostnames(passage, hostnames_of_ingress(passage->original));
-    obj_set_annotation(passage->copy, OLD_CLASS_KEY, old_style);
+    translation_check_hostnames(translation, hostnames_of_ingress(translation->original));
+    obj_set_annotation(translation->copy, OLD_CLASS_KEY, old_style);
     for (size_t i = 0; i < COUNT(names); i++)
-        passage_rename(passage, names[i]);
+        translation_rename(translation, names[i]);
 }
 
-static void reflect(struct plan *plan, const struct down *down, const struct passage *passage)
+static void reflect(struct plan *plan, const struct to_host *to_host,
+                    const struct translation *translation)
 {
     /* With no class to say whose it is, a controller in the tenant may be the one that answers. */
-    if (class_of(passage) || js_len(passage->stored, "status.loadBalancer.ingress"))
-        plan_status(plan, down->pair.tenant, passage->original, passage->stored);
+    if (class_of(translation) || js_len(translation->stored, "status.loadBalancer.ingress"))
+        plan_status(plan, to_host->pair.tenant, translation->original, translation->stored);
 }
 
-static void index_references(const void *down UNUSED, const json_t *ingress, json_t *values)
+static void index_references(const void *to_host UNUSED, const json_t *ingress, json_t *values)
 {
     JS_EACH (name, js_select(ingress, TLS_SECRETS))
         if (*js_str(name, ""))
@@ -66,7 +67,7 @@ static void index_references(const void *down UNUSED, const json_t *ingress, jso
 
 static void on_class(struct reconciler *reconciler, void *context, struct cache_event *event UNUSED)
 {
-    reconciler_enqueue_all(reconciler, cache_keys(((struct down *)context)->pair.tenant, NULL));
+    reconciler_enqueue_all(reconciler, cache_keys(((struct to_host *)context)->pair.tenant, NULL));
 }
 
 static const json_t *certificate_paths(const struct syncer *syncer)
@@ -78,13 +79,13 @@ static const json_t *certificate_paths(const struct syncer *syncer)
 
 void ingresses_start(struct syncer *syncer)
 {
-    struct down *down = down_start(
-        syncer, (struct down_kind){&RES_INGRESSES, translate, reflect, .hook = "ingresses"});
+    struct to_host *to_host = to_host_start(
+        syncer, (struct to_host_kind){&RES_INGRESSES, translate, reflect, .hook = "ingresses"});
 
     classes_start(syncer, &RES_INGRESS_CLASSES);
-    reconciler_watch(down->reconciler, cluster_cache(syncer->tenant, &RES_INGRESS_CLASSES),
+    reconciler_watch(to_host->reconciler, cluster_cache(syncer->tenant, &RES_INGRESS_CLASSES),
                      on_class);
-    down_add_references(down, index_references);
+    to_host_add_references(to_host, index_references);
     if (js_find(js_get(syncer->config, "annotations.presets"), "", "cert-manager"))
-        answers_add(down, certificate_paths(syncer));
+        issued_secrets_add(to_host, certificate_paths(syncer));
 }

@@ -117,28 +117,28 @@ static void allow_sublet(const struct syncer *syncer, json_t *policy,
                       (int)js_int(member, "apiPort"), (int)js_int(member, "dnsPort"));
 }
 
-static json_t *pods_to_host(const struct passage *passage, const json_t *peer)
+static json_t *pods_to_host(const struct translation *translation, const json_t *peer)
 {
     const json_t *pods = js_get(peer, "podSelector"), *spaces = js_get(peer, "namespaceSelector");
-    json_t *selector = selector_to_host(passage->syncer, pods ? pods : json_object(),
-                                        spaces ? NULL : obj_namespace(passage->original));
+    json_t *selector = selector_to_host(translation->syncer, pods ? pods : json_object(),
+                                        spaces ? NULL : obj_namespace(translation->original));
 
     selector_require_namespaces(selector, spaces);
     return json_pack("{so}", "podSelector", selector);
 }
 
-static void note_clipped(struct passage *passage, const char *field)
+static void note_clipped(struct translation *translation, const char *field)
 {
-    if (!passage->notice)
-        passage->notice = scratch_printf(
+    if (!translation->notice)
+        translation->notice = scratch_printf(
             "%s does not reach isolation.network.blocked, or the host's own pods", field);
 }
 
 /* False if nobody is left, since a rule without peers would allow everybody. */
-static bool translate_rule(struct passage *passage, const struct direction *direction, json_t *rule,
-                           size_t index)
+static bool translate_rule(struct translation *translation, const struct direction *direction,
+                           json_t *rule, size_t index)
 {
-    const struct syncer *syncer = passage->syncer;
+    const struct syncer *syncer = translation->syncer;
     const char *field = scratch_printf("%s[%zu].%s", direction->rules, index, direction->peers);
     bool clip = js_bool(setting(syncer, "clip"), "");
     json_t *peers = json_array();
@@ -146,7 +146,7 @@ static bool translate_rule(struct passage *passage, const struct direction *dire
     if (!js_len(rule, direction->peers)) {
         if (clip) {
             js_set(rule, direction->peers, everyone(syncer, direction));
-            note_clipped(passage, field);
+            note_clipped(translation, field);
         }
         return true;
     }
@@ -154,11 +154,11 @@ static bool translate_rule(struct passage *passage, const struct direction *dire
         const json_t *block = js_get(peer, "ipBlock");
 
         if (!block)
-            json_array_append(peers, pods_to_host(passage, peer));
+            json_array_append(peers, pods_to_host(translation, peer));
         else if (!clip)
             json_array_append(peers, peer);
         else if (!add_block(syncer, peers, block))
-            note_clipped(passage, scratch_printf("%s[%zu].ipBlock", field, peer_index));
+            note_clipped(translation, scratch_printf("%s[%zu].ipBlock", field, peer_index));
         if (clip && text_ends(js_str(block, "cidr"), "/0") && !js_len(block, "except"))
             json_array_append(peers, whole_tenant(syncer));
     }
@@ -171,21 +171,21 @@ static bool governs(const json_t *policy, const struct direction *direction)
     return js_find(js_get(policy, "spec.policyTypes"), "", direction->type);
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    const json_t *policy = passage->original, *selector = js_get(policy, "spec.podSelector");
+    const json_t *policy = translation->original, *selector = js_get(policy, "spec.podSelector");
 
-    js_set(passage->copy, "spec.podSelector",
-           selector_to_host(passage->syncer, selector ? selector : json_object(),
+    js_set(translation->copy, "spec.podSelector",
+           selector_to_host(translation->syncer, selector ? selector : json_object(),
                             obj_namespace(policy)));
     for (const struct direction *direction = INGRESS; direction <= EGRESS; direction++) {
-        js_del(passage->copy, direction->rules);
+        js_del(translation->copy, direction->rules);
         JS_EACH (rule, js_copy(js_get(policy, direction->rules)))
-            if (translate_rule(passage, direction, rule, rule_index))
-                js_append(passage->copy, direction->rules, rule);
+            if (translate_rule(translation, direction, rule, rule_index))
+                js_append(translation->copy, direction->rules, rule);
     }
     if (governs(policy, EGRESS))
-        allow_sublet(passage->syncer, passage->copy, EGRESS);
+        allow_sublet(translation->syncer, translation->copy, EGRESS);
 }
 
 static bool has_fence(const struct syncer *syncer)
@@ -267,7 +267,8 @@ static void on_policy(struct reconciler *pods, void *context, struct cache_event
 static void on_member(struct reconciler *policies, void *context, struct cache_event *event)
 {
     if (members_changed(event))
-        reconciler_enqueue_all(policies, cache_keys(((struct down *)context)->pair.tenant, NULL));
+        reconciler_enqueue_all(policies,
+                               cache_keys(((struct to_host *)context)->pair.tenant, NULL));
 }
 
 static void on_fence_member(struct reconciler *fence, void *context UNUSED,
@@ -279,17 +280,17 @@ static void on_fence_member(struct reconciler *fence, void *context UNUSED,
 
 void policies_start(struct syncer *syncer)
 {
-    const struct down *down =
-        down_start(syncer, (struct down_kind){&RES_NETWORK_POLICIES, translate});
+    const struct to_host *to_host =
+        to_host_start(syncer, (struct to_host_kind){&RES_NETWORK_POLICIES, translate});
     struct reconciler *fence = reconciler_new(syncer->executor, "sublet/fence", plan_fence, syncer);
 
-    reconciler_watch(fence, down->pair.host, on_host_policy);
-    members_watch(down->reconciler, syncer, on_member);
+    reconciler_watch(fence, to_host->pair.host, on_host_policy);
+    members_watch(to_host->reconciler, syncer, on_member);
     members_watch(fence, syncer, on_fence_member);
     reconciler_enqueue(fence, "fence");
     if (has_fence(syncer))
-        reconciler_watch(syncer->pod_reconciler, down->pair.tenant, on_policy);
+        reconciler_watch(syncer->pod_reconciler, to_host->pair.tenant, on_policy);
     /* Where the fence was asked for, no pod starts without the right to make it. */
     if (json_is_true(setting(syncer, "fence")))
-        reconciler_needs(syncer->pod_reconciler, down->pair.host);
+        reconciler_needs(syncer->pod_reconciler, to_host->pair.host);
 }

@@ -212,7 +212,7 @@ static struct front describe_front(struct tenant *tenant)
         .address = network->address,
         .api_port = network->api_port,
         .dns_port = network->dns_port,
-        .dns_ip = name_service_ip(tenant),
+        .dns_ip = tenant_dns_ip(tenant),
         .on_kept = on_bootstrapped,
         .arg = tenant,
     };

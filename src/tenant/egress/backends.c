@@ -23,8 +23,8 @@ enum {
 };
 
 struct backends {
-    struct terminator *terminator;
-    struct terminator_target webhook_endpoint, kubelet_endpoint, top_endpoint;
+    struct tls_server *tls_server;
+    struct tls_server_target webhook_endpoint, kubelet_endpoint, metrics_api_endpoint;
     struct tunnels *tunnels;
 
     /* Only while the workers run. */
@@ -69,7 +69,7 @@ static void on_kubelet(void *arg, struct http_call *call, const struct http_head
 static void on_top(void *backends, struct http_call *call, const struct http_head *head,
                    const char *body UNUSED, size_t len UNUSED)
 {
-    top_serve(((struct backends *)backends)->top, call, head);
+    metrics_api_serve(((struct backends *)backends)->top, call, head);
 }
 
 bool backends_prepare(struct tenant *tenant, struct err *err UNUSED)
@@ -77,15 +77,15 @@ bool backends_prepare(struct tenant *tenant, struct err *err UNUSED)
     struct backends *self = tenant->backends = NEW(struct backends);
 
     *self = (struct backends){
-        .terminator = terminator_new(certs_folder(tenant)),
+        .tls_server = tls_server_new(certs_folder(tenant)),
         /* The API server shows webhooks no certificate, but only it can reach the socket. */
         .webhook_endpoint = {http_server_new(
             &(struct http_service){MAX_HEAD, MAX_REVIEW, on_review, self})},
         .kubelet_endpoint = {http_server_new(
                                  &(struct http_service){KUBELET_MAX_HEAD, 0, on_kubelet, self}),
                              PRIVATE_CA},
-        .top_endpoint = {http_server_new(&(struct http_service){MAX_HEAD, 0, on_top, self}),
-                         FRONT_PROXY_CA},
+        .metrics_api_endpoint = {http_server_new(&(struct http_service){MAX_HEAD, 0, on_top, self}),
+                                 FRONT_PROXY_CA},
         .tunnels = tunnels_new(tenant->config),
     };
     return true;
@@ -96,10 +96,10 @@ void backends_free(struct tenant *tenant)
     struct backends *backends = tenant->backends;
 
     tunnels_free(backends->tunnels);
-    terminator_free(backends->terminator);
+    tls_server_free(backends->tls_server);
     http_server_free(backends->webhook_endpoint.server);
     http_server_free(backends->kubelet_endpoint.server);
-    http_server_free(backends->top_endpoint.server);
+    http_server_free(backends->metrics_api_endpoint.server);
     free(backends);
     tenant->backends = NULL;
 }
@@ -129,7 +129,7 @@ void backends_start(struct tenant *tenant, tenant_done done)
         tunnels_reach_nodes(backends->tunnels, is_client, tenant);
     } else {
         backends->kubelet = kubelet_new(syncer);
-        backends->top = top_new(syncer);
+        backends->top = metrics_api_new(syncer);
     }
     backends->done = done;
     tunnels_set_syncer(backends->tunnels, syncer);
@@ -143,7 +143,7 @@ void backends_stop(struct tenant *tenant)
 
     tunnels_set_syncer(backends->tunnels, NULL);
     kubelet_free(backends->kubelet);
-    top_free(backends->top);
+    metrics_api_free(backends->top);
     backends->admission = NULL;
     backends->kubelet = NULL;
     backends->top = NULL;
@@ -152,7 +152,7 @@ void backends_stop(struct tenant *tenant)
 
 /* TLS needs the socket itself. The client sends nothing until it has the answer, which a new socket
  * always has room for. */
-static void answer_here(const struct backends *backends, const struct terminator_target *endpoint,
+static void answer_here(const struct backends *backends, const struct tls_server_target *endpoint,
                         struct http_call *call, const char *host)
 {
     struct bufferevent *plain = http_call_take(call);
@@ -160,7 +160,7 @@ static void answer_here(const struct backends *backends, const struct terminator
 
     bufferevent_free(plain);
     if (fd >= 0 && send(fd, TUNNEL_ACCEPTED, strlen(TUNNEL_ACCEPTED), MSG_NOSIGNAL) > 0)
-        terminator_accept(backends->terminator, fd, host, endpoint);
+        tls_server_accept(backends->tls_server, fd, host, endpoint);
     else if (fd >= 0)
         close(fd);
 }
@@ -175,7 +175,7 @@ void backends_route_cluster(struct tenant *tenant, struct http_call *call, const
     if (tenant->options.mode == MODE_PRIVATE)
         tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
     else if (text_eq(host, TOP_HOST))
-        answer_here(backends, &backends->top_endpoint, call, host);
+        answer_here(backends, &backends->metrics_api_endpoint, call, host);
     else if (port == NODES_KUBELET_PORT && !tunnels_is_own(backends->tunnels, host, port))
         answer_here(backends, &backends->kubelet_endpoint, call, host);
     else

@@ -23,18 +23,18 @@ struct waiter {
     STAILQ_ENTRY(waiter) link;
     int fd;
     char *host;
-    struct terminator_target target;
+    struct tls_server_target target;
     SSL_CTX *context;
 };
 
-struct terminator {
+struct tls_server {
     char *folder;
     struct map contexts; /* by `context_key` */
     struct timer expiry;
     STAILQ_HEAD(, waiter) waiters; /* the first is being worked on */
 };
 
-static const char *context_key(const char *host, const struct terminator_target *target)
+static const char *context_key(const char *host, const struct tls_server_target *target)
 {
     return scratch_printf("%s %s", host, target->client_authority ? target->client_authority : "");
 }
@@ -74,12 +74,12 @@ static bool configure(SSL_CTX *context, const char *folder, const struct waiter 
 
 static void make_context(void *arg)
 {
-    const struct terminator *terminator = arg;
-    struct waiter *waiter = STAILQ_FIRST(&terminator->waiters);
+    const struct tls_server *tls_server = arg;
+    struct waiter *waiter = STAILQ_FIRST(&tls_server->waiters);
     SSL_CTX *context = SSL_CTX_new(TLS_server_method());
     struct err err;
 
-    if (configure(context, terminator->folder, waiter, &err)) {
+    if (configure(context, tls_server->folder, waiter, &err)) {
         waiter->context = context;
     } else {
         log_warn("make a certificate for %s: %s", waiter->host, err.text);
@@ -92,9 +92,9 @@ static void free_context(void *context)
     SSL_CTX_free(context);
 }
 
-static void forget_contexts(void *terminator)
+static void forget_contexts(void *tls_server)
 {
-    map_clear(&((struct terminator *)terminator)->contexts, free_context);
+    map_clear(&((struct tls_server *)tls_server)->contexts, free_context);
 }
 
 static void shake_hands(int fd, SSL_CTX *context, struct http_server *server)
@@ -105,42 +105,42 @@ static void shake_hands(int fd, SSL_CTX *context, struct http_server *server)
         http_server_adopt(server, stream);
 }
 
-static void drop_first_waiter(struct terminator *terminator)
+static void drop_first_waiter(struct tls_server *tls_server)
 {
-    struct waiter *waiter = STAILQ_FIRST(&terminator->waiters);
+    struct waiter *waiter = STAILQ_FIRST(&tls_server->waiters);
 
-    STAILQ_REMOVE_HEAD(&terminator->waiters, link);
+    STAILQ_REMOVE_HEAD(&tls_server->waiters, link);
     free(waiter->host);
     free(waiter);
 }
 
 static void on_context(void *arg)
 {
-    struct terminator *terminator = arg;
-    struct waiter *waiter = STAILQ_FIRST(&terminator->waiters);
+    struct tls_server *tls_server = arg;
+    struct waiter *waiter = STAILQ_FIRST(&tls_server->waiters);
     SSL_CTX *context = waiter->context;
 
-    if (terminator->contexts.count >= MAX_CONTEXTS)
-        forget_contexts(terminator);
+    if (tls_server->contexts.count >= MAX_CONTEXTS)
+        forget_contexts(tls_server);
     if (context)
-        map_put(&terminator->contexts, context_key(waiter->host, &waiter->target), context);
-    if (!timer_pending(&terminator->expiry))
-        timer_start(&terminator->expiry, CONTEXT_LIFETIME);
+        map_put(&tls_server->contexts, context_key(waiter->host, &waiter->target), context);
+    if (!timer_pending(&tls_server->expiry))
+        timer_start(&tls_server->expiry, CONTEXT_LIFETIME);
     do {
         shake_hands(waiter->fd, context, waiter->target.server);
-        drop_first_waiter(terminator);
+        drop_first_waiter(tls_server);
     } while (
-        (waiter = STAILQ_FIRST(&terminator->waiters)) &&
-        (context = map_get(&terminator->contexts, context_key(waiter->host, &waiter->target))));
+        (waiter = STAILQ_FIRST(&tls_server->waiters)) &&
+        (context = map_get(&tls_server->contexts, context_key(waiter->host, &waiter->target))));
     if (waiter)
-        loop_offload(make_context, on_context, terminator);
+        loop_offload(make_context, on_context, tls_server);
 }
 
-void terminator_accept(struct terminator *terminator, int fd, const char *host,
-                       const struct terminator_target *target)
+void tls_server_accept(struct tls_server *tls_server, int fd, const char *host,
+                       const struct tls_server_target *target)
 {
-    SSL_CTX *context = map_get(&terminator->contexts, context_key(host, target));
-    bool was_idle = STAILQ_EMPTY(&terminator->waiters);
+    SSL_CTX *context = map_get(&tls_server->contexts, context_key(host, target));
+    bool was_idle = STAILQ_EMPTY(&tls_server->waiters);
 
     if (context) {
         shake_hands(fd, context, target->server);
@@ -149,30 +149,30 @@ void terminator_accept(struct terminator *terminator, int fd, const char *host,
 
     struct waiter *waiter = NEW(struct waiter);
     *waiter = (struct waiter){.fd = fd, .host = xstrdup(host), .target = *target};
-    STAILQ_INSERT_TAIL(&terminator->waiters, waiter, link);
+    STAILQ_INSERT_TAIL(&tls_server->waiters, waiter, link);
     if (was_idle)
-        loop_offload(make_context, on_context, terminator);
+        loop_offload(make_context, on_context, tls_server);
 }
 
-struct terminator *terminator_new(const char *folder)
+struct tls_server *tls_server_new(const char *folder)
 {
-    struct terminator *terminator = NEW(struct terminator);
+    struct tls_server *tls_server = NEW(struct tls_server);
 
-    *terminator = (struct terminator){xstrdup(folder), .expiry = {forget_contexts, terminator}};
-    STAILQ_INIT(&terminator->waiters);
-    return terminator;
+    *tls_server = (struct tls_server){xstrdup(folder), .expiry = {forget_contexts, tls_server}};
+    STAILQ_INIT(&tls_server->waiters);
+    return tls_server;
 }
 
-void terminator_free(struct terminator *terminator)
+void tls_server_free(struct tls_server *tls_server)
 {
-    loop_abandon(terminator);
-    for (struct waiter *waiter; (waiter = STAILQ_FIRST(&terminator->waiters));) {
+    loop_abandon(tls_server);
+    for (struct waiter *waiter; (waiter = STAILQ_FIRST(&tls_server->waiters));) {
         close(waiter->fd);
         SSL_CTX_free(waiter->context);
-        drop_first_waiter(terminator);
+        drop_first_waiter(tls_server);
     }
-    timer_stop(&terminator->expiry);
-    forget_contexts(terminator);
-    free(terminator->folder);
-    free(terminator);
+    timer_stop(&tls_server->expiry);
+    forget_contexts(tls_server);
+    free(tls_server->folder);
+    free(tls_server);
 }

@@ -4,18 +4,18 @@
 
 #include "net/http_server.h"
 
-struct terminator;
+struct tls_server;
 
-struct terminator_target {
+struct tls_server_target {
     struct http_server *server;
     const char
         *client_authority; /* static; it must have signed the client's certificate. Or NULL */
 };
 
 /* `folder` is that of pki.h. */
-struct terminator *terminator_new(const char *folder);
+struct tls_server *tls_server_new(const char *folder);
 /* Before the servers. */
-void terminator_free(struct terminator *terminator);
+void tls_server_free(struct tls_server *tls_server);
 /* Takes over `fd`, on which the client expects `host`, a DNS name or an IP address. */
-void terminator_accept(struct terminator *terminator, int fd, const char *host,
-                       const struct terminator_target *target);
+void tls_server_accept(struct tls_server *tls_server, int fd, const char *host,
+                       const struct tls_server_target *target);

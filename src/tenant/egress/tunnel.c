@@ -131,7 +131,7 @@ static void forward_port(struct tunnel *tunnel, const struct address *address)
 {
     const struct cluster *host = tunnel->tunnels->syncer->host;
     uint16_t port;
-    const char *pod = reach_pod_behind(tunnel->tunnels->reach, address, &port);
+    const char *pod = tenant_addresses_pod_behind(tunnel->tunnels->reach, address, &port);
 
     if (!pod) {
         end(tunnel, 503, "the Service has no ready pod");
@@ -230,7 +230,7 @@ static bool is_allowed_by_rule(const struct tunnel *tunnel, const struct address
     if (cidr_list_contains(js_get(tunnels->config, tunnel->rule->ranges), address_ip(address)))
         return true;
     return tunnel_rule_allows(tunnel->rule, tunnels->config, address) &&
-           !(tunnels->reach && reach_is_hosts(tunnels->reach, address)) &&
+           !(tunnels->reach && tenant_addresses_is_hosts(tunnels->reach, address)) &&
            !is_this_machine(address);
 }
 
@@ -241,9 +241,10 @@ static enum route choose_route(const struct tunnel *tunnel, const struct address
 
     if (tunnels->is_client && is_allowed)
         return ROUTE_DIRECT;
-    if (tunnels->is_client && tunnels->reach && reach_is_kubelet(tunnels->reach, address))
+    if (tunnels->is_client && tunnels->reach &&
+        tenant_addresses_is_kubelet(tunnels->reach, address))
         return may_dial_kubelet(tunnels, address) ? ROUTE_DIRECT : ROUTE_NONE;
-    if (tunnels->reach && reach_is_own(tunnels->reach, address))
+    if (tunnels->reach && tenant_addresses_is_own(tunnels->reach, address))
         return tunnels->forwards_ports ? ROUTE_THROUGH_NODE : ROUTE_DIRECT;
     return is_allowed ? ROUTE_DIRECT : ROUTE_NONE;
 }
@@ -309,13 +310,13 @@ bool tunnels_is_own(const struct tunnels *tunnels, const char *host, uint16_t po
     struct address address;
 
     return tunnels->reach && address_from_ip(&address, host, port) &&
-           reach_is_own(tunnels->reach, &address);
+           tenant_addresses_is_own(tunnels->reach, &address);
 }
 
 void tunnels_set_syncer(struct tunnels *tunnels, const struct syncer *syncer)
 {
     tunnels->syncer = syncer;
-    tunnels->reach = syncer ? reach_start(syncer, tunnels->forwards_ports) : NULL;
+    tunnels->reach = syncer ? tenant_addresses_start(syncer, tunnels->forwards_ports) : NULL;
 }
 
 struct tunnels *tunnels_new(const json_t *config)

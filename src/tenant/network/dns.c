@@ -15,7 +15,7 @@ enum {
     MAX_RESOLV_CONF = 64 * 1024
 };
 
-struct name_service {
+struct tenant_dns {
     struct arena arena;
     struct dns_settings settings;
     struct dns_table table;
@@ -24,23 +24,23 @@ struct name_service {
     struct dns_server *server;
 };
 
-const char *name_service_ip(const struct tenant *tenant)
+const char *tenant_dns_ip(const struct tenant *tenant)
 {
     return tenant->options.mode == MODE_PRIVATE
                ? cidr_address(tenant->service_range, JOIN_DNS_OFFSET)
                : tenant->service_ip;
 }
 
-bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
+bool tenant_dns_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct name_service *service = tenant->name_service = NEW(struct name_service);
+    struct tenant_dns *service = tenant->tenant_dns = NEW(struct tenant_dns);
     SCRATCH_IN(&service->arena);
     AUTO_BUF struct buf resolv_conf = {0};
     struct err ignored;
 
     file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &ignored);
     service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
-                                          tenant->network->host.ranges, name_service_ip(tenant));
+                                          tenant->network->host.ranges, tenant_dns_ip(tenant));
     if (tenant->network->host.address && !service->settings.resolver_count &&
         !js_get(tenant->config, "dns.resolvers"))
         log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "
@@ -48,16 +48,16 @@ bool name_service_prepare(struct tenant *tenant, struct err *err UNUSED)
     return true;
 }
 
-void name_service_free(struct tenant *tenant)
+void tenant_dns_free(struct tenant *tenant)
 {
-    struct name_service *service = tenant->name_service;
+    struct tenant_dns *service = tenant->tenant_dns;
 
     dns_server_free(service->server);
     dns_clients_free(service->clients);
     dns_table_clear(&service->table);
     arena_free(&service->arena);
     free(service);
-    tenant->name_service = NULL;
+    tenant->tenant_dns = NULL;
 }
 
 static struct dns_clients *new_clients(const struct tenant *tenant)
@@ -74,7 +74,7 @@ static struct dns_clients *new_clients(const struct tenant *tenant)
 static void on_filled(void *arg)
 {
     const struct tenant *tenant = arg;
-    struct name_service *service = tenant->name_service;
+    struct tenant_dns *service = tenant->tenant_dns;
     struct network *network = tenant->network;
 
     if (service->server)
@@ -86,9 +86,9 @@ static void on_filled(void *arg)
     network->dns_udp_fd = network->dns_tcp_fd = -1;
 }
 
-bool name_service_follow(struct tenant *tenant, struct err *err UNUSED)
+bool tenant_dns_follow(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct name_service *service = tenant->name_service;
+    struct tenant_dns *service = tenant->tenant_dns;
 
     if (tenant->network->host.address)
         service->feed =
@@ -96,9 +96,9 @@ bool name_service_follow(struct tenant *tenant, struct err *err UNUSED)
     return true;
 }
 
-void name_service_unfollow(struct tenant *tenant)
+void tenant_dns_unfollow(struct tenant *tenant)
 {
-    struct name_service *service = tenant->name_service;
+    struct tenant_dns *service = tenant->tenant_dns;
 
     dns_feed_free(service->feed);
     service->feed = NULL;

@@ -25,7 +25,7 @@ static bool remove_file(const char *path, struct err *err)
     return !unlink(path) || errno == ENOENT || err_errno(err, "remove %s", path);
 }
 
-bool changeover_stage(const char *data_dir, const char *file, struct err *err)
+bool migrate_stage(const char *data_dir, const char *file, struct err *err)
 {
     const char *draft = in_folder(data_dir, PENDING ".part");
     struct snapshot_summary summary;
@@ -40,7 +40,7 @@ bool changeover_stage(const char *data_dir, const char *file, struct err *err)
     return ok;
 }
 
-bool changeover_keep_way_back(const char *data_dir, struct err *err)
+bool migrate_keep_way_back(const char *data_dir, struct err *err)
 {
     return access(in_folder(data_dir, POD_UPGRADE_SNAPSHOT), F_OK) ||
            file_replace(in_folder(data_dir, UPGRADING), "", 0, 0600, err);
@@ -105,7 +105,7 @@ static bool restore(const struct tenant *tenant, const char *file, struct err *e
                   request.clone_name ? NULL : js_get(summary.manifest, "settings"), err);
 }
 
-bool changeover_restore(struct tenant *tenant, struct err *err)
+bool migrate_restore(struct tenant *tenant, struct err *err)
 {
     const char *file = in_folder(tenant->options.data_dir, PENDING);
     const struct snapshot_request move = {.data_dir = tenant->options.data_dir, .file = file};
@@ -132,8 +132,7 @@ static bool differ(const json_t *served, const json_t *wanted, const char *keys)
     return false;
 }
 
-const char *changeover_last_snapshot(const char *data_dir, const char *settings_path,
-                                     struct err *err)
+const char *migrate_last_snapshot(const char *data_dir, const char *settings_path, struct err *err)
 {
     const char *file = in_folder(data_dir, POD_UPGRADE_SNAPSHOT);
     const json_t *served = snapshot_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
@@ -154,8 +153,8 @@ const char *changeover_last_snapshot(const char *data_dir, const char *settings_
     return NULL;
 }
 
-bool changeover_copy_replaced(const char *data_dir, int64_t back, const char *file,
-                              struct snapshot_summary *summary, struct err *err)
+bool migrate_copy_replaced(const char *data_dir, int64_t back, const char *file,
+                           struct snapshot_summary *summary, struct err *err)
 {
     bool is_pending = !access(in_folder(data_dir, PENDING), F_OK) && state_of(data_dir);
 
@@ -175,7 +174,7 @@ static bool is_another_release(const struct tenant *tenant)
            differ(served, wanted, IMAGES);
 }
 
-bool changeover_snapshot(struct tenant *tenant, struct err *err)
+bool migrate_snapshot(struct tenant *tenant, struct err *err)
 {
     const struct datadir *dir = &tenant->dir;
     const struct snapshot_request request = {
@@ -194,10 +193,10 @@ bool changeover_snapshot(struct tenant *tenant, struct err *err)
                        "that right or go back to the release from before",
                        err->text);
     log_info("saved %zu objects to %s before the upgrade", summary.contents.keys, request.file);
-    return changeover_keep_way_back(dir->path, err);
+    return migrate_keep_way_back(dir->path, err);
 }
 
-bool changeover_record(struct tenant *tenant, struct err *err)
+bool migrate_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;
 

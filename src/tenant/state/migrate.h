@@ -7,21 +7,20 @@
 #include "tenant/tenant.h"
 
 /* Keeps a snapshot for the next start, if all of it is sound and there is room to restore it. */
-bool changeover_stage(const char *data_dir, const char *file, struct err *err);
+bool migrate_stage(const char *data_dir, const char *file, struct err *err);
 /* The path of the snapshot from before the last upgrade. `settings_path`, which may be NULL, has
  * what the tenant is meant to run now. */
-const char *changeover_last_snapshot(const char *data_dir, const char *settings_path,
-                                     struct err *err);
+const char *migrate_last_snapshot(const char *data_dir, const char *settings_path, struct err *err);
 /* Keeps the next start from replacing that snapshot, whichever release it runs. */
-bool changeover_keep_way_back(const char *data_dir, struct err *err);
+bool migrate_keep_way_back(const char *data_dir, struct err *err);
 /* Gives the state before the last `back` restores, of which one may still wait for the next start.
  * `file` may be NULL. */
-bool changeover_copy_replaced(const char *data_dir, int64_t back, const char *file,
-                              struct snapshot_summary *summary, struct err *err);
+bool migrate_copy_replaced(const char *data_dir, int64_t back, const char *file,
+                           struct snapshot_summary *summary, struct err *err);
 
 /* Steps of tenant.c, which do nothing without --settings. Before the folder is opened: */
-bool changeover_restore(struct tenant *tenant, struct err *err);
+bool migrate_restore(struct tenant *tenant, struct err *err);
 /* Once the programs are known, and before the store is opened: */
-bool changeover_snapshot(struct tenant *tenant, struct err *err);
+bool migrate_snapshot(struct tenant *tenant, struct err *err);
 /* Once the API server has served: */
-bool changeover_record(struct tenant *tenant, struct err *err);
+bool migrate_record(struct tenant *tenant, struct err *err);

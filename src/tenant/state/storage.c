@@ -144,8 +144,8 @@ static int64_t quota_of(const struct tenant *tenant)
     const char *path = tenant->options.settings_path;
 
     return given ? config_bytes(given, "")
-                 : budget_store_quota(budget_capacity(tenant->dir.path,
-                                                      path ? snapshot_read_settings(path) : NULL));
+                 : store_quota_default(store_quota_capacity(
+                       tenant->dir.path, path ? snapshot_read_settings(path) : NULL));
 }
 
 bool storage_open(struct tenant *tenant, struct err *err)

@@ -14,7 +14,7 @@
 
 /* The API server caches every object, and copies them several times over for one list. The volume
  * also holds history, and a snapshot and a second database during a restore. */
-int64_t budget_store_quota(struct capacity capacity)
+int64_t store_quota_default(struct capacity capacity)
 {
     const int64_t shares[] = {capacity.memory / 8, capacity.disk / 4, capacity.claim / 4};
     int64_t quota = LARGEST_QUOTA;
@@ -25,7 +25,7 @@ int64_t budget_store_quota(struct capacity capacity)
     return int_max(quota / MIB * MIB, SMALLEST_QUOTA);
 }
 
-struct capacity budget_capacity(const char *data_dir, const json_t *settings)
+struct capacity store_quota_capacity(const char *data_dir, const json_t *settings)
 {
     int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     int64_t limit = cgroup_limits_read("").memory;

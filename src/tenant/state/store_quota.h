@@ -9,6 +9,6 @@ struct capacity {
 };
 
 /* The default of `store.quota`, in bytes. */
-int64_t budget_store_quota(struct capacity capacity);
+int64_t store_quota_default(struct capacity capacity);
 /* This process's. `settings` are the pod's, or NULL. */
-struct capacity budget_capacity(const char *data_dir, const json_t *settings);
+struct capacity store_quota_capacity(const char *data_dir, const json_t *settings);

@@ -218,12 +218,11 @@ static bool read_schedule(const struct pass *pass, struct cron *cron)
 static int64_t settled_until(const struct pass *pass)
 {
     int64_t last = js_time(pass->cronjob, "status.lastScheduleTime");
-    int64_t patience = js_int_or(pass->cronjob, "spec.startingDeadlineSeconds", INT64_MAX);
+    int64_t poll = js_int_or(pass->cronjob, "spec.startingDeadlineSeconds", INT64_MAX);
 
     if (!last)
         last = js_time(pass->cronjob, "metadata.creationTimestamp");
-    return patience < (pass->plan->now - last) / SECOND ? pass->plan->now - patience * SECOND
-                                                        : last;
+    return poll < (pass->plan->now - last) / SECOND ? pass->plan->now - poll * SECOND : last;
 }
 
 static void warn_of_many_missed(const struct pass *pass, const struct cron *cron, int64_t time)

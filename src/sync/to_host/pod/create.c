@@ -102,7 +102,7 @@ static bool await_mounted(struct plan *plan, const struct syncer *syncer, const 
     JS_EACH (reference, pod_references(pod)) {
         const char *key = key_join(obj_namespace(pod), js_str(reference, "name"));
 
-        if (js_is(reference, "kind", "Secret") && !answers_await(plan, syncer, key, pod))
+        if (js_is(reference, "kind", "Secret") && !issued_secrets_await(plan, syncer, key, pod))
             return false;
         if (js_is(reference, "kind", "ConfigMap"))
             mounted_await(plan, syncer->config_maps, key, pod);

@@ -7,110 +7,113 @@
 #define CLASS "spec.storageClassName"
 #define DEFAULT_MARKS DEFAULT_STORAGE_CLASS " storageclass.beta.kubernetes.io/is-default-class"
 
-static const char *class_name(const struct passage *passage)
+static const char *class_name(const struct translation *translation)
 {
-    const char *name = binding_class(passage->original);
+    const char *name = binding_class(translation->original);
 
     return name ? name : "";
 }
 
-static bool has_leave(const struct passage *passage)
+static bool has_leave(const struct translation *translation)
 {
-    return js_find(js_get(passage->syncer->config, "isolation.storageClasses"), "",
-                   class_name(passage));
+    return js_find(js_get(translation->syncer->config, "isolation.storageClasses"), "",
+                   class_name(translation));
 }
 
-static const char *needs_leave(const struct passage *passage, const char *cause)
+static const char *needs_leave(const struct translation *translation, const char *cause)
 {
     return scratch_printf("%s, so the claim could bind to a volume that is not this cluster's, and "
                           "isolation.storageClasses does not name \"%s\"",
-                          cause, text_cut(class_name(passage), 253));
+                          cause, text_cut(class_name(translation), 253));
 }
 
-static json_t *host_class(const struct passage *passage)
+static json_t *host_class(const struct translation *translation)
 {
-    return classes_on_host(passage->syncer, &RES_STORAGE_CLASSES, class_name(passage));
+    return classes_on_host(translation->syncer, &RES_STORAGE_CLASSES, class_name(translation));
 }
 
-void claim_classes_check(struct passage *passage)
+void claim_classes_check(struct translation *translation)
 {
-    json_t *class = host_class(passage);
+    json_t *class = host_class(translation);
 
-    if (has_leave(passage))
+    if (has_leave(translation))
         return;
-    if (text_eq(binding_class(passage->original), ""))
-        passage_refuse(passage, CLASS, "%s", needs_leave(passage, "it is empty"));
+    if (text_eq(binding_class(translation->original), ""))
+        translation_refuse(translation, CLASS, "%s", needs_leave(translation, "it is empty"));
     else if (js_is(class, "provisioner", "kubernetes.io/no-provisioner") &&
              !binding_default_class(json_pack("[O]", class), DEFAULT_MARKS))
-        passage_refuse(passage, CLASS, "%s", needs_leave(passage, "the class has no provisioner"));
+        translation_refuse(translation, CLASS, "%s",
+                           needs_leave(translation, "the class has no provisioner"));
 }
 
-bool claim_classes_is_known(const struct passage *passage)
+bool claim_classes_is_known(const struct translation *translation)
 {
-    return has_leave(passage) || host_class(passage);
+    return has_leave(translation) || host_class(translation);
 }
 
-static void plan_held(struct plan *plan, const struct passage *passage, const char *cause)
+static void plan_held(struct plan *plan, const struct translation *translation, const char *cause)
 {
-    plan_warn(plan, passage->original, "Forbidden", CLASS ": %s", needs_leave(passage, cause));
+    plan_warn(plan, translation->original, "Forbidden", CLASS ": %s",
+              needs_leave(translation, cause));
 }
 
 /* A claim that is given the default class is planned again, since a released volume may fit it. */
 static void on_dry_run(struct plan *plan, void *arg, json_t *reply)
 {
-    const struct passage *passage = arg;
-    const char *by_default = js_str(reply, CLASS), *named = binding_class(passage->original);
+    const struct translation *translation = arg;
+    const char *by_default = js_str(reply, CLASS), *named = binding_class(translation->original);
 
     if (text_eq(named, by_default))
-        down_plan_create(plan, passage);
+        to_host_plan_create(plan, translation);
     else if (named)
-        class_probes_plan(plan, passage->down, passage->original);
+        class_probes_plan(plan, translation->to_host, translation->original);
     else if (*by_default)
-        plan_update(plan, passage->down->pair.tenant, passage->original, reply, .owned = CLASS);
+        plan_update(plan, translation->to_host->pair.tenant, translation->original, reply,
+                    .owned = CLASS);
     else
-        plan_refuse(plan, needs_leave(passage, CLASS ": the host has no default class"));
+        plan_refuse(plan, needs_leave(translation, CLASS ": the host has no default class"));
 }
 
 /* The host fills its default class into a claim that has none. */
-static void ask_for_default(struct plan *plan, const struct passage *passage)
+static void ask_for_default(struct plan *plan, const struct translation *translation)
 {
-    struct passage *lasting = scratch_alloc(sizeof *lasting);
-    json_t *trial = js_copy(passage->copy);
+    struct translation *lasting = scratch_alloc(sizeof *lasting);
+    json_t *trial = js_copy(translation->copy);
 
-    *lasting = *passage;
+    *lasting = *translation;
     js_del(trial, CLASS);
-    plan_create(plan, passage->down->pair.host, trial, .dry_run = true,
-                .subject = passage->original, .then = on_dry_run, .arg = lasting);
+    plan_create(plan, translation->to_host->pair.host, trial, .dry_run = true,
+                .subject = translation->original, .then = on_dry_run, .arg = lasting);
 }
 
-static void create_without_classes(struct plan *plan, const struct passage *passage)
+static void create_without_classes(struct plan *plan, const struct translation *translation)
 {
-    switch (class_probes_answer(plan, passage->down, class_name(passage))) {
+    switch (class_probes_answer(plan, translation->to_host, class_name(translation))) {
     case PROBE_NOT_MADE:
-        ask_for_default(plan, passage);
+        ask_for_default(plan, translation);
         break;
     case PROBE_PENDING:
         break;
     case PROBE_UNANSWERED:
-        plan_held(plan, passage, "the host has no such class, or it has no provisioner");
+        plan_held(plan, translation, "the host has no such class, or it has no provisioner");
         break;
     case PROBE_PROVISIONED:
-        down_plan_create(plan, passage);
+        to_host_plan_create(plan, translation);
     }
 }
 
 /* The class may yet be made, so the claim waits as it would on a plain cluster. */
-void claim_classes_create(struct plan *plan, const struct passage *passage)
+void claim_classes_create(struct plan *plan, const struct translation *translation)
 {
-    const struct cache *classes = cluster_cache(passage->syncer->host, &RES_STORAGE_CLASSES);
-    const char *named = binding_class(passage->original);
+    const struct cache *classes = cluster_cache(translation->syncer->host, &RES_STORAGE_CLASSES);
+    const char *named = binding_class(translation->original);
 
-    if (claim_classes_is_known(passage) ||
+    if (claim_classes_is_known(translation) ||
         (!named && binding_default_class(cache_list(classes, NULL), DEFAULT_MARKS)))
-        down_plan_create(plan, passage);
+        to_host_plan_create(plan, translation);
     else if (cache_state(classes) == CACHE_UNAVAILABLE)
-        create_without_classes(plan, passage);
+        create_without_classes(plan, translation);
     else
-        plan_held(plan, passage,
+        plan_held(plan, translation,
                   named ? "the host has no such class" : "the host has no default class");
 }

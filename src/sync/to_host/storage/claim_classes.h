@@ -6,8 +6,8 @@
 #include "sync/to_host/generic.h"
 
 /* Refuses a class that is known to need leave. */
-void claim_classes_check(struct passage *passage);
+void claim_classes_check(struct translation *translation);
 /* Whether the claim has leave, or the host's classes say if it needs any. */
-bool claim_classes_is_known(const struct passage *passage);
+bool claim_classes_is_known(const struct translation *translation);
 /* As `create` in down.h. */
-void claim_classes_create(struct plan *plan, const struct passage *passage);
+void claim_classes_create(struct plan *plan, const struct translation *translation);

@@ -85,67 +85,68 @@ static bool is_a_clones(const struct syncer *syncer, const json_t *claim)
 }
 
 /* Such a claim gets no new copy: it takes over the one behind the volume, or waits for it. */
-static bool wants_stand_in(const struct passage *passage)
+static bool wants_stand_in(const struct translation *translation)
 {
-    const char *name = js_str(passage->original, "spec.volumeName");
+    const char *name = js_str(translation->original, "spec.volumeName");
 
-    return (*name && stand_in_copy(passage->down, name)) ||
-           rebind_choose(passage->down, passage->original);
+    return (*name && stand_in_copy(translation->to_host, name)) ||
+           rebind_choose(translation->to_host, translation->original);
 }
 
 /* A request can come before the caches are there. Its claim is judged when it is planned. */
-static bool can_judge(const struct down *down)
+static bool can_judge(const struct to_host *to_host)
 {
-    return cache_state(down->pair.host) != CACHE_LOADING &&
-           cache_state(down->stand_ins->showing.cache) != CACHE_LOADING;
+    return cache_state(to_host->pair.host) != CACHE_LOADING &&
+           cache_state(to_host->stand_ins->showing.cache) != CACHE_LOADING;
 }
 
-static void rename_source(struct passage *passage, const char *field)
+static void rename_source(struct translation *translation, const char *field)
 {
-    const json_t *source = js_get(passage->original, field);
+    const json_t *source = js_get(translation->original, field);
     const char *path = scratch_printf("%s.name", field);
 
     if (js_is(source, "kind", RES_CLAIMS.kind))
-        rebind_rename_source(passage, path, &RES_CLAIMS);
+        rebind_rename_source(translation, path, &RES_CLAIMS);
     else if (js_is(source, "kind", RES_SNAPSHOTS.kind))
-        rebind_rename_source(passage, path, &RES_SNAPSHOTS);
+        rebind_rename_source(translation, path, &RES_SNAPSHOTS);
     else
-        passage_rename(passage, path);
+        translation_rename(translation, path);
 }
 
-static void translate_new(struct passage *passage)
+static void translate_new(struct translation *translation)
 {
-    const json_t *claim = passage->original;
+    const json_t *claim = translation->original;
     const char *source_namespace = js_str(claim, "spec.dataSourceRef.namespace");
 
     if (*source_namespace && !text_eq(source_namespace, obj_namespace(claim)))
-        passage_refuse(passage, "spec.dataSourceRef.namespace", "must be the claim's own");
-    if (!can_judge(passage->down) || wants_stand_in(passage))
+        translation_refuse(translation, "spec.dataSourceRef.namespace", "must be the claim's own");
+    if (!can_judge(translation->to_host) || wants_stand_in(translation))
         return;
-    passage_check_class(passage, "spec.storageClassName", binding_class(claim), "storageClasses");
-    passage_check_unset(passage, "spec.selector", "storage.chooseVolumes");
-    if (has_own_stand_in(claim) || is_a_clones(passage->syncer, claim))
-        js_del(passage->copy, "spec.volumeName");
+    translation_check_class(translation, "spec.storageClassName", binding_class(claim),
+                            "storageClasses");
+    translation_check_unset(translation, "spec.selector", "storage.chooseVolumes");
+    if (has_own_stand_in(claim) || is_a_clones(translation->syncer, claim))
+        js_del(translation->copy, "spec.volumeName");
     else
-        passage_check_unset(passage, "spec.volumeName", "storage.chooseVolumes");
-    claim_classes_check(passage);
-    js_set_str(passage->copy, "spec.storageClassName", binding_class(claim));
-    js_del(passage->copy, "spec.dataSourceRef.namespace");
-    rename_source(passage, "spec.dataSource");
-    rename_source(passage, "spec.dataSourceRef");
+        translation_check_unset(translation, "spec.volumeName", "storage.chooseVolumes");
+    claim_classes_check(translation);
+    js_set_str(translation->copy, "spec.storageClassName", binding_class(claim));
+    js_del(translation->copy, "spec.dataSourceRef.namespace");
+    rename_source(translation, "spec.dataSource");
+    rename_source(translation, "spec.dataSourceRef");
 }
 
-static void create(struct plan *plan, const struct passage *passage)
+static void create(struct plan *plan, const struct translation *translation)
 {
-    const json_t *claim = passage->original;
+    const json_t *claim = translation->original;
     const char *name = js_str(claim, "spec.volumeName");
 
-    if (!wants_stand_in(passage)) {
-        claim_classes_create(plan, passage);
+    if (!wants_stand_in(translation)) {
+        claim_classes_create(plan, translation);
         return;
     }
 
-    const json_t *volume = cache_get(passage->down->stand_ins->showing.cache, name);
+    const json_t *volume = cache_get(translation->to_host->stand_ins->showing.cache, name);
     const char *why = volume ? objection(volume, claim) : NULL;
     if (why)
         plan_warn(plan, claim, binding_claim_key(volume) ? "FailedBinding" : "VolumeMismatch",
@@ -162,40 +163,41 @@ static bool is_outgrown(const json_t *claim, const json_t *stored)
            wanted.nanos <= capacity.nanos;
 }
 
-static void translate_change(struct passage *passage)
+static void translate_change(struct translation *translation)
 {
-    const json_t *claim = passage->original, *stored = passage->stored;
+    const json_t *claim = translation->original, *stored = translation->stored;
 
-    js_set(passage->copy, "spec", js_copy(js_get(stored, "spec")));
-    js_copy_fields(passage->copy, claim, "spec.volumeAttributesClassName");
+    js_set(translation->copy, "spec", js_copy(js_get(stored, "spec")));
+    js_copy_fields(translation->copy, claim, "spec.volumeAttributesClassName");
     if (!is_outgrown(claim, stored))
-        js_copy_fields(passage->copy, claim, REQUESTED_SIZE);
+        js_copy_fields(translation->copy, claim, REQUESTED_SIZE);
     if (!binding_class(stored) && binding_class(claim) &&
         !obj_annotation(stored, ANNOTATION_STAND_IN)) {
-        passage_check_class(passage, "spec.storageClassName", binding_class(claim),
-                            "storageClasses");
+        translation_check_class(translation, "spec.storageClassName", binding_class(claim),
+                                "storageClasses");
         if (!*js_str(stored, "spec.volumeName")) {
-            claim_classes_check(passage);
-            passage->waits = !claim_classes_is_known(passage);
+            claim_classes_check(translation);
+            translation->waits = !claim_classes_is_known(translation);
         }
-        js_set_str(passage->copy, "spec.storageClassName", binding_class(claim));
+        js_set_str(translation->copy, "spec.storageClassName", binding_class(claim));
     }
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    const char *attributes = js_str(passage->original, "spec.volumeAttributesClassName");
+    const char *attributes = js_str(translation->original, "spec.volumeAttributesClassName");
 
     if (*attributes)
-        passage_check_class(passage, "spec.volumeAttributesClassName", attributes,
-                            "storageClasses");
-    passage->stored ? translate_change(passage) : translate_new(passage);
+        translation_check_class(translation, "spec.volumeAttributesClassName", attributes,
+                                "storageClasses");
+    translation->stored ? translate_change(translation) : translate_new(translation);
 }
 
-static void reflect(struct plan *plan, const struct down *down, const struct passage *passage)
+static void reflect(struct plan *plan, const struct to_host *to_host,
+                    const struct translation *translation)
 {
-    const json_t *claim = passage->original, *copy = passage->stored;
-    json_t *desired = passage_with_status(passage);
+    const json_t *claim = translation->original, *copy = translation->stored;
+    json_t *desired = translation_with_status(translation);
 
     for (size_t i = 0; i < COUNT(binding_annotations); i++)
         obj_set_annotation(desired, binding_annotations[i],
@@ -203,14 +205,14 @@ static void reflect(struct plan *plan, const struct down *down, const struct pas
     if (!binding_class(claim))
         js_set_str(desired, "spec.storageClassName", binding_class(copy));
     if (*js_str(copy, "spec.volumeName")) {
-        stand_in_await(plan, passage);
+        stand_in_await(plan, translation);
         if (!*js_str(claim, "spec.volumeName"))
-            js_set_str(desired, "spec.volumeName", stand_in_name(down, copy));
-        obj_set_annotation(desired, ANNOTATION_BOUND_IN, down->syncer->name);
+            js_set_str(desired, "spec.volumeName", stand_in_name(to_host, copy));
+        obj_set_annotation(desired, ANNOTATION_BOUND_IN, to_host->syncer->name);
     }
-    plan_update(plan, down->pair.tenant, claim, desired,
+    plan_update(plan, to_host->pair.tenant, claim, desired,
                 .owned = "metadata.annotations spec.storageClassName spec.volumeName");
-    plan_status(plan, down->pair.tenant, claim, desired, .verbatim = true);
+    plan_status(plan, to_host->pair.tenant, claim, desired, .verbatim = true);
 }
 
 static bool was_bound(const struct syncer *syncer, const json_t *claim)
@@ -234,14 +236,14 @@ static void admit_volume(void *arg UNUSED, struct admission_call *call,
 
 void claims_start(struct syncer *syncer)
 {
-    struct down *down =
-        down_start(syncer, (struct down_kind){&RES_CLAIMS, translate, reflect, .precious = true,
-                                              was_bound, lost, .hook = "claims", .create = create});
+    struct to_host *to_host = to_host_start(
+        syncer, (struct to_host_kind){&RES_CLAIMS, translate, reflect, .precious = true, was_bound,
+                                      lost, .hook = "claims", .create = create});
 
     classes_start(syncer, &RES_STORAGE_CLASSES);
-    stand_ins_start(down, &volumes);
-    class_probes_start(down);
-    claim_users_start(syncer, down->pair);
+    stand_ins_start(to_host, &volumes);
+    class_probes_start(to_host);
+    claim_users_start(syncer, to_host->pair);
     if (!js_bool(syncer->config, "isolation.storage.ownVolumes"))
         admission_register(syncer->admission, &(struct admission_hook){
                                                   "volumes", .resources = RES_VOLUMES.plural,

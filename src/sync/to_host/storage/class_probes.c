@@ -6,13 +6,13 @@
 #define ROLE "class-probe"
 #define PATIENCE (10 * SECOND)
 
-static json_t *new_probe(const struct down *claims, const char *class)
+static json_t *new_probe(const struct to_host *claims, const char *class)
 {
     return copy_new_generated(claims->syncer, &RES_CLAIMS, key_join("default", class), ROLE);
 }
 
 /* The class that `claim` is the probe for, or NULL. */
-static const char *probed_class(const struct down *claims, const json_t *claim)
+static const char *probed_class(const struct to_host *claims, const json_t *claim)
 {
     const char *key = names_origin(claims->syncer->name, claim);
 
@@ -33,13 +33,13 @@ static void index_unbound(const json_t *claim, json_t *values)
         json_array_append(values, js_string(binding_class(claim)));
 }
 
-static json_t *unbound_keys(const struct down *claims, const char *class)
+static json_t *unbound_keys(const struct to_host *claims, const char *class)
 {
     return cache_index_keys(cache_index(claims->pair.tenant, index_unbound), class);
 }
 
 /* A probe goes before the claim comes, since the host's quota may have room for only one. */
-enum probe_answer class_probes_answer(struct plan *plan, const struct down *claims,
+enum probe_answer class_probes_answer(struct plan *plan, const struct to_host *claims,
                                       const char *class)
 {
     struct cache *host = claims->pair.host;
@@ -62,7 +62,7 @@ enum probe_answer class_probes_answer(struct plan *plan, const struct down *clai
     return PROBE_PENDING;
 }
 
-void class_probes_plan(struct plan *plan, const struct down *claims, const json_t *claim)
+void class_probes_plan(struct plan *plan, const struct to_host *claims, const json_t *claim)
 {
     json_t *probe = new_probe(claims, binding_class(claim));
 
@@ -78,17 +78,17 @@ void class_probes_plan(struct plan *plan, const struct down *claims, const json_
     plan_create(plan, claims->pair.host, probe, .subject = claim);
 }
 
-static bool is_awaited(const struct down *claims, const char *class)
+static bool is_awaited(const struct to_host *claims, const char *class)
 {
     JS_EACH (key, unbound_keys(claims, class))
-        if (!down_copy_of(claims, cache_get(claims->pair.tenant, js_str(key, ""))))
+        if (!to_host_copy_of(claims, cache_get(claims->pair.tenant, js_str(key, ""))))
             return true;
     return false;
 }
 
 static void plan_probe(struct plan *plan, void *context, const char *class)
 {
-    const struct down *claims = context;
+    const struct to_host *claims = context;
     const json_t *probe = cache_get(claims->pair.host, obj_key(new_probe(claims, class)));
 
     if (probe && (obj_annotation(probe, WANTED_PROVISIONER) || !is_awaited(claims, class)))
@@ -111,7 +111,7 @@ static void on_probe(struct reconciler *reconciler, void *claims, struct cache_e
         reconciler_enqueue_all(reconciler, unbound_keys(claims, class));
 }
 
-void class_probes_start(struct down *claims)
+void class_probes_start(struct to_host *claims)
 {
     struct reconciler *probes =
         reconciler_new(claims->syncer->executor, "sublet/class-probes", plan_probe, claims);

@@ -14,9 +14,9 @@ enum probe_answer {
     PROBE_PROVISIONED
 };
 
-void class_probes_start(struct down *claims);
+void class_probes_start(struct to_host *claims);
 /* A claim of the class that the host has provisioned already is an answer too. */
-enum probe_answer class_probes_answer(struct plan *plan, const struct down *claims,
+enum probe_answer class_probes_answer(struct plan *plan, const struct to_host *claims,
                                       const char *class);
 /* Makes the probe for the class of `claim`. */
-void class_probes_plan(struct plan *plan, const struct down *claims, const json_t *claim);
+void class_probes_plan(struct plan *plan, const struct to_host *claims, const json_t *claim);

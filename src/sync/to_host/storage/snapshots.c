@@ -49,53 +49,55 @@ static const struct stand_in_kind contents = {
 };
 
 /* Such a snapshot gets no new copy: it takes over the one behind the content, or waits for it. */
-static bool wants_stand_in(const struct passage *passage)
+static bool wants_stand_in(const struct translation *translation)
 {
-    const char *name = js_str(passage->original, CONTENT);
+    const char *name = js_str(translation->original, CONTENT);
 
-    return *name && passage->down->stand_ins && stand_in_copy(passage->down, name);
+    return *name && translation->to_host->stand_ins && stand_in_copy(translation->to_host, name);
 }
 
-static void create(struct plan *plan, const struct passage *passage)
+static void create(struct plan *plan, const struct translation *translation)
 {
-    if (wants_stand_in(passage))
-        plan_warn(plan, passage->original, "SnapshotContentMisbound",
+    if (wants_stand_in(translation))
+        plan_warn(plan, translation->original, "SnapshotContentMisbound",
                   "The spec.volumeSnapshotRef of %s must name this snapshot, and no other's UID",
-                  js_str(passage->original, CONTENT));
+                  js_str(translation->original, CONTENT));
     else
-        down_plan_create(plan, passage);
+        to_host_plan_create(plan, translation);
 }
 
-static void translate(struct passage *passage)
+static void translate(struct translation *translation)
 {
-    if (passage->stored) {
-        js_set(passage->copy, "spec", js_copy(js_get(passage->stored, "spec")));
-        if (!js_get(passage->original, CLASS) ||
-            js_is(passage->stored, CLASS, js_str(passage->original, CLASS)))
+    if (translation->stored) {
+        js_set(translation->copy, "spec", js_copy(js_get(translation->stored, "spec")));
+        if (!js_get(translation->original, CLASS) ||
+            js_is(translation->stored, CLASS, js_str(translation->original, CLASS)))
             return;
-        js_copy_fields(passage->copy, passage->original, CLASS);
-    } else if (wants_stand_in(passage)) {
+        js_copy_fields(translation->copy, translation->original, CLASS);
+    } else if (wants_stand_in(translation)) {
         return;
     } else {
-        passage_check_unset(passage, CONTENT, "storage.chooseVolumes");
-        rebind_rename_source(passage, "spec.source.persistentVolumeClaimName", &RES_CLAIMS);
+        translation_check_unset(translation, CONTENT, "storage.chooseVolumes");
+        rebind_rename_source(translation, "spec.source.persistentVolumeClaimName", &RES_CLAIMS);
     }
-    passage_check_class(passage, CLASS, json_string_value(js_get(passage->original, CLASS)),
-                        "snapshotClasses");
+    translation_check_class(translation, CLASS,
+                            json_string_value(js_get(translation->original, CLASS)),
+                            "snapshotClasses");
 }
 
-static void reflect(struct plan *plan, const struct down *down, const struct passage *passage)
+static void reflect(struct plan *plan, const struct to_host *to_host,
+                    const struct translation *translation)
 {
-    const json_t *snapshot = passage->original;
-    json_t *desired = passage_with_status(passage);
+    const json_t *snapshot = translation->original;
+    json_t *desired = translation_with_status(translation);
 
-    js_copy_fields(desired, passage->stored, CLASS);
+    js_copy_fields(desired, translation->stored, CLASS);
     if (js_get(desired, BINDING)) {
-        stand_in_await(plan, passage);
-        js_set_str(desired, BINDING, stand_in_name(down, passage->stored));
+        stand_in_await(plan, translation);
+        js_set_str(desired, BINDING, stand_in_name(to_host, translation->stored));
     }
-    plan_update(plan, down->pair.tenant, snapshot, desired, .owned = CLASS, .set_once = CLASS);
-    plan_status(plan, down->pair.tenant, snapshot, desired, .verbatim = true);
+    plan_update(plan, to_host->pair.tenant, snapshot, desired, .owned = CLASS, .set_once = CLASS);
+    plan_status(plan, to_host->pair.tenant, snapshot, desired, .verbatim = true);
 }
 
 static bool was_bound(const struct syncer *syncer UNUSED, const json_t *snapshot)
@@ -114,28 +116,29 @@ static json_t *lost(const json_t *snapshot)
 static void start_the_rest(void *arg)
 {
     SCRATCH;
-    struct down *down = arg;
+    struct to_host *to_host = arg;
 
-    if (down->stand_ins || cache_state(down->pair.host) != CACHE_SYNCED)
+    if (to_host->stand_ins || cache_state(to_host->pair.host) != CACHE_SYNCED)
         return;
-    classes_start(down->syncer, &RES_SNAPSHOT_CLASSES);
-    stand_ins_start(down, &contents);
-    definition_start(down->syncer,
-                     (struct definition){&RES_SNAPSHOT_CLASSES, down->pair.host, .copied = true});
-    definition_start(down->syncer, (struct definition){&RES_SNAPSHOT_CONTENTS, down->pair.host,
-                                                       .copied = true, .has_status = true});
+    classes_start(to_host->syncer, &RES_SNAPSHOT_CLASSES);
+    stand_ins_start(to_host, &contents);
+    definition_start(to_host->syncer, (struct definition){&RES_SNAPSHOT_CLASSES, to_host->pair.host,
+                                                          .copied = true});
+    definition_start(to_host->syncer,
+                     (struct definition){&RES_SNAPSHOT_CONTENTS, to_host->pair.host, .copied = true,
+                                         .has_status = true});
 }
 
 void snapshots_start(struct syncer *syncer)
 {
-    struct down *down = down_start(
-        syncer, (struct down_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true, was_bound,
-                                   lost, .hook = "snapshots", .create = create});
+    struct to_host *to_host = to_host_start(
+        syncer, (struct to_host_kind){&RES_SNAPSHOTS, translate, reflect, .precious = true,
+                                      was_bound, lost, .hook = "snapshots", .create = create});
 
-    definition_start(syncer, (struct definition){&RES_SNAPSHOTS, down->pair.host, .copied = true,
+    definition_start(syncer, (struct definition){&RES_SNAPSHOTS, to_host->pair.host, .copied = true,
                                                  .has_status = true});
-    /* `down_start` ends the subscription. */
-    cache_subscribe(down->pair.host, (struct cache_listener){NULL, start_the_rest, down});
+    /* `to_host_start` ends the subscription. */
+    cache_subscribe(to_host->pair.host, (struct cache_listener){NULL, start_the_rest, to_host});
     /* After a wake the host's cache is synced already. */
-    start_the_rest(down);
+    start_the_rest(to_host);
 }
