@@ -1,11 +1,14 @@
 """A tenant of `create` may not read the host's classes, and still knows which of them retain."""
 
+import pytest
+
 from harness import addons, dig, eventually, kinds, lab
 from harness.verbs import PodTenant
 
 POLICY = "spec.persistentVolumeReclaimPolicy"
 
 
+@pytest.mark.ci
 def test_a_class_that_retains_keeps_the_volume_of_a_created_tenant(host, pod_images, lab_addons):
     pod_images.apiserver()
     with PodTenant(pod_images.sublet) as tenant:
