@@ -41,7 +41,7 @@ def test_the_page_of_commands_has_every_flag():
 
 @pytest.mark.parametrize(
     ("schema", "page"),
-    [("config_schema.c", "configuration.md"), ("settings_schema.c", "settings.md")],
+    [("config/schema.c", "configuration.md"), ("settings_schema.c", "settings.md")],
 )
 def test_the_page_has_every_key_and_no_other(schema, page):
     keys = {bare(key) for key in re.findall(r'\{"([^"]+)", CONFIG_', source(schema))}
