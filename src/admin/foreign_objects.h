@@ -6,5 +6,5 @@
 /* For an examiner: those objects, of any kind, each as "Kind NAME". */
 json_t *foreign_objects_find(struct host_survey *host_survey, const char *tenant,
                              const char *namespace);
-/* From such a census: why the namespace must stay, or NULL. */
+/* From such a survey: why the namespace must stay, or NULL. */
 const char *foreign_objects_objection(const struct host_survey *host_survey);

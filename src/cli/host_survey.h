@@ -1,4 +1,4 @@
-/* Takes a census of the host (admin/host_survey.h), and waits for it. */
+/* Surveys the host (admin/host_survey.h), and waits for it. */
 #pragma once
 
 #include "admin/host_survey.h"

@@ -25,8 +25,8 @@ bool tenant_lookup_check_settings(const struct found *found, struct err *err);
 
 /* "sublet", "Helm" or "manager". */
 const char *tenant_lookup_owner(const json_t *config_map);
-/* Refuses a tenant whose keeper would undo the change, or not know of it. The error says how to ask
- * the keeper: by setting `key` to the JSON `value`, by editing if `value` is NULL, or by
+/* Refuses a tenant whose owner would undo the change, or not know of it. The error says how to ask
+ * the owner: by setting `key` to the JSON `value`, by editing if `value` is NULL, or by
  * deleting if `key` is. */
 bool tenant_lookup_check_own(const struct found *found, const char *key, const char *value,
                              struct err *err);

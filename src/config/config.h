@@ -1,4 +1,4 @@
-/* A tenant's configuration file, checked against the table in config_schema.c. */
+/* A tenant's configuration file, checked against the table in schema.c. */
 #pragma once
 
 #include "base/json.h"

@@ -13,7 +13,7 @@
 #define OWNED "metadata.labels metadata.annotations data rules subjects spec"
 
 /* First it looks, then it acts; so a name that is taken leaves nothing half-made. */
-struct upkeep {
+struct applying {
     const struct caches *caches;
     struct desired_state desired_state;
     json_t *wanted;
@@ -27,16 +27,16 @@ static const char *path_of(const json_t *object)
     return resource_path(objects_resource(object), obj_namespace(object), obj_name(object), NULL);
 }
 
-static struct cache *cache_for(const struct upkeep *upkeep, const json_t *object)
+static struct cache *cache_for(const struct applying *applying, const json_t *object)
 {
-    return caches_cache(upkeep->caches, objects_resource(object));
+    return caches_cache(applying->caches, objects_resource(object));
 }
 
-static json_t *find_current(const struct upkeep *upkeep, const json_t *wanted)
+static json_t *find_current(const struct applying *applying, const json_t *wanted)
 {
-    json_t *current = cache_get(cache_for(upkeep, wanted), obj_key(wanted));
+    json_t *current = cache_get(cache_for(applying, wanted), obj_key(wanted));
 
-    return current ? current : json_object_get(upkeep->found, path_of(wanted));
+    return current ? current : json_object_get(applying->found, path_of(wanted));
 }
 
 /* What a tenant of this name left in the namespace is adopted, whoever made it. */
@@ -47,13 +47,13 @@ static bool is_ours(const struct desired_state *desired_state, const json_t *obj
             text_eq(obj_label(object, LABEL_TENANT), obj_name(desired_state->cluster)));
 }
 
-static struct vc_status find_stranger(const struct upkeep *upkeep)
+static struct vc_status find_stranger(const struct applying *applying)
 {
-    JS_EACH (wanted, upkeep->wanted) {
-        const json_t *current = find_current(upkeep, wanted);
-        bool at_home = text_eq(obj_namespace(wanted), upkeep->desired_state.namespace);
+    JS_EACH (wanted, applying->wanted) {
+        const json_t *current = find_current(applying, wanted);
+        bool at_home = text_eq(obj_namespace(wanted), applying->desired_state.namespace);
 
-        if (current && !is_ours(&upkeep->desired_state, current))
+        if (current && !is_ours(&applying->desired_state, current))
             return (struct vc_status){
                 "Error", at_home ? "NamespaceTaken" : "NameTaken",
                 scratch_printf("the %s %s exists and is not this tenant's; remove it%s",
@@ -103,17 +103,17 @@ static json_t *recorded_part(const json_t *wanted)
     return part;
 }
 
-static bool plan_object(struct plan *plan, const struct upkeep *upkeep, const json_t *wanted)
+static bool plan_object(struct plan *plan, const struct applying *applying, const json_t *wanted)
 {
-    const struct desired_state *desired_state = &upkeep->desired_state;
-    const json_t *current = find_current(upkeep, wanted);
+    const struct desired_state *desired_state = &applying->desired_state;
+    const json_t *current = find_current(applying, wanted);
     const struct resource *kind = objects_resource(wanted);
     json_t *desired;
 
     if (!current) {
         desired = overlay_new(recorded_part(wanted));
         js_copy_fields(desired, wanted, "spec");
-        plan_create(plan, cache_for(upkeep, wanted), desired, .subject = desired_state->cluster);
+        plan_create(plan, cache_for(applying, wanted), desired, .subject = desired_state->cluster);
         return true;
     }
     desired = overlay_onto(current, recorded_part(wanted));
@@ -123,14 +123,14 @@ static bool plan_object(struct plan *plan, const struct upkeep *upkeep, const js
         keep_stateful_set(desired_state, desired, current, wanted);
     else if (kind == &RES_CONFIG_MAPS)
         keep_config(desired_state, desired, current);
-    return plan_update(plan, cache_for(upkeep, wanted), current, desired, .owned = OWNED,
+    return plan_update(plan, cache_for(applying, wanted), current, desired, .owned = OWNED,
                        .without_null = true, .subject = desired_state->cluster);
 }
 
-static bool plan_namespace(struct plan *plan, const struct upkeep *upkeep)
+static bool plan_namespace(struct plan *plan, const struct applying *applying)
 {
-    const struct desired_state *desired_state = &upkeep->desired_state;
-    const struct caches *caches = upkeep->caches;
+    const struct desired_state *desired_state = &applying->desired_state;
+    const struct caches *caches = applying->caches;
     json_t *namespace = obj_new(&RES_NAMESPACES, NULL, desired_state->namespace);
 
     if (cache_has(caches->namespaces, desired_state->namespace))
@@ -142,21 +142,21 @@ static bool plan_namespace(struct plan *plan, const struct upkeep *upkeep)
     return true;
 }
 
-static bool plan_writes(struct plan *plan, const struct upkeep *upkeep)
+static bool plan_writes(struct plan *plan, const struct applying *applying)
 {
-    const struct desired_state *desired_state = &upkeep->desired_state;
-    bool writes = plan_namespace(plan, upkeep);
+    const struct desired_state *desired_state = &applying->desired_state;
+    bool writes = plan_namespace(plan, applying);
 
-    JS_EACH (wanted, upkeep->wanted)
-        writes |= plan_object(plan, upkeep, wanted);
+    JS_EACH (wanted, applying->wanted)
+        writes |= plan_object(plan, applying, wanted);
     /* The workloads of a paused tenant go only when its serve is no longer there to see it. */
     if (js_bool(desired_state->settings, "paused") &&
-        caches_own_pod(upkeep->caches, desired_state->namespace))
+        caches_own_pod(applying->caches, desired_state->namespace))
         return writes;
-    JS_EACH (object,
-             objects_dropped(caches_objects(upkeep->caches, desired_state->key), upkeep->wanted)) {
+    JS_EACH (object, objects_dropped(caches_objects(applying->caches, desired_state->key),
+                                     applying->wanted)) {
         if (!delete_holds_state(object) && !obj_deleting(object)) {
-            delete_plan_one(plan, upkeep->caches, object, desired_state->cluster);
+            delete_plan_one(plan, applying->caches, object, desired_state->cluster);
             writes = true;
         }
     }
@@ -164,11 +164,11 @@ static bool plan_writes(struct plan *plan, const struct upkeep *upkeep)
 }
 
 /* Ready is reported only by a plan that has nothing left to write. */
-static void act(struct plan *plan, const struct upkeep *upkeep)
+static void act(struct plan *plan, const struct applying *applying)
 {
-    const struct caches *caches = upkeep->caches;
-    const struct desired_state *desired_state = &upkeep->desired_state;
-    struct vc_status stranger = find_stranger(upkeep);
+    const struct caches *caches = applying->caches;
+    const struct desired_state *desired_state = &applying->desired_state;
+    struct vc_status stranger = find_stranger(applying);
     const char *refusal = plan_any_refusal(plan);
 
     if (stranger.phase) {
@@ -184,94 +184,95 @@ static void act(struct plan *plan, const struct upkeep *upkeep)
     else if (!cache_has(caches->namespaces, desired_state->namespace))
         vc_status_plan(plan, caches, desired_state,
                        vc_status_progress(desired_state, "Creating", "its objects are being made"));
-    if (plan_writes(plan, upkeep))
+    if (plan_writes(plan, applying))
         return;
     if (refusal)
         plan_again_at(plan, plan->now); /* it was of something that is no longer wanted */
     else
         vc_status_plan(plan, caches, desired_state,
-                       vc_status_judge(caches, desired_state, upkeep->obstacle));
+                       vc_status_judge(caches, desired_state, applying->obstacle));
 }
 
-static void count_answer(struct plan *plan, struct upkeep *upkeep)
+static void count_answer(struct plan *plan, struct applying *applying)
 {
-    if (--upkeep->unanswered == 0)
-        act(plan, upkeep);
+    if (--applying->unanswered == 0)
+        act(plan, applying);
 }
 
 /* Any failure counts as absence, since the create that follows will tell. */
 static void on_object(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
-    struct upkeep *upkeep = arg;
+    struct applying *applying = arg;
     json_t *object = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
 
     if (objects_resource(object)) {
-        json_object_set(upkeep->found, path_of(object), object);
+        json_object_set(applying->found, path_of(object), object);
         plan_again_at(plan, plan->now + LOOK_AGAIN);
     }
-    count_answer(plan, upkeep);
+    count_answer(plan, applying);
 }
 
 static void on_events(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
-    struct upkeep *upkeep = arg;
+    struct applying *applying = arg;
     json_t *events = js_get(js_parse(reply->body.start, reply->body.len, NULL), "items");
 
     js_sort_by(events, "lastTimestamp");
     JS_EACH (event, events)
-        upkeep->obstacle = js_is(event, "reason", "FailedCreate") ? js_str(event, "message") : NULL;
-    count_answer(plan, upkeep);
+        applying->obstacle =
+            js_is(event, "reason", "FailedCreate") ? js_str(event, "message") : NULL;
+    count_answer(plan, applying);
 }
 
-static void look(struct plan *plan, struct upkeep *upkeep, const char *path,
+static void look(struct plan *plan, struct applying *applying, const char *path,
                  void (*answered)(struct plan *, void *, const struct kube_reply *))
 {
-    upkeep->unanswered++;
-    plan_request(plan, upkeep->caches->host, "GET", path, NULL, .answered = answered, .arg = upkeep,
-                 .alongside = true);
+    applying->unanswered++;
+    plan_request(plan, applying->caches->host, "GET", path, NULL, .answered = answered,
+                 .arg = applying, .alongside = true);
 }
 
 /* Only an Event tells why a StatefulSet has no pod. */
-static void look_for_obstacle(struct plan *plan, struct upkeep *upkeep)
+static void look_for_obstacle(struct plan *plan, struct applying *applying)
 {
-    const char *namespace = upkeep->desired_state.namespace;
-    const json_t *set = caches_own(upkeep->caches, &RES_STATEFUL_SETS, namespace);
+    const char *namespace = applying->desired_state.namespace;
+    const json_t *set = caches_own(applying->caches, &RES_STATEFUL_SETS, namespace);
 
     if (!js_int(set, "spec.replicas") || js_int(set, "status.readyReplicas") ||
-        caches_own_pod(upkeep->caches, namespace))
+        caches_own_pod(applying->caches, namespace))
         return;
     plan_again_at(plan, plan->now + LOOK_AGAIN);
-    look(plan, upkeep,
+    look(plan, applying,
          scratch_printf("%s?fieldSelector=involvedObject.uid%%3D%s",
                         resource_path(&RES_EVENTS, namespace, NULL, NULL),
                         text_url_escape(obj_uid(set))),
          on_events);
 }
 
-static void record_classes(const struct upkeep *upkeep, const struct resource *resource,
+static void record_classes(const struct applying *applying, const struct resource *resource,
                            const struct cache *classes)
 {
-    json_t *config_map = json_array_get(upkeep->wanted, 0);
+    json_t *config_map = json_array_get(applying->wanted, 0);
 
-    classes_record(config_map, find_current(upkeep, config_map), resource,
+    classes_record(config_map, find_current(applying, config_map), resource,
                    cache_state(classes) == CACHE_SYNCED ? cache_list(classes, NULL) : NULL);
 }
 
 void apply_plan(struct plan *plan, const struct caches *caches,
                 const struct desired_state *desired_state)
 {
-    struct upkeep *upkeep = scratch_alloc(sizeof *upkeep);
+    struct applying *applying = scratch_alloc(sizeof *applying);
     bool has_home = cache_has(caches->namespaces, desired_state->namespace);
 
-    *upkeep = (struct upkeep){caches, *desired_state, desired_state_objects(desired_state),
-                              json_object(), .unanswered = 1};
-    record_classes(upkeep, &RES_STORAGE_CLASSES, caches->storage_classes);
-    record_classes(upkeep, &RES_SNAPSHOT_CLASSES, caches->snapshot_classes);
+    *applying = (struct applying){caches, *desired_state, desired_state_objects(desired_state),
+                                  json_object(), .unanswered = 1};
+    record_classes(applying, &RES_STORAGE_CLASSES, caches->storage_classes);
+    record_classes(applying, &RES_SNAPSHOT_CLASSES, caches->snapshot_classes);
     /* The caches hold only what has sublet's labels. */
-    JS_EACH (wanted, upkeep->wanted)
-        if (!find_current(upkeep, wanted) &&
+    JS_EACH (wanted, applying->wanted)
+        if (!find_current(applying, wanted) &&
             (has_home || !text_eq(obj_namespace(wanted), desired_state->namespace)))
-            look(plan, upkeep, path_of(wanted), on_object);
-    look_for_obstacle(plan, upkeep);
-    count_answer(plan, upkeep);
+            look(plan, applying, path_of(wanted), on_object);
+    look_for_obstacle(plan, applying);
+    count_answer(plan, applying);
 }

@@ -1,4 +1,4 @@
-/* The operator: one process of several leads, and runs the planners of fleet.h. */
+/* The operator: one process of several leads, and runs the planners of caches.h. */
 #pragma once
 
 #include "manager/policy.h"

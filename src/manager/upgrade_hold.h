@@ -3,6 +3,6 @@
 
 #include "manager/desired_state.h"
 
-/* Plans the upkeep of an accepted order, unless it is held. */
+/* Applies a desired state that was accepted, unless its upgrade is held. */
 void upgrade_hold_plan(struct plan *plan, const struct caches *caches,
                        const struct desired_state *desired_state);

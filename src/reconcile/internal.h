@@ -1,5 +1,6 @@
 /* Shared by the files of this folder: reconciler.c decides when to plan, plan.c and update.c turn a
- * planner's wishes into actions, executor.c sends them, and holds.c remembers those that failed. */
+ * planner's wishes into actions, executor.c sends them, and backoff.c remembers those that failed.
+ */
 #pragma once
 
 #include "kube/client.h"
@@ -152,7 +153,7 @@ void update_stamp(struct action *action);
 /* Records where the reply to a create or an update differs from what was sent. */
 void update_learn(const struct action *action, const json_t *reply);
 
-/* fight.c */
+/* write_conflict.c */
 /* Before an update is sent: true, with a report planned, if it would trip the breaker. */
 bool write_conflict_check(const struct action *action);
 /* After it was made. */
@@ -176,7 +177,7 @@ bool run_uses(const struct run *run, const struct cache *cache);
 /* `holds` are those of the awaited key. */
 void run_await_over(struct action *action, bool succeeded, const struct hold *holds);
 
-/* holds.c */
+/* backoff.c */
 struct hold *backoff_find(struct hold *holds, const char *id);
 /* The first that is a refusal, or NULL. */
 const struct hold *backoff_refused(const struct hold *holds);

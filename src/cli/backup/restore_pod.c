@@ -105,7 +105,7 @@ static bool check_version(const struct pod_restore *pod_restore, const json_t *s
 {
     struct kube_version ran, next = settings_version(settings);
 
-    /* Its keeper can still choose the version before it starts. */
+    /* Its owner can still choose the version before it starts. */
     if (js_bool(settings, "paused") && !is_own(&pod_restore->found))
         return true;
     return !kube_version_parse(js_str(pod_restore->snapshot.manifest, "kubeVersion"), &ran) ||

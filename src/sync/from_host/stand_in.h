@@ -49,7 +49,7 @@ const char *stand_in_name(const struct to_host *to_host, const json_t *copy);
 /* The copy that the stand-in of this name is for, or NULL. Only the host's objects decide that, so
  * a stand-in that the tenant forged leads nowhere. */
 json_t *stand_in_copy(const struct to_host *to_host, const char *name);
-/* Goes on once there is a stand-in for the original of `passage` to name. */
+/* Goes on once there is a stand-in for the original of `translation` to name. */
 void stand_in_await(struct plan *plan, const struct translation *translation);
 
 /* These two are false for a kind that has no stand-ins. */

@@ -1,4 +1,4 @@
-/* What the translators of down.h share. */
+/* What the translators of generic.h share. */
 #include "admission/admission.h"
 #include "model/hostnames.h"
 #include "model/unlisted.h"

@@ -1,4 +1,4 @@
-/* What ownership.c and owner_guard.c share. */
+/* What ownership.c and guard.c share. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-/* One owner for a tenant's objects on the host (owner_record.h). Nothing is renewed: the owner
+/* One owner for a tenant's objects on the host (record.h). Nothing is renewed: the owner
  * reads the record shortly before it writes to the host, and a successor waits that time out. */
 #pragma once
 

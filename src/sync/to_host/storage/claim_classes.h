@@ -9,5 +9,5 @@
 void claim_classes_check(struct translation *translation);
 /* Whether the claim has leave, or the host's classes say if it needs any. */
 bool claim_classes_is_known(const struct translation *translation);
-/* As `create` in down.h. */
+/* As `create` in generic.h. */
 void claim_classes_create(struct plan *plan, const struct translation *translation);
