@@ -97,13 +97,13 @@ def test_the_record_comes_back_with_the_front_service(first):
     )
 
 
-def test_a_restart_on_another_port_only_moves_the_endpoint(first):
+def test_a_restart_on_another_port_only_moves_the_endpoint_and_the_fence(first):
     first.settle()
     writes = first.record_writes()
     first.kill()
     first.port = lab.free_port()
     first.start().settle()
-    assert [each.resource for each in writes.host()] == ["endpointslices"]
+    assert sorted(each.resource for each in writes.host()) == ["endpointslices", "networkpolicies"]
 
 
 def test_an_older_state_changes_nothing_until_it_is_restored(first):

@@ -119,6 +119,21 @@ def test_a_restore_into_another_release_keeps_the_way_back(tenant):
     assert way_back.read_bytes() == saved
 
 
+def test_no_restore_goes_back_to_an_image_that_would_erase_newer_claims(tenant):
+    tenant.create()
+    (own_folder(tenant) / "tenant/image").unlink()  # as 0.1.0 leaves the folder
+    tenant.run("upgrade", "--image", tenant.other_image)
+    volume, file = write_data(tenant.api(), tenant.host, "later")
+    pod = tenant.host.get("pod", "sublet-0")["metadata"]["uid"]
+
+    refusal = tenant.refused("restore", "--before-upgrade")
+    assert "erases" in refusal and "default/later" in refusal and "--image" in refusal
+    assert tenant.host.get("pod", "sublet-0")["metadata"]["uid"] == pod
+
+    said = tenant.run("restore", "--before-upgrade", "--image", tenant.other_image).stdout
+    assert_kept(said, tenant.api(), volume, file)
+
+
 def node_ports(tenant):
     services = [tenant.host.get("service", "sublet"), *tenant.workloads("services")]
     ports = {

@@ -91,7 +91,8 @@ static json_t *settle(struct pod_restore *pod_restore, struct err *err)
 
         js_copy_fields(kept, saved, "kubeVersion apiServerImage");
         /* An image refuses the keys of its configuration that it does not know. */
-        if (js_get(saved, "image") && !js_is(kept, "image", js_str(saved, "image")))
+        if (js_get(saved, "image") && !js_is(kept, "image", js_str(saved, "image")) &&
+            !js_is(pod_restore->settings_flags.given, "image", js_str(kept, "image")))
             js_copy_fields(kept, saved, "image config");
         saved = kept;
     } else if (retained) {
@@ -113,6 +114,21 @@ static bool check_version(const struct pod_restore *pod_restore, const json_t *s
            err_set(err, ERR_INVALID,
                    "the snapshot is of Kubernetes %s, and the tenant would run %s; use 1.%d",
                    kube_version_text(ran), kube_version_text(next), ran.minor);
+}
+
+static bool check_image_keeps_data(const struct pod_restore *pod_restore, const json_t *settings,
+                                   struct err *err)
+{
+    const json_t *manifest = pod_restore->snapshot.manifest, *kept = pod_restore->report.kept;
+
+    return !json_array_size(kept) || js_bool(manifest, "imageKeepsData") ||
+           !js_is(manifest, "settings.image", js_str(settings, "image")) ||
+           err_set(err, ERR_INVALID,
+                   "the tenant would run %s, a sublet that erases the data which the snapshot does "
+                   "not know (%zu in all; first: %s); restore with the --image of a later release, "
+                   "or delete that data first",
+                   js_str(settings, "image"), json_array_size(kept),
+                   js_str(json_array_get(kept, 0), ""));
 }
 
 static bool restore_new(struct pod_restore *pod_restore, const json_t *settings, struct err *err)
@@ -214,6 +230,7 @@ static bool restore(struct pod_restore *pod_restore, struct err *err)
            (pod_restore->is_clone ||
             restore_host_check(&pod_restore->session, found->namespace, settings_config(settings),
                                &pod_restore->snapshot, &pod_restore->report, err)) &&
+           check_image_keeps_data(pod_restore, settings, err) &&
            (found->config_map ? restore_in_place : restore_new)(pod_restore, settings, err) &&
            finish(pod_restore, settings, err);
 }

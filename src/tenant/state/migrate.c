@@ -199,7 +199,13 @@ bool migrate_snapshot(struct tenant *tenant, struct err *err)
 bool migrate_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;
+    const char *folder = tenant->dir.path;
+    const json_t *settings = path ? snapshot_read_settings(path) : NULL;
+    const char *image = js_str(settings, "image");
 
-    return !path || (record(tenant->dir.path, snapshot_read_settings(path), err) &&
-                     remove_file(datadir_path(&tenant->dir, UPGRADING), err));
+    return !path ||
+           (record(folder, settings, err) &&
+            (snapshot_image_keeps_data(&tenant->dir, settings) ||
+             file_replace(in_folder(folder, SNAPSHOT_IMAGE), image, strlen(image), 0600, err)) &&
+            remove_file(in_folder(folder, UPGRADING), err));
 }

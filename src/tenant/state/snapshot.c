@@ -35,6 +35,14 @@ static bool add_json(struct bundle_writer *bundle, const char *name, const json_
     return bundle_add(bundle, name, &text, err);
 }
 
+bool snapshot_image_keeps_data(const struct datadir *dir, const json_t *settings)
+{
+    AUTO_BUF struct buf image = {0};
+
+    return file_read(datadir_path(dir, SNAPSHOT_IMAGE), PATH_MAX, &image, &(struct err){0}) &&
+           js_is(settings, "image", buf_str(&image));
+}
+
 static bool add_manifest(const struct taking *taking, struct err *err)
 {
     const struct datadir *dir = taking->source->dir;
@@ -46,6 +54,8 @@ static bool add_manifest(const struct taking *taking, struct err *err)
 
     js_set(manifest, "settings",
            snapshot_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
+    if (snapshot_image_keeps_data(dir, js_get(manifest, "settings")))
+        js_set(manifest, "imageKeepsData", json_true());
     return add_json(taking->bundle, SNAPSHOT_MANIFEST, manifest, err);
 }
 

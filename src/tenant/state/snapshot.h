@@ -10,6 +10,9 @@
 #define SNAPSHOT_STATE "state/"
 /* In the data folder of a tenant that runs as a pod: the settings of its last start. */
 #define SNAPSHOT_SETTINGS "settings.json"
+/* Likewise the image of that start. 0.1.0, which erases claims that it does not know, writes none.
+ */
+#define SNAPSHOT_IMAGE "image"
 
 enum {
     SNAPSHOT_FORMAT = 1,
@@ -36,6 +39,9 @@ struct snapshot_request {
 /* snapshot.c. The tenant may be serving. */
 bool snapshot_take(const struct snapshot_request *request, struct snapshot_summary *summary,
                    struct err *err);
+
+/* Whether the image of these settings is the one in SNAPSHOT_IMAGE. */
+bool snapshot_image_keeps_data(const struct datadir *dir, const json_t *settings);
 
 struct snapshot_source {
     const struct datadir *dir;
