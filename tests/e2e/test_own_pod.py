@@ -140,9 +140,9 @@ def test_a_tenant_cannot_name_or_select_what_is_its_own_pods(blue, api):
 def test_it_comes_back_with_the_quota_full_and_loses_nothing(blue, api, grace):
     api.apply(make.deployment("greedy", replicas=3, pod={"schedulingGates": make.GATED}))
     eventually(lambda: any("exceeded quota" in each["message"] for each in api.list("events")))
-    blue.host.wait(
-        "quota", "sublet", lambda q: q["status"]["used"]["pods"] == q["spec"]["hard"]["pods"]
-    )
+    # The quota's status may still count the pods of an earlier test.
+    room = int(blue.host.get("quota", "sublet")["spec"]["hard"]["pods"])
+    eventually(lambda: len(blue.host.list("pods")) == room)
     before = {pod["metadata"]["uid"]: pod["status"] for pod in blue.workloads()}
     published = blue.host.get("secret", "admin-kubeconfig")
     kept = api.create(make.configmap(unique_name("kept"), {"a": "1"}))
