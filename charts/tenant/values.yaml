@@ -1,99 +1,163 @@
-# The settings of `sublet create -f`; docs/reference/settings.md describes each.
+# Written by scripts/charts.
+# The settings of `sublet create -f`; see docs/reference/settings.md.
 
 # The tenant's name. By default the release's.
-name: ""
+name: ''
 
-kubeVersion: "1.34"
-# By default localhost/sublet:APP_VERSION. Set it, so that a newer chart does not replace the pod.
-image: ""
-apiServerImage: ""
-helperImage: ""
-# Replaces the registry of all three.
-registry: ""
+# Several replicas need no claim, but the chart cannot see whether the state has left it. Turn
+# this off once the tenant has been ready on etcd, or for one that starts there. To move a
+# tenant to etcd, follow docs/how-to/run-replicas.md.
+keepClaim: true
+
+# The tenant's Kubernetes, from 1.30 to 1.34. A minor version alone means the patch that
+# sublet is tested with.
+kubeVersion: '1.34'
+
+# sublet's image. By default localhost/sublet:APP_VERSION. Set it, so that a newer chart does
+# not replace the pod.
+image: ''
+
+# The API server's image. If its tag is a version, that is the tenant's version. The default
+# is `registry.k8s.io/kube-apiserver:vVERSION`.
+apiServerImage: ''
+
+# Any image with a shell. With it, a pod that has a `subdomain` finds its full name in
+# `/etc/hosts`.
+helperImage: ''
+
+# Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in
+# `mirror.example.com/k8s`. The workloads' images do not change.
+registry: ''
+
+# Names of Secrets in the host namespace, for the tenant's pod.
 imagePullSecrets: []
 
+# Whether the tenant is paused.
 paused: false
+
+# The idle time before the tenant sleeps. `0` means never.
 sleepAfter: 10m
-# Takes effect where a manager runs.
-ttl: "0"
-# With Retain, state and claims survive an uninstall, and the next install adopts them.
+
+# The age at which the tenant is deleted. `0` means never. A manager does the deleting, so
+# `create` and `upgrade` refuse to set this while none runs, unless you pass `--force`. The
+# chart can only warn.
+ttl: '0'
+
+# With `Retain`, deleting the tenant keeps its state and data. One of Delete, Retain.
 deletionPolicy: Delete
+
+# The least severe messages that are logged. One of debug, info, warn, error.
 logLevel: info
+
+# The format of the log. One of text, json.
 logFormat: text
 
 storage:
-  className: ""
+  # The class of the tenant's own volume. It cannot change later. By default the host chooses.
+  className: ''
+  # The size of the tenant's own volume. It can grow, if the class allows.
   size: 2Gi
 
-# More than one needs etcd. To move a tenant there, follow docs/how-to/run-replicas.md.
+# The number of replicas, up to 9. More than one needs etcd.
 replicas: 1
-# Several replicas need no claim, but the chart cannot see whether the state has left it. Turn this
-# off once the tenant has been ready on etcd, or for one that starts there.
-keepClaim: true
+
 etcd:
+  # The URLs of an etcd that holds the state, in place of the built-in store.
   servers: []
-  # With ca.crt, tls.crt and tls.key.
-  secretName: ""
-  prefix: ""
+  # A Secret in the host namespace with `ca.crt`, `tls.crt` and `tls.key` for that etcd.
+  secretName: ''
+  # The start of the tenant's keys in etcd. The default is `/sublet/HOST-NAMESPACE/NAME`.
+  prefix: ''
 
 pod:
   resources:
-    requests: {cpu: 50m, memory: 256Mi}
-    limits: {cpu: "2", memory: 2Gi}
+    # Requests for sublet and the API server together.
+    requests:
+      cpu: 50m
+      memory: 256Mi
+    # Limits for sublet and the API server together.
+    limits:
+      cpu: '2'
+      memory: 2Gi
+  # The pod's node selector.
   nodeSelector: {}
+  # The pod's tolerations.
   tolerations: []
-  priorityClassName: ""
+  # The pod's PriorityClass.
+  priorityClassName: ''
+  # The pod's annotations.
   annotations: {}
+  # The pod's labels.
   labels: {}
-  # With 0 the host chooses.
+  # The pod's user and group. `0` lets the host choose them.
   user: 65532
 
 expose:
-  url: ""
+  # The server's address in kubeconfigs. Its host name goes in the certificate. The default is
+  # the Ingress's address.
+  url: ''
+  # Further DNS names and IP addresses for the certificate.
   names: []
   service:
+    # The type of the tenant's Service. One of ClusterIP, NodePort, LoadBalancer.
     type: ClusterIP
+    # The Service's node port. `0` lets the host choose it.
     nodePort: 0
+    # The Service's annotations.
     annotations: {}
   ingress:
-    host: ""
-    className: ""
+    # Makes an Ingress with this name. The controller must pass TLS through.
+    host: ''
+    # The Ingress's class.
+    className: ''
+    # Further annotations for the Ingress.
     annotations: {}
 
 publish:
-  # Such as {name: blue, namespace: argocd, format: argocd}.
+  # Further published kubeconfigs.
   secrets: []
 
 quota:
+  # Gives the host namespace a ResourceQuota. The quota also counts the tenant's own pod, its
+  # claim and two Services.
   enabled: true
+  # The limits of the quota. Each kind in `config.toHost.customResources` also gets a count of
+  # 1,000, unless it is named here.
   hard:
-    pods: "250"
-    requests.cpu: "32"
+    configmaps: '2000'
+    count/endpointslices.discovery.k8s.io: '2000'
+    count/ingresses.networking.k8s.io: '500'
+    count/networkpolicies.networking.k8s.io: '1000'
+    count/poddisruptionbudgets.policy: '500'
+    count/volumesnapshots.snapshot.storage.k8s.io: '1000'
+    persistentvolumeclaims: '100'
+    pods: '250'
+    requests.cpu: '32'
     requests.memory: 128Gi
     requests.storage: 500Gi
-    persistentvolumeclaims: "100"
-    services: "250"
-    services.loadbalancers: "10"
-    services.nodeports: "50"
-    configmaps: "2000"
-    secrets: "2000"
-    count/endpointslices.discovery.k8s.io: "2000"
-    count/ingresses.networking.k8s.io: "500"
-    count/networkpolicies.networking.k8s.io: "1000"
-    count/poddisruptionbudgets.policy: "500"
-    count/volumesnapshots.snapshot.storage.k8s.io: "1000"
-    # Each kind of config.toHost.customResources gets "1000", unless it is named here.
+    secrets: '2000'
+    services: '250'
+    services.loadbalancers: '10'
+    services.nodeports: '50'
 
 limitRange:
+  # Gives the host namespace a LimitRange for containers.
   enabled: true
-  defaultRequest: {cpu: 10m, memory: 16Mi}
+  # The requests of a container that names none.
+  defaultRequest:
+    cpu: 10m
+    memory: 16Mi
+  # The limits of a container that names none.
   default: {}
+  # The largest limits that a container may have.
   max: {}
 
 networkPolicy:
+  # Other pods reach only the API port of the tenant's pod, and the workloads are fenced.
   enabled: true
-  # The namespace whose pods may read /metrics.
-  monitoringNamespace: ""
+  # The host namespace whose pods may read the tenant's metrics.
+  monitoringNamespace: ''
 
-# The configuration file of `sublet serve`; see docs/reference/configuration.md.
+# The tenant's configuration, except for `expose`, `publish` and `dns.port`. The flag
+# `--hostnames` sets `config.isolation.hostnames`.
 config: {}

@@ -73,6 +73,8 @@ static const struct command *find_command(const char *name)
     for (size_t i = 0; i < COUNT(commands); i++)
         if (text_eq(commands[i]->name, name))
             return commands[i];
+    if (text_eq(name, schema_command.name))
+        return &schema_command;
     return text_eq(name, "--version") ? &version_command : NULL;
 }
 

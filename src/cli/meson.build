@@ -42,6 +42,7 @@ sources += files(
   'verbs/pause.c',
   'verbs/restore.c',
   'verbs/resume.c',
+  'verbs/schema.c',
   'verbs/serve.c',
   'verbs/snapshot.c',
   'verbs/status.c',

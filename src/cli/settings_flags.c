@@ -8,16 +8,6 @@
 
 #define PINNED "kubeVersion image apiServerImage storage etcd deletionPolicy paused"
 
-static const struct {
-    const char *flag, *key;
-} keys[] = {
-    {"kube-version", "kubeVersion"},        {"image", "image"},
-    {"apiserver-image", "apiServerImage"},  {"registry", "registry"},
-    {"storage-class", "storage.className"}, {"storage-size", "storage.size"},
-    {"sleep-after", "sleepAfter"},          {"ttl", "ttl"},
-    {"expose", "expose.service.type"},      {"deletion-policy", "deletionPolicy"},
-};
-
 static const char *value_of(const struct args *args, const char *name)
 {
     for (const struct flag *flag = args->flags; flag->name; flag++)
@@ -66,8 +56,9 @@ bool settings_flags_read(const struct args *args, struct settings_flags *setting
 
     *settings_flags = (struct settings_flags){.has_file = file != NULL};
     settings_flags->given = settings_read(text_eq(file, "-") ? "/dev/stdin" : file, err);
-    for (size_t i = 0; settings_flags->given && i < COUNT(keys); i++)
-        if (!take_flag(args, keys[i].flag, keys[i].key, settings_flags->given, err))
+    for (const struct config_row *row = settings_schema(); settings_flags->given && row->path;
+         row++)
+        if (row->flag && !take_flag(args, row->flag, row->path, settings_flags->given, err))
             return false;
     return settings_flags->given && take_hostnames(args, settings_flags->given, err);
 }
@@ -129,7 +120,8 @@ json_t *settings_flags_settle(const struct settings_flags *settings_flags, const
                    check_image_follows(before, settings, err) &&
                    sizes_check(before, settings, err) &&
                    hostname_patterns_check(settings_flags->given, err) &&
-                   settings_check_whole(settings, err)
+                   settings_check_whole(settings, err) &&
+                   settings_check_config(before, settings, err)
                ? settings
                : NULL;
 }

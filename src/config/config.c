@@ -1,6 +1,5 @@
 #include "config/config.h"
 
-#include "base/buf.h"
 #include "base/clock.h"
 #include "base/yaml.h"
 #include "kube/quantity.h"
@@ -49,6 +48,11 @@ static struct node *add_child(struct node *parent, const char *name)
         (*slot)->name = name;
     }
     return *slot;
+}
+
+const struct config_row *config_table(const struct buf *rows)
+{
+    return memcpy(scratch_alloc(rows->len + sizeof(struct config_row)), buf_str(rows), rows->len);
 }
 
 static const struct node *plant(const struct config_row *schema)
@@ -246,7 +250,7 @@ static bool check_value(const struct checker *checker, const struct node *node, 
                                          : check_members(checker, node, value, place);
 }
 
-static json_t *preset(const struct config_row *row)
+json_t *config_preset(const struct config_row *row)
 {
     struct yaml_tree tree;
     struct err ignored;
@@ -262,7 +266,7 @@ static json_t *preset(const struct config_row *row)
 static json_t *with_defaults(const struct node *node, json_t *value)
 {
     if (!value)
-        value = preset(&node->row);
+        value = config_preset(&node->row);
     if (!node->children)
         return value;
     if (node->row.type != CONFIG_OBJECT) {
@@ -311,7 +315,7 @@ json_t *config_load_with(const struct config_row *schema, const char *path, stru
 
 json_t *config_load(const char *path, struct err *err)
 {
-    return config_load_with(config_schema, path, err);
+    return config_load_with(config_schema(), path, err);
 }
 
 int64_t config_duration(const json_t *config, const char *path)

@@ -1,6 +1,7 @@
 /* A tenant's configuration file, checked against the table in schema.c. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/json.h"
 
 /* A tree in scratch memory, with every default filled in: read it with `js_str(config, "a.b")`.
@@ -33,15 +34,28 @@ struct config_row {
     /* What a value of the right type must also be ("a DNS name"), or NULL if it is. */
     const char *(*check)(const json_t *value);
     bool required; /* wherever its parent is written */
+    /* Markdown, for docs/reference/. A list and its items share one, as do a map and its values. */
+    const char *help;
+    const char *flag; /* of `create`, which sets it */
+
+    /* Whether the author of a VirtualCluster may set it, or for a map which of its keys. What costs
+     * the host something counts against the quota, which is not open. */
+    bool open;
+    const char *open_keys;
+    const char *closed_by; /* settings: it is not open if the manager's defaults have one of them */
 };
 
-/* Ends with a row that has no path. */
-extern const struct config_row config_schema[];
+/* Tables are made when they are needed. A static one holds pointers, so every process would keep a
+ * copy of its own in memory. */
+#define CONFIG_ADD(rows, ...)                                                                      \
+    buf_add(rows, &(struct config_row){__VA_ARGS__}, sizeof(struct config_row))
+/* The rows in scratch memory, and then one that has no path. */
+const struct config_row *config_table(const struct buf *rows);
+const struct config_row *config_schema(void);
+/* The row's default, or NULL. */
+json_t *config_preset(const struct config_row *row);
 
 json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err);
 /* These two check, and fill in no defaults. A file that holds no value gives JSON null. */
 json_t *config_read_with(const struct config_row *schema, const char *path, struct err *err);
 bool config_check_with(const struct config_row *schema, const json_t *tree, struct err *err);
-
-/* A `check` for any table. */
-const char *config_check_dns_name(const json_t *value);

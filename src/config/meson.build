@@ -1,4 +1,5 @@
 sources += files(
+  'checks.c',
   'config.c',
   'schema.c',
 )

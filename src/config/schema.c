@@ -1,12 +1,14 @@
-/* Every key of the configuration file, one a line (docs/reference/configuration.md). */
+/* Every key of the configuration file, one a row. docs/reference/configuration.md is made of them.
+ */
 #include "config/config.h"
 
 #include "base/clock.h"
+#include "config/checks.h"
+#include "contract/synced_kinds.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
 #include "net/address.h"
 #include "net/cidr.h"
-#include "net/url.h"
 
 #include <string.h>
 
@@ -27,25 +29,12 @@ static const char *check_issuer(const json_t *value)
     return text_starts(js_str(value, ""), "https://") ? NULL : "a URL that starts with https://";
 }
 
-static const char *check_dns_name(const json_t *value)
-{
-    return is_dns_subdomain(js_str(value, "")) ? NULL
-                                               : "a DNS name in lower case, without a final dot";
-}
-
-const char *config_check_dns_name(const json_t *value)
-{
-    return check_dns_name(value);
-}
-
 static const char *check_interval(const json_t *value)
 {
     int64_t interval = config_duration(value, "");
 
     return interval >= SECOND && interval <= 10 * MINUTE ? NULL : "from 1s to 10m";
 }
-
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 static const char *check_key(const json_t *value)
 {
@@ -121,11 +110,6 @@ static const char *check_store_quota(const json_t *value)
     return config_bytes(value, "") >= 16 << 20 ? NULL : "16Mi or more";
 }
 
-static const char *check_port(const json_t *value)
-{
-    return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
-}
-
 static const char *check_ipv4_range(const json_t *value)
 {
     struct cidr range;
@@ -147,182 +131,380 @@ static const char *check_silence(const json_t *value)
     return config_duration(value, "") >= 25 * SECOND ? NULL : "25s or more";
 }
 
-static const char *check_certificate_name(const json_t *value)
-{
-    const char *name = js_str(value, "");
+#define ROW(...) CONFIG_ADD(rows, __VA_ARGS__)
 
-    name += text_starts(name, "*.") ? strlen("*.") : 0;
-    return address_from_ip(&(struct address){0}, js_str(value, ""), 0) || is_dns_subdomain(name)
-               ? NULL
-               : "a DNS name in lower case, *.NAME, or an IP address";
+static void add_api_server(struct buf *rows)
+{
+    ROW("apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag,
+        .help = "Further flags for kube-apiserver, each as `--name=value`.");
+    ROW("apiServer.encryptSecrets", CONFIG_BOOL, "false", .open = true,
+        .closed_by = "config.apiServer.encryptSecrets",
+        .help = "Stores Secrets [encrypted](security.md#secrets-at-rest).");
+    ROW("apiServer.audit.rules[]", CONFIG_OBJECT, .check = check_audit_rule,
+        .help = "The rules of a Kubernetes audit Policy. With any rule, the API server keeps an "
+                "audit log.");
+    ROW("apiServer.audit.path", CONFIG_STRING,
+        .help = "Where the audit log goes. The default is `log/audit.log` in the data folder.");
+    ROW("apiServer.audit.megabytes", CONFIG_INT, "16", .check = check_rate,
+        .help = "The size at which the audit log is rotated.");
+    ROW("apiServer.audit.olderFiles", CONFIG_INT, "2", .check = check_rate,
+        .help = "How many older files of the audit log are kept.");
+    ROW("apiServer.oidc.issuerURL", CONFIG_STRING, .check = check_issuer, .required = true,
+        .help = "Accepts ID tokens from this OpenID Connect provider.");
+    ROW("apiServer.oidc.clientID", CONFIG_STRING, .required = true,
+        .help = "The audience that those tokens must have.");
+    ROW("apiServer.oidc.ca", CONFIG_STRING,
+        .help = "The provider's CA, as PEM. By default the system's CAs are trusted.");
+    ROW("apiServer.oidc.usernameClaim", CONFIG_STRING,
+        .help = "As kube-apiserver's `--oidc-username-claim`.");
+    ROW("apiServer.oidc.usernamePrefix", CONFIG_STRING,
+        .help = "As kube-apiserver's `--oidc-username-prefix`.");
+    ROW("apiServer.oidc.groupsClaim", CONFIG_STRING,
+        .help = "As kube-apiserver's `--oidc-groups-claim`.");
+    ROW("apiServer.oidc.groupsPrefix", CONFIG_STRING,
+        .help = "As kube-apiserver's `--oidc-groups-prefix`.");
+    ROW("apiServer.oidc.requiredClaims.*", CONFIG_STRING,
+        .help = "As kube-apiserver's `--oidc-required-claim`.");
+    ROW("apiServer.oidc.signingAlgorithms[]", CONFIG_STRING,
+        .allowed = "RS256 RS384 RS512 ES256 ES384 ES512 PS256 PS384 PS512",
+        .help = "As kube-apiserver's `--oidc-signing-algs`.");
+    ROW("controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag,
+        .help = "Further flags for kube-controller-manager, with `--controllers=upstream`.");
+    ROW("store.quota", CONFIG_QUANTITY, .check = check_store_quota,
+        .help =
+            "The most that the objects in the built-in store may take. The minimum is `16Mi`. The "
+            "default is [derived](storage.md#the-quota) from the memory limit and the volume.");
+    ROW("expose.names[]", CONFIG_STRING, .check = check_certificate_name,
+        .help = "Further DNS names, wildcards and IP addresses for the certificate.");
+    ROW("expose.service", CONFIG_STRING, "sublet", .check = check_dns_name,
+        .help =
+            "The host Service that leads to the tenant's pod. Its names go in the certificate.");
+    ROW("expose.url", CONFIG_STRING, .check = check_server_url,
+        .help = "The server in [published kubeconfigs](tenants.md#published-kubeconfigs), as "
+                "`https://HOST[:PORT]`. HOST goes in the certificate.");
+    ROW("publish.secrets", CONFIG_LIST,
+        .help = "Host Secrets in which to keep a [kubeconfig](tenants.md#published-kubeconfigs).");
+    ROW("publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true,
+        .help = "The Secret's name.");
+    ROW("publish.secrets[].namespace", CONFIG_STRING, .check = check_dns_name,
+        .help = "Its namespace. The default is the tenant's host namespace.");
+    ROW("publish.secrets[].format", CONFIG_STRING, "kubeconfig", "argocd flux kubeconfig",
+        .help = "The layout of its keys.");
+    ROW("publish.secrets[].labels.*", CONFIG_STRING, .help = "Its labels.");
 }
 
-static const char *check_server_url(const json_t *value)
+static void add_pods(struct buf *rows)
 {
-    const char *text = js_str(value, "");
-    struct url url;
-
-    return text_starts(text, "https://") && !text[strspn(text, LETTERS ".-:/[]")] &&
-                   url_parse(text, &url) && !*url.path &&
-                   !check_certificate_name(js_string(url.host))
-               ? NULL
-               : "https://HOST or https://HOST:PORT, in lower case";
+    ROW("pods.defaultServiceAccount", CONFIG_STRING, "default", .check = check_dns_name,
+        .help = "The host account that copies run as. Its token is never mounted.");
+    ROW("pods.labels[]", CONFIG_STRING,
+        .help = "Label keys that copies also carry unchanged, for log and cost tools.");
+    ROW("pods.nodeSelector.*", CONFIG_STRING,
+        .help = "Confines every pod to the host's nodes with these labels.");
+    ROW("pods.priorityClasses.*", CONFIG_STRING, .check = check_dns_name,
+        .help = "Maps a tenant's PriorityClass to one of the host's. Other classes have no effect "
+                "on the host.");
+    ROW("pods.serviceAccounts.*", CONFIG_STRING, .check = check_dns_name,
+        .help = "Maps a tenant's `NAMESPACE/ACCOUNT` to a host account, for cloud identity.");
+    ROW("nodes.all", CONFIG_BOOL, "false",
+        .help = "Shows every host node in the tenant, not only those that run its pods.");
+    ROW("metrics.enabled", CONFIG_BOOL, "true", .open = true, .closed_by = "config.metrics",
+        .help = "Serves [`metrics.k8s.io`](autoscaling.md#kubectl-top) in the tenant while the "
+                "host has it.");
+    ROW("verticalPodAutoscaler.enabled", CONFIG_BOOL, "false", .open = true,
+        .closed_by = "config.verticalPodAutoscaler",
+        .help =
+            "Installs and runs the [VerticalPodAutoscaler](autoscaling.md#verticalpodautoscaler).");
+    ROW("verticalPodAutoscaler.interval", CONFIG_DURATION, "1m", .check = check_interval,
+        .open = true, .closed_by = "config.verticalPodAutoscaler",
+        .help = "How often the autoscaler reads usage, from `1s` to `10m`.");
+    ROW("isolation.pods.hostNamespaces", CONFIG_BOOL, "false",
+        .help = "Allows `hostNetwork`, `hostPID` and `hostIPC`.");
+    ROW("isolation.pods.hostPorts", CONFIG_BOOL, "false", .help = "Allows `hostPort`.");
+    ROW("isolation.pods.privileged", CONFIG_BOOL, "false",
+        .help = "Allows privileged and HostProcess containers, and GMSA credentials.");
+    ROW("isolation.pods.probeHosts", CONFIG_BOOL, "false",
+        .help = "Allows `host` in probes and hooks.");
+    ROW("isolation.pods.resourceClaims", CONFIG_BOOL, "false",
+        .help = "Allows `resourceClaims`. Their objects must then be synced as custom resources.");
+    ROW("isolation.pods.unconfined", CONFIG_BOOL, "false",
+        .help = "Allows unconfined seccomp and AppArmor profiles, any SELinux options, and an "
+                "unmasked `/proc`.");
+    ROW("isolation.pods.capabilities[]", CONFIG_STRING,
+        .help = "Allows capabilities beyond Pod Security *baseline*.");
+    ROW("isolation.pods.runtimeClasses[]", CONFIG_STRING,
+        .help = "Allows these RuntimeClasses of the host.");
+    ROW("isolation.pods.sysctls[]", CONFIG_STRING, .help = "Allows sysctls beyond *baseline*.");
+    ROW("isolation.pods.tolerations[]", CONFIG_STRING,
+        .help =
+            "Allows tolerations of these taint keys. Other tolerations are left out of the copy.");
+    ROW("isolation.pods.volumeTypes[]", CONFIG_STRING,
+        .help = "Allows further volume and projection types, such as `hostPath`, `nfs` or `csi`.");
+    ROW("isolation.pods.schedulers", CONFIG_LIST, "['*']",
+        .help = "Allows these schedulers of the host, besides the default one.");
+    ROW("isolation.pods.schedulers[]", CONFIG_STRING);
 }
 
-// clang-format off
-const struct config_row config_schema[] = {
-    {"sync.claims", CONFIG_BOOL, "true"},
-    {"sync.disruptionBudgets", CONFIG_BOOL, "true"},
-    {"sync.ingresses", CONFIG_BOOL, "true"},
-    {"sync.networkPolicies", CONFIG_BOOL, "true"},
-    {"sync.volumeSnapshots", CONFIG_BOOL, "true"},
-    {"isolation.ingressClasses", CONFIG_LIST, "['*']"},
-    {"isolation.ingressClasses[]", CONFIG_STRING},
-    {"classes.ingressClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
-    {"classes.ingressClasses[].default", CONFIG_BOOL},
-    {"isolation.snapshotClasses", CONFIG_LIST, "['*']"},
-    {"isolation.snapshotClasses[]", CONFIG_STRING},
-    {"classes.snapshotClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
-    {"classes.snapshotClasses[].default", CONFIG_BOOL},
-    {"isolation.storageClasses", CONFIG_LIST, "['*']"},
-    {"isolation.storageClasses[]", CONFIG_STRING},
-    {"classes.storageClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
-    {"classes.storageClasses[].default", CONFIG_BOOL},
-    {"classes.ingressClasses[].controller", CONFIG_STRING, "sublet.dev/host"},
-    {"classes.snapshotClasses[].driver", CONFIG_STRING, "stand-in.sublet.dev"},
-    {"classes.snapshotClasses[].deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
-    {"classes.storageClasses[].provisioner", CONFIG_STRING, "stand-in.sublet.dev"},
-    {"classes.storageClasses[].allowVolumeExpansion", CONFIG_BOOL},
-    {"classes.storageClasses[].reclaimPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
-    {"classes.storageClasses[].volumeBindingMode", CONFIG_STRING, "Immediate", "Immediate WaitForFirstConsumer"},
-    {"isolation.storage.chooseVolumes", CONFIG_BOOL, "false"},
-    {"isolation.storage.ownVolumes", CONFIG_BOOL, "false"},
-    {"isolation.network.blocked", CONFIG_LIST, "[10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16, 'fc00::/7', 'fe80::/10']"},
-    {"isolation.network.blocked[]", CONFIG_CIDR},
-    {"isolation.network.clip", CONFIG_BOOL, "true"},
-    {"isolation.network.fence", CONFIG_BOOL},
-    {"isolation.network.ingressFrom[]", CONFIG_STRING, .check = check_dns_name},
-    {"fromHost.configMaps[].from", CONFIG_STRING, .check = check_host_key, .required = true},
-    {"fromHost.configMaps[].to", CONFIG_STRING, .check = check_key, .required = true},
-    {"fromHost.secrets[].from", CONFIG_STRING, .check = check_host_key, .required = true},
-    {"fromHost.secrets[].to", CONFIG_STRING, .check = check_key, .required = true},
-    {"fromHost.services[].from", CONFIG_STRING, .check = check_host_key, .required = true},
-    {"fromHost.services[].to", CONFIG_STRING, .check = check_key, .required = true},
-    {"fromHost.customResources[].apiVersion", CONFIG_STRING, .check = check_api_version, .required = true},
-    {"fromHost.customResources[].kind", CONFIG_STRING, .check = check_kind, .required = true},
-    {"fromHost.customResources[].plural", CONFIG_STRING, .check = check_dns_name},
-    {"fromHost.customResources[].definition", CONFIG_STRING, "host", "host tenant"},
-    {"fromHost.customResources[].status", CONFIG_STRING, "subresource", "subresource field none"},
-    {"toHost.customResources[].apiVersion", CONFIG_STRING, .check = check_api_version, .required = true},
-    {"toHost.customResources[].kind", CONFIG_STRING, .check = check_kind, .required = true},
-    {"toHost.customResources[].plural", CONFIG_STRING, .check = check_dns_name},
-    {"toHost.customResources[].definition", CONFIG_STRING, "host", "host tenant"},
-    {"toHost.customResources[].status", CONFIG_STRING, "subresource", "subresource field none"},
-    {"fromHost.customResources[].namespace", CONFIG_STRING, .check = check_dns_name},
-    {"fromHost.customResources[].into", CONFIG_STRING, .check = check_dns_name},
-    {"fromHost.customResources[].only[]", CONFIG_STRING},
-    {"toHost.customResources[].names[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].secrets[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].configMaps[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].madeSecrets[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].selectors[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].labelMaps[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].hostnames[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].verbatim[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].refuse[]", CONFIG_STRING, .check = check_path},
-    {"toHost.customResources[].shared[].name", CONFIG_STRING, .required = true},
-    {"toHost.customResources[].shared[].namespace", CONFIG_STRING},
-    {"toHost.customResources[].shared[].kind", CONFIG_STRING},
-    {"annotations.allow[]", CONFIG_STRING},
-    {"annotations.presets", CONFIG_LIST, "[nginx]"},
-    {"annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx"},
-    {"isolation.hostnames", CONFIG_LIST, "[]"},
-    {"isolation.hostnames[]", CONFIG_STRING},
-    {"isolation.ingress.maxBodySize", CONFIG_QUANTITY, "4Gi", .check = check_size},
-    {"isolation.ingress.maxBufferSize", CONFIG_QUANTITY, "1Mi", .check = check_size},
-    {"isolation.ingress.maxTimeout", CONFIG_DURATION, "1h"},
-    {"isolation.drains.blockingBudgets", CONFIG_BOOL, "false"},
-    {"isolation.drains.maxHold", CONFIG_DURATION, "1h"},
-    {"isolation.drains.maxGracePeriod", CONFIG_DURATION, "1h"},
-    {"isolation.copies.bytes", CONFIG_QUANTITY, "256Mi", .check = check_size},
-    {"isolation.copies.configmaps", CONFIG_INT, "10000", .check = check_count},
-    {"isolation.copies.customResources", CONFIG_INT, "2000", .check = check_count},
-    {"isolation.copies.endpointslices", CONFIG_INT, "2000", .check = check_count},
-    {"isolation.copies.ingresses", CONFIG_INT, "1000", .check = check_count},
-    {"isolation.copies.networkpolicies", CONFIG_INT, "1000", .check = check_count},
-    {"isolation.copies.persistentvolumeclaims", CONFIG_INT, "2000", .check = check_count},
-    {"isolation.copies.poddisruptionbudgets", CONFIG_INT, "1000", .check = check_count},
-    {"isolation.copies.pods", CONFIG_INT, "15000", .check = check_count},
-    {"isolation.copies.secrets", CONFIG_INT, "25000", .check = check_count},
-    {"isolation.copies.services", CONFIG_INT, "5000", .check = check_count},
-    {"isolation.copies.volumesnapshots", CONFIG_INT, "2000", .check = check_count},
-    {"apiServer.extraArgs[]", CONFIG_STRING, .check = check_flag},
-    {"apiServer.encryptSecrets", CONFIG_BOOL, "false"},
-    {"apiServer.audit.rules[]", CONFIG_OBJECT, .check = check_audit_rule},
-    {"apiServer.audit.path", CONFIG_STRING},
-    {"apiServer.audit.megabytes", CONFIG_INT, "16", .check = check_rate},
-    {"apiServer.audit.olderFiles", CONFIG_INT, "2", .check = check_rate},
-    {"apiServer.oidc.issuerURL", CONFIG_STRING, .check = check_issuer, .required = true},
-    {"apiServer.oidc.clientID", CONFIG_STRING, .required = true},
-    {"apiServer.oidc.ca", CONFIG_STRING},
-    {"apiServer.oidc.usernameClaim", CONFIG_STRING},
-    {"apiServer.oidc.usernamePrefix", CONFIG_STRING},
-    {"apiServer.oidc.groupsClaim", CONFIG_STRING},
-    {"apiServer.oidc.groupsPrefix", CONFIG_STRING},
-    {"apiServer.oidc.requiredClaims.*", CONFIG_STRING},
-    {"apiServer.oidc.signingAlgorithms[]", CONFIG_STRING, .allowed = "RS256 RS384 RS512 ES256 ES384 ES512 PS256 PS384 PS512"},
-    {"controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag},
-    {"dns.clients[]", CONFIG_CIDR},
-    {"dns.hostZones", CONFIG_LIST, "[cluster.local]"},
-    {"dns.hostZones[]", CONFIG_STRING, .check = check_dns_name},
-    {"dns.queriesPerSecond", CONFIG_INT, "5000", .check = check_rate},
-    {"dns.resolvers[]", CONFIG_STRING, .check = check_resolver},
-    {"dns.port", CONFIG_INT, "0", .check = check_port},
-    {"dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name},
-    {"expose.names[]", CONFIG_STRING, .check = check_certificate_name},
-    {"expose.service", CONFIG_STRING, "sublet", .check = check_dns_name},
-    {"expose.url", CONFIG_STRING, .check = check_server_url},
-    {"publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true},
-    {"publish.secrets[].namespace", CONFIG_STRING, .check = check_dns_name},
-    {"publish.secrets[].format", CONFIG_STRING, "kubeconfig", "argocd flux kubeconfig"},
-    {"publish.secrets[].labels.*", CONFIG_STRING},
-    {"isolation.egress.cluster[]", CONFIG_CIDR},
-    {"isolation.egress.urls[]", CONFIG_CIDR},
-    {"metrics.enabled", CONFIG_BOOL, "true"},
-    {"store.quota", CONFIG_QUANTITY, .check = check_store_quota},
-    {"streams.route", CONFIG_STRING, "auto", .allowed = "auto direct portForward"},
-    {"isolation.pods.hostNamespaces", CONFIG_BOOL, "false"},
-    {"isolation.pods.hostPorts", CONFIG_BOOL, "false"},
-    {"isolation.pods.privileged", CONFIG_BOOL, "false"},
-    {"isolation.pods.probeHosts", CONFIG_BOOL, "false"},
-    {"isolation.pods.resourceClaims", CONFIG_BOOL, "false"},
-    {"isolation.pods.unconfined", CONFIG_BOOL, "false"},
-    {"isolation.pods.capabilities[]", CONFIG_STRING},
-    {"isolation.pods.runtimeClasses[]", CONFIG_STRING},
-    {"isolation.pods.sysctls[]", CONFIG_STRING},
-    {"isolation.pods.tolerations[]", CONFIG_STRING},
-    {"isolation.pods.volumeTypes[]", CONFIG_STRING},
-    {"isolation.pods.schedulers", CONFIG_LIST, "['*']"},
-    {"isolation.pods.schedulers[]", CONFIG_STRING},
-    {"isolation.endpointRanges[]", CONFIG_CIDR},
-    {"isolation.externalIPRanges[]", CONFIG_CIDR},
-    {"isolation.externalNames", CONFIG_BOOL, "false"},
-    {"isolation.loadBalancerIPRanges[]", CONFIG_CIDR},
-    {"isolation.privateReverseLookups", CONFIG_BOOL, "false"},
-    {"services.ranges[]", CONFIG_CIDR},
-    {"nodes.all", CONFIG_BOOL, "false"},
-    {"pods.defaultServiceAccount", CONFIG_STRING, "default", .check = check_dns_name},
-    {"pods.labels[]", CONFIG_STRING},
-    {"pods.nodeSelector.*", CONFIG_STRING},
-    {"pods.priorityClasses.*", CONFIG_STRING, .check = check_dns_name},
-    {"pods.serviceAccounts.*", CONFIG_STRING, .check = check_dns_name},
-    {"privateNodes.nodePrefix", CONFIG_INT, "24", .check = check_node_prefix},
-    {"privateNodes.podRange", CONFIG_CIDR, "10.244.0.0/16", .check = check_ipv4_range},
-    {"privateNodes.serviceRange", CONFIG_CIDR, "10.96.0.0/16", .check = check_ipv4_range},
-    {"privateNodes.silenceLimit", CONFIG_DURATION, "50s", .check = check_silence},
-    {"scheduler.extraArgs[]", CONFIG_STRING, .check = check_flag},
-    {"verticalPodAutoscaler.enabled", CONFIG_BOOL, "false"},
-    {"verticalPodAutoscaler.interval", CONFIG_DURATION, "1m", .check = check_interval},
-    {0},
-};
-// clang-format on
+static void add_services(struct buf *rows)
+{
+    ROW("services.ranges[]", CONFIG_CIDR,
+        .help = "The host's service ranges. By default they are learned from the host.");
+    ROW("dns.clients[]", CONFIG_CIDR,
+        .help =
+            "The ranges that [may query](security.md#who-may-query-dns) the tenant's DNS. If you "
+            "list any, the list alone decides. By default the tenant's pods and their nodes may.");
+    ROW("dns.hostZones", CONFIG_LIST, "[cluster.local]",
+        .help = "The host's cluster domains. They are never forwarded.");
+    ROW("dns.hostZones[]", CONFIG_STRING, .check = check_dns_name);
+    ROW("dns.queriesPerSecond", CONFIG_INT, "5000", .check = check_rate,
+        .help = "The limit for each client address.");
+    ROW("dns.resolvers[]", CONFIG_STRING, .check = check_resolver,
+        .help = "Where queries for other names go, each as `IP` or `IP:PORT`. With an empty list, "
+                "other names do not exist. The default is those of `/etc/resolv.conf`.");
+    ROW("dns.port", CONFIG_INT, "0", .check = check_port,
+        .help = "The port that DNS listens on. `0` picks one, or 1053 in a tenant's pod.");
+    ROW("dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name, .open = true,
+        .help = "The tenant's cluster domain.");
+    ROW("streams.route", CONFIG_STRING, "auto", .allowed = "auto direct portForward",
+        .help = "How the API server [reaches pods and "
+                "Services](networking.md#webhooks-aggregated-apis-and-proxies). `auto` means "
+                "`direct` when `serve` runs in a pod.");
+    ROW("isolation.endpointRanges[]", CONFIG_CIDR,
+        .help = "Addresses that hand-made endpoints may have, besides those of the tenant's pods.");
+    ROW("isolation.externalIPRanges[]", CONFIG_CIDR,
+        .help = "What a Service may ask for in `externalIPs`.");
+    ROW("isolation.externalNames", CONFIG_BOOL, "false",
+        .help = "Copies ExternalName Services and FQDN endpoints to the host, for its Ingresses.");
+    ROW("isolation.loadBalancerIPRanges[]", CONFIG_CIDR,
+        .help = "What a Service may ask for in `loadBalancerIP`.");
+    ROW("isolation.privateReverseLookups", CONFIG_BOOL, "false",
+        .help = "Forwards reverse lookups of private addresses outside the service ranges.");
+    ROW("isolation.egress.cluster[]", CONFIG_CIDR,
+        .help = "Further ranges that proxy requests, and webhooks given by Service, may reach.");
+    ROW("isolation.egress.urls[]", CONFIG_CIDR,
+        .help = "Further ranges that webhooks given by URL may reach.");
+}
+
+static void add_volumes_and_ingresses(struct buf *rows)
+{
+    ROW("classes.storageClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true,
+        .help = "A StorageClass to show if sublet cannot read the host's.");
+    ROW("classes.storageClasses[].default", CONFIG_BOOL,
+        .help = "Whether it is the default class.");
+    ROW("classes.storageClasses[].provisioner", CONFIG_STRING, "stand-in.sublet.dev",
+        .help = "Its `provisioner`.");
+    ROW("classes.storageClasses[].allowVolumeExpansion", CONFIG_BOOL,
+        .help = "Its `allowVolumeExpansion`.");
+    ROW("classes.storageClasses[].reclaimPolicy", CONFIG_STRING, "Delete", "Delete Retain",
+        .help = "Its `reclaimPolicy`.");
+    ROW("classes.storageClasses[].volumeBindingMode", CONFIG_STRING, "Immediate",
+        "Immediate WaitForFirstConsumer", .help = "Its `volumeBindingMode`.");
+    ROW("classes.ingressClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true,
+        .help = "An IngressClass to show if sublet cannot read the host's.");
+    ROW("classes.ingressClasses[].default", CONFIG_BOOL,
+        .help = "Whether it is the default class.");
+    ROW("classes.ingressClasses[].controller", CONFIG_STRING, "sublet.dev/host",
+        .help = "Its `controller`.");
+    ROW("classes.snapshotClasses[].name", CONFIG_STRING, .check = check_dns_name, .required = true,
+        .help = "A VolumeSnapshotClass to show if sublet cannot read the host's.");
+    ROW("classes.snapshotClasses[].default", CONFIG_BOOL,
+        .help = "Whether it is the default class.");
+    ROW("classes.snapshotClasses[].driver", CONFIG_STRING, "stand-in.sublet.dev",
+        .help = "Its `driver`.");
+    ROW("classes.snapshotClasses[].deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain",
+        .help = "Its `deletionPolicy`.");
+    ROW("isolation.storageClasses", CONFIG_LIST, "['*']",
+        .help = "The StorageClasses and VolumeAttributesClasses that the tenant sees and may use. "
+                "A [class without a provisioner](kinds.md#classes) must be spelled out.");
+    ROW("isolation.storageClasses[]", CONFIG_STRING);
+    ROW("isolation.ingressClasses", CONFIG_LIST, "['*']",
+        .help = "The IngressClasses that the tenant sees and may use.");
+    ROW("isolation.ingressClasses[]", CONFIG_STRING);
+    ROW("isolation.snapshotClasses", CONFIG_LIST, "['*']",
+        .help = "The VolumeSnapshotClasses that the tenant sees and may use.");
+    ROW("isolation.snapshotClasses[]", CONFIG_STRING);
+    ROW("isolation.storage.chooseVolumes", CONFIG_BOOL, "false",
+        .help = "Allows a claim's `volumeName` and `selector`, and a snapshot's "
+                "`volumeSnapshotContentName`. They then name the host's objects. The tenant can "
+                "name its own volumes and contents without this key.");
+    ROW("isolation.storage.ownVolumes", CONFIG_BOOL, "false",
+        .help =
+            "Accepts PersistentVolumes that are made in the tenant. They still have no effect.");
+    ROW("isolation.hostnames", CONFIG_LIST, "[]",
+        .help = "The [host names](kinds.md#host-names) that Ingresses, routes and annotations may "
+                "claim, such as `*.blue.example.com`.");
+    ROW("isolation.hostnames[]", CONFIG_STRING);
+    ROW("isolation.network.blocked", CONFIG_LIST,
+        "[10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16, 'fc00::/7', "
+        "'fe80::/10']",
+        .help = "The ranges that the tenant's NetworkPolicies cannot open. The default is the "
+                "private, shared and link-local ranges.");
+    ROW("isolation.network.blocked[]", CONFIG_CIDR);
+    ROW("isolation.network.clip", CONFIG_BOOL, "true",
+        .help = "[Narrows](kinds.md#network-policies) the tenant's NetworkPolicies.");
+    ROW("isolation.network.fence", CONFIG_BOOL,
+        .help =
+            "Also confines the pods that no policy of the tenant selects. By default it is on if "
+            "sublet may write NetworkPolicies. With `true`, no pod starts while sublet lacks that "
+            "permission. A tenant inside the host takes this from `networkPolicy.enabled`.");
+    ROW("isolation.network.ingressFrom[]", CONFIG_STRING, .check = check_dns_name,
+        .help = "Host namespaces whose pods may reach the tenant's pods, such as the ingress "
+                "controller's.");
+    ROW("annotations.allow[]", CONFIG_STRING,
+        .help = "Further annotation keys that reach the host. A final `*` stands for any text.");
+    ROW("annotations.presets", CONFIG_LIST, "[nginx]",
+        .help = "The sets of [annotations](kinds.md#annotations) that reach the host.");
+    ROW("annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx");
+}
+
+static void add_limits(struct buf *rows)
+{
+    ROW("isolation.ingress.maxBodySize", CONFIG_QUANTITY, "4Gi", .check = check_size,
+        .help =
+            "The largest request body that [nginx annotations](kinds.md#annotations) may allow.");
+    ROW("isolation.ingress.maxBufferSize", CONFIG_QUANTITY, "1Mi", .check = check_size,
+        .help = "The largest buffer that nginx annotations may ask for.");
+    ROW("isolation.ingress.maxTimeout", CONFIG_DURATION, "1h",
+        .help = "The longest timeout that nginx annotations may ask for.");
+    ROW("isolation.drains.blockingBudgets", CONFIG_BOOL, "false",
+        .help = "Copies a [disruption budget](kinds.md#disruption-budgets-and-drains) unchanged "
+                "even if it never allows an eviction.");
+    ROW("isolation.drains.maxHold", CONFIG_DURATION, "1h",
+        .help = "How long budgets may keep a pod on a cordoned node.");
+    ROW("isolation.drains.maxGracePeriod", CONFIG_DURATION, "1h",
+        .help = "The longest grace period on the host.");
+    ROW("isolation.copies.bytes", CONFIG_QUANTITY, "256Mi", .check = check_size,
+        .help =
+            "The total size of the tenant's [objects on the host](limits.md#objects-on-the-host).");
+    ROW("isolation.copies.customResources", CONFIG_INT, "2000", .check = check_count,
+        .help = "The number of the tenant's objects of each custom kind on the host.");
+}
+
+static void add_synced_kinds(struct buf *rows)
+{
+    SYNCED_KINDS_EACH (kind) {
+        const struct resource *resource = kind->resource;
+
+        if (kind->config_key)
+            ROW(kind->config_key, CONFIG_BOOL, "true", .open = true, .closed_by = "config.sync",
+                .help = scratch_printf("Whether each %s is copied to the host.", resource->kind));
+        ROW(scratch_printf("isolation.copies.%s", resource->plural), CONFIG_INT,
+            scratch_printf("%d", kind->max_copies), .check = check_count,
+            .help = scratch_printf("The number of the tenant's %s objects on the host.",
+                                   resource->kind));
+    }
+}
+
+static void add_custom_kind(struct buf *rows, const char *way)
+{
+    const char *item = scratch_printf("%s.customResources[]", way);
+
+    ROW(scratch_printf("%s.apiVersion", item), CONFIG_STRING, .check = check_api_version,
+        .required = true, .help = "The kind's group and version.");
+    ROW(scratch_printf("%s.kind", item), CONFIG_STRING, .check = check_kind, .required = true,
+        .help = "The kind.");
+    ROW(scratch_printf("%s.plural", item), CONFIG_STRING, .check = check_dns_name,
+        .help = "The resource's name. By default it is guessed from the kind.");
+    ROW(scratch_printf("%s.definition", item), CONFIG_STRING, "host", "host tenant",
+        .help = "Who installs the CRD in the tenant. With `host`, sublet installs the host's CRD, "
+                "cut down to this version. If sublet cannot read CRDs, it installs one without a "
+                "schema. With `tenant`, the tenant installs it, at any time. sublet never changes "
+                "a CRD that the tenant made.");
+    ROW(scratch_printf("%s.status", item), CONFIG_STRING, "subresource", "subresource field none",
+        .help = "Where the status is. `field` is for a CRD without the status subresource.");
+}
+
+static void add_import(struct buf *rows, const char *list, const char *kind)
+{
+    ROW(scratch_printf("fromHost.%s[].from", list), CONFIG_STRING, .check = check_host_key,
+        .required = true,
+        .help = scratch_printf("A host %s to show in the tenant, as `NAME` in the host namespace "
+                               "or as `NAMESPACE/NAME`.",
+                               kind));
+    ROW(scratch_printf("fromHost.%s[].to", list), CONFIG_STRING, .check = check_key,
+        .required = true, .help = "Its `NAMESPACE/NAME` in the tenant.");
+}
+
+static void add_to_host(struct buf *rows)
+{
+    add_custom_kind(rows, "toHost");
+    ROW("toHost.customResources[].names[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths of names to translate. If a path ends in `.name`, a `namespace` beside it "
+                "must be the object's own. A `kind` beside it must not start with `Cluster`.");
+    ROW("toHost.customResources[].secrets[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths of names of Secrets, which are translated. The Secret is copied to the host "
+                "first.");
+    ROW("toHost.customResources[].configMaps[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths of names of ConfigMaps, which are translated. The ConfigMap is copied to "
+                "the host first.");
+    ROW("toHost.customResources[].madeSecrets[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths that name a Secret which the host's controller makes. The Secret [appears "
+                "in the tenant](kinds.md#secrets-that-the-hosts-controllers-make).");
+    ROW("toHost.customResources[].selectors[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths of label selectors. They are confined to the object's namespace. An absent "
+                "one stays absent.");
+    ROW("toHost.customResources[].labelMaps[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths of plain maps of labels, which are treated as selectors.");
+    ROW("toHost.customResources[].hostnames[]", CONFIG_STRING, .check = check_path,
+        .help =
+            "Paths of DNS names, which are checked against `isolation.hostnames`. An object with "
+            "no name counts as claiming all names. [Well-known kinds](kinds.md#host-names) are "
+            "checked without this key, and an empty list turns that off.");
+    ROW("toHost.customResources[].verbatim[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths that reach the host as written although they look like references. Each "
+                "covers everything below it.");
+    ROW("toHost.customResources[].refuse[]", CONFIG_STRING, .check = check_path,
+        .help = "Paths that must not be set.");
+    ROW("toHost.customResources[].shared", CONFIG_LIST,
+        .help = "Host objects that a reference in `names` may name all the same. Each has a "
+                "`name`, and a `namespace` or a `kind`.");
+    ROW("toHost.customResources[].shared[].name", CONFIG_STRING, .required = true,
+        .help = "The host object's name.");
+    ROW("toHost.customResources[].shared[].namespace", CONFIG_STRING, .help = "Its namespace.");
+    ROW("toHost.customResources[].shared[].kind", CONFIG_STRING, .help = "Its kind.");
+}
+
+static void add_from_host(struct buf *rows)
+{
+    add_import(rows, "configMaps", "ConfigMap");
+    add_import(rows, "secrets", "Secret");
+    add_import(rows, "services", "Service");
+    add_custom_kind(rows, "fromHost");
+    ROW("fromHost.customResources[].namespace", CONFIG_STRING, .check = check_dns_name,
+        .help = "The host namespace to read. The default is the tenant's.");
+    ROW("fromHost.customResources[].into", CONFIG_STRING, .check = check_dns_name,
+        .help = "The namespace in the tenant. For a cluster-scoped kind, leave out this and "
+                "`namespace`.");
+    ROW("fromHost.customResources[].only[]", CONFIG_STRING,
+        .help = "The names to show. The default is all.");
+}
+
+static void add_private_nodes(struct buf *rows)
+{
+    ROW("privateNodes.podRange", CONFIG_CIDR, "10.244.0.0/16", .check = check_ipv4_range,
+        .help = "The addresses of pods.");
+    ROW("privateNodes.nodePrefix", CONFIG_INT, "24", .check = check_node_prefix,
+        .help = "The prefix length of each node's part of that range.");
+    ROW("privateNodes.serviceRange", CONFIG_CIDR, "10.96.0.0/16", .check = check_ipv4_range,
+        .help = "The addresses of Services. The start of the range cannot change later.");
+    ROW("privateNodes.silenceLimit", CONFIG_DURATION, "50s", .check = check_silence,
+        .help = "How long a node may be silent before it counts as failed. The minimum is `25s`.");
+    ROW("scheduler.extraArgs[]", CONFIG_STRING, .check = check_flag,
+        .help = "Further flags for kube-scheduler.");
+}
+
+const struct config_row *config_schema(void)
+{
+    AUTO_BUF struct buf rows = {0};
+
+    add_api_server(&rows);
+    add_pods(&rows);
+    add_services(&rows);
+    add_volumes_and_ingresses(&rows);
+    add_limits(&rows);
+    add_synced_kinds(&rows);
+    add_to_host(&rows);
+    add_from_host(&rows);
+    add_private_nodes(&rows);
+    return config_table(&rows);
+}

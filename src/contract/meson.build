@@ -2,4 +2,5 @@ sources += files(
   'folder_order.c',
   'names.c',
   'rights.c',
+  'synced_kinds.c',
 )

@@ -1,6 +1,7 @@
 #include "contract/rights.h"
 
-#include "kube/resource.h"
+#include "contract/synced_kinds.h"
+#include "kube/object.h"
 
 #define READ "get list watch"
 #define OWN READ " create patch delete"
@@ -21,12 +22,7 @@ const struct right host_rights[] = {
     {"", "v1", "pods/exec", STREAM, .optional = true},
     {"", "v1", "pods/attach", STREAM, .optional = true},
     {"", "v1", "pods/portforward", STREAM, .optional = true},
-    {"", "v1", "persistentvolumeclaims", OWN, .optional = true},
     {"metrics.k8s.io", "v1beta1", "pods", "get list", .optional = true},
-    {"networking.k8s.io", "v1", "ingresses", OWN, .optional = true},
-    {"networking.k8s.io", "v1", "networkpolicies", OWN, .optional = true},
-    {"policy", "v1", "poddisruptionbudgets", OWN, .optional = true},
-    {"snapshot.storage.k8s.io", "v1", "volumesnapshots", OWN, .optional = true},
 };
 
 const size_t host_rights_count = COUNT(host_rights);
@@ -59,6 +55,10 @@ json_t *rights_role_rules(const json_t *config)
 
     for (size_t i = 0; i < host_rights_count; i++)
         add_rule(rules, host_rights[i].group, host_rights[i].resource, host_rights[i].verbs);
+    SYNCED_KINDS_EACH (kind)
+        if (kind->config_key)
+            add_rule(rules, key_namespace(kind->resource->api_version), kind->resource->plural,
+                     OWN);
     JS_EACH (kind, js_get(config, "toHost.customResources"))
         add_custom_rule(rules, kind, OWN);
     JS_EACH (kind, js_get(config, "fromHost.customResources"))

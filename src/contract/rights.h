@@ -11,6 +11,7 @@ struct right {
     bool optional;        /* `serve` starts without it, and only one feature is lost */
 };
 
+/* Besides those for the synced kinds that can be turned off, which come from their rows. */
 extern const struct right host_rights[];
 extern const size_t host_rights_count;
 /* With --replicated. */

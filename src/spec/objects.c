@@ -20,20 +20,6 @@ const struct resource *const objects_kinds[] = {
     &RES_NETWORK_POLICIES, &RES_STATEFUL_SETS,    NULL,
 };
 
-const struct resource *const objects_workload_kinds[] = {
-    &RES_PODS,
-    &RES_SERVICES,
-    &RES_ENDPOINT_SLICES,
-    &RES_INGRESSES,
-    &RES_SECRETS,
-    &RES_CONFIG_MAPS,
-    &RES_NETWORK_POLICIES,
-    &RES_DISRUPTION_BUDGETS,
-    &RES_SNAPSHOTS,
-    &RES_CLAIMS,
-    NULL,
-};
-
 struct maker {
     const char *name, *namespace;
     const json_t *settings;

@@ -19,9 +19,8 @@
 /* Finds the ConfigMap, StatefulSet and so on of every tenant, and none of their workloads. */
 #define OBJECTS_SELECTOR "app.kubernetes.io/name=sublet," LABEL_TENANT
 
-/* The kinds that `objects_make` gives, and those that serve makes. Both end with NULL. */
+/* The kinds that `objects_make` gives. Ends with NULL. */
 extern const struct resource *const objects_kinds[];
-extern const struct resource *const objects_workload_kinds[];
 
 /* From complete settings, in the order in which to apply them, with the ConfigMap that holds the
  * settings first. Those for a Secret that is published elsewhere are in that namespace. */

@@ -1,5 +1,6 @@
 #include "spec/settings.h"
 
+#include "kube/dns_name.h"
 #include "kube/object.h"
 #include "kube/quantity.h"
 
@@ -69,8 +70,7 @@ json_t *settings_complete(const json_t *given)
 
 static bool check_label(const char *what, const char *text, int limit, struct err *err)
 {
-    return (strlen(text) <= (size_t)limit && !strchr(text, '.') &&
-            !config_check_dns_name(js_string(text))) ||
+    return (strlen(text) <= (size_t)limit && !strchr(text, '.') && is_dns_subdomain(text)) ||
            err_set(err, ERR_INVALID,
                    "%s must be at most %d lower-case letters, digits and inner hyphens, not \"%s\"",
                    what, limit, text_cut(text, 200));
@@ -185,6 +185,17 @@ bool settings_check_whole(const json_t *settings, struct err *err)
     if (!exceeds(js_get(settings, "storage.size"), json_integer(0)))
         return err_set(err, ERR_INVALID, "storage.size must be more than 0");
     return check_etcd(settings, err) && check_ranges(settings, err) && check_quota(settings, err);
+}
+
+bool settings_check_config(const json_t *before, const json_t *settings, struct err *err)
+{
+    const json_t *config = settings_config(settings);
+
+    if (before && json_equal(settings_config(before), config) &&
+        js_is(before, "image", js_str(settings, "image")))
+        return true;
+    return config_check_with(config_schema(), config, err) ||
+           err_wrap(err, "the tenant would not start with this configuration");
 }
 
 bool settings_check_upgrade(struct kube_version from, struct kube_version to, struct err *err)

@@ -10,6 +10,8 @@
 
 /* Under "config" it has the rows of serve's own table, without their defaults. */
 const struct config_row *settings_schema(void);
+/* Whether the row opens this key to the author of a VirtualCluster. */
+bool settings_row_opens(const struct config_row *row, const char *path);
 
 /* Given settings from a file, whose errors name the line. Keys with nothing after them count as
  * absent, and an empty file is an error. A NULL `path` gives none. */
@@ -30,6 +32,9 @@ const char *settings_count_key(const char *api_version, const char *plural);
 
 /* What no single key shows, such as a quota with no room for the tenant's own pod. */
 bool settings_check_whole(const json_t *settings, struct err *err);
+/* Checks serve's configuration as serve will. One that the tenant already has with this image holds
+ * back no other change. `before` may be NULL. */
+bool settings_check_config(const json_t *before, const json_t *settings, struct err *err);
 /* Refuses a downgrade, a skipped minor version and what a claim cannot follow. `served` is the
  * version that last ran, if known: it counts instead of one that was asked for and never ran. */
 bool settings_check_change(const json_t *before, const json_t *after, const char *served,

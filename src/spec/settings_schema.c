@@ -1,15 +1,14 @@
-/* Every key of the settings, one a line. docs/reference/settings.md describes them. */
+/* Every key of the settings, one a row. docs/reference/settings.md, the chart's values and
+ * the schemas are made of them. */
 #include "spec/settings.h"
 
-#include "base/clock.h"
+#include "config/checks.h"
 #include "contract/names.h"
-#include "net/address.h"
+#include "contract/synced_kinds.h"
 #include "net/url.h"
 #include "spec/build_options.h"
 
 #include <string.h>
-
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum {
     MAX_IMAGE = 512,
@@ -54,32 +53,12 @@ static const char *check_registry(const json_t *value)
 
 static const char *check_optional_name(const json_t *value)
 {
-    return is_empty(value) ? NULL : config_check_dns_name(value);
+    return is_empty(value) ? NULL : check_dns_name(value);
 }
 
-static const char *check_certificate_name(const json_t *value)
+static const char *check_optional_url(const json_t *value)
 {
-    const char *name = js_str(value, "");
-
-    return address_from_ip(&(struct address){0}, name, 0) ||
-                   !config_check_dns_name(js_string(name + (text_starts(name, "*.") ? 2 : 0)))
-               ? NULL
-               : "a DNS name in lower case, or an IP address";
-}
-
-static const char *check_url(const json_t *value)
-{
-    struct url url;
-
-    return is_empty(value) || (url_parse(js_str(value, ""), &url) && text_eq(url.scheme, "https") &&
-                               !*url.path && !check_certificate_name(js_string(url.host)))
-               ? NULL
-               : "https://HOST or https://HOST:PORT";
-}
-
-static const char *check_port(const json_t *value)
-{
-    return js_int(value, "") >= 0 && js_int(value, "") <= UINT16_MAX ? NULL : "a port, or 0";
+    return is_empty(value) ? NULL : check_server_url(value);
 }
 
 static const char *check_replicas(const json_t *value)
@@ -131,7 +110,7 @@ static const char *check_keys(const json_t *map)
         const char *slash = strchr(key, '/'), *name = slash ? slash + 1 : key;
 
         if (!*name || !is_label_text(name) || names_is_reserved(key) ||
-            (slash && config_check_dns_name(json_stringn(key, (size_t)(slash - key)))))
+            (slash && check_dns_name(json_stringn(key, (size_t)(slash - key)))))
             return scratch_printf(
                 "a mapping with keys such as example.com/name, outside " NAMES_DOMAIN
                 ", unlike \"%s\"",
@@ -140,78 +119,179 @@ static const char *check_keys(const json_t *map)
     return NULL;
 }
 
-// clang-format off
-static const struct config_row own_rows[] = {
-    {"kubeVersion", CONFIG_STRING, KUBE_NEWEST, .check = check_version},
-    {"image", CONFIG_STRING, SUBLET_IMAGE, .check = check_image},
-    {"apiServerImage", CONFIG_STRING, "", .check = check_optional_image},
-    {"helperImage", CONFIG_STRING, "", .check = check_optional_image},
-    {"registry", CONFIG_STRING, "", .check = check_registry},
-    {"imagePullSecrets", CONFIG_LIST, "[]"},
-    {"imagePullSecrets[]", CONFIG_STRING, .check = config_check_dns_name},
-    {"paused", CONFIG_BOOL, "false"},
-    {"sleepAfter", CONFIG_DURATION, "10m"},
-    {"ttl", CONFIG_DURATION, "'0'"},
-    {"deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain"},
-    {"logLevel", CONFIG_STRING, "info", "debug info warn error"},
-    {"logFormat", CONFIG_STRING, "text", "text json"},
-    {"storage.className", CONFIG_STRING, "", .check = check_optional_name},
-    {"storage.size", CONFIG_QUANTITY, "2Gi"},
-    {"replicas", CONFIG_INT, "1", .check = check_replicas},
-    {"etcd.servers", CONFIG_LIST, "[]"},
-    {"etcd.servers[]", CONFIG_STRING, .check = check_etcd_url},
-    {"etcd.secretName", CONFIG_STRING, "", .check = check_optional_name},
-    {"etcd.prefix", CONFIG_STRING, "", .check = check_prefix},
-    {"pod.resources.requests", CONFIG_MAP, "{cpu: 50m, memory: 256Mi}"},
-    {"pod.resources.requests.*", CONFIG_QUANTITY},
-    {"pod.resources.limits", CONFIG_MAP, "{cpu: '2', memory: 2Gi}"},
-    {"pod.resources.limits.*", CONFIG_QUANTITY},
-    {"pod.nodeSelector", CONFIG_MAP, "{}"},
-    {"pod.nodeSelector.*", CONFIG_STRING, .check = check_label_value},
-    {"pod.tolerations", CONFIG_LIST, "[]"},
-    {"pod.tolerations[].key", CONFIG_STRING},
-    {"pod.tolerations[].operator", CONFIG_STRING, .allowed = "Equal Exists"},
-    {"pod.tolerations[].value", CONFIG_STRING, .check = check_label_value},
-    {"pod.tolerations[].effect", CONFIG_STRING, .allowed = "NoSchedule PreferNoSchedule NoExecute"},
-    {"pod.tolerations[].tolerationSeconds", CONFIG_INT},
-    {"pod.priorityClassName", CONFIG_STRING, "", .check = check_optional_name},
-    {"pod.annotations", CONFIG_MAP, "{}", .check = check_keys},
-    {"pod.annotations.*", CONFIG_STRING},
-    {"pod.labels", CONFIG_MAP, "{}", .check = check_keys},
-    {"pod.labels.*", CONFIG_STRING, .check = check_label_value},
-    {"pod.user", CONFIG_INT, "65532", .check = check_user},
-    {"expose.url", CONFIG_STRING, "", .check = check_url},
-    {"expose.names", CONFIG_LIST, "[]"},
-    {"expose.names[]", CONFIG_STRING, .check = check_certificate_name},
-    {"expose.service.type", CONFIG_STRING, "ClusterIP", "ClusterIP NodePort LoadBalancer"},
-    {"expose.service.nodePort", CONFIG_INT, "0", .check = check_port},
-    {"expose.service.annotations", CONFIG_MAP, "{}", .check = check_keys},
-    {"expose.service.annotations.*", CONFIG_STRING},
-    {"expose.ingress.host", CONFIG_STRING, "", .check = check_optional_name},
-    {"expose.ingress.className", CONFIG_STRING, "", .check = check_optional_name},
-    {"expose.ingress.annotations", CONFIG_MAP, "{}", .check = check_keys},
-    {"expose.ingress.annotations.*", CONFIG_STRING},
-    {"publish.secrets", CONFIG_LIST, "[]"},
-    {"publish.secrets[].name", CONFIG_STRING, .check = config_check_dns_name, .required = true},
-    {"publish.secrets[].namespace", CONFIG_STRING, .check = config_check_dns_name},
-    {"publish.secrets[].format", CONFIG_STRING, .allowed = "kubeconfig flux argocd"},
-    {"publish.secrets[].labels", CONFIG_MAP, .check = check_keys},
-    {"publish.secrets[].labels.*", CONFIG_STRING, .check = check_label_value},
-    {"quota.enabled", CONFIG_BOOL, "true"},
-    {"quota.hard", CONFIG_MAP, "{pods: '250', requests.cpu: '32', requests.memory: 128Gi, requests.storage: 500Gi, persistentvolumeclaims: '100', services: '250', services.loadbalancers: '10', services.nodeports: '50', configmaps: '2000', secrets: '2000', count/endpointslices.discovery.k8s.io: '2000', count/ingresses.networking.k8s.io: '500', count/networkpolicies.networking.k8s.io: '1000', count/poddisruptionbudgets.policy: '500', count/volumesnapshots.snapshot.storage.k8s.io: '1000'}"},
-    {"quota.hard.*", CONFIG_QUANTITY},
-    {"limitRange.enabled", CONFIG_BOOL, "true"},
-    {"limitRange.defaultRequest", CONFIG_MAP, "{cpu: 10m, memory: 16Mi}"},
-    {"limitRange.defaultRequest.*", CONFIG_QUANTITY},
-    {"limitRange.default", CONFIG_MAP, "{}"},
-    {"limitRange.default.*", CONFIG_QUANTITY},
-    {"limitRange.max", CONFIG_MAP, "{}"},
-    {"limitRange.max.*", CONFIG_QUANTITY},
-    {"networkPolicy.enabled", CONFIG_BOOL, "true"},
-    {"networkPolicy.monitoringNamespace", CONFIG_STRING, "", .check = check_optional_name},
-    {"config", CONFIG_OBJECT, "{}"},
-};
-// clang-format on
+static const char *default_quota(void)
+{
+    json_t *hard = json_pack("{ss ss ss ss ss}", "requests.cpu", "32", "requests.memory", "128Gi",
+                             "requests.storage", "500Gi", "services.loadbalancers", "10",
+                             "services.nodeports", "50");
+
+    SYNCED_KINDS_EACH (kind) {
+        const struct resource *resource = kind->resource;
+        const char *key = text_eq(resource->api_version, "v1")
+                              ? resource->plural
+                              : settings_count_key(resource->api_version, resource->plural);
+
+        json_object_set(hard, key, js_string(scratch_printf("%d", kind->quota)));
+    }
+    return js_dump(hard);
+}
+
+#define ROW(...) CONFIG_ADD(rows, __VA_ARGS__)
+
+static void add_release_and_lifetime(struct buf *rows)
+{
+    ROW("kubeVersion", CONFIG_STRING, KUBE_NEWEST, .check = check_version, .flag = "kube-version",
+        .help = "The tenant's Kubernetes, from " KUBE_SUPPORTED
+                ". A minor version alone means the patch that sublet is tested with.");
+    ROW("image", CONFIG_STRING, SUBLET_IMAGE, .check = check_image, .flag = "image",
+        .help = "sublet's image. A tenant keeps it until you change it. The default is that of the "
+                "build.");
+    ROW("apiServerImage", CONFIG_STRING, "", .check = check_optional_image,
+        .flag = "apiserver-image",
+        .help = "The API server's image. If its tag is a version, that is the tenant's version. "
+                "The default is `registry.k8s.io/kube-apiserver:vVERSION`.");
+    ROW("helperImage", CONFIG_STRING, "", .check = check_optional_image,
+        .help = "Any image with a shell. With it, a pod that has a `subdomain` finds its full name "
+                "in `/etc/hosts`.");
+    ROW("registry", CONFIG_STRING, "", .check = check_registry, .flag = "registry",
+        .help = "Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in "
+                "`mirror.example.com/k8s`. The workloads' images do not change.");
+    ROW("imagePullSecrets", CONFIG_LIST, "[]",
+        .help = "Names of Secrets in the host namespace, for the tenant's pod.");
+    ROW("imagePullSecrets[]", CONFIG_STRING, .check = check_dns_name);
+    ROW("paused", CONFIG_BOOL, "false", .open = true,
+        .help = "Whether the tenant is [paused](../how-to/pause.md).");
+    ROW("sleepAfter", CONFIG_DURATION, "10m", .flag = "sleep-after", .open = true,
+        .help = "The idle time before the tenant [sleeps](sleep.md). `0` means never.");
+    ROW("ttl", CONFIG_DURATION, "'0'", .flag = "ttl", .open = true, .closed_by = "ttl",
+        .help = "The age at which the tenant is deleted. `0` means never. A [manager](manager.md) "
+                "does the deleting, so `create` and `upgrade` refuse to set this while none runs, "
+                "unless you pass `--force`. The chart can only warn.");
+    ROW("deletionPolicy", CONFIG_STRING, "Delete", "Delete Retain", .flag = "deletion-policy",
+        .open = true,
+        .help = "With `Retain`, deleting the tenant [keeps its state and "
+                "data](../how-to/delete.md#keep-the-data).");
+    ROW("logLevel", CONFIG_STRING, "info", "debug info warn error", .open = true,
+        .help = "The least severe messages that are logged.");
+    ROW("logFormat", CONFIG_STRING, "text", "text json", .open = true,
+        .help = "The format of the log.");
+}
+
+static void add_state(struct buf *rows)
+{
+    ROW("storage.className", CONFIG_STRING, "", .check = check_optional_name,
+        .flag = "storage-class", .open = true, .closed_by = "config.isolation.storageClasses",
+        .help = "The class of the tenant's own volume. It cannot change later. By default the host "
+                "chooses.");
+    ROW("storage.size", CONFIG_QUANTITY, "2Gi", .flag = "storage-size", .open = true,
+        .help = "The size of the tenant's own volume. It can grow, if the class allows.");
+    ROW("replicas", CONFIG_INT, "1", .check = check_replicas,
+        .help = "The number of [replicas](../how-to/run-replicas.md), up to 9. More than one needs "
+                "etcd.");
+    ROW("etcd.servers", CONFIG_LIST, "[]",
+        .help = "The URLs of an etcd that holds the state, in place of the built-in store.");
+    ROW("etcd.servers[]", CONFIG_STRING, .check = check_etcd_url);
+    ROW("etcd.secretName", CONFIG_STRING, "", .check = check_optional_name,
+        .help =
+            "A Secret in the host namespace with `ca.crt`, `tls.crt` and `tls.key` for that etcd.");
+    ROW("etcd.prefix", CONFIG_STRING, "", .check = check_prefix,
+        .help = "The start of the tenant's keys in etcd. The default is "
+                "`/sublet/HOST-NAMESPACE/NAME`.");
+}
+
+static void add_pod(struct buf *rows)
+{
+    ROW("pod.resources.requests", CONFIG_MAP, "{cpu: 50m, memory: 256Mi}",
+        .open_keys = "cpu memory", .help = "Requests for sublet and the API server together.");
+    ROW("pod.resources.requests.*", CONFIG_QUANTITY);
+    ROW("pod.resources.limits", CONFIG_MAP, "{cpu: '2', memory: 2Gi}", .open_keys = "cpu memory",
+        .help = "Limits for sublet and the API server together.");
+    ROW("pod.resources.limits.*", CONFIG_QUANTITY);
+    ROW("pod.nodeSelector", CONFIG_MAP, "{}", .open = true,
+        .closed_by = "pod.nodeSelector config.pods.nodeSelector",
+        .help = "The pod's node selector.");
+    ROW("pod.nodeSelector.*", CONFIG_STRING, .check = check_label_value);
+    ROW("pod.tolerations", CONFIG_LIST, "[]", .help = "The pod's tolerations.");
+    ROW("pod.tolerations[].key", CONFIG_STRING, .help = "A toleration's `key`.");
+    ROW("pod.tolerations[].operator", CONFIG_STRING, .allowed = "Equal Exists",
+        .help = "A toleration's `operator`.");
+    ROW("pod.tolerations[].value", CONFIG_STRING, .check = check_label_value,
+        .help = "A toleration's `value`.");
+    ROW("pod.tolerations[].effect", CONFIG_STRING,
+        .allowed = "NoSchedule PreferNoSchedule NoExecute", .help = "A toleration's `effect`.");
+    ROW("pod.tolerations[].tolerationSeconds", CONFIG_INT,
+        .help = "A toleration's `tolerationSeconds`.");
+    ROW("pod.priorityClassName", CONFIG_STRING, "", .check = check_optional_name,
+        .help = "The pod's PriorityClass.");
+    ROW("pod.annotations", CONFIG_MAP, "{}", .check = check_keys, .help = "The pod's annotations.");
+    ROW("pod.annotations.*", CONFIG_STRING);
+    ROW("pod.labels", CONFIG_MAP, "{}", .check = check_keys, .help = "The pod's labels.");
+    ROW("pod.labels.*", CONFIG_STRING, .check = check_label_value);
+    ROW("pod.user", CONFIG_INT, "65532", .check = check_user,
+        .help = "The pod's user and group. `0` lets the host choose them.");
+}
+
+static void add_access(struct buf *rows)
+{
+    ROW("expose.url", CONFIG_STRING, "", .check = check_optional_url, .open = true,
+        .help = "The server's address in kubeconfigs. Its host name goes in the certificate. The "
+                "default is the Ingress's address.");
+    ROW("expose.names", CONFIG_LIST, "[]", .open = true,
+        .help = "Further DNS names and IP addresses for the certificate.");
+    ROW("expose.names[]", CONFIG_STRING, .check = check_certificate_name);
+    ROW("expose.service.type", CONFIG_STRING, "ClusterIP", "ClusterIP NodePort LoadBalancer",
+        .flag = "expose", .open = true, .help = "The type of the tenant's Service.");
+    ROW("expose.service.nodePort", CONFIG_INT, "0", .check = check_port, .open = true,
+        .help = "The Service's node port. `0` lets the host choose it.");
+    ROW("expose.service.annotations", CONFIG_MAP, "{}", .check = check_keys,
+        .help = "The Service's annotations.");
+    ROW("expose.service.annotations.*", CONFIG_STRING);
+    ROW("expose.ingress.host", CONFIG_STRING, "", .check = check_optional_name,
+        .help = "Makes an Ingress with this name. The controller must pass TLS through.");
+    ROW("expose.ingress.className", CONFIG_STRING, "", .check = check_optional_name, .open = true,
+        .closed_by = "config.isolation.ingressClasses config.sync.ingresses",
+        .help = "The Ingress's class.");
+    ROW("expose.ingress.annotations", CONFIG_MAP, "{}", .check = check_keys,
+        .help = "Further annotations for the Ingress.");
+    ROW("expose.ingress.annotations.*", CONFIG_STRING);
+    ROW("publish.secrets", CONFIG_LIST, "[]",
+        .help = "Further [published kubeconfigs](tenants.md#published-kubeconfigs).");
+    ROW("publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true,
+        .help = "The Secret's name.");
+    ROW("publish.secrets[].namespace", CONFIG_STRING, .check = check_dns_name,
+        .help = "Its namespace. The default is the tenant's host namespace.");
+    ROW("publish.secrets[].format", CONFIG_STRING, .allowed = "kubeconfig flux argocd",
+        .help = "The layout of its keys. The default is `kubeconfig`.");
+    ROW("publish.secrets[].labels", CONFIG_MAP, .check = check_keys, .help = "Its labels.");
+    ROW("publish.secrets[].labels.*", CONFIG_STRING, .check = check_label_value);
+}
+
+static void add_limits(struct buf *rows)
+{
+    ROW("quota.enabled", CONFIG_BOOL, "true",
+        .help = "Gives the host namespace a ResourceQuota. The quota also counts the tenant's own "
+                "pod, its claim and two Services.");
+    ROW("quota.hard", CONFIG_MAP, default_quota(),
+        .help = "The limits of the quota. Each kind in `config.toHost.customResources` also gets a "
+                "count of 1,000, unless it is named here.");
+    ROW("quota.hard.*", CONFIG_QUANTITY);
+    ROW("limitRange.enabled", CONFIG_BOOL, "true",
+        .help = "Gives the host namespace a LimitRange for containers.");
+    ROW("limitRange.defaultRequest", CONFIG_MAP, "{cpu: 10m, memory: 16Mi}",
+        .help = "The requests of a container that names none.");
+    ROW("limitRange.defaultRequest.*", CONFIG_QUANTITY);
+    ROW("limitRange.default", CONFIG_MAP, "{}",
+        .help = "The limits of a container that names none.");
+    ROW("limitRange.default.*", CONFIG_QUANTITY);
+    ROW("limitRange.max", CONFIG_MAP, "{}",
+        .help = "The largest limits that a container may have.");
+    ROW("limitRange.max.*", CONFIG_QUANTITY);
+    ROW("networkPolicy.enabled", CONFIG_BOOL, "true",
+        .help = "Other pods reach only the API port of the tenant's pod, and the workloads are "
+                "[fenced](kinds.md#network-policies).");
+    ROW("networkPolicy.monitoringNamespace", CONFIG_STRING, "", .check = check_optional_name,
+        .help = "The host namespace whose pods may read the tenant's [metrics](metrics.md).");
+}
 
 /* `settings_config` fills these in from keys of the settings, and the pod fixes the port. */
 static bool is_derived(const char *path)
@@ -220,21 +300,40 @@ static bool is_derived(const char *path)
            text_eq(path, "dns.port");
 }
 
+static void add_config(struct buf *rows)
+{
+    ROW("config", CONFIG_OBJECT, "{}",
+        .help = "The tenant's [configuration](configuration.md), except for `expose`, `publish` "
+                "and `dns.port`. The flag `--hostnames` sets `config.isolation.hostnames`.");
+    for (const struct config_row *row = config_schema(); row->path; row++) {
+        struct config_row inner = *row;
+
+        inner.path = scratch_printf("config.%s", row->path);
+        inner.preset = NULL;
+        if (!is_derived(row->path))
+            buf_add(rows, &inner, sizeof inner);
+    }
+}
+
 const struct config_row *settings_schema(void)
 {
-    size_t count = COUNT(own_rows), room = count + 1;
+    AUTO_BUF struct buf rows = {0};
 
-    for (const struct config_row *row = config_schema; row->path; row++)
-        room++;
+    add_release_and_lifetime(&rows);
+    add_state(&rows);
+    add_pod(&rows);
+    add_access(&rows);
+    add_limits(&rows);
+    add_config(&rows);
+    return config_table(&rows);
+}
 
-    struct config_row *rows = scratch_alloc(room * sizeof *rows);
-    memcpy(rows, own_rows, sizeof own_rows);
-    for (const struct config_row *row = config_schema; row->path; row++) {
-        if (is_derived(row->path))
-            continue;
-        rows[count] = *row;
-        rows[count].path = scratch_printf("config.%s", row->path);
-        rows[count++].preset = NULL;
-    }
-    return rows;
+bool settings_row_opens(const struct config_row *row, const char *path)
+{
+    const char *keys = row->open_keys;
+
+    for (const char *key; keys && (key = text_next(&keys, ' '));)
+        if (text_eq(path, scratch_printf("%s.%s", row->path, key)))
+            return true;
+    return row->open && text_eq(path, row->path);
 }

@@ -1,28 +1,31 @@
 #include "sync/kinds.h"
 
+#include "contract/synced_kinds.h"
 #include "sync/to_host/unsynced.h"
 
 static const struct {
-    const char *setting;
-    void (*start)(struct syncer *syncer);
     const struct resource *resource;
-    const struct resource *stand_ins; /* of a kind that holds data */
+    void (*start)(struct syncer *syncer);
+    const struct resource *stand_ins; /* what the tenant sees of the data, if anything */
 } kinds[] = {
-    {"sync.claims", claims_start, &RES_CLAIMS, &RES_VOLUMES},
-    {"sync.volumeSnapshots", snapshots_start, &RES_SNAPSHOTS, &RES_SNAPSHOT_CONTENTS},
-    {"sync.ingresses", ingresses_start, &RES_INGRESSES},
-    {"sync.networkPolicies", policies_start, &RES_NETWORK_POLICIES},
-    {"sync.disruptionBudgets", budgets_start, &RES_DISRUPTION_BUDGETS},
+    {&RES_CLAIMS, claims_start, &RES_VOLUMES},
+    {&RES_SNAPSHOTS, snapshots_start, &RES_SNAPSHOT_CONTENTS},
+    {&RES_INGRESSES, ingresses_start},
+    {&RES_NETWORK_POLICIES, policies_start},
+    {&RES_DISRUPTION_BUDGETS, budgets_start},
 };
 
 void kinds_start(struct syncer *syncer)
 {
     for (size_t i = 0; i < COUNT(kinds); i++) {
-        if (js_bool(syncer->config, kinds[i].setting)) {
+        const struct synced_kind *kind = synced_kind_named(kinds[i].resource->kind);
+
+        if (js_bool(syncer->config, kind->config_key)) {
             kinds[i].start(syncer);
-        } else if (kinds[i].stand_ins) {
+        } else if (kind->holds_data) {
             unsynced_keep_copies(syncer, kinds[i].resource);
-            unsynced_keep_copies(syncer, kinds[i].stand_ins);
+            if (kinds[i].stand_ins)
+                unsynced_keep_copies(syncer, kinds[i].stand_ins);
         } else {
             unsynced_remove_copies(syncer, kinds[i].resource);
         }

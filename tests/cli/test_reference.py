@@ -1,10 +1,11 @@
-"""The reference pages list exactly the commands, keys and metrics that the program has."""
+"""The reference pages and the charts have just the commands, keys and metrics of the program."""
 
+import json
 import re
 import subprocess
 
 import pytest
-from test_help import flags, verbs
+from test_help import flags, sublet, verbs
 from test_links import ROOT
 
 REFERENCE = ROOT / "docs/reference"
@@ -26,8 +27,9 @@ def rows(page):
     return {bare(name): rest for first, rest in found for name in re.findall("`(.*?)`", first)}
 
 
-def test_the_page_of_commands_is_current():
-    done = subprocess.run([ROOT / "scripts/reference", "--check"], capture_output=True, text=True)
+@pytest.mark.parametrize("script", ["reference", "charts"])
+def test_what_is_written_from_the_program_is_current(script):
+    done = subprocess.run([ROOT / "scripts" / script, "--check"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -40,22 +42,13 @@ def test_the_page_of_commands_has_every_flag():
 
 
 @pytest.mark.parametrize(
-    ("schema", "page"),
-    [("config/schema.c", "configuration.md"), ("settings_schema.c", "settings.md")],
+    ("table", "page"), [("config", "configuration.md"), ("settings", "settings.md")]
 )
-def test_the_page_has_every_key_and_no_other(schema, page):
-    keys = {bare(key) for key in re.findall(r'\{"([^"]+)", CONFIG_', source(schema))}
-    documented = rows(page)
-
-    def is_documented(key):
-        """The fields of a list's items may be named in the list's row."""
-        items, _, field = key.rpartition("[].")
-        return key in documented or f"`{field}`" in documented.get(items, "")
-
+def test_the_page_has_every_key_and_no_other(table, page):
+    paths = [row["path"] for row in json.loads(sublet("schema"))[table]]
+    keys = {bare(path) for path in paths if not path.startswith("config.")}
     assert len(keys) > 40
-    assert sorted(key for key in keys if not is_documented(key)) == []
-    lists = {key.rpartition("[].")[0] for key in keys}
-    assert sorted(set(documented) - keys - lists) == []
+    assert set(rows(page)) == keys
 
 
 def test_the_page_has_every_metric_and_no_other():

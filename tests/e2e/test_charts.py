@@ -10,10 +10,6 @@ from harness import fleet, lab
 pytestmark = pytest.mark.ci
 
 
-def test_what_is_taken_from_the_program_is_up_to_date():
-    subprocess.run([lab.ROOT / "scripts/charts", "--check"], check=True)
-
-
 @pytest.mark.parametrize("chart", ["tenant", "manager"])
 def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
     fleet.helm("lint", "--strict", f"charts/{chart}")

@@ -77,6 +77,25 @@ def test_raising_replicas_never_drops_the_claim_from_the_chart():
         assert "lookup" not in template.read_text(), template
 
 
+@pytest.mark.parametrize("url", ["https://me@host", "https://host?x", "https://host#x"])
+def test_a_url_that_serve_refuses_is_refused_beforehand(url, tmp_path):
+    values = {"expose": {"url": url}}
+    file = tmp_path / "settings.yaml"
+    file.write_text(json.dumps(values))
+    for done in (create(json.dumps(values)), run("manager", "--defaults", file)):
+        assert done.returncode == 1 and "expose.url must be https://HOST" in done.stderr
+    done = fleet.helm("template", "x", "charts/tenant", values=values, check=False)
+    assert done.returncode != 0 and "url" in done.stderr
+
+
+@pytest.mark.parametrize("url", ["https://a.test", "https://a.test:6443/", "https://[fd00::1]:443"])
+def test_a_url_that_serve_takes_reaches_it(url):
+    values = {"expose": {"url": url}}
+    for objects in (made(values), fleet.render("tenant", "x", "y", values)):
+        (data,) = [obj["data"] for obj in of_kind(objects, "ConfigMap") if "data" in obj]
+        assert json.loads(data["config.yaml"])["expose"]["url"] == url
+
+
 def test_the_quota_counts_every_kind_that_is_copied():
     kinds = [{"apiVersion": "a.test/v1", "kind": kind} for kind in ("Policy", "Route")]
     values = {

@@ -56,6 +56,8 @@ static void test_a_bad_object_makes_nothing_and_holds_up_no_other(void **state U
         {"{'pod':{'resources':{'requests':{'cpu':99},'limits':{'cpu':99}}}}", "InvalidSpec: quota"},
         {"{'config':{'dsn':{}}}", "InvalidSpec: unknown key config.dsn"},
         {"{'clusterDomain':'a b'}", "InvalidSpec"},
+        {"{'expose':{'url':'https://me@host'}}", "InvalidSpec: expose.url must be"},
+        {"{'expose':{'url':'https://host?x'}}", "InvalidSpec: expose.url must be"},
         {"{'image':'evil/x:1'}", "Forbidden: spec.image needs"},
         {"{'apiServerImage':'evil/x:v1.33.1'}", "Forbidden: spec.apiServerImage"},
         {"{'helperImage':'evil/x:1'}", "Forbidden: spec.helperImage"},

@@ -85,6 +85,30 @@ static void keys_must_agree(void **state UNUSED)
         settings_check_whole(complete("{'quota':{'enabled':false,'hard':{'pods':0}}}"), &err));
 }
 
+static void a_stored_fault_holds_back_only_a_new_configuration_or_image(void **state UNUSED)
+{
+    static const struct {
+        const char *change;
+        bool passes;
+    } rows[] = {
+        {"{'sleepAfter':'1m','paused':true}", true},
+        {"{'expose':{'url':'https://host'}}", true},
+        {"{'expose':{'url':''}}", true},
+        {"{'image':'a:2'}", false},
+        {"{'expose':{'names':['a.test']}}", false},
+    };
+    const json_t *stored = complete("{'expose':{'url':'https://me@host'}}");
+    struct err err;
+
+    assert_false(settings_check_config(NULL, stored, &err));
+    expect_contains("new", err.text, "expose.url must be https://HOST");
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const json_t *after = js_merge_patch(js_copy(stored), J("%s", rows[i].change));
+
+        assert_int_equal(settings_check_config(stored, after, &err), rows[i].passes);
+    }
+}
+
 static void changes_are_judged(void **state UNUSED)
 {
     static const struct {
@@ -161,6 +185,7 @@ int main(void)
         TEST(maps_merge_with_their_defaults),
         TEST(mistakes_name_the_line),
         TEST(keys_must_agree),
+        TEST(a_stored_fault_holds_back_only_a_new_configuration_or_image),
         TEST(changes_are_judged),
         TEST(one_registry_serves_every_image),
         TEST(the_configuration_follows_the_settings),

@@ -29,39 +29,17 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, create, delete]
-
-  # What a tenant is made of.
   - apiGroups: [""]
-    resources:
-      [configmaps, limitranges, persistentvolumeclaims, resourcequotas, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, create, patch, update, delete]
-  - apiGroups: [apps]
-    resources: [statefulsets]
-    verbs: [get, list, watch, create, patch, update, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses, networkpolicies]
-    verbs: [get, list, watch, create, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [roles, rolebindings]
-    verbs: [get, list, watch, create, patch, update, delete]
+    resources: [pods]
+    verbs: [watch]
+
+  # What a tenant is made of, and what it leaves behind.
+  {{- .Files.Get "files/rules.yaml" | trim | nindent 2 }}
+
   # A tenant's Role covers the custom resources that its settings name, which are not known here.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles]
     verbs: [bind, escalate]
-
-  # What a tenant leaves behind.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch, delete]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list, delete]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list, delete]
-  - apiGroups: [snapshot.storage.k8s.io]
-    resources: [volumesnapshots]
-    verbs: [list, delete]
   # A namespace is deleted only if it holds nothing of others', of whatever kind.
   - apiGroups: ["*"]
     resources: ["*"]

@@ -1,0 +1,11 @@
+/* The `check` functions that the configuration and the settings share. */
+#pragma once
+
+#include "base/json.h"
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+const char *check_dns_name(const json_t *value);
+const char *check_port(const json_t *value);
+const char *check_certificate_name(const json_t *value);
+const char *check_server_url(const json_t *value);
