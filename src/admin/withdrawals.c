@@ -1,5 +1,6 @@
 #include "admin/withdrawals.h"
 
+#include "contract/synced_kinds.h"
 #include "kube/quantity.h"
 #include "model/binding.h"
 #include "model/drains.h"
@@ -66,9 +67,9 @@ static json_t *copies_of(const struct review *review, const struct resource *res
 }
 
 /* None if the kind's sync is off, as all of them then go. */
-static json_t *synced_copies(const struct review *review, const struct resource *resource,
-                             const char *key)
+static json_t *synced_copies(const struct review *review, const struct resource *resource)
 {
+    const char *key = synced_kind_named(resource->kind)->config_key;
     json_t *copies = copies_of(review, resource);
 
     if (js_bool(review->config, key))
@@ -150,7 +151,7 @@ static void check_references(const struct review *review, size_t index, const js
 
 static void check_traffic(const struct review *review)
 {
-    JS_EACH (ingress, synced_copies(review, &RES_INGRESSES, "sync.ingresses")) {
+    JS_EACH (ingress, synced_copies(review, &RES_INGRESSES)) {
         check_claims(review, ingress, hostnames_of_ingress(ingress));
         check_annotations(review, ingress);
     }
@@ -164,12 +165,12 @@ static void check_traffic(const struct review *review)
             check_references(review, rules_index, copy);
         }
     }
-    synced_copies(review, &RES_NETWORK_POLICIES, "sync.networkPolicies");
+    synced_copies(review, &RES_NETWORK_POLICIES);
 }
 
 static void check_drains(const struct review *review)
 {
-    JS_EACH (budget, synced_copies(review, &RES_DISRUPTION_BUDGETS, "sync.disruptionBudgets")) {
+    JS_EACH (budget, synced_copies(review, &RES_DISRUPTION_BUDGETS)) {
         int64_t wanted = js_int(budget, "spec.minAvailable");
 
         if (drains_min_available(review->config, wanted, js_int(budget, "status.expectedPods")) !=
@@ -310,8 +311,8 @@ json_t *withdrawals_find(struct host_survey *host_survey, const struct tenant_ch
         check_storage(&review);
         check_bytes(&review);
     }
-    for (const struct resource *const *kind = objects_workload_kinds; *kind; kind++)
-        check_count(&review, *kind, (*kind)->plural);
+    SYNCED_KINDS_EACH (kind)
+        check_count(&review, kind->resource, kind->resource->plural);
     JS_EACH (rules, js_get(review.config, "toHost.customResources")) {
         const struct resource resource = custom_resource(rules);
 

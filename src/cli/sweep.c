@@ -1,6 +1,7 @@
 #include "cli/sweep.h"
 
 #include "contract/pod_contract.h"
+#include "contract/synced_kinds.h"
 #include "spec/objects.h"
 
 struct sweep {
@@ -32,7 +33,7 @@ static bool is_spared(const struct sweep *sweep, const struct resource *resource
 {
     if (resource == &RES_CONFIG_MAPS)
         return text_among(obj_name(object), OWN_NAME " " OWN_VOLUMES);
-    return sweep->retain && (resource == &RES_CLAIMS || resource == &RES_SNAPSHOTS);
+    return sweep->retain && synced_kind_named(resource->kind)->holds_data;
 }
 
 static bool sweep_kind(struct sweep *sweep, const struct resource *resource, struct err *err)
@@ -132,7 +133,7 @@ bool sweep_tenant(struct session *session, const struct found *found, bool retai
         !sweep_pods(session, found, err))
         return false;
     session_progress("removing its other objects");
-    return sweep_kinds(sweep, objects_workload_kinds, err) &&
+    return sweep_kinds(sweep, synced_kinds_resources(), err) &&
            sweep_kinds(sweep, objects_kinds, err) && sweep_elsewhere(session, found, err) &&
            (retain || sweep_own(session, found, &RES_CONFIG_MAPS, OWN_VOLUMES, err)) &&
            sweep_object(session, &RES_CONFIG_MAPS, found->config_map, err);

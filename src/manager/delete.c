@@ -1,6 +1,7 @@
 #include "manager/delete.h"
 
 #include "admin/foreign_objects.h"
+#include "contract/synced_kinds.h"
 #include "kube/client.h"
 #include "spec/objects.h"
 
@@ -163,7 +164,7 @@ static void sweep_on(struct plan *plan, struct sweep *sweep)
 {
     const struct removal *removal = &sweep->removal;
 
-    while (removal->retains && (*sweep->kind == &RES_CLAIMS || *sweep->kind == &RES_SNAPSHOTS))
+    while (removal->retains && *sweep->kind && synced_kind_named((*sweep->kind)->kind)->holds_data)
         sweep->kind++;
     if (*sweep->kind)
         plan_request(plan, sweep->caches->host, "GET",
@@ -204,7 +205,7 @@ void delete_plan(struct plan *plan, const struct caches *caches, const struct re
     const json_t *namespace = cache_get(caches->namespaces, removal->namespace);
     struct sweep *sweep = scratch_alloc(sizeof *sweep);
 
-    *sweep = (struct sweep){caches, *removal, objects_workload_kinds};
+    *sweep = (struct sweep){caches, *removal, synced_kinds_resources()};
     if (!removal->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name))
         sweep->namespace = namespace;
     if (!is_alone(caches, removal))

@@ -216,7 +216,8 @@ bool desired_state_read(const struct caches *caches, struct desired_state *desir
     if (!settings_check(desired_state->settings, &desired_state->problem) ||
         !hostname_patterns_check(given, &desired_state->problem) ||
         !sizes_check(desired_state->before, desired_state->settings, &desired_state->problem) ||
-        !settings_check_whole(desired_state->settings, &desired_state->problem))
+        !settings_check_whole(desired_state->settings, &desired_state->problem) ||
+        !settings_check_config(NULL, desired_state->settings, &desired_state->problem))
         return refuse(desired_state, "InvalidSpec");
     return check_state(caches, desired_state);
 }

@@ -5,42 +5,11 @@
 
 #include <string.h>
 
-/* Open to every author, unless the administrator's defaults narrow one of the keys beside it. What
- * costs the host something counts against the quota, which is not open. */
-// clang-format off
-static const struct {
-    const char *key, *unless;
-} open_keys[] = {
-    {"paused"},
-    {"sleepAfter"},
-    {"logLevel"},
-    {"logFormat"},
-    {"deletionPolicy"},
-    {"ttl", "ttl"},
-    {"storage.size"},
-    {"storage.className", "config.isolation.storageClasses"},
-    {"pod.resources.requests.cpu"},
-    {"pod.resources.requests.memory"},
-    {"pod.resources.limits.cpu"},
-    {"pod.resources.limits.memory"},
-    {"pod.nodeSelector", "pod.nodeSelector config.pods.nodeSelector"},
-    {"expose.url"},
-    {"expose.names"},
-    {"expose.service.type"},
-    {"expose.service.nodePort"},
-    {"expose.ingress.className", "config.isolation.ingressClasses config.sync.ingresses"},
-    {"config.apiServer.encryptSecrets", "config.apiServer.encryptSecrets"},
-    {"config.dns.zone"},
-    {"config.sync", "config.sync"},
-    {"config.metrics.enabled", "config.metrics"},
-    {"config.verticalPodAutoscaler", "config.verticalPodAutoscaler"},
-};
-// clang-format on
-
 struct question {
     const struct policy *policy;
     const char *namespace;
     const json_t *hostnames; /* the tenant's */
+    const struct config_row *schema;
     struct err *err;
 };
 
@@ -93,9 +62,9 @@ static bool narrows(const json_t *defaults, const char *keys)
 
 static bool is_open(const struct question *question, const char *path)
 {
-    for (size_t i = 0; i < COUNT(open_keys); i++)
-        if (text_eq(path, open_keys[i].key))
-            return !narrows(question->policy->defaults, open_keys[i].unless);
+    for (const struct config_row *row = question->schema; row->path; row++)
+        if (settings_row_opens(row, path))
+            return !narrows(question->policy->defaults, row->closed_by);
     return false;
 }
 
@@ -151,6 +120,6 @@ bool policy_admits(const struct policy *policy, const char *namespace, const jso
     /* The author's own list is judged like any other setting. */
     const json_t *hostnames = js_get(js_get(given, HOSTNAMES_KEY) ? given : granted, HOSTNAMES_KEY);
 
-    return admits(&(struct question){policy, namespace, hostnames, err}, "", "", given,
-                  settings_complete(policy->defaults), granted);
+    return admits(&(struct question){policy, namespace, hostnames, settings_schema(), err}, "", "",
+                  given, settings_complete(policy->defaults), granted);
 }

@@ -2,6 +2,7 @@
 
 #include "base/int.h"
 #include "contract/own_objects.h"
+#include "contract/synced_kinds.h"
 #include "model/pod.h"
 #include "sync/volume_owners.h"
 
@@ -18,8 +19,7 @@ static const char *owner_name(const json_t *copy)
 {
     if (js_is(copy, "kind", "Pod"))
         return OWN_RUNNING;
-    return text_among(js_str(copy, "kind"), "PersistentVolumeClaim VolumeSnapshot") ? OWN_VOLUMES
-                                                                                    : OWN_NAME;
+    return synced_kind_named(js_str(copy, "kind"))->holds_data ? OWN_VOLUMES : OWN_NAME;
 }
 
 void owners_set(struct cluster *host, json_t *copy)

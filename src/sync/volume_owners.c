@@ -1,6 +1,7 @@
 #include "sync/volume_owners.h"
 
 #include "contract/own_objects.h"
+#include "contract/synced_kinds.h"
 
 #define REFERENCES "metadata.ownerReferences"
 
@@ -70,6 +71,7 @@ static void start_kind(struct syncer *syncer, const struct resource *resource)
 
 void volume_owners_start(struct syncer *syncer)
 {
-    start_kind(syncer, &RES_CLAIMS);
-    start_kind(syncer, &RES_SNAPSHOTS);
+    SYNCED_KINDS_EACH (kind)
+        if (kind->holds_data)
+            start_kind(syncer, kind->resource);
 }

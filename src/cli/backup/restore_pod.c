@@ -55,9 +55,12 @@ static json_t *saved_settings(const struct pod_restore *pod_restore, struct err 
 {
     const json_t *manifest = pod_restore->snapshot.manifest, *saved = js_get(manifest, "settings");
     json_t *given = json_is_object(saved) ? js_copy(saved) : json_object();
+    json_t *checked = js_copy(given);
     struct kube_version ran;
 
-    if (!settings_check(given, err)) {
+    /* Release 0.1.0 stored URLs that serve refuses, and that must not cost anyone the data. */
+    js_del(checked, "expose.url");
+    if (!settings_check(checked, err)) {
         err_wrap(err, "the snapshot's settings are not for this sublet");
         return NULL;
     }

@@ -3,7 +3,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "contract/rights.h"
+#include "contract/synced_kinds.h"
 #include "model/endpoint_labels.h"
 #include "net/loop.h"
 #include "sync/to_host/service/front.h"
@@ -143,18 +143,12 @@ static bool count_kind(const struct tally *tally, const char *api_version, const
     return true;
 }
 
-/* The kinds that sublet may delete are those that it copies. */
 static bool count_copies(const struct tally *tally, struct err *err)
 {
-    for (size_t i = 0; i < host_rights_count; i++) {
-        const struct right *right = &host_rights[i];
-        const char *api_version =
-            *right->group ? scratch_printf("%s/%s", right->group, right->version) : right->version;
-
-        if (text_among("delete", right->verbs) &&
-            !count_kind(tally, api_version, right->resource, right->optional, err))
+    SYNCED_KINDS_EACH (kind)
+        if (!count_kind(tally, kind->resource->api_version, kind->resource->plural,
+                        kind->config_key != NULL, err))
             return false;
-    }
     JS_EACH (kind, js_get(tally->tenant->config, "toHost.customResources"))
         if (!count_kind(tally, js_str(kind, "apiVersion"),
                         js_get(kind, "plural") ? js_str(kind, "plural")
