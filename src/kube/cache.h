@@ -38,10 +38,6 @@ enum cache_state {
 struct cluster *cache_cluster(const struct cache *cache);
 const struct resource *cache_resource(const struct cache *cache);
 enum cache_state cache_state(const struct cache *cache);
-/* Still loading, and not likely to end soon: its list has kept failing for half a minute. */
-bool cache_is_stalled(const struct cache *cache);
-/* Synced, and its watch is not known to be failing. */
-bool cache_is_current(const struct cache *cache);
 bool cache_is_background(const struct cache *cache);
 
 /* Of a sparse cache, before the loop runs again. `wants` is asked whenever an object arrives. */
@@ -108,6 +104,3 @@ struct cache_listener {
 /* Objects already present are reported at once, as new. A callback must not unsubscribe. */
 void cache_subscribe(struct cache *cache, struct cache_listener listener);
 void cache_unsubscribe(struct cache *cache, const void *arg);
-
-/* Asks again now for a kind that was unavailable, as when its CRD has appeared. */
-void cache_retry(struct cache *cache);

@@ -1,4 +1,5 @@
-/* Shared by cache.c, which stores objects, and cache_read.c, which finds them. */
+/* Shared by cache_feed.c, which stores objects, cache_read.c, which finds them, and cluster.c,
+ * which gives each cache its reflector. */
 #pragma once
 
 #include "kube/cache.h"

@@ -669,7 +669,7 @@ void kube_client_free(struct kube_client *client)
     free(client);
 }
 
-struct endpoint *endpoint_of(struct kube_client *client)
+struct endpoint *kube_client_endpoint(struct kube_client *client)
 {
     return &client->endpoint;
 }

@@ -4,6 +4,7 @@
 
 #include "base/jsonscan.h"
 #include "kube/kubeconfig.h"
+#include "kube/limits.h"
 
 struct kube_client;
 struct kube_call;
@@ -37,13 +38,6 @@ struct kube_request {
     void *arg;
 };
 
-struct kube_limits {
-    int64_t silence;        /* with calls open, before the server is probed */
-    int64_t probe_timeout;  /* after which its connections count as dead */
-    int64_t plugin_timeout; /* for one run of an exec plugin */
-    size_t reply_bytes, line_bytes;
-};
-
 /* Takes over `config`, also on failure. `name` ("host", "tenant") is for logs. */
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
                                     unsigned max_in_flight, struct err *err);
@@ -59,6 +53,8 @@ void kube_client_guard(struct kube_client *client, bool (*may_write)(void *arg),
 void kube_client_release(struct kube_client *client, const struct kube_reply *failure);
 /* They may be changed before the first call. */
 struct kube_limits *kube_client_limits(struct kube_client *client);
+/* For raw streams, which go the same way (endpoint.h). */
+struct endpoint *kube_client_endpoint(struct kube_client *client);
 
 /* Copies what it needs. Callbacks run in a scratch scope, and may send and cancel calls. */
 struct kube_call *kube_send(struct kube_client *client, const struct kube_request *request);

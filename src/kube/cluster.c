@@ -1,8 +1,27 @@
 #include "kube/cluster.h"
 
 #include "kube/cache_feed.h"
+#include "kube/cache_internal.h"
+#include "kube/reflector.h"
 
 static const struct cache_options sparse = {.sparse = true};
+
+static struct cache *start_cache(struct cluster *cluster, const struct resource *resource,
+                                 struct cache_options options)
+{
+    struct cache *cache = cache_new(cluster, resource, options);
+    const struct reflector_server server = {cluster->name, cluster->client, cluster->namespace,
+                                            cluster->discovery};
+
+    cache->reflector = reflector_new(cache, cache->options, server);
+    return cache;
+}
+
+static void stop_cache(struct cache *cache)
+{
+    reflector_free(cache->reflector);
+    cache_free(cache);
+}
 
 struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace)
 {
@@ -17,7 +36,7 @@ void cluster_free(struct cluster *cluster)
     if (!cluster)
         return;
     MAP_EACH (slot, &cluster->caches)
-        cache_free(map_remove(&cluster->caches, slot->key));
+        stop_cache(map_remove(&cluster->caches, slot->key));
     discovery_free(cluster->discovery);
     free(cluster);
 }
@@ -61,7 +80,7 @@ struct cache *cluster_cache_with(struct cluster *cluster, const struct resource 
     struct map_entry *slot = map_entry(&cluster->caches, cache_id(resource, options));
 
     if (!slot->value)
-        slot->value = cache_new(cluster, resource, options);
+        slot->value = start_cache(cluster, resource, options);
     return slot->value;
 }
 
@@ -76,5 +95,21 @@ void cluster_drop_cache(struct cluster *cluster, struct cache *cache)
 {
     MAP_EACH (slot, &cluster->caches)
         if (slot->value == cache)
-            cache_free(map_remove(&cluster->caches, slot->key));
+            stop_cache(map_remove(&cluster->caches, slot->key));
+}
+
+bool cache_is_stalled(const struct cache *cache)
+{
+    return cache->state == CACHE_LOADING && reflector_keeps_failing(cache->reflector);
+}
+
+bool cache_is_current(const struct cache *cache)
+{
+    return cache->state == CACHE_SYNCED && reflector_is_watching(cache->reflector);
+}
+
+void cache_retry(struct cache *cache)
+{
+    if (cache->state == CACHE_UNAVAILABLE)
+        reflector_retry(cache->reflector);
 }

@@ -31,3 +31,10 @@ struct cache *cluster_find_cache(const struct cluster *cluster, const struct res
 void cluster_retry(struct cluster *cluster, const struct resource *resource);
 /* Stops and frees a cache that nobody uses any more, such as that of a deleted CRD. */
 void cluster_drop_cache(struct cluster *cluster, struct cache *cache);
+
+/* Still loading, and not likely to end soon: its list has kept failing for half a minute. */
+bool cache_is_stalled(const struct cache *cache);
+/* Synced, and its watch is not known to be failing. */
+bool cache_is_current(const struct cache *cache);
+/* Asks again now for a kind that was unavailable, as when its CRD has appeared. */
+void cache_retry(struct cache *cache);

@@ -2,8 +2,10 @@
  * credentials. Private to the client. */
 #pragma once
 
+#include "base/jsonscan.h"
 #include "kube/auth/credentials.h"
-#include "kube/client.h"
+#include "kube/kubeconfig.h"
+#include "kube/limits.h"
 #include "net/fetch.h"
 #include "net/url.h"
 
@@ -23,7 +25,6 @@ struct endpoint {
 /* Takes over `config`. Call `endpoint_free` also on failure. */
 bool endpoint_init(struct endpoint *endpoint, struct kubeconfig *config, struct err *err);
 void endpoint_free(struct endpoint *endpoint);
-struct endpoint *endpoint_of(struct kube_client *client);
 /* Before `endpoint_free`. */
 void endpoint_close_streams(struct endpoint *endpoint);
 

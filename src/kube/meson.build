@@ -1,7 +1,7 @@
 sources += files(
   'auth/credentials.c',
   'auth/plugin.c',
-  'cache.c',
+  'cache_feed.c',
   'cache_read.c',
   'catalog.c',
   'client.c',

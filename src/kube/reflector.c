@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "kube/cache_feed.h"
 #include "kube/client.h"
-#include "kube/cluster.h"
+#include "kube/discovery.h"
 #include "net/loop.h"
 
 #include <inttypes.h>
@@ -21,6 +21,7 @@ enum {
 struct reflector {
     struct cache *cache;
     struct cache_options options;
+    struct reflector_server server;
     char *resume_from; /* NULL: a list is due */
     struct kube_call *call;
     struct timer next;
@@ -34,7 +35,7 @@ static void start(void *arg);
 
 static const char *describe(const struct reflector *reflector)
 {
-    return scratch_printf("%s %s", cache_cluster(reflector->cache)->name,
+    return scratch_printf("%s %s", reflector->server.name,
                           cache_resource(reflector->cache)->plural);
 }
 
@@ -61,7 +62,6 @@ static void fail(struct reflector *reflector, const struct kube_reply *reply)
 static void send_request(struct reflector *reflector, const char *query, const char *wrapper,
                          struct kube_request request)
 {
-    struct cluster *cluster = cache_cluster(reflector->cache);
     const char *selector = reflector->options.label_selector;
     const char *namespace = reflector->options.namespace, *name = reflector->options.name;
     const char *fields =
@@ -69,17 +69,17 @@ static void send_request(struct reflector *reflector, const char *query, const c
 
     if (fields)
         query = scratch_printf("%s&fieldSelector=%s", query, text_url_escape(fields));
-    request.path = scratch_printf("%s?%s%s%s",
-                                  resource_path(cache_resource(reflector->cache),
-                                                namespace ? namespace : cluster->namespace, "", ""),
-                                  query, selector ? "&labelSelector=" : "",
-                                  selector ? text_url_escape(selector) : "");
+    request.path = scratch_printf(
+        "%s?%s%s%s",
+        resource_path(cache_resource(reflector->cache),
+                      namespace ? namespace : reflector->server.namespace, "", ""),
+        query, selector ? "&labelSelector=" : "", selector ? text_url_escape(selector) : "");
     if (reflector->options.metadata_only)
         request.accept =
             scratch_printf("application/json;as=%s;g=meta.k8s.io;v=v1,application/json", wrapper);
     request.background = reflector->options.background;
     request.arg = reflector;
-    reflector->call = kube_send(cluster->client, &request);
+    reflector->call = kube_send(reflector->server.client, &request);
 }
 
 static void request_page(struct reflector *reflector, const char *token);
@@ -167,7 +167,7 @@ static void on_watch_end(void *arg, const struct kube_reply *reply)
 
     reflector->call = NULL;
     /* A watch that ends early is the first sign of a restart, and so of an upgrade. */
-    discovery_check_version(cache_cluster(reflector->cache)->discovery,
+    discovery_check_version(reflector->server.discovery,
                             lasted < SHORTEST_WATCH ? SECOND : SHORTEST_WATCH);
     if (lasted > 10 * SECOND)
         reflector->failures = 0;
@@ -219,12 +219,13 @@ void reflector_retry(struct reflector *reflector)
         timer_start(&reflector->next, 0);
 }
 
-struct reflector *reflector_new(struct cache *cache, struct cache_options options)
+struct reflector *reflector_new(struct cache *cache, struct cache_options options,
+                                struct reflector_server server)
 {
     struct reflector *reflector = NEW(struct reflector);
 
-    *reflector =
-        (struct reflector){cache, options, .page_size = PAGE_SIZE, .next = {start, reflector}};
+    *reflector = (struct reflector){cache, options, server, .page_size = PAGE_SIZE,
+                                    .next = {start, reflector}};
     reflector->made_at = clock_monotonic();
     timer_start(&reflector->next, 0);
     return reflector;

@@ -3,7 +3,16 @@
 
 #include "kube/cache.h"
 
-struct reflector *reflector_new(struct cache *cache, struct cache_options options);
+/* All borrowed. */
+struct reflector_server {
+    const char *name;
+    struct kube_client *client;
+    const char *namespace; /* unless the options name one; NULL for all */
+    struct discovery *discovery;
+};
+
+struct reflector *reflector_new(struct cache *cache, struct cache_options options,
+                                struct reflector_server server);
 void reflector_free(struct reflector *reflector);
 bool reflector_keeps_failing(const struct reflector *reflector);
 bool reflector_is_watching(const struct reflector *reflector);

@@ -106,7 +106,7 @@ struct kube_dial *kube_stream_open(struct kube_client *client,
     struct kube_dial *dial = NEW(struct kube_dial);
 
     *dial = (struct kube_dial){
-        .endpoint = endpoint_of(client),
+        .endpoint = kube_client_endpoint(client),
         .on_open = on_open,
         .arg = arg,
         .wait = {on_credentials, dial},

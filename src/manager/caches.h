@@ -12,12 +12,6 @@ struct caches {
     struct cache *pods; /* the tenants' own */
 };
 
-/* Starts the planners. It belongs to the executor, and borrows the rest. */
-struct caches *planners_start(struct executor *executor, struct cluster *host,
-                              const struct policy *policy);
-/* Sets the gauges of VirtualClusters by phase. NULL sets them to 0. */
-void caches_measure(const struct caches *caches);
-
 /* The cache of one of `objects_kinds`. */
 struct cache *caches_cache(const struct caches *caches, const struct resource *resource);
 /* The object OWN_NAME of that kind, or NULL. */
@@ -29,7 +23,3 @@ json_t *caches_marked(struct cache *cache, const char *key);
 /* Likewise of all `objects_kinds`. */
 json_t *caches_objects(const struct caches *caches, const char *key);
 bool caches_is_marked(const json_t *object, const char *key);
-
-/* virtual_cluster.c and expiry.c */
-void virtual_clusters_start(struct caches *caches);
-void expiry_start(struct caches *caches);

@@ -1,5 +1,5 @@
-/* Deletes the tenants that `create --ttl` or a chart made, once their time is up. A key is that of
- * a StatefulSet. */
+#include "manager/expiry.h"
+
 #include "manager/delete.h"
 #include "spec/objects.h"
 

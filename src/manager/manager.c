@@ -6,6 +6,8 @@
 #include "manager/api.h"
 #include "manager/caches.h"
 #include "manager/definitions.h"
+#include "manager/planners.h"
+#include "manager/status.h"
 #include "net/loop.h"
 #include "net/monitor.h"
 
@@ -151,7 +153,7 @@ static void measure(void *arg)
     const struct manager *manager = arg;
 
     metrics_set("sublet_leader", election_is_leader(manager->election), NULL);
-    caches_measure(manager->caches);
+    vc_status_measure(manager->caches);
 }
 
 static void on_resigned(void *arg UNUSED)

@@ -7,6 +7,7 @@ sources += files(
   'desired_state.c',
   'expiry.c',
   'manager.c',
+  'planners.c',
   'policy.c',
   'status.c',
   'upgrade_hold.c',

@@ -1,6 +1,7 @@
 #include "manager/status.h"
 
 #include "admin/pod_diagnosis.h"
+#include "base/metrics.h"
 #include "contract/pod_contract.h"
 #include "model/condition.h"
 #include "spec/objects.h"
@@ -112,4 +113,19 @@ void vc_status_plan(struct plan *plan, const struct caches *caches,
         plan_event(plan, desired_state->cluster,
                    text_eq(vc_status.phase, "Error") ? "Warning" : "Normal", vc_status.reason, "%s",
                    message);
+}
+
+void vc_status_measure(const struct caches *caches)
+{
+    const char *phases = VC_STATUS_PHASES;
+    json_t *counts = json_object();
+
+    JS_EACH (key, caches ? cache_keys(caches->clusters, NULL) : NULL) {
+        const char *phase = scan_str(cache_peek(caches->clusters, js_str(key, "")), "status.phase");
+
+        phase = text_among(phase, VC_STATUS_PHASES) ? phase : "Pending";
+        js_set_int(counts, phase, js_int(counts, phase) + 1);
+    }
+    for (const char *phase; (phase = text_next(&phases, ' '));)
+        metrics_set("sublet_virtual_clusters", js_int(counts, phase), "phase", phase, NULL);
 }

@@ -18,3 +18,6 @@ struct vc_status vc_status_judge(const struct caches *caches,
                                  const struct desired_state *desired_state, const char *obstacle);
 void vc_status_plan(struct plan *plan, const struct caches *caches,
                     const struct desired_state *desired_state, struct vc_status vc_status);
+
+/* Sets the gauges of VirtualClusters by phase. NULL sets them to 0. */
+void vc_status_measure(const struct caches *caches);

@@ -1,4 +1,5 @@
-/* The life of a VirtualCluster: its finalizer, its namespace, and its end. */
+#include "manager/virtual_cluster.h"
+
 #include "manager/api.h"
 #include "manager/delete.h"
 #include "manager/status.h"

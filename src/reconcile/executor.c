@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "kube/cache_feed.h"
 #include "reconcile/internal.h"
+#include "reconcile/plan.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -5,9 +5,9 @@
 
 #include "kube/client.h"
 #include "net/loop.h"
+#include "reconcile/action.h"
 #include "reconcile/breaker.h"
 #include "reconcile/queue.h"
-#include "reconcile/reconciler.h"
 #include "reconcile/server_rewrites.h"
 
 enum {

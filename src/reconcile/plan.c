@@ -1,3 +1,5 @@
+#include "reconcile/plan.h"
+
 #include "base/digest.h"
 #include "reconcile/internal.h"
 
@@ -128,15 +130,6 @@ void plan_confirm_current_with(struct plan *plan, struct cache *cache, const jso
     struct action *action = action_add_on(plan, VERB_CONFIRM_CURRENT, cache, current, options);
 
     action->id = scratch_printf("read of %s", action->id);
-}
-
-void plan_await(struct plan *plan, struct reconciler *other, const char *key, const json_t *subject)
-{
-    struct action *action =
-        action_add(plan, VERB_AWAIT, NULL, key, ACTION_OPTIONS(.subject = subject));
-
-    action->awaited = other;
-    action->id = scratch_printf("wait for %s %s", reconciler_name(other), key);
 }
 
 void plan_operate(struct plan *plan, const struct operation *operation, void *target,

@@ -1,3 +1,5 @@
+#include "reconcile/reconciler.h"
+
 #include "base/log.h"
 #include "base/metrics.h"
 #include "reconcile/internal.h"
@@ -505,4 +507,13 @@ void executor_free(struct executor *executor)
     server_rewrites_free(executor->lessons);
     arena_free(&executor->memory);
     free(executor);
+}
+
+void plan_await(struct plan *plan, struct reconciler *other, const char *key, const json_t *subject)
+{
+    struct action *action =
+        action_add(plan, VERB_AWAIT, NULL, key, ACTION_OPTIONS(.subject = subject));
+
+    action->awaited = other;
+    action->id = scratch_printf("wait for %s %s", reconciler_name(other), key);
 }

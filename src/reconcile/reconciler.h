@@ -71,3 +71,8 @@ void reconciler_unwatch(struct reconciler *reconciler, struct cache *cache);
 void reconciler_enqueue(struct reconciler *reconciler, const char *key);
 /* Each of a list of strings. */
 void reconciler_enqueue_all(struct reconciler *reconciler, const json_t *keys);
+
+/* For a planner: goes on once `other` has nothing left to do for `key`; if that is refused, so is
+ * this. */
+void plan_await(struct plan *plan, struct reconciler *other, const char *key,
+                const json_t *subject);

@@ -4,6 +4,7 @@
 #include "model/condition.h"
 #include "reconcile/diff.h"
 #include "reconcile/internal.h"
+#include "reconcile/reconciler.h"
 
 struct comparison {
     struct plan *plan;

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "reconcile/internal.h"
+#include "reconcile/plan.h"
 
 #include <string.h>
 

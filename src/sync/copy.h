@@ -38,8 +38,3 @@ bool copy_is_foreign(struct plan *plan, const struct syncer *syncer, const json_
 /* Whether it was made from this datastore. Others are never deleted: an empty datastore, which
  * lacks every original, must not take pods and volumes with it. */
 bool copy_may_delete(const struct syncer *syncer, const json_t *copy);
-
-/* Makes, updates or, if `wanted` is NULL, removes a copy whose `owned` paths are all the
- * tenant's, as are the keys of its metadata that sublet sets. `copy` and `subject` may be NULL. */
-void copy_plan(struct plan *plan, const struct syncer *syncer, struct cache *cache,
-               const json_t *copy, json_t *wanted, const char *owned, const json_t *subject);

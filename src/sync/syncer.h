@@ -36,9 +36,6 @@ struct syncer {
     struct reconciler *pod_reconciler, *tokens, *links, *nodes, *ranges;
 };
 
-/* `syncer` must last as long as its executor. */
-void syncer_start(struct syncer *syncer);
-
 /* The shared caches of a kind that is synced down. */
 struct pair syncer_pair(struct syncer *syncer, const struct resource *resource);
 

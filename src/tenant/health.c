@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/metrics.h"
 #include "net/monitor.h"
+#include "tenant/control/apiserver.h"
 #include "tenant/control/sleep.h"
 #include "tenant/ha/replica.h"
 #include "tenant/state/storage.h"
@@ -22,7 +23,7 @@ enum {
 
 static bool is_ready(void *tenant)
 {
-    return tenant_is_ready(tenant) || sleep_is_dormant(tenant);
+    return apiserver_is_serving(tenant) || sleep_is_dormant(tenant);
 }
 
 static json_t *status_of(void *tenant)

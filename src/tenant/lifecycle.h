@@ -26,3 +26,7 @@ bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count
 void lifecycle_suspend(struct tenant *tenant, tenant_done done);
 /* Only after `lifecycle_suspend`, which need not have finished. */
 void lifecycle_resume(struct tenant *tenant, tenant_done done);
+
+/* Stops the tenant, from the loop's next round on; sublet then exits with this one line, which
+ * should name the cause and the remedy. */
+void tenant_fail(struct tenant *tenant, const char *fmt, ...) PRINTF_LIKE(2, 3);

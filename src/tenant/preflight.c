@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "contract/rights.h"
+#include "tenant/lifecycle.h"
 
 #include <string.h>
 

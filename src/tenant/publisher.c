@@ -1,7 +1,7 @@
 #include "tenant/publisher.h"
 
 #include "net/url.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
 #include "tenant/ha/replica.h"
 #include "tenant/pki/certs.h"
 #include "tenant/published.h"

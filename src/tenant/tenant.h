@@ -1,4 +1,4 @@
-/* One running tenant: what its parts share. tenant.c lists the steps that start and stop them. */
+/* One running tenant: what its parts share. run.c lists the steps that start and stop them. */
 #pragma once
 
 #include "kube/client.h"
@@ -34,7 +34,7 @@ struct tenant {
     /* Each belongs to the file of its name. */
     struct apiserver *apiserver;
     struct backends *backends;
-    struct certs *certs;
+    struct cert_renewal *cert_renewal;
     struct component *controller_manager, *scheduler;
     struct default_account *default_account;
     struct egress *egress;
@@ -55,24 +55,7 @@ struct tenant {
 /* How a step says that it is finished. A step that fails calls `tenant_fail` instead. */
 typedef void (*tenant_done)(struct tenant *tenant);
 
-/* Serves until SIGTERM or SIGINT, or returns false with the reason why it cannot. */
-bool tenant_run(const struct tenant_options *options, struct err *err);
-
-/* Stops the tenant, from the loop's next round on; sublet then exits with this one line, which
- * should name the cause and the remedy. */
-void tenant_fail(struct tenant *tenant, const char *fmt, ...) PRINTF_LIKE(2, 3);
-
-/* A client for the API server's private port, as `system:sublet` in `system:masters`. It stays
- * valid when the API server restarts. The caller frees it. */
-struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_flight,
-                                      struct err *err);
-
 static inline bool tenant_is_in_mode(const struct tenant *tenant, enum tenant_mode mode)
 {
     return mode == MODE_ANY || mode == tenant->options.mode;
 }
-
-/* Whether clients are being served. */
-bool tenant_is_ready(const struct tenant *tenant);
-/* Opens or holds the gate, after a change to what `tenant_is_ready` says. */
-void tenant_update_gate(struct tenant *tenant);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "manager/api.h"
-#include "manager/caches.h"
+#include "manager/planners.h"
 #include "spec/objects.h"
 #include "support/world.h"
 

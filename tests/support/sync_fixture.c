@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "config/config.h"
+#include "sync/start.h"
 
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* Which state may be served against the host's objects, and the stamps that tell. */
 #include "support/world.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "tenant/owner/record.h"
 
 #define RECORD "{'epoch':2,'place':'b','revision':100,'storage':'here'}"

@@ -3,6 +3,7 @@
 #include "config/config.h"
 #include "net/cidr.h"
 #include "support/sync_fixture.h"
+#include "sync/start.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/network.h"

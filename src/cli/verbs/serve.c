@@ -5,6 +5,7 @@
 #include "cli/etcd_flags.h"
 #include "cli/monitoring.h"
 #include "contract/pod_contract.h"
+#include "tenant/run.h"
 #include "tenant/tenant.h"
 
 #include <string.h>

@@ -104,7 +104,8 @@ static void read_answer(struct kube_exchange *exchange, bool ended)
     } else if (head.status == 200 || head.status == 101) {
         hand_over(exchange, &head);
     } else if (head.status == 401 && !exchange->renewed &&
-               credentials_renew(endpoint_of(exchange->client)->credentials, exchange->identity)) {
+               credentials_renew(kube_client_endpoint(exchange->client)->credentials,
+                                 exchange->identity)) {
         exchange->renewed = true;
         bufferevent_free(exchange->bytes);
         exchange->bytes = NULL;

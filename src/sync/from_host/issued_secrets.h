@@ -5,9 +5,10 @@
  * it was made for, is never given to a later one, and is deleted once nothing has a use for it. */
 #pragma once
 
-#include "sync/to_host/generic.h"
+#include "sync/to_host/kind.h"
 
-/* `patterns`, a list that lasts, are the paths at which the objects of `down` name such Secrets. */
+/* `patterns`, a list that lasts, are the paths at which the objects of `to_host` name such Secrets.
+ */
 void issued_secrets_add(struct to_host *to_host, const json_t *patterns);
 
 /* False, with a new plan due, while the host has a Secret from an earlier namespace under the name

@@ -4,7 +4,6 @@
 #include "sync/copy.h"
 #include "sync/from_host/classes.h"
 #include "sync/to_host/deletion.h"
-#include "sync/to_host/storage/rebind.h"
 
 /* In place of a token: the class has chosen Retain, or the tenant has chosen Delete since. */
 #define BY_CLASS "by-class"
@@ -403,5 +402,4 @@ void stand_ins_start(struct to_host *to_host, const struct stand_in_kind *kind)
     reconciler_watch_optional(to_host->reconciler, classes, on_class_for_originals);
     reconciler_watch(all->reconciler, config_maps, on_config_map);
     reconciler_needs(to_host->reconciler, config_maps);
-    rebind_start(to_host);
 }

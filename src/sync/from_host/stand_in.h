@@ -7,7 +7,7 @@
 #pragma once
 
 #include "sync/from_host/object.h"
-#include "sync/to_host/generic.h"
+#include "sync/to_host/kind.h"
 
 /* On a copy: the name of its stand-in, where that is not made from its original's UID. */
 #define ANNOTATION_STAND_IN NAMES_DOMAIN "/stand-in"
@@ -42,7 +42,7 @@ struct stand_ins {
     struct cache_index *originals, *copies; /* by the name of their stand-in */
 };
 
-/* `kind` is static. */
+/* `kind` is static. Call `rebind_start` next. */
 void stand_ins_start(struct to_host *to_host, const struct stand_in_kind *kind);
 
 const char *stand_in_name(const struct to_host *to_host, const json_t *copy);

@@ -2,7 +2,7 @@
 
 #include "model/hostnames.h"
 #include "model/nginx_limits.h"
-#include "sync/to_host/mounted.h"
+#include "sync/to_host/pod/references.h"
 
 #include <string.h>
 
@@ -259,6 +259,6 @@ void annotations_index_references(const json_t *object, json_t *values)
 {
     JS_EACH_KEY (key, value, js_get(object, "metadata.annotations"))
         if (find_rule(key)->meaning == SECRET)
-            json_array_append(values, js_string(mounted_reference(
-                                          "Secret", secret_key(object, js_str(value, "")))));
+            json_array_append(
+                values, js_string(references_key("Secret", secret_key(object, js_str(value, "")))));
 }

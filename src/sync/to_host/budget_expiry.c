@@ -5,6 +5,7 @@
 #include "kube/selector.h"
 #include "model/drains.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/to_host/budgets.h"
 
 #define ROLE "held"

@@ -6,7 +6,8 @@
 #include "sync/kinds.h"
 #include "sync/messages.h"
 #include "sync/to_host/annotations.h"
-#include "sync/to_host/mounted.h"
+#include "sync/to_host/generic.h"
+#include "sync/to_host/pod/references.h"
 #include "sync/to_host/selectors.h"
 #include "sync/to_host/unsynced.h"
 
@@ -207,10 +208,10 @@ static void index_references(const void *to_host, const json_t *object, json_t *
         JS_EACH (path, name_lists[i].kind ? js_get(rules, name_lists[i].list) : NULL)
             JS_EACH (name, js_select(object, js_str(path, "")))
                 if (*js_str(name, ""))
-                    json_array_append(values,
-                                      js_string(mounted_reference(
-                                          name_lists[i].kind,
-                                          key_join(obj_namespace(object), js_str(name, "")))));
+                    json_array_append(
+                        values,
+                        js_string(references_key(name_lists[i].kind, key_join(obj_namespace(object),
+                                                                              js_str(name, "")))));
     annotations_index_references(object, values);
 }
 

@@ -2,7 +2,7 @@
  * keeps that in the tenant's store until the host has been told. */
 #pragma once
 
-#include "sync/to_host/generic.h"
+#include "sync/to_host/kind.h"
 
 #define FINALIZER_HOST_COPY NAMES_DOMAIN "/host-copy"
 
@@ -11,10 +11,9 @@ void deletion_plan_finalizer(struct plan *plan, const struct to_host *to_host,
                              const json_t *original);
 /* For the trigger of the originals. It remembers a deletion whose finalizer someone removed. */
 void deletion_note(struct to_host *to_host, const struct cache_event *event);
+/* Whether it is being deleted, and only that finalizer is left. */
+bool deletion_is_due(const json_t *original);
 /* Whether the original of `copy` was seen being deleted, and nothing but sublet still holds it. */
 bool deletion_was_seen(const struct to_host *to_host, const json_t *copy);
-/* Carries out the deletion that was seen at `key`, if any. True if the plan should end there. */
-bool deletion_plan(struct plan *plan, struct to_host *to_host, const char *key,
-                   const json_t *original);
 /* Lets an object that is being deleted go, and leaves the host as it is. `object` may be NULL. */
 void deletion_plan_without_host(struct plan *plan, struct cache *cache, const json_t *object);

@@ -2,10 +2,12 @@
 
 #include "admission/admission.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/from_host/issued_secrets.h"
 #include "sync/marks.h"
 #include "sync/to_host/annotations.h"
 #include "sync/to_host/deletion.h"
+#include "sync/to_host/deletion_plan.h"
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/storage/rebind.h"
 
@@ -28,35 +30,6 @@ static struct translation translate(const struct to_host *to_host, const json_t 
     js_set(translation.copy, "spec", js_copy(js_get(original, "spec")));
     to_host->kind.translate(&translation);
     return translation;
-}
-
-static void index_by_uid(const json_t *copy, json_t *values)
-{
-    if (obj_annotation(copy, ANNOTATION_UID))
-        json_array_append(values, js_string(obj_annotation(copy, ANNOTATION_UID)));
-}
-
-json_t *to_host_find_copy(const struct syncer *syncer, struct cache *host, const char *key,
-                          const char *uid)
-{
-    JS_EACH (copy, cache_index_list(cache_index(host, index_by_uid), uid))
-        if (text_eq(copy_origin(syncer, copy), key))
-            return copy;
-    return NULL;
-}
-
-json_t *to_host_copy_of(const struct to_host *to_host, const json_t *original)
-{
-    return to_host_find_copy(to_host->syncer, to_host->pair.host, obj_key(original),
-                             obj_uid(original));
-}
-
-json_t *to_host_original_of(const struct to_host *to_host, const json_t *copy)
-{
-    const char *key = copy_origin(to_host->syncer, copy);
-    json_t *original = key ? cache_get(to_host->pair.tenant, key) : NULL;
-
-    return copy_is_of(copy, original) ? original : NULL;
 }
 
 static void confirm_original_gone(struct plan *plan, const struct to_host *to_host, const char *key)
@@ -335,7 +308,7 @@ struct to_host *to_host_start(struct syncer *syncer, struct to_host_kind kind)
     *to_host =
         (struct to_host){syncer, kind, syncer_pair(syncer, kind.resource),
                          reconciler_new(syncer->executor, "sublet/to-host", plan_down, to_host)};
-    cache_index(to_host->pair.host, index_by_uid);
+    to_host_copies_by_uid(to_host->pair.host);
     reconciler_watch_optional(to_host->reconciler, to_host->pair.tenant, on_original);
     reconciler_watch_optional(to_host->reconciler, to_host->pair.host, on_copy);
     reconciler_needs(to_host->reconciler, syncer->namespaces);

@@ -4,7 +4,8 @@
 #include "sync/from_host/issued_secrets.h"
 #include "sync/kinds.h"
 #include "sync/to_host/annotations.h"
-#include "sync/to_host/mounted.h"
+#include "sync/to_host/generic.h"
+#include "sync/to_host/pod/references.h"
 
 #define OLD_CLASS_KEY "kubernetes.io/ingress.class"
 #define TLS_SECRETS "spec.tls[].secretName"
@@ -60,7 +61,7 @@ static void index_references(const void *to_host UNUSED, const json_t *ingress, 
     JS_EACH (name, js_select(ingress, TLS_SECRETS))
         if (*js_str(name, ""))
             json_array_append(values,
-                              js_string(mounted_reference(
+                              js_string(references_key(
                                   "Secret", key_join(obj_namespace(ingress), js_str(name, "")))));
     annotations_index_references(ingress, values);
 }

@@ -3,8 +3,8 @@
 #include "model/pod.h"
 #include "model/service_links.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/marks.h"
-#include "sync/to_host/mounted.h"
 #include "sync/to_host/pod/references.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/services.h"
@@ -63,7 +63,7 @@ static void plan_links(struct plan *plan, void *context, const char *key)
 
     if (!cache_index_count(cache_index(syncer->pods.tenant, index_by_links), key) &&
         !cache_index_count(cache_index(syncer->pods.host, pod_index_references),
-                           mounted_reference("ConfigMap", obj_key(wanted)))) {
+                           references_key("ConfigMap", obj_key(wanted)))) {
         copy_plan(plan, syncer, copies, copy, NULL, "data", NULL);
         return;
     }

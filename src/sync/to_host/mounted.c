@@ -2,6 +2,7 @@
 
 #include "reconcile/diff.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/from_host/object.h"
 #include "sync/to_host/pod/references.h"
 
@@ -25,19 +26,14 @@ struct mounted {
     struct users *users;
 };
 
-const char *mounted_reference(const char *kind, const char *key)
-{
-    return scratch_printf("%s %s", kind, key);
-}
-
 static bool is_in_use(const struct mounted *mounted, const char *key)
 {
     const char *kind = mounted->resource->kind;
 
     for (const struct users *users = mounted->users; users; users = users->next)
-        if (cache_index_count(users->in_tenant, mounted_reference(kind, key)) ||
+        if (cache_index_count(users->in_tenant, references_key(kind, key)) ||
             cache_index_count(users->on_host,
-                              mounted_reference(kind, syncer_host_key(mounted->syncer, key))))
+                              references_key(kind, syncer_host_key(mounted->syncer, key))))
             return true;
     return false;
 }
@@ -129,7 +125,7 @@ static void on_copy(struct reconciler *reconciler, void *context, struct cache_e
 static void enqueue_references(const struct users *users, const json_t *user, bool on_host)
 {
     const struct mounted *mounted = users->mounted;
-    const char *prefix = mounted_reference(mounted->resource->kind, "");
+    const char *prefix = references_key(mounted->resource->kind, "");
     json_t *references = json_array();
 
     if (user)

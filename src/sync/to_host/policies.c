@@ -3,6 +3,7 @@
 #include "kube/selector.h"
 #include "net/cidr.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/kinds.h"
 #include "sync/to_host/generic.h"
 #include "sync/to_host/selectors.h"

@@ -3,6 +3,7 @@
 #include "model/pod.h"
 #include "net/jwt.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/marks.h"
 
 #include <string.h>

@@ -1,10 +1,10 @@
-/* What the translators of generic.h share. */
+#include "sync/to_host/translation.h"
+
 #include "admission/admission.h"
 #include "model/hostnames.h"
 #include "model/unlisted.h"
 #include "sync/messages.h"
 #include "sync/to_host/annotations.h"
-#include "sync/to_host/generic.h"
 
 void translation_refuse(struct translation *translation, const char *field, const char *fmt, ...)
 {

@@ -1,6 +1,7 @@
 #include "sync/to_host/unsynced.h"
 
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/to_host/deletion.h"
 
 #include <string.h>

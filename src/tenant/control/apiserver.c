@@ -4,6 +4,7 @@
 #include "tenant/control/api_options.h"
 #include "tenant/control/child_server.h"
 #include "tenant/egress/egress.h"
+#include "tenant/network/gate.h"
 #include "tenant/pki/certs.h"
 #include "tenant/state/storage.h"
 
@@ -95,8 +96,8 @@ static json_t *make_command(void *arg)
     return command;
 }
 
-struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_flight,
-                                      struct err *err)
+struct kube_client *apiserver_new_client(struct tenant *tenant, unsigned max_in_flight,
+                                         struct err *err)
 {
     return certs_new_client(tenant, "tenant", apiserver_address(tenant), "sublet", max_in_flight,
                             err);
@@ -104,7 +105,7 @@ struct kube_client *tenant_new_client(struct tenant *tenant, unsigned max_in_fli
 
 static struct kube_client *new_probe_client(void *tenant, struct err *err)
 {
-    return tenant_new_client(tenant, 1, err);
+    return apiserver_new_client(tenant, 1, err);
 }
 
 static const char *remedy(void *arg, const char *cause)
@@ -125,7 +126,7 @@ static const struct child_program program = {
     .command = make_command,
     .new_probe_client = new_probe_client,
     .remedy = remedy,
-    .on_change = tenant_update_gate,
+    .on_change = apiserver_update_gate,
 };
 
 bool apiserver_prepare(struct tenant *tenant, struct err *err)
@@ -164,4 +165,16 @@ bool apiserver_is_ready(const struct tenant *tenant)
 const struct address *apiserver_address(const struct tenant *tenant)
 {
     return &tenant->apiserver->address;
+}
+
+bool apiserver_is_serving(const struct tenant *tenant)
+{
+    return tenant->started && apiserver_is_ready(tenant);
+}
+
+void apiserver_update_gate(struct tenant *tenant)
+{
+    if (tenant->gate)
+        gate_set_target(tenant->gate,
+                        apiserver_is_serving(tenant) ? apiserver_address(tenant) : NULL);
 }

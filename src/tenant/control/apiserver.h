@@ -12,3 +12,13 @@ void apiserver_stop(struct tenant *tenant, tenant_done on_stopped);
 
 bool apiserver_is_ready(const struct tenant *tenant);
 const struct address *apiserver_address(const struct tenant *tenant);
+
+/* A client for the API server's private port, as `system:sublet` in `system:masters`. It stays
+ * valid when the API server restarts. The caller frees it. */
+struct kube_client *apiserver_new_client(struct tenant *tenant, unsigned max_in_flight,
+                                         struct err *err);
+
+/* Whether clients are being served. */
+bool apiserver_is_serving(const struct tenant *tenant);
+/* Opens or holds the gate, after a change to what `apiserver_is_serving` says. */
+void apiserver_update_gate(struct tenant *tenant);

@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "net/loop.h"
 #include "proc/supervisor.h"
+#include "tenant/lifecycle.h"
 
 #define PROBE_INTERVAL (SECOND / 20)
 #define PROBE_TIMEOUT (10 * SECOND)

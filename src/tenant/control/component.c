@@ -1,6 +1,7 @@
 #include "tenant/control/component.h"
 
 #include "proc/process.h"
+#include "tenant/control/apiserver.h"
 #include "tenant/control/child_server.h"
 #include "tenant/pki/certs.h"
 
@@ -66,7 +67,8 @@ bool component_new(struct component **component, const struct component_kind *ki
     self->server = child_server_new(tenant, &self->program, self);
     self->reservation = address_reserve(&self->address, err);
     return self->reservation >= 0 &&
-           certs_write_child_kubeconfig(tenant, kind->name, kubeconfig_path(self), err);
+           certs_write_child_kubeconfig(tenant, apiserver_address(tenant), kind->name,
+                                        kubeconfig_path(self), err);
 }
 
 void component_free(struct component *component)

@@ -1,6 +1,8 @@
 #include "tenant/control/default_account.h"
 
 #include "net/loop.h"
+#include "tenant/control/apiserver.h"
+#include "tenant/lifecycle.h"
 
 #define POLL_INTERVAL (SECOND / 20)
 /* The administrator may have turned its controller off, so this wait is no failure. */
@@ -57,7 +59,7 @@ static void ask(void *arg)
 void default_account_await(struct tenant *tenant, tenant_done done)
 {
     struct err err;
-    struct kube_client *client = tenant_new_client(tenant, 1, &err);
+    struct kube_client *client = apiserver_new_client(tenant, 1, &err);
 
     if (!client) {
         tenant_fail(tenant, "%s", err.text);

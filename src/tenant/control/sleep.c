@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "store/store.h"
+#include "tenant/control/apiserver.h"
 #include "tenant/control/workers.h"
 #include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
@@ -71,7 +72,7 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
 
     struct executor_activity work = executor_activity(tenant->workers->syncer.executor);
     *wait = CHECK_INTERVAL;
-    if (work.busy || !tenant_is_ready(tenant) ||
+    if (work.busy || !apiserver_is_serving(tenant) ||
         now < later(work.last_write, sleep->awake_at) + (after < QUIET ? after : QUIET))
         return "it has work to do";
     *alarm_at =

@@ -6,8 +6,11 @@
 #include "controllers/registry.h"
 #include "sync/copy.h"
 #include "sync/marks.h"
+#include "sync/start.h"
 #include "sync/to_host/budgets.h"
+#include "tenant/control/apiserver.h"
 #include "tenant/ha/replica.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/dns.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/ownership.h"
@@ -126,7 +129,7 @@ static void on_change(void *workers, struct cache_event *event UNUSED)
 static bool open_executor(struct tenant *tenant, tenant_done done)
 {
     struct err err;
-    struct kube_client *client = tenant_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, &err);
+    struct kube_client *client = apiserver_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, &err);
 
     if (!client) {
         tenant_fail(tenant, "%s", err.text);

@@ -1,22 +1,7 @@
-/* The tenant's reconcilers, and the caches and the executor that they share. */
+/* Starts and stops the tenant's reconcilers. */
 #pragma once
 
-#include "net/loop.h"
-#include "sync/syncer.h"
-#include "tenant/tenant.h"
-
-struct workers {
-    /* These last through sleep. */
-    struct cluster *host;
-    char *store;
-    void (*on_host_change)(struct tenant *tenant);
-
-    /* The rest is zero while the tenant sleeps. */
-    struct kube_client *client;
-    struct syncer syncer; /* holds the executor and the tenant's cluster */
-    struct timer check;
-    tenant_done done;
-};
+#include "tenant/control/workers_state.h"
 
 /* Two steps. The first starts to watch the host; the second lasts while the tenant is awake. */
 bool workers_prepare(struct tenant *tenant, struct err *err);

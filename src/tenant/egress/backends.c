@@ -4,7 +4,7 @@
 #include "gateway/kubelet.h"
 #include "gateway/metrics_api.h"
 #include "sync/from_host/nodes.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
 #include "tenant/egress/tls_server.h"
 #include "tenant/egress/tunnel.h"
 #include "tenant/network/gate.h"

@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "kube/election.h"
 #include "sync/to_host/service/members.h"
+#include "tenant/control/apiserver.h"
 #include "tenant/network/network.h"
 
 #include <assert.h>
@@ -200,7 +201,7 @@ bool replica_stand(struct tenant *tenant, struct err *err)
 
     if (!self)
         return true;
-    self->probe_client = tenant_new_client(tenant, 1, err);
+    self->probe_client = apiserver_new_client(tenant, 1, err);
     if (!self->probe_client)
         return false;
     timer_start(&self->probe, PROBE_INTERVAL);

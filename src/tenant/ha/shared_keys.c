@@ -2,7 +2,8 @@
 
 #include "base/file.h"
 #include "tenant/control/api_options.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
+#include "tenant/lifecycle.h"
 #include "tenant/pki/certs.h"
 #include "tenant/state/storage.h"
 

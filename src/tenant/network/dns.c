@@ -6,7 +6,7 @@
 #include "dns/feed.h"
 #include "dns/server.h"
 #include "net/cidr.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
 #include "tenant/network/network.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"

@@ -4,6 +4,7 @@
 #include "sync/copy.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/ranges.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/record.h"
 

@@ -8,7 +8,7 @@
 #include "net/url.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/ranges.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
 #include "tenant/network/gate.h"
 #include "tenant/preflight.h"
 

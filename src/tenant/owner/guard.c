@@ -2,7 +2,8 @@
  * marks what it writes. */
 #include "base/int.h"
 #include "sync/copy.h"
-#include "tenant/control/workers.h"
+#include "tenant/control/workers_state.h"
+#include "tenant/lifecycle.h"
 #include "tenant/owner/internal.h"
 #include "tenant/owner/ownership.h"
 #include "tenant/owner/refusal.h"

@@ -1,36 +1,22 @@
 #include "tenant/pki/certs.h"
 
+#include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/yaml.h"
 #include "kube/kubeconfig_make.h"
-#include "net/loop.h"
 #include "net/url.h"
 #include "proc/process.h"
-#include "tenant/control/apiserver.h"
 #include "tenant/network/network.h"
 #include "tenant/pki/pki.h"
-#include "tenant/publisher.h"
 
 #include <string.h>
 #include <unistd.h>
 
-/* Timers do not follow a clock that jumps. */
-#define LONGEST_WAIT (24 * HOUR)
 #define SERVING_LEAF "apiserver"
 #define LOOPBACK_HOSTS "localhost 127.0.0.1 ::1"
 
 enum {
     MAX_FILE_SIZE = 1024 * 1024
-};
-
-struct certs {
-    struct timer renewal;
-    bool renewing;
-    tenant_done on_stopped;
-    /* What a renewal hands to the loop. */
-    int64_t wait;
-    char *admin_cert, *admin_key;
 };
 
 static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA};
@@ -228,13 +214,13 @@ void certs_drop_misleading_kubeconfig(struct tenant *tenant)
         certs_remove_kubeconfig(tenant);
 }
 
-bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
-                                  struct err *err)
+bool certs_write_child_kubeconfig(struct tenant *tenant, const struct address *server,
+                                  const char *leaf, const char *path, struct err *err)
 {
     const char *file = leaf_path(tenant, leaf);
 
     return write_kubeconfig(
-        tenant, path, url_of(apiserver_address(tenant)),
+        tenant, path, url_of(server),
         json_pack("{so so}", "client-certificate", js_string(file), "client-key", js_string(file)),
         err);
 }
@@ -254,7 +240,13 @@ struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
     return kube_client_new(name, &config, max_in_flight, err);
 }
 
-static int64_t until_first_is_due(const struct tenant *tenant)
+bool certs_renew(struct tenant *tenant, struct pki_pair *pair, struct err *err)
+{
+    return ensure_leaves(tenant, err) && certs_issue_serving(tenant, err) &&
+           certs_write_kubeconfig(tenant, err) && certs_admin(tenant, pair, err);
+}
+
+int64_t certs_until_first_is_due(const struct tenant *tenant)
 {
     int64_t first = pki_due(certs_folder(tenant), SERVING_LEAF);
 
@@ -265,67 +257,4 @@ static int64_t until_first_is_due(const struct tenant *tenant)
         first = due < first ? due : first;
     }
     return first - clock_now();
-}
-
-/* The children read renewed files by themselves. Old certificates stay valid until their end. */
-static void renew(void *arg)
-{
-    struct tenant *tenant = arg;
-    struct certs *certs = tenant->certs;
-    struct pki_pair pair;
-    struct err err;
-
-    if (ensure_leaves(tenant, &err) && certs_issue_serving(tenant, &err) &&
-        certs_write_kubeconfig(tenant, &err) && certs_admin(tenant, &pair, &err)) {
-        certs->admin_cert = xstrdup(pair.cert);
-        certs->admin_key = xstrdup(pair.key);
-        certs->wait = until_first_is_due(tenant);
-    } else {
-        log_warn("renew certificates: %s", err.text);
-        certs->wait = HOUR;
-    }
-}
-
-static void on_renewed(void *arg)
-{
-    struct tenant *tenant = arg;
-    struct certs *certs = tenant->certs;
-
-    if (certs->admin_cert)
-        publisher_set_admin(tenant, certs->admin_cert, certs->admin_key);
-    xreplace(&certs->admin_cert, NULL);
-    xreplace(&certs->admin_key, NULL);
-    certs->renewing = false;
-    if (certs->on_stopped)
-        certs_stop_renewal(tenant, certs->on_stopped);
-    else
-        timer_start(&certs->renewal,
-                    (certs->wait < LONGEST_WAIT ? certs->wait : LONGEST_WAIT) + SECOND);
-}
-
-static void on_renewal_due(void *arg)
-{
-    struct tenant *tenant = arg;
-
-    tenant->certs->renewing = true;
-    loop_offload(renew, on_renewed, tenant);
-}
-
-bool certs_start_renewal(struct tenant *tenant, struct err *err UNUSED)
-{
-    tenant->certs = NEW(struct certs);
-    tenant->certs->renewal = (struct timer){on_renewal_due, tenant};
-    timer_start(&tenant->certs->renewal, 0);
-    return true;
-}
-
-void certs_stop_renewal(struct tenant *tenant, tenant_done done)
-{
-    tenant->certs->on_stopped = done;
-    if (tenant->certs->renewing)
-        return;
-    timer_stop(&tenant->certs->renewal);
-    free(tenant->certs);
-    tenant->certs = NULL;
-    done(tenant);
 }

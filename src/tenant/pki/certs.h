@@ -1,4 +1,4 @@
-/* Which certificates a tenant has, their renewal, and the kubeconfigs that carry them. */
+/* Which certificates a tenant has, and the kubeconfigs that carry them. */
 #pragma once
 
 #include "tenant/pki/pki.h"
@@ -28,6 +28,9 @@ void certs_add_args(const struct tenant *tenant, json_t *command, const struct c
 
 /* The administrator's certificate, renewed if it is due. Keep it off the loop. */
 bool certs_admin(const struct tenant *tenant, struct pki_pair *pair, struct err *err);
+/* Likewise for all of them. `pair` gets the administrator's. */
+bool certs_renew(struct tenant *tenant, struct pki_pair *pair, struct err *err);
+int64_t certs_until_first_is_due(const struct tenant *tenant);
 
 /* Steps. */
 bool certs_prepare(struct tenant *tenant, struct err *err);
@@ -35,15 +38,13 @@ bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err);
 bool certs_issue_serving(struct tenant *tenant, struct err *err);
 bool certs_write_kubeconfig(struct tenant *tenant, struct err *err);
 void certs_remove_kubeconfig(struct tenant *tenant);
-bool certs_start_renewal(struct tenant *tenant, struct err *err);
-void certs_stop_renewal(struct tenant *tenant, tenant_done done);
 
 /* A kubeconfig left by a crash may stay only if it leads to the gate, which holds its clients. */
 void certs_drop_misleading_kubeconfig(struct tenant *tenant);
 
 /* Writes a kubeconfig that names the files of `leaf`, so that its reader follows renewals. */
-bool certs_write_child_kubeconfig(struct tenant *tenant, const char *leaf, const char *path,
-                                  struct err *err);
+bool certs_write_child_kubeconfig(struct tenant *tenant, const struct address *server,
+                                  const char *leaf, const char *path, struct err *err);
 /* A client for a child's loopback port, which logs in as `leaf` unless that is NULL. */
 struct kube_client *certs_new_client(struct tenant *tenant, const char *name,
                                      const struct address *address, const char *leaf,

@@ -15,6 +15,7 @@
 enum {
     FORMAT = 1,
     MAX_IDENTITY_SIZE = 64 * 1024,
+    MAX_SETTINGS_SIZE = 1 << 20,
 };
 
 const char *datadir_path(const struct datadir *dir, const char *name)
@@ -225,4 +226,13 @@ void datadir_close(struct datadir *dir)
     free(dir->kube_version);
     free(dir->storage);
     *dir = (struct datadir){.fd = -1};
+}
+
+json_t *datadir_read_settings(const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+
+    return file_read(path, MAX_SETTINGS_SIZE, &text, &(struct err){0})
+               ? js_parse(buf_str(&text), text.len, NULL)
+               : NULL;
 }

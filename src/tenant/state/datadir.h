@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "base/json.h"
 
 /* In place of a host namespace, for a tenant with private nodes. No namespace has this name. */
 #define DATADIR_NO_HOST "-"
@@ -36,3 +37,6 @@ const char *datadir_path(const struct datadir *dir, const char *name);
 /* Where the Unix socket run/`name` is, for sublet and its children, until the folder is closed.
  * However deep the folder, this fits a socket address and needs no escaping in a URL or in YAML. */
 const char *datadir_socket_path(const struct datadir *dir, const char *name);
+
+/* The settings of a tenant that runs as a pod. NULL if the file is missing or holds no JSON. */
+json_t *datadir_read_settings(const char *path);

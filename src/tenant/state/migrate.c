@@ -12,8 +12,6 @@
 
 #define IMAGES "image apiServerImage"
 #define PENDING "pending.tar.zst"
-/* From the snapshot, or a restore, until a release has served. No start replaces it meanwhile. */
-#define UPGRADING "upgrading"
 
 static const char *in_folder(const char *folder, const char *name)
 {
@@ -40,18 +38,12 @@ bool migrate_stage(const char *data_dir, const char *file, struct err *err)
     return ok;
 }
 
-bool migrate_keep_way_back(const char *data_dir, struct err *err)
-{
-    return access(in_folder(data_dir, POD_UPGRADE_SNAPSHOT), F_OK) ||
-           file_replace(in_folder(data_dir, UPGRADING), "", 0, 0600, err);
-}
-
 /* `settings` may be NULL. */
 static bool record(const char *folder, const json_t *settings, struct err *err)
 {
     const char *path = in_folder(folder, SNAPSHOT_SETTINGS), *text = js_dump(settings);
 
-    return text_eq(js_dump(snapshot_read_settings(path)), text) ||
+    return text_eq(js_dump(datadir_read_settings(path)), text) ||
            file_replace(path, text, strlen(text), 0600, err);
 }
 
@@ -135,13 +127,13 @@ static bool differ(const json_t *served, const json_t *wanted, const char *keys)
 const char *migrate_last_snapshot(const char *data_dir, const char *settings_path, struct err *err)
 {
     const char *file = in_folder(data_dir, POD_UPGRADE_SNAPSHOT);
-    const json_t *served = snapshot_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
-    const json_t *wanted = settings_path ? snapshot_read_settings(settings_path) : NULL;
+    const json_t *served = datadir_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = settings_path ? datadir_read_settings(settings_path) : NULL;
 
     /* The file would be of an earlier upgrade, and would take the tenant back further than meant.
      */
     if (differ(served, wanted, "kubeVersion " IMAGES) &&
-        access(in_folder(data_dir, UPGRADING), F_OK))
+        access(in_folder(data_dir, SNAPSHOT_UPGRADING), F_OK))
         err_set(err, ERR_INVALID,
                 "the last upgrade never began, so the state is as it was; to go back, ask for "
                 "Kubernetes %s and the image %s again",
@@ -167,8 +159,8 @@ bool migrate_copy_replaced(const char *data_dir, int64_t back, const char *file,
 
 static bool is_another_release(const struct tenant *tenant)
 {
-    const json_t *served = snapshot_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
-    const json_t *wanted = snapshot_read_settings(tenant->options.settings_path);
+    const json_t *served = datadir_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = datadir_read_settings(tenant->options.settings_path);
 
     return !text_eq(tenant->dir.kube_version, kube_version_text(tenant->programs.version)) ||
            differ(served, wanted, IMAGES);
@@ -185,7 +177,7 @@ bool migrate_snapshot(struct tenant *tenant, struct err *err)
     struct snapshot_summary summary;
 
     if (!tenant->options.settings_path || !dir->storage || !is_another_release(tenant) ||
-        !access(datadir_path(dir, UPGRADING), F_OK))
+        !access(datadir_path(dir, SNAPSHOT_UPGRADING), F_OK))
         return true;
     if (!snapshot_take(&request, &summary, err))
         return err_set(err, err->kind,
@@ -193,19 +185,19 @@ bool migrate_snapshot(struct tenant *tenant, struct err *err)
                        "that right or go back to the release from before",
                        err->text);
     log_info("saved %zu objects to %s before the upgrade", summary.contents.keys, request.file);
-    return migrate_keep_way_back(dir->path, err);
+    return snapshot_keep_way_back(dir->path, err);
 }
 
 bool migrate_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;
     const char *folder = tenant->dir.path;
-    const json_t *settings = path ? snapshot_read_settings(path) : NULL;
+    const json_t *settings = path ? datadir_read_settings(path) : NULL;
     const char *image = js_str(settings, "image");
 
     return !path ||
            (record(folder, settings, err) &&
             (snapshot_image_keeps_data(&tenant->dir, settings) ||
              file_replace(in_folder(folder, SNAPSHOT_IMAGE), image, strlen(image), 0600, err)) &&
-            remove_file(in_folder(folder, UPGRADING), err));
+            remove_file(in_folder(folder, SNAPSHOT_UPGRADING), err));
 }

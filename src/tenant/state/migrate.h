@@ -11,14 +11,12 @@ bool migrate_stage(const char *data_dir, const char *file, struct err *err);
 /* The path of the snapshot from before the last upgrade. `settings_path`, which may be NULL, has
  * what the tenant is meant to run now. */
 const char *migrate_last_snapshot(const char *data_dir, const char *settings_path, struct err *err);
-/* Keeps the next start from replacing that snapshot, whichever release it runs. */
-bool migrate_keep_way_back(const char *data_dir, struct err *err);
 /* Gives the state before the last `back` restores, of which one may still wait for the next start.
  * `file` may be NULL. */
 bool migrate_copy_replaced(const char *data_dir, int64_t back, const char *file,
                            struct snapshot_summary *summary, struct err *err);
 
-/* Steps of tenant.c, which do nothing without --settings. Before the folder is opened: */
+/* Steps of run.c, which do nothing without --settings. Before the folder is opened: */
 bool migrate_restore(struct tenant *tenant, struct err *err);
 /* Once the programs are known, and before the store is opened: */
 bool migrate_snapshot(struct tenant *tenant, struct err *err);

@@ -8,7 +8,6 @@
 #include "base/int.h"
 #include "store/bundle.h"
 #include "store/db.h"
-#include "tenant/state/migrate.h"
 #include "tenant/state/room.h"
 #include "tenant/state/storage.h"
 
@@ -262,7 +261,7 @@ static bool replace(struct restoring *restoring, struct err *err)
     return datadir_set_storage(dir, STORAGE_RESTORING, err) &&
            (!storage_is_etcd(restoring->storage) ||
             write_state(restoring, js_int(manifest, "revision") + ETCD_JUMP, err)) &&
-           swap_files(restoring, err) && migrate_keep_way_back(dir->path, err) &&
+           swap_files(restoring, err) && snapshot_keep_way_back(dir->path, err) &&
            file_replace(datadir_path(dir, DATADIR_RESTORED), "", 0, 0600, err) &&
            datadir_set_kube_version(dir, json_string_value(js_get(manifest, "kubeVersion")), err) &&
            datadir_set_storage(dir, js_dump(restoring->storage), err);

@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "contract/pod_contract.h"
 #include "net/grpc.h"
 #include "store/bundle.h"
 #include "tenant/state/storage.h"
 
 #include <string.h>
+#include <unistd.h>
 
 struct taking {
     const struct snapshot_source *source;
@@ -16,15 +18,6 @@ struct taking {
     size_t pages;
     struct contents contents;
 };
-
-json_t *snapshot_read_settings(const char *path)
-{
-    AUTO_BUF struct buf text = {0};
-
-    return file_read(path, SNAPSHOT_MAX_KEY_FILE_SIZE, &text, &(struct err){0})
-               ? js_parse(buf_str(&text), text.len, NULL)
-               : NULL;
-}
 
 static bool add_json(struct bundle_writer *bundle, const char *name, const json_t *value,
                      struct err *err)
@@ -53,7 +46,7 @@ static bool add_manifest(const struct taking *taking, struct err *err)
         "revision", (json_int_t)taking->state->revision, "time", (json_int_t)clock_now());
 
     js_set(manifest, "settings",
-           snapshot_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
+           datadir_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
     if (snapshot_image_keeps_data(dir, js_get(manifest, "settings")))
         js_set(manifest, "imageKeepsData", json_true());
     return add_json(taking->bundle, SNAPSHOT_MANIFEST, manifest, err);
@@ -217,4 +210,10 @@ bool snapshot_annotate(const char *file, const json_t *fields, struct err *err)
 
     bundle_writer_free(annotating.bundle);
     return ok;
+}
+
+bool snapshot_keep_way_back(const char *data_dir, struct err *err)
+{
+    return access(scratch_printf("%s/%s", data_dir, POD_UPGRADE_SNAPSHOT), F_OK) ||
+           file_replace(scratch_printf("%s/%s", data_dir, SNAPSHOT_UPGRADING), "", 0, 0600, err);
 }

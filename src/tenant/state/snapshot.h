@@ -13,6 +13,9 @@
 /* Likewise the image of that start. 0.1.0, which erases claims that it does not know, writes none.
  */
 #define SNAPSHOT_IMAGE "image"
+/* Also there, from the snapshot before an upgrade, or a restore, until a release has served. No
+ * start replaces that snapshot meanwhile. */
+#define SNAPSHOT_UPGRADING "upgrading"
 
 enum {
     SNAPSHOT_FORMAT = 1,
@@ -53,10 +56,11 @@ struct snapshot_source {
 /* Like `snapshot_take`. The error is ERR_NOT_FOUND if the store holds nothing. */
 bool snapshot_write(const struct snapshot_source *source, const char *file,
                     struct snapshot_summary *summary, struct err *err);
+/* Keeps the next start from replacing the snapshot from before the last upgrade, whichever release
+ * it runs. */
+bool snapshot_keep_way_back(const char *data_dir, struct err *err);
 /* Adds the members of `fields` to the manifest of a sound snapshot. */
 bool snapshot_annotate(const char *file, const json_t *fields, struct err *err);
-/* NULL if the file is missing or holds no JSON. */
-json_t *snapshot_read_settings(const char *path);
 
 /* snapshot_inspect.c. Checks all of the file, and changes nothing. */
 bool snapshot_inspect(const char *file, struct snapshot_summary *summary, struct err *err);

@@ -4,7 +4,6 @@
 #include "config/config.h"
 #include "proc/process.h"
 #include "store/store.h"
-#include "tenant/state/snapshot.h"
 #include "tenant/state/store_quota.h"
 
 #include <string.h>
@@ -145,7 +144,7 @@ static int64_t quota_of(const struct tenant *tenant)
 
     return given ? config_bytes(given, "")
                  : store_quota_default(store_quota_capacity(
-                       tenant->dir.path, path ? snapshot_read_settings(path) : NULL));
+                       tenant->dir.path, path ? datadir_read_settings(path) : NULL));
 }
 
 bool storage_open(struct tenant *tenant, struct err *err)

@@ -2,7 +2,6 @@
 
 #include "kube/object.h"
 #include "model/pod.h"
-#include "sync/to_host/mounted.h"
 
 struct reference {
     const char *kind, *holder, *field;
@@ -64,10 +63,15 @@ json_t *pod_references(const json_t *pod)
     return found;
 }
 
+const char *references_key(const char *kind, const char *key)
+{
+    return scratch_printf("%s %s", kind, key);
+}
+
 void pod_index_references(const json_t *pod, json_t *values)
 {
     JS_EACH (reference, pod_references(pod))
-        json_array_append(values, js_string(mounted_reference(
+        json_array_append(values, js_string(references_key(
                                       js_str(reference, "kind"),
                                       key_join(obj_namespace(pod), js_str(reference, "name")))));
 }

@@ -1,11 +1,12 @@
 #include "sync/to_host/service/front.h"
 
 #include "model/endpoint_labels.h"
+#include "model/own_services.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 #include "sync/owners.h"
 #include "sync/to_host/service/members.h"
 #include "sync/to_host/service/ranges.h"
-#include "sync/to_host/service/services.h"
 
 #define ROLE "front"
 #define HOST_SERVICE "host service"

@@ -1,8 +1,8 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include "model/own_services.h"
 #include "sync/copy.h"
-#include "sync/to_host/service/services.h"
 
 #define SERVICE_ADDRESSES "spec.clusterIP spec.clusterIPs spec.ipFamilies"
 #define SERVICE_OWNED COPY_METADATA " spec"

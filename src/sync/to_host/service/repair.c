@@ -3,6 +3,7 @@
  * and it takes that over. Only a passage through ExternalName changes an address and keeps the
  * object; meanwhile the spec is parked in an annotation, so that a crash loses nothing. */
 #include "reconcile/diff.h"
+#include "sync/copy_plan.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/ranges.h"
 

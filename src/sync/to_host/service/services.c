@@ -1,8 +1,11 @@
 /* Keeps each Service's copy up to date, and brings its load balancer's status up. */
+#include "sync/to_host/service/services.h"
 #include "sync/marks.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/ranges.h"
+
+#include "sync/copy_plan.h"
 
 /* An API server gives up on a write after 34 seconds. */
 #define PENDING_LIFETIME (35 * SECOND)

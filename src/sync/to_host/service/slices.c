@@ -8,6 +8,7 @@
 #include "sync/to_host/service/internal.h"
 
 #include "model/endpoint_labels.h"
+#include "sync/copy_plan.h"
 
 #define SLICE_CONTENT "endpoints ports"
 #define SELECTOR_CONTROLLER "endpointslice-controller.k8s.io"

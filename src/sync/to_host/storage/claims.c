@@ -5,6 +5,7 @@
 #include "sync/from_host/classes.h"
 #include "sync/from_host/stand_in.h"
 #include "sync/kinds.h"
+#include "sync/to_host/generic.h"
 #include "sync/to_host/storage/claim_classes.h"
 #include "sync/to_host/storage/claim_users.h"
 #include "sync/to_host/storage/class_probes.h"
@@ -242,6 +243,7 @@ void claims_start(struct syncer *syncer)
 
     classes_start(syncer, &RES_STORAGE_CLASSES);
     stand_ins_start(to_host, &volumes);
+    rebind_start(to_host);
     class_probes_start(to_host);
     claim_users_start(syncer, to_host->pair);
     if (!js_bool(syncer->config, "isolation.storage.ownVolumes"))

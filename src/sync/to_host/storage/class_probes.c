@@ -2,6 +2,7 @@
 
 #include "model/binding.h"
 #include "sync/copy.h"
+#include "sync/copy_plan.h"
 
 #define ROLE "class-probe"
 #define PATIENCE (10 * SECOND)

@@ -2,12 +2,12 @@
  * on the host, so the name of an original does not say which copy is its own. */
 #pragma once
 
-#include "sync/to_host/generic.h"
+#include "sync/to_host/kind.h"
 
 /* On a copy: when it passed to its present original. */
 #define ANNOTATION_REBOUND_AT NAMES_DOMAIN "/rebound-at"
 
-/* Call it once `down` has stand-ins. */
+/* Call it once `to_host` has stand-ins. */
 void rebind_start(struct to_host *to_host);
 
 /* The stand-in that `original` would take over, or NULL. */

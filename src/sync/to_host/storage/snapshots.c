@@ -4,6 +4,7 @@
 #include "sync/from_host/definitions.h"
 #include "sync/from_host/stand_in.h"
 #include "sync/kinds.h"
+#include "sync/to_host/generic.h"
 #include "sync/to_host/storage/rebind.h"
 
 #define CLASS "spec.volumeSnapshotClassName"
@@ -122,6 +123,7 @@ static void start_the_rest(void *arg)
         return;
     classes_start(to_host->syncer, &RES_SNAPSHOT_CLASSES);
     stand_ins_start(to_host, &contents);
+    rebind_start(to_host);
     definition_start(to_host->syncer, (struct definition){&RES_SNAPSHOT_CLASSES, to_host->pair.host,
                                                           .copied = true});
     definition_start(to_host->syncer,

@@ -1,4 +1,4 @@
-#include "tenant/tenant.h"
+#include "tenant/run.h"
 
 #include "base/log.h"
 #include "base/metrics.h"
@@ -21,6 +21,7 @@
 #include "tenant/network/gate.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/ownership.h"
+#include "tenant/pki/cert_renewal.h"
 #include "tenant/pki/certs.h"
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
@@ -109,7 +110,7 @@ static bool record_version(struct tenant *tenant, struct err *err)
 static bool open_gate(struct tenant *tenant, struct err *err UNUSED)
 {
     tenant->started = true;
-    tenant_update_gate(tenant);
+    apiserver_update_gate(tenant);
     return true;
 }
 
@@ -117,7 +118,7 @@ static bool open_gate(struct tenant *tenant, struct err *err UNUSED)
 static void close_gate(struct tenant *tenant)
 {
     tenant->started = false;
-    tenant_update_gate(tenant);
+    apiserver_update_gate(tenant);
     if (tenant->stopping)
         free_gate(tenant);
 }
@@ -195,7 +196,7 @@ static const struct step steps[] = {
     {.run = open_gate, .stop = close_gate, .while_awake = true},
     {.run = replica_join, .drain = replica_leave},
     {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
-    {.run = certs_start_renewal, .drain = certs_stop_renewal},
+    {.run = cert_renewal_start, .drain = cert_renewal_stop},
     {.run = sleep_start, .stop = sleep_stop},
     {.run = announce},
 };
@@ -208,15 +209,4 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
     arena_free(&tenant.arena);
     metrics_reset();
     return clean;
-}
-
-bool tenant_is_ready(const struct tenant *tenant)
-{
-    return tenant->started && apiserver_is_ready(tenant);
-}
-
-void tenant_update_gate(struct tenant *tenant)
-{
-    if (tenant->gate)
-        gate_set_target(tenant->gate, tenant_is_ready(tenant) ? apiserver_address(tenant) : NULL);
 }

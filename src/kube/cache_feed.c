@@ -2,7 +2,6 @@
 
 #include "base/buf.h"
 #include "kube/cache_internal.h"
-#include "kube/reflector.h"
 
 #include <string.h>
 
@@ -315,22 +314,6 @@ json_t *cache_get_deleted(const struct cache *cache, const char *key)
     return grave ? cache_parse(cache, cache_entry_span(grave->last_state)) : NULL;
 }
 
-bool cache_is_stalled(const struct cache *cache)
-{
-    return cache->state == CACHE_LOADING && reflector_keeps_failing(cache->reflector);
-}
-
-bool cache_is_current(const struct cache *cache)
-{
-    return cache->state == CACHE_SYNCED && reflector_is_watching(cache->reflector);
-}
-
-void cache_retry(struct cache *cache)
-{
-    if (cache->state == CACHE_UNAVAILABLE)
-        reflector_retry(cache->reflector);
-}
-
 struct cache *cache_new(struct cluster *cluster, const struct resource *resource,
                         struct cache_options options)
 {
@@ -346,13 +329,11 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     options.field_selector = xstrdup(options.field_selector);
     cache->options = options;
     cache->sweep = (struct timer){sweep_graves, cache};
-    cache->reflector = reflector_new(cache, options);
     return cache;
 }
 
 void cache_free(struct cache *cache)
 {
-    reflector_free(cache->reflector);
     timer_stop(&cache->sweep);
     cache_free_indexes(cache);
     map_clear(&cache->entries, entry_free);

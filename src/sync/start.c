@@ -1,0 +1,47 @@
+#include "sync/start.h"
+
+#include "sync/from_host/events.h"
+#include "sync/from_host/nodes.h"
+#include "sync/kinds.h"
+#include "sync/messages.h"
+#include "sync/to_host/copy_limits.h"
+#include "sync/to_host/links.h"
+#include "sync/to_host/mounted.h"
+#include "sync/to_host/pod/admit.h"
+#include "sync/to_host/pod/pods.h"
+#include "sync/to_host/priority_classes.h"
+#include "sync/to_host/service/services.h"
+#include "sync/to_host/tokens.h"
+
+static const char *translate(void *syncer, const char *message, const json_t *subject)
+{
+    return message_to_tenant(syncer, message, subject);
+}
+
+static void forget_pairs(void *syncer)
+{
+    map_clear(&((struct syncer *)syncer)->pairs, NULL);
+}
+
+void syncer_start(struct syncer *syncer)
+{
+    executor_set_translator(syncer->executor, translate, syncer);
+    executor_on_free(syncer->executor, forget_pairs, syncer);
+    syncer->pods = syncer_pair(syncer, &RES_PODS);
+    syncer->namespaces = cluster_cache(syncer->tenant, &RES_NAMESPACES);
+    syncer->host_nodes = cluster_cache_with(syncer->host, &RES_NODES,
+                                            (struct cache_options){.without = "status.images"});
+
+    syncer->config_maps = mounted_start(syncer, &RES_CONFIG_MAPS);
+    syncer->secrets = mounted_start(syncer, &RES_SECRETS);
+    tokens_start(syncer);
+    links_start(syncer);
+    services_start(syncer);
+    nodes_start(syncer);
+    pod_sync_start(syncer);
+    pod_admission_start(syncer);
+    priority_classes_start(syncer);
+    kinds_start(syncer);
+    events_start(syncer);
+    copy_limits_start(syncer);
+}
