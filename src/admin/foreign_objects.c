@@ -41,20 +41,20 @@ static void add_kinds(json_t *kinds, const char *api_version, const json_t *serv
 }
 
 /* Those that a namespace can hold, by `kind_id`. NULL until all groups have answered. */
-static json_t *find_kinds(struct host_survey *host_survey)
+static json_t *find_kinds(struct host_survey *survey)
 {
     json_t *versions = json_pack("[s]", "v1"), *kinds = json_object();
 
-    json_array_extend(versions, js_select(host_survey_get(host_survey, "/apis"),
-                                          "groups[].versions[].groupVersion"));
+    json_array_extend(
+        versions, js_select(host_survey_get(survey, "/apis"), "groups[].versions[].groupVersion"));
     JS_EACH (version, versions) {
         const char *name = js_str(version, "");
 
         /* These store nothing, and are often down. */
         if (!text_ends(key_namespace(name), "metrics.k8s.io"))
-            add_kinds(kinds, name, host_survey_get(host_survey, resource_group_path(name)));
+            add_kinds(kinds, name, host_survey_get(survey, resource_group_path(name)));
     }
-    return json_array_size(host_survey->questions) ? NULL : kinds;
+    return json_array_size(survey->questions) ? NULL : kinds;
 }
 
 static bool is_tenants(const json_t *object, const char *tenant)
@@ -95,20 +95,19 @@ static bool has_only_owners_here(const json_t *object, const json_t *kinds)
     return json_array_size(owners) > 0;
 }
 
-json_t *foreign_objects_find(struct host_survey *host_survey, const char *tenant,
-                             const char *namespace)
+json_t *foreign_objects_find(struct host_survey *survey, const char *tenant, const char *namespace)
 {
-    const json_t *kinds = find_kinds(host_survey);
+    const json_t *kinds = find_kinds(survey);
     json_t *others = json_array();
 
     JS_EACH_KEY (id, kind, kinds) {
         const struct resource resource = {js_str(kind, "apiVersion"), js_str(kind, "kind"),
                                           js_str(kind, "plural"), true};
 
-        JS_EACH (object, host_survey_list(host_survey, &resource, namespace, true))
+        JS_EACH (object, host_survey_list(survey, &resource, namespace, true))
             if (!is_tenants(object, tenant) && !is_hosts(object) &&
                 !has_only_owners_here(object, kinds) &&
-                !js_find(host_survey_list(host_survey, &resource, UNUSED_NAMESPACE, true),
+                !js_find(host_survey_list(survey, &resource, UNUSED_NAMESPACE, true),
                          "metadata.name", obj_name(object)))
                 json_array_append(others, json_pack("s++", resource.kind, " ", obj_name(object)));
     }
@@ -116,18 +115,16 @@ json_t *foreign_objects_find(struct host_survey *host_survey, const char *tenant
     return others;
 }
 
-const char *foreign_objects_objection(const struct host_survey *host_survey)
+const char *foreign_objects_objection(const struct host_survey *survey)
 {
-    size_t count = json_array_size(host_survey->findings);
+    size_t count = json_array_size(survey->findings);
     AUTO_BUF struct buf names = {0};
 
     if (!count)
-        return host_survey->failure
-                   ? scratch_printf("it may hold others' objects; %s", host_survey->failure)
-                   : NULL;
+        return survey->failure ? scratch_printf("it may hold others' objects; %s", survey->failure)
+                               : NULL;
     for (size_t i = 0; i < count && i < MAX_NAMED; i++)
-        buf_printf(&names, "%s%s", i ? ", " : "",
-                   js_str(json_array_get(host_survey->findings, i), ""));
+        buf_printf(&names, "%s%s", i ? ", " : "", js_str(json_array_get(survey->findings, i), ""));
     if (count > MAX_NAMED)
         buf_printf(&names, " and %zu more", count - MAX_NAMED);
     return scratch_printf("it holds what is not the tenant's: %s", buf_str(&names));

@@ -3,8 +3,7 @@
 
 #include "admin/host_survey.h"
 
-/* For an examiner: those objects, of any kind, each as "Kind NAME". */
-json_t *foreign_objects_find(struct host_survey *host_survey, const char *tenant,
-                             const char *namespace);
+/* For a check: those objects, of any kind, each as "Kind NAME". */
+json_t *foreign_objects_find(struct host_survey *survey, const char *tenant, const char *namespace);
 /* From such a survey: why the namespace must stay, or NULL. */
-const char *foreign_objects_objection(const struct host_survey *host_survey);
+const char *foreign_objects_objection(const struct host_survey *survey);

@@ -10,22 +10,22 @@ enum {
     PAGE_TO_WEIGH = 25, /* of up to 1 MiB each */
 };
 
-static json_t *look_up(struct host_survey *host_survey, json_t *question)
+static json_t *look_up(struct host_survey *survey, json_t *question)
 {
     const char *path = js_str(question, "path");
-    json_t *answer = json_object_get(host_survey->answers, path);
+    json_t *answer = json_object_get(survey->answers, path);
 
-    if (!answer && !js_find(host_survey->questions, "path", path))
-        json_array_append(host_survey->questions, question);
+    if (!answer && !js_find(survey->questions, "path", path))
+        json_array_append(survey->questions, question);
     return json_is_object(answer) ? answer : NULL;
 }
 
-json_t *host_survey_get(struct host_survey *host_survey, const char *path)
+json_t *host_survey_get(struct host_survey *survey, const char *path)
 {
-    return look_up(host_survey, json_pack("{ss}", "path", path));
+    return look_up(survey, json_pack("{ss}", "path", path));
 }
 
-static json_t *look_up_pages(struct host_survey *host_survey, const json_t *question)
+static json_t *look_up_pages(struct host_survey *survey, const json_t *question)
 {
     json_t *pages = json_array();
     const char *next = "";
@@ -36,7 +36,7 @@ static json_t *look_up_pages(struct host_survey *host_survey, const json_t *ques
         js_set_str(
             step, "path",
             scratch_printf("%s&continue=%s", js_str(question, "path"), text_url_escape(next)));
-        if (!(page = look_up(host_survey, step)))
+        if (!(page = look_up(survey, step)))
             return NULL;
         json_array_append(pages, page);
         next = js_str(page, "metadata.continue");
@@ -44,7 +44,7 @@ static json_t *look_up_pages(struct host_survey *host_survey, const json_t *ques
     return pages;
 }
 
-int64_t host_survey_weigh(struct host_survey *host_survey, const struct resource *resource,
+int64_t host_survey_weigh(struct host_survey *survey, const struct resource *resource,
                           const char *namespace, const char *labels)
 {
     const char *path = scratch_printf("%s?limit=%d&labelSelector=%s",
@@ -52,19 +52,19 @@ int64_t host_survey_weigh(struct host_survey *host_survey, const struct resource
                                       text_url_escape(labels));
     int64_t bytes = 0;
 
-    JS_EACH (page, look_up_pages(host_survey, json_pack("{ss sb}", "path", path, "weighs", true)))
+    JS_EACH (page, look_up_pages(survey, json_pack("{ss sb}", "path", path, "weighs", true)))
         bytes += js_int(page, "bytes");
     return bytes;
 }
 
-json_t *host_survey_list(struct host_survey *host_survey, const struct resource *resource,
+json_t *host_survey_list(struct host_survey *survey, const struct resource *resource,
                          const char *namespace, bool metadata_only)
 {
     const char *path =
         scratch_printf("%s?limit=%d", resource_path(resource, namespace, NULL, NULL), PAGE);
     json_t *items =
-        js_select(look_up_pages(host_survey, json_pack("{ss ss*}", "path", path, "accept",
-                                                       metadata_only ? METADATA_LIST : NULL)),
+        js_select(look_up_pages(survey, json_pack("{ss ss*}", "path", path, "accept",
+                                                  metadata_only ? METADATA_LIST : NULL)),
                   "[].items[]");
 
     JS_EACH (item, items) {
@@ -74,13 +74,13 @@ json_t *host_survey_list(struct host_survey *host_survey, const struct resource 
     return items;
 }
 
-bool host_survey_advance(struct host_survey *host_survey)
+bool host_survey_advance(struct host_survey *survey)
 {
-    if (!host_survey->answers)
-        host_survey->answers = json_object();
-    host_survey->questions = json_array();
-    host_survey->findings = host_survey->examine(host_survey, host_survey->arg);
-    return json_array_size(host_survey->questions) > 0;
+    if (!survey->answers)
+        survey->answers = json_object();
+    survey->questions = json_array();
+    survey->findings = survey->check(survey, survey->arg);
+    return json_array_size(survey->questions) > 0;
 }
 
 static json_t *read_body(const json_t *question, struct span body)
@@ -91,7 +91,7 @@ static json_t *read_body(const json_t *question, struct span body)
                      scan_tree(body, "metadata"));
 }
 
-void host_survey_answer(struct host_survey *host_survey, const json_t *question,
+void host_survey_answer(struct host_survey *survey, const json_t *question,
                         const struct kube_reply *reply)
 {
     const char *path = js_str(question, "path"), *rest = path;
@@ -99,18 +99,18 @@ void host_survey_answer(struct host_survey *host_survey, const json_t *question,
 
     if (reply->status == 404)
         answer = json_object();
-    json_object_set(host_survey->answers, path, answer ? answer : json_null());
-    if (json_is_object(answer) || host_survey->failure)
+    json_object_set(survey->answers, path, answer ? answer : json_null());
+    if (json_is_object(answer) || survey->failure)
         return;
-    host_survey->failure =
+    survey->failure =
         scratch_printf("cannot read %s: %s", text_next(&rest, '?'), text_cut(reply->message, 300));
-    host_survey->may_pass = reply->status != 403;
+    survey->may_pass = reply->status != 403;
 }
 
 struct round {
-    struct host_survey host_survey;
+    struct host_survey survey;
     struct cluster *host;
-    void (*then)(struct plan *plan, void *arg, const struct host_survey *host_survey);
+    void (*then)(struct plan *plan, void *arg, const struct host_survey *survey);
     void *arg;
     size_t unanswered;
 };
@@ -126,19 +126,19 @@ static void on_answer(struct plan *plan, void *arg, const struct kube_reply *rep
 {
     const struct asked *asked = arg;
 
-    host_survey_answer(&asked->round->host_survey, asked->question, reply);
+    host_survey_answer(&asked->round->survey, asked->question, reply);
     if (--asked->round->unanswered == 0)
         ask_round(plan, asked->round);
 }
 
 static void ask_round(struct plan *plan, struct round *round)
 {
-    if (!host_survey_advance(&round->host_survey)) {
-        round->then(plan, round->arg, &round->host_survey);
+    if (!host_survey_advance(&round->survey)) {
+        round->then(plan, round->arg, &round->survey);
         return;
     }
-    round->unanswered = json_array_size(round->host_survey.questions);
-    JS_EACH (question, round->host_survey.questions) {
+    round->unanswered = json_array_size(round->survey.questions);
+    JS_EACH (question, round->survey.questions) {
         struct asked *asked = scratch_alloc(sizeof *asked);
 
         *asked = (struct asked){round, question};
@@ -148,12 +148,11 @@ static void ask_round(struct plan *plan, struct round *round)
     }
 }
 
-void host_survey_plan(struct plan *plan, struct cluster *host, examiner_fn *examine, void *arg,
-                      void (*then)(struct plan *plan, void *arg,
-                                   const struct host_survey *host_survey))
+void host_survey_plan(struct plan *plan, struct cluster *host, host_check_fn *check, void *arg,
+                      void (*then)(struct plan *plan, void *arg, const struct host_survey *survey))
 {
     struct round *round = scratch_alloc(sizeof *round);
 
-    *round = (struct round){{examine, arg}, host, then, arg};
+    *round = (struct round){{check, arg}, host, then, arg};
     ask_round(plan, round);
 }

@@ -3,15 +3,15 @@
 
 #include "base/json.h"
 
-#define TROUBLE_IMAGE "ImageUnavailable"
-#define TROUBLE_MEMORY "OutOfMemory"
-#define TROUBLE_PLACEMENT "Unschedulable"
+#define DIAGNOSIS_IMAGE "ImageUnavailable"
+#define DIAGNOSIS_MEMORY "OutOfMemory"
+#define DIAGNOSIS_PLACEMENT "Unschedulable"
 
-struct trouble {
-    const char *reason, *message; /* NULL if there is no trouble */
+struct pod_diagnosis {
+    const char *reason, *message; /* NULL if nothing is wrong */
     bool is_lasting;              /* someone must act */
 };
 
-struct trouble diagnosis_of_container(const json_t *pod, const json_t *status);
+struct pod_diagnosis diagnosis_of_container(const json_t *pod, const json_t *status);
 /* `pod` may be NULL. */
-struct trouble diagnosis_of_pod(const json_t *pod);
+struct pod_diagnosis diagnosis_of_pod(const json_t *pod);

@@ -20,7 +20,7 @@
 #define NO_PROVISIONER "kubernetes.io/no-provisioner"
 
 struct review {
-    struct host_survey *host_survey;
+    struct host_survey *survey;
     const struct tenant_change *change;
     const json_t *config; /* with serve's defaults */
     json_t *losses, *keep;
@@ -58,8 +58,7 @@ static json_t *copies_of(const struct review *review, const struct resource *res
 {
     json_t *copies = json_array();
 
-    JS_EACH (object,
-             host_survey_list(review->host_survey, resource, review->change->namespace, false))
+    JS_EACH (object, host_survey_list(review->survey, resource, review->change->namespace, false))
         if (names_origin(review->change->name, object) && !obj_deleting(object) &&
             !obj_annotation(object, ANNOTATION_ROLE))
             json_array_append(copies, object);
@@ -194,7 +193,7 @@ static bool needs_leave(const struct review *review, const json_t *claim)
     const struct tenant_change *change = review->change;
     const char *name = js_str(claim, "spec.storageClassName");
     const json_t *own =
-        js_find(host_survey_list(review->host_survey, &RES_CLAIMS, change->namespace, false),
+        js_find(host_survey_list(review->survey, &RES_CLAIMS, change->namespace, false),
                 "metadata.name", OWN_NAME);
 
     if (js_find(js_get(review->config, "isolation.storageClasses"), "", name))
@@ -207,7 +206,7 @@ static bool needs_leave(const struct review *review, const json_t *claim)
         return false;
 
     const json_t *class =
-        host_survey_get(review->host_survey, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
+        host_survey_get(review->survey, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
     return class && !text_eq(obj_annotation(class, DEFAULT_STORAGE_CLASS), "true") &&
            (!js_get(class, "provisioner") || js_is(class, "provisioner", NO_PROVISIONER));
 }
@@ -228,7 +227,7 @@ static void check_storage(const struct review *review)
 static int64_t count_of(const struct review *review, const struct resource *resource)
 {
     return (int64_t)json_array_size(
-        host_survey_list(review->host_survey, resource, review->change->namespace, true));
+        host_survey_list(review->survey, resource, review->change->namespace, true));
 }
 
 static void lose_room(const struct review *review, const struct resource *resource, int64_t limit,
@@ -252,9 +251,8 @@ static void check_quota(const struct review *review, const struct resource *reso
     if (!hard)
         return;
 
-    const json_t *stored =
-        host_survey_get(review->host_survey,
-                        resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
+    const json_t *stored = host_survey_get(
+        review->survey, resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
     if (!stored || json_object_get(js_get(stored, "spec.hard"), key) ||
         count_of(review, resource) <= limit)
         return;
@@ -284,8 +282,7 @@ static void check_bytes(const struct review *review)
     int64_t limit = config_bytes(review->config, key), bytes = 0;
 
     for (size_t i = 0; limit && i < COUNT(kinds); i++)
-        bytes +=
-            host_survey_weigh(review->host_survey, kinds[i], review->change->namespace, labels);
+        bytes += host_survey_weigh(review->survey, kinds[i], review->change->namespace, labels);
     if (bytes > limit)
         json_array_append(review->losses, js_string(scratch_printf(
                                               "its copies take %" PRId64 " bytes, and past %" PRId64
@@ -298,10 +295,10 @@ bool withdrawals_moves_image(const struct tenant_change *change)
     return !text_eq(settings_image(change->before), settings_image(change->after));
 }
 
-json_t *withdrawals_find(struct host_survey *host_survey, const struct tenant_change *change)
+json_t *withdrawals_find(struct host_survey *survey, const struct tenant_change *change)
 {
     const struct review review = {
-        host_survey, change,
+        survey, change,
         js_merge_patch(config_load(NULL, &(struct err){0}), settings_config(change->after)),
         json_array(), json_object()};
 

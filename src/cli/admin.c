@@ -21,7 +21,7 @@ static const char *pem_at(const json_t *kubeconfig, const char *pattern)
 
 static bool read_credentials(struct admin *admin, struct err *err)
 {
-    const struct found *found = &admin->found;
+    const struct tenant_lookup *found = &admin->found;
     const json_t *secret =
         session_get(&admin->host, &RES_SECRETS, found->namespace, POD_ADMIN_SECRET, err);
     const char *text = text_unbase64(js_str(secret, "data." POD_ADMIN_SECRET), NULL);
@@ -44,9 +44,9 @@ static bool read_credentials(struct admin *admin, struct err *err)
 
 bool admin_find(struct admin *admin, const char *name, struct err *err)
 {
-    struct found *found = &admin->found;
+    struct tenant_lookup *found = &admin->found;
 
-    if (!tenant_lookup_tenant(&admin->host, name, found, err))
+    if (!tenant_lookup_require(&admin->host, name, found, err))
         return false;
     if (js_bool(found->settings, "paused"))
         return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,

@@ -7,7 +7,7 @@
 struct admin {
     struct session host; /* opened by the caller */
     struct session tenant;
-    struct found found;
+    struct tenant_lookup found;
     struct route route;
     struct forwarder *forwarder;
     const char *ca_pem, *cert_pem, *key_pem;

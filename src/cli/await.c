@@ -15,13 +15,13 @@
 
 struct sight {
     bool done;
-    const char *stage;   /* what is under way */
-    const char *trouble; /* why it does not go on, or NULL */
-    bool hopeless;       /* someone must act */
+    const char *stage;     /* what is under way */
+    const char *diagnosis; /* why it does not go on, or NULL */
+    bool hopeless;         /* someone must act */
 };
 
-typedef bool look_fn(struct session *session, const struct found *found, struct sight *sight,
-                     struct err *err);
+typedef bool look_fn(struct session *session, const struct tenant_lookup *found,
+                     struct sight *sight, struct err *err);
 
 /* Events only explain, so a failure to read them is none. */
 static const char *last_event(struct session *session, const json_t *object, const char *reasons)
@@ -47,7 +47,7 @@ static void look_at_claim(struct session *session, const json_t *claim, struct s
     if (!message)
         return;
     sight->hopeless = strstr(message, NO_CLASS) || text_starts(message, "storageclass.");
-    sight->trouble = scratch_printf(
+    sight->diagnosis = scratch_printf(
         "%s%s", message,
         sight->hopeless ? "; delete the tenant, and create it with another --storage-class" : "");
 }
@@ -61,19 +61,19 @@ static void look_at_placement(struct session *session, const json_t *pod, struct
     sight->stage = "waiting for a node";
     if (js_is(claim, "status.phase", "Pending"))
         look_at_claim(session, claim, sight);
-    if (!sight->trouble && *message && !strstr(message, "unbound immediate"))
-        sight->trouble = message;
+    if (!sight->diagnosis && *message && !strstr(message, "unbound immediate"))
+        sight->diagnosis = message;
 }
 
 static void look_at_container(const json_t *pod, const json_t *status, struct sight *sight)
 {
-    const struct trouble trouble = diagnosis_of_container(pod, status);
+    const struct pod_diagnosis diagnosis = diagnosis_of_container(pod, status);
 
-    sight->trouble = trouble.message;
-    sight->hopeless = trouble.is_lasting;
-    if (text_eq(trouble.reason, TROUBLE_IMAGE))
-        sight->trouble = scratch_printf("%s (%s)", trouble.message,
-                                        text_cut(js_str(status, "state.waiting.message"), 300));
+    sight->diagnosis = diagnosis.message;
+    sight->hopeless = diagnosis.is_lasting;
+    if (text_eq(diagnosis.reason, DIAGNOSIS_IMAGE))
+        sight->diagnosis = scratch_printf("%s (%s)", diagnosis.message,
+                                          text_cut(js_str(status, "state.waiting.message"), 300));
 }
 
 static void look_at_pod(struct session *session, const json_t *pod, struct sight *sight)
@@ -91,10 +91,10 @@ static void look_at_pod(struct session *session, const json_t *pod, struct sight
     sight->stage =
         js_is(pod, "status.phase", "Running") ? "starting the API server" : "starting the pod";
     JS_EACH (status, statuses)
-        if (!sight->trouble && !js_bool(status, "ready"))
+        if (!sight->diagnosis && !js_bool(status, "ready"))
             look_at_container(pod, status, sight);
-    if (!sight->trouble && js_is(pod, "status.phase", "Pending"))
-        sight->trouble =
+    if (!sight->diagnosis && js_is(pod, "status.phase", "Pending"))
+        sight->diagnosis =
             last_event(session, pod, "FailedAttachVolume FailedMount FailedCreatePodSandBox");
 }
 
@@ -110,8 +110,8 @@ static bool look_at_replica(struct session *session, const json_t *set, int64_t 
         return true;
     if (!pod) {
         sight->stage = "waiting for the pod";
-        sight->trouble = last_event(session, set, "FailedCreate");
-        sight->hopeless = sight->trouble != NULL;
+        sight->diagnosis = last_event(session, set, "FailedCreate");
+        sight->hopeless = sight->diagnosis != NULL;
     } else if (obj_deleting(pod) ||
                !js_is(set, "status.updateRevision", obj_label(pod, "controller-revision-hash"))) {
         sight->stage = "stopping the old pod";
@@ -122,8 +122,8 @@ static bool look_at_replica(struct session *session, const json_t *set, int64_t 
 }
 
 /* From the last, as the host replaces them. */
-static bool look_at_tenant(struct session *session, const struct found *found, struct sight *sight,
-                           struct err *err)
+static bool look_at_tenant(struct session *session, const struct tenant_lookup *found,
+                           struct sight *sight, struct err *err)
 {
     const json_t *set = session_get(session, &RES_STATEFUL_SETS, found->namespace, OWN_NAME, err);
     int64_t ordinal = int_max(js_int(set, "spec.replicas"), 1);
@@ -136,8 +136,8 @@ static bool look_at_tenant(struct session *session, const struct found *found, s
     return true;
 }
 
-static bool look_at_holder(struct session *session, const struct found *found, struct sight *sight,
-                           struct err *err)
+static bool look_at_holder(struct session *session, const struct tenant_lookup *found,
+                           struct sight *sight, struct err *err)
 {
     const json_t *pod = session_get(session, &RES_PODS, found->namespace, OWN_HOLDER, err);
 
@@ -157,7 +157,7 @@ static void tell_once(json_t *told, const char *news)
     session_progress("%s", news);
 }
 
-static bool await(struct session *session, const struct found *found, look_fn *look,
+static bool await(struct session *session, const struct tenant_lookup *found, look_fn *look,
                   struct err *err)
 {
     const struct poll poll = session_poll(session);
@@ -170,7 +170,7 @@ static bool await(struct session *session, const struct found *found, look_fn *l
         if (!look(session, found, &sight, err)) {
             if (err->kind != ERR_RETRY)
                 return false;
-            sight.trouble = scratch_strdup(err->text);
+            sight.diagnosis = scratch_strdup(err->text);
         }
         if (sight.done)
             return true;
@@ -178,27 +178,27 @@ static bool await(struct session *session, const struct found *found, look_fn *l
             last_hope = clock_monotonic();
         else if (clock_monotonic() - last_hope > HOPELESS_AFTER)
             return err_set(err, ERR_FAILED, "tenant %s cannot start: %s", found->name,
-                           sight.trouble ? sight.trouble : "its pod ended");
+                           sight.diagnosis ? sight.diagnosis : "its pod ended");
         tell_once(told, sight.stage);
-        tell_once(told, sight.trouble);
+        tell_once(told, sight.diagnosis);
         if (!session_pause(&poll))
             return err_set(err, ERR_FAILED,
                            "tenant %s is not ready after --timeout: %s; see kubectl -n %s describe "
                            "pods",
                            found->name,
-                           sight.trouble ? sight.trouble
-                           : sight.stage ? sight.stage
-                                         : "the host is slow",
+                           sight.diagnosis ? sight.diagnosis
+                           : sight.stage   ? sight.stage
+                                           : "the host is slow",
                            found->namespace);
     }
 }
 
-bool await_tenant(struct session *session, const struct found *found, struct err *err)
+bool await_tenant(struct session *session, const struct tenant_lookup *found, struct err *err)
 {
     return await(session, found, look_at_tenant, err);
 }
 
-bool await_holder(struct session *session, const struct found *found, struct err *err)
+bool await_holder(struct session *session, const struct tenant_lookup *found, struct err *err)
 {
     return await(session, found, look_at_holder, err);
 }

@@ -5,6 +5,6 @@
 #include "cli/tenant_lookup.h"
 
 /* Until the pod of the StatefulSet's present template is ready. */
-bool await_tenant(struct session *session, const struct found *found, struct err *err);
+bool await_tenant(struct session *session, const struct tenant_lookup *found, struct err *err);
 /* Until the pod OWN_HOLDER runs. */
-bool await_holder(struct session *session, const struct found *found, struct err *err);
+bool await_holder(struct session *session, const struct tenant_lookup *found, struct err *err);

@@ -31,7 +31,7 @@ static const char *node_address(struct session *session, const json_t *pod)
     return external ? js_str(external, "address") : js_str(pod, "status.hostIP");
 }
 
-bool connect_route(struct session *session, const struct found *found, struct route *route,
+bool connect_route(struct session *session, const struct tenant_lookup *found, struct route *route,
                    struct err *err)
 {
     json_t *service, *pod;

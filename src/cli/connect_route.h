@@ -12,5 +12,5 @@ struct route {
 };
 
 /* Its external URL or Ingress name, else its load balancer, else its node port. */
-bool connect_route(struct session *session, const struct found *found, struct route *route,
+bool connect_route(struct session *session, const struct tenant_lookup *found, struct route *route,
                    struct err *err);

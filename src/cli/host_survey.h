@@ -4,4 +4,4 @@
 #include "admin/host_survey.h"
 #include "cli/session.h"
 
-struct host_survey examine_host(struct session *session, examiner_fn *examine, const void *arg);
+struct host_survey host_survey_run(struct session *session, host_check_fn *check, const void *arg);

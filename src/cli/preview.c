@@ -23,7 +23,7 @@ static const char *pod_of(const char *name, const json_t *settings)
     return js_dump(objects_pod(name, settings, js_dump(settings_config(settings))));
 }
 
-void preview_changes(const struct found *found, const json_t *settings)
+void preview_changes(const struct tenant_lookup *found, const json_t *settings)
 {
     json_t *before = json_object(), *after = json_object(), *keys = json_object();
     bool changes = false;

@@ -4,4 +4,4 @@
 #include "cli/tenant_lookup.h"
 
 /* Takes the complete settings that it would get. It says nothing of a new tenant. */
-void preview_changes(const struct found *found, const json_t *settings);
+void preview_changes(const struct tenant_lookup *found, const json_t *settings);

@@ -4,7 +4,7 @@
 #include "spec/objects.h"
 #include "sync/from_host/classes.h"
 
-bool rollout_retained(struct session *session, const struct found *found, json_t **before,
+bool rollout_retained(struct session *session, const struct tenant_lookup *found, json_t **before,
                       struct err *err)
 {
     json_t *claim = NULL, *given = json_pack("{ss}", "deletionPolicy", "Retain");
@@ -36,7 +36,8 @@ static bool check_storage_class(struct session *session, const json_t *settings,
 }
 
 /* A tenant that `serve` runs from elsewhere has no ConfigMap, but it does have a Service. */
-static bool check_vacant(struct session *session, const struct found *found, struct err *err)
+static bool check_vacant(struct session *session, const struct tenant_lookup *found,
+                         struct err *err)
 {
     static const struct resource *const kinds[] = {&RES_CONFIG_MAPS, &RES_SERVICES};
     const struct session_query query = {.labels = LABEL_TENANT, .metadata_only = true};
@@ -60,8 +61,8 @@ static bool check_vacant(struct session *session, const struct found *found, str
     return true;
 }
 
-static bool check_object(struct session *session, const struct found *found, const json_t *wanted,
-                         struct err *err)
+static bool check_object(struct session *session, const struct tenant_lookup *found,
+                         const json_t *wanted, struct err *err)
 {
     const char *kind = js_str(wanted, "kind");
     json_t *stored;
@@ -82,7 +83,7 @@ static bool check_object(struct session *session, const struct found *found, con
 }
 
 /* A quota below what is in use would keep the tenant's own pod from ever starting again. */
-static bool check_quota_use(struct session *session, const struct found *found,
+static bool check_quota_use(struct session *session, const struct tenant_lookup *found,
                             const json_t *wanted, struct err *err)
 {
     const json_t *stored =
@@ -103,8 +104,8 @@ static bool check_quota_use(struct session *session, const struct found *found,
     return true;
 }
 
-bool rollout_check(struct session *session, const struct found *found, const json_t *settings,
-                   struct err *err)
+bool rollout_check(struct session *session, const struct tenant_lookup *found,
+                   const json_t *settings, struct err *err)
 {
     if (!found->config_map &&
         !(check_vacant(session, found, err) && check_storage_class(session, settings, err)))
@@ -117,7 +118,8 @@ bool rollout_check(struct session *session, const struct found *found, const jso
     return true;
 }
 
-static bool ensure_namespace(struct session *session, const struct found *found, struct err *err)
+static bool ensure_namespace(struct session *session, const struct tenant_lookup *found,
+                             struct err *err)
 {
     json_t *namespace = session_get(session, &RES_NAMESPACES, NULL, found->namespace, err);
 
@@ -136,8 +138,8 @@ static bool ensure_namespace(struct session *session, const struct found *found,
 }
 
 /* Of two tenants that race for a namespace, only one can create this. */
-static bool occupy(struct session *session, const struct found *found, const json_t *config_map,
-                   struct err *err)
+static bool occupy(struct session *session, const struct tenant_lookup *found,
+                   const json_t *config_map, struct err *err)
 {
     return ensure_namespace(session, found, err) &&
            (session_create(session, &RES_CONFIG_MAPS, config_map, err) ||
@@ -160,8 +162,8 @@ static const char *remedy(const struct session *session, const json_t *object)
     return "put that right and run this again";
 }
 
-static void record_classes(struct session *session, const struct found *found, json_t *config_map,
-                           const struct resource *resource)
+static void record_classes(struct session *session, const struct tenant_lookup *found,
+                           json_t *config_map, const struct resource *resource)
 {
     struct err unknown;
 
@@ -169,7 +171,7 @@ static void record_classes(struct session *session, const struct found *found, j
                    session_list(session, resource, NULL, (struct session_query){0}, &unknown));
 }
 
-bool rollout_apply(struct session *session, struct found *found, const json_t *settings,
+bool rollout_apply(struct session *session, struct tenant_lookup *found, const json_t *settings,
                    struct err *err)
 {
     const json_t *objects = objects_make(found->name, found->namespace, settings);
@@ -199,7 +201,8 @@ bool rollout_apply(struct session *session, struct found *found, const json_t *s
     return true;
 }
 
-static bool apply_running_mark(struct session *session, const struct found *found, struct err *err)
+static bool apply_running_mark(struct session *session, const struct tenant_lookup *found,
+                               struct err *err)
 {
     const json_t *objects = objects_make(found->name, found->namespace, found->settings);
 
@@ -207,7 +210,8 @@ static bool apply_running_mark(struct session *session, const struct found *foun
                          err);
 }
 
-bool rollout_set_paused(struct session *session, struct found *found, bool paused, struct err *err)
+bool rollout_set_paused(struct session *session, struct tenant_lookup *found, bool paused,
+                        struct err *err)
 {
     js_set(found->settings, "paused", json_boolean(paused));
 

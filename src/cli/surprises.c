@@ -27,8 +27,8 @@ static bool lacks_manager(struct session *session)
     return leases != NULL;
 }
 
-static bool check_ttl(struct session *session, const struct found *found, const json_t *settings,
-                      bool force, struct err *err)
+static bool check_ttl(struct session *session, const struct tenant_lookup *found,
+                      const json_t *settings, bool force, struct err *err)
 {
     int64_t ttl = config_duration(settings, "ttl");
 
@@ -42,38 +42,38 @@ static bool check_ttl(struct session *session, const struct found *found, const 
     return true;
 }
 
-static json_t *find_withdrawals(struct host_survey *host_survey, const void *change)
+static json_t *find_withdrawals(struct host_survey *survey, const void *change)
 {
-    return withdrawals_find(host_survey, change);
+    return withdrawals_find(survey, change);
 }
 
-static bool check_withdrawals(struct session *session, const struct found *found,
+static bool check_withdrawals(struct session *session, const struct tenant_lookup *found,
                               const json_t *settings, bool force, struct err *err)
 {
     const struct tenant_change change = {found->name, found->namespace, found->settings, settings};
-    const struct host_survey host_survey = examine_host(session, find_withdrawals, &change);
-    const json_t *losses = js_get(host_survey.findings, "losses");
+    const struct host_survey survey = host_survey_run(session, find_withdrawals, &change);
+    const json_t *losses = js_get(survey.findings, "losses");
 
     if (json_array_size(losses))
         session_progress("the new defaults would withdraw this from tenant %s:", found->name);
     JS_EACH (loss, losses)
         session_progress("  %s", js_str(loss, ""));
-    if (js_len(host_survey.findings, "keep"))
+    if (js_len(survey.findings, "keep"))
         session_progress("to keep it, give upgrade -f a file with: %s",
-                         js_dump(js_get(host_survey.findings, "keep")));
+                         js_dump(js_get(survey.findings, "keep")));
     if (force)
         return true;
     if (json_array_size(losses))
         return err_set(err, ERR_INVALID,
                        "nothing was changed; give those settings too, or go on with --force");
-    return !host_survey.failure ||
+    return !survey.failure ||
            err_set(err, ERR_FAILED,
                    "cannot tell what the new defaults would withdraw: %s; go on with --force",
-                   host_survey.failure);
+                   survey.failure);
 }
 
-bool surprises_check(struct session *session, const struct found *found, const json_t *settings,
-                     bool force, struct err *err)
+bool surprises_check(struct session *session, const struct tenant_lookup *found,
+                     const json_t *settings, bool force, struct err *err)
 {
     return check_ttl(session, found, settings, force, err) &&
            (!found->config_map || check_withdrawals(session, found, settings, force, err));

@@ -8,5 +8,5 @@
 // clang-format on
 
 /* Tells of each on stderr, and then fails unless `force`. `settings` are complete. */
-bool surprises_check(struct session *session, const struct found *found, const json_t *settings,
-                     bool force, struct err *err);
+bool surprises_check(struct session *session, const struct tenant_lookup *found,
+                     const json_t *settings, bool force, struct err *err);

@@ -6,7 +6,7 @@
 
 struct sweep {
     struct session *session;
-    const struct found *found;
+    const struct tenant_lookup *found;
     const char *label; /* which has the tenant's name */
     bool retain;
     const char *news; /* told once, if there is anything to remove */
@@ -89,14 +89,14 @@ bool sweep_object(struct session *session, const struct resource *resource, cons
     return give_up(describe(resource, stored), err);
 }
 
-static bool sweep_own(struct session *session, const struct found *found,
+static bool sweep_own(struct session *session, const struct tenant_lookup *found,
                       const struct resource *resource, const char *name, struct err *err)
 {
     return sweep_object(session, resource, obj_new(resource, found->namespace, name), err);
 }
 
 /* While serve runs, it takes a removed pod for a lost one, and replaces it. */
-bool sweep_pods(struct session *session, const struct found *found, struct err *err)
+bool sweep_pods(struct session *session, const struct tenant_lookup *found, struct err *err)
 {
     static const struct resource *const pods[] = {&RES_PODS, NULL};
     const struct sweep own = {session, found, LABEL_CONTROL_PLANE, .news = "stopping the tenant"};
@@ -107,7 +107,8 @@ bool sweep_pods(struct session *session, const struct found *found, struct err *
            sweep_kinds(workloads, pods, err);
 }
 
-static bool sweep_elsewhere(struct session *session, const struct found *found, struct err *err)
+static bool sweep_elsewhere(struct session *session, const struct tenant_lookup *found,
+                            struct err *err)
 {
     JS_EACH (object, found->settings ? objects_make(found->name, found->namespace, found->settings)
                                      : NULL) {
@@ -124,7 +125,8 @@ static bool sweep_elsewhere(struct session *session, const struct found *found, 
     return true;
 }
 
-bool sweep_tenant(struct session *session, const struct found *found, bool retain, struct err *err)
+bool sweep_tenant(struct session *session, const struct tenant_lookup *found, bool retain,
+                  struct err *err)
 {
     static const struct resource *const sets[] = {&RES_STATEFUL_SETS, NULL};
     const struct sweep sweep = {session, found, LABEL_TENANT, retain};

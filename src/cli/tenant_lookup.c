@@ -11,7 +11,7 @@ const char *tenant_lookup_usual_namespace(const char *name)
     return scratch_printf("sublet-%s", name);
 }
 
-static bool take(struct found *found, const json_t *config_maps, struct err *err)
+static bool take(struct tenant_lookup *found, const json_t *config_maps, struct err *err)
 {
     JS_EACH (config_map, config_maps) {
         if (!text_among(obj_name(config_map), OWN_NAME " " OWN_VOLUMES))
@@ -31,7 +31,7 @@ static bool take(struct found *found, const json_t *config_maps, struct err *err
     return true;
 }
 
-bool tenant_lookup_search(struct session *session, const char *name, struct found *found,
+bool tenant_lookup_search(struct session *session, const char *name, struct tenant_lookup *found,
                           struct err *err)
 {
     const char *home =
@@ -39,7 +39,7 @@ bool tenant_lookup_search(struct session *session, const char *name, struct foun
     const char *places[] = {home, session->context_namespace, NULL};
     const struct session_query query = {.labels = scratch_printf(OBJECTS_SELECTOR "=%s", name)};
 
-    *found = (struct found){.name = name, .namespace = home};
+    *found = (struct tenant_lookup){.name = name, .namespace = home};
     if (!settings_check_name(name, err))
         return false;
     for (size_t i = 0; i < (session->namespace ? 1 : COUNT(places)); i++) {
@@ -55,7 +55,7 @@ bool tenant_lookup_search(struct session *session, const char *name, struct foun
     return true;
 }
 
-bool tenant_lookup_nothing(const struct found *found, struct err *err)
+bool tenant_lookup_not_found(const struct tenant_lookup *found, struct err *err)
 {
     if (found->has_volumes)
         return err_set(err, ERR_NOT_FOUND,
@@ -68,7 +68,7 @@ bool tenant_lookup_nothing(const struct found *found, struct err *err)
                    found->name, found->namespace);
 }
 
-bool tenant_lookup_check_settings(const struct found *found, struct err *err)
+bool tenant_lookup_check_settings(const struct tenant_lookup *found, struct err *err)
 {
     return found->settings || err_set(err, ERR_INVALID,
                                       "the settings of tenant %s, in ConfigMap %s/" OWN_NAME
@@ -76,11 +76,11 @@ bool tenant_lookup_check_settings(const struct found *found, struct err *err)
                                       found->name, found->namespace);
 }
 
-bool tenant_lookup_tenant(struct session *session, const char *name, struct found *found,
-                          struct err *err)
+bool tenant_lookup_require(struct session *session, const char *name, struct tenant_lookup *found,
+                           struct err *err)
 {
     return tenant_lookup_search(session, name, found, err) &&
-           (found->config_map || tenant_lookup_nothing(found, err)) &&
+           (found->config_map || tenant_lookup_not_found(found, err)) &&
            tenant_lookup_check_settings(found, err);
 }
 
@@ -94,7 +94,7 @@ const char *tenant_lookup_owner(const json_t *config_map)
                : "sublet";
 }
 
-static bool refer_to_manager(const struct found *found, const char *key, const char *value,
+static bool refer_to_manager(const struct tenant_lookup *found, const char *key, const char *value,
                              struct err *err)
 {
     const char *owner = obj_annotation(found->config_map, ANNOTATION_VIRTUAL_CLUSTER);
@@ -110,7 +110,7 @@ static bool refer_to_manager(const struct found *found, const char *key, const c
                    found->name, key_namespace(owner), verb, key_name(owner), patch);
 }
 
-static bool refer_to_helm(const struct found *found, const char *key, const char *value,
+static bool refer_to_helm(const struct tenant_lookup *found, const char *key, const char *value,
                           struct err *err)
 {
     const char *release = obj_annotation(found->config_map, HELM_RELEASE);
@@ -126,7 +126,7 @@ static bool refer_to_helm(const struct found *found, const char *key, const char
                    release);
 }
 
-bool tenant_lookup_check_own(const struct found *found, const char *key, const char *value,
+bool tenant_lookup_check_own(const struct tenant_lookup *found, const char *key, const char *value,
                              struct err *err)
 {
     const char *keeper = tenant_lookup_owner(found->config_map);
@@ -136,7 +136,7 @@ bool tenant_lookup_check_own(const struct found *found, const char *key, const c
     return !text_eq(keeper, "Helm") || refer_to_helm(found, key, value, err);
 }
 
-const char *tenant_lookup_served_version(struct session *session, const struct found *found)
+const char *tenant_lookup_served_version(struct session *session, const struct tenant_lookup *found)
 {
     const json_t *status =
         session_get(session, &RES_CONFIG_MAPS, found->namespace, POD_STATUS, &(struct err){0});
@@ -144,14 +144,14 @@ const char *tenant_lookup_served_version(struct session *session, const struct f
     return json_string_value(js_get(status, "data.kubeVersion"));
 }
 
-const char *tenant_lookup_flag(const struct found *found)
+const char *tenant_lookup_flag(const struct tenant_lookup *found)
 {
     return text_eq(found->namespace, tenant_lookup_usual_namespace(found->name))
                ? ""
                : scratch_printf(" -n %s", found->namespace);
 }
 
-const char *tenant_lookup_pod(struct session *session, const struct found *found)
+const char *tenant_lookup_pod(struct session *session, const struct tenant_lookup *found)
 {
     int64_t count = js_int(found->settings, "replicas");
 

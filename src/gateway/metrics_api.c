@@ -20,10 +20,10 @@ enum {
 static const struct kind {
     struct resource resource;
     json_t *(*to_tenant)(const struct syncer *syncer, const json_t *metrics);
-} pods = {{TOP_API_VERSION, "PodMetrics", "pods", true}, metrics_api_pod_to_tenant},
-  nodes = {{TOP_API_VERSION, "NodeMetrics", "nodes", false}, metrics_api_node_to_tenant};
+} pods = {{METRICS_API_VERSION, "PodMetrics", "pods", true}, metrics_api_pod_to_tenant},
+  nodes = {{METRICS_API_VERSION, "NodeMetrics", "nodes", false}, metrics_api_node_to_tenant};
 
-struct top {
+struct metrics_api {
     const struct syncer *syncer;
     struct metrics_api_service *offer;
     TAILQ_HEAD(, query) queries;
@@ -32,7 +32,7 @@ struct top {
 
 struct query {
     TAILQ_ENTRY(query) link;
-    struct top *top;
+    struct metrics_api *api;
     struct http_call *call;
     struct kube_call *host_call;
     struct arena arena;
@@ -86,7 +86,7 @@ static void reply_discovery(struct http_call *call)
 {
     const struct resource *const offered[] = {&nodes.resource, &pods.resource};
     json_t *list = json_pack("{ss ss ss}", "apiVersion", "v1", "kind", "APIResourceList",
-                             "groupVersion", TOP_API_VERSION);
+                             "groupVersion", METRICS_API_VERSION);
 
     for (size_t i = 0; i < COUNT(offered); i++)
         js_append(list, "resources",
@@ -112,7 +112,7 @@ static void collect(const struct query *query, struct span item, struct map *fou
 {
     SCRATCH;
     const json_t *metrics =
-        query->kind->to_tenant(query->top->syncer, js_parse(item.start, item.len, NULL));
+        query->kind->to_tenant(query->api->syncer, js_parse(item.start, item.len, NULL));
 
     if (metrics && is_asked_for(query, metrics))
         free(map_put(found, obj_key(metrics), xstrdup(js_dump(metrics))));
@@ -149,18 +149,18 @@ static void reply_items(const struct query *query, struct span items)
 
 static void free_query(struct query *query)
 {
-    TAILQ_REMOVE(&query->top->queries, query, link);
-    query->top->count--;
+    TAILQ_REMOVE(&query->api->queries, query, link);
+    query->api->count--;
     arena_free(&query->arena);
     free(query);
 }
 
-static void ask_host(struct top *top);
+static void ask_host(struct metrics_api *api);
 
 static void on_host_reply(void *arg, const struct kube_reply *reply)
 {
     struct query *query = arg;
-    struct top *top = query->top;
+    struct metrics_api *api = query->api;
 
     if (kube_ok(reply))
         reply_items(query, scan_get(reply->body, "items"));
@@ -172,15 +172,15 @@ static void on_host_reply(void *arg, const struct kube_reply *reply)
         reply_failure(query->call, 503, "ServiceUnavailable",
                       "the host's metrics API does not answer");
     if (reply->status == 404)
-        metrics_api_service_recheck(top->offer);
+        metrics_api_service_recheck(api->offer);
     free_query(query);
-    ask_host(top);
+    ask_host(api);
 }
 
 /* The tenant's selectors are applied here, since the host knows its labels by other keys. */
 static const char *host_path(const struct query *query)
 {
-    const struct syncer *syncer = query->top->syncer;
+    const struct syncer *syncer = query->api->syncer;
     const char *path = resource_path(&query->kind->resource, syncer->host->namespace, NULL, NULL);
     const char *selector = scratch_printf(LABEL_TENANT "=%s", syncer->name);
 
@@ -191,13 +191,13 @@ static const char *host_path(const struct query *query)
     return scratch_printf("%s?labelSelector=%s", path, text_url_escape(selector));
 }
 
-static void ask_host(struct top *top)
+static void ask_host(struct metrics_api *api)
 {
-    struct query *query = TAILQ_FIRST(&top->queries);
+    struct query *query = TAILQ_FIRST(&api->queries);
 
     for (size_t i = 0; query && i < MAX_IN_FLIGHT; i++, query = TAILQ_NEXT(query, link))
         if (!query->host_call)
-            query->host_call = kube_send(top->syncer->host->client,
+            query->host_call = kube_send(api->syncer->host->client,
                                          &(struct kube_request){.path = host_path(query),
                                                                 .timeout = TIMEOUT,
                                                                 .on_done = on_host_reply,
@@ -215,7 +215,7 @@ static const json_t *selector_in(const char *target, const char *parameter)
 static bool read_query(struct query *query, const char *target)
 {
     SCRATCH_IN(&query->arena);
-    const char *rest = http_target_path(target) + strlen(TOP_PATH);
+    const char *rest = http_target_path(target) + strlen(METRICS_API_PATH);
     const char *plural = text_next(&rest, '/');
 
     if (text_eq(plural, "namespaces")) {
@@ -231,62 +231,63 @@ static bool read_query(struct query *query, const char *target)
            (query->kind == &nodes || query->namespace || !query->name);
 }
 
-static void start_query(struct top *top, struct http_call *call, const char *target)
+static void start_query(struct metrics_api *api, struct http_call *call, const char *target)
 {
     struct query *query = NEW(struct query);
 
-    *query = (struct query){.top = top, .call = call};
-    TAILQ_INSERT_TAIL(&top->queries, query, link);
-    top->count++;
+    *query = (struct query){.api = api, .call = call};
+    TAILQ_INSERT_TAIL(&api->queries, query, link);
+    api->count++;
     if (!read_query(query, target)) {
         reply_failure(call, 404, "NotFound", "the server could not find the requested resource");
     } else if (!query->labels || !query->fields) {
         reply_failure(call, 400, "BadRequest",
                       query->labels ? "fieldSelector is malformed" : "labelSelector is malformed");
     } else {
-        ask_host(top);
+        ask_host(api);
         return;
     }
     free_query(query);
 }
 
-void metrics_api_serve(struct top *top, struct http_call *call, const struct http_head *head)
+void metrics_api_serve(struct metrics_api *api, struct http_call *call,
+                       const struct http_head *head)
 {
     const char *path = http_target_path(head->target);
     const char *watch = http_target_value(head->target, "watch");
 
     if (!text_eq(head->method, "GET") || (watch && !text_among(watch, "0 false")))
         reply_failure(call, 405, "MethodNotAllowed", "metrics can only be read and listed");
-    else if (text_among(path, TOP_PATH " " TOP_PATH "/"))
+    else if (text_among(path, METRICS_API_PATH " " METRICS_API_PATH "/"))
         reply_discovery(call);
-    else if (!text_starts(path, TOP_PATH "/"))
+    else if (!text_starts(path, METRICS_API_PATH "/"))
         reply_failure(call, 404, "NotFound", "the server could not find the requested resource");
-    else if (!top || top->count >= MAX_WAITING ||
-             cache_state(top->syncer->pods.tenant) != CACHE_SYNCED)
+    else if (!api || api->count >= MAX_WAITING ||
+             cache_state(api->syncer->pods.tenant) != CACHE_SYNCED)
         reply_failure(call, 503, "ServiceUnavailable", "sublet is busy; try again");
     else
-        start_query(top, call, head->target);
+        start_query(api, call, head->target);
 }
 
-struct top *metrics_api_new(const struct syncer *syncer)
+struct metrics_api *metrics_api_new(const struct syncer *syncer)
 {
-    struct top *top = NEW(struct top);
+    struct metrics_api *api = NEW(struct metrics_api);
 
-    *top = (struct top){syncer, metrics_api_service_start(syncer)};
-    TAILQ_INIT(&top->queries);
-    return top;
+    *api = (struct metrics_api){syncer, metrics_api_service_start(syncer)};
+    TAILQ_INIT(&api->queries);
+    return api;
 }
 
-void metrics_api_free(struct top *top)
+void metrics_api_free(struct metrics_api *api)
 {
-    if (!top)
+    if (!api)
         return;
-    for (struct query *query = TAILQ_FIRST(&top->queries), *next; query; query = next) {
+    for (struct query *query = TAILQ_FIRST(&api->queries), *next; query; query = next) {
         next = TAILQ_NEXT(query, link);
         if (query->host_call)
             kube_cancel(query->host_call);
         reply_failure(query->call, 503, "ServiceUnavailable", "sublet is stopping");
         free_query(query);
     }
-    free(top);
+    free(api);
 }

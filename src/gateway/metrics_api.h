@@ -4,18 +4,19 @@
 #include "net/http_server.h"
 #include "sync/syncer.h"
 
-#define TOP_HOST "metrics.sublet.invalid"
-#define TOP_API_VERSION "metrics.k8s.io/v1beta1"
-#define TOP_PATH "/apis/" TOP_API_VERSION
+#define METRICS_API_HOST "metrics.sublet.invalid"
+#define METRICS_API_VERSION "metrics.k8s.io/v1beta1"
+#define METRICS_API_PATH "/apis/" METRICS_API_VERSION
 
-struct top;
+struct metrics_api;
 
-struct top *metrics_api_new(const struct syncer *syncer);
+struct metrics_api *metrics_api_new(const struct syncer *syncer);
 /* Before the executor. NULL is fine. */
-void metrics_api_free(struct top *top);
-/* The API server has authorized the request. With a NULL `top` only discovery is answered, so that
+void metrics_api_free(struct metrics_api *api);
+/* The API server has authorized the request. With a NULL `api` only discovery is answered, so that
  * the API counts as available from the API server's first moment. */
-void metrics_api_serve(struct top *top, struct http_call *call, const struct http_head *head);
+void metrics_api_serve(struct metrics_api *api, struct http_call *call,
+                       const struct http_head *head);
 
 /* The tenant's form of one of the host's PodMetrics or NodeMetrics; NULL if it may not see it. */
 json_t *metrics_api_pod_to_tenant(const struct syncer *syncer, const json_t *metrics);

@@ -24,7 +24,8 @@ static json_t *wanted_service(void)
 {
     json_t *service = obj_new(&RES_SERVICES, SERVICE_NAMESPACE, SERVICE_NAME);
 
-    js_set(service, "spec", json_pack("{ss ss}", "type", "ExternalName", "externalName", TOP_HOST));
+    js_set(service, "spec",
+           json_pack("{ss ss}", "type", "ExternalName", "externalName", METRICS_API_HOST));
     return service;
 }
 
@@ -73,7 +74,7 @@ static void plan_offer(struct plan *plan, void *context, const char *key UNUSED)
     }
     if (api_service && !yields && !obj_deleting(api_service))
         plan_delete(plan, offer->api_services, api_service, .if_unchanged = true);
-    if (js_is(service, "spec.externalName", TOP_HOST) && !obj_deleting(service))
+    if (js_is(service, "spec.externalName", METRICS_API_HOST) && !obj_deleting(service))
         plan_delete(plan, offer->services, service);
 }
 
@@ -105,9 +106,10 @@ static void ask_host(void *arg)
     struct metrics_api_service *offer = arg;
 
     if (!offer->call)
-        offer->call = kube_send(
-            offer->host->client,
-            &(struct kube_request){.path = TOP_PATH, .on_done = on_discovery, .arg = offer});
+        offer->call =
+            kube_send(offer->host->client, &(struct kube_request){.path = METRICS_API_PATH,
+                                                                  .on_done = on_discovery,
+                                                                  .arg = offer});
 }
 
 void metrics_api_service_recheck(struct metrics_api_service *offer)

@@ -13,9 +13,9 @@
 #define OWNED "metadata.labels metadata.annotations data rules subjects spec"
 
 /* First it looks, then it acts; so a name that is taken leaves nothing half-made. */
-struct applying {
+struct apply {
     const struct caches *caches;
-    struct desired_state desired_state;
+    struct desired_state state;
     json_t *wanted;
     json_t *found; /* by path, for those that the caches lack */
     const char *obstacle;
@@ -27,33 +27,33 @@ static const char *path_of(const json_t *object)
     return resource_path(objects_resource(object), obj_namespace(object), obj_name(object), NULL);
 }
 
-static struct cache *cache_for(const struct applying *applying, const json_t *object)
+static struct cache *cache_for(const struct apply *apply, const json_t *object)
 {
-    return caches_cache(applying->caches, objects_resource(object));
+    return caches_cache(apply->caches, objects_resource(object));
 }
 
-static json_t *find_current(const struct applying *applying, const json_t *wanted)
+static json_t *find_current(const struct apply *apply, const json_t *wanted)
 {
-    json_t *current = cache_get(cache_for(applying, wanted), obj_key(wanted));
+    json_t *current = cache_get(cache_for(apply, wanted), obj_key(wanted));
 
-    return current ? current : json_object_get(applying->found, path_of(wanted));
+    return current ? current : json_object_get(apply->found, path_of(wanted));
 }
 
 /* What a tenant of this name left in the namespace is adopted, whoever made it. */
-static bool is_ours(const struct desired_state *desired_state, const json_t *object)
+static bool is_ours(const struct desired_state *state, const json_t *object)
 {
-    return caches_is_marked(object, desired_state->key) ||
+    return caches_is_marked(object, state->key) ||
            (delete_holds_state(object) &&
-            text_eq(obj_label(object, LABEL_TENANT), obj_name(desired_state->cluster)));
+            text_eq(obj_label(object, LABEL_TENANT), obj_name(state->cluster)));
 }
 
-static struct vc_status find_stranger(const struct applying *applying)
+static struct vc_status find_stranger(const struct apply *apply)
 {
-    JS_EACH (wanted, applying->wanted) {
-        const json_t *current = find_current(applying, wanted);
-        bool at_home = text_eq(obj_namespace(wanted), applying->desired_state.namespace);
+    JS_EACH (wanted, apply->wanted) {
+        const json_t *current = find_current(apply, wanted);
+        bool at_home = text_eq(obj_namespace(wanted), apply->state.namespace);
 
-        if (current && !is_ours(&applying->desired_state, current))
+        if (current && !is_ours(&apply->state, current))
             return (struct vc_status){
                 "Error", at_home ? "NamespaceTaken" : "NameTaken",
                 scratch_printf("the %s %s exists and is not this tenant's; remove it%s",
@@ -75,20 +75,19 @@ static void keep_claim(json_t *desired, const json_t *current)
 }
 
 /* The pod is replaced only when its settings change, and then it is replaced whole. */
-static void keep_stateful_set(const struct desired_state *desired_state, json_t *desired,
+static void keep_stateful_set(const struct desired_state *state, json_t *desired,
                               const json_t *current, const json_t *wanted)
 {
     js_copy_fields(desired, current, "spec");
     js_copy_fields(desired, wanted, "spec.replicas");
-    if (!desired_state_keeps_pod(desired_state, current))
+    if (!desired_state_keeps_pod(state, current))
         js_copy_fields(desired, wanted, "spec.template");
 }
 
 /* An older image must go on finding a configuration file that it can read. */
-static void keep_config(const struct desired_state *desired_state, json_t *desired,
-                        const json_t *current)
+static void keep_config(const struct desired_state *state, json_t *desired, const json_t *current)
 {
-    if (desired_state_keeps_pod(desired_state, current))
+    if (desired_state_keeps_pod(state, current))
         json_object_set(js_get(desired, "data"), OWN_CONFIG_KEY,
                         json_object_get(js_get(current, "data"), OWN_CONFIG_KEY));
 }
@@ -103,60 +102,58 @@ static json_t *recorded_part(const json_t *wanted)
     return part;
 }
 
-static bool plan_object(struct plan *plan, const struct applying *applying, const json_t *wanted)
+static bool plan_object(struct plan *plan, const struct apply *apply, const json_t *wanted)
 {
-    const struct desired_state *desired_state = &applying->desired_state;
-    const json_t *current = find_current(applying, wanted);
+    const struct desired_state *state = &apply->state;
+    const json_t *current = find_current(apply, wanted);
     const struct resource *kind = objects_resource(wanted);
     json_t *desired;
 
     if (!current) {
         desired = overlay_new(recorded_part(wanted));
         js_copy_fields(desired, wanted, "spec");
-        plan_create(plan, cache_for(applying, wanted), desired, .subject = desired_state->cluster);
+        plan_create(plan, cache_for(apply, wanted), desired, .subject = state->cluster);
         return true;
     }
     desired = overlay_onto(current, recorded_part(wanted));
     if (kind == &RES_CLAIMS)
         keep_claim(desired, current);
     else if (kind == &RES_STATEFUL_SETS)
-        keep_stateful_set(desired_state, desired, current, wanted);
+        keep_stateful_set(state, desired, current, wanted);
     else if (kind == &RES_CONFIG_MAPS)
-        keep_config(desired_state, desired, current);
-    return plan_update(plan, cache_for(applying, wanted), current, desired, .owned = OWNED,
-                       .without_null = true, .subject = desired_state->cluster);
+        keep_config(state, desired, current);
+    return plan_update(plan, cache_for(apply, wanted), current, desired, .owned = OWNED,
+                       .without_null = true, .subject = state->cluster);
 }
 
-static bool plan_namespace(struct plan *plan, const struct applying *applying)
+static bool plan_namespace(struct plan *plan, const struct apply *apply)
 {
-    const struct desired_state *desired_state = &applying->desired_state;
-    const struct caches *caches = applying->caches;
-    json_t *namespace = obj_new(&RES_NAMESPACES, NULL, desired_state->namespace);
+    const struct desired_state *state = &apply->state;
+    const struct caches *caches = apply->caches;
+    json_t *namespace = obj_new(&RES_NAMESPACES, NULL, state->namespace);
 
-    if (cache_has(caches->namespaces, desired_state->namespace))
+    if (cache_has(caches->namespaces, state->namespace))
         return false;
     js_set(namespace, "metadata.labels", js_copy(caches->policy->namespace_labels));
-    obj_set_annotation(namespace, ANNOTATION_VIRTUAL_CLUSTER, desired_state->key);
-    obj_set_annotation(namespace, ANNOTATION_MADE_FOR, obj_name(desired_state->cluster));
-    plan_create(plan, caches->namespaces, namespace, .subject = desired_state->cluster);
+    obj_set_annotation(namespace, ANNOTATION_VIRTUAL_CLUSTER, state->key);
+    obj_set_annotation(namespace, ANNOTATION_MADE_FOR, obj_name(state->cluster));
+    plan_create(plan, caches->namespaces, namespace, .subject = state->cluster);
     return true;
 }
 
-static bool plan_writes(struct plan *plan, const struct applying *applying)
+static bool plan_writes(struct plan *plan, const struct apply *apply)
 {
-    const struct desired_state *desired_state = &applying->desired_state;
-    bool writes = plan_namespace(plan, applying);
+    const struct desired_state *state = &apply->state;
+    bool writes = plan_namespace(plan, apply);
 
-    JS_EACH (wanted, applying->wanted)
-        writes |= plan_object(plan, applying, wanted);
+    JS_EACH (wanted, apply->wanted)
+        writes |= plan_object(plan, apply, wanted);
     /* The workloads of a paused tenant go only when its serve is no longer there to see it. */
-    if (js_bool(desired_state->settings, "paused") &&
-        caches_own_pod(applying->caches, desired_state->namespace))
+    if (js_bool(state->settings, "paused") && caches_own_pod(apply->caches, state->namespace))
         return writes;
-    JS_EACH (object, objects_dropped(caches_objects(applying->caches, desired_state->key),
-                                     applying->wanted)) {
+    JS_EACH (object, objects_dropped(caches_objects(apply->caches, state->key), apply->wanted)) {
         if (!delete_holds_state(object) && !obj_deleting(object)) {
-            delete_plan_one(plan, applying->caches, object, desired_state->cluster);
+            delete_plan_one(plan, apply->caches, object, state->cluster);
             writes = true;
         }
     }
@@ -164,115 +161,111 @@ static bool plan_writes(struct plan *plan, const struct applying *applying)
 }
 
 /* Ready is reported only by a plan that has nothing left to write. */
-static void act(struct plan *plan, const struct applying *applying)
+static void act(struct plan *plan, const struct apply *apply)
 {
-    const struct caches *caches = applying->caches;
-    const struct desired_state *desired_state = &applying->desired_state;
-    struct vc_status stranger = find_stranger(applying);
+    const struct caches *caches = apply->caches;
+    const struct desired_state *state = &apply->state;
+    struct vc_status stranger = find_stranger(apply);
     const char *refusal = plan_any_refusal(plan);
 
     if (stranger.phase) {
-        vc_status_plan(plan, caches, desired_state, stranger);
+        vc_status_plan(plan, caches, state, stranger);
         plan_again_at(plan, plan->now + LOOK_AGAIN);
         return;
     }
-    if (plan_refusal(plan, caches->clusters, desired_state->key, "status"))
+    if (plan_refusal(plan, caches->clusters, state->key, "status"))
         refusal = NULL;
     if (refusal)
-        vc_status_plan(plan, caches, desired_state,
-                       (struct vc_status){"Error", "HostRefused", refusal});
-    else if (!cache_has(caches->namespaces, desired_state->namespace))
-        vc_status_plan(plan, caches, desired_state,
-                       vc_status_progress(desired_state, "Creating", "its objects are being made"));
-    if (plan_writes(plan, applying))
+        vc_status_plan(plan, caches, state, (struct vc_status){"Error", "HostRefused", refusal});
+    else if (!cache_has(caches->namespaces, state->namespace))
+        vc_status_plan(plan, caches, state,
+                       vc_status_progress(state, "Creating", "its objects are being made"));
+    if (plan_writes(plan, apply))
         return;
     if (refusal)
         plan_again_at(plan, plan->now); /* it was of something that is no longer wanted */
     else
-        vc_status_plan(plan, caches, desired_state,
-                       vc_status_judge(caches, desired_state, applying->obstacle));
+        vc_status_plan(plan, caches, state, vc_status_judge(caches, state, apply->obstacle));
 }
 
-static void count_answer(struct plan *plan, struct applying *applying)
+static void count_answer(struct plan *plan, struct apply *apply)
 {
-    if (--applying->unanswered == 0)
-        act(plan, applying);
+    if (--apply->unanswered == 0)
+        act(plan, apply);
 }
 
 /* Any failure counts as absence, since the create that follows will tell. */
 static void on_object(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
-    struct applying *applying = arg;
+    struct apply *apply = arg;
     json_t *object = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
 
     if (objects_resource(object)) {
-        json_object_set(applying->found, path_of(object), object);
+        json_object_set(apply->found, path_of(object), object);
         plan_again_at(plan, plan->now + LOOK_AGAIN);
     }
-    count_answer(plan, applying);
+    count_answer(plan, apply);
 }
 
 static void on_events(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
-    struct applying *applying = arg;
+    struct apply *apply = arg;
     json_t *events = js_get(js_parse(reply->body.start, reply->body.len, NULL), "items");
 
     js_sort_by(events, "lastTimestamp");
     JS_EACH (event, events)
-        applying->obstacle =
-            js_is(event, "reason", "FailedCreate") ? js_str(event, "message") : NULL;
-    count_answer(plan, applying);
+        apply->obstacle = js_is(event, "reason", "FailedCreate") ? js_str(event, "message") : NULL;
+    count_answer(plan, apply);
 }
 
-static void look(struct plan *plan, struct applying *applying, const char *path,
+static void look(struct plan *plan, struct apply *apply, const char *path,
                  void (*answered)(struct plan *, void *, const struct kube_reply *))
 {
-    applying->unanswered++;
-    plan_request(plan, applying->caches->host, "GET", path, NULL, .answered = answered,
-                 .arg = applying, .alongside = true);
+    apply->unanswered++;
+    plan_request(plan, apply->caches->host, "GET", path, NULL, .answered = answered, .arg = apply,
+                 .alongside = true);
 }
 
 /* Only an Event tells why a StatefulSet has no pod. */
-static void look_for_obstacle(struct plan *plan, struct applying *applying)
+static void look_for_obstacle(struct plan *plan, struct apply *apply)
 {
-    const char *namespace = applying->desired_state.namespace;
-    const json_t *set = caches_own(applying->caches, &RES_STATEFUL_SETS, namespace);
+    const char *namespace = apply->state.namespace;
+    const json_t *set = caches_own(apply->caches, &RES_STATEFUL_SETS, namespace);
 
     if (!js_int(set, "spec.replicas") || js_int(set, "status.readyReplicas") ||
-        caches_own_pod(applying->caches, namespace))
+        caches_own_pod(apply->caches, namespace))
         return;
     plan_again_at(plan, plan->now + LOOK_AGAIN);
-    look(plan, applying,
+    look(plan, apply,
          scratch_printf("%s?fieldSelector=involvedObject.uid%%3D%s",
                         resource_path(&RES_EVENTS, namespace, NULL, NULL),
                         text_url_escape(obj_uid(set))),
          on_events);
 }
 
-static void record_classes(const struct applying *applying, const struct resource *resource,
+static void record_classes(const struct apply *apply, const struct resource *resource,
                            const struct cache *classes)
 {
-    json_t *config_map = json_array_get(applying->wanted, 0);
+    json_t *config_map = json_array_get(apply->wanted, 0);
 
-    classes_record(config_map, find_current(applying, config_map), resource,
+    classes_record(config_map, find_current(apply, config_map), resource,
                    cache_state(classes) == CACHE_SYNCED ? cache_list(classes, NULL) : NULL);
 }
 
-void apply_plan(struct plan *plan, const struct caches *caches,
-                const struct desired_state *desired_state)
+void apply_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state)
 {
-    struct applying *applying = scratch_alloc(sizeof *applying);
-    bool has_home = cache_has(caches->namespaces, desired_state->namespace);
+    struct apply *apply = scratch_alloc(sizeof *apply);
+    bool has_home = cache_has(caches->namespaces, state->namespace);
 
-    *applying = (struct applying){caches, *desired_state, desired_state_objects(desired_state),
-                                  json_object(), .unanswered = 1};
-    record_classes(applying, &RES_STORAGE_CLASSES, caches->storage_classes);
-    record_classes(applying, &RES_SNAPSHOT_CLASSES, caches->snapshot_classes);
+    *apply = (struct apply){caches, *state, desired_state_objects(state), json_object(),
+                            .unanswered = 1};
+    record_classes(apply, &RES_STORAGE_CLASSES, caches->storage_classes);
+    record_classes(apply, &RES_SNAPSHOT_CLASSES, caches->snapshot_classes);
     /* The caches hold only what has sublet's labels. */
-    JS_EACH (wanted, applying->wanted)
-        if (!find_current(applying, wanted) &&
-            (has_home || !text_eq(obj_namespace(wanted), desired_state->namespace)))
-            look(plan, applying, path_of(wanted), on_object);
-    look_for_obstacle(plan, applying);
-    count_answer(plan, applying);
+    JS_EACH (wanted, apply->wanted)
+        if (!find_current(apply, wanted) &&
+            (has_home || !text_eq(obj_namespace(wanted), state->namespace)))
+            look(plan, apply, path_of(wanted), on_object);
+    look_for_obstacle(plan, apply);
+    count_answer(plan, apply);
 }

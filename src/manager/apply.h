@@ -1,7 +1,7 @@
-/* Makes and keeps the objects of a VirtualCluster whose order was accepted, and reports on them. */
+/* Makes and keeps the objects of a VirtualCluster whose settings were accepted, and reports on
+ * them. */
 #pragma once
 
 #include "manager/desired_state.h"
 
-void apply_plan(struct plan *plan, const struct caches *caches,
-                const struct desired_state *desired_state);
+void apply_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state);

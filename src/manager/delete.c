@@ -16,7 +16,7 @@ enum {
 
 struct sweep {
     const struct caches *caches;
-    struct removal removal;
+    struct delete_request request;
     const struct resource *const *kind;
     bool tenant_lookup_any;
     const json_t *namespace; /* if it is to go too */
@@ -43,14 +43,14 @@ bool delete_holds_state(const json_t *object)
            (objects_resource(object) == &RES_CONFIG_MAPS && text_eq(obj_name(object), OWN_VOLUMES));
 }
 
-static bool stays(const struct removal *removal, const json_t *object)
+static bool stays(const struct delete_request *request, const json_t *object)
 {
-    return removal->retains && delete_holds_state(object);
+    return request->retains && delete_holds_state(object);
 }
 
-static bool is_at_home(const struct removal *removal, const json_t *object)
+static bool is_at_home(const struct delete_request *request, const json_t *object)
 {
-    return text_eq(obj_namespace(object), removal->namespace);
+    return text_eq(obj_namespace(object), request->namespace);
 }
 
 /* The StatefulSet says that the tenant's time is up, and a RoleBinding leads to its Secret. */
@@ -65,57 +65,57 @@ static int compare_turns(const json_t *a, const json_t *b, void *arg UNUSED)
 }
 
 static void delete_objects(struct plan *plan, const struct caches *caches,
-                           const struct removal *removal, bool at_home_too)
+                           const struct delete_request *request, bool at_home_too)
 {
-    json_t *objects = js_copy(removal->objects);
+    json_t *objects = js_copy(request->objects);
 
     js_sort(objects, compare_turns, NULL);
     JS_EACH (object, objects)
-        if (!stays(removal, object) && (at_home_too || !is_at_home(removal, object)))
-            delete_plan_one(plan, caches, object, removal->subject);
+        if (!stays(request, object) && (at_home_too || !is_at_home(request, object)))
+            delete_plan_one(plan, caches, object, request->subject);
 }
 
 /* Elsewhere, anyone can put the mark on an object of theirs and hold it with a finalizer. */
-static bool has_any(const struct removal *removal, bool at_home)
+static bool has_any(const struct delete_request *request, bool at_home)
 {
-    JS_EACH (object, removal->objects)
-        if (!stays(removal, object) && is_at_home(removal, object) == at_home &&
+    JS_EACH (object, request->objects)
+        if (!stays(request, object) && is_at_home(request, object) == at_home &&
             (at_home || !obj_deleting(object)))
             return true;
     return false;
 }
 
 /* The last step, for a tenant whose namespace stays. */
-static void finish(struct plan *plan, const struct caches *caches, const struct removal *removal,
-                   bool at_home_too)
+static void finish(struct plan *plan, const struct caches *caches,
+                   const struct delete_request *request, bool at_home_too)
 {
-    delete_objects(plan, caches, removal, at_home_too);
-    if (removal->done && !has_any(removal, false) && !(at_home_too && has_any(removal, true)))
-        removal->done(plan, caches, removal);
+    delete_objects(plan, caches, request, at_home_too);
+    if (request->done && !has_any(request, false) && !(at_home_too && has_any(request, true)))
+        request->done(plan, caches, request);
 }
 
-static json_t *find_occupants(struct host_survey *host_survey, const void *arg)
+static json_t *find_occupants(struct host_survey *survey, const void *arg)
 {
     const struct sweep *sweep = arg;
 
-    return foreign_objects_find(host_survey, sweep->removal.name, sweep->removal.namespace);
+    return foreign_objects_find(survey, sweep->request.name, sweep->request.namespace);
 }
 
-static void on_occupants(struct plan *plan, void *arg, const struct host_survey *host_survey)
+static void on_occupants(struct plan *plan, void *arg, const struct host_survey *survey)
 {
     const struct sweep *sweep = arg;
-    const struct removal *removal = &sweep->removal;
-    const char *objection = foreign_objects_objection(host_survey);
+    const struct delete_request *request = &sweep->request;
+    const char *objection = foreign_objects_objection(survey);
 
     if (!objection) {
-        delete_objects(plan, sweep->caches, removal, false);
-        plan_delete(plan, sweep->caches->namespaces, sweep->namespace, .subject = removal->subject);
-    } else if (host_survey->may_pass && plan->now < removal->since + CENSUS_PATIENCE) {
+        delete_objects(plan, sweep->caches, request, false);
+        plan_delete(plan, sweep->caches->namespaces, sweep->namespace, .subject = request->subject);
+    } else if (survey->may_pass && plan->now < request->since + CENSUS_PATIENCE) {
         plan_again_at(plan, plan->now + CENSUS_PERIOD);
     } else {
-        plan_warn(plan, removal->subject, "NamespaceKept", "namespace %s stays, because %s",
-                  removal->namespace, objection);
-        finish(plan, sweep->caches, removal, true);
+        plan_warn(plan, request->subject, "NamespaceKept", "namespace %s stays, because %s",
+                  request->namespace, objection);
+        finish(plan, sweep->caches, request, true);
     }
 }
 
@@ -124,7 +124,7 @@ static void conclude(struct plan *plan, struct sweep *sweep)
     if (sweep->namespace)
         host_survey_plan(plan, sweep->caches->host, find_occupants, sweep, on_occupants);
     else
-        finish(plan, sweep->caches, &sweep->removal, true);
+        finish(plan, sweep->caches, &sweep->request, true);
 }
 
 static void sweep_on(struct plan *plan, struct sweep *sweep);
@@ -152,7 +152,7 @@ static void on_workloads(struct plan *plan, void *arg, const struct kube_reply *
         sweep->tenant_lookup_any = true;
         if (!js_get(meta, "deletionTimestamp"))
             plan_request(plan, sweep->caches->host, "DELETE",
-                         resource_path(kind, sweep->removal.namespace, js_str(meta, "name"), NULL),
+                         resource_path(kind, sweep->request.namespace, js_str(meta, "name"), NULL),
                          json_pack("{s{ss}}", "preconditions", "uid", js_str(meta, "uid")),
                          .answered = ignore_answer, .alongside = true);
     }
@@ -162,16 +162,16 @@ static void on_workloads(struct plan *plan, void *arg, const struct kube_reply *
 /* What serve made is in no cache here, so it is listed, a kind at a time, until none is left. */
 static void sweep_on(struct plan *plan, struct sweep *sweep)
 {
-    const struct removal *removal = &sweep->removal;
+    const struct delete_request *request = &sweep->request;
 
-    while (removal->retains && *sweep->kind && synced_kind_named((*sweep->kind)->kind)->holds_data)
+    while (request->retains && *sweep->kind && synced_kind_named((*sweep->kind)->kind)->holds_data)
         sweep->kind++;
     if (*sweep->kind)
         plan_request(plan, sweep->caches->host, "GET",
                      scratch_printf("%s?limit=%d&labelSelector=%s%%3D%s",
-                                    resource_path(*sweep->kind, removal->namespace, NULL, NULL),
+                                    resource_path(*sweep->kind, request->namespace, NULL, NULL),
                                     SWEEP_PAGE, text_url_escape(LABEL_TENANT),
-                                    text_url_escape(removal->name)),
+                                    text_url_escape(request->name)),
                      NULL, .answered = on_workloads, .arg = sweep);
     else if (sweep->tenant_lookup_any)
         plan_again_at(plan, plan->now + SWEEP_PERIOD);
@@ -180,40 +180,42 @@ static void sweep_on(struct plan *plan, struct sweep *sweep)
 }
 
 /* Returns whether its pod may still be making things. */
-static bool stop(struct plan *plan, const struct caches *caches, const struct removal *removal)
+static bool stop(struct plan *plan, const struct caches *caches,
+                 const struct delete_request *request)
 {
-    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, removal->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, request->namespace);
 
     return set && (plan_update(plan, caches_cache(caches, &RES_STATEFUL_SETS), set,
                                json_pack("{s{si}}", "spec", "replicas", 0),
-                               .owned = "spec.replicas", .subject = removal->subject) ||
-                   caches_own_pod(caches, removal->namespace));
+                               .owned = "spec.replicas", .subject = request->subject) ||
+                   caches_own_pod(caches, request->namespace));
 }
 
 /* Another tenant may have moved into a namespace that this one left. */
-static bool is_alone(const struct caches *caches, const struct removal *removal)
+static bool is_alone(const struct caches *caches, const struct delete_request *request)
 {
-    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, removal->namespace);
-    const json_t *config_map = caches_own(caches, &RES_CONFIG_MAPS, removal->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, request->namespace);
+    const json_t *config_map = caches_own(caches, &RES_CONFIG_MAPS, request->namespace);
 
-    return (!set || js_find(removal->objects, "metadata.uid", obj_uid(set))) &&
-           (!config_map || js_find(removal->objects, "metadata.uid", obj_uid(config_map)));
+    return (!set || js_find(request->objects, "metadata.uid", obj_uid(set))) &&
+           (!config_map || js_find(request->objects, "metadata.uid", obj_uid(config_map)));
 }
 
-void delete_plan(struct plan *plan, const struct caches *caches, const struct removal *removal)
+void delete_plan(struct plan *plan, const struct caches *caches,
+                 const struct delete_request *request)
 {
-    const json_t *namespace = cache_get(caches->namespaces, removal->namespace);
+    const json_t *namespace = cache_get(caches->namespaces, request->namespace);
     struct sweep *sweep = scratch_alloc(sizeof *sweep);
 
-    *sweep = (struct sweep){caches, *removal, synced_kinds_resources()};
-    if (!removal->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), removal->name))
+    *sweep = (struct sweep){caches, *request, synced_kinds_resources()};
+    if (!request->retains && text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), request->name))
         sweep->namespace = namespace;
-    if (!is_alone(caches, removal))
-        finish(plan, caches, removal, false);
+    if (!is_alone(caches, request))
+        finish(plan, caches, request, false);
     else if (obj_deleting(sweep->namespace))
-        delete_objects(plan, caches, removal, false);
-    else if (!has_any(removal, true))
+        delete_objects(plan, caches, request, false);
+    else if (!has_any(request, true))
         conclude(plan, sweep);
-    else if (!stop(plan, caches, removal))
+    else if (!stop(plan, caches, request))
         sweep_on(plan, sweep);
 }

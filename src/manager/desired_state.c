@@ -22,21 +22,19 @@ enum {
     MAX_SPEC = 32 << 10,
 };
 
-static bool refuse(struct desired_state *desired_state, const char *reason)
+static bool refuse(struct desired_state *state, const char *reason)
 {
-    desired_state->reason = reason;
-    desired_state->settings = NULL;
+    state->reason = reason;
+    state->settings = NULL;
     return false;
 }
 
-static json_t *pin_of(const struct desired_state *desired_state, const json_t *object)
+static json_t *pin_of(const struct desired_state *state, const json_t *object)
 {
     const char *text = obj_annotation(object, ANNOTATION_PIN);
     json_t *pin = text ? js_parse(text, strlen(text), NULL) : NULL;
 
-    return caches_is_marked(object, desired_state->key) && js_int(pin, "format") == PIN_FORMAT
-               ? pin
-               : NULL;
+    return caches_is_marked(object, state->key) && js_int(pin, "format") == PIN_FORMAT ? pin : NULL;
 }
 
 static const char *refresh_of(const json_t *cluster)
@@ -46,20 +44,20 @@ static const char *refresh_of(const json_t *cluster)
     return text ? text_cut(text, 100) : NULL;
 }
 
-static bool holds(const struct desired_state *desired_state, const json_t *pin)
+static bool holds(const struct desired_state *state, const json_t *pin)
 {
-    const char *refresh = refresh_of(desired_state->cluster);
+    const char *refresh = refresh_of(state->cluster);
 
     return pin && (!refresh || js_is(pin, "refresh", refresh));
 }
 
-static json_t *defaults_for(const struct caches *caches, const struct desired_state *desired_state,
+static json_t *defaults_for(const struct caches *caches, const struct desired_state *state,
                             const json_t *pin)
 {
     json_t *present = settings_complete(caches->policy->defaults);
     json_t *pinned = settings_complete(js_get(pin, "defaults"));
 
-    if (!holds(desired_state, pin)) {
+    if (!holds(state, pin)) {
         if (pin)
             js_copy_fields(present, pinned, "storage");
         return present;
@@ -104,122 +102,119 @@ static bool follow_cluster_version(const json_t *version, json_t *settings, stru
     return true;
 }
 
-static bool choose_version(const struct caches *caches, struct desired_state *desired_state,
+static bool choose_version(const struct caches *caches, struct desired_state *state,
                            json_t *settings)
 {
-    const char *name = js_str(desired_state->cluster, "spec.clusterVersionName");
+    const char *name = js_str(state->cluster, "spec.clusterVersionName");
     const json_t *version = cache_get(caches->versions, name);
     struct kube_version number;
 
     js_set_str(settings, "apiServerImage", "");
     if (version) {
-        if (!follow_cluster_version(version, settings, &desired_state->problem))
-            return refuse(desired_state, "UnknownVersion");
+        if (!follow_cluster_version(version, settings, &state->problem))
+            return refuse(state, "UnknownVersion");
     } else if (kube_version_parse(name, &number)) {
         js_set_str(settings, "kubeVersion", kube_version_text(number));
     } else {
         err_set(
-            &desired_state->problem, ERR_INVALID,
+            &state->problem, ERR_INVALID,
             "there is no ClusterVersion \"%s\"; create it, or name a version from " KUBE_SUPPORTED,
             text_cut(name, 100));
-        return refuse(desired_state, "ClusterVersionNotFound");
+        return refuse(state, "ClusterVersionNotFound");
     }
     if (kube_version_is_supported(settings_version(settings)))
         return true;
-    err_set(&desired_state->problem, ERR_INVALID,
-            "Kubernetes %s is not supported; use " KUBE_SUPPORTED, js_str(settings, "kubeVersion"));
-    return refuse(desired_state, "UnknownVersion");
+    err_set(&state->problem, ERR_INVALID, "Kubernetes %s is not supported; use " KUBE_SUPPORTED,
+            js_str(settings, "kubeVersion"));
+    return refuse(state, "UnknownVersion");
 }
 
-static json_t *read_given(struct desired_state *desired_state)
+static json_t *read_given(struct desired_state *state)
 {
-    const json_t *spec = js_get(desired_state->cluster, "spec");
+    const json_t *spec = js_get(state->cluster, "spec");
     json_t *given = spec ? js_copy(spec) : json_object();
 
     if (strlen(js_dump(given)) > MAX_SPEC) {
-        err_set(&desired_state->problem, ERR_INVALID, "the spec is larger than %d KiB",
-                MAX_SPEC >> 10);
+        err_set(&state->problem, ERR_INVALID, "the spec is larger than %d KiB", MAX_SPEC >> 10);
         return NULL;
     }
     js_del_fields(given, API_OWN_FIELDS " kubeVersion");
     if (*js_str(spec, "clusterDomain"))
         js_set(given, "config.dns.zone", js_get(spec, "clusterDomain"));
-    return settings_check(given, &desired_state->problem) ? given : NULL;
+    return settings_check(given, &state->problem) ? given : NULL;
 }
 
 /* A version that was asked for and has never run holds nothing back. */
-static bool check_change(struct desired_state *desired_state)
+static bool check_change(struct desired_state *state)
 {
-    const char *served = js_str(desired_state->cluster, "status.kubeVersion");
-    json_t *before = js_copy(desired_state->before);
+    const char *served = js_str(state->cluster, "status.kubeVersion");
+    json_t *before = js_copy(state->before);
 
-    if (!*served || text_eq(obj_annotation(desired_state->cluster, ANNOTATION_RESTORED),
-                            kube_version_text(settings_version(desired_state->settings))))
-        js_copy_fields(before, desired_state->settings, "kubeVersion apiServerImage");
-    return settings_check_change(before, desired_state->settings, served, &desired_state->problem);
+    if (!*served || text_eq(obj_annotation(state->cluster, ANNOTATION_RESTORED),
+                            kube_version_text(settings_version(state->settings))))
+        js_copy_fields(before, state->settings, "kubeVersion apiServerImage");
+    return settings_check_change(before, state->settings, served, &state->problem);
 }
 
-static bool check_state(const struct caches *caches, struct desired_state *desired_state)
+static bool check_state(const struct caches *caches, struct desired_state *state)
 {
-    const json_t *claim = caches_own(caches, &RES_CLAIMS, desired_state->namespace);
-    const char *class = js_str(desired_state->settings, "storage.className");
+    const json_t *claim = caches_own(caches, &RES_CLAIMS, state->namespace);
+    const char *class = js_str(state->settings, "storage.className");
 
     if (!claim) {
         if (!*class || cache_has(caches->storage_classes, class))
             return true;
-        err_set(&desired_state->problem, ERR_INVALID,
+        err_set(&state->problem, ERR_INVALID,
                 "there is no StorageClass \"%s\"; create it, or change spec.storage.className",
                 class);
-        return refuse(desired_state, "StorageClassNotFound");
+        return refuse(state, "StorageClassNotFound");
     }
-    return !desired_state->before || check_change(desired_state) ||
-           refuse(desired_state, "ChangeRefused");
+    return !state->before || check_change(state) || refuse(state, "ChangeRefused");
 }
 
 /* A name that the tenant's API already has stays its own. */
-static bool check_leave(const struct caches *caches, struct desired_state *desired_state,
+static bool check_leave(const struct caches *caches, struct desired_state *state,
                         const json_t *given, const json_t *base)
 {
     json_t *granted = js_copy(base);
 
-    if (js_is(desired_state->before, "expose.ingress.host", js_str(given, "expose.ingress.host")))
+    if (js_is(state->before, "expose.ingress.host", js_str(given, "expose.ingress.host")))
         js_copy_fields(granted, given, "expose.ingress.host");
-    return policy_admits(caches->policy, obj_namespace(desired_state->cluster), given, granted,
-                         &desired_state->problem);
+    return policy_admits(caches->policy, obj_namespace(state->cluster), given, granted,
+                         &state->problem);
 }
 
-bool desired_state_read(const struct caches *caches, struct desired_state *desired_state)
+bool desired_state_read(const struct caches *caches, struct desired_state *state)
 {
-    json_t *pin =
-        pin_of(desired_state, caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace));
+    json_t *pin = pin_of(state, caches_own(caches, &RES_STATEFUL_SETS, state->namespace));
     json_t *given, *base;
 
     if (!pin)
-        pin = pin_of(desired_state, caches_own(caches, &RES_CONFIG_MAPS, desired_state->namespace));
-    if (!settings_check_name(obj_name(desired_state->cluster), &desired_state->problem))
-        return refuse(desired_state, "InvalidName");
-    if (!(given = read_given(desired_state)))
-        return refuse(desired_state, "InvalidSpec");
+        pin = pin_of(state, caches_own(caches, &RES_CONFIG_MAPS, state->namespace));
+    if (!settings_check_name(obj_name(state->cluster), &state->problem))
+        return refuse(state, "InvalidName");
+    if (!(given = read_given(state)))
+        return refuse(state, "InvalidSpec");
 
-    desired_state->before = pin ? settings_complete(js_get(pin, "settings")) : NULL;
-    desired_state->defaults = defaults_for(caches, desired_state, pin);
-    desired_state->withheld = json_object();
-    base = js_copy(desired_state->defaults);
+    state->before = pin ? settings_complete(js_get(pin, "settings")) : NULL;
+    state->defaults = defaults_for(caches, state, pin);
+    state->withheld = json_object();
+    base = js_copy(state->defaults);
     js_set(base, HOSTNAMES_KEY,
-           hostname_patterns_grant(caches->clusters, desired_state->cluster,
-                                   js_get(base, HOSTNAMES_KEY), desired_state->withheld));
-    if (!check_leave(caches, desired_state, given, base))
-        return refuse(desired_state, "Forbidden");
-    if (!choose_version(caches, desired_state, base))
+           hostname_patterns_grant(caches->clusters, state->cluster, js_get(base, HOSTNAMES_KEY),
+                                   state->withheld));
+    if (!check_leave(caches, state, given, base))
+        return refuse(state, "Forbidden");
+    if (!choose_version(caches, state, base))
         return false;
-    desired_state->settings = settings_complete(js_merge_patch(base, given));
-    if (!settings_check(desired_state->settings, &desired_state->problem) ||
-        !hostname_patterns_check(given, &desired_state->problem) ||
-        !sizes_check(desired_state->before, desired_state->settings, &desired_state->problem) ||
-        !settings_check_whole(desired_state->settings, &desired_state->problem) ||
-        !settings_check_config(NULL, desired_state->settings, &desired_state->problem))
-        return refuse(desired_state, "InvalidSpec");
-    return check_state(caches, desired_state);
+    state->settings = settings_complete(js_merge_patch(base, given));
+    if (!settings_check(state->settings, &state->problem) ||
+        !hostname_patterns_check(given, &state->problem) ||
+        !sizes_check(state->before, state->settings, &state->problem) ||
+        !settings_check_whole(state->settings, &state->problem) ||
+        !settings_check_config(NULL, state->settings, &state->problem))
+        return refuse(state, "InvalidSpec");
+    return check_state(caches, state);
 }
 
 static bool holds_pin(const json_t *object)
@@ -228,38 +223,35 @@ static bool holds_pin(const json_t *object)
            text_eq(obj_name(object), OWN_NAME);
 }
 
-json_t *desired_state_objects(const struct desired_state *desired_state)
+json_t *desired_state_objects(const struct desired_state *state)
 {
-    json_t *objects = objects_make(obj_name(desired_state->cluster), desired_state->namespace,
-                                   desired_state->settings);
-    json_t *pin =
-        json_pack("{si so so}", "format", PIN_FORMAT, "defaults", js_copy(desired_state->defaults),
-                  "settings", js_copy(desired_state->settings));
+    json_t *objects = objects_make(obj_name(state->cluster), state->namespace, state->settings);
+    json_t *pin = json_pack("{si so so}", "format", PIN_FORMAT, "defaults",
+                            js_copy(state->defaults), "settings", js_copy(state->settings));
 
-    js_set_str(pin, "refresh", refresh_of(desired_state->cluster));
+    js_set_str(pin, "refresh", refresh_of(state->cluster));
     /* An image that the spec stops naming stays, or that would be a downgrade. */
-    js_copy_fields(js_get(pin, "defaults"), desired_state->settings, "image");
+    js_copy_fields(js_get(pin, "defaults"), state->settings, "image");
     js_del_fields(js_get(pin, "defaults"), UNPINNED);
     js_del_fields(js_get(pin, "settings"), UNPINNED);
     JS_EACH (object, objects) {
-        obj_set_annotation(object, ANNOTATION_VIRTUAL_CLUSTER, desired_state->key);
+        obj_set_annotation(object, ANNOTATION_VIRTUAL_CLUSTER, state->key);
         if (holds_pin(object))
             obj_set_annotation(object, ANNOTATION_PIN, js_dump(pin));
     }
     return objects;
 }
 
-static json_t *render_pod(const struct desired_state *desired_state, const json_t *settings)
+static json_t *render_pod(const struct desired_state *state, const json_t *settings)
 {
-    return objects_pod(obj_name(desired_state->cluster), settings,
-                       js_dump(settings_config(settings)));
+    return objects_pod(obj_name(state->cluster), settings, js_dump(settings_config(settings)));
 }
 
-bool desired_state_keeps_pod(const struct desired_state *desired_state, const json_t *object)
+bool desired_state_keeps_pod(const struct desired_state *state, const json_t *object)
 {
-    const json_t *pin = pin_of(desired_state, object);
+    const json_t *pin = pin_of(state, object);
 
-    return holds(desired_state, pin) &&
-           diff_equal(render_pod(desired_state, settings_complete(js_get(pin, "settings"))),
-                      render_pod(desired_state, desired_state->settings));
+    return holds(state, pin) &&
+           diff_equal(render_pod(state, settings_complete(js_get(pin, "settings"))),
+                      render_pod(state, state->settings));
 }

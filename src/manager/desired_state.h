@@ -18,9 +18,9 @@ struct desired_state {
 };
 
 /* Fills in the settings, given the first three fields. */
-bool desired_state_read(const struct caches *caches, struct desired_state *desired_state);
+bool desired_state_read(const struct caches *caches, struct desired_state *state);
 /* The host objects, each with the VirtualCluster's mark. */
-json_t *desired_state_objects(const struct desired_state *desired_state);
+json_t *desired_state_objects(const struct desired_state *state);
 /* Whether the pod that `object`'s pin describes is still the one wanted. Both are rendered by this
  * release, so it is the settings that decide, and not the shape that a release gives a pod. */
-bool desired_state_keeps_pod(const struct desired_state *desired_state, const json_t *object);
+bool desired_state_keeps_pod(const struct desired_state *state, const json_t *object);

@@ -63,8 +63,8 @@ static void plan_expiry(struct plan *plan, void *context, const char *key)
     plan_confirm_current(plan, sets, set);
     plan_inform(plan, set, "Expired", "its time to live is over");
     delete_plan(plan, caches,
-                &(struct removal){name, namespace, objects_of(caches, name, namespace),
-                                  delete_is_retained(caches, namespace), set, end});
+                &(struct delete_request){name, namespace, objects_of(caches, name, namespace),
+                                         delete_is_retained(caches, namespace), set, end});
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)

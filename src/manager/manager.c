@@ -34,15 +34,15 @@ struct manager {
     unsigned looks;
 };
 
-static void look_again(struct manager *manager, const char *trouble)
+static void look_again(struct manager *manager, const char *diagnosis)
 {
-    if (trouble && ++manager->looks == PATIENCE)
-        log_warn("%s", trouble);
-    if (!trouble && manager->looks >= PATIENCE)
+    if (diagnosis && ++manager->looks == PATIENCE)
+        log_warn("%s", diagnosis);
+    if (!diagnosis && manager->looks >= PATIENCE)
         log_info("the manager can work now");
-    if (!trouble)
+    if (!diagnosis)
         manager->looks = 0;
-    timer_start(&manager->next_look, !trouble                    ? MINUTE
+    timer_start(&manager->next_look, !diagnosis                  ? MINUTE
                                      : manager->looks < PATIENCE ? SECOND / 2
                                                                  : 5 * SECOND);
 }
@@ -50,7 +50,7 @@ static void look_again(struct manager *manager, const char *trouble)
 /* NULL once each cache has listed. One that was refused would wait minutes before it asks again. */
 static const char *retry_caches(const struct manager *manager)
 {
-    const char *trouble = NULL;
+    const char *diagnosis = NULL;
 
     MAP_EACH (slot, &manager->host->caches) {
         if (cache_state(slot->value) == CACHE_UNAVAILABLE)
@@ -58,11 +58,12 @@ static const char *retry_caches(const struct manager *manager)
         /* A host need not have snapshots. */
         if (cache_state(slot->value) != CACHE_SYNCED &&
             !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
-            trouble = scratch_printf("cannot list the host's %s yet; the manager needs the rights "
-                                     "that its chart grants",
-                                     cache_resource(slot->value)->plural);
+            diagnosis =
+                scratch_printf("cannot list the host's %s yet; the manager needs the rights "
+                               "that its chart grants",
+                               cache_resource(slot->value)->plural);
     }
-    return trouble;
+    return diagnosis;
 }
 
 /* The API's first definition has no status subresource, and would drop sublet's fields. */
@@ -78,13 +79,14 @@ static void on_api(void *arg, const struct kube_reply *reply)
         manager->caches =
             planners_start(manager->executor, manager->host, &manager->options.policy);
 
-    const char *trouble = retry_caches(manager);
-    if (!is_served && !(trouble && manager->options.installs_definitions))
-        trouble = kube_ok(reply) || reply->status == 404
-                      ? "the host lacks sublet's definitions of VirtualCluster and ClusterVersion; "
-                        "run the manager with --install-crds"
-                      : scratch_printf("cannot ask the host for its kinds: %s", reply->message);
-    look_again(manager, trouble);
+    const char *diagnosis = retry_caches(manager);
+    if (!is_served && !(diagnosis && manager->options.installs_definitions))
+        diagnosis =
+            kube_ok(reply) || reply->status == 404
+                ? "the host lacks sublet's definitions of VirtualCluster and ClusterVersion; "
+                  "run the manager with --install-crds"
+                : scratch_printf("cannot ask the host for its kinds: %s", reply->message);
+    look_again(manager, diagnosis);
 }
 
 static void look(void *arg)

@@ -10,15 +10,15 @@ enum {
     MAX_MESSAGE = 1024
 };
 
-static bool has_run(const struct desired_state *desired_state)
+static bool has_run(const struct desired_state *state)
 {
-    return *js_str(desired_state->cluster, "status.kubeVersion");
+    return *js_str(state->cluster, "status.kubeVersion");
 }
 
-struct vc_status vc_status_progress(const struct desired_state *desired_state, const char *reason,
+struct vc_status vc_status_progress(const struct desired_state *state, const char *reason,
                                     const char *message)
 {
-    return (struct vc_status){has_run(desired_state) ? "Updating" : "Pending", reason, message};
+    return (struct vc_status){has_run(state) ? "Updating" : "Pending", reason, message};
 }
 
 static bool is_rolled_out(const json_t *set)
@@ -29,11 +29,11 @@ static bool is_rolled_out(const json_t *set)
             !js_get(set, "status.updateRevision"));
 }
 
-static bool is_available(const struct caches *caches, const struct desired_state *desired_state)
+static bool is_available(const struct caches *caches, const struct desired_state *state)
 {
-    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, state->namespace);
 
-    return caches_is_marked(set, desired_state->key) && js_int(set, "status.readyReplicas");
+    return caches_is_marked(set, state->key) && js_int(set, "status.readyReplicas");
 }
 
 /* The troubles of a pod that is being replaced are over. */
@@ -45,32 +45,31 @@ static bool is_current(const json_t *pod, const json_t *set)
                    js_str(set, "status.updateRevision"));
 }
 
-struct vc_status vc_status_judge(const struct caches *caches,
-                                 const struct desired_state *desired_state, const char *obstacle)
+struct vc_status vc_status_judge(const struct caches *caches, const struct desired_state *state,
+                                 const char *obstacle)
 {
-    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
-    const json_t *pod = caches_own_pod(caches, desired_state->namespace);
-    const char *version = kube_version_text(settings_version(desired_state->settings));
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, state->namespace);
+    const json_t *pod = caches_own_pod(caches, state->namespace);
+    const char *version = kube_version_text(settings_version(state->settings));
 
-    if (js_bool(desired_state->settings, "paused"))
-        return pod ? vc_status_progress(desired_state, "Pausing", "its pod is stopping")
+    if (js_bool(state->settings, "paused"))
+        return pod ? vc_status_progress(state, "Pausing", "its pod is stopping")
                    : (struct vc_status){"Paused", "Paused", "unset spec.paused to resume it"};
     if (is_rolled_out(set) && js_int(set, "status.readyReplicas") >= js_int(set, "spec.replicas"))
         return (struct vc_status){"Running", "Ready",
                                   scratch_printf("its kubeconfig is in the Secret %s/%s",
-                                                 desired_state->namespace, POD_ADMIN_SECRET)};
+                                                 state->namespace, POD_ADMIN_SECRET)};
     if (obstacle)
         return (struct vc_status){"Error", "PodRefused", obstacle};
 
-    struct trouble trouble = diagnosis_of_pod(is_current(pod, set) ? pod : NULL);
-    if (trouble.reason)
-        return trouble.is_lasting
-                   ? (struct vc_status){"Error", trouble.reason, trouble.message}
-                   : vc_status_progress(desired_state, trouble.reason, trouble.message);
-    if (has_run(desired_state) && !js_is(desired_state->cluster, "status.kubeVersion", version))
-        return vc_status_progress(desired_state, "Upgrading",
-                                  scratch_printf("to Kubernetes %s", version));
-    return vc_status_progress(desired_state, "Starting", "its pod is not ready yet");
+    struct pod_diagnosis diagnosis = diagnosis_of_pod(is_current(pod, set) ? pod : NULL);
+    if (diagnosis.reason)
+        return diagnosis.is_lasting
+                   ? (struct vc_status){"Error", diagnosis.reason, diagnosis.message}
+                   : vc_status_progress(state, diagnosis.reason, diagnosis.message);
+    if (has_run(state) && !js_is(state->cluster, "status.kubeVersion", version))
+        return vc_status_progress(state, "Upgrading", scratch_printf("to Kubernetes %s", version));
+    return vc_status_progress(state, "Starting", "its pod is not ready yet");
 }
 
 static void set_condition(json_t *cluster, const char *type, bool holds, const char *reason,
@@ -89,30 +88,27 @@ static void record_running(json_t *status, const json_t *settings)
 }
 
 void vc_status_plan(struct plan *plan, const struct caches *caches,
-                    const struct desired_state *desired_state, struct vc_status vc_status)
+                    const struct desired_state *state, struct vc_status vc_status)
 {
-    json_t *desired = js_copy(desired_state->cluster), *status = js_ensure(desired, "status");
+    json_t *desired = js_copy(state->cluster), *status = js_ensure(desired, "status");
     const char *message = text_cut(vc_status.message, MAX_MESSAGE);
-    bool ready = text_eq(vc_status.phase, "Running"),
-         available = is_available(caches, desired_state);
+    bool ready = text_eq(vc_status.phase, "Running"), available = is_available(caches, state);
     bool is_news =
         !js_is(status, "phase", vc_status.phase) || !js_is(status, "reason", vc_status.reason);
 
     js_set_str(status, "phase", vc_status.phase);
     js_set_str(status, "reason", vc_status.reason);
     js_set_str(status, "message", message);
-    js_set_str(status, "clusterNamespace", desired_state->namespace);
+    js_set_str(status, "clusterNamespace", state->namespace);
     js_set_int(status, "observedGeneration", js_int(desired, "metadata.generation"));
     if (ready)
-        record_running(status, desired_state->settings);
+        record_running(status, state->settings);
     set_condition(desired, "Ready", ready, vc_status.reason, message);
     set_condition(desired, "Available", available, available ? "PodReady" : "PodNotReady", NULL);
-    if (plan_status(plan, caches->clusters, desired_state->cluster, desired,
-                    .without_null = true) &&
+    if (plan_status(plan, caches->clusters, state->cluster, desired, .without_null = true) &&
         is_news)
-        plan_event(plan, desired_state->cluster,
-                   text_eq(vc_status.phase, "Error") ? "Warning" : "Normal", vc_status.reason, "%s",
-                   message);
+        plan_event(plan, state->cluster, text_eq(vc_status.phase, "Error") ? "Warning" : "Normal",
+                   vc_status.reason, "%s", message);
 }
 
 void vc_status_measure(const struct caches *caches)

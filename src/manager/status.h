@@ -10,14 +10,14 @@ struct vc_status {
 };
 
 /* Pending at first, and Updating once the tenant has run. */
-struct vc_status vc_status_progress(const struct desired_state *desired_state, const char *reason,
+struct vc_status vc_status_progress(const struct desired_state *state, const char *reason,
                                     const char *message);
 /* How a tenant whose objects are all in place is doing. `obstacle` is why its pod cannot be made,
  * or NULL. */
-struct vc_status vc_status_judge(const struct caches *caches,
-                                 const struct desired_state *desired_state, const char *obstacle);
+struct vc_status vc_status_judge(const struct caches *caches, const struct desired_state *state,
+                                 const char *obstacle);
 void vc_status_plan(struct plan *plan, const struct caches *caches,
-                    const struct desired_state *desired_state, struct vc_status vc_status);
+                    const struct desired_state *state, struct vc_status vc_status);
 
 /* Sets the gauges of VirtualClusters by phase. NULL sets them to 0. */
 void vc_status_measure(const struct caches *caches);

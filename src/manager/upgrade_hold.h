@@ -5,4 +5,4 @@
 
 /* Applies a desired state that was accepted, unless its upgrade is held. */
 void upgrade_hold_plan(struct plan *plan, const struct caches *caches,
-                       const struct desired_state *desired_state);
+                       const struct desired_state *state);

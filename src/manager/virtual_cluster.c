@@ -23,28 +23,29 @@ static const char *choose_namespace(const struct caches *caches, const json_t *c
     return chosen ? obj_name(chosen) : api_namespace(cluster);
 }
 
-static void release(struct plan *plan, const struct caches *caches, const struct removal *removal)
+static void release(struct plan *plan, const struct caches *caches,
+                    const struct delete_request *request)
 {
-    const char *namespace = choose_namespace(caches, removal->subject);
+    const char *namespace = choose_namespace(caches, request->subject);
 
     if (!cache_has(caches->namespaces, namespace))
         plan_confirm_gone(plan, caches->namespaces, namespace, NULL);
-    finalizer_plan(plan, caches->clusters, removal->subject, API_FINALIZER, false);
+    finalizer_plan(plan, caches->clusters, request->subject, API_FINALIZER, false);
 }
 
 static void plan_end(struct plan *plan, const struct caches *caches,
-                     const struct desired_state *desired_state)
+                     const struct desired_state *state)
 {
-    const json_t *cluster = desired_state->cluster;
-    const json_t *namespace = cache_get(caches->namespaces, desired_state->namespace);
+    const json_t *cluster = state->cluster;
+    const json_t *namespace = cache_get(caches->namespaces, state->namespace);
     const char *policy = js_str(cluster, "spec.deletionPolicy");
     const char *refusal = plan_any_refusal(plan);
-    bool is_home = caches_is_marked(namespace, desired_state->key);
-    const struct removal removal = {
+    bool is_home = caches_is_marked(namespace, state->key);
+    const struct delete_request request = {
         obj_name(cluster),
-        is_home ? desired_state->namespace : "",
-        caches_objects(caches, desired_state->key),
-        *policy ? !text_eq(policy, "Delete") : delete_is_retained(caches, desired_state->namespace),
+        is_home ? state->namespace : "",
+        caches_objects(caches, state->key),
+        *policy ? !text_eq(policy, "Delete") : delete_is_retained(caches, state->namespace),
         cluster,
         js_time(cluster, "metadata.deletionTimestamp"),
         release,
@@ -52,45 +53,45 @@ static void plan_end(struct plan *plan, const struct caches *caches,
 
     if (!obj_has_finalizer(cluster, API_FINALIZER))
         return;
-    vc_status_plan(plan, caches, desired_state,
+    vc_status_plan(plan, caches, state,
                    (struct vc_status){"Deleting", refusal ? "HostRefused" : "Deleting",
                                       refusal ? refusal : "waiting for its objects to go"});
-    delete_plan(plan, caches, &removal);
+    delete_plan(plan, caches, &request);
 }
 
 static bool plan_expiry(struct plan *plan, const struct caches *caches,
-                        const struct desired_state *desired_state)
+                        const struct desired_state *state)
 {
-    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, desired_state->namespace);
-    int64_t born = js_time(desired_state->cluster, "metadata.creationTimestamp");
-    int64_t ttl = desired_state->settings ? config_duration(desired_state->settings, "ttl") : 0;
+    const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, state->namespace);
+    int64_t born = js_time(state->cluster, "metadata.creationTimestamp");
+    int64_t ttl = state->settings ? config_duration(state->settings, "ttl") : 0;
     int64_t end = ttl ? born + ttl : 0;
 
     /* Breaking the spec does not stop the clock. */
-    if (!desired_state->settings && caches_is_marked(set, desired_state->key))
+    if (!state->settings && caches_is_marked(set, state->key))
         end = objects_expiry(set);
     if (end && plan->now < end)
         plan_again_at(plan, end);
     if (!end || plan->now < end)
         return false;
-    plan_inform(plan, desired_state->cluster, "Expired", "its time to live is over");
-    plan_delete(plan, caches->clusters, desired_state->cluster, .if_unchanged = true);
+    plan_inform(plan, state->cluster, "Expired", "its time to live is over");
+    plan_delete(plan, caches->clusters, state->cluster, .if_unchanged = true);
     return true;
 }
 
 static struct vc_status find_hindrance(const struct caches *caches,
-                                       const struct desired_state *desired_state)
+                                       const struct desired_state *state)
 {
-    const json_t *namespace = cache_get(caches->namespaces, desired_state->namespace);
+    const json_t *namespace = cache_get(caches->namespaces, state->namespace);
 
-    if (!desired_state->settings)
-        return (struct vc_status){"Error", desired_state->reason, desired_state->problem.text};
-    if (namespace && !caches_is_marked(namespace, desired_state->key))
+    if (!state->settings)
+        return (struct vc_status){"Error", state->reason, state->problem.text};
+    if (namespace && !caches_is_marked(namespace, state->key))
         return (struct vc_status){
             "Error", "NamespaceTaken",
             scratch_printf("the namespace %s exists and is not this tenant's; delete it, or give "
                            "it the annotation " ANNOTATION_VIRTUAL_CLUSTER "=%s",
-                           desired_state->namespace, desired_state->key)};
+                           state->namespace, state->key)};
     if (obj_deleting(namespace))
         return (struct vc_status){"Error", "NamespaceDeleted",
                                   "its namespace is being deleted; an empty tenant will follow"};
@@ -105,31 +106,30 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
     if (!cluster)
         return;
 
-    struct desired_state desired_state = {cluster, obj_key(cluster),
-                                          choose_namespace(caches, cluster)};
+    struct desired_state state = {cluster, obj_key(cluster), choose_namespace(caches, cluster)};
     if (obj_deleting(cluster)) {
-        plan_end(plan, caches, &desired_state);
+        plan_end(plan, caches, &state);
         return;
     }
     if (!obj_has_finalizer(cluster, API_FINALIZER)) {
         finalizer_plan(plan, caches->clusters, cluster, API_FINALIZER, true);
         return;
     }
-    desired_state_read(caches, &desired_state);
-    if (plan_expiry(plan, caches, &desired_state))
+    desired_state_read(caches, &state);
+    if (plan_expiry(plan, caches, &state))
         return;
 
-    struct vc_status hindrance = find_hindrance(caches, &desired_state);
+    struct vc_status hindrance = find_hindrance(caches, &state);
     if (hindrance.phase) {
-        vc_status_plan(plan, caches, &desired_state, hindrance);
+        vc_status_plan(plan, caches, &state, hindrance);
         return;
     }
-    JS_EACH_KEY (pattern, rival, desired_state.withheld)
+    JS_EACH_KEY (pattern, rival, state.withheld)
         plan_warn(plan, cluster, "HostnamesTaken",
                   "it is not granted %s, since the older VirtualCluster %s has such names; choose "
                   "another name, or have the manager's pattern hold {namespace} too",
                   pattern, js_str(rival, ""));
-    upgrade_hold_plan(plan, caches, &desired_state);
+    upgrade_hold_plan(plan, caches, &state);
 }
 
 static void index_by_wishes(const json_t *cluster, json_t *values)

@@ -8,18 +8,18 @@ enum {
 /* A changed request need not sit out the back-off, but may not spin either. */
 #define SHORTEST_HOLD SECOND
 
-struct hold *backoff_find(struct hold *holds, const char *id)
+struct backoff *backoff_find(struct backoff *backoffs, const char *id)
 {
-    while (holds && !text_eq(holds->id, id))
-        holds = holds->next;
-    return holds;
+    while (backoffs && !text_eq(backoffs->id, id))
+        backoffs = backoffs->next;
+    return backoffs;
 }
 
-const struct hold *backoff_refused(const struct hold *holds)
+const struct backoff *backoff_refused(const struct backoff *backoffs)
 {
-    while (holds && !holds->refusal)
-        holds = holds->next;
-    return holds;
+    while (backoffs && !backoffs->refusal)
+        backoffs = backoffs->next;
+    return backoffs;
 }
 
 static uint64_t fingerprint(const struct action *action)
@@ -31,17 +31,17 @@ static uint64_t fingerprint(const struct action *action)
 
 int64_t backoff_wait(const struct action *action)
 {
-    struct hold *hold = backoff_find(*action->run->holds, action->id);
+    struct backoff *backoff = backoff_find(*action->run->backoffs, action->id);
 
-    if (!hold)
+    if (!backoff)
         return 0;
-    hold->wanted_by = action->run->serial;
+    backoff->wanted_by = action->run->serial;
 
-    int64_t delay = hold->delay;
-    if (delay > SHORTEST_HOLD && hold->fingerprint != fingerprint(action))
+    int64_t delay = backoff->delay;
+    if (delay > SHORTEST_HOLD && backoff->fingerprint != fingerprint(action))
         delay = SHORTEST_HOLD;
 
-    int64_t left = hold->failed_at + delay - clock_monotonic();
+    int64_t left = backoff->failed_at + delay - clock_monotonic();
     return left > 0 ? left : 0;
 }
 
@@ -59,41 +59,41 @@ static int64_t delay_after(enum failure failure, unsigned earlier)
     }
 }
 
-struct hold *backoff_add(const struct action *action, enum failure failure)
+struct backoff *backoff_add(const struct action *action, enum failure failure)
 {
-    struct hold *hold = backoff_find(*action->run->holds, action->id);
+    struct backoff *backoff = backoff_find(*action->run->backoffs, action->id);
 
-    if (!hold) {
-        hold = NEW(struct hold);
-        *hold = (struct hold){*action->run->holds, xstrdup(action->id)};
-        *action->run->holds = hold;
-    } else if (hold->failed_in == action->run->serial) {
-        return hold; /* a batch of like creates fails once */
+    if (!backoff) {
+        backoff = NEW(struct backoff);
+        *backoff = (struct backoff){*action->run->backoffs, xstrdup(action->id)};
+        *action->run->backoffs = backoff;
+    } else if (backoff->failed_in == action->run->serial) {
+        return backoff; /* a batch of like creates fails once */
     }
 
-    int64_t delay = delay_after(failure, hold->failures++);
-    hold->delay = delay + (int64_t)random_below(delay / 8 + 1);
-    hold->failed_at = clock_monotonic();
-    hold->fingerprint = fingerprint(action);
-    hold->failed_in = action->run->serial;
-    hold->wanted_by = action->run->serial;
-    return hold;
+    int64_t delay = delay_after(failure, backoff->failures++);
+    backoff->delay = delay + (int64_t)random_below(delay / 8 + 1);
+    backoff->failed_at = clock_monotonic();
+    backoff->fingerprint = fingerprint(action);
+    backoff->failed_in = action->run->serial;
+    backoff->wanted_by = action->run->serial;
+    return backoff;
 }
 
-static void drop(struct hold **link)
+static void drop(struct backoff **link)
 {
-    struct hold *hold = *link;
+    struct backoff *backoff = *link;
 
-    *link = hold->next;
-    free(hold->id);
-    free(hold->refusal);
-    free(hold->failure);
-    free(hold);
+    *link = backoff->next;
+    free(backoff->id);
+    free(backoff->refusal);
+    free(backoff->failure);
+    free(backoff);
 }
 
 void backoff_release(const struct action *action)
 {
-    struct hold **link = action->run->holds;
+    struct backoff **link = action->run->backoffs;
 
     while (*link && !text_eq((*link)->id, action->id))
         link = &(*link)->next;
@@ -101,12 +101,12 @@ void backoff_release(const struct action *action)
         drop(link);
 }
 
-void backoff_sweep(struct hold **holds, const struct run *run)
+void backoff_sweep(struct backoff **backoffs, const struct run *run)
 {
-    while (*holds) {
-        if (!run || (*holds)->wanted_by != run->serial)
-            drop(holds);
+    while (*backoffs) {
+        if (!run || (*backoffs)->wanted_by != run->serial)
+            drop(backoffs);
         else
-            holds = &(*holds)->next;
+            backoffs = &(*backoffs)->next;
     }
 }

@@ -88,20 +88,21 @@ static void show_refusal(const struct action *action, const char *message)
 static void fail(struct action *action, enum failure failure, const char *message)
 {
     struct run *run = action->run;
-    struct hold *hold = backoff_add(action, failure);
+    struct backoff *backoff = backoff_add(action, failure);
 
-    run_again_in(run, clock_now() - run->plan.now + hold->delay);
-    xreplace(&hold->failure, action->failure);
+    run_again_in(run, clock_now() - run->plan.now + backoff->delay);
+    xreplace(&backoff->failure, action->failure);
     if (failure == FAILURE_CONFLICT) {
         run->stopped = true;
     } else if (failure == FAILURE_PASSING) {
-        log_write(hold->failures == 3 ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s: %s failed: %s",
+        log_write(backoff->failures == 3 ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s: %s failed: %s",
                   run->source, action->id, message);
     } else {
         count("sublet_writes_refused_total", action);
         message = action_translate(action, message);
-        if (!hold->refusal || !text_eq(without_digits(message), without_digits(hold->refusal))) {
-            xreplace(&hold->refusal, message);
+        if (!backoff->refusal ||
+            !text_eq(without_digits(message), without_digits(backoff->refusal))) {
+            xreplace(&backoff->refusal, message);
             show_refusal(action, message);
             /* The rest was planned without knowing of this. */
             run->stopped = run->replan = true;
@@ -158,7 +159,7 @@ static bool says_gone(const struct action *action, const struct kube_reply *repl
 static void store_gone(const struct action *action, const char *uid)
 {
     cache_store_gone(action->cache, action->key, uid);
-    server_rewrites_forget_object(action->run->executor->lessons, action->cluster, uid);
+    server_rewrites_forget_object(action->run->executor->rewrites, action->cluster, uid);
 }
 
 static bool is_passing(int status)
@@ -225,11 +226,11 @@ static void on_read(void *arg, const struct kube_reply *reply)
     } else if (action->verb == VERB_POST) {
         succeed(action, NULL);
     } else {
-        bool holds = action->verb == VERB_CONFIRM_GONE
-                         ? gone || (action->uid && !text_eq(uid, action->uid))
-                         : !gone && text_eq(scan_str(reply->body, "metadata.resourceVersion"),
-                                            action_version(action));
-        holds ? succeed(action, NULL) : fail(action, FAILURE_CONFLICT, "");
+        bool backoffs = action->verb == VERB_CONFIRM_GONE
+                            ? gone || (action->uid && !text_eq(uid, action->uid))
+                            : !gone && text_eq(scan_str(reply->body, "metadata.resourceVersion"),
+                                               action_version(action));
+        backoffs ? succeed(action, NULL) : fail(action, FAILURE_CONFLICT, "");
     }
 }
 
@@ -303,7 +304,7 @@ static void on_reply(void *arg, const struct kube_reply *reply)
     /* An Event is not worth a second try once the server has heard it. */
     if (action->verb == VERB_EVENT && answered) {
         if (action->mark)
-            server_rewrites_add_mark(executor->lessons, executor->tenant, action->uid,
+            server_rewrites_add_mark(executor->rewrites, executor->tenant, action->uid,
                                      action->mark);
         succeed(action, NULL);
     } else if (action->options.answered) {
@@ -359,10 +360,10 @@ static void send_action(struct action *action)
     send_request(action, action->method, action->path, action->body, on_reply);
 }
 
-void run_await_over(struct action *action, bool succeeded, const struct hold *holds)
+void run_await_over(struct action *action, bool succeeded, const struct backoff *backoffs)
 {
     SCRATCH_IN(&action->run->arena);
-    const struct hold *refused = backoff_refused(holds);
+    const struct backoff *refused = backoff_refused(backoffs);
 
     if (succeeded) {
         succeed(action, NULL);

@@ -22,7 +22,7 @@ struct event_budget {
 
 struct executor {
     struct cluster *tenant;
-    struct lessons *lessons;
+    struct server_rewrites *rewrites;
     struct limits *limits; /* or NULL */
     struct breaker breaker;
     struct event_budget event_budgets[EVENT_BUDGETS];
@@ -103,7 +103,7 @@ struct run {
     uint64_t serial;
     int64_t wanted_at; /* when its key was queued, on the monotonic clock */
     struct task *task;
-    struct hold **holds;
+    struct backoff **backoffs;
 
     struct action *actions;
     struct action **insert_at; /* where the planner's next action goes */
@@ -120,8 +120,8 @@ struct run {
 };
 
 /* An action that failed, and when it may be tried again. */
-struct hold {
-    struct hold *next;
+struct backoff {
+    struct backoff *next;
     char *id;
     char *refusal;                 /* NULL after a conflict or a passing fault */
     char *failure;                 /* see `plan_last_failure`; as text */
@@ -174,19 +174,19 @@ void run_start(struct run *run);
 /* Cancels what is in flight. */
 void run_abandon(struct run *run);
 bool run_uses(const struct run *run, const struct cache *cache);
-/* `holds` are those of the awaited key. */
-void run_await_over(struct action *action, bool succeeded, const struct hold *holds);
+/* `backoffs` are those of the awaited key. */
+void run_await_over(struct action *action, bool succeeded, const struct backoff *backoffs);
 
 /* backoff.c */
-struct hold *backoff_find(struct hold *holds, const char *id);
+struct backoff *backoff_find(struct backoff *backoffs, const char *id);
 /* The first that is a refusal, or NULL. */
-const struct hold *backoff_refused(const struct hold *holds);
+const struct backoff *backoff_refused(const struct backoff *backoffs);
 /* How long the action must still wait; 0 if it may go. */
 int64_t backoff_wait(const struct action *action);
-struct hold *backoff_add(const struct action *action, enum failure failure);
+struct backoff *backoff_add(const struct action *action, enum failure failure);
 void backoff_release(const struct action *action);
 /* Drops those that `run`, which may be NULL, had no action for. */
-void backoff_sweep(struct hold **holds, const struct run *run);
+void backoff_sweep(struct backoff **backoffs, const struct run *run);
 
 /* reconciler.c */
 void task_run_over(struct task *task);

@@ -152,33 +152,35 @@ void plan_refuse(struct plan *plan, const char *message)
 const char *plan_refusal(const struct plan *plan, const struct cache *cache, const char *key,
                          const char *subresource)
 {
-    const struct hold *hold = backoff_find(*plan->run->holds, object_id(cache, key, subresource));
+    const struct backoff *backoff =
+        backoff_find(*plan->run->backoffs, object_id(cache, key, subresource));
 
-    return hold && hold->refusal ? scratch_strdup(hold->refusal) : NULL;
+    return backoff && backoff->refusal ? scratch_strdup(backoff->refusal) : NULL;
 }
 
 const char *plan_any_refusal(const struct plan *plan)
 {
-    const struct hold *hold = backoff_refused(*plan->run->holds);
+    const struct backoff *backoff = backoff_refused(*plan->run->backoffs);
 
-    return hold ? scratch_strdup(hold->refusal) : NULL;
+    return backoff ? scratch_strdup(backoff->refusal) : NULL;
 }
 
-static json_t *failure_of(const struct hold *hold)
+static json_t *failure_of(const struct backoff *backoff)
 {
-    return hold && hold->failure ? js_parse(hold->failure, strlen(hold->failure), NULL) : NULL;
+    return backoff && backoff->failure ? js_parse(backoff->failure, strlen(backoff->failure), NULL)
+                                       : NULL;
 }
 
 json_t *plan_last_failure(const struct plan *plan, const struct cache *cache, const char *key)
 {
-    return failure_of(backoff_find(*plan->run->holds, object_id(cache, key, NULL)));
+    return failure_of(backoff_find(*plan->run->backoffs, object_id(cache, key, NULL)));
 }
 
 json_t *plan_any_failure(const struct plan *plan)
 {
-    const struct hold *refused = backoff_refused(*plan->run->holds);
+    const struct backoff *refused = backoff_refused(*plan->run->backoffs);
 
-    return failure_of(refused ? refused : *plan->run->holds);
+    return failure_of(refused ? refused : *plan->run->backoffs);
 }
 
 static struct action *add_event(struct plan *plan, const json_t *subject, const char *type,
@@ -247,7 +249,7 @@ static void add_event_once(struct plan *plan, const json_t *subject, const char 
     struct executor *executor = plan->run->executor;
     uint64_t mark = digest_number(obj_uid(subject), reason, message, NULL);
 
-    if (!server_rewrites_has_mark(executor->lessons, executor->tenant, obj_uid(subject), mark))
+    if (!server_rewrites_has_mark(executor->rewrites, executor->tenant, obj_uid(subject), mark))
         add_event(plan, subject, type, reason, message, mark)->mark = mark;
 }
 
@@ -267,7 +269,7 @@ void plan_inform(struct plan *plan, const json_t *subject, const char *reason, c
 
 void plan_note_dropped(struct plan *plan, const struct cache *cache, const char *field)
 {
-    server_rewrites_add_dropped(plan->run->executor->lessons, cache_cluster(cache),
+    server_rewrites_add_dropped(plan->run->executor->rewrites, cache_cluster(cache),
                                 scratch_printf("%s %s", cache_resource(cache)->plural, field));
 }
 

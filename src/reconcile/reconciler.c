@@ -28,7 +28,7 @@ struct task {
     int64_t due;
     bool stays_awake;
     int64_t set_aside_at; /* 0 unless its last plan was */
-    struct hold *holds;
+    struct backoff *backoffs;
     LIST_HEAD(, action) waiters;
 };
 
@@ -145,7 +145,7 @@ static void free_task(void *arg)
     struct task *task = arg;
 
     timer_stop(&task->timer);
-    backoff_sweep(&task->holds, NULL);
+    backoff_sweep(&task->backoffs, NULL);
     free(task);
 }
 
@@ -163,7 +163,7 @@ static bool has_its_caches(const struct reconciler *reconciler)
 
 static bool has_succeeded(const struct task *task)
 {
-    return !task->holds &&
+    return !task->backoffs &&
            (!task->set_aside_at || clock_monotonic() >= task->set_aside_at + LEADER_TIME);
 }
 
@@ -179,7 +179,7 @@ void task_await(struct action *action)
         LIST_INSERT_HEAD(&task->waiters, action, waiting);
         action->is_waiting = true;
     } else {
-        run_await_over(action, !task || has_succeeded(task), task ? task->holds : NULL);
+        run_await_over(action, !task || has_succeeded(task), task ? task->backoffs : NULL);
     }
 }
 
@@ -188,7 +188,7 @@ static void release_waiters(struct task *task)
     for (struct action *action; (action = LIST_FIRST(&task->waiters));) {
         LIST_REMOVE(action, waiting);
         action->is_waiting = false;
-        run_await_over(action, has_succeeded(task), task->holds);
+        run_await_over(action, has_succeeded(task), task->backoffs);
     }
 }
 
@@ -218,7 +218,7 @@ static void end_run(void *arg)
         metrics_observe("sublet_sync_delay_seconds", clock_monotonic() - run->wanted_at,
                         "reconciler", reconciler->name, "kind", reconciler->kind, NULL);
     if (!run->stopped)
-        backoff_sweep(&task->holds, run);
+        backoff_sweep(&task->backoffs, run);
     count_streak(task, run);
     task->dirty = false;
     task->stays_awake = run->stays_awake;
@@ -254,7 +254,7 @@ static void start_run(struct task *task)
         .serial = ++reconciler->runs_started,
         .wanted_at = task->wanted_at,
         .task = task,
-        .holds = &task->holds,
+        .backoffs = &task->backoffs,
         .insert_at = &run->actions,
         .next = &run->actions,
         .again_in = INT64_MAX,
@@ -302,7 +302,7 @@ static void on_change(void *arg, struct cache_event *event)
     struct reconciler *reconciler = source->reconciler;
 
     if (!event->after.len)
-        server_rewrites_forget_object(reconciler->executor->lessons, cache_cluster(source->cache),
+        server_rewrites_forget_object(reconciler->executor->rewrites, cache_cluster(source->cache),
                                       scan_str(event->before, "metadata.uid"));
     if (source->trigger)
         source->trigger(reconciler, reconciler->context, event);
@@ -409,7 +409,7 @@ struct executor *executor_new(struct cluster *tenant, const char *server_rewrite
     struct executor *executor = NEW(struct executor);
 
     executor->tenant = tenant;
-    executor->lessons = server_rewrites_new(server_rewrites_path);
+    executor->rewrites = server_rewrites_new(server_rewrites_path);
     return executor;
 }
 
@@ -504,7 +504,7 @@ void executor_free(struct executor *executor)
     for (const struct cleanup *at = executor->cleanups; at; at = at->next)
         at->function(at->arg);
     breaker_free(&executor->breaker);
-    server_rewrites_free(executor->lessons);
+    server_rewrites_free(executor->rewrites);
     arena_free(&executor->memory);
     free(executor);
 }

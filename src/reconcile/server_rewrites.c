@@ -27,7 +27,7 @@ struct server {
     struct map objects; /* UID -> struct marks */
 };
 
-struct lessons {
+struct server_rewrites {
     char *path;
     struct map servers;
     bool unsaved;
@@ -35,9 +35,9 @@ struct lessons {
     char *saving; /* the text that is being written */
 };
 
-static struct server *server_named(struct lessons *lessons, const char *name)
+static struct server *server_named(struct server_rewrites *rewrites, const char *name)
 {
-    struct map_entry *slot = map_entry(&lessons->servers, name);
+    struct map_entry *slot = map_entry(&rewrites->servers, name);
 
     if (!slot->value)
         slot->value = NEW(struct server);
@@ -57,42 +57,42 @@ static void server_free(void *server)
     free(server);
 }
 
-static void changed(struct lessons *lessons)
+static void changed(struct server_rewrites *rewrites)
 {
-    lessons->unsaved = true;
-    if (lessons->path && !lessons->saving && !timer_pending(&lessons->save))
-        timer_start(&lessons->save, SECOND / 2);
+    rewrites->unsaved = true;
+    if (rewrites->path && !rewrites->saving && !timer_pending(&rewrites->save))
+        timer_start(&rewrites->save, SECOND / 2);
 }
 
-static struct server *server_of(struct lessons *lessons, const struct cluster *cluster)
+static struct server *server_of(struct server_rewrites *rewrites, const struct cluster *cluster)
 {
-    struct server *server = server_named(lessons, cluster->name);
+    struct server *server = server_named(rewrites, cluster->name);
     const char *version = discovery_version(cluster->discovery);
 
     if (*version && !text_eq(version, server->version)) {
         if (server->version)
             server_forget(server);
         xreplace(&server->version, version);
-        changed(lessons);
+        changed(rewrites);
     }
     return server;
 }
 
-void server_rewrites_add_dropped(struct lessons *lessons, const struct cluster *cluster,
+void server_rewrites_add_dropped(struct server_rewrites *rewrites, const struct cluster *cluster,
                                  const char *field)
 {
-    struct server *server = server_of(lessons, cluster);
+    struct server *server = server_of(rewrites, cluster);
 
     if (server->dropped.count < MAX_DROPPED && !map_put(&server->dropped, field, server)) {
         log_info("the %s's API server drops %s", cluster->name, field);
-        changed(lessons);
+        changed(rewrites);
     }
 }
 
-bool server_rewrites_is_dropped(struct lessons *lessons, const struct cluster *cluster,
+bool server_rewrites_is_dropped(struct server_rewrites *rewrites, const struct cluster *cluster,
                                 const char *field)
 {
-    return map_get(&server_of(lessons, cluster)->dropped, field) != NULL;
+    return map_get(&server_of(rewrites, cluster)->dropped, field) != NULL;
 }
 
 static void add_mark(struct server *server, const char *uid, uint64_t mark, int64_t now)
@@ -109,45 +109,45 @@ static void add_mark(struct server *server, const char *uid, uint64_t mark, int6
     marks->used_at = now;
 }
 
-void server_rewrites_add_mark(struct lessons *lessons, const struct cluster *cluster,
+void server_rewrites_add_mark(struct server_rewrites *rewrites, const struct cluster *cluster,
                               const char *uid, uint64_t mark)
 {
-    if (!server_rewrites_has_mark(lessons, cluster, uid, mark)) {
-        add_mark(server_of(lessons, cluster), uid, mark, clock_now());
-        changed(lessons);
+    if (!server_rewrites_has_mark(rewrites, cluster, uid, mark)) {
+        add_mark(server_of(rewrites, cluster), uid, mark, clock_now());
+        changed(rewrites);
     }
 }
 
-bool server_rewrites_has_mark(struct lessons *lessons, const struct cluster *cluster,
+bool server_rewrites_has_mark(struct server_rewrites *rewrites, const struct cluster *cluster,
                               const char *uid, uint64_t mark)
 {
-    struct marks *marks = map_get(&server_of(lessons, cluster)->objects, uid);
+    struct marks *marks = map_get(&server_of(rewrites, cluster)->objects, uid);
 
     for (size_t i = 0; marks && i < marks->count; i++) {
         if (marks->hashes[i] != mark)
             continue;
         if (clock_now() - marks->used_at > UNUSED_LIFETIME / 4) {
             marks->used_at = clock_now();
-            changed(lessons);
+            changed(rewrites);
         }
         return true;
     }
     return false;
 }
 
-bool server_rewrites_has_marks(struct lessons *lessons, const struct cluster *cluster,
+bool server_rewrites_has_marks(struct server_rewrites *rewrites, const struct cluster *cluster,
                                const char *uid)
 {
-    return map_get(&server_of(lessons, cluster)->objects, uid) != NULL;
+    return map_get(&server_of(rewrites, cluster)->objects, uid) != NULL;
 }
 
-void server_rewrites_forget_object(struct lessons *lessons, const struct cluster *cluster,
+void server_rewrites_forget_object(struct server_rewrites *rewrites, const struct cluster *cluster,
                                    const char *uid)
 {
-    struct marks *marks = map_remove(&server_of(lessons, cluster)->objects, uid);
+    struct marks *marks = map_remove(&server_of(rewrites, cluster)->objects, uid);
 
     if (marks)
-        changed(lessons);
+        changed(rewrites);
     free(marks);
 }
 
@@ -180,13 +180,13 @@ static void server_from_json(struct server *server, const json_t *saved)
                 add_mark(server, uid, (uint64_t)js_int(mark, ""), js_int(object, "usedAt"));
 }
 
-static const char *serialise(struct lessons *lessons)
+static const char *serialise(struct server_rewrites *rewrites)
 {
     json_t *saved = json_pack("{si}", "format", FORMAT);
 
-    MAP_EACH (slot, &lessons->servers)
+    MAP_EACH (slot, &rewrites->servers)
         json_object_set(js_ensure(saved, "servers"), slot->key, server_to_json(slot->value));
-    lessons->unsaved = false;
+    rewrites->unsaved = false;
     return js_dump(saved);
 }
 
@@ -198,13 +198,13 @@ static void write_file(const char *path, const char *text)
         log_warn("%s; a restart may repeat some writes", err.text);
 }
 
-static void load(struct lessons *lessons)
+static void load(struct server_rewrites *rewrites)
 {
     SCRATCH;
     AUTO_BUF struct buf text = {0};
     struct err err;
 
-    if (!file_read(lessons->path, MAX_FILE_SIZE, &text, &err)) {
+    if (!file_read(rewrites->path, MAX_FILE_SIZE, &text, &err)) {
         if (err.kind != ERR_NOT_FOUND)
             log_warn("%s; learning anew", err.text);
         return;
@@ -212,58 +212,58 @@ static void load(struct lessons *lessons)
 
     const json_t *saved = js_parse(text.data, text.len, NULL);
     if (js_int(saved, "format") != FORMAT) {
-        log_warn("%s is damaged or from a newer sublet; learning anew", lessons->path);
+        log_warn("%s is damaged or from a newer sublet; learning anew", rewrites->path);
         return;
     }
     JS_EACH_KEY (name, server, js_get(saved, "servers"))
-        server_from_json(server_named(lessons, name), server);
+        server_from_json(server_named(rewrites, name), server);
 }
 
 static void save_off_loop(void *arg)
 {
-    const struct lessons *lessons = arg;
+    const struct server_rewrites *rewrites = arg;
 
-    write_file(lessons->path, lessons->saving);
+    write_file(rewrites->path, rewrites->saving);
 }
 
 static void on_saved(void *arg)
 {
-    struct lessons *lessons = arg;
+    struct server_rewrites *rewrites = arg;
 
-    xreplace(&lessons->saving, NULL);
-    if (lessons->unsaved)
-        changed(lessons);
+    xreplace(&rewrites->saving, NULL);
+    if (rewrites->unsaved)
+        changed(rewrites);
 }
 
 static void start_saving(void *arg)
 {
-    struct lessons *lessons = arg;
+    struct server_rewrites *rewrites = arg;
 
-    lessons->saving = xstrdup(serialise(lessons));
-    loop_offload(save_off_loop, on_saved, lessons);
+    rewrites->saving = xstrdup(serialise(rewrites));
+    loop_offload(save_off_loop, on_saved, rewrites);
 }
 
-struct lessons *server_rewrites_new(const char *path)
+struct server_rewrites *server_rewrites_new(const char *path)
 {
-    struct lessons *lessons = NEW(struct lessons);
+    struct server_rewrites *rewrites = NEW(struct server_rewrites);
 
-    lessons->path = xstrdup(path);
-    lessons->save = (struct timer){start_saving, lessons};
+    rewrites->path = xstrdup(path);
+    rewrites->save = (struct timer){start_saving, rewrites};
     if (path)
-        load(lessons);
-    return lessons;
+        load(rewrites);
+    return rewrites;
 }
 
-void server_rewrites_free(struct lessons *lessons)
+void server_rewrites_free(struct server_rewrites *rewrites)
 {
     SCRATCH;
 
-    loop_abandon(lessons);
-    timer_stop(&lessons->save);
-    if (lessons->path && (lessons->unsaved || lessons->saving))
-        write_file(lessons->path, serialise(lessons));
-    map_clear(&lessons->servers, server_free);
-    free(lessons->saving);
-    free(lessons->path);
-    free(lessons);
+    loop_abandon(rewrites);
+    timer_stop(&rewrites->save);
+    if (rewrites->path && (rewrites->unsaved || rewrites->saving))
+        write_file(rewrites->path, serialise(rewrites));
+    map_clear(&rewrites->servers, server_free);
+    free(rewrites->saving);
+    free(rewrites->path);
+    free(rewrites);
 }

@@ -1,4 +1,4 @@
-/* From a desired object to the smallest patch, and from the reply to lessons. */
+/* From a desired object to the smallest patch, and from the reply to what the server rewrote. */
 #include "base/digest.h"
 #include "base/metrics.h"
 #include "model/condition.h"
@@ -29,7 +29,7 @@ static struct comparison comparison_new(struct plan *plan, const struct cache *c
         cache,
         stored,
         text_eq(options->subresource, "status") && resource_is_builtin(cache_resource(cache)),
-        server_rewrites_has_marks(executor->lessons, cache_cluster(cache), obj_uid(stored)),
+        server_rewrites_has_marks(executor->rewrites, cache_cluster(cache), obj_uid(stored)),
         breaker_is_tripped(&executor->breaker, obj_uid(stored)),
         .changes = json_array(),
     };
@@ -62,18 +62,18 @@ static bool is_nowhere(const struct comparison *comparison, const char *field)
 
 static bool is_pointless(const struct comparison *comparison, const struct difference *difference)
 {
-    struct lessons *lessons = comparison->executor->lessons;
+    struct server_rewrites *rewrites = comparison->executor->rewrites;
     const struct cluster *cluster = cache_cluster(comparison->cache);
     const char *field = missing_field(comparison, difference);
 
     if (field &&
         server_rewrites_is_dropped(
-            lessons, cluster,
+            rewrites, cluster,
             scratch_printf("%s %s", cache_resource(comparison->cache)->plural, field)) &&
         is_nowhere(comparison, field))
         return true;
     return comparison->has_marks && !difference->nested &&
-           server_rewrites_has_mark(lessons, cluster, obj_uid(comparison->stored),
+           server_rewrites_has_mark(rewrites, cluster, obj_uid(comparison->stored),
                                     rewrite_mark(difference));
 }
 
@@ -184,7 +184,7 @@ static bool learn(void *arg, const struct difference *difference)
     if (field && !is_zero(difference->want) && is_nowhere(comparison, field))
         plan_note_dropped(comparison->plan, comparison->cache, field);
     if (!is_pointless(comparison, difference))
-        server_rewrites_add_mark(comparison->executor->lessons, cache_cluster(comparison->cache),
+        server_rewrites_add_mark(comparison->executor->rewrites, cache_cluster(comparison->cache),
                                  obj_uid(comparison->stored), rewrite_mark(difference));
     return true;
 }

@@ -42,18 +42,18 @@ static const char *other_writer(const json_t *object, const char *field)
     return latest;
 }
 
-struct fight {
+struct write_conflict {
     const struct action *action;
     json_t *changes;
 };
 
 static void report(struct plan *plan, void *arg, json_t *object)
 {
-    const struct fight *fight = arg;
-    const struct action *action = fight->action;
+    const struct write_conflict *conflict = arg;
+    const struct action *action = conflict->action;
     const char *kind = cache_resource(action->cache)->kind;
 
-    JS_EACH (change, fight->changes) {
+    JS_EACH (change, conflict->changes) {
         const char *field = js_str(change, "field"), *writer = other_writer(object, field);
         const char *message = action_translate(
             action, scratch_printf("%s of %s %s on the %s keeps being changed back by %s; sublet "
@@ -78,18 +78,18 @@ void write_conflict_count(const struct action *action)
 
 bool write_conflict_check(const struct action *action)
 {
-    struct fight *fight = scratch_alloc(sizeof *fight);
+    struct write_conflict *conflict = scratch_alloc(sizeof *conflict);
 
-    *fight = (struct fight){action, json_array()};
+    *conflict = (struct write_conflict){action, json_array()};
     JS_EACH (change, action->changes)
         if (breaker_trip(&action->run->executor->breaker, action->uid, js_str(change, "path"),
                          (uint64_t)js_int(change, "hash")))
-            json_array_append(fight->changes, change);
-    if (!json_array_size(fight->changes))
+            json_array_append(conflict->changes, change);
+    if (!json_array_size(conflict->changes))
         return false;
 
     /* Caches hold no managedFields, so the object is read whole, while the rival's value stands. */
     plan_request(&action->run->plan, action->cluster, "GET", action_object_path(action), NULL,
-                 .then = report, .arg = fight, .silent = true);
+                 .then = report, .arg = conflict, .silent = true);
     return true;
 }

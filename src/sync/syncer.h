@@ -30,7 +30,7 @@ struct syncer {
     struct cache *namespaces;
     struct cache *host_nodes; /* unavailable without cluster-wide rights */
     struct map pairs;         /* kind -> struct pair, whose host Events are shown in the tenant */
-    struct answers *answers;
+    struct issued_secrets *issued;
     struct budget_expiry *budget_expiry;
     struct mounted *config_maps, *secrets;
     struct reconciler *pod_reconciler, *tokens, *links, *nodes, *ranges;

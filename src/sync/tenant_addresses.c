@@ -8,7 +8,7 @@
 #include "sync/from_host/nodes.h"
 #include "sync/to_host/service/network.h"
 
-struct reach {
+struct tenant_addresses {
     const struct syncer *syncer;
     struct cache_index *pods, *services, *slices;
     struct cache_index *kubelets;     /* only with private nodes */
@@ -67,19 +67,19 @@ static void index_slice_by_service(const json_t *slice, json_t *values)
         json_array_append(values, js_string(key_join(obj_namespace(slice), name)));
 }
 
-static const char *tenant_key(const struct reach *reach, const json_t *on_host)
+static const char *tenant_key(const struct tenant_addresses *addresses, const json_t *on_host)
 {
-    return reach->kubelets ? obj_key(on_host) : copy_origin(reach->syncer, on_host);
+    return addresses->kubelets ? obj_key(on_host) : copy_origin(addresses->syncer, on_host);
 }
 
 /* NULL too if anybody else claims the address. */
-static const json_t *own_copy(const struct reach *reach, const struct cache_index *index,
-                              const char *ip)
+static const json_t *own_copy(const struct tenant_addresses *addresses,
+                              const struct cache_index *index, const char *ip)
 {
     const json_t *found = cache_index_list(index, ip);
 
     JS_EACH (object, found)
-        if (!tenant_key(reach, object))
+        if (!tenant_key(addresses, object))
             return NULL;
     JS_EACH (object, found)
         if (!obj_deleting(object))
@@ -95,12 +95,13 @@ static const json_t *tcp_port(const json_t *service, uint16_t number)
     return NULL;
 }
 
-bool tenant_addresses_is_own(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_own(const struct tenant_addresses *addresses,
+                             const struct address *address)
 {
     const char *ip = address_ip(address);
 
-    return own_copy(reach, reach->pods, ip) ||
-           tcp_port(own_copy(reach, reach->services, ip), address_port(address));
+    return own_copy(addresses, addresses->pods, ip) ||
+           tcp_port(own_copy(addresses, addresses->services, ip), address_port(address));
 }
 
 static void add_backends(const json_t *slice, const char *port_name, json_t *backends)
@@ -115,17 +116,17 @@ static void add_backends(const json_t *slice, const char *port_name, json_t *bac
     }
 }
 
-const char *tenant_addresses_pod_behind(const struct reach *reach, const struct address *address,
-                                        uint16_t *port)
+const char *tenant_addresses_pod_behind(const struct tenant_addresses *addresses,
+                                        const struct address *address, uint16_t *port)
 {
-    const json_t *pod = own_copy(reach, reach->pods, address_ip(address));
-    const json_t *service = own_copy(reach, reach->services, address_ip(address));
+    const json_t *pod = own_copy(addresses, addresses->pods, address_ip(address));
+    const json_t *service = own_copy(addresses, addresses->services, address_ip(address));
     const json_t *service_port = tcp_port(service, address_port(address));
     json_t *backends = json_array();
 
     *port = address_port(address);
     if (!pod && service_port)
-        JS_EACH (slice, cache_index_list(reach->slices, tenant_key(reach, service)))
+        JS_EACH (slice, cache_index_list(addresses->slices, tenant_key(addresses, service)))
             add_backends(slice, js_str(service_port, "name"), backends);
 
     /* The slices are the tenant's word, so each address is judged again. */
@@ -133,7 +134,7 @@ const char *tenant_addresses_pod_behind(const struct reach *reach, const struct 
     for (size_t i = 0; !pod && i < count; i++) {
         const json_t *backend = json_array_get(backends, (first + i) % count);
 
-        pod = own_copy(reach, reach->pods, js_str(backend, "ip"));
+        pod = own_copy(addresses, addresses->pods, js_str(backend, "ip"));
         *port = (uint16_t)js_int(backend, "port");
     }
     return pod ? obj_key(pod) : NULL;
@@ -147,45 +148,47 @@ static bool is_on_node(struct span node, const char *ip)
            cidr_list_contains(scan_tree(node, "spec.podCIDRs"), ip);
 }
 
-bool tenant_addresses_is_hosts(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_hosts(const struct tenant_addresses *addresses,
+                               const struct address *address)
 {
-    const struct syncer *syncer = reach->syncer;
+    const struct syncer *syncer = addresses->syncer;
     const char *ip = address_ip(address);
 
-    if (!reach->surroundings)
+    if (!addresses->surroundings)
         return false;
     JS_EACH (key, cache_keys(syncer->host_nodes, NULL))
         if (is_on_node(cache_peek(syncer->host_nodes, js_str(key, "")), ip))
             return true;
-    return cache_index_count(reach->surroundings, ip) ||
-           cache_index_count(reach->surroundings, cidr_node_range(ip)) ||
+    return cache_index_count(addresses->surroundings, ip) ||
+           cache_index_count(addresses->surroundings, cidr_node_range(ip)) ||
            cidr_list_contains(js_get(syncer->config, "isolation.network.blocked"), ip) ||
            (syncer->network && cidr_list_contains(syncer->network->ranges, ip));
 }
 
-bool tenant_addresses_is_kubelet(const struct reach *reach, const struct address *address)
+bool tenant_addresses_is_kubelet(const struct tenant_addresses *addresses,
+                                 const struct address *address)
 {
-    return reach->kubelets && cache_index_count(reach->kubelets, address_text(address));
+    return addresses->kubelets && cache_index_count(addresses->kubelets, address_text(address));
 }
 
-struct reach *tenant_addresses_start(const struct syncer *syncer, bool finds_backends)
+struct tenant_addresses *tenant_addresses_start(const struct syncer *syncer, bool finds_backends)
 {
-    struct reach *reach = executor_alloc(syncer->executor, sizeof *reach);
+    struct tenant_addresses *addresses = executor_alloc(syncer->executor, sizeof *addresses);
     bool is_private = syncer->host == syncer->tenant;
 
-    *reach = (struct reach){
+    *addresses = (struct tenant_addresses){
         syncer,
         cache_index(cluster_cache(syncer->host, &RES_PODS),
                     is_private ? index_any_pod_by_ip : index_pod_by_ip),
         cache_index(cluster_cache(syncer->host, &RES_SERVICES), index_service_by_ip)};
     if (is_private)
-        reach->kubelets =
+        addresses->kubelets =
             cache_index(cluster_cache(syncer->tenant, &RES_NODES), index_node_by_kubelet);
     else
-        reach->surroundings =
+        addresses->surroundings =
             cache_index(cluster_cache(syncer->host, &RES_PODS), index_pod_by_surroundings);
     if (finds_backends)
-        reach->slices = cache_index(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
-                                    index_slice_by_service);
-    return reach;
+        addresses->slices = cache_index(cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES),
+                                        index_slice_by_service);
+    return addresses;
 }

@@ -6,19 +6,22 @@
 #include "net/address.h"
 #include "sync/syncer.h"
 
-struct reach;
+struct tenant_addresses;
 
 /* `finds_backends` also watches what `tenant_addresses_pod_behind` needs. It belongs to the
  * executor. */
-struct reach *tenant_addresses_start(const struct syncer *syncer, bool finds_backends);
+struct tenant_addresses *tenant_addresses_start(const struct syncer *syncer, bool finds_backends);
 
 /* Whether it is one of the tenant's pods, or a port of one of its Services. */
-bool tenant_addresses_is_own(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_own(const struct tenant_addresses *addresses,
+                             const struct address *address);
 /* The host key of the pod that would answer there, and its port. NULL if there is none. */
-const char *tenant_addresses_pod_behind(const struct reach *reach, const struct address *address,
-                                        uint16_t *port);
+const char *tenant_addresses_pod_behind(const struct tenant_addresses *addresses,
+                                        const struct address *address, uint16_t *port);
 /* Whether the address is in the host's network, as far as sublet can see that: its service ranges,
  * its nodes and their pods' ranges, or isolation.network.blocked. These may be public. */
-bool tenant_addresses_is_hosts(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_hosts(const struct tenant_addresses *addresses,
+                               const struct address *address);
 /* Whether a private node says that its kubelet listens there. */
-bool tenant_addresses_is_kubelet(const struct reach *reach, const struct address *address);
+bool tenant_addresses_is_kubelet(const struct tenant_addresses *addresses,
+                                 const struct address *address);

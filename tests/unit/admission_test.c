@@ -91,7 +91,7 @@ static void hooks_answer_what_is_meant_for_them(void **state UNUSED)
 
 static void play_servers(struct world_request *request)
 {
-    if (text_eq(request->path, TOP_PATH))
+    if (text_eq(request->path, METRICS_API_PATH))
         request->status = host_metrics_status;
     if (!strstr(request->path, "podtemplates"))
         return;

@@ -168,7 +168,7 @@ static void the_hosts_public_addresses_are_known(void **state UNUSED)
 
     sync_begin(0, J("{'isolation':{'network':{'blocked':['1.0.4.0/24']}}}"));
 
-    const struct reach *reach = tenant_addresses_start(&syncer, false);
+    const struct tenant_addresses *addresses = tenant_addresses_start(&syncer, false);
     world_put(HOST, &RES_NODES,
               J("{'metadata':{'name':'n'},'spec':{'podCIDRs':['1.0.3.0/24']},"
                 "'status':{'addresses':[{'address':'1.0.2.1'}]}}"));
@@ -177,7 +177,7 @@ static void the_hosts_public_addresses_are_known(void **state UNUSED)
         struct address address;
 
         assert_true(address_from_ip(&address, rows[i].ip, 443));
-        if (tenant_addresses_is_hosts(reach, &address) != rows[i].want)
+        if (tenant_addresses_is_hosts(addresses, &address) != rows[i].want)
             fail_msg("%s", rows[i].ip);
     }
     world_end();

@@ -86,16 +86,16 @@ static void requests_lead_only_to_the_tenants_containers(void **state UNUSED)
     world_end();
 }
 
-static const char *behind(const struct reach *reach, const char *text)
+static const char *behind(const struct tenant_addresses *addresses, const char *text)
 {
     struct address address;
     uint16_t port;
 
     assert_true(address_parse(&address, text));
-    if (!tenant_addresses_is_own(reach, &address))
+    if (!tenant_addresses_is_own(addresses, &address))
         return "foreign";
 
-    const char *pod = tenant_addresses_pod_behind(reach, &address, &port);
+    const char *pod = tenant_addresses_pod_behind(addresses, &address, &port);
     return pod ? scratch_printf("%.3s:%u", key_name(pod), port) : "nobody";
 }
 
@@ -112,7 +112,7 @@ static void addresses_are_the_tenants_only_by_the_hosts_word(void **state UNUSED
 {
     begin();
 
-    const struct reach *reach = tenant_addresses_start(&syncer, true);
+    const struct tenant_addresses *addresses = tenant_addresses_start(&syncer, true);
     sync_put(&RES_SERVICES, "db",
              "{'spec':{'type':'ClusterIP','clusterIP':'10.96.0.9','clusterIPs':['10.96.0.9'],"
              "'ports':[{'port':80,'protocol':'TCP'},{'name':'u','port':53,'protocol':'UDP'}]}}");
@@ -125,14 +125,14 @@ static void addresses_are_the_tenants_only_by_the_hosts_word(void **state UNUSED
         {"10.96.0.9:53", "foreign"},
     };
     for (size_t i = 0; i < COUNT(rows); i++)
-        expect_text(rows[i][0], behind(reach, rows[i][0]), rows[i][1]);
+        expect_text(rows[i][0], behind(addresses, rows[i][0]), rows[i][1]);
 
     put_slice("10.1.0.1");
-    expect_text("own backend", behind(reach, "10.96.0.9:80"), "web:81");
+    expect_text("own backend", behind(addresses, "10.96.0.9:80"), "web:81");
     patch_copy("web", "{'spec':{'hostNetwork':true}}");
-    expect_text("a node's address", behind(reach, "10.1.0.1:7"), "foreign");
+    expect_text("a node's address", behind(addresses, "10.1.0.1:7"), "foreign");
     patch_copy("web", "{'spec':{'hostNetwork':null},'status':{'phase':'Succeeded'}}");
-    expect_text("a finished pod's", behind(reach, "10.1.0.1:7"), "foreign");
+    expect_text("a finished pod's", behind(addresses, "10.1.0.1:7"), "foreign");
     world_end();
 }
 

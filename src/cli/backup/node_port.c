@@ -10,7 +10,7 @@ static json_t *api_port(const json_t *service)
     return js_find(js_get(service, "spec.ports"), "name", "https");
 }
 
-bool node_port_record(struct session *session, const struct found *found, const char *file,
+bool node_port_record(struct session *session, const struct tenant_lookup *found, const char *file,
                       struct err *err)
 {
     json_t *service = NULL;
@@ -24,8 +24,8 @@ bool node_port_record(struct session *session, const struct found *found, const 
 }
 
 /* By a patch, so that the settings still leave the choice to the host. */
-bool node_port_reclaim(struct session *session, const struct found *found, const json_t *manifest,
-                       struct err *err)
+bool node_port_reclaim(struct session *session, const struct tenant_lookup *found,
+                       const json_t *manifest, struct err *err)
 {
     int64_t wanted = js_int(manifest, FIELD);
     json_t *patch = json_object();

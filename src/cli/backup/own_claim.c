@@ -5,7 +5,7 @@
 #include "spec/objects.h"
 
 /* Helm and the manager know their objects by the marks that the ConfigMap has too. */
-static json_t *new_claim(const struct found *found, const json_t *settings)
+static json_t *new_claim(const struct tenant_lookup *found, const json_t *settings)
 {
     json_t *claim =
         js_find(objects_make(found->name, found->namespace, settings), "kind", RES_CLAIMS.kind);
@@ -19,7 +19,8 @@ static json_t *new_claim(const struct found *found, const json_t *settings)
 }
 
 /* The tenant's pod was waiting for the claim. A second pod must follow it to its node. */
-static bool await_placement(struct session *session, const struct found *found, struct err *err)
+static bool await_placement(struct session *session, const struct tenant_lookup *found,
+                            struct err *err)
 {
     const struct poll poll = session_poll(session);
     json_t *pod;
@@ -34,8 +35,8 @@ static bool await_placement(struct session *session, const struct found *found, 
                    js_str(condition_find(pod, "PodScheduled"), "message"));
 }
 
-bool own_claim_ensure(struct session *session, const struct found *found, const json_t *settings,
-                      struct err *err)
+bool own_claim_ensure(struct session *session, const struct tenant_lookup *found,
+                      const json_t *settings, struct err *err)
 {
     json_t *claim, *pod;
 

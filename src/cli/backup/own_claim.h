@@ -4,5 +4,5 @@
 #include "cli/tenant_lookup.h"
 
 /* Makes it anew if it is gone. */
-bool own_claim_ensure(struct session *session, const struct found *found, const json_t *settings,
-                      struct err *err);
+bool own_claim_ensure(struct session *session, const struct tenant_lookup *found,
+                      const json_t *settings, struct err *err);

@@ -18,7 +18,7 @@
 
 struct pod_restore {
     struct session session;
-    struct found found;
+    struct tenant_lookup found;
     struct settings_flags settings_flags;
     const char *file;
     struct kept_snapshot kept;
@@ -27,14 +27,14 @@ struct pod_restore {
     bool is_clone;
 };
 
-static bool is_own(const struct found *found)
+static bool is_own(const struct tenant_lookup *found)
 {
     return text_eq(tenant_lookup_owner(found->config_map), "sublet");
 }
 
 static bool check_identity(const struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &pod_restore->found;
+    const struct tenant_lookup *found = &pod_restore->found;
     bool same_name = text_eq(found->name, pod_restore->snapshot.name);
 
     if (!pod_restore->is_clone)
@@ -79,7 +79,7 @@ static json_t *saved_settings(const struct pod_restore *pod_restore, struct err 
 /* A tenant that exists keeps its settings, and goes back to the snapshot's release. */
 static json_t *settle(struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &pod_restore->found;
+    const struct tenant_lookup *found = &pod_restore->found;
     json_t *saved = saved_settings(pod_restore, err), *retained = NULL;
 
     if (!saved || !rollout_retained(&pod_restore->session, found, &retained, err))
@@ -137,7 +137,7 @@ static bool check_image_keeps_data(const struct pod_restore *pod_restore, const 
 static bool restore_new(struct pod_restore *pod_restore, const json_t *settings, struct err *err)
 {
     struct session *session = &pod_restore->session;
-    struct found *found = &pod_restore->found;
+    struct tenant_lookup *found = &pod_restore->found;
     json_t *paused = js_copy(settings);
 
     js_set(paused, "paused", json_true());
@@ -162,7 +162,7 @@ static bool restore_in_place(struct pod_restore *pod_restore, const json_t *sett
                              struct err *err)
 {
     struct session *session = &pod_restore->session;
-    struct found *found = &pod_restore->found;
+    struct tenant_lookup *found = &pod_restore->found;
     json_t *pod;
 
     if (!own_claim_ensure(session, found, settings, err) ||
@@ -178,7 +178,7 @@ static bool restore_in_place(struct pod_restore *pod_restore, const json_t *sett
 /* A tenant that was deleted goes back where it was, unless -n says otherwise. */
 static bool choose_namespace(struct pod_restore *pod_restore, struct err *err)
 {
-    struct found *found = &pod_restore->found;
+    struct tenant_lookup *found = &pod_restore->found;
     const json_t *manifest = pod_restore->snapshot.manifest;
 
     if (js_is(manifest, "hostNamespace", DATADIR_NO_HOST))
@@ -196,7 +196,7 @@ static bool choose_namespace(struct pod_restore *pod_restore, struct err *err)
 
 static bool finish(struct pod_restore *pod_restore, const json_t *settings, struct err *err)
 {
-    const struct found *found = &pod_restore->found;
+    const struct tenant_lookup *found = &pod_restore->found;
 
     restore_host_print(&pod_restore->report);
     if (js_bool(settings, "paused")) {
@@ -216,7 +216,7 @@ static bool finish(struct pod_restore *pod_restore, const json_t *settings, stru
 
 static bool restore(struct pod_restore *pod_restore, struct err *err)
 {
-    const struct found *found = &pod_restore->found;
+    const struct tenant_lookup *found = &pod_restore->found;
 
     if (!snapshot_inspect(pod_restore->file, &pod_restore->snapshot, err) ||
         !check_identity(pod_restore, err) ||
@@ -241,7 +241,7 @@ static bool restore(struct pod_restore *pod_restore, struct err *err)
 static bool find_and_restore(struct pod_restore *pod_restore, const char *name, struct err *err)
 {
     AUTO_SPOOL struct spool spool = {0};
-    struct found *found = &pod_restore->found;
+    struct tenant_lookup *found = &pod_restore->found;
 
     if (!tenant_lookup_search(&pod_restore->session, name, found, err) ||
         (found->config_map && !tenant_lookup_check_settings(found, err)))
@@ -249,7 +249,7 @@ static bool find_and_restore(struct pod_restore *pod_restore, const char *name, 
     if (pod_restore->file)
         return restore(pod_restore, err);
     if (!found->config_map)
-        return tenant_lookup_nothing(found, err);
+        return tenant_lookup_not_found(found, err);
     if (!spool_open(&spool, err))
         return false;
     pod_restore->file = spool.file;

@@ -37,8 +37,8 @@ bool transfer_is_kept(struct kept_snapshot kept)
     return kept.before_upgrade || kept.restores_back;
 }
 
-static bool run_in_holder(struct session *session, const struct found *found, const json_t *own_pod,
-                          struct exec *exec, struct err *err)
+static bool run_in_holder(struct session *session, const struct tenant_lookup *found,
+                          const json_t *own_pod, struct exec *exec, struct err *err)
 {
     json_t *wanted = objects_holder(found->namespace, found->settings);
     json_t *claim;
@@ -71,7 +71,7 @@ static bool is_serving(const json_t *pod)
     return pod_is_ready(pod) && !obj_deleting(pod);
 }
 
-static bool run(struct session *session, const struct found *found, const json_t *own_pod,
+static bool run(struct session *session, const struct tenant_lookup *found, const json_t *own_pod,
                 struct exec exec, struct err *err)
 {
     exec.namespace = found->namespace;
@@ -89,8 +89,8 @@ static json_t *sublet(const char *verb, const char *file)
     return json_pack("[ssss]", POD_PROGRAM, verb, "--data-dir=" POD_DATA_DIR, file);
 }
 
-static bool download(struct session *session, const struct found *found, struct kept_snapshot kept,
-                     int fd, struct err *err)
+static bool download(struct session *session, const struct tenant_lookup *found,
+                     struct kept_snapshot kept, int fd, struct err *err)
 {
     json_t *command = sublet("snapshot", "-"), *pod;
 
@@ -111,7 +111,7 @@ static bool download(struct session *session, const struct found *found, struct 
            (!fsync(fd) || err_errno(err, "write the snapshot"));
 }
 
-bool transfer_download(struct session *session, const struct found *found,
+bool transfer_download(struct session *session, const struct tenant_lookup *found,
                        struct kept_snapshot kept, const char *file, struct err *err)
 {
     char *draft = scratch_printf("%s.XXXXXX", file);
@@ -132,7 +132,7 @@ bool transfer_download(struct session *session, const struct found *found,
     return ok;
 }
 
-bool transfer_upload(struct session *session, const struct found *found, const char *file,
+bool transfer_upload(struct session *session, const struct tenant_lookup *found, const char *file,
                      struct err *err)
 {
     json_t *command = sublet("restore", "-"), *pod;
@@ -150,8 +150,8 @@ bool transfer_upload(struct session *session, const struct found *found, const c
 }
 
 /* A tenant that does not serve is not asked, and passes. */
-static bool try_snapshot(struct session *session, const struct found *found, json_t *command,
-                         struct err *err)
+static bool try_snapshot(struct session *session, const struct tenant_lookup *found,
+                         json_t *command, struct err *err)
 {
     json_t *pod;
 
@@ -162,7 +162,7 @@ static bool try_snapshot(struct session *session, const struct found *found, jso
                 err));
 }
 
-bool transfer_can_undo(struct session *session, const struct found *found)
+bool transfer_can_undo(struct session *session, const struct tenant_lookup *found)
 {
     json_t *command = sublet("snapshot", "-");
 
@@ -170,7 +170,7 @@ bool transfer_can_undo(struct session *session, const struct found *found)
     return try_snapshot(session, found, command, &(struct err){0});
 }
 
-bool transfer_check_upgrade(struct session *session, const struct found *found,
+bool transfer_check_upgrade(struct session *session, const struct tenant_lookup *found,
                             const json_t *settings, struct err *err)
 {
     const json_t *before = found->settings;

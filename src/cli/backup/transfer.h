@@ -21,14 +21,14 @@ bool transfer_read_kept(const struct args *args, const char *before_restore,
 bool transfer_is_kept(struct kept_snapshot kept);
 
 /* That one, or else a new one. `file` appears whole or not at all. */
-bool transfer_download(struct session *session, const struct found *found,
+bool transfer_download(struct session *session, const struct tenant_lookup *found,
                        struct kept_snapshot kept, const char *file, struct err *err);
 /* The tenant restores it when it next starts. */
-bool transfer_upload(struct session *session, const struct found *found, const char *file,
+bool transfer_upload(struct session *session, const struct tenant_lookup *found, const char *file,
                      struct err *err);
 /* Whether a tenant that serves has a snapshot of what the last restore replaced. */
-bool transfer_can_undo(struct session *session, const struct found *found);
+bool transfer_can_undo(struct session *session, const struct tenant_lookup *found);
 /* Refuses settings with another release, if the tenant serves and has no room for the snapshot that
  * it would take first. */
-bool transfer_check_upgrade(struct session *session, const struct found *found,
+bool transfer_check_upgrade(struct session *session, const struct tenant_lookup *found,
                             const json_t *settings, struct err *err);

@@ -22,7 +22,7 @@ static const struct flag flags[] = {
     {0},
 };
 
-static json_t *settle(struct session *session, const struct found *found,
+static json_t *settle(struct session *session, const struct tenant_lookup *found,
                       const struct settings_flags *settings_flags, struct err *err)
 {
     json_t *before = found->settings;
@@ -57,7 +57,7 @@ static bool rehearse(struct session *session, const struct args *args,
 {
     const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
     const char *namespace = chosen ? chosen : tenant_lookup_usual_namespace(name);
-    struct found found = {0};
+    struct tenant_lookup found = {0};
     struct err unknown;
     const json_t *settings;
 
@@ -83,7 +83,8 @@ static bool rehearse(struct session *session, const struct args *args,
     return true;
 }
 
-static bool finish(struct session *session, const struct found *found, bool wait, struct err *err)
+static bool finish(struct session *session, const struct tenant_lookup *found, bool wait,
+                   struct err *err)
 {
     if (js_bool(found->settings, "paused")) {
         if (!sweep_pods(session, found, err))
@@ -103,7 +104,7 @@ static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
     struct settings_flags settings_flags;
-    struct found found;
+    struct tenant_lookup found;
 
     if (flags_get(args, "output") && !flags_get(args, "dry-run"))
         return err_set(err, ERR_USAGE, "--output needs --dry-run");

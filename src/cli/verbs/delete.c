@@ -16,7 +16,7 @@ static const struct flag flags[] = {
 };
 
 /* The namespace if `create` made it for this tenant, else NULL. */
-static const json_t *made_namespace(struct session *session, const struct found *found)
+static const json_t *made_namespace(struct session *session, const struct tenant_lookup *found)
 {
     const json_t *namespace =
         session_get(session, &RES_NAMESPACES, NULL, found->namespace, &(struct err){0});
@@ -24,21 +24,21 @@ static const json_t *made_namespace(struct session *session, const struct found 
     return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
 }
 
-static json_t *find_occupants(struct host_survey *host_survey, const void *arg)
+static json_t *find_occupants(struct host_survey *survey, const void *arg)
 {
-    const struct found *found = arg;
+    const struct tenant_lookup *found = arg;
 
-    return foreign_objects_find(host_survey, found->name, found->namespace);
+    return foreign_objects_find(survey, found->name, found->namespace);
 }
 
 /* `*objection` is why it stays, or NULL. */
-static bool remove_namespace(struct session *session, const struct found *found,
+static bool remove_namespace(struct session *session, const struct tenant_lookup *found,
                              const json_t *namespace, const char **objection, struct err *err)
 {
     if (!obj_deleting(namespace)) {
-        const struct host_survey host_survey = examine_host(session, find_occupants, found);
+        const struct host_survey survey = host_survey_run(session, find_occupants, found);
 
-        if ((*objection = foreign_objects_objection(&host_survey)))
+        if ((*objection = foreign_objects_objection(&survey)))
             return true;
     }
     session_progress("removing namespace %s", obj_name(namespace));
@@ -46,7 +46,7 @@ static bool remove_namespace(struct session *session, const struct found *found,
 }
 
 /* Settings that cannot be read may have said Retain. */
-static bool is_retained(const struct found *found)
+static bool is_retained(const struct tenant_lookup *found)
 {
     return !found->settings || settings_retain(found->settings);
 }
@@ -54,7 +54,7 @@ static bool is_retained(const struct found *found)
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct found found;
+    struct tenant_lookup found;
 
     if (!session_open_timed(&session, args, err) ||
         !tenant_lookup_search(&session, args->operands[0], &found, err) ||
@@ -67,7 +67,7 @@ static bool run(const struct args *args, struct err *err)
     bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
 
     if (!exists && !namespace)
-        return flags_get(args, "ignore-not-found") || tenant_lookup_nothing(&found, err);
+        return flags_get(args, "ignore-not-found") || tenant_lookup_not_found(&found, err);
     if (retain && !found.has_volumes)
         return err_set(err, ERR_INVALID,
                        "ConfigMap %s/" OWN_VOLUMES ", which holds on to what is retained, is gone; "

@@ -19,8 +19,8 @@ static const struct flag flags[] = {
 
 /* Each by its key, but the last two by namespace: a count of workloads, and why the tenant's own
  * pod does not come up. */
-struct fleet {
-    json_t *config_maps, *sets, *statuses, *pods, *troubles;
+struct tenant_objects {
+    json_t *config_maps, *sets, *statuses, *pods, *diagnoses;
 };
 
 static json_t *by_key(const json_t *objects)
@@ -43,42 +43,42 @@ static json_t *count_by_namespace(const json_t *pods)
 
 static json_t *troubles_by_namespace(const json_t *pods)
 {
-    json_t *troubles = pods ? json_object() : NULL;
+    json_t *diagnoses = pods ? json_object() : NULL;
 
     JS_EACH (pod, pods) {
-        const struct trouble trouble = diagnosis_of_pod(pod);
+        const struct pod_diagnosis diagnosis = diagnosis_of_pod(pod);
 
-        if (trouble.reason && !obj_deleting(pod))
-            json_object_set(troubles, obj_namespace(pod),
-                            json_pack("{ss so}", "reason", trouble.reason, "message",
-                                      js_string(trouble.message)));
+        if (diagnosis.reason && !obj_deleting(pod))
+            json_object_set(diagnoses, obj_namespace(pod),
+                            json_pack("{ss so}", "reason", diagnosis.reason, "message",
+                                      js_string(diagnosis.message)));
     }
-    return troubles;
+    return diagnoses;
 }
 
-static bool read_fleet(struct session *session, const char *namespace, struct fleet *fleet,
-                       struct err *err)
+static bool read_fleet(struct session *session, const char *namespace,
+                       struct tenant_objects *listed, struct err *err)
 {
     const struct session_query own = {.labels = OBJECTS_SELECTOR};
     const struct session_query status = {.fields = "metadata.name=" POD_STATUS};
     const struct session_query own_pods = {.labels = LABEL_CONTROL_PLANE};
     const struct session_query pods = {LABEL_TENANT, UNFINISHED, .metadata_only = true};
 
-    fleet->config_maps = by_key(session_list(session, &RES_CONFIG_MAPS, namespace, own, err));
-    if (!fleet->config_maps)
+    listed->config_maps = by_key(session_list(session, &RES_CONFIG_MAPS, namespace, own, err));
+    if (!listed->config_maps)
         return false;
-    fleet->sets = by_key(session_list(session, &RES_STATEFUL_SETS, namespace, own, err));
-    if (!fleet->sets)
+    listed->sets = by_key(session_list(session, &RES_STATEFUL_SETS, namespace, own, err));
+    if (!listed->sets)
         return false;
-    fleet->statuses = by_key(session_list(session, &RES_CONFIG_MAPS, namespace, status, err));
-    if (!fleet->statuses)
+    listed->statuses = by_key(session_list(session, &RES_CONFIG_MAPS, namespace, status, err));
+    if (!listed->statuses)
         return false;
-    fleet->pods = count_by_namespace(session_list(session, &RES_PODS, namespace, pods, err));
-    if (!fleet->pods)
+    listed->pods = count_by_namespace(session_list(session, &RES_PODS, namespace, pods, err));
+    if (!listed->pods)
         return false;
-    fleet->troubles =
+    listed->diagnoses =
         troubles_by_namespace(session_list(session, &RES_PODS, namespace, own_pods, err));
-    return fleet->troubles != NULL;
+    return listed->diagnoses != NULL;
 }
 
 static const char *state_of(const json_t *config_map, const json_t *set, const json_t *status)
@@ -94,20 +94,20 @@ static const char *state_of(const json_t *config_map, const json_t *set, const j
                : "starting";
 }
 
-static json_t *describe(const struct fleet *fleet, const json_t *config_map)
+static json_t *describe(const struct tenant_objects *listed, const json_t *config_map)
 {
     const char *namespace = obj_namespace(config_map);
-    const json_t *set = json_object_get(fleet->sets, key_join(namespace, OWN_NAME));
-    const json_t *status = json_object_get(fleet->statuses, key_join(namespace, POD_STATUS));
+    const json_t *set = json_object_get(listed->sets, key_join(namespace, OWN_NAME));
+    const json_t *status = json_object_get(listed->statuses, key_join(namespace, POD_STATUS));
     const json_t *settings = objects_settings(config_map);
     json_t *tenant = json_pack("{ss ss ss sI ss ss}", "name", obj_label(config_map, LABEL_TENANT),
                                "namespace", namespace, "state", state_of(config_map, set, status),
-                               "pods", (json_int_t)js_int(fleet->pods, namespace), "created",
+                               "pods", (json_int_t)js_int(listed->pods, namespace), "created",
                                js_str(config_map, "metadata.creationTimestamp"), "managedBy",
                                tenant_lookup_owner(config_map));
 
     js_copy_fields(tenant, js_get(status, "data"), "kubeVersion subletVersion");
-    js_copy_fields(tenant, json_object_get(fleet->troubles, namespace), "reason message");
+    js_copy_fields(tenant, json_object_get(listed->diagnoses, namespace), "reason message");
     if (settings) {
         js_set_str(tenant, "image", settings_image(settings));
         js_set_str(tenant, "url", settings_url(settings));
@@ -119,16 +119,16 @@ static json_t *describe(const struct fleet *fleet, const json_t *config_map)
     return tenant;
 }
 
-static json_t *describe_all(const struct fleet *fleet)
+static json_t *describe_all(const struct tenant_objects *listed)
 {
     json_t *tenants = json_array();
 
-    JS_EACH_KEY (key, config_map, fleet->config_maps) {
+    JS_EACH_KEY (key, config_map, listed->config_maps) {
         bool is_alone =
-            !json_object_get(fleet->config_maps, key_join(key_namespace(key), OWN_NAME));
+            !json_object_get(listed->config_maps, key_join(key_namespace(key), OWN_NAME));
 
         if (text_eq(key_name(key), is_alone ? OWN_VOLUMES : OWN_NAME))
-            json_array_append(tenants, describe(fleet, config_map));
+            json_array_append(tenants, describe(listed, config_map));
     }
     js_sort_by(tenants, "name");
     return tenants;
@@ -138,9 +138,9 @@ static const char *state_for_people(const json_t *tenant)
 {
     if (!js_is(tenant, "state", "starting") || !js_get(tenant, "reason"))
         return js_str(tenant, "state");
-    if (js_is(tenant, "reason", TROUBLE_MEMORY))
+    if (js_is(tenant, "reason", DIAGNOSIS_MEMORY))
         return "out of memory";
-    return js_is(tenant, "reason", TROUBLE_PLACEMENT) ? "unschedulable" : "failing";
+    return js_is(tenant, "reason", DIAGNOSIS_PLACEMENT) ? "unschedulable" : "failing";
 }
 
 static void tell_troubles(const json_t *tenant)
@@ -175,20 +175,20 @@ static void print_table(const json_t *tenants)
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct fleet fleet;
+    struct tenant_objects listed;
 
     if (!output_check(args, err) || !session_open(&session, args, err))
         return false;
-    if (!read_fleet(&session, session.namespace, &fleet, err)) {
+    if (!read_fleet(&session, session.namespace, &listed, err)) {
         if (session.namespace || session.status != STATUS_FORBIDDEN)
             return false;
         session_progress("you may not list every namespace; looking in %s (choose with -n)",
                          session.context_namespace);
-        if (!read_fleet(&session, session.context_namespace, &fleet, err))
+        if (!read_fleet(&session, session.context_namespace, &listed, err))
             return false;
     }
 
-    const json_t *tenants = describe_all(&fleet);
+    const json_t *tenants = describe_all(&listed);
     if (flags_get(args, "output"))
         output_print(flags_get(args, "output"), tenants);
     else if (json_array_size(tenants))

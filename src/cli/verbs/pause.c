@@ -13,10 +13,10 @@ static const struct flag flags[] = {
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct found found;
+    struct tenant_lookup found;
 
     if (!session_open_timed(&session, args, err) ||
-        !tenant_lookup_tenant(&session, args->operands[0], &found, err) ||
+        !tenant_lookup_require(&session, args->operands[0], &found, err) ||
         !tenant_lookup_check_own(&found, "paused", "true", err) ||
         !rollout_set_paused(&session, &found, true, err) || !sweep_pods(&session, &found, err))
         return false;

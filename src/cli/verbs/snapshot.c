@@ -28,10 +28,10 @@ static bool save_by_name(const struct args *args, struct kept_snapshot kept, con
                          struct snapshot_summary *summary, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct found found;
+    struct tenant_lookup found;
 
     return session_open_timed(&session, args, err) &&
-           tenant_lookup_tenant(&session, args->operands[0], &found, err) &&
+           tenant_lookup_require(&session, args->operands[0], &found, err) &&
            transfer_download(&session, &found, kept, file, err) &&
            snapshot_inspect(file, summary, err);
 }

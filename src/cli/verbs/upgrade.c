@@ -32,7 +32,7 @@ static bool is_same_release(const json_t *a, const json_t *b)
            text_eq(settings_apiserver_image(a), settings_apiserver_image(b));
 }
 
-static bool check_own(const struct found *found, const json_t *given, struct err *err)
+static bool check_own(const struct tenant_lookup *found, const json_t *given, struct err *err)
 {
     const char *key = js_str(json_array_get(js_keys(given), 0), "");
 
@@ -40,7 +40,8 @@ static bool check_own(const struct found *found, const json_t *given, struct err
         found, key, js_len(given, "") == 1 ? js_dump(js_get(given, key)) : NULL, err);
 }
 
-static void tell_way_back(const struct found *found, const json_t *before, const json_t *after)
+static void tell_way_back(const struct tenant_lookup *found, const json_t *before,
+                          const json_t *after)
 {
     const char *apiserver = js_str(before, "apiServerImage");
 
@@ -54,7 +55,7 @@ static void tell_way_back(const struct found *found, const json_t *before, const
 }
 
 /* serve takes the snapshot, between its last write as the old release and its first as the new. */
-static bool upgrade(struct session *session, struct found *found, const json_t *settings,
+static bool upgrade(struct session *session, struct tenant_lookup *found, const json_t *settings,
                     struct err *err)
 {
     const json_t *before = found->settings;
@@ -82,7 +83,7 @@ static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
     struct settings_flags settings_flags;
-    struct found found;
+    struct tenant_lookup found;
 
     if (!settings_flags_read(args, &settings_flags, err))
         return false;
@@ -90,7 +91,7 @@ static bool run(const struct args *args, struct err *err)
     if (!js_len(settings_flags.given, ""))
         return err_set(err, ERR_USAGE, "give --kube-version, --image or --apiserver-image");
     if (!session_open_timed(&session, args, err) ||
-        !tenant_lookup_tenant(&session, args->operands[0], &found, err) ||
+        !tenant_lookup_require(&session, args->operands[0], &found, err) ||
         !check_own(&found, settings_flags.given, err))
         return false;
 

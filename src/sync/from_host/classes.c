@@ -118,5 +118,5 @@ void classes_record(json_t *config_map, const json_t *stored, const struct resou
 
 bool classes_is_tenants(const json_t *class)
 {
-    return class && !from_host_source(class, SHOWN_MIRROR);
+    return class && !from_host_source(class, FROM_HOST_MIRROR);
 }

@@ -14,7 +14,7 @@ struct follower {
     const struct syncer *syncer;
     struct definition is;
     const char *name, *group, *version;
-    struct showing showing;
+    struct from_host_target target;
     struct cache *on_host;
     struct reconciler *reconciler;
 };
@@ -27,7 +27,7 @@ static const char *source_of(const struct follower *follower, const json_t *host
 
 static void plan_wanted(struct plan *plan, const struct follower *follower, json_t *wanted)
 {
-    struct cache *cache = follower->showing.cache;
+    struct cache *cache = follower->target.cache;
     const json_t *current = cache_get(cache, follower->name);
 
     if (!current) {
@@ -47,7 +47,7 @@ static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
 {
     const struct follower *follower = arg;
     json_t *wanted =
-        from_host_new(&follower->showing, follower->name, source_of(follower, definition));
+        from_host_new(&follower->target, follower->name, source_of(follower, definition));
     json_t *version = js_find(js_get(definition, "spec.versions"), "name", follower->version);
 
     if (!version) {
@@ -65,7 +65,7 @@ static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
 static json_t *without_schema(const struct follower *follower)
 {
     const struct resource *resource = follower->is.resource;
-    json_t *wanted = from_host_new(&follower->showing, follower->name, "--config");
+    json_t *wanted = from_host_new(&follower->target, follower->name, "--config");
     json_t *version = json_pack("{ss sb sb s{s{ss sb}}}", "name", follower->version, "served", true,
                                 "storage", true, "schema", "openAPIV3Schema", "type", "object",
                                 "x-kubernetes-preserve-unknown-fields", true);
@@ -83,7 +83,7 @@ static json_t *without_schema(const struct follower *follower)
 static void plan_definition(struct plan *plan, void *context, const char *name)
 {
     const struct follower *follower = context;
-    const json_t *current = cache_get(follower->showing.cache, name);
+    const json_t *current = cache_get(follower->target.cache, name);
     const json_t *hosts = cache_get(follower->on_host, name);
     const char *source = from_host_source(current, ROLE);
 
@@ -139,12 +139,12 @@ void definition_start(struct syncer *syncer, struct definition definition)
     choose_names(follower);
 
     struct cache_options options = {.metadata_only = true, .name = follower->name};
-    follower->showing =
-        (struct showing){cluster_cache_with(syncer->tenant, &RES_CRDS, options), ROLE};
+    follower->target =
+        (struct from_host_target){cluster_cache_with(syncer->tenant, &RES_CRDS, options), ROLE};
     follower->on_host = cluster_cache_with(syncer->host, &RES_CRDS, options);
     follower->reconciler =
         reconciler_new(syncer->executor, "sublet/definitions", plan_definition, follower);
-    reconciler_watch(follower->reconciler, follower->showing.cache, on_definition);
+    reconciler_watch(follower->reconciler, follower->target.cache, on_definition);
     reconciler_watch_optional(follower->reconciler, follower->on_host, on_definition);
     reconciler_enqueue(follower->reconciler, follower->name);
     cache_subscribe(definition.evidence, (struct cache_listener){NULL, on_evidence, follower});

@@ -15,7 +15,7 @@ struct import {
 
 struct import_endpoints {
     const struct syncer *syncer;
-    struct showing showing;
+    struct from_host_target target;
     struct cache *tenant_services;
     struct reconciler *reconciler;
     struct import *imports;
@@ -42,7 +42,7 @@ static bool is_headless(const struct import *import)
 static json_t *slice_to_tenant(const struct import_endpoints *self, const struct import *import,
                                const char *key, const json_t *slice)
 {
-    json_t *shown = from_host_new(&self->showing, key, obj_key(slice));
+    json_t *shown = from_host_new(&self->target, key, obj_key(slice));
 
     obj_set_label(shown, LABEL_SERVICE_NAME, import->is.to_name);
     obj_set_label(shown, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
@@ -68,13 +68,13 @@ static void plan_slice(struct plan *plan, void *context, const char *key)
                    (is_headless(import) && cache_state(import->slices) != CACHE_SYNCED)))
         return;
     if (import && is_headless(import) &&
-        from_host_source(cache_get(self->tenant_services, service_key(import)), SHOWN_MIRROR)) {
+        from_host_source(cache_get(self->tenant_services, service_key(import)), FROM_HOST_MIRROR)) {
         const char *host_key = key_join(import->is.namespace, key + strlen(key_prefix(import)));
         const json_t *slice = cache_get(import->slices, host_key);
 
         wanted = slice ? slice_to_tenant(self, import, key, slice) : NULL;
     }
-    from_host_plan(plan, self->syncer, &self->showing, key, wanted);
+    from_host_plan(plan, self->syncer, &self->target, key, wanted);
 }
 
 static void enqueue_slice(const struct import_endpoints *self, const struct import *import,
@@ -88,7 +88,7 @@ static void enqueue_import(const struct import_endpoints *self, const struct imp
 {
     JS_EACH (key, import->slices ? cache_keys(import->slices, NULL) : NULL)
         enqueue_slice(self, import, js_str(key, ""));
-    JS_EACH (key, cache_keys(self->showing.cache, import->is.to_namespace))
+    JS_EACH (key, cache_keys(self->target.cache, import->is.to_namespace))
         if (text_starts(js_str(key, ""), key_prefix(import)))
             reconciler_enqueue(self->reconciler, js_str(key, ""));
 }
@@ -182,11 +182,11 @@ struct import_endpoints *import_endpoints_start(struct syncer *syncer)
 
     *self = (struct import_endpoints){
         syncer,
-        {cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), SHOWN_ENDPOINTS, "addressType"},
+        {cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES), FROM_HOST_ENDPOINTS, "addressType"},
         cluster_cache(syncer->tenant, &RES_SERVICES),
         reconciler_new(syncer->executor, "sublet/imported-endpoints", plan_slice, self),
     };
-    reconciler_watch(self->reconciler, self->showing.cache, on_tenant_slice);
+    reconciler_watch(self->reconciler, self->target.cache, on_tenant_slice);
     reconciler_watch(self->reconciler, self->tenant_services, on_tenant_service);
     reconciler_needs(self->reconciler, syncer->namespaces);
     executor_on_free(syncer->executor, stop, self);

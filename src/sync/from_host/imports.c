@@ -26,7 +26,7 @@ static const struct {
 
 bool imports_has_service(const struct syncer *syncer, const json_t *service)
 {
-    return from_host_source(service, SHOWN_MIRROR) &&
+    return from_host_source(service, FROM_HOST_MIRROR) &&
            js_find(js_get(syncer->config, "fromHost.services"), "to", obj_key(service));
 }
 

@@ -14,9 +14,9 @@ struct asker {
     struct cache_index *by_host_key, *copies_by_host_key;
 };
 
-struct answers {
+struct issued_secrets {
     const struct syncer *syncer;
-    struct showing showing;
+    struct from_host_target target;
     struct cache *on_host;
     struct cache_index *by_source;
     struct reconciler *reconciler;
@@ -51,22 +51,22 @@ static void index_copy(const void *asker, const json_t *copy, json_t *values)
 
 static void index_shown(const json_t *secret, json_t *values)
 {
-    if (from_host_source(secret, SHOWN_ANSWER))
-        json_array_append(values, js_string(from_host_source(secret, SHOWN_ANSWER)));
+    if (from_host_source(secret, FROM_HOST_ISSUED))
+        json_array_append(values, js_string(from_host_source(secret, FROM_HOST_ISSUED)));
 }
 
-static bool is_asked_for(const struct answers *answers, const char *host_key)
+static bool is_asked_for(const struct issued_secrets *issued, const char *host_key)
 {
-    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+    for (const struct asker *asker = issued->askers; asker; asker = asker->next)
         if (cache_index_count(asker->by_host_key, host_key))
             return true;
     return false;
 }
 
 /* Also while that is not known. */
-static bool is_named_on_host(const struct answers *answers, const char *host_key)
+static bool is_named_on_host(const struct issued_secrets *issued, const char *host_key)
 {
-    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+    for (const struct asker *asker = issued->askers; asker; asker = asker->next)
         if (cache_state(asker->to_host->pair.host) == CACHE_LOADING ||
             cache_index_count(asker->copies_by_host_key, host_key))
             return true;
@@ -80,7 +80,7 @@ static const struct pair *secrets_of(const struct syncer *syncer)
 
 static bool is_shown(const struct syncer *syncer, const char *key)
 {
-    return from_host_source(cache_get(secrets_of(syncer)->tenant, key), SHOWN_ANSWER);
+    return from_host_source(cache_get(secrets_of(syncer)->tenant, key), FROM_HOST_ISSUED);
 }
 
 /* The host's Secret for `key`, unless it is a copy of the tenant's own. */
@@ -126,7 +126,7 @@ bool issued_secrets_prepare(struct plan *plan, const struct to_host *to_host,
                             const json_t *original)
 {
     const struct syncer *syncer = to_host->syncer;
-    const struct asker *asker = syncer->answers ? syncer->answers->askers : NULL;
+    const struct asker *asker = syncer->issued ? syncer->issued->askers : NULL;
     const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
 
     while (asker && asker->to_host != to_host)
@@ -137,98 +137,98 @@ bool issued_secrets_prepare(struct plan *plan, const struct to_host *to_host,
 
         if (!is_stale(syncer, key, secret))
             continue;
-        if (!namespace || is_named_on_host(syncer->answers, obj_key(secret)) ||
+        if (!namespace || is_named_on_host(syncer->issued, obj_key(secret)) ||
             (obj_annotation(secret, ANNOTATION_NAMESPACE_UID) && !copy_may_delete(syncer, secret)))
             return issued_secrets_await(plan, syncer, key, original);
         plan_confirm_current(plan, syncer->namespaces, namespace);
-        plan_delete(plan, syncer->answers->on_host, secret, .subject = original);
+        plan_delete(plan, syncer->issued->on_host, secret, .subject = original);
         return false;
     }
     return true;
 }
 
-static void plan_mark(struct plan *plan, const struct answers *answers, const char *key,
+static void plan_mark(struct plan *plan, const struct issued_secrets *issued, const char *key,
                       const json_t *secret)
 {
-    const json_t *namespace = cache_get(answers->syncer->namespaces, key_namespace(key));
+    const json_t *namespace = cache_get(issued->syncer->namespaces, key_namespace(key));
     json_t *desired = js_copy(secret);
 
     if (!namespace)
         return;
     obj_set_annotation(desired, ANNOTATION_ANSWER_TO, key);
     obj_set_annotation(desired, ANNOTATION_NAMESPACE_UID, obj_uid(namespace));
-    obj_set_annotation(desired, ANNOTATION_STORE, answers->syncer->store);
-    plan_update(plan, answers->on_host, secret, desired, .owned = "metadata.annotations",
+    obj_set_annotation(desired, ANNOTATION_STORE, issued->syncer->store);
+    plan_update(plan, issued->on_host, secret, desired, .owned = "metadata.annotations",
                 .optional = true, .silent = true);
 }
 
 /* The host's controller would give it to whoever asks for that name next. */
-static void plan_unused(struct plan *plan, const struct answers *answers, const char *key,
+static void plan_unused(struct plan *plan, const struct issued_secrets *issued, const char *key,
                         const json_t *secret)
 {
     if (!text_eq(obj_annotation(secret, ANNOTATION_ANSWER_TO), key) || obj_deleting(secret) ||
-        !copy_may_delete(answers->syncer, secret) || is_named_on_host(answers, obj_key(secret)))
+        !copy_may_delete(issued->syncer, secret) || is_named_on_host(issued, obj_key(secret)))
         return;
-    if (!cache_has(answers->showing.cache, key))
-        plan_confirm_gone(plan, answers->showing.cache, key, NULL);
-    plan_delete(plan, answers->on_host, secret);
+    if (!cache_has(issued->target.cache, key))
+        plan_confirm_gone(plan, issued->target.cache, key, NULL);
+    plan_delete(plan, issued->on_host, secret);
 }
 
 /* Once shown, a Secret outlasts the object that asked for it, as it would on a plain cluster. */
 static void plan_answer(struct plan *plan, void *context, const char *key)
 {
-    const struct answers *answers = context;
-    const struct syncer *syncer = answers->syncer;
+    const struct issued_secrets *issued = context;
+    const struct syncer *syncer = issued->syncer;
     const char *host_key = syncer_host_key(syncer, key);
-    const json_t *secret = cache_get(answers->on_host, host_key);
+    const json_t *secret = cache_get(issued->on_host, host_key);
 
     if (names_origin(syncer->name, secret))
         return;
-    if (!is_shown(syncer, key) && !is_asked_for(answers, host_key)) {
-        plan_unused(plan, answers, key, secret);
+    if (!is_shown(syncer, key) && !is_asked_for(issued, host_key)) {
+        plan_unused(plan, issued, key, secret);
         return;
     }
     if (is_stale(syncer, key, secret))
         return;
     if (secret)
-        plan_mark(plan, answers, key, secret);
+        plan_mark(plan, issued, key, secret);
     else if (is_shown(syncer, key))
-        plan_confirm_gone(plan, answers->on_host, host_key, NULL);
-    from_host_plan(plan, syncer, &answers->showing, key,
-                   secret ? from_host_from(&answers->showing, key, secret) : NULL);
+        plan_confirm_gone(plan, issued->on_host, host_key, NULL);
+    from_host_plan(plan, syncer, &issued->target, key,
+                   secret ? from_host_copy(&issued->target, key, secret) : NULL);
 }
 
-static void enqueue_marked(const struct answers *answers, struct span secret)
+static void enqueue_marked(const struct issued_secrets *issued, struct span secret)
 {
     const char *key =
         scan_str(scan_field(scan_get(secret, "metadata.annotations"), ANNOTATION_ANSWER_TO), "");
 
     if (*key)
-        reconciler_enqueue(answers->reconciler, key);
+        reconciler_enqueue(issued->reconciler, key);
 }
 
 static void on_asker(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct answers *answers = context;
+    const struct issued_secrets *issued = context;
 
-    for (const struct asker *asker = answers->askers; asker; asker = asker->next) {
+    for (const struct asker *asker = issued->askers; asker; asker = asker->next) {
         if (asker->to_host->pair.tenant == event->cache) {
             reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_before(event)));
             reconciler_enqueue_all(reconciler, asked_keys(asker, cache_event_after(event)));
         } else if (asker->to_host->pair.host == event->cache) {
             JS_EACH (host_key, asked_keys(asker, cache_event_before(event)))
-                enqueue_marked(answers, cache_peek(answers->on_host, js_str(host_key, "")));
+                enqueue_marked(issued, cache_peek(issued->on_host, js_str(host_key, "")));
         }
     }
 }
 
 static void on_host_secret(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct answers *answers = context;
+    const struct issued_secrets *issued = context;
 
-    enqueue_marked(answers, event->after);
-    reconciler_enqueue_all(reconciler, cache_index_keys(answers->by_source, event->key));
-    for (const struct asker *asker = answers->askers; asker; asker = asker->next)
+    enqueue_marked(issued, event->after);
+    reconciler_enqueue_all(reconciler, cache_index_keys(issued->by_source, event->key));
+    for (const struct asker *asker = issued->askers; asker; asker = asker->next)
         JS_EACH (object, cache_index_list(asker->by_host_key, event->key))
             reconciler_enqueue_all(reconciler, asked_keys(asker, object));
 }
@@ -240,31 +240,31 @@ static void on_secret(struct reconciler *reconciler, void *context UNUSED,
         reconciler_enqueue(reconciler, event->key);
 }
 
-static struct answers *start(const struct syncer *syncer)
+static struct issued_secrets *start(const struct syncer *syncer)
 {
-    struct answers *answers = executor_alloc(syncer->executor, sizeof *answers);
+    struct issued_secrets *issued = executor_alloc(syncer->executor, sizeof *issued);
     struct cache *secrets = secrets_of(syncer)->tenant;
 
-    *answers = (struct answers){
+    *issued = (struct issued_secrets){
         syncer,
-        {secrets, SHOWN_ANSWER, "type"},
+        {secrets, FROM_HOST_ISSUED, "type"},
         secrets_of(syncer)->host,
         cache_index(secrets, index_shown),
-        reconciler_new(syncer->executor, "sublet/issued-secrets", plan_answer, answers),
+        reconciler_new(syncer->executor, "sublet/issued-secrets", plan_answer, issued),
     };
-    reconciler_watch(answers->reconciler, secrets, on_secret);
-    reconciler_watch(answers->reconciler, answers->on_host, on_host_secret);
-    reconciler_needs(answers->reconciler, syncer->namespaces);
-    return answers;
+    reconciler_watch(issued->reconciler, secrets, on_secret);
+    reconciler_watch(issued->reconciler, issued->on_host, on_host_secret);
+    reconciler_needs(issued->reconciler, syncer->namespaces);
+    return issued;
 }
 
 static void on_copies_state(void *arg)
 {
     SCRATCH;
-    const struct answers *answers = ((const struct asker *)arg)->to_host->syncer->answers;
+    const struct issued_secrets *issued = ((const struct asker *)arg)->to_host->syncer->issued;
 
-    JS_EACH (key, cache_keys(answers->on_host, NULL))
-        enqueue_marked(answers, cache_peek(answers->on_host, js_str(key, "")));
+    JS_EACH (key, cache_keys(issued->on_host, NULL))
+        enqueue_marked(issued, cache_peek(issued->on_host, js_str(key, "")));
 }
 
 static void remove_asker(void *arg)
@@ -280,16 +280,16 @@ void issued_secrets_add(struct to_host *to_host, const json_t *patterns)
     struct syncer *syncer = to_host->syncer;
     struct asker *asker = executor_alloc(syncer->executor, sizeof *asker);
 
-    if (!syncer->answers)
-        syncer->answers = start(syncer);
-    *asker = (struct asker){syncer->answers->askers, to_host, patterns};
+    if (!syncer->issued)
+        syncer->issued = start(syncer);
+    *asker = (struct asker){syncer->issued->askers, to_host, patterns};
     asker->by_host_key = cache_index_with(to_host->pair.tenant, index_asker, asker);
     asker->copies_by_host_key = cache_index_with(to_host->pair.host, index_copy, asker);
-    syncer->answers->askers = asker;
+    syncer->issued->askers = asker;
     cache_subscribe(to_host->pair.host, (struct cache_listener){NULL, on_copies_state, asker});
     executor_on_free(syncer->executor, remove_asker, asker);
-    reconciler_needs(to_host->reconciler, syncer->answers->on_host);
-    reconciler_needs(to_host->reconciler, syncer->answers->showing.cache);
-    reconciler_follow(syncer->answers->reconciler, to_host->pair.host, on_asker);
-    reconciler_watch_optional(syncer->answers->reconciler, to_host->pair.tenant, on_asker);
+    reconciler_needs(to_host->reconciler, syncer->issued->on_host);
+    reconciler_needs(to_host->reconciler, syncer->issued->target.cache);
+    reconciler_follow(syncer->issued->reconciler, to_host->pair.host, on_asker);
+    reconciler_watch_optional(syncer->issued->reconciler, to_host->pair.tenant, on_asker);
 }

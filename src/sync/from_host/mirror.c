@@ -14,7 +14,7 @@ struct source {
 struct mirror {
     struct syncer *syncer;
     struct mirror_kind kind;
-    struct showing showing;
+    struct from_host_target target;
     struct reconciler *reconciler;
     struct source *sources;
 };
@@ -39,8 +39,8 @@ static json_t *fallback(const struct mirror *mirror, const struct source *source
 {
     const json_t *described = js_find(source->is.fallback, "metadata.name", key);
 
-    return described ? js_merge_patch(from_host_from(&mirror->showing, key, described),
-                                      from_host_new(&mirror->showing, key, FROM_CONFIG))
+    return described ? js_merge_patch(from_host_copy(&mirror->target, key, described),
+                                      from_host_new(&mirror->target, key, FROM_CONFIG))
                      : NULL;
 }
 
@@ -48,7 +48,7 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
 {
     const struct mirror *mirror = context;
     const struct source *source = find_source(mirror, key);
-    const char *shown = from_host_source(cache_get(mirror->showing.cache, key), SHOWN_MIRROR);
+    const char *shown = from_host_source(cache_get(mirror->target.cache, key), FROM_HOST_MIRROR);
     json_t *wanted = NULL;
 
     if (source && cache_state(source->cache) == CACHE_UNAVAILABLE) {
@@ -64,11 +64,11 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
             plan_confirm_gone(plan, source->cache, host_key, NULL);
         /* What sublet made on the host is a tenant's own already. */
         if (object && (source->is.name || !obj_label(object, LABEL_TENANT)))
-            wanted = from_host_from(&mirror->showing, key, object);
+            wanted = from_host_copy(&mirror->target, key, object);
     }
     if (wanted && mirror->kind.adapt)
         mirror->kind.adapt(wanted);
-    from_host_plan(plan, mirror->syncer, &mirror->showing, key, wanted);
+    from_host_plan(plan, mirror->syncer, &mirror->target, key, wanted);
 }
 
 static void enqueue_host_key(const struct mirror *mirror, const struct source *source,
@@ -158,11 +158,11 @@ struct mirror *mirror_start(struct syncer *syncer, struct mirror_kind kind)
     *mirror = (struct mirror){
         syncer,
         kind,
-        {shared ? shared : cluster_cache(syncer->tenant, kind.resource), SHOWN_MIRROR, kind.fixed,
-         kind.has_status},
+        {shared ? shared : cluster_cache(syncer->tenant, kind.resource), FROM_HOST_MIRROR,
+         kind.fixed, kind.has_status},
         reconciler_new(syncer->executor, "sublet/from-host", plan_mirror, mirror),
     };
-    reconciler_watch(mirror->reconciler, mirror->showing.cache, on_tenant);
+    reconciler_watch(mirror->reconciler, mirror->target.cache, on_tenant);
     reconciler_watch(mirror->reconciler, syncer->namespaces, on_namespace);
     executor_on_free(syncer->executor, stop, mirror);
     return mirror;

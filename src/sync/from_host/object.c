@@ -9,11 +9,11 @@
 #define ANNOTATION_SHOWN_AS NAMES_DOMAIN "/shown-as"
 #define ANNOTATION_SOURCE NAMES_DOMAIN "/source"
 
-json_t *from_host_new(const struct showing *showing, const char *key, const char *source)
+json_t *from_host_new(const struct from_host_target *target, const char *key, const char *source)
 {
-    json_t *shown = obj_new(cache_resource(showing->cache), key_namespace(key), key_name(key));
+    json_t *shown = obj_new(cache_resource(target->cache), key_namespace(key), key_name(key));
 
-    obj_set_label(shown, LABEL_FROM_HOST, showing->role);
+    obj_set_label(shown, LABEL_FROM_HOST, target->role);
     obj_set_annotation(shown, ANNOTATION_SHOWN_AS, key);
     obj_set_annotation(shown, ANNOTATION_SOURCE, source);
     return shown;
@@ -37,9 +37,9 @@ static bool stays_on_host(const char *key)
            text_starts(key, "kubernetes.io/service-account.");
 }
 
-json_t *from_host_from(const struct showing *showing, const char *key, const json_t *object)
+json_t *from_host_copy(const struct from_host_target *target, const char *key, const json_t *object)
 {
-    json_t *shown = from_host_new(showing, key, obj_key(object));
+    json_t *shown = from_host_new(target, key, obj_key(object));
 
     JS_EACH_KEY (label, value, js_get(object, "metadata.labels"))
         if (!stays_on_host(label))
@@ -74,10 +74,10 @@ bool from_host_in_event(const struct cache_event *event)
     return is_marked(event->after) || is_marked(event->before);
 }
 
-static bool must_be_replaced(const struct showing *showing, const json_t *current,
+static bool must_be_replaced(const struct from_host_target *target, const json_t *current,
                              const json_t *wanted)
 {
-    const char *paths = showing->fixed;
+    const char *paths = target->fixed;
 
     if (js_bool(current, "immutable"))
         paths = "data binaryData type immutable";
@@ -94,42 +94,42 @@ static bool has_room(const struct syncer *syncer, const char *key)
     return !*key_namespace(key) || (namespace && !obj_deleting(namespace));
 }
 
-static void plan_change(struct plan *plan, const struct showing *showing, const json_t *current,
-                        json_t *wanted)
+static void plan_change(struct plan *plan, const struct from_host_target *target,
+                        const json_t *current, json_t *wanted)
 {
     json_t *desired = js_copy(current), *both = json_copy((json_t *)current);
 
     json_object_update(both, wanted);
 
     const char *owned =
-        scratch_printf("%s%s", from_host_content(both), showing->has_status ? "" : "status");
+        scratch_printf("%s%s", from_host_content(both), target->has_status ? "" : "status");
     js_copy_fields(desired, wanted, owned);
     copy_merge_metadata(desired, wanted);
-    plan_update(plan, showing->cache, current, desired, .verbatim = true,
+    plan_update(plan, target->cache, current, desired, .verbatim = true,
                 .owned = scratch_printf(COPY_METADATA " %s", owned));
-    if (showing->has_status && js_get(wanted, "status"))
-        plan_status(plan, showing->cache, current, wanted, .verbatim = true);
+    if (target->has_status && js_get(wanted, "status"))
+        plan_status(plan, target->cache, current, wanted, .verbatim = true);
 }
 
-void from_host_plan(struct plan *plan, const struct syncer *syncer, const struct showing *showing,
-                    const char *key, json_t *wanted)
+void from_host_plan(struct plan *plan, const struct syncer *syncer,
+                    const struct from_host_target *target, const char *key, json_t *wanted)
 {
-    const json_t *current = cache_get(showing->cache, key);
+    const json_t *current = cache_get(target->cache, key);
 
-    if (current && !from_host_source(current, showing->role)) {
+    if (current && !from_host_source(current, target->role)) {
         if (wanted)
             plan_warn(plan, current, "HidesHostObject",
                       "The host's %s would be shown under this name, but this one is in the way",
                       js_str(current, "kind"));
     } else if (obj_deleting(current)) {
         return;
-    } else if (current && (!wanted || must_be_replaced(showing, current, wanted))) {
-        plan_delete(plan, showing->cache, current);
+    } else if (current && (!wanted || must_be_replaced(target, current, wanted))) {
+        plan_delete(plan, target->cache, current);
     } else if (current) {
-        plan_change(plan, showing, current, wanted);
+        plan_change(plan, target, current, wanted);
     } else if (wanted && has_room(syncer, key)) {
         copy_record_keys(wanted);
-        plan_create(plan, showing->cache, wanted, .owned = from_host_content(wanted),
+        plan_create(plan, target->cache, wanted, .owned = from_host_content(wanted),
                     .overlaid = COPY_METADATA);
     }
 }

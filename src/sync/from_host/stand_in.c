@@ -95,7 +95,7 @@ static bool is_released(const json_t *current, const json_t *copy)
 bool stand_in_is_released(const struct to_host *to_host, const json_t *copy)
 {
     return to_host->stand_ins &&
-           is_released(cache_get(to_host->stand_ins->showing.cache, stand_in_name(to_host, copy)),
+           is_released(cache_get(to_host->stand_ins->target.cache, stand_in_name(to_host, copy)),
                        copy);
 }
 
@@ -108,12 +108,12 @@ bool stand_in_plan_keeping(struct plan *plan, const struct to_host *to_host, con
         return false;
 
     const char *name = stand_in_name(to_host, copy);
-    const json_t *current = cache_get(all->showing.cache, name);
+    const json_t *current = cache_get(all->target.cache, name);
     bool keeps = retains(all, copy, current);
 
     /* The policy may have been changed just before, and the two watches are in no order. */
     if (current)
-        plan_confirm_current(plan, all->showing.cache, current);
+        plan_confirm_current(plan, all->target.cache, current);
     if (current && keeps)
         plan_await(plan, all->reconciler, name, subject);
     return keeps;
@@ -156,7 +156,7 @@ static void plan_wanted(struct plan *plan, const struct stand_ins *all, const js
 
     if (!current) {
         obj_set_finalizer(wanted, FINALIZER_HOST_COPY, released);
-        from_host_plan(plan, all->to_host->syncer, &all->showing, obj_name(wanted), wanted);
+        from_host_plan(plan, all->to_host->syncer, &all->target, obj_name(wanted), wanted);
         return;
     }
 
@@ -167,19 +167,19 @@ static void plan_wanted(struct plan *plan, const struct stand_ins *all, const js
     obj_set_finalizer(desired, FINALIZER_HOST_COPY, released);
     if (!keeps)
         plan_record(plan, all, copy, current, wanted);
-    plan_update(plan, all->showing.cache, current, desired,
+    plan_update(plan, all->target.cache, current, desired,
                 .owned = COPY_METADATA " metadata.finalizers spec");
     if (keeps)
         plan_record(plan, all, copy, current, wanted);
     if (js_len(wanted, "status"))
-        plan_status(plan, all->showing.cache, current, wanted, .verbatim = true);
+        plan_status(plan, all->target.cache, current, wanted, .verbatim = true);
 }
 
 static json_t *describe(const struct stand_ins *all, const char *name, const json_t *original,
                         const json_t *copy)
 {
     const char *source = js_str(copy, all->kind->binding);
-    json_t *wanted = from_host_new(&all->showing, name, *source ? source : obj_name(copy));
+    json_t *wanted = from_host_new(&all->target, name, *source ? source : obj_name(copy));
 
     all->kind->describe(wanted, original, copy);
     js_set(wanted, all->kind->reference, obj_reference(original));
@@ -260,12 +260,12 @@ static void plan_removal(struct plan *plan, const struct stand_ins *all, const j
     obj_set_finalizer(desired, FINALIZER_HOST_COPY, false);
     if (js_is(current, "status.phase", "Bound"))
         js_set_str(desired, "status.phase", "Released");
-    plan_update(plan, all->showing.cache, current, desired,
+    plan_update(plan, all->target.cache, current, desired,
                 .owned = "metadata.annotations metadata.finalizers");
-    plan_update(plan, all->showing.cache, current, desired, .subresource = "status",
+    plan_update(plan, all->target.cache, current, desired, .subresource = "status",
                 .owned = "status.phase");
     if (!obj_deleting(current))
-        plan_delete(plan, all->showing.cache, current);
+        plan_delete(plan, all->target.cache, current);
 }
 
 /* A clone's claim has a stand-in, with the policy that was chosen, before it has a copy. */
@@ -286,7 +286,7 @@ static void plan_unheld(struct plan *plan, const struct stand_ins *all, const ch
 
     if (may_delete && is_given_up(all, copy, current)) {
         confirm_unheld(plan, to_host, copy);
-        plan_confirm_current(plan, all->showing.cache, current);
+        plan_confirm_current(plan, all->target.cache, current);
         plan_delete(plan, to_host->pair.host, copy, .subject = current, .if_unchanged = true);
     } else if (!may_delete || !deletion_was_seen(to_host, copy) || is_released(current, copy) ||
                retains(all, copy, current)) {
@@ -297,14 +297,13 @@ static void plan_unheld(struct plan *plan, const struct stand_ins *all, const ch
 static void plan_stand_in(struct plan *plan, void *context, const char *name)
 {
     const struct stand_ins *all = context;
-    const json_t *current = cache_get(all->showing.cache, name);
+    const json_t *current = cache_get(all->target.cache, name);
     const json_t *copy = stand_in_copy(all->to_host, name);
     const json_t *original = copy ? to_host_original_of(all->to_host, copy) : NULL;
 
     if (current && !from_host_source(current, STAND_IN_ROLE)) {
-        deletion_plan_without_host(plan, all->showing.cache, current);
-        from_host_plan(plan, all->to_host->syncer, &all->showing, name,
-                       copy ? json_object() : NULL);
+        deletion_plan_without_host(plan, all->target.cache, current);
+        from_host_plan(plan, all->to_host->syncer, &all->target, name, copy ? json_object() : NULL);
     } else if (original && !deletion_was_seen(all->to_host, copy)) {
         json_t *wanted = describe(all, name, original, copy);
 
@@ -364,7 +363,7 @@ static void on_copy(struct reconciler *reconciler UNUSED, void *context, struct 
 static void on_class(struct reconciler *reconciler, void *context, struct cache_event *event UNUSED)
 {
     reconciler_enqueue_all(reconciler,
-                           cache_keys(((struct stand_ins *)context)->showing.cache, NULL));
+                           cache_keys(((struct stand_ins *)context)->target.cache, NULL));
 }
 
 static void on_config_map(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -395,7 +394,7 @@ void stand_ins_start(struct to_host *to_host, const struct stand_in_kind *kind)
         cache_index_with(to_host->pair.host, index_copy, kind),
     };
     to_host->stand_ins = all;
-    reconciler_watch(all->reconciler, all->showing.cache, NULL);
+    reconciler_watch(all->reconciler, all->target.cache, NULL);
     reconciler_watch(all->reconciler, to_host->pair.tenant, on_original);
     reconciler_watch(all->reconciler, to_host->pair.host, on_copy);
     reconciler_watch_optional(all->reconciler, classes, on_class);

@@ -37,7 +37,7 @@ struct stand_in_kind {
 struct stand_ins {
     const struct to_host *to_host;
     const struct stand_in_kind *kind;
-    struct showing showing;
+    struct from_host_target target;
     struct reconciler *reconciler;
     struct cache_index *originals, *copies; /* by the name of their stand-in */
 };

@@ -96,7 +96,7 @@ static void plan_mounted(struct plan *plan, void *context, const char *key)
 
     json_t *wanted = original ? to_host(mounted, original) : NULL;
     /* What a host controller made under this name is its own, and needs no copy. */
-    if (from_host_source(original, SHOWN_ANSWER) || (!original && !copy_origin(syncer, copy)))
+    if (from_host_source(original, FROM_HOST_ISSUED) || (!original && !copy_origin(syncer, copy)))
         return;
     if (copy && in_use && !original)
         plan_confirm_gone(plan, mounted->pair.tenant, key, NULL);

@@ -30,7 +30,7 @@ struct backends {
     /* Only while the workers run. */
     struct admission *admission;
     struct kubelet *kubelet;
-    struct top *top;
+    struct metrics_api *metrics_api;
     tenant_done done;
 };
 
@@ -69,7 +69,7 @@ static void on_kubelet(void *arg, struct http_call *call, const struct http_head
 static void on_top(void *backends, struct http_call *call, const struct http_head *head,
                    const char *body UNUSED, size_t len UNUSED)
 {
-    metrics_api_serve(((struct backends *)backends)->top, call, head);
+    metrics_api_serve(((struct backends *)backends)->metrics_api, call, head);
 }
 
 bool backends_prepare(struct tenant *tenant, struct err *err UNUSED)
@@ -129,7 +129,7 @@ void backends_start(struct tenant *tenant, tenant_done done)
         tunnels_reach_nodes(backends->tunnels, is_client, tenant);
     } else {
         backends->kubelet = kubelet_new(syncer);
-        backends->top = metrics_api_new(syncer);
+        backends->metrics_api = metrics_api_new(syncer);
     }
     backends->done = done;
     tunnels_set_syncer(backends->tunnels, syncer);
@@ -143,10 +143,10 @@ void backends_stop(struct tenant *tenant)
 
     tunnels_set_syncer(backends->tunnels, NULL);
     kubelet_free(backends->kubelet);
-    metrics_api_free(backends->top);
+    metrics_api_free(backends->metrics_api);
     backends->admission = NULL;
     backends->kubelet = NULL;
-    backends->top = NULL;
+    backends->metrics_api = NULL;
     backends->done = NULL;
 }
 
@@ -174,7 +174,7 @@ void backends_route_cluster(struct tenant *tenant, struct http_call *call, const
 
     if (tenant->options.mode == MODE_PRIVATE)
         tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
-    else if (text_eq(host, TOP_HOST))
+    else if (text_eq(host, METRICS_API_HOST))
         answer_here(backends, &backends->metrics_api_endpoint, call, host);
     else if (port == NODES_KUBELET_PORT && !tunnels_is_own(backends->tunnels, host, port))
         answer_here(backends, &backends->kubelet_endpoint, call, host);

@@ -24,7 +24,7 @@ const struct tunnel_rule TUNNEL_CLUSTER = {false, "isolation.egress.cluster",
 struct tunnels {
     const json_t *config;
     const struct syncer *syncer;
-    const struct reach *reach;
+    const struct tenant_addresses *tenant_addresses;
     bool forwards_ports;
     bool (*is_client)(void *arg, const char *ip); /* only with private nodes */
     void *arg;
@@ -131,7 +131,8 @@ static void forward_port(struct tunnel *tunnel, const struct address *address)
 {
     const struct cluster *host = tunnel->tunnels->syncer->host;
     uint16_t port;
-    const char *pod = tenant_addresses_pod_behind(tunnel->tunnels->reach, address, &port);
+    const char *pod =
+        tenant_addresses_pod_behind(tunnel->tunnels->tenant_addresses, address, &port);
 
     if (!pod) {
         end(tunnel, 503, "the Service has no ready pod");
@@ -230,7 +231,8 @@ static bool is_allowed_by_rule(const struct tunnel *tunnel, const struct address
     if (cidr_list_contains(js_get(tunnels->config, tunnel->rule->ranges), address_ip(address)))
         return true;
     return tunnel_rule_allows(tunnel->rule, tunnels->config, address) &&
-           !(tunnels->reach && tenant_addresses_is_hosts(tunnels->reach, address)) &&
+           !(tunnels->tenant_addresses &&
+             tenant_addresses_is_hosts(tunnels->tenant_addresses, address)) &&
            !is_this_machine(address);
 }
 
@@ -241,10 +243,10 @@ static enum route choose_route(const struct tunnel *tunnel, const struct address
 
     if (tunnels->is_client && is_allowed)
         return ROUTE_DIRECT;
-    if (tunnels->is_client && tunnels->reach &&
-        tenant_addresses_is_kubelet(tunnels->reach, address))
+    if (tunnels->is_client && tunnels->tenant_addresses &&
+        tenant_addresses_is_kubelet(tunnels->tenant_addresses, address))
         return may_dial_kubelet(tunnels, address) ? ROUTE_DIRECT : ROUTE_NONE;
-    if (tunnels->reach && tenant_addresses_is_own(tunnels->reach, address))
+    if (tunnels->tenant_addresses && tenant_addresses_is_own(tunnels->tenant_addresses, address))
         return tunnels->forwards_ports ? ROUTE_THROUGH_NODE : ROUTE_DIRECT;
     return is_allowed ? ROUTE_DIRECT : ROUTE_NONE;
 }
@@ -309,14 +311,15 @@ bool tunnels_is_own(const struct tunnels *tunnels, const char *host, uint16_t po
 {
     struct address address;
 
-    return tunnels->reach && address_from_ip(&address, host, port) &&
-           tenant_addresses_is_own(tunnels->reach, &address);
+    return tunnels->tenant_addresses && address_from_ip(&address, host, port) &&
+           tenant_addresses_is_own(tunnels->tenant_addresses, &address);
 }
 
 void tunnels_set_syncer(struct tunnels *tunnels, const struct syncer *syncer)
 {
     tunnels->syncer = syncer;
-    tunnels->reach = syncer ? tenant_addresses_start(syncer, tunnels->forwards_ports) : NULL;
+    tunnels->tenant_addresses =
+        syncer ? tenant_addresses_start(syncer, tunnels->forwards_ports) : NULL;
 }
 
 struct tunnels *tunnels_new(const json_t *config)

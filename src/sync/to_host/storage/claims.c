@@ -98,7 +98,7 @@ static bool wants_stand_in(const struct translation *translation)
 static bool can_judge(const struct to_host *to_host)
 {
     return cache_state(to_host->pair.host) != CACHE_LOADING &&
-           cache_state(to_host->stand_ins->showing.cache) != CACHE_LOADING;
+           cache_state(to_host->stand_ins->target.cache) != CACHE_LOADING;
 }
 
 static void rename_source(struct translation *translation, const char *field)
@@ -147,7 +147,7 @@ static void create(struct plan *plan, const struct translation *translation)
         return;
     }
 
-    const json_t *volume = cache_get(translation->to_host->stand_ins->showing.cache, name);
+    const json_t *volume = cache_get(translation->to_host->stand_ins->target.cache, name);
     const char *why = volume ? objection(volume, claim) : NULL;
     if (why)
         plan_warn(plan, claim, binding_claim_key(volume) ? "FailedBinding" : "VolumeMismatch",

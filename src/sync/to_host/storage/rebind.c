@@ -16,7 +16,7 @@ static void index_by_referent(const void *arg, const json_t *stand_in, json_t *v
 
 static struct cache_index *by_referent(const struct stand_ins *all)
 {
-    return cache_index_with(all->showing.cache, index_by_referent, all->kind);
+    return cache_index_with(all->target.cache, index_by_referent, all->kind);
 }
 
 static bool is_on_offer(const struct to_host *to_host, const json_t *stand_in)
@@ -88,7 +88,7 @@ bool rebind_plan(struct plan *plan, const struct to_host *to_host, const json_t 
 
     const json_t *stand_in = rebind_choose(to_host, original);
     if (stand_in && !own) {
-        plan_confirm_current(plan, to_host->stand_ins->showing.cache, stand_in);
+        plan_confirm_current(plan, to_host->stand_ins->target.cache, stand_in);
         plan_takeover(plan, to_host, original, obj_name(stand_in));
     } else if (stand_in && !obj_deleting(own)) {
         plan_delete(plan, to_host->pair.host, own, .subject = original, .if_unchanged = true);
@@ -173,5 +173,5 @@ static void on_stand_in(struct reconciler *reconciler, void *context, struct cac
 void rebind_start(struct to_host *to_host)
 {
     by_referent(to_host->stand_ins);
-    reconciler_watch_optional(to_host->reconciler, to_host->stand_ins->showing.cache, on_stand_in);
+    reconciler_watch_optional(to_host->reconciler, to_host->stand_ins->target.cache, on_stand_in);
 }
