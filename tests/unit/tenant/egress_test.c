@@ -151,7 +151,7 @@ static const char *unwrapped(const char *frames, size_t len)
     return text;
 }
 
-#define SIXTY_FOUR "x123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define SIXTY_FOUR "a123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define LONG SIXTY_FOUR SIXTY_FOUR
 #define GREETED(frames) "\202\3\0P\0\202\3\1P\0" frames
 #define UNWRAPPED(frames) unwrapped(GREETED(frames), sizeof GREETED(frames) - 1)
