@@ -15,7 +15,7 @@ enum {
 };
 
 struct dns_clients {
-    const char *tenant, *own_ip;
+    const char *tenant, *own_ips;
     struct cluster *host;
     struct cache *pods;
     struct cache_index *pods_index, *nodes_index;
@@ -87,7 +87,7 @@ static json_t *unreported_pods(const struct dns_clients *clients)
 
 bool dns_clients_has(struct dns_clients *clients, const char *ip)
 {
-    if (text_eq(ip, clients->own_ip))
+    if (text_among(ip, clients->own_ips))
         return true;
     if (clients->pod_range)
         return cidr_contains(clients->pod_range, ip) || cache_index_count(clients->nodes_index, ip);
@@ -165,25 +165,25 @@ static void on_pod(void *arg, struct cache_event *event)
         clients->notify(clients->arg);
 }
 
-struct dns_clients *dns_clients_new(const char *tenant, const char *own_ip, struct cluster *host,
+struct dns_clients *dns_clients_new(const char *tenant, const char *own_ips, struct cluster *host,
                                     struct cache *nodes)
 {
     struct dns_clients *clients = NEW(struct dns_clients);
     struct cache *pods = cluster_cache(host, &RES_PODS);
 
     *clients = (struct dns_clients){
-        tenant, own_ip, host, pods, cache_index(pods, index_pod), cache_index(nodes, index_node)};
+        tenant, own_ips, host, pods, cache_index(pods, index_pod), cache_index(nodes, index_node)};
     cache_subscribe(pods, (struct cache_listener){on_pod, NULL, clients});
     return clients;
 }
 
-struct dns_clients *dns_clients_new_private(const char *own_ip, const char *pod_range,
+struct dns_clients *dns_clients_new_private(const char *own_ips, const char *pod_range,
                                             struct cache *nodes)
 {
     struct dns_clients *clients = NEW(struct dns_clients);
 
     *clients = (struct dns_clients){
-        .own_ip = own_ip, .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range};
+        .own_ips = own_ips, .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range};
     return clients;
 }
 

@@ -13,11 +13,11 @@
 
 struct dns_clients;
 
-/* Borrows all. `own_ip` is that of sublet's own machine or pod. */
-struct dns_clients *dns_clients_new(const char *tenant, const char *own_ip, struct cluster *host,
+/* Borrows all. `own_ips`, separated by spaces, are always answered. */
+struct dns_clients *dns_clients_new(const char *tenant, const char *own_ips, struct cluster *host,
                                     struct cache *nodes);
 /* For a tenant with private nodes: all of its Nodes, and the range of their pods. */
-struct dns_clients *dns_clients_new_private(const char *own_ip, const char *pod_range,
+struct dns_clients *dns_clients_new_private(const char *own_ips, const char *pod_range,
                                             struct cache *nodes);
 void dns_clients_free(struct dns_clients *clients);
 /* `notify` is called when a pod's addresses have changed. NULL ends that. */

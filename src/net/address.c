@@ -175,3 +175,17 @@ void address_tune_connection(int fd)
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 15);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
+
+const char *address_default_gateway(const char *routes)
+{
+    for (const char *line; (line = text_next(&routes, '\n'));) {
+        text_next(&line, '\t');
+
+        const char *destination = text_next(&line, '\t'), *hex = text_next(&line, '\t');
+        struct in_addr gateway = {hex ? (in_addr_t)strtoul(hex, NULL, 16) : 0};
+
+        if (text_eq(destination, "00000000") && gateway.s_addr)
+            return inet_ntop(AF_INET, &gateway, scratch_alloc(INET_ADDRSTRLEN), INET_ADDRSTRLEN);
+    }
+    return "";
+}

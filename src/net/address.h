@@ -41,3 +41,6 @@ int address_listen_unix(const char *path, struct err *err);
 
 /* For a TCP connection: sends small writes at once, and notices a peer that vanished. */
 void address_tune_connection(int fd);
+
+/* From the text of /proc/net/route, in scratch memory; "" if there is none. */
+const char *address_default_gateway(const char *routes);

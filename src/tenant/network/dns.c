@@ -12,7 +12,8 @@
 #define RESOLV_CONF "/etc/resolv.conf"
 
 enum {
-    MAX_RESOLV_CONF = 64 * 1024
+    MAX_RESOLV_CONF = 64 * 1024,
+    MAX_ROUTES = 64 * 1024,
 };
 
 struct tenant_dns {
@@ -60,14 +61,27 @@ void tenant_dns_free(struct tenant *tenant)
     tenant->tenant_dns = NULL;
 }
 
+/* What a node masquerades towards one of its own pods comes from that pod's gateway, whatever the
+ * size of the node's range. */
+static const char *own_addresses(const struct tenant *tenant)
+{
+    SCRATCH_IN(&tenant->tenant_dns->arena);
+    AUTO_BUF struct buf routes = {0};
+
+    if (tenant->options.pod_name)
+        file_read("/proc/net/route", MAX_ROUTES, &routes, &(struct err){0});
+    return scratch_printf("%s %s", tenant->network->host.address,
+                          address_default_gateway(buf_str(&routes)));
+}
+
 static struct dns_clients *new_clients(const struct tenant *tenant)
 {
     const struct syncer *syncer = &tenant->workers->syncer;
-    const char *own_ip = tenant->network->host.address;
+    const char *own_ips = own_addresses(tenant);
 
     if (tenant->host)
-        return dns_clients_new(syncer->name, own_ip, syncer->host, syncer->host_nodes);
-    return dns_clients_new_private(own_ip, js_str(tenant->config, "privateNodes.podRange"),
+        return dns_clients_new(syncer->name, own_ips, syncer->host, syncer->host_nodes);
+    return dns_clients_new_private(own_ips, js_str(tenant->config, "privateNodes.podRange"),
                                    cluster_cache(syncer->tenant, &RES_NODES));
 }
 

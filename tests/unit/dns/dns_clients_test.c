@@ -4,6 +4,8 @@
 #include "sync/kinds.h"
 #include "sync/tenant_addresses.h"
 
+#include <arpa/inet.h>
+
 static struct dns_clients *clients;
 static struct dns_access *gate;
 static unsigned served;
@@ -87,6 +89,24 @@ static void private_nodes_and_their_pods_are_answered(void **state UNUSED)
               J("{'metadata':{'name':'a'},'status':{'addresses':[{'address':'192.0.2.1'}]}}"));
     expect_answered("192.0.2.1 10.244.3.7 10.0.9.9", true);
     expect_answered("192.0.2.2 10.245.0.1 2001:db8::1", false);
+    end();
+}
+
+static void the_gateway_of_sublets_own_pod_is_answered(void **state UNUSED)
+{
+    const char *routes = scratch_printf("Iface\tDestination\tGateway \tFlags\n"
+                                        "eth0\t0000F40A\t00000000\t0001\n"
+                                        "eth0\t00000000\t%08X\t0003\n",
+                                        inet_addr("10.244.0.1"));
+
+    expect_text("no routes", address_default_gateway(""), "");
+    sync_begin(0, NULL);
+    clients =
+        dns_clients_new("blue", scratch_printf("10.244.7.9 %s", address_default_gateway(routes)),
+                        world.host, syncer.host_nodes);
+    gate = dns_access_new(J("[]"), clients, serve, NULL);
+    expect_answered("10.244.0.1 10.244.7.9", true);
+    expect_answered("10.244.0.11 10.244.7.1", false);
     end();
 }
 
@@ -188,6 +208,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(pods_and_their_nodes_are_answered_also_asleep),
         TEST(private_nodes_and_their_pods_are_answered),
+        TEST(the_gateway_of_sublets_own_pod_is_answered),
         TEST(a_first_query_waits_for_the_hosts_word),
         TEST(a_pod_that_runs_unreported_is_answered_but_no_known_stranger),
         TEST(listed_ranges_decide_alone),
