@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/queue.h>
 
+static const struct metric admission_reviews_metric = {"sublet_admission_reviews_total",
+                                                       "Admission reviews answered."};
+
 struct admission {
     struct admission_hook *hooks;
     size_t hook_count;
@@ -197,7 +200,7 @@ bool admission_review(struct admission *admission, const char *name, const char 
     /* A hook that an earlier run registered, and this one lacks, has no objection. */
     for (const struct admission_hook **hook = admission_hooks(admission); *hook; hook++) {
         if (text_eq((*hook)->name, name) && is_meant_for(*hook, call->request)) {
-            metrics_add("sublet_admission_reviews_total", 1, "hook", name, NULL);
+            metrics_add(&admission_reviews_metric, 1, "hook", name, NULL);
             (*hook)->handler((*hook)->arg, call, call->request);
             break;
         }

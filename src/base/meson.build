@@ -14,7 +14,6 @@ sources += files(
   'log.c',
   'map.c',
   'metrics.c',
-  'metrics_help.c',
   'text.c',
   'thread.c',
   'yaml.c',

@@ -17,6 +17,7 @@ enum {
 static const int64_t bounds[] = {2, 5, 10, 25, 100, 250, 1000, 5000, 30000};
 
 struct family {
+    const char *help;
     bool is_histogram;
     struct map series; /* by rendered labels: an int64_t, or a histogram */
 };
@@ -70,12 +71,13 @@ static void write_labels(char *labels, va_list args, const char *instead)
     *at = '\0';
 }
 
-static void *find_series(const char *name, bool is_histogram, va_list args)
+static void *find_series(const struct metric *metric, bool is_histogram, va_list args)
 {
-    struct family *family = find_or_add(&families, name, sizeof *family);
+    struct family *family = find_or_add(&families, metric->name, sizeof *family);
     char labels[MAX_LABELS_SIZE];
     va_list first;
 
+    family->help = metric->help;
     family->is_histogram = is_histogram;
     va_copy(first, args);
     write_labels(labels, first, NULL);
@@ -86,31 +88,31 @@ static void *find_series(const char *name, bool is_histogram, va_list args)
                        is_histogram ? sizeof(struct histogram) : sizeof(int64_t));
 }
 
-void metrics_add(const char *name, int64_t amount, ...)
+void metrics_add(const struct metric *metric, int64_t amount, ...)
 {
     va_list args;
 
     va_start(args, amount);
-    *(int64_t *)find_series(name, false, args) += amount;
+    *(int64_t *)find_series(metric, false, args) += amount;
     va_end(args);
 }
 
-void metrics_set(const char *name, int64_t value, ...)
+void metrics_set(const struct metric *metric, int64_t value, ...)
 {
     va_list args;
 
     va_start(args, value);
-    *(int64_t *)find_series(name, false, args) = value;
+    *(int64_t *)find_series(metric, false, args) = value;
     va_end(args);
 }
 
-void metrics_observe(const char *name, int64_t milliseconds, ...)
+void metrics_observe(const struct metric *metric, int64_t milliseconds, ...)
 {
     size_t bucket = 0;
     va_list args;
 
     va_start(args, milliseconds);
-    struct histogram *histogram = find_series(name, true, args);
+    struct histogram *histogram = find_series(metric, true, args);
     va_end(args);
     while (bucket < COUNT(bounds) && milliseconds > bounds[bucket])
         bucket++;
@@ -138,8 +140,7 @@ static void render_family(struct buf *out, const char *name, const struct family
     SCRATCH;
     const char *type = text_ends(name, "_total") ? "counter" : "gauge";
 
-    if (metrics_help(name))
-        buf_printf(out, "# HELP %s %s\n", name, metrics_help(name));
+    buf_printf(out, "# HELP %s %s\n", name, family->help);
     buf_printf(out, "# TYPE %s %s\n", name, family->is_histogram ? "histogram" : type);
     MAP_EACH (series, &family->series) {
         if (family->is_histogram)

@@ -14,14 +14,16 @@ enum {
     METRICS_MAX_VALUE = 100,
 };
 
-/* A name that ends in "_total" is a counter, any other a gauge. */
-void metrics_add(const char *name, int64_t amount, ...) __attribute__((sentinel));
-void metrics_set(const char *name, int64_t value, ...) __attribute__((sentinel));
+/* A static constant in the file that counts it. A name that ends in "_total" is a counter. */
+struct metric {
+    const char *name, *help;
+};
+
+void metrics_add(const struct metric *metric, int64_t amount, ...) __attribute__((sentinel));
+void metrics_set(const struct metric *metric, int64_t value, ...) __attribute__((sentinel));
 /* Adds a duration to a histogram, which is shown in seconds. */
-void metrics_observe(const char *name, int64_t milliseconds, ...) __attribute__((sentinel));
+void metrics_observe(const struct metric *metric, int64_t milliseconds, ...)
+    __attribute__((sentinel));
 
 void metrics_render(struct buf *out);
 void metrics_reset(void);
-
-/* The line of help that metrics_help.c has for a metric, or NULL. */
-const char *metrics_help(const char *name);

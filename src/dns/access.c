@@ -9,6 +9,9 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+static const struct metric dns_dropped_metric = {"sublet_dns_dropped_total",
+                                                 "DNS queries left unanswered."};
+
 #define LOG_INTERVAL (10 * MINUTE)
 
 enum {
@@ -41,9 +44,14 @@ static const char *ip_of(const struct dns_arrival *arrival)
     return text_starts(ip, "::ffff:") ? ip + strlen("::ffff:") : ip;
 }
 
+void dns_access_count_dropped(const char *reason)
+{
+    metrics_add(&dns_dropped_metric, 1, "reason", reason, NULL);
+}
+
 static void drop(const struct dns_arrival *arrival)
 {
-    metrics_add("sublet_dns_dropped_total", 1, "reason", "stranger", NULL);
+    dns_access_count_dropped("stranger");
     if (arrival->fd >= 0)
         close(arrival->fd);
 }

@@ -3,6 +3,8 @@
 #include "base/metrics.h"
 #include "dns/zone.h"
 
+static const struct metric dns_answers_metric = {"sublet_dns_answers_total", "DNS answers given."};
+
 enum {
     EXTENDED_BAD_VERSION = 1,
     MAX_ADDITIONAL = 2, /* EDNS and a signature */
@@ -21,7 +23,7 @@ static void count(ldns_pkt_rcode code)
 {
     const ldns_lookup_table *known = ldns_lookup_by_id(ldns_rcodes, (int)code);
 
-    metrics_add("sublet_dns_answers_total", 1, "code", known ? known->name : "other", NULL);
+    metrics_add(&dns_answers_metric, 1, "code", known ? known->name : "other", NULL);
 }
 
 /* A bare header, for a query that cannot be repeated back. */

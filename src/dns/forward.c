@@ -5,6 +5,9 @@
 #include "dns/memo.h"
 #include "dns/zone.h"
 
+static const struct metric dns_forwarded_metric = {"sublet_dns_forwarded_total",
+                                                   "DNS queries passed on."};
+
 enum {
     MIN_TRIES = 2
 };
@@ -34,7 +37,7 @@ struct dns_forwarder {
 
 static void count(const char *result)
 {
-    metrics_add("sublet_dns_forwarded_total", 1, "result", result, NULL);
+    metrics_add(&dns_forwarded_metric, 1, "result", result, NULL);
 }
 
 static void conclude(struct question *question, const ldns_pkt *answer)

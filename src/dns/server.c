@@ -1,7 +1,6 @@
 #include "dns/server.h"
 
 #include "base/digest.h"
-#include "base/metrics.h"
 #include "dns/access.h"
 #include "dns/answer.h"
 #include "dns/exchange.h"
@@ -49,11 +48,6 @@ struct dns_server {
     int64_t paid_until[RATE_SLOTS];
 };
 
-static void count_dropped(const char *reason)
-{
-    metrics_add("sublet_dns_dropped_total", 1, "reason", reason, NULL);
-}
-
 /* A client may use up one second's queries at once. */
 static bool is_within_rate(struct dns_server *server, const struct address *peer)
 {
@@ -62,7 +56,7 @@ static bool is_within_rate(struct dns_server *server, const struct address *peer
     int64_t *paid = &server->paid_until[digest_number(address_ip(peer), NULL) % RATE_SLOTS];
 
     if (*paid >= now + second) {
-        count_dropped("rate");
+        dns_access_count_dropped("rate");
         return false;
     }
     *paid = (*paid > now ? *paid : now) + second / server->sources.settings->queries_per_second;
@@ -188,7 +182,7 @@ static void on_stream_event(struct bufferevent *stream, short what, void *arg)
 static void open_connection(struct dns_server *server, int client, struct address peer)
 {
     if (server->connection_count == DNS_MAX_CONNECTIONS) {
-        count_dropped("connections");
+        dns_access_count_dropped("connections");
         close_connection(TAILQ_FIRST(&server->connections));
     }
 

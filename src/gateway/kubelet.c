@@ -10,6 +10,9 @@
 #include <string.h>
 #include <sys/queue.h>
 
+static const struct metric streams_metric = {"sublet_streams",
+                                             "Open logs, exec, attach and port-forward streams."};
+
 #define CATCH_UP_LIMIT (3 * SECOND)
 #define CATCH_UP_STEP (SECOND / 10)
 
@@ -58,7 +61,7 @@ static void end(struct stream *stream, int status, const char *text)
     forget_request(stream);
     LIST_REMOVE(stream, link);
     stream->kubelet->count--;
-    metrics_add("sublet_streams", -1, NULL);
+    metrics_add(&streams_metric, -1, NULL);
     free(stream->pod);
     free(stream);
 }
@@ -167,7 +170,7 @@ void kubelet_serve(struct kubelet *kubelet, struct http_call *call, const struct
                               .retry = {ask_host, stream}};
     LIST_INSERT_HEAD(&kubelet->streams, stream, link);
     kubelet->count++;
-    metrics_add("sublet_streams", 1, NULL);
+    metrics_add(&streams_metric, 1, NULL);
     buf_add_str(&stream->method, head->method);
     buf_add_str(&stream->target, head->target);
     if (http_header(head, "Upgrade")) {

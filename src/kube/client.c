@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+static const struct metric api_requests_metric = {"sublet_api_requests_total",
+                                                  "Requests to API servers; code 0 is no answer."};
+
 #define MAX_RETRY_WAIT MINUTE
 /* A background request that takes longer lets the next one start. */
 #define BACKGROUND_TURN SECOND
@@ -336,8 +339,8 @@ static void on_transfer_done(void *arg, CURLcode result)
     if (result != CURLE_OK)
         status = 0;
 
-    metrics_add("sublet_api_requests_total", 1, "server", client->name, "method", call->method,
-                "code", scratch_printf("%d", status), NULL);
+    metrics_add(&api_requests_metric, 1, "server", client->name, "method", call->method, "code",
+                scratch_printf("%d", status), NULL);
     if (result == CURLE_FILESIZE_EXCEEDED) {
         fail_too_large(call, "the reply", call->fetch.limit);
     } else if (result == CURLE_ABORTED_BY_CALLBACK || (result != CURLE_OK && call->severed)) {

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/int.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "kube/object.h"
 #include "net/loop.h"
 
@@ -10,6 +11,9 @@
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
+
+static const struct metric leader_metric = {"sublet_leader",
+                                            "1 while this process holds the Lease."};
 
 #define DURATION (15 * SECOND)
 #define TENURE (10 * SECOND)
@@ -261,4 +265,9 @@ void election_free(struct election *election)
     free(election->holder);
     arena_free(&election->memory);
     free(election);
+}
+
+void election_show_leader(bool leads)
+{
+    metrics_set(&leader_metric, leads, NULL);
 }

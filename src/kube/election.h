@@ -30,6 +30,8 @@ void election_free(struct election *election);
 bool election_is_leader(const void *election);
 /* Who held the Lease when it was last read, or "". */
 const char *election_holder(const struct election *election);
+/* Sets the metric that says whether this process leads. */
+void election_show_leader(bool leads);
 
 /* Stops standing, and frees the Lease if this process holds it, so that nobody has to wait it out.
  * Stop writing first. `on_change` is not called; `done` is, within seconds, and may free it. */

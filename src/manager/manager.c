@@ -154,7 +154,7 @@ static void measure(void *arg)
 {
     const struct manager *manager = arg;
 
-    metrics_set("sublet_leader", election_is_leader(manager->election), NULL);
+    election_show_leader(election_is_leader(manager->election));
     vc_status_measure(manager->caches);
 }
 

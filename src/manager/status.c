@@ -6,6 +6,9 @@
 #include "model/condition.h"
 #include "spec/objects.h"
 
+static const struct metric virtual_clusters_metric = {
+    "sublet_virtual_clusters", "VirtualClusters by phase; 0 on a manager that stands by."};
+
 enum {
     MAX_MESSAGE = 1024
 };
@@ -123,5 +126,5 @@ void vc_status_measure(const struct caches *caches)
         js_set_int(counts, phase, js_int(counts, phase) + 1);
     }
     for (const char *phase; (phase = text_next(&phases, ' '));)
-        metrics_set("sublet_virtual_clusters", js_int(counts, phase), "phase", phase, NULL);
+        metrics_set(&virtual_clusters_metric, js_int(counts, phase), "phase", phase, NULL);
 }

@@ -9,6 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+static const struct metric build_info_metric = {"sublet_build_info",
+                                                "Always 1; names the command and its version."};
+static const struct metric ready_metric = {"sublet_ready", "1 while /readyz answers 200."};
+
 enum {
     MAX_REQUEST_SIZE = 8192,
     MAX_CONNECTIONS = 32,
@@ -59,9 +63,9 @@ static void add_process_figures(const struct monitor *monitor, struct buf *out)
 
 static void add_metrics(const struct monitor *monitor, struct buf *out)
 {
-    metrics_set("sublet_build_info", 1, "command", monitor->options.command, "version",
+    metrics_set(&build_info_metric, 1, "command", monitor->options.command, "version",
                 SUBLET_VERSION, NULL);
-    metrics_set("sublet_ready", is_ready(monitor), NULL);
+    metrics_set(&ready_metric, is_ready(monitor), NULL);
     if (monitor->options.measure)
         monitor->options.measure(monitor->options.arg);
     metrics_render(out);

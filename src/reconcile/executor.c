@@ -9,6 +9,10 @@
 #include <ctype.h>
 #include <string.h>
 
+static const struct metric writes_refused_metric = {"sublet_writes_refused_total",
+                                                    "Writes that a server refused."};
+static const struct metric writes_metric = {"sublet_writes_total", "Writes sent."};
+
 static void advance(struct run *run);
 
 const char *action_object_path(const struct action *action)
@@ -33,7 +37,7 @@ static bool is_write(const struct action *action)
     return action->method && !text_eq(action->method, "GET");
 }
 
-static void count(const char *metric, const struct action *action)
+static void count(const struct metric *metric, const struct action *action)
 {
     const char *kind =
         action->cache ? cache_resource(action->cache)->kind : js_str(action->body, "kind");
@@ -98,7 +102,7 @@ static void fail(struct action *action, enum failure failure, const char *messag
         log_write(backoff->failures == 3 ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "%s: %s failed: %s",
                   run->source, action->id, message);
     } else {
-        count("sublet_writes_refused_total", action);
+        count(&writes_refused_metric, action);
         message = action_translate(action, message);
         if (!backoff->refusal ||
             !text_eq(without_digits(message), without_digits(backoff->refusal))) {
@@ -352,7 +356,7 @@ static void send_action(struct action *action)
         js_set_str(action->body, "metadata.resourceVersion", action_version(action));
     if (action->verb == VERB_DELETE && action->options.if_unchanged)
         js_set_str(action->body, "preconditions.resourceVersion", action_version(action));
-    count("sublet_writes_total", action);
+    count(&writes_metric, action);
     if (is_write(action))
         action->run->executor->last_write = clock_monotonic();
     log_debug("%s: %s %s %s", action->run->source, action->method, action->cluster->name,

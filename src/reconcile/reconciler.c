@@ -4,6 +4,11 @@
 #include "base/metrics.h"
 #include "reconcile/internal.h"
 
+static const struct metric queue_depth_metric = {"sublet_queue_depth",
+                                                 "Keys that wait to be planned."};
+static const struct metric sync_delay_metric = {
+    "sublet_sync_delay_seconds", "From noticing a change to the reply to the writes it caused."};
+
 enum {
     MAX_RUNNING = 16,
     /* Plans in a row that all wrote. Past this many a key is slowed, whatever keeps it busy. */
@@ -79,7 +84,7 @@ static void count_queued(struct reconciler *reconciler, int64_t amount)
     if (!reconciler->kind)
         reconciler->kind = "";
     reconciler->depth += amount;
-    metrics_add("sublet_queue_depth", amount, "reconciler", reconciler->name, "kind",
+    metrics_add(&queue_depth_metric, amount, "reconciler", reconciler->name, "kind",
                 reconciler->kind, NULL);
 }
 
@@ -215,8 +220,8 @@ static void end_run(void *arg)
     int64_t delay = timed ? run->again_in - (clock_now() - run->plan.now) : 0;
 
     if (run->wrote)
-        metrics_observe("sublet_sync_delay_seconds", clock_monotonic() - run->wanted_at,
-                        "reconciler", reconciler->name, "kind", reconciler->kind, NULL);
+        metrics_observe(&sync_delay_metric, clock_monotonic() - run->wanted_at, "reconciler",
+                        reconciler->name, "kind", reconciler->kind, NULL);
     if (!run->stopped)
         backoff_sweep(&task->backoffs, run);
     count_streak(task, run);

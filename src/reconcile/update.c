@@ -6,6 +6,9 @@
 #include "reconcile/internal.h"
 #include "reconcile/reconciler.h"
 
+static const struct metric writes_skipped_metric = {"sublet_writes_skipped_total",
+                                                    "Updates not sent, since nothing differed."};
+
 struct comparison {
     struct plan *plan;
     struct executor *executor;
@@ -147,7 +150,7 @@ bool plan_update_with(struct plan *plan, struct cache *cache, const json_t *curr
             js_set(patch, path, diff_merge_patch(have, settled));
     }
     if (!json_object_size(patch)) {
-        metrics_add("sublet_writes_skipped_total", 1, "cluster", cache_cluster(cache)->name, "kind",
+        metrics_add(&writes_skipped_metric, 1, "cluster", cache_cluster(cache)->name, "kind",
                     cache_resource(cache)->kind, NULL);
         return false;
     }

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+static const struct metric write_fights_metric = {
+    "sublet_write_fights_total", "Times that a field was given up to another writer."};
+
 /* Whether a managedFields tree holds `field`. Its keys may contain dots, so they lead the walk. */
 static bool manages(const json_t *fields, const char *field)
 {
@@ -62,8 +65,7 @@ static void report(struct plan *plan, void *arg, json_t *object)
                                    action->cluster->name, writer));
 
         log_warn("%s", message);
-        metrics_add("sublet_write_fights_total", 1, "kind", kind, "field", field, "writer", writer,
-                    NULL);
+        metrics_add(&write_fights_metric, 1, "kind", kind, "field", field, "writer", writer, NULL);
         if (action->options.subject)
             plan_warn(plan, action->options.subject, "WriteConflict", "%s", message);
     }

@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static const struct metric store_size_metric = {"sublet_store_size_bytes",
+                                                "Size of the built-in store's files."};
+
 #define ADDRESSES_FILE "serve.json"
 
 enum {
@@ -46,7 +49,7 @@ static void measure(void *arg)
     const struct tenant *tenant = arg;
 
     if (!tenant->options.etcd_servers)
-        metrics_set("sublet_store_size_bytes",
+        metrics_set(&store_size_metric,
                     file_size(tenant, STATE_FILE) + file_size(tenant, STATE_FILE "-wal"), NULL);
 }
 

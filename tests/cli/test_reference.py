@@ -11,9 +11,8 @@ from test_links import ROOT
 REFERENCE = ROOT / "docs/reference"
 
 
-def source(name):
-    (path,) = (ROOT / "src").rglob(name)
-    return path.read_text()
+def sources():
+    return "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
 
 
 def bare(key):
@@ -52,8 +51,7 @@ def test_the_page_has_every_key_and_no_other(table, page):
 
 
 def test_the_page_has_every_metric_and_no_other():
-    metrics = set(re.findall(r'\{"(sublet_\w+)"', source("metrics_help.c")))
+    metrics = re.findall(r'"(sublet_\w+)",\s*"[^"]+\."', sources())
     assert len(metrics) > 20
-    # The memory figures come with the process's own, which have no row in that file.
     documented = {name for name in rows("metrics.md") if name.startswith("sublet_")}
-    assert documented - {"sublet_anonymous_memory_bytes"} == metrics
+    assert sorted(documented) == sorted(metrics)

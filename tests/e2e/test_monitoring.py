@@ -77,7 +77,7 @@ def test_the_figures_say_what_happened(troubled):
     anonymous = troubled.metrics("sublet_anonymous_memory_bytes")[""]
     assert anonymous == pytest.approx(troubled.anonymous_memory(), rel=0.5)
     eventually(lambda: set(troubled.metrics("sublet_queue_depth").values()) == {0})
-    promtool("check", "metrics", stdin=page_of(troubled))
+    promtool("check", "metrics", stdin=page_of(troubled))  # also that each has its help
 
 
 def test_the_dashboard_and_the_alerts_use_only_what_is_exported(troubled):
@@ -106,14 +106,6 @@ def test_a_failure_to_start_is_logged_as_json_too(tmp_path):
     command = [lab.program(), "serve", "--log-format=json", *flags]
     line = json.loads(subprocess.run(command, capture_output=True, text=True).stderr)
     assert line["level"] == "error" and "absent" in line["msg"]
-
-
-@pytest.mark.ci
-def test_every_metric_has_its_help():
-    sources = "".join(path.read_text() for path in (lab.ROOT / "src").rglob("*.c"))
-    counted = set(re.findall(r'(?:metrics_\w+|count)\(\s*"(sublet_\w+)"', sources))
-    helped = set(METRIC.findall((lab.ROOT / "src/base/metrics_help.c").read_text()))
-    assert counted == helped
 
 
 # Alert: series, as name -> (healthy values, troubled values). Samples are a minute apart.

@@ -17,6 +17,9 @@
 #include "node/volume/tree.h"
 #include "node/volume/volumes.h"
 
+static const struct metric node_evictions_metric = {"sublet_node_evictions_total",
+                                                    "Pods that a node has evicted."};
+
 /* For a victim that will not end: after this, the next one is chosen all the same. */
 #define VICTIM_PATIENCE (30 * SECOND)
 
@@ -72,7 +75,7 @@ static void evict(struct node *node, const json_t *pod, const char *cause, const
     map_put(&node->eviction->messages, obj_uid(pod), xstrdup(message));
     node->eviction->last_evicted_at = clock_monotonic();
     log_info("evicting pod %s: %s", obj_key(pod), message);
-    metrics_add("sublet_node_evictions_total", 1, "signal", cause, NULL);
+    metrics_add(&node_evictions_metric, 1, "signal", cause, NULL);
     events_add(node, pod, NULL, "Warning", "Evicted", "%s", message);
     pods_enqueue(node, obj_uid(pod));
 }

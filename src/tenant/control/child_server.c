@@ -6,6 +6,9 @@
 #include "proc/supervisor.h"
 #include "tenant/lifecycle.h"
 
+static const struct metric child_restarts_metric = {"sublet_child_restarts_total",
+                                                    "Restarts of a child process that died."};
+
 #define PROBE_INTERVAL (SECOND / 20)
 #define PROBE_TIMEOUT (10 * SECOND)
 /* A Kubernetes program calls itself with a certificate that lasts a year and is never renewed. */
@@ -114,7 +117,7 @@ static bool on_server_exit(void *arg, struct child_exit ending)
         return false;
     }
     if (server->was_ever_ready)
-        metrics_add("sublet_child_restarts_total", 1, "program", program->name, NULL);
+        metrics_add(&child_restarts_metric, 1, "program", program->name, NULL);
     else
         tenant_fail(server->tenant, "%s %s: %s; %s (its log is %s)", program->name, ending.how,
                     ending.cause, program->remedy(server->arg, ending.cause), log_path(server));
@@ -138,7 +141,7 @@ struct child_server *child_server_new(struct tenant *tenant, const struct child_
         .longest_run = LONGEST_RUN,
         .arg = server,
     });
-    metrics_add("sublet_child_restarts_total", 0, "program", program->name, NULL);
+    metrics_add(&child_restarts_metric, 0, "program", program->name, NULL);
     return server;
 }
 

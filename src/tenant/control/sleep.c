@@ -10,6 +10,9 @@
 #include "tenant/network/gate.h"
 #include "tenant/publisher.h"
 
+static const struct metric asleep_metric = {"sublet_asleep", "1 while the tenant sleeps."};
+static const struct metric wakes_metric = {"sublet_wakes_total", "Wakes from sleep."};
+
 /* How long work must have rested. It ends a wake that no client asked for. */
 #define QUIET (10 * SECOND)
 /* A shorter sleep would cost more than it saves. */
@@ -85,7 +88,7 @@ static void enter(struct tenant *tenant, enum state state)
     struct sleep *sleep = tenant->sleep;
 
     publisher_set_asleep(tenant, state == ASLEEP);
-    metrics_add("sublet_asleep", (state == ASLEEP) - (sleep->state == ASLEEP), NULL);
+    metrics_add(&asleep_metric, (state == ASLEEP) - (sleep->state == ASLEEP), NULL);
     sleep->state = state;
     sleep->since = clock_now();
     timer_stop(&sleep->timer);
@@ -113,7 +116,7 @@ static void wake(struct tenant *tenant, const char *cause)
     if (sleep->state != ASLEEP)
         return;
     log_info("waking for a %s", cause);
-    metrics_add("sublet_wakes_total", 1, "cause", cause, NULL);
+    metrics_add(&wakes_metric, 1, "cause", cause, NULL);
     enter(tenant, WAKING);
     sleep->wake_began = clock_monotonic();
     lifecycle_resume(tenant, on_awake);

@@ -1,7 +1,6 @@
 #include "tenant/ha/replica.h"
 
 #include "base/log.h"
-#include "base/metrics.h"
 #include "kube/election.h"
 #include "sync/to_host/service/members.h"
 #include "tenant/control/apiserver.h"
@@ -51,7 +50,7 @@ static void set_leading(void *arg, bool leads)
         return;
     self->leads = leads;
     log_info("this replica %s", leads ? "leads" : "no longer leads");
-    metrics_set("sublet_leader", leads, NULL);
+    election_show_leader(leads);
     for (size_t i = 0; i < self->executor_count; i++)
         executor_set_standby(self->executors[i], !leads);
 }
@@ -165,7 +164,7 @@ bool replica_prepare(struct tenant *tenant, struct err *err)
                              .membership = {tenant},
                              .probe = {probe, tenant},
                              .sickness = {on_sick, tenant}};
-    metrics_set("sublet_leader", 0, NULL);
+    election_show_leader(false);
     /* A client of their own, so that no flood of pods delays a renewal. */
     if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
                         err))

@@ -11,6 +11,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+static const struct metric gate_connections_metric = {"sublet_gate_connections",
+                                                      "Clients at the gate."};
+
 #define RETRY_INTERVAL (SECOND / 10)
 
 enum {
@@ -47,8 +50,8 @@ static void count(struct gate *gate, int held, int relayed)
 {
     gate->held += held;
     gate->relayed += relayed;
-    metrics_add("sublet_gate_connections", held, "state", "held", NULL);
-    metrics_add("sublet_gate_connections", relayed, "state", "relayed", NULL);
+    metrics_add(&gate_connections_metric, held, "state", "held", NULL);
+    metrics_add(&gate_connections_metric, relayed, "state", "relayed", NULL);
 
     bool is_full = gate->held >= MAX_HELD || gate->held + gate->relayed >= gate->limit;
     listener_pause(gate->listener, is_full);

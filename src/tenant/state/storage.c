@@ -9,6 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
+static const struct metric store_quota_metric = {
+    "sublet_store_quota_bytes", "The most that the objects in the built-in store may take."};
+
 #define SOCKET_NAME "store.sock"
 
 static const struct {
@@ -161,7 +164,7 @@ bool storage_listen(struct tenant *tenant, struct err *err)
         return true;
 
     int64_t quota = quota_of(tenant);
-    metrics_set("sublet_store_quota_bytes", quota, NULL);
+    metrics_set(&store_quota_metric, quota, NULL);
     store_set_quota(tenant->store, quota, js_str(storage_wanted(tenant), "prefix"));
     return store_listen(tenant->store, datadir_socket_path(&tenant->dir, SOCKET_NAME), 0, err);
 }

@@ -136,15 +136,18 @@ static void the_plain_reader_agrees_with_jansson(void **state UNUSED)
     assert_in_range(accepted, 5000, 15000);
 }
 
+static const struct metric counter = {"x_total", "Exes."}, histogram = {"t_seconds", "Times."};
+
 static void metrics_escape_their_labels(void **state UNUSED)
 {
     AUTO_BUF struct buf out = {0};
 
-    metrics_add("x_total", 1, "field", "a\"b", NULL);
-    metrics_add("x_total", 2, "field", "a\"b", NULL);
+    metrics_add(&counter, 1, "field", "a\"b", NULL);
+    metrics_add(&counter, 2, "field", "a\"b", NULL);
     metrics_render(&out);
     metrics_reset();
-    expect_text("rendered", buf_str(&out), "# TYPE x_total counter\nx_total{field=\"a\\\"b\"} 3\n");
+    expect_text("rendered", buf_str(&out),
+                "# HELP x_total Exes.\n# TYPE x_total counter\nx_total{field=\"a\\\"b\"} 3\n");
 }
 
 static void metrics_stay_bounded_whatever_their_labels(void **state UNUSED)
@@ -155,10 +158,10 @@ static void metrics_stay_bounded_whatever_their_labels(void **state UNUSED)
     buf_add_str(&value, "\n");
     for (int i = 0; i < 1000; i++)
         buf_add_str(&value, "\u00e9");
-    metrics_add("x_total", 1, "kind", buf_str(&value), NULL);
+    metrics_add(&counter, 1, "kind", buf_str(&value), NULL);
     for (int i = 1; i < 1000; i++)
-        metrics_add("x_total", 1, "kind", scratch_printf("K%d", i), NULL);
-    metrics_add("x_total", 1, "kind", "K1", NULL);
+        metrics_add(&counter, 1, "kind", scratch_printf("K%d", i), NULL);
+    metrics_add(&counter, 1, "kind", "K1", NULL);
     metrics_render(&out);
     metrics_reset();
     expect_contains("old series go on", buf_str(&out), "{kind=\"K1\"} 2\n");
@@ -171,9 +174,9 @@ static void histograms_are_cumulative_and_in_seconds(void **state UNUSED)
 {
     AUTO_BUF struct buf out = {0};
 
-    metrics_observe("t_seconds", 5, "k", "v", NULL);
-    metrics_observe("t_seconds", 6, "k", "v", NULL);
-    metrics_observe("t_seconds", HOUR, "k", "v", NULL);
+    metrics_observe(&histogram, 5, "k", "v", NULL);
+    metrics_observe(&histogram, 6, "k", "v", NULL);
+    metrics_observe(&histogram, HOUR, "k", "v", NULL);
     metrics_render(&out);
     metrics_reset();
     expect_contains("start", buf_str(&out),
