@@ -56,3 +56,8 @@ void xreplace(char **slot, const char *text)
     free(*slot);
     *slot = copy;
 }
+
+void *xmemdup(const void *bytes, size_t size)
+{
+    return memcpy(xmalloc(size), bytes, size);
+}

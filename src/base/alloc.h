@@ -11,10 +11,13 @@
 
 /* A zeroed `type` on the heap. */
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
+/* Likewise with an initializer: NEW_WITH(struct pair, first, .second = 2). */
+#define NEW_WITH(type, ...) ((type *)xmemdup(&(type){__VA_ARGS__}, sizeof(type)))
 
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xrealloc(void *old, size_t size);
+NEVER_NULL void *xmemdup(const void *bytes, size_t size);
 NEVER_NULL char *xstrndup(const char *text, size_t len);
 NEVER_NULL char *xprintf(const char *fmt, ...) PRINTF_LIKE(1, 2);
 

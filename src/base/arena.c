@@ -119,3 +119,8 @@ char *scratch_vprintf(const char *fmt, va_list args)
     vsnprintf(text, (size_t)len + 1, fmt, args);
     return text;
 }
+
+void *scratch_memdup(const void *bytes, size_t size)
+{
+    return memcpy(scratch_alloc(size), bytes, size);
+}

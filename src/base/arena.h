@@ -39,6 +39,9 @@ NEVER_NULL struct arena *scratch_arena(void);
 
 /* Zeroed. */
 NEVER_NULL void *scratch_alloc(size_t size);
+/* As NEW_WITH, in scratch memory. */
+#define SCRATCH_NEW(type, ...) ((type *)scratch_memdup(&(type){__VA_ARGS__}, sizeof(type)))
+NEVER_NULL void *scratch_memdup(const void *bytes, size_t size);
 NEVER_NULL char *scratch_strdup(const char *text);
 /* Copies exactly `len` bytes, and adds a NUL. */
 NEVER_NULL char *scratch_strndup(const char *text, size_t len);

@@ -25,6 +25,8 @@ bool err_set(struct err *err, enum err_kind kind, const char *fmt, ...) PRINTF_L
 bool err_errno(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /* Puts "CONTEXT: " in front. */
 bool err_wrap(struct err *err, const char *fmt, ...) PRINTF_LIKE(2, 3);
+/* As `err_set`, for a function that fails with NULL. */
+#define err_null(...) ((void)err_set(__VA_ARGS__), NULL)
 
 #ifdef __clang_analyzer__
 /* The analyzer reads one file at a time, and would follow paths on which they return true. */

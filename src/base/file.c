@@ -41,6 +41,13 @@ bool file_read(const char *path, size_t limit, struct buf *out, struct err *err)
     return err_set(err, ERR_INVALID, "read %s: larger than the limit of %zu bytes", path, limit);
 }
 
+const char *file_text(const char *path, size_t limit)
+{
+    AUTO_BUF struct buf text = {0};
+
+    return file_read(path, limit, &text, &(struct err){0}) ? buf_scratch(&text) : "";
+}
+
 bool file_write_all(int fd, const char *bytes, size_t len)
 {
     while (len) {

@@ -13,6 +13,8 @@ bool file_write_all(int fd, const char *bytes, size_t len);
 
 /* Appends the file to `out`. One of more than `limit` bytes is refused. */
 bool file_read(const char *path, size_t limit, struct buf *out, struct err *err);
+/* Its text in scratch memory, or "" if it cannot be read. */
+const char *file_text(const char *path, size_t limit);
 
 /* Durably, and so that a reader or a crash sees the old content or the new, never a part. */
 bool file_replace(const char *path, const void *bytes, size_t len, mode_t mode, struct err *err);

@@ -41,6 +41,11 @@ json_t *js_parse(const char *text, size_t len, struct err *err)
     return value;
 }
 
+json_t *js_parse_text(const char *text)
+{
+    return text ? js_parse(text, strlen(text), NULL) : NULL;
+}
+
 static int add_to_buf(const char *bytes, size_t len, void *buf)
 {
     buf_add(buf, bytes, len);
@@ -119,6 +124,11 @@ json_t *js_get(const json_t *value, const char *path)
     return json_is_null(value) ? NULL : (json_t *)value;
 }
 
+json_t *js_entry(const json_t *value, const char *path, const char *key)
+{
+    return json_object_get(js_get(value, path), key);
+}
+
 const char *js_str(const json_t *value, const char *path)
 {
     const char *text = json_string_value(js_get(value, path));
@@ -170,6 +180,30 @@ json_t *js_find(const json_t *list, const char *path, const char *text)
     return NULL;
 }
 
+json_t *js_filter(const json_t *list, const char *path, const char *text)
+{
+    json_t *found = json_array();
+
+    JS_EACH (item, list)
+        if (js_is(item, path, text))
+            json_array_append(found, item);
+    return found;
+}
+
+bool js_contains(const json_t *value, const char *path, const char *text)
+{
+    return js_find(js_get(value, path), "", text) != NULL;
+}
+
+const char *js_join(const json_t *list, const char *separator)
+{
+    AUTO_BUF struct buf out = {0};
+
+    JS_EACH (item, list)
+        buf_printf(&out, "%s%s", item_index ? separator : "", js_str(item, ""));
+    return buf_scratch(&out);
+}
+
 static void select_into(json_t *found, const json_t *value, const char *pattern)
 {
     const char *list_mark = strstr(pattern, "[]");
@@ -187,6 +221,15 @@ json_t *js_select(const json_t *value, const char *pattern)
     json_t *found = json_array();
 
     select_into(found, value, pattern);
+    return found;
+}
+
+json_t *js_select_all(const json_t *value, const char *patterns)
+{
+    json_t *found = json_array();
+
+    for (const char *pattern; (pattern = text_next(&patterns, ' '));)
+        select_into(found, value, pattern);
     return found;
 }
 
@@ -238,6 +281,20 @@ void js_del(json_t *root, const char *path)
     js_set(root, path, NULL);
 }
 
+void js_set_entry(json_t *root, const char *path, const char *key, json_t *value)
+{
+    if (value)
+        json_object_set(js_ensure(root, path), key, value);
+    else
+        json_object_del(js_get(root, path), key);
+}
+
+void js_add_str(json_t *list, const char *text)
+{
+    if (text)
+        json_array_append(list, js_string(text));
+}
+
 void js_append(json_t *root, const char *path, json_t *item)
 {
     json_t *list = js_get(root, path);
@@ -259,6 +316,23 @@ void js_del_fields(json_t *root, const char *paths)
 {
     for (const char *path; (path = text_next(&paths, ' '));)
         js_del(root, path);
+}
+
+json_t *js_pick(const json_t *from, const char *paths)
+{
+    json_t *picked = json_object();
+
+    js_copy_fields(picked, from, paths);
+    return picked;
+}
+
+json_t *js_union(const json_t *under, const json_t *over)
+{
+    json_t *both = json_object();
+
+    json_object_update(both, (json_t *)under);
+    json_object_update(both, (json_t *)over);
+    return both;
 }
 
 struct sort_item {

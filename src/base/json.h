@@ -12,6 +12,8 @@
 
 /* NULL if malformed. `err` may be NULL. */
 json_t *js_parse(const char *text, size_t len, struct err *err);
+/* Likewise for a string, which may be NULL. */
+json_t *js_parse_text(const char *text);
 /* Compact, with sorted keys. NULL gives "null". */
 NEVER_NULL const char *js_dump(const json_t *value);
 /* Likewise, with the escapes that Go writes: for JSON that a server stores and compares as bytes.
@@ -23,6 +25,8 @@ json_t *js_copy(const json_t *value);
 NEVER_NULL json_t *js_string(const char *text);
 
 json_t *js_get(const json_t *value, const char *path);
+/* A member of the object at `path`, whose key may contain dots. */
+json_t *js_entry(const json_t *value, const char *path, const char *key);
 /* For these four, absent reads as "", 0 or false. */
 NEVER_NULL const char *js_str(const json_t *value, const char *path);
 int64_t js_int(const json_t *value, const char *path);
@@ -36,8 +40,16 @@ int64_t js_time(const json_t *value, const char *path);
 
 /* The first item of `list` whose string at `path` is `text`. */
 json_t *js_find(const json_t *list, const char *path, const char *text);
+/* All such items, not copied. */
+NEVER_NULL json_t *js_filter(const json_t *list, const char *path, const char *text);
+/* Whether the list of strings at `path` has `text`. */
+bool js_contains(const json_t *value, const char *path, const char *text);
+/* A list's strings, with `separator` between them. */
+NEVER_NULL const char *js_join(const json_t *list, const char *separator);
 /* Every value that `pattern` reaches, not copied. In it "key[]" stands for each item of a list. */
 NEVER_NULL json_t *js_select(const json_t *value, const char *pattern);
+/* Likewise for each of the space-separated `patterns` in turn. */
+NEVER_NULL json_t *js_select_all(const json_t *value, const char *patterns);
 
 /* Setters make the objects on the way. A NULL `value` removes the field. */
 void js_set(json_t *root, const char *path, json_t *value);
@@ -46,13 +58,21 @@ void js_set_int(json_t *root, const char *path, int64_t number);
 /* Removes the field for 0, as servers do with most counts. */
 void js_set_count(json_t *root, const char *path, int64_t number);
 void js_del(json_t *root, const char *path);
+/* Sets or removes what `js_entry` reads. */
+void js_set_entry(json_t *root, const char *path, const char *key, json_t *value);
 /* The object at `path`, made if absent. */
 json_t *js_ensure(json_t *root, const char *path);
 /* Adds to the list at `path`, made if absent. */
 void js_append(json_t *root, const char *path, json_t *item);
+/* Adds a string to a list; nothing for NULL. */
+void js_add_str(json_t *list, const char *text);
 /* Copies, or removes, each of the space-separated `paths`. */
 void js_copy_fields(json_t *to, const json_t *from, const char *paths);
 void js_del_fields(json_t *root, const char *paths);
+/* A new object with copies of only those `paths`. */
+NEVER_NULL json_t *js_pick(const json_t *from, const char *paths);
+/* A new object with the members of both, not copied. Those of `over` win. */
+NEVER_NULL json_t *js_union(const json_t *under, const json_t *over);
 /* Removes every `null` inside `value`, from objects and lists alike. True if there was any. */
 bool js_drop_nulls(json_t *value);
 

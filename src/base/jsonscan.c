@@ -130,6 +130,18 @@ const char *scan_str(struct span object, const char *path)
     return scratch_strndup(value.start + 1, value.len - 2);
 }
 
+bool scan_is(struct span object, const char *path, const char *text)
+{
+    return text_eq(scan_str(object, path), text);
+}
+
+bool scan_bool(struct span object, const char *path)
+{
+    struct span value = scan_get(object, path);
+
+    return value.len && *value.start == 't';
+}
+
 json_t *scan_tree(struct span object, const char *path)
 {
     struct span value = scan_get(object, path);

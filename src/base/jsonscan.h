@@ -17,6 +17,8 @@ struct span scan_get(struct span object, const char *path);
 struct span scan_field(struct span object, const char *key);
 /* The string at a dotted path in scratch memory, or "". */
 const char *scan_str(struct span object, const char *path);
+bool scan_is(struct span object, const char *path, const char *text);
+bool scan_bool(struct span object, const char *path);
 /* The value at a dotted path as a tree in scratch memory, or NULL. */
 json_t *scan_tree(struct span object, const char *path);
 /* The whole member "key":value with one of its commas: cutting it out leaves valid JSON. */

@@ -86,6 +86,15 @@ struct map_entry *map_entry_in(struct map *map, const char *key, struct arena *a
     return *link;
 }
 
+void *map_ensure(struct map *map, const char *key, size_t size)
+{
+    struct map_entry *entry = map_entry(map, key);
+
+    if (!entry->value)
+        entry->value = xcalloc(1, size);
+    return entry->value;
+}
+
 void *map_put(struct map *map, const char *key, void *value)
 {
     struct map_entry *entry = map_entry(map, key);

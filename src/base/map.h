@@ -23,6 +23,8 @@ struct map {
 void *map_get(const struct map *map, const char *key);
 /* Finds the entry, or adds one with a NULL value. It keeps its address until it is removed. */
 struct map_entry *map_entry(struct map *map, const char *key);
+/* The value, which is first made of `size` zeroed bytes on the heap if there is none. */
+void *map_ensure(struct map *map, const char *key, size_t size);
 /* Both return the value that was there, or NULL. */
 void *map_put(struct map *map, const char *key, void *value);
 void *map_remove(struct map *map, const char *key);

@@ -94,6 +94,8 @@ json_t *cache_event_after(struct cache_event *event);
 json_t *cache_event_object(struct cache_event *event);
 /* Whether the bytes at `path` differ, without parsing. */
 bool cache_event_changed(const struct cache_event *event, const char *path);
+/* Likewise at any of the space-separated `paths`. */
+bool cache_event_changed_any(const struct cache_event *event, const char *paths);
 
 struct cache_listener {
     void (*on_change)(void *arg, struct cache_event *event); /* or NULL */

@@ -53,6 +53,11 @@ bool obj_deleting(const json_t *object)
     return js_get(object, "metadata.deletionTimestamp") != NULL;
 }
 
+int64_t obj_created(const json_t *object)
+{
+    return js_time(object, "metadata.creationTimestamp");
+}
+
 const char *obj_label(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(js_get(object, "metadata.labels"), key));
@@ -63,22 +68,14 @@ const char *obj_annotation(const json_t *object, const char *key)
     return json_string_value(json_object_get(js_get(object, "metadata.annotations"), key));
 }
 
-static void set_entry(json_t *object, const char *path, const char *key, const char *value)
-{
-    if (value)
-        json_object_set(js_ensure(object, path), key, js_string(value));
-    else
-        json_object_del(js_get(object, path), key);
-}
-
 void obj_set_label(json_t *object, const char *key, const char *value)
 {
-    set_entry(object, "metadata.labels", key, value);
+    js_set_entry(object, "metadata.labels", key, value ? js_string(value) : NULL);
 }
 
 void obj_set_annotation(json_t *object, const char *key, const char *value)
 {
-    set_entry(object, "metadata.annotations", key, value);
+    js_set_entry(object, "metadata.annotations", key, value ? js_string(value) : NULL);
 }
 
 bool obj_has_finalizer(const json_t *object, const char *finalizer)

@@ -16,6 +16,7 @@ NEVER_NULL const char *obj_namespace(const json_t *object);
 NEVER_NULL const char *obj_uid(const json_t *object);
 NEVER_NULL const char *obj_key(const json_t *object);
 bool obj_deleting(const json_t *object);
+int64_t obj_created(const json_t *object);
 
 /* NULL if absent. Setting NULL removes. */
 const char *obj_label(const json_t *object, const char *key);

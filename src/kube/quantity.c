@@ -126,3 +126,8 @@ const char *quantity_from_millis(int64_t millis, enum quantity_style style)
 {
     return quantity_format((struct quantity){(__int128)millis * (QUANTITY_UNIT / 1000), style});
 }
+
+const char *quantity_from_units(int64_t units, enum quantity_style style)
+{
+    return quantity_format((struct quantity){(__int128)units * QUANTITY_UNIT, style});
+}

@@ -294,6 +294,13 @@ void plan_stay_awake(struct plan *plan)
     plan->run->stays_awake = true;
 }
 
+bool plan_is_due(struct plan *plan, int64_t time)
+{
+    if (time > plan->now && time != INT64_MAX)
+        plan_again_at(plan, time);
+    return time <= plan->now;
+}
+
 void plan_again_at(struct plan *plan, int64_t time)
 {
     run_again_in(plan->run, time > plan->now ? time - plan->now : OVERDUE_DELAY);

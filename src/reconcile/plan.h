@@ -108,5 +108,7 @@ void plan_remaining(struct plan *plan, size_t count);
 
 /* Plans again at `time` at the latest. Each plan sets its own. */
 void plan_again_at(struct plan *plan, int64_t time);
+/* Whether `time` has come. If not, plans again for then, unless it is INT64_MAX. */
+bool plan_is_due(struct plan *plan, int64_t time);
 /* Keeps the tenant from sleeping until then, for a planner that remembers what sleep would lose. */
 void plan_stay_awake(struct plan *plan);

@@ -49,6 +49,7 @@ struct source {
     struct cache *cache;
     trigger_fn *trigger;
     enum need need;
+    void *arg; /* for the trigger, if not the context */
 };
 
 struct reconciler {
@@ -310,7 +311,7 @@ static void on_change(void *arg, struct cache_event *event)
         server_rewrites_forget_object(reconciler->executor->rewrites, cache_cluster(source->cache),
                                       scan_str(event->before, "metadata.uid"));
     if (source->trigger)
-        source->trigger(reconciler, reconciler->context, event);
+        source->trigger(reconciler, source->arg ? source->arg : reconciler->context, event);
     else
         reconciler_enqueue(reconciler, event->key);
 }
@@ -350,6 +351,23 @@ void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cach
 void reconciler_follow(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger)
 {
     add_source((struct source){NULL, reconciler, cache, trigger, NEED_NOTHING}, true);
+}
+
+void reconciler_watch_with(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger,
+                           void *arg)
+{
+    add_source((struct source){NULL, reconciler, cache, trigger, .arg = arg}, true);
+}
+
+void trigger_indexed(struct reconciler *reconciler, void *index, struct cache_event *event)
+{
+    reconciler_enqueue_all(reconciler, cache_index_keys(index, event->key));
+}
+
+void trigger_all_indexed(struct reconciler *reconciler, void *index,
+                         struct cache_event *event UNUSED)
+{
+    reconciler_enqueue_all(reconciler, cache_index_keys(index, ""));
 }
 
 void reconciler_needs(struct reconciler *reconciler, struct cache *cache)
@@ -487,6 +505,25 @@ void executor_on_free(struct executor *executor, void (*function)(void *arg), vo
 
     *cleanup = (struct cleanup){executor->cleanups, function, arg};
     executor->cleanups = cleanup;
+}
+
+struct owned_map {
+    struct map *map;
+    void (*free_value)(void *);
+};
+
+static void clear_owned_map(void *arg)
+{
+    const struct owned_map *owned = arg;
+
+    map_clear(owned->map, owned->free_value);
+}
+
+void executor_own_map(struct executor *executor, struct map *map, void (*free_value)(void *))
+{
+    SCRATCH_IN(&executor->memory);
+
+    executor_on_free(executor, clear_owned_map, SCRATCH_NEW(struct owned_map, map, free_value));
 }
 
 void executor_free(struct executor *executor)

@@ -55,6 +55,8 @@ NEVER_NULL void *executor_alloc(struct executor *executor, size_t size);
 struct arena *executor_arena(struct executor *executor);
 /* Calls `function` when the executor is freed, after its reconcilers and before the clusters. */
 void executor_on_free(struct executor *executor, void (*function)(void *arg), void *arg);
+/* Likewise `map_clear`, for a map in a context. */
+void executor_own_map(struct executor *executor, struct map *map, void (*free_value)(void *));
 
 /* Nothing is planned while `cache` is not synced. A NULL `trigger` queues the object's own key. */
 void reconciler_watch(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger);
@@ -63,6 +65,11 @@ void reconciler_watch_optional(struct reconciler *reconciler, struct cache *cach
                                trigger_fn *trigger);
 /* Likewise, but never waits: the planner must mind the cache's state itself. */
 void reconciler_follow(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger);
+/* As `reconciler_watch`, but `trigger` gets `arg` in place of the context. */
+void reconciler_watch_with(struct reconciler *reconciler, struct cache *cache, trigger_fn *trigger,
+                           void *arg);
+/* Triggers whose `arg` is an index. They queue the keys under the changed key, or under "". */
+trigger_fn trigger_indexed, trigger_all_indexed;
 /* Waits for a cache whose changes queue nothing. */
 void reconciler_needs(struct reconciler *reconciler, struct cache *cache);
 /* Undoes any of these, and abandons running plans that use the cache, before it is dropped. */

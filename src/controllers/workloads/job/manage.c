@@ -41,14 +41,14 @@ static bool is_backing_off(const struct job_pass *pass)
     struct job_failures failures = pass->departed;
     int64_t success = failures.last_success, latest = 0, streak = 0;
 
-    JOB_EACH_POD(pod, pass)
-    if (pod->failed && (pod->tracked || !pod->brief->deleting))
-        job_failures_add(&failures, ended_at(pod));
+    JOB_EACH_POD (pod, pass)
+        if (pod->failed && (pod->tracked || !pod->brief->deleting))
+            job_failures_add(&failures, ended_at(pod));
     if (!failures.times[0])
         return false;
-    JOB_EACH_POD(pod, pass)
-    if (pod->brief->phase == POD_SUCCEEDED && ended_at(pod) > success)
-        success = ended_at(pod);
+    JOB_EACH_POD (pod, pass)
+        if (pod->brief->phase == POD_SUCCEEDED && ended_at(pod) > success)
+            success = ended_at(pod);
     for (size_t i = 0; i < JOB_FAILURES_REMEMBERED; i++) {
         streak += failures.times[i] > success;
         latest = failures.times[i] > latest ? failures.times[i] : latest;
@@ -93,9 +93,9 @@ static void choose_stops(const struct job_pass *pass, int64_t wanted, struct job
     struct indexes taken = {0};
     size_t count = 0;
 
-    JOB_EACH_POD(pod, pass)
-    if (pod->active)
-        active[count++] = pod;
+    JOB_EACH_POD (pod, pass)
+        if (pod->active)
+            active[count++] = pod;
     qsort(active, count, sizeof *active, by_progress);
     for (size_t i = 0; i < count && moves->stops < PODS_PER_PLAN; i++) {
         int64_t index = active[i]->index;
@@ -115,10 +115,10 @@ static struct indexes busy_indexes(const struct job_pass *pass)
 
     for (size_t i = 0; i < pass->lost.count; i++)
         indexes_add(&busy, pass->lost.ranges[i].first, pass->lost.ranges[i].last);
-    JOB_EACH_POD(pod, pass)
-    if (pod->index >= 0 &&
-        (pod->active || (pass->awaits_termination && !pod_brief_finished(pod->brief))))
-        indexes_add(&busy, pod->index, pod->index);
+    JOB_EACH_POD (pod, pass)
+        if (pod->index >= 0 &&
+            (pod->active || (pass->awaits_termination && !pod_brief_finished(pod->brief))))
+            indexes_add(&busy, pod->index, pod->index);
     return busy;
 }
 

@@ -15,9 +15,9 @@ static bool may_untrack(const struct job_pass *pass, const struct job_pod *pod)
 
 bool job_has_pods_to_count(const struct job_pass *pass)
 {
-    JOB_EACH_POD(pod, pass)
-    if (may_untrack(pass, pod))
-        return true;
+    JOB_EACH_POD (pod, pass)
+        if (may_untrack(pass, pod))
+            return true;
     return js_len(pass->job, UNCOUNTED ".succeeded") || js_len(pass->job, UNCOUNTED ".failed");
 }
 
@@ -53,14 +53,13 @@ static json_t *set_counts(const struct job_pass *pass, json_t *desired)
 {
     json_t *tracked = json_object(), *listed = json_object(), *released = json_array();
 
-    JOB_EACH_POD(pod, pass)
-    if (pod->tracked)
-        json_object_set(tracked, pod->uid, json_true());
+    JOB_EACH_POD (pod, pass)
+        if (pod->tracked)
+            json_object_set(tracked, pod->uid, json_true());
     js_set(desired, UNCOUNTED, json_object());
     count_released(pass, desired, "succeeded", tracked, listed);
     count_released(pass, desired, "failed", tracked, listed);
-    JOB_EACH_POD(pod, pass)
-    {
+    JOB_EACH_POD (pod, pass) {
         if (!may_untrack(pass, pod) || json_array_size(released) == PODS_PER_PLAN)
             continue;
         if (!json_object_get(listed, pod->uid) && list_for(pass, pod))

@@ -129,16 +129,14 @@ static void tally_per_index(struct job_pass *pass)
 {
     struct indexes running = {0};
 
-    JOB_EACH_POD(pod, pass)
-    {
+    JOB_EACH_POD (pod, pass) {
         if (pod->active && pod->index >= 0)
             indexes_add(&running, pod->index, pod->index);
         if (pod->is_news && pod->failed && !indexes_has(&pass->done, pod->index) &&
             is_last_try(pass, pod))
             indexes_add(&pass->lost, pod->index, pod->index);
     }
-    JOB_EACH_POD(pod, pass)
-    {
+    JOB_EACH_POD (pod, pass) {
         if (!pod->is_news || !pod->failed || indexes_has(&pass->done, pod->index) ||
             indexes_has(&pass->lost, pod->index) || indexes_has(&running, pod->index))
             continue;
@@ -165,8 +163,7 @@ void job_tally(struct job_pass *pass, const json_t *pod_keys)
         js_int(status, "succeeded") + (int64_t)js_len(status, "uncountedTerminatedPods.succeeded");
     pass->failed =
         js_int(status, "failed") + (int64_t)js_len(status, "uncountedTerminatedPods.failed");
-    JOB_EACH_POD(pod, pass)
-    {
+    JOB_EACH_POD (pod, pass) {
         *pod = read_pod(pass, &briefs[pod - pass->pods], uncounted);
         count_pod(pass, pod);
     }

@@ -93,10 +93,10 @@ static bool is_past_backoff_limit(const struct job_pass *pass)
     int64_t restarts = 0;
 
     if (js_is(pass->job, "spec.template.spec.restartPolicy", "OnFailure"))
-        JOB_EACH_POD(pod, pass)
-    if (pod->brief->phase == POD_RUNNING || pod->brief->phase == POD_PENDING)
-        restarts += restarts_in(scan_get(pod->brief->status, "containerStatuses")) +
-                    restarts_in(scan_get(pod->brief->status, "initContainerStatuses"));
+        JOB_EACH_POD (pod, pass)
+            if (pod->brief->phase == POD_RUNNING || pod->brief->phase == POD_PENDING)
+                restarts += restarts_in(scan_get(pod->brief->status, "containerStatuses")) +
+                            restarts_in(scan_get(pod->brief->status, "initContainerStatuses"));
     return pass->failed > limit || (restarts && restarts >= limit);
 }
 
@@ -130,9 +130,9 @@ static json_t *find_failure(const struct job_pass *pass)
 {
     int64_t lost = indexes_count(&pass->lost);
 
-    JOB_EACH_POD(pod, pass)
-    if (pod->fatal)
-        return failure(pass, "PodFailurePolicy", pod->fatal);
+    JOB_EACH_POD (pod, pass)
+        if (pod->fatal)
+            return failure(pass, "PodFailurePolicy", pod->fatal);
     if (is_past_backoff_limit(pass))
         return failure(pass, "BackoffLimitExceeded", "Job has reached the specified backoff limit");
     if (is_past_deadline(pass))
