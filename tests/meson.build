@@ -21,6 +21,7 @@ support = static_library('support',
 
 # FOLDER/NAME is tests/unit/FOLDER/NAME_test.c, and `meson test NAME` runs it.
 units = [
+  'admin/lifecycle',
   'base/base',
   'base/cgroup_limits',
   'base/yaml',

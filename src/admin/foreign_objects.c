@@ -95,7 +95,8 @@ static bool has_only_owners_here(const json_t *object, const json_t *kinds)
     return json_array_size(owners) > 0;
 }
 
-json_t *foreign_objects_find(struct host_survey *survey, const char *tenant, const char *namespace)
+/* Each as "Kind NAME". */
+static json_t *find_others(struct host_survey *survey, const char *tenant, const char *namespace)
 {
     const json_t *kinds = find_kinds(survey);
     json_t *others = json_array();
@@ -104,10 +105,11 @@ json_t *foreign_objects_find(struct host_survey *survey, const char *tenant, con
         const struct resource resource = {js_str(kind, "apiVersion"), js_str(kind, "kind"),
                                           js_str(kind, "plural"), true};
 
-        JS_EACH (object, host_survey_list(survey, &resource, namespace, true))
+        JS_EACH (object, host_survey_read(survey, &resource, namespace, .list.metadata_only = true))
             if (!is_tenants(object, tenant) && !is_hosts(object) &&
                 !has_only_owners_here(object, kinds) &&
-                !js_find(host_survey_list(survey, &resource, UNUSED_NAMESPACE, true),
+                !js_find(host_survey_read(survey, &resource, UNUSED_NAMESPACE,
+                                          .list.metadata_only = true),
                          "metadata.name", obj_name(object)))
                 json_array_append(others, json_pack("s++", resource.kind, " ", obj_name(object)));
     }
@@ -115,16 +117,18 @@ json_t *foreign_objects_find(struct host_survey *survey, const char *tenant, con
     return others;
 }
 
-const char *foreign_objects_objection(const struct host_survey *survey)
+const char *foreign_objects_objection(struct host_survey *survey, const char *tenant,
+                                      const char *namespace)
 {
-    size_t count = json_array_size(survey->findings);
+    const json_t *others = find_others(survey, tenant, namespace);
+    size_t count = json_array_size(others);
     AUTO_BUF struct buf names = {0};
 
     if (!count)
         return survey->failure ? scratch_printf("it may hold others' objects; %s", survey->failure)
                                : NULL;
     for (size_t i = 0; i < count && i < MAX_NAMED; i++)
-        buf_printf(&names, "%s%s", i ? ", " : "", js_str(json_array_get(survey->findings, i), ""));
+        buf_printf(&names, "%s%s", i ? ", " : "", js_str(json_array_get(others, i), ""));
     if (count > MAX_NAMED)
         buf_printf(&names, " and %zu more", count - MAX_NAMED);
     return scratch_printf("it holds what is not the tenant's: %s", buf_str(&names));

@@ -1,23 +1,29 @@
 #include "admin/host_survey.h"
 
-#include "kube/object.h"
-
-#define METADATA_LIST                                                                              \
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-
 enum {
     PAGE = 250,
     PAGE_TO_WEIGH = 25, /* of up to 1 MiB each */
 };
 
+/* A question has `path`, and maybe `accept`, `weighs` or `need`. Its answer is an object, or else
+ * [status, message]. */
 static json_t *look_up(struct host_survey *survey, json_t *question)
 {
-    const char *path = js_str(question, "path");
+    const char *path = js_str(question, "path"), *rest = path;
     json_t *answer = json_object_get(survey->answers, path);
+    int64_t need = js_int(question, "need"), status = js_int(json_array_get(answer, 0), "");
 
     if (!answer && !js_find(survey->questions, "path", path))
         json_array_append(survey->questions, question);
-    return json_is_object(answer) ? answer : NULL;
+    if (!json_is_array(answer))
+        return answer;
+    if (!survey->failure && need != READ_IF_POSSIBLE &&
+        !(need == READ_IF_ALLOWED && status == STATUS_FORBIDDEN)) {
+        survey->failure = scratch_printf("cannot read %s: %s", text_next(&rest, '?'),
+                                         js_str(json_array_get(answer, 1), ""));
+        survey->failure_status = (int)status;
+    }
+    return json_null();
 }
 
 json_t *host_survey_get(struct host_survey *survey, const char *path)
@@ -36,7 +42,8 @@ static json_t *look_up_pages(struct host_survey *survey, const json_t *question)
         js_set_str(
             step, "path",
             scratch_printf("%s&continue=%s", js_str(question, "path"), text_url_escape(next)));
-        if (!(page = look_up(survey, step)))
+        page = look_up(survey, step);
+        if (!json_is_object(page))
             return NULL;
         json_array_append(pages, page);
         next = js_str(page, "metadata.continue");
@@ -47,9 +54,8 @@ static json_t *look_up_pages(struct host_survey *survey, const json_t *question)
 int64_t host_survey_weigh(struct host_survey *survey, const struct resource *resource,
                           const char *namespace, const char *labels)
 {
-    const char *path = scratch_printf("%s?limit=%d&labelSelector=%s",
-                                      resource_path(resource, namespace, NULL, NULL), PAGE_TO_WEIGH,
-                                      text_url_escape(labels));
+    const char *path =
+        session_list_path(resource, namespace, (struct session_query){labels}, PAGE_TO_WEIGH);
     int64_t bytes = 0;
 
     JS_EACH (page, look_up_pages(survey, json_pack("{ss sb}", "path", path, "weighs", true)))
@@ -57,30 +63,57 @@ int64_t host_survey_weigh(struct host_survey *survey, const struct resource *res
     return bytes;
 }
 
-json_t *host_survey_list(struct host_survey *survey, const struct resource *resource,
-                         const char *namespace, bool metadata_only)
+static json_t *read_list(struct host_survey *survey, const struct host_query *query)
 {
-    const char *path =
-        scratch_printf("%s?limit=%d", resource_path(resource, namespace, NULL, NULL), PAGE);
-    json_t *items =
-        js_select(look_up_pages(survey, json_pack("{ss ss*}", "path", path, "accept",
-                                                  metadata_only ? METADATA_LIST : NULL)),
-                  "[].items[]");
+    const json_t *pages = look_up_pages(
+        survey,
+        json_pack("{ss si ss*}", "path",
+                  session_list_path(query->resource, query->namespace, query->list, PAGE), "need",
+                  query->need, "accept", query->list.metadata_only ? ACCEPT_METADATA_LIST : NULL));
+    json_t *items = pages ? js_select(pages, "[].items[]") : NULL;
 
     JS_EACH (item, items) {
-        js_set_str(item, "apiVersion", resource->api_version);
-        js_set_str(item, "kind", resource->kind);
+        js_set_str(item, "apiVersion", query->resource->api_version);
+        js_set_str(item, "kind", query->resource->kind);
     }
     return items;
 }
 
-bool host_survey_advance(struct host_survey *survey)
+json_t *host_survey_query(struct host_survey *survey, const struct host_query *query)
+{
+    json_t *answer;
+
+    if (survey->cached && survey->cached(survey->caches, query, &answer))
+        return answer;
+    if (!query->name)
+        return read_list(survey, query);
+    answer = look_up(survey,
+                     json_pack("{ss si}", "path",
+                               resource_path(query->resource, query->namespace, query->name, NULL),
+                               "need", query->need));
+    return json_is_null(answer) || json_object_size(answer) ? answer : NULL;
+}
+
+bool host_survey_is_complete(const struct host_survey *survey)
+{
+    return !survey->failure && !json_array_size(survey->questions);
+}
+
+bool host_survey_may_pass(const struct host_survey *survey)
+{
+    return survey->failure && survey->failure_status != STATUS_FORBIDDEN &&
+           survey->failure_status != STATUS_UNAUTHORIZED;
+}
+
+/* Returns how many questions are to be answered. */
+static size_t advance(struct host_survey *survey)
 {
     if (!survey->answers)
         survey->answers = json_object();
     survey->questions = json_array();
+    survey->failure = NULL;
     survey->findings = survey->check(survey, survey->arg);
-    return json_array_size(survey->questions) > 0;
+    return json_array_size(survey->questions);
 }
 
 static json_t *read_body(const json_t *question, struct span body)
@@ -91,26 +124,40 @@ static json_t *read_body(const json_t *question, struct span body)
                      scan_tree(body, "metadata"));
 }
 
-void host_survey_answer(struct host_survey *survey, const json_t *question,
+static void take_answer(struct host_survey *survey, const json_t *question,
                         const struct kube_reply *reply)
 {
-    const char *path = js_str(question, "path"), *rest = path;
     json_t *answer = kube_ok(reply) ? read_body(question, reply->body) : NULL;
 
-    if (reply->status == 404)
+    if (reply->status == STATUS_NOT_FOUND)
         answer = json_object();
-    json_object_set(survey->answers, path, answer ? answer : json_null());
-    if (json_is_object(answer) || survey->failure)
-        return;
-    survey->failure =
-        scratch_printf("cannot read %s: %s", text_next(&rest, '?'), text_cut(reply->message, 300));
-    survey->may_pass = reply->status != 403;
+    if (!json_is_object(answer))
+        answer = json_pack("[io]", reply->status, js_string(text_cut(reply->message, 300)));
+    json_object_set(survey->answers, js_str(question, "path"), answer);
+}
+
+struct host_survey host_survey_run(struct session *session, host_check_fn *check, const void *arg)
+{
+    struct host_survey survey = {check, arg};
+
+    for (size_t count; (count = advance(&survey));) {
+        struct session_call *calls = scratch_alloc(count * sizeof *calls);
+
+        JS_EACH (question, survey.questions)
+            calls[question_index].request =
+                (struct kube_request){.path = js_str(question, "path"),
+                                      .accept = json_string_value(js_get(question, "accept"))};
+        session_send_all(session, calls, count);
+        JS_EACH (question, survey.questions)
+            take_answer(&survey, question, &calls[question_index].reply);
+    }
+    return survey;
 }
 
 struct round {
     struct host_survey survey;
     struct cluster *host;
-    void (*then)(struct plan *plan, void *arg, const struct host_survey *survey);
+    host_survey_fn *then;
     void *arg;
     size_t unanswered;
 };
@@ -126,18 +173,15 @@ static void on_answer(struct plan *plan, void *arg, const struct kube_reply *rep
 {
     const struct asked *asked = arg;
 
-    host_survey_answer(&asked->round->survey, asked->question, reply);
+    take_answer(&asked->round->survey, asked->question, reply);
     if (--asked->round->unanswered == 0)
         ask_round(plan, asked->round);
 }
 
 static void ask_round(struct plan *plan, struct round *round)
 {
-    if (!host_survey_advance(&round->survey)) {
+    if (!(round->unanswered = advance(&round->survey)))
         round->then(plan, round->arg, &round->survey);
-        return;
-    }
-    round->unanswered = json_array_size(round->survey.questions);
     JS_EACH (question, round->survey.questions) {
         struct asked *asked = scratch_alloc(sizeof *asked);
 
@@ -148,11 +192,11 @@ static void ask_round(struct plan *plan, struct round *round)
     }
 }
 
-void host_survey_plan(struct plan *plan, struct cluster *host, host_check_fn *check, void *arg,
-                      void (*then)(struct plan *plan, void *arg, const struct host_survey *survey))
+void host_survey_plan(struct plan *plan, struct cluster *host, struct host_survey survey,
+                      host_survey_fn *then, void *arg)
 {
     struct round *round = scratch_alloc(sizeof *round);
 
-    *round = (struct round){{check, arg}, host, then, arg};
+    *round = (struct round){survey, host, then, arg};
     ask_round(plan, round);
 }

@@ -30,11 +30,6 @@ static json_t *outline(const json_t *value)
     return fields;
 }
 
-static const char *spelling(const json_t *value)
-{
-    return json_is_string(value) ? json_string_value(value) : js_dump(value);
-}
-
 /* Whether `have` is `want`, but for fields added to it. `parent` is the key of the map around. */
 static bool covers(const json_t *have, const json_t *want, const char *parent, const char *name)
 {
@@ -50,8 +45,8 @@ static bool covers(const json_t *have, const json_t *want, const char *parent, c
                 return false;
         return json_array_size(have) == json_array_size(want);
     }
-    return json_equal(have, want) ||
-           (text_among(parent, QUANTITY_MAPS) && quantity_equal(spelling(have), spelling(want)));
+    return json_equal(have, want) || (text_among(parent, QUANTITY_MAPS) &&
+                                      quantity_equal(quantity_text(have), quantity_text(want)));
 }
 
 static void take_away(json_t *have, const json_t *before, const json_t *want)

@@ -16,19 +16,19 @@ static const char *last_words(const json_t *ending)
     return strrchr(log, '\n') ? strrchr(log, '\n') + 1 : log;
 }
 
-static struct pod_diagnosis out_of_memory(const json_t *pod, bool is_lasting)
+static struct diagnosis out_of_memory(const json_t *pod, bool is_lasting)
 {
     const json_t *limits = js_select(pod, "spec.containers[].resources.limits.memory");
     const char *limit = js_str(json_array_get(limits, 0), "");
 
-    return (struct pod_diagnosis){
+    return (struct diagnosis){
         DIAGNOSIS_MEMORY,
         scratch_printf("its pod ran out of memory%s%s; raise pod.resources.limits.memory",
                        *limit ? " at " : "", limit),
         is_lasting};
 }
 
-struct pod_diagnosis diagnosis_of_container(const json_t *pod, const json_t *status)
+static struct diagnosis diagnosis_of_container(const json_t *pod, const json_t *status)
 {
     const char *reason = js_str(status, "state.waiting.reason");
     const json_t *ending = js_get(status, "state.terminated");
@@ -36,33 +36,33 @@ struct pod_diagnosis diagnosis_of_container(const json_t *pod, const json_t *sta
     if (!ending)
         ending = js_get(status, "lastState.terminated");
     if (strstr(reason, "Image"))
-        return (struct pod_diagnosis){DIAGNOSIS_IMAGE,
-                                      scratch_printf("cannot get the image %s; check its name, the "
-                                                     "registry and imagePullSecrets",
-                                                     js_str(status, "image")),
-                                      true};
+        return (struct diagnosis){DIAGNOSIS_IMAGE,
+                                  scratch_printf("cannot get the image %s; check its name, the "
+                                                 "registry and imagePullSecrets",
+                                                 js_str(status, "image")),
+                                  true, text_cut(js_str(status, "state.waiting.message"), 300)};
     if (text_starts(reason, "CreateContainer"))
-        return (struct pod_diagnosis){reason, js_str(status, "state.waiting.message"), true};
+        return (struct diagnosis){reason, js_str(status, "state.waiting.message"), true};
     if (js_is(ending, "reason", "OOMKilled"))
         return out_of_memory(pod, js_int(status, "restartCount") > 1);
     if (js_int(ending, "exitCode"))
-        return (struct pod_diagnosis){
+        return (struct diagnosis){
             "ContainerFailed",
             scratch_printf("container %s ended: %s", js_str(status, "name"), last_words(ending)),
             js_int(status, "restartCount") > 1};
-    return (struct pod_diagnosis){0};
+    return (struct diagnosis){0};
 }
 
-struct pod_diagnosis diagnosis_of_pod(const json_t *pod)
+struct diagnosis diagnosis_of_pod(const json_t *pod)
 {
     const json_t *scheduled = condition_find(pod, "PodScheduled");
     json_t *statuses = js_select(pod, "status.initContainerStatuses[]");
 
     if (js_is(scheduled, "status", "False") && *js_str(scheduled, "message"))
-        return (struct pod_diagnosis){DIAGNOSIS_PLACEMENT, js_str(scheduled, "message")};
+        return (struct diagnosis){DIAGNOSIS_PLACEMENT, js_str(scheduled, "message")};
     json_array_extend(statuses, js_get(pod, "status.containerStatuses"));
     JS_EACH (status, statuses)
         if (!js_bool(status, "ready") && diagnosis_of_container(pod, status).reason)
             return diagnosis_of_container(pod, status);
-    return (struct pod_diagnosis){0};
+    return (struct diagnosis){0};
 }

@@ -58,7 +58,7 @@ static json_t *copies_of(const struct review *review, const struct resource *res
 {
     json_t *copies = json_array();
 
-    JS_EACH (object, host_survey_list(review->survey, resource, review->change->namespace, false))
+    JS_EACH (object, host_survey_read(review->survey, resource, review->change->namespace))
         if (names_origin(review->change->name, object) && !obj_deleting(object) &&
             !obj_annotation(object, ANNOTATION_ROLE))
             json_array_append(copies, object);
@@ -192,9 +192,8 @@ static bool needs_leave(const struct review *review, const json_t *claim)
 {
     const struct tenant_change *change = review->change;
     const char *name = js_str(claim, "spec.storageClassName");
-    const json_t *own =
-        js_find(host_survey_list(review->survey, &RES_CLAIMS, change->namespace, false),
-                "metadata.name", OWN_NAME);
+    const json_t *own = js_find(host_survey_read(review->survey, &RES_CLAIMS, change->namespace),
+                                "metadata.name", OWN_NAME);
 
     if (js_find(js_get(review->config, "isolation.storageClasses"), "", name))
         return false;
@@ -207,7 +206,8 @@ static bool needs_leave(const struct review *review, const json_t *claim)
 
     const json_t *class =
         host_survey_get(review->survey, resource_path(&RES_STORAGE_CLASSES, NULL, name, NULL));
-    return class && !text_eq(obj_annotation(class, DEFAULT_STORAGE_CLASS), "true") &&
+    return json_is_object(class) &&
+           !text_eq(obj_annotation(class, DEFAULT_STORAGE_CLASS), "true") &&
            (!js_get(class, "provisioner") || js_is(class, "provisioner", NO_PROVISIONER));
 }
 
@@ -226,8 +226,8 @@ static void check_storage(const struct review *review)
 
 static int64_t count_of(const struct review *review, const struct resource *resource)
 {
-    return (int64_t)json_array_size(
-        host_survey_list(review->survey, resource, review->change->namespace, true));
+    return (int64_t)json_array_size(host_survey_read(
+        review->survey, resource, review->change->namespace, .list.metadata_only = true));
 }
 
 static void lose_room(const struct review *review, const struct resource *resource, int64_t limit,
@@ -246,14 +246,14 @@ static void check_quota(const struct review *review, const struct resource *reso
     const struct tenant_change *change = review->change;
     const char *key = settings_count_key(resource->api_version, resource->plural);
     const json_t *hard = json_object_get(settings_quota(change->after), key);
-    int64_t limit = quantity_millis(json_is_string(hard) ? js_str(hard, "") : js_dump(hard)) / 1000;
+    int64_t limit = quantity_millis(quantity_text(hard)) / 1000;
 
     if (!hard)
         return;
 
     const json_t *stored = host_survey_get(
         review->survey, resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
-    if (!stored || json_object_get(js_get(stored, "spec.hard"), key) ||
+    if (!json_is_object(stored) || json_object_get(js_get(stored, "spec.hard"), key) ||
         count_of(review, resource) <= limit)
         return;
 
@@ -295,8 +295,9 @@ bool withdrawals_moves_image(const struct tenant_change *change)
     return !text_eq(settings_image(change->before), settings_image(change->after));
 }
 
-json_t *withdrawals_find(struct host_survey *survey, const struct tenant_change *change)
+void *withdrawals_find(struct host_survey *survey, const void *tenant_change)
 {
+    const struct tenant_change *change = tenant_change;
     const struct review review = {
         survey, change,
         js_merge_patch(config_load(NULL, &(struct err){0}), settings_config(change->after)),

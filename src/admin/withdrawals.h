@@ -10,7 +10,7 @@ struct tenant_change {
 };
 
 bool withdrawals_moves_image(const struct tenant_change *change);
-/* For a check. It returns {losses, keep}: a sentence for each loss, which names the setting
+/* A check. It returns the JSON {losses, keep}: a sentence for each loss, which names the setting
  * that prevents it, and those settings together. While the image stays, only the quota can be new.
  */
-json_t *withdrawals_find(struct host_survey *survey, const struct tenant_change *change);
+void *withdrawals_find(struct host_survey *survey, const void *tenant_change);

@@ -1,7 +1,7 @@
 #include "cli/admin.h"
 
+#include "admin/rollout.h"
 #include "base/yaml.h"
-#include "cli/await.h"
 #include "contract/pod_contract.h"
 #include "spec/objects.h"
 
@@ -51,7 +51,7 @@ bool admin_find(struct admin *admin, const char *name, struct err *err)
     if (js_bool(found->settings, "paused"))
         return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,
                        found->name, tenant_lookup_flag(found));
-    return await_tenant(&admin->host, found, err) && read_credentials(admin, err);
+    return rollout_await(&admin->host, found, false, err) && read_credentials(admin, err);
 }
 
 bool admin_forward(struct admin *admin, struct address *local, struct err *err)

@@ -1,7 +1,7 @@
 /* Short-lived credentials for a role of the tenant's: a token of an account that has only that. */
 #pragma once
 
-#include "cli/session.h"
+#include "kube/session.h"
 
 struct role_request {
     const char *role;      /* a ClusterRole */

@@ -1,7 +1,7 @@
 /* Where an exposed tenant is reached from outside the host. */
 #pragma once
 
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
 
 /* In every tenant's certificate, unlike an address that the host hands out. */
 #define ROUTE_TLS_NAME "kubernetes.default.svc"

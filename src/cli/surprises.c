@@ -1,7 +1,7 @@
 #include "cli/surprises.h"
 
+#include "admin/host_survey.h"
 #include "admin/withdrawals.h"
-#include "cli/host_survey.h"
 #include "manager/api.h"
 #include "manager/manager.h"
 #include "spec/settings.h"
@@ -42,16 +42,11 @@ static bool check_ttl(struct session *session, const struct tenant_lookup *found
     return true;
 }
 
-static json_t *find_withdrawals(struct host_survey *survey, const void *change)
-{
-    return withdrawals_find(survey, change);
-}
-
 static bool check_withdrawals(struct session *session, const struct tenant_lookup *found,
                               const json_t *settings, bool force, struct err *err)
 {
     const struct tenant_change change = {found->name, found->namespace, found->settings, settings};
-    const struct host_survey survey = host_survey_run(session, find_withdrawals, &change);
+    const struct host_survey survey = host_survey_run(session, withdrawals_find, &change);
     const json_t *losses = js_get(survey.findings, "losses");
 
     if (json_array_size(losses))

@@ -1,7 +1,7 @@
 /* What a change of settings would do that nobody asked for, or fail to do that somebody did. */
 #pragma once
 
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
 
 // clang-format off
 #define FORCE_FLAG {"force", NULL, "Even if new defaults withdraw something, or a ttl has no manager"}

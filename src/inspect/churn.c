@@ -1,7 +1,6 @@
 #include "inspect/churn.h"
 
 #include "base/map.h"
-#include "inspect/ask.h"
 #include "inspect/kinds.h"
 #include "inspect/ledger.h"
 #include "inspect/routine.h"
@@ -33,7 +32,7 @@ struct watch {
 };
 
 struct churn {
-    struct kube_client *client;
+    struct session *session;
     const char *namespace, *ignored;
     struct arena arena;
     struct map watches; /* by the kind's id */
@@ -130,7 +129,7 @@ static void resume(void *arg)
             .on_done = on_end,
         };
     request.arg = watch;
-    watch->call = kube_send(watch->churn->client, &request);
+    watch->call = kube_send(watch->churn->session->client, &request);
 }
 
 /* The names of that kind to pass over; NULL if it is all of them. */
@@ -178,7 +177,7 @@ static bool discover(struct churn *churn, struct err *err)
 {
     SCRATCH;
     json_t *broken = json_array();
-    const json_t *kinds = kinds_discover(churn->client, broken, err);
+    const json_t *kinds = kinds_discover(churn->session, broken, err);
 
     if (!kinds)
         return false;
@@ -193,18 +192,17 @@ static bool discover(struct churn *churn, struct err *err)
 static bool check_namespace(const struct churn *churn, struct err *err)
 {
     return !churn->namespace ||
-           ask_one(churn->client, resource_path(&RES_NAMESPACES, NULL, churn->namespace, NULL),
-                   err) ||
+           session_get(churn->session, &RES_NAMESPACES, NULL, churn->namespace, err) ||
            err->kind != ERR_NOT_FOUND ||
            err_set(err, ERR_NOT_FOUND, "there is no namespace %s; check -n", churn->namespace);
 }
 
-struct churn *churn_start(struct kube_client *client, const char *namespace, const char *ignored,
+struct churn *churn_start(struct session *session, const char *namespace, const char *ignored,
                           struct err *err)
 {
     struct churn *churn = NEW(struct churn);
 
-    *churn = (struct churn){client, namespace, ignored, .ledger = ledger_new(BUDGET)};
+    *churn = (struct churn){session, namespace, ignored, .ledger = ledger_new(BUDGET)};
     if (discover(churn, err) && check_namespace(churn, err)) {
         churn->began_at = clock_monotonic();
         if (js_int(churn_report(churn, 0), "kinds"))

@@ -2,13 +2,13 @@
  * number of writes and not that of objects. */
 #pragma once
 
-#include "kube/client.h"
+#include "kube/session.h"
 
 struct churn;
 
 /* Returns once each kind is watched or has been refused, and fails if none is watched.
  * `namespace` may be NULL. So may `ignored`: KIND or KIND/NAME, separated by commas. */
-struct churn *churn_start(struct kube_client *client, const char *namespace, const char *ignored,
+struct churn *churn_start(struct session *session, const char *namespace, const char *ignored,
                           struct err *err);
 void churn_free(struct churn *churn);
 

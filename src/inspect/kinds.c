@@ -1,6 +1,5 @@
 #include "inspect/kinds.h"
 
-#include "inspect/ask.h"
 #include "kube/object.h"
 
 #include <ctype.h>
@@ -43,9 +42,9 @@ static void add_kinds(json_t *by_id, const char *api_version, struct span body)
     }
 }
 
-json_t *kinds_discover(struct kube_client *client, json_t *broken, struct err *err)
+json_t *kinds_discover(struct session *session, json_t *broken, struct err *err)
 {
-    const json_t *groups = ask_one(client, "/apis", err);
+    const json_t *groups = session_send(session, (struct kube_request){.path = "/apis"}, err);
     json_t *versions = json_pack("[s]", "v1"), *by_id = json_object(), *kinds = json_array();
 
     if (!groups) {
@@ -55,12 +54,12 @@ json_t *kinds_discover(struct kube_client *client, json_t *broken, struct err *e
     /* A group's versions come best first. */
     json_array_extend(versions, js_select(groups, "groups[].versions[].groupVersion"));
 
-    struct question *questions = scratch_alloc(js_len(versions, "") * sizeof *questions);
+    struct session_call *calls = scratch_alloc(js_len(versions, "") * sizeof *calls);
     JS_EACH (version, versions)
-        questions[version_index].path = resource_group_path(js_str(version, ""));
-    ask_all(client, questions, js_len(versions, ""));
+        calls[version_index].request.path = resource_group_path(js_str(version, ""));
+    session_send_all(session, calls, js_len(versions, ""));
     JS_EACH (version, versions) {
-        const struct kube_reply *reply = &questions[version_index].reply;
+        const struct kube_reply *reply = &calls[version_index].reply;
 
         if (kube_ok(reply))
             add_kinds(by_id, js_str(version, ""), reply->body);

@@ -1,5 +1,4 @@
 sources += files(
-  'ask.c',
   'changes.c',
   'churn.c',
   'churn_table.c',

@@ -18,6 +18,7 @@ sources += files(
   'reflector.c',
   'resource.c',
   'selector.c',
+  'session.c',
   'stream.c',
   'streams/channels.c',
   'streams/exchange.c',

@@ -1,5 +1,6 @@
 #include "kube/quantity.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -130,4 +131,9 @@ const char *quantity_from_millis(int64_t millis, enum quantity_style style)
 const char *quantity_from_units(int64_t units, enum quantity_style style)
 {
     return quantity_format((struct quantity){(__int128)units * QUANTITY_UNIT, style});
+}
+
+const char *quantity_text(const json_t *value)
+{
+    return json_is_string(value) ? json_string_value(value) : js_dump(value);
 }

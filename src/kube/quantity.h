@@ -1,6 +1,7 @@
 /* Resource quantities such as "250m", "1.5Gi" and "1e3". */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -17,6 +18,8 @@ struct quantity {
     enum quantity_style style;
 };
 
+/* Of a quantity in JSON, which is a string or a number. */
+const char *quantity_text(const json_t *value);
 bool quantity_parse(const char *text, struct quantity *quantity);
 /* By value. Text that is no quantity equals nothing. */
 bool quantity_equal(const char *a, const char *b);

@@ -1,6 +1,5 @@
 #include "manager/caches.h"
 
-#include "contract/pod_contract.h"
 #include "manager/api.h"
 #include "spec/objects.h"
 
@@ -14,19 +13,23 @@ static void index_by_mark(const json_t *object, json_t *values)
 
 struct cache *caches_cache(const struct caches *caches, const struct resource *resource)
 {
-    return cluster_cache_with(caches->host, resource,
-                              (struct cache_options){.label_selector = OBJECTS_SELECTOR});
+    struct cache *const others[] = {caches->namespaces, caches->pods, caches->storage_classes,
+                                    caches->snapshot_classes};
+
+    for (size_t i = 0; i < COUNT(others); i++)
+        if (resource_equal(cache_resource(others[i]), resource))
+            return others[i];
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        if (resource_equal(*kind, resource))
+            return cluster_cache_with(caches->host, resource,
+                                      (struct cache_options){.label_selector = OBJECTS_SELECTOR});
+    return NULL;
 }
 
 json_t *caches_own(const struct caches *caches, const struct resource *resource,
                    const char *namespace)
 {
     return cache_get(caches_cache(caches, resource), key_join(namespace, OWN_NAME));
-}
-
-json_t *caches_own_pod(const struct caches *caches, const char *namespace)
-{
-    return cache_get(caches->pods, key_join(namespace, OWN_POD));
 }
 
 json_t *caches_marked(struct cache *cache, const char *key)

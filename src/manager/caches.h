@@ -12,12 +12,11 @@ struct caches {
     struct cache *pods; /* the tenants' own */
 };
 
-/* The cache of one of `objects_kinds`. */
+/* One of those, or the cache of one of `objects_kinds`. NULL for any other kind. */
 struct cache *caches_cache(const struct caches *caches, const struct resource *resource);
 /* The object OWN_NAME of that kind, or NULL. */
 json_t *caches_own(const struct caches *caches, const struct resource *resource,
                    const char *namespace);
-json_t *caches_own_pod(const struct caches *caches, const char *namespace);
 /* Those in `cache` that were made for the VirtualCluster at `key`. */
 json_t *caches_marked(struct cache *cache, const char *key);
 /* Likewise of all `objects_kinds`. */

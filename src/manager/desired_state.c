@@ -156,22 +156,6 @@ static bool check_change(struct desired_state *state)
     return settings_check_change(before, state->settings, served, &state->problem);
 }
 
-static bool check_state(const struct caches *caches, struct desired_state *state)
-{
-    const json_t *claim = caches_own(caches, &RES_CLAIMS, state->namespace);
-    const char *class = js_str(state->settings, "storage.className");
-
-    if (!claim) {
-        if (!*class || cache_has(caches->storage_classes, class))
-            return true;
-        err_set(&state->problem, ERR_INVALID,
-                "there is no StorageClass \"%s\"; create it, or change spec.storage.className",
-                class);
-        return refuse(state, "StorageClassNotFound");
-    }
-    return !state->before || check_change(state) || refuse(state, "ChangeRefused");
-}
-
 /* A name that the tenant's API already has stays its own. */
 static bool check_leave(const struct caches *caches, struct desired_state *state,
                         const json_t *given, const json_t *base)
@@ -214,7 +198,8 @@ bool desired_state_read(const struct caches *caches, struct desired_state *state
         !settings_check_whole(state->settings, &state->problem) ||
         !settings_check_config(NULL, state->settings, &state->problem))
         return refuse(state, "InvalidSpec");
-    return check_state(caches, state);
+    return !state->before || !caches_own(caches, &RES_CLAIMS, state->namespace) ||
+           check_change(state) || refuse(state, "ChangeRefused");
 }
 
 static bool holds_pin(const json_t *object)

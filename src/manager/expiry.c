@@ -1,6 +1,6 @@
 #include "manager/expiry.h"
 
-#include "manager/delete.h"
+#include "manager/steps.h"
 #include "spec/objects.h"
 
 /* A RoleBinding elsewhere that names the tenant's account was made by someone with rights there, so
@@ -43,6 +43,12 @@ static json_t *objects_of(const struct caches *caches, const char *name, const c
     return objects;
 }
 
+static void on_deletion(struct plan *plan, struct steps *steps, const struct lifecycle_plan *result)
+{
+    if (result->diagnosis.reason)
+        plan_warn(plan, steps->subject, result->diagnosis.reason, "%s", result->diagnosis.message);
+}
+
 static void plan_expiry(struct plan *plan, void *context, const char *key)
 {
     const struct caches *caches = context;
@@ -62,9 +68,13 @@ static void plan_expiry(struct plan *plan, void *context, const char *key)
     /* Its time may just have been extended. */
     plan_confirm_current(plan, sets, set);
     plan_inform(plan, set, "Expired", "its time to live is over");
-    delete_plan(plan, caches,
-                &(struct delete_request){name, namespace, objects_of(caches, name, namespace),
-                                         delete_is_retained(caches, namespace), set, end});
+    steps_delete(plan,
+                 (struct steps){caches,
+                                {name, namespace, .objects = objects_of(caches, name, namespace),
+                                 .retains = steps_is_retained(caches, namespace)},
+                                set,
+                                end,
+                                .then = on_deletion});
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)

@@ -1,15 +1,14 @@
 sources += files(
   'api.c',
-  'apply.c',
   'caches.c',
   'definitions.c',
-  'delete.c',
   'desired_state.c',
   'expiry.c',
   'manager.c',
   'planners.c',
   'policy.c',
   'status.c',
-  'upgrade_hold.c',
+  'steps.c',
+  'upkeep.c',
   'virtual_cluster.c',
 )

@@ -1,6 +1,5 @@
 #include "manager/status.h"
 
-#include "admin/pod_diagnosis.h"
 #include "base/metrics.h"
 #include "contract/pod_contract.h"
 #include "model/condition.h"
@@ -39,37 +38,27 @@ static bool is_available(const struct caches *caches, const struct desired_state
     return caches_is_marked(set, state->key) && js_int(set, "status.readyReplicas");
 }
 
-/* The troubles of a pod that is being replaced are over. */
-static bool is_current(const json_t *pod, const json_t *set)
-{
-    return pod && !obj_deleting(pod) &&
-           js_int(set, "status.observedGeneration") >= js_int(set, "metadata.generation") &&
-           text_eq(obj_label(pod, "controller-revision-hash"),
-                   js_str(set, "status.updateRevision"));
-}
-
 struct vc_status vc_status_judge(const struct caches *caches, const struct desired_state *state,
-                                 const char *obstacle)
+                                 const struct lifecycle_plan *plan)
 {
     const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, state->namespace);
-    const json_t *pod = caches_own_pod(caches, state->namespace);
+    const struct diagnosis *diagnosis = &plan->diagnosis;
     const char *version = kube_version_text(settings_version(state->settings));
 
+    if (js_bool(state->settings, "paused") && !plan->stage)
+        return (struct vc_status){"Paused", "Paused", "unset spec.paused to resume it"};
     if (js_bool(state->settings, "paused"))
-        return pod ? vc_status_progress(state, "Pausing", "its pod is stopping")
-                   : (struct vc_status){"Paused", "Paused", "unset spec.paused to resume it"};
+        return diagnosis->reason
+                   ? (struct vc_status){"Error", diagnosis->reason, diagnosis->message}
+                   : vc_status_progress(state, "Pausing", plan->stage);
     if (is_rolled_out(set) && js_int(set, "status.readyReplicas") >= js_int(set, "spec.replicas"))
         return (struct vc_status){"Running", "Ready",
                                   scratch_printf("its kubeconfig is in the Secret %s/%s",
                                                  state->namespace, POD_ADMIN_SECRET)};
-    if (obstacle)
-        return (struct vc_status){"Error", "PodRefused", obstacle};
-
-    struct pod_diagnosis diagnosis = diagnosis_of_pod(is_current(pod, set) ? pod : NULL);
-    if (diagnosis.reason)
-        return diagnosis.is_lasting
-                   ? (struct vc_status){"Error", diagnosis.reason, diagnosis.message}
-                   : vc_status_progress(state, diagnosis.reason, diagnosis.message);
+    if (diagnosis->reason)
+        return diagnosis->is_lasting
+                   ? (struct vc_status){"Error", diagnosis->reason, diagnosis->message}
+                   : vc_status_progress(state, diagnosis->reason, diagnosis->message);
     if (has_run(state) && !js_is(state->cluster, "status.kubeVersion", version))
         return vc_status_progress(state, "Upgrading", scratch_printf("to Kubernetes %s", version));
     return vc_status_progress(state, "Starting", "its pod is not ready yet");

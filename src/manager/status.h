@@ -1,6 +1,7 @@
 /* A VirtualCluster's status. */
 #pragma once
 
+#include "admin/lifecycle.h"
 #include "manager/desired_state.h"
 
 #define VC_STATUS_PHASES "Pending Running Updating Paused Error Deleting"
@@ -12,10 +13,9 @@ struct vc_status {
 /* Pending at first, and Updating once the tenant has run. */
 struct vc_status vc_status_progress(const struct desired_state *state, const char *reason,
                                     const char *message);
-/* How a tenant whose objects are all in place is doing. `obstacle` is why its pod cannot be made,
- * or NULL. */
+/* How a tenant whose objects are all in place is doing. */
 struct vc_status vc_status_judge(const struct caches *caches, const struct desired_state *state,
-                                 const char *obstacle);
+                                 const struct lifecycle_plan *plan);
 void vc_status_plan(struct plan *plan, const struct caches *caches,
                     const struct desired_state *state, struct vc_status vc_status);
 

@@ -1,9 +1,9 @@
 #include "manager/virtual_cluster.h"
 
 #include "manager/api.h"
-#include "manager/delete.h"
 #include "manager/status.h"
-#include "manager/upgrade_hold.h"
+#include "manager/steps.h"
+#include "manager/upkeep.h"
 #include "reconcile/finalizer.h"
 #include "spec/hostname_patterns.h"
 #include "spec/objects.h"
@@ -23,40 +23,56 @@ static const char *choose_namespace(const struct caches *caches, const json_t *c
     return chosen ? obj_name(chosen) : api_namespace(cluster);
 }
 
-static void release(struct plan *plan, const struct caches *caches,
-                    const struct delete_request *request)
+static void report_deleting(struct plan *plan, const struct steps *steps, const char *refusal,
+                            const char *left)
 {
-    const char *namespace = choose_namespace(caches, request->subject);
+    const struct desired_state state = {steps->subject, obj_key(steps->subject),
+                                        choose_namespace(steps->caches, steps->subject)};
 
+    vc_status_plan(
+        plan, steps->caches, &state,
+        (struct vc_status){"Deleting", refusal ? STEPS_REFUSED : "Deleting",
+                           refusal ? refusal : scratch_printf("waiting for %s to go", left)});
+}
+
+static void on_deletion(struct plan *plan, struct steps *steps, const struct lifecycle_plan *result)
+{
+    const struct caches *caches = steps->caches;
+    const char *namespace = choose_namespace(caches, steps->subject);
+
+    if (result->stage) {
+        if (!steps->writes)
+            report_deleting(plan, steps, result->diagnosis.message, result->left);
+        return;
+    }
     if (!cache_has(caches->namespaces, namespace))
         plan_confirm_gone(plan, caches->namespaces, namespace, NULL);
-    finalizer_plan(plan, caches->clusters, request->subject, API_FINALIZER, false);
+    finalizer_plan(plan, caches->clusters, steps->subject, API_FINALIZER, false);
 }
 
 static void plan_end(struct plan *plan, const struct caches *caches,
                      const struct desired_state *state)
 {
     const json_t *cluster = state->cluster;
-    const json_t *namespace = cache_get(caches->namespaces, state->namespace);
     const char *policy = js_str(cluster, "spec.deletionPolicy");
-    const char *refusal = plan_any_refusal(plan);
-    bool is_home = caches_is_marked(namespace, state->key);
-    const struct delete_request request = {
-        obj_name(cluster),
-        is_home ? state->namespace : "",
-        caches_objects(caches, state->key),
-        *policy ? !text_eq(policy, "Delete") : delete_is_retained(caches, state->namespace),
+    bool is_home = caches_is_marked(cache_get(caches->namespaces, state->namespace), state->key);
+    const struct steps steps = {
+        caches,
+        {obj_name(cluster), is_home ? state->namespace : "",
+         .objects = caches_objects(caches, state->key),
+         .retains =
+             *policy ? !text_eq(policy, "Delete") : steps_is_retained(caches, state->namespace)},
         cluster,
         js_time(cluster, "metadata.deletionTimestamp"),
-        release,
+        .then = on_deletion,
     };
 
     if (!obj_has_finalizer(cluster, API_FINALIZER))
         return;
-    vc_status_plan(plan, caches, state,
-                   (struct vc_status){"Deleting", refusal ? "HostRefused" : "Deleting",
-                                      refusal ? refusal : "waiting for its objects to go"});
-    delete_plan(plan, caches, &request);
+    /* A write that is refused ends the plan, so this comes first. */
+    if (plan_any_refusal(plan) || !js_is(cluster, "status.phase", "Deleting"))
+        report_deleting(plan, &steps, plan_any_refusal(plan), "its objects");
+    steps_delete(plan, steps);
 }
 
 static bool plan_expiry(struct plan *plan, const struct caches *caches,
@@ -92,9 +108,6 @@ static struct vc_status find_hindrance(const struct caches *caches,
             scratch_printf("the namespace %s exists and is not this tenant's; delete it, or give "
                            "it the annotation " ANNOTATION_VIRTUAL_CLUSTER "=%s",
                            state->namespace, state->key)};
-    if (obj_deleting(namespace))
-        return (struct vc_status){"Error", "NamespaceDeleted",
-                                  "its namespace is being deleted; an empty tenant will follow"};
     return (struct vc_status){0};
 }
 
@@ -129,7 +142,7 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
                   "it is not granted %s, since the older VirtualCluster %s has such names; choose "
                   "another name, or have the manager's pattern hold {namespace} too",
                   pattern, js_str(rival, ""));
-    upgrade_hold_plan(plan, caches, &state);
+    upkeep_plan(plan, caches, &state);
 }
 
 static void index_by_wishes(const json_t *cluster, json_t *values)

@@ -86,11 +86,6 @@ bool settings_check_namespace(const char *namespace, struct err *err)
     return check_label("a namespace's name", namespace, MAX_NAMESPACE, err);
 }
 
-static const char *quantity_text(const json_t *value)
-{
-    return json_is_string(value) ? js_str(value, "") : js_dump(value);
-}
-
 static bool exceeds(const json_t *value, const json_t *limit)
 {
     return value && limit &&

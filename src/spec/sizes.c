@@ -21,7 +21,7 @@ static bool counts_bytes(const char *resource)
 static bool check_amount(const char *key, const json_t *before, const json_t *amount,
                          const char *least, struct err *err)
 {
-    const char *text = json_is_string(amount) ? js_str(amount, "") : js_dump(amount);
+    const char *text = quantity_text(amount);
     int64_t millis = quantity_millis(text);
 
     if (!millis || json_equal(before, amount))

@@ -1,7 +1,7 @@
 /* Runs a command in a container on the host, and waits for its end. */
 #pragma once
 
-#include "cli/session.h"
+#include "kube/session.h"
 
 struct exec {
     const char *namespace, *pod, *container;

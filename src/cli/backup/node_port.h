@@ -1,7 +1,7 @@
 /* The node port that the host picked for a tenant's API, which its clients' kubeconfigs name. */
 #pragma once
 
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
 
 /* Notes it in a snapshot, if there is one. */
 bool node_port_record(struct session *session, const struct tenant_lookup *found, const char *file,

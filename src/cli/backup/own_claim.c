@@ -1,6 +1,5 @@
 #include "cli/backup/own_claim.h"
 
-#include "cli/sweep.h"
 #include "model/condition.h"
 #include "spec/objects.h"
 
@@ -56,7 +55,7 @@ bool own_claim_ensure(struct session *session, const struct tenant_lookup *found
                        "snapshot if you want its state, delete pod " OWN_POD ", and restore again",
                        obj_key(claim));
     session_progress("the tenant's claim is gone, so it gets a new one");
-    return sweep_object(session, &RES_CLAIMS, claim, err) &&
+    return session_remove(session, &RES_CLAIMS, claim, err) &&
            session_apply(session, &RES_CLAIMS, new_claim(found, settings), err) &&
            await_placement(session, found, err);
 }

@@ -1,7 +1,7 @@
 /* The claim that holds a tenant's data folder, as a restore needs it. */
 #pragma once
 
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
 
 /* Makes it anew if it is gone. */
 bool own_claim_ensure(struct session *session, const struct tenant_lookup *found,

@@ -1,7 +1,7 @@
 /* Compares a snapshot with what the host has of its tenant. */
 #pragma once
 
-#include "cli/session.h"
+#include "kube/session.h"
 #include "tenant/state/snapshot.h"
 
 /* Lines of text, in scratch memory. */

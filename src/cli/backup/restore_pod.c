@@ -1,14 +1,13 @@
 #include "cli/backup/restore_pod.h"
 
-#include "cli/await.h"
+#include "admin/preview.h"
+#include "admin/rollout.h"
 #include "cli/backup/node_port.h"
 #include "cli/backup/own_claim.h"
 #include "cli/backup/restore_host.h"
 #include "cli/backup/spool.h"
-#include "cli/preview.h"
-#include "cli/rollout.h"
+#include "cli/session_flags.h"
 #include "cli/settings_flags.h"
-#include "cli/sweep.h"
 #include "contract/pod_contract.h"
 #include "spec/objects.h"
 #include "tenant/state/datadir.h"
@@ -172,7 +171,8 @@ static bool restore_in_place(struct pod_restore *pod_restore, const json_t *sett
     return transfer_upload(session, found, pod_restore->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_own(found) || rollout_apply(session, found, settings, err)) &&
-           sweep_object(session, &RES_PODS, pod, err) && (pod || record_version(pod_restore, err));
+           session_remove(session, &RES_PODS, pod, err) &&
+           (pod || record_version(pod_restore, err));
 }
 
 /* A tenant that was deleted goes back where it was, unless -n says otherwise. */
@@ -204,7 +204,7 @@ static bool finish(struct pod_restore *pod_restore, const json_t *settings, stru
                found->name);
         return true;
     }
-    if (!await_tenant(&pod_restore->session, found, err))
+    if (!rollout_finish(&pod_restore->session, found, err))
         return false;
     printf("restored tenant %s (%zu objects) on Kubernetes %s\n", found->name,
            pod_restore->snapshot.contents.keys, kube_version_text(settings_version(settings)));

@@ -1,10 +1,10 @@
 #include "cli/backup/transfer.h"
 
+#include "admin/rollout.h"
 #include "base/file.h"
-#include "cli/await.h"
 #include "cli/backup/exec.h"
 #include "cli/backup/node_port.h"
-#include "cli/sweep.h"
+#include "cli/session_flags.h"
 #include "contract/pod_contract.h"
 #include "model/pod.h"
 #include "spec/objects.h"
@@ -56,14 +56,14 @@ static bool run_in_holder(struct session *session, const struct tenant_lookup *f
     obj_set_controller(wanted, found->config_map);
     js_del(json_array_get(js_get(wanted, "metadata.ownerReferences"), 0), "blockOwnerDeletion");
     session_progress("the tenant does not run, so a pod " OWN_HOLDER " opens its volume");
-    if (!sweep_object(session, &RES_PODS, wanted, err))
+    if (!session_remove(session, &RES_PODS, wanted, err))
         return false;
 
     const json_t *holder = session_create(session, &RES_PODS, wanted, err);
     exec->pod = OWN_HOLDER;
 
-    bool ok = holder && await_holder(session, found, err) && exec_run(session, exec, err);
-    return sweep_object(session, &RES_PODS, holder, ok ? err : &later) && ok;
+    bool ok = holder && rollout_await(session, found, true, err) && exec_run(session, exec, err);
+    return session_remove(session, &RES_PODS, holder, ok ? err : &later) && ok;
 }
 
 static bool is_serving(const json_t *pod)

@@ -2,7 +2,8 @@
  * that is ready, and otherwise in a pod made for the purpose. */
 #pragma once
 
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
+#include "cli/session_flags.h"
 
 #define BACK_FLAG(flag)                                                                            \
     {                                                                                              \

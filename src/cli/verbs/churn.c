@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    MAX_IN_FLIGHT = 16,
     MAX_FINDINGS = 10000,
     SPARE_LINES = 5, /* of a terminal: the heading, the summary and the cursor */
 };
@@ -94,22 +93,19 @@ static bool conclude(const json_t *report, bool as_json, struct err *err)
 static bool run(const struct args *args, struct err *err)
 {
     const char *format = flags_get(args, "output");
-    struct kubeconfig config;
+    AUTO_SESSION struct session session = {0};
     int64_t duration;
 
     if (format && !text_eq(format, "json"))
         return flags_reject(args, "output", "json", err);
     if (!clock_parse_duration(flags_get(args, "for"), &duration))
         return flags_reject(args, "for", "a duration such as 30s, or 0", err);
-    if (!kubeconfig_load(&config, flags_get(args, "kubeconfig"), flags_get(args, "context"), err))
-        return false;
-
-    struct kube_client *client = kube_client_new("cluster", &config, MAX_IN_FLIGHT, err);
-    if (!client)
+    if (!session_connect(&session, "cluster", flags_get(args, "kubeconfig"),
+                         flags_get(args, "context"), err))
         return false;
 
     struct churn *churn =
-        churn_start(client, flags_get(args, "namespace"), flags_get(args, "ignore"), err);
+        churn_start(&session, flags_get(args, "namespace"), flags_get(args, "ignore"), err);
     const json_t *report = NULL;
     if (churn) {
         watch(churn, duration,
@@ -117,7 +113,6 @@ static bool run(const struct args *args, struct err *err)
         report = churn_report(churn, MAX_FINDINGS);
         churn_free(churn);
     }
-    kube_client_free(client);
     return report && conclude(report, format, err);
 }
 

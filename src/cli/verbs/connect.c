@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/connect_role.h"
 #include "cli/foreground.h"
+#include "cli/session_flags.h"
 #include "kube/kubeconfig_edit.h"
 #include "kube/kubeconfig_make.h"
 

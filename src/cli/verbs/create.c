@@ -1,12 +1,11 @@
-#include "cli/await.h"
+#include "admin/preview.h"
+#include "admin/rollout.h"
 #include "cli/backup/transfer.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/preview.h"
-#include "cli/rollout.h"
+#include "cli/session_flags.h"
 #include "cli/settings_flags.h"
 #include "cli/surprises.h"
-#include "cli/sweep.h"
 #include "spec/objects.h"
 
 #include <stdio.h>
@@ -64,7 +63,7 @@ static bool rehearse(struct session *session, const struct args *args,
     if (!settings_check_namespace(namespace, err))
         return false;
 
-    bool is_known = session_open(session, args, &unknown) &&
+    bool is_known = session_open(session, args, "namespace", &unknown) &&
                     tenant_lookup_search(session, name, &found, &unknown) &&
                     tenant_lookup_check_own(&found, "", NULL, &unknown);
     if (is_known && found.config_map) {
@@ -87,13 +86,13 @@ static bool finish(struct session *session, const struct tenant_lookup *found, b
                    struct err *err)
 {
     if (js_bool(found->settings, "paused")) {
-        if (!sweep_pods(session, found, err))
+        if (!rollout_finish(session, found, err))
             return false;
         printf("tenant %s is paused; to start it, run: sublet resume %s%s\n", found->name,
                found->name, tenant_lookup_flag(found));
         return true;
     }
-    if (wait && !await_tenant(session, found, err))
+    if (wait && !rollout_finish(session, found, err))
         return false;
     printf("tenant %s is %s; try: sublet connect %s%s -- kubectl get namespaces\n", found->name,
            wait ? "ready" : "starting", found->name, tenant_lookup_flag(found));

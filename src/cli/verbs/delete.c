@@ -1,7 +1,6 @@
-#include "admin/foreign_objects.h"
+#include "admin/rollout.h"
 #include "cli/command.h"
-#include "cli/host_survey.h"
-#include "cli/sweep.h"
+#include "cli/session_flags.h"
 #include "spec/objects.h"
 
 #include <stdio.h>
@@ -24,27 +23,6 @@ static const json_t *made_namespace(struct session *session, const struct tenant
     return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
 }
 
-static json_t *find_occupants(struct host_survey *survey, const void *arg)
-{
-    const struct tenant_lookup *found = arg;
-
-    return foreign_objects_find(survey, found->name, found->namespace);
-}
-
-/* `*objection` is why it stays, or NULL. */
-static bool remove_namespace(struct session *session, const struct tenant_lookup *found,
-                             const json_t *namespace, const char **objection, struct err *err)
-{
-    if (!obj_deleting(namespace)) {
-        const struct host_survey survey = host_survey_run(session, find_occupants, found);
-
-        if ((*objection = foreign_objects_objection(&survey)))
-            return true;
-    }
-    session_progress("removing namespace %s", obj_name(namespace));
-    return sweep_object(session, &RES_NAMESPACES, namespace, err);
-}
-
 /* Settings that cannot be read may have said Retain. */
 static bool is_retained(const struct tenant_lookup *found)
 {
@@ -61,20 +39,18 @@ static bool run(const struct args *args, struct err *err)
         !(flags_get(args, "force") || tenant_lookup_check_own(&found, NULL, NULL, err)))
         return false;
 
-    const json_t *namespace = made_namespace(&session, &found);
     const char *objection = NULL;
     bool exists = found.config_map || found.has_volumes;
     bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
 
-    if (!exists && !namespace)
+    if (!exists && !made_namespace(&session, &found))
         return flags_get(args, "ignore-not-found") || tenant_lookup_not_found(&found, err);
     if (retain && !found.has_volumes)
         return err_set(err, ERR_INVALID,
                        "ConfigMap %s/" OWN_VOLUMES ", which holds on to what is retained, is gone; "
                        "run sublet create %s%s to make it again, or give --purge",
                        found.namespace, found.name, tenant_lookup_flag(&found));
-    if ((exists && !sweep_tenant(&session, &found, retain, err)) ||
-        (namespace && !retain && !remove_namespace(&session, &found, namespace, &objection, err)))
+    if (!rollout_delete(&session, &found, retain, &objection, err))
         return false;
     if (retain)
         printf("deleted tenant %s, and retained its state and claims in namespace %s; create "

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "cli/checks.h"
 #include "cli/command.h"
-#include "cli/session.h"
+#include "kube/session.h"
 #include "machine/host_image.h"
 #include "machine/host_needs.h"
 #include "model/condition.h"
@@ -49,20 +49,16 @@ static bool explain_end(const struct host *host, struct err *err)
 /* The lease is young only if the node has run since `since`. */
 static bool node_is_ready(const struct host *host, int64_t since, struct err *err)
 {
-    static const struct resource leases = {"coordination.k8s.io/v1", "Lease", "leases", true};
-    AUTO_SESSION struct session session = {.peer = "host"};
-    struct kubeconfig config;
+    AUTO_SESSION struct session session = {0};
 
-    if (!kubeconfig_load(&config, host_path(host, HOST_TENANT "/kubeconfig"), NULL, err))
+    if (!session_connect(&session, "host", host_path(host, HOST_TENANT "/kubeconfig"), NULL, err))
         return false;
-    session.client = kube_client_new("host", &config, 1, err);
 
-    const json_t *node =
-        session.client ? session_get(&session, &RES_NODES, NULL, HOST_NODE, err) : NULL;
+    const json_t *node = session_get(&session, &RES_NODES, NULL, HOST_NODE, err);
     if (node)
         err_set(err, ERR_RETRY, "%s", js_str(condition_find(node, "Ready"), "message"));
     return condition_is_true(node, "Ready") &&
-           js_time(session_get(&session, &leases, "kube-node-lease", HOST_NODE, err),
+           js_time(session_get(&session, &RES_LEASES, "kube-node-lease", HOST_NODE, err),
                    "spec.renewTime") >= since;
 }
 

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/yaml.h"
 #include "cli/command.h"
-#include "cli/session.h"
 #include "contract/joining.h"
 #include "kube/kubeconfig_make.h"
+#include "kube/session.h"
 #include "net/certificate.h"
 
 #include <stdio.h>
@@ -39,19 +39,16 @@ static const char *quoted(const char *word)
 static bool connect_to_tenant(struct session *session, const struct args *args, struct err *err)
 {
     const char *folder = flags_get(args, "data-dir"), *path = flags_get(args, "kubeconfig");
-    struct kubeconfig config;
 
     if (folder && path)
         return err_set(err, ERR_USAGE, "give --data-dir or --kubeconfig, not both");
-    if (!kubeconfig_load(&config, folder ? scratch_printf("%s/kubeconfig", folder) : path,
-                         flags_get(args, "context"), err))
-        return folder ? err_set(err, err->kind,
-                                "no tenant is ready in %s; start sublet serve "
-                                "--private-nodes, or check --data-dir",
-                                folder)
-                      : false;
-    session->client = kube_client_new("tenant", &config, 1, err);
-    return session->client != NULL;
+    return session_connect(session, "tenant",
+                           folder ? scratch_printf("%s/kubeconfig", folder) : path,
+                           flags_get(args, "context"), err) ||
+           (folder && err_set(err, err->kind,
+                              "no tenant is ready in %s; start sublet serve --private-nodes, or "
+                              "check --data-dir",
+                              folder));
 }
 
 static bool read_invitation(struct session *session, struct invitation *invitation, struct err *err)
@@ -146,7 +143,7 @@ static void invite_node(const struct invitation *invitation)
 static bool run(const struct args *args, struct err *err)
 {
     const char *folder = flags_get(args, "kubelet");
-    AUTO_SESSION struct session session = {.peer = "tenant"};
+    AUTO_SESSION struct session session = {0};
     struct invitation invitation = {0};
     int64_t ttl;
 

@@ -1,9 +1,10 @@
 /* It reads only the host's objects, so it wakes nobody. */
 #include "admin/pod_diagnosis.h"
+#include "admin/tenant_lookup.h"
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/tenant_lookup.h"
+#include "cli/session_flags.h"
 #include "contract/pod_contract.h"
 #include "spec/objects.h"
 
@@ -46,7 +47,7 @@ static json_t *troubles_by_namespace(const json_t *pods)
     json_t *diagnoses = pods ? json_object() : NULL;
 
     JS_EACH (pod, pods) {
-        const struct pod_diagnosis diagnosis = diagnosis_of_pod(pod);
+        const struct diagnosis diagnosis = diagnosis_of_pod(pod);
 
         if (diagnosis.reason && !obj_deleting(pod))
             json_object_set(diagnoses, obj_namespace(pod),
@@ -177,7 +178,7 @@ static bool run(const struct args *args, struct err *err)
     AUTO_SESSION struct session session = {0};
     struct tenant_objects listed;
 
-    if (!output_check(args, err) || !session_open(&session, args, err))
+    if (!output_check(args, err) || !session_open(&session, args, "namespace", err))
         return false;
     if (!read_fleet(&session, session.namespace, &listed, err)) {
         if (session.namespace || session.status != STATUS_FORBIDDEN)

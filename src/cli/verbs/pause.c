@@ -1,6 +1,7 @@
+/* pause and resume. */
+#include "admin/rollout.h"
 #include "cli/command.h"
-#include "cli/rollout.h"
-#include "cli/sweep.h"
+#include "cli/session_flags.h"
 
 #include <stdio.h>
 
@@ -10,18 +11,29 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool run(const struct args *args, struct err *err)
+static bool set_paused(const struct args *args, bool paused, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
     struct tenant_lookup found;
 
     if (!session_open_timed(&session, args, err) ||
         !tenant_lookup_require(&session, args->operands[0], &found, err) ||
-        !tenant_lookup_check_own(&found, "paused", "true", err) ||
-        !rollout_set_paused(&session, &found, true, err) || !sweep_pods(&session, &found, err))
+        !tenant_lookup_check_own(&found, "paused", paused ? "true" : "false", err) ||
+        !rollout_set_paused(&session, &found, paused, err) ||
+        !rollout_finish(&session, &found, err))
         return false;
-    printf("paused tenant %s\n", found.name);
+    printf("%s tenant %s\n", paused ? "paused" : "resumed", found.name);
     return true;
+}
+
+static bool run_pause(const struct args *args, struct err *err)
+{
+    return set_paused(args, true, err);
+}
+
+static bool run_resume(const struct args *args, struct err *err)
+{
+    return set_paused(args, false, err);
 }
 
 const struct command pause_command = {
@@ -32,5 +44,16 @@ const struct command pause_command = {
     .max_operands = 1,
     .flags = flags,
     .example = "sublet pause blue",
-    .run = run,
+    .run = run_pause,
+};
+
+const struct command resume_command = {
+    .name = "resume",
+    .summary = "Start a paused tenant, and with it its workloads",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .flags = flags,
+    .example = "sublet resume blue",
+    .run = run_resume,
 };

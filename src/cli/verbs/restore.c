@@ -6,6 +6,7 @@
 #include "cli/checks.h"
 #include "cli/command.h"
 #include "cli/etcd_flags.h"
+#include "cli/session_flags.h"
 #include "cli/settings_flags.h"
 #include "config/config.h"
 #include "tenant/state/migrate.h"

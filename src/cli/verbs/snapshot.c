@@ -4,6 +4,7 @@
 #include "cli/backup/transfer.h"
 #include "cli/checks.h"
 #include "cli/command.h"
+#include "cli/session_flags.h"
 #include "tenant/state/migrate.h"
 #include "tenant/state/room.h"
 

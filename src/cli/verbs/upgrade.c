@@ -1,8 +1,8 @@
-#include "cli/await.h"
+#include "admin/preview.h"
+#include "admin/rollout.h"
 #include "cli/backup/transfer.h"
 #include "cli/command.h"
-#include "cli/preview.h"
-#include "cli/rollout.h"
+#include "cli/session_flags.h"
 #include "cli/settings_flags.h"
 #include "cli/surprises.h"
 #include "spec/settings.h"
@@ -71,7 +71,7 @@ static bool upgrade(struct session *session, struct tenant_lookup *found, const 
                release_of(settings));
         return true;
     }
-    if (!await_tenant(session, found, err))
+    if (!rollout_finish(session, found, err))
         return false;
     printf("tenant %s runs %s; to go back to the snapshot from before, run: sublet restore %s%s "
            "--before-upgrade\n",
@@ -108,7 +108,7 @@ static bool run(const struct args *args, struct err *err)
         return upgrade(&session, &found, settings, err);
     /* An earlier run may have been cut short. */
     if (!rollout_apply(&session, &found, settings, err) ||
-        !(js_bool(settings, "paused") || await_tenant(&session, &found, err)))
+        !(js_bool(settings, "paused") || rollout_finish(&session, &found, err)))
         return false;
     printf("tenant %s already has %s\n", found.name, release_of(settings));
     return true;

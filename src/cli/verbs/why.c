@@ -1,4 +1,5 @@
 #include "inspect/why/why.h"
+#include "cli/session_flags.h"
 
 #include "base/clock.h"
 #include "cli/admin.h"
@@ -11,10 +12,6 @@
 #include <string.h>
 
 #define PATIENCE (2 * MINUTE)
-
-enum {
-    MAX_IN_FLIGHT = 16
-};
 
 static const struct flag flags[] = {
     {"namespace", "NS", "The object's namespace in the tenant", "default", .letter = 'n'},
@@ -31,16 +28,6 @@ static const struct flag flags[] = {
 static const char *target_of(const struct args *args)
 {
     return args->operands[2] ? key_join(args->operands[1], args->operands[2]) : args->operands[1];
-}
-
-static struct kube_client *open_client(const char *name, const char *path, const char *context,
-                                       struct err *err)
-{
-    struct kubeconfig config;
-
-    return kubeconfig_load(&config, path, context, err)
-               ? kube_client_new(name, &config, MAX_IN_FLIGHT, err)
-               : NULL;
 }
 
 static bool read_folder(const char *path, struct why_clusters *clusters, struct err *err)
@@ -65,15 +52,14 @@ static bool reach_local(const struct args *args, const struct local_tenant *loca
 
     if (!read_folder(local->data_dir, clusters, err))
         return false;
-    clusters->tenant =
-        open_client("tenant", scratch_printf("%s/kubeconfig", local->data_dir), NULL, err);
-    if (!clusters->tenant)
+    if (!session_connect(clusters->tenant, "tenant",
+                         scratch_printf("%s/kubeconfig", local->data_dir), NULL, err))
         return err_wrap(err, "tenant %s is not ready; start its serve, or wait for it",
                         clusters->name);
-    if (clusters->host_namespace)
-        clusters->host = open_client("host", path ? path : local->host_kubeconfig,
-                                     path || context ? context : local->host_context, err);
-    return clusters->host || !clusters->host_namespace || !(path || context);
+    return !clusters->host_namespace ||
+           session_connect(clusters->host, "host", path ? path : local->host_kubeconfig,
+                           path || context ? context : local->host_context, err) ||
+           !(path || context);
 }
 
 static json_t *ask(const struct args *args, const struct why_clusters *clusters, struct err *err)
@@ -83,12 +69,11 @@ static json_t *ask(const struct args *args, const struct why_clusters *clusters,
 
 static json_t *ask_local(const struct args *args, const struct local_tenant *local, struct err *err)
 {
-    struct why_clusters clusters = {.name = args->operands[0]};
-    json_t *diagnosis = reach_local(args, local, &clusters, err) ? ask(args, &clusters, err) : NULL;
+    AUTO_SESSION struct session tenant = {0};
+    AUTO_SESSION struct session host = {0};
+    struct why_clusters clusters = {args->operands[0], NULL, &tenant, &host};
 
-    kube_client_free(clusters.tenant);
-    kube_client_free(clusters.host);
-    return diagnosis;
+    return reach_local(args, local, &clusters, err) ? ask(args, &clusters, err) : NULL;
 }
 
 static json_t *ask_pod(const struct args *args, struct err *err)
@@ -99,13 +84,11 @@ static json_t *ask_pod(const struct args *args, struct err *err)
     json_t *diagnosis = NULL;
 
     address_from_ip(&local, "127.0.0.1", 0);
-    if (session_open_in(&admin.host, args, flags_get(args, "host-namespace"), err) &&
-        admin_find(&admin, name, err) && admin_forward(&admin, &local, err) &&
-        admin_reach(&admin, err))
-        diagnosis = ask(args,
-                        &(struct why_clusters){name, admin.found.namespace, admin.tenant.client,
-                                               admin.host.client},
-                        err);
+    if (session_open(&admin.host, args, "host-namespace", err) && admin_find(&admin, name, err) &&
+        admin_forward(&admin, &local, err) && admin_reach(&admin, err))
+        diagnosis = ask(
+            args, &(struct why_clusters){name, admin.found.namespace, &admin.tenant, &admin.host},
+            err);
     else if (!admin.found.config_map && !admin.found.has_volumes)
         err_set(err, err->kind, "%s; for a tenant that is served by hand, give --data-dir",
                 text_replace(err->text, "with -n", "with --host-namespace"));

@@ -81,6 +81,18 @@ static void compare_grants(const struct comparison *it, const json_t *copy)
     }
 }
 
+/* The requests that the host's LimitRange fills in are no fault, and the tenant cannot help them.
+ */
+static json_t *with_default_requests(const json_t *container, const json_t *kept,
+                                     const json_t *copy)
+{
+    json_t *filled = js_copy(container), *requests = js_get(kept, "resources.requests");
+
+    if (requests && obj_annotation(copy, "kubernetes.io/limit-ranger"))
+        json_object_update_missing(js_ensure(filled, "resources.requests"), requests);
+    return filled;
+}
+
 void inquire_fields(struct inquiry *inquiry, const json_t *pod, const json_t *copy)
 {
     struct comparison it = {inquiry, pod, "spec"};
@@ -101,7 +113,8 @@ void inquire_fields(struct inquiry *inquiry, const json_t *pod, const json_t *co
 
             it.prefix = scratch_printf("spec.%s[%s]", list, name);
             if (kept)
-                compare(it, container, kept, TRANSLATED_IN_CONTAINER);
+                compare(it, with_default_requests(container, kept, copy), kept,
+                        TRANSLATED_IN_CONTAINER);
             else
                 note_dropped(&it, it.prefix);
         }

@@ -1,7 +1,6 @@
 #include "inspect/why/live.h"
 
 #include "contract/names.h"
-#include "inspect/ask.h"
 #include "inspect/kinds.h"
 #include "inspect/why/why.h"
 
@@ -26,30 +25,23 @@ static const char *name_selector(const char *name)
 static json_t *list(void *arg, const struct why_query *query)
 {
     struct reading *reading = arg;
-    struct kube_client *client =
-        query->on_host ? reading->clusters->host : reading->clusters->tenant;
+    struct session *session = query->on_host ? reading->clusters->host : reading->clusters->tenant;
     struct err *failure = &reading->failures[query->on_host], err;
-    const char *fields = query->name ? name_selector(query->name) : query->fields;
-    const struct question question = {
-        scratch_printf("%s?fieldSelector=%s&labelSelector=%s",
-                       resource_path(query->resource, query->namespace, NULL, NULL),
-                       text_url_escape(fields ? fields : ""),
-                       text_url_escape(query->labels ? query->labels : "")),
-        query->metadata_only ? ACCEPT_METADATA_LIST : NULL,
-    };
 
     /* A server that has failed once is not waited for again. */
-    if (!client || failure->kind == ERR_FAILED)
+    if (!session->client || failure->kind == ERR_FAILED)
         return NULL;
 
-    json_t *items = ask_list(client, question, query->limit ? query->limit : USUAL_LIMIT,
-                             query->keep, query->arg, &err);
+    json_t *items =
+        session_list(session, query->resource, query->namespace,
+                     (struct session_query){
+                         query->labels, query->name ? name_selector(query->name) : query->fields,
+                         query->metadata_only, query->limit ? query->limit : USUAL_LIMIT,
+                         query->keep, query->arg},
+                     &err);
     if (!items && err.kind != ERR_NOT_FOUND)
-        *failure = err;
-    JS_EACH (item, items) {
-        js_set_str(item, "apiVersion", query->resource->api_version);
-        js_set_str(item, "kind", query->resource->kind);
-    }
+        err_set(failure, session->status == STATUS_FORBIDDEN ? ERR_INVALID : ERR_FAILED, "%s",
+                err.text);
     return items;
 }
 
@@ -62,7 +54,8 @@ static void check_host(struct reading *reading)
              &(struct why_query){&RES_SERVICES, true, true, clusters->host_namespace, .limit = 1,
                                  .labels = scratch_printf(LABEL_TENANT "=%s", clusters->name)});
 
-    if (clusters->host_namespace && (!clusters->host || (services && !js_len(services, ""))))
+    if (clusters->host_namespace &&
+        (!clusters->host->client || (services && !js_len(services, ""))))
         err_set(&reading->failures[1], ERR_FAILED, "give the host's kubeconfig with --kubeconfig");
 }
 

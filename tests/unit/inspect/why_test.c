@@ -237,6 +237,9 @@ static void changes_by_the_host_are_noted(void **state UNUSED)
         {"rewritten", POD_WITH("", READY),
          "FieldRewritten: the host set spec.containers[app].image to \"mirror/web:1\"",
          "{'spec':{'containers':[{'name':'app','image':'mirror/web:1'}]}}"},
+        {"requests of a LimitRange", POD_WITH("", READY), "",
+         "{'metadata':{'annotations':{'kubernetes.io/limit-ranger':'set'}},'spec':{'containers':"
+         "[{'name':'app','image':'web:1','resources':{'requests':{'cpu':'10m'}}}]}}"},
         {"a command stays private",
          "{'kind':'Pod','spec':{'containers':[{'name':'app','args':['a']}]},'status':{" READY "}}",
          "FieldRewritten: the host rewrote spec.containers[app].args[0]",

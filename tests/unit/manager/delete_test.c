@@ -1,6 +1,8 @@
 /* The manager deletes a tenant's namespace only if nothing of others' would go with it. */
 #include "support/fleet_fixture.h"
 
+#include <string.h>
+
 static const struct resource WIDGETS = {"example.com/v1", "Widget", "widgets", true};
 static const struct resource *const served[] = {
     &RES_CONFIG_MAPS, &RES_SECRETS, &RES_SERVICE_ACCOUNTS, &RES_EVENTS, &RES_PODS,
@@ -145,11 +147,88 @@ static void expiry_retains_the_claims_of_replicas(void **state UNUSED)
     world_end();
 }
 
+static const char *refused_method;
+static int refused_status, refusals;
+
+static void refuse_services(struct world_request *request)
+{
+    if (text_eq(request->plural, "services") && text_eq(request->method, refused_method) &&
+        strstr(request->path, "/namespaces/")) {
+        request->status = refused_status;
+        request->message = "not now";
+        refusals++;
+    }
+}
+
+static void a_refusal_is_shown_and_tried_again_slowly(void **state UNUSED)
+{
+    static const struct {
+        const char *method;
+        int status;
+    } rows[] = {{"DELETE", 403}, {"DELETE", 500}, {"GET", 500}};
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(0, "{}", NULL);
+        put("{}");
+        put_workload(&RES_SERVICES, home());
+        refused_method = rows[i].method;
+        refused_status = rows[i].status;
+        refusals = 0;
+        world.hook = refuse_services;
+        delete_cluster();
+        world_run_for(2 * MINUTE);
+        expect_state(rows[i].method, "Deleting HostRefused: cannot ");
+        expect_state(rows[i].method, "not now");
+        assert_in_range(refusals, 2, 15);
+        world.hook = NULL;
+        world_run_for(MINUTE);
+        assert_null(cluster());
+        world_end();
+    }
+}
+
+static void what_may_not_be_listed_is_left_to_the_host(void **state UNUSED)
+{
+    begin(0, "{}", NULL);
+    put("{}");
+    refused_method = "GET";
+    refused_status = 403;
+    world.hook = refuse_services;
+    delete_cluster();
+    assert_null(cluster());
+    world_end();
+}
+
+/* The first page stays, as objects with a finalizer do. */
+static void serve_pages(struct world_request *request)
+{
+    if (text_eq(request->plural, "services") && text_ends(request->query, "&continue=")) {
+        request->status = 200;
+        request->reply = J("{'metadata':{'continue':'next'},'items':[{'metadata':{'name':'held',"
+                           "'deletionTimestamp':'" WORLD_EPOCH "'}}]}");
+    }
+}
+
+static void every_page_of_copies_is_removed(void **state UNUSED)
+{
+    begin(0, "{}", NULL);
+    put("{}");
+    put_workload(&RES_SERVICES, home());
+    world.hook = serve_pages;
+    delete_cluster();
+    assert_null(world_get(TENANT, &RES_SERVICES, key_join(home(), "w")));
+    expect_state("held", "Deleting Deleting: waiting for Service held");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_others_objects_keep_the_namespace),
         TEST(a_namespace_that_cannot_be_read_stays),
+        TEST(a_refusal_is_shown_and_tried_again_slowly),
+        TEST(what_may_not_be_listed_is_left_to_the_host),
+        TEST(every_page_of_copies_is_removed),
         TEST(expiry_leaves_others_objects),
         TEST(expiry_retains_the_claims_of_replicas),
     };

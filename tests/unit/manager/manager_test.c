@@ -352,6 +352,50 @@ static void test_troubles_are_reported_until_they_pass(void **state UNUSED)
     world_end();
 }
 
+static void test_a_quota_does_not_fall_below_what_is_in_use(void **state UNUSED)
+{
+    begin(0, "{}", "*");
+    put("{'quota':{'hard':{'pods':9}}}");
+    world_patch(TENANT, &RES_RESOURCE_QUOTAS, key_join(home(), OWN_NAME),
+                J("{'status':{'used':{'pods':'5'}}}"));
+    change("{'quota':{'hard':{'pods':4}},'sleepAfter':'7h'}");
+    expect_state("lowered", "Error QuotaInUse: quota.hard would allow 4 of pods, but 5");
+    expect_json("it stays", js_get(own(&RES_RESOURCE_QUOTAS), "spec.hard.pods"), "9");
+    expect_contains("all else follows", js_dump(pod_template()), "--sleep-after=7h");
+    world_expect_quiet("held");
+    world_patch(TENANT, &RES_RESOURCE_QUOTAS, key_join(home(), OWN_NAME),
+                J("{'status':{'used':{'pods':'4'}}}"));
+    world_settle();
+    expect_json("once there is room", js_get(own(&RES_RESOURCE_QUOTAS), "spec.hard.pods"), "4");
+
+    /* The host counts nothing for a limit that it does not have yet. */
+    const char *key = "count/networkpolicies.networking.k8s.io";
+    change(scratch_printf("{'quota':{'hard':{'%s':1}}}", key));
+    put_workload(&RES_NETWORK_POLICIES, home());
+    world_patch(TENANT, &RES_RESOURCE_QUOTAS, key_join(home(), OWN_NAME),
+                J("{'spec':{'hard':{'%s':null}}}", key));
+    world_settle();
+    expect_state("a new count", "Error QuotaInUse: networkpolicies: the host has 2");
+    world_end();
+}
+
+static void test_an_outdated_pod_that_is_not_ready_is_deleted(void **state UNUSED)
+{
+    begin(0, "{}", NULL);
+    put("{}");
+
+    const json_t *set = world_patch(TENANT, &RES_STATEFUL_SETS, key_join(home(), OWN_NAME),
+                                    J("{'status':{'observedGeneration':1,'updateRevision':'b'}}"));
+    json_t *pod = J("{'metadata':{'namespace':'%s','name':'sublet-0','labels':{"
+                    "'sublet.dev/control-plane':'blue','controller-revision-hash':'a'}}}",
+                    home());
+    obj_set_controller(pod, set);
+    world_put(TENANT, &RES_PODS, pod);
+    world_settle();
+    assert_int_equal(count(&RES_PODS), 0);
+    world_end();
+}
+
 static void test_tenants_expire(void **state UNUSED)
 {
     begin(0, "{}", NULL);
@@ -507,6 +551,8 @@ int main(void)
         TEST(test_a_retained_tenant_is_adopted),
         TEST(test_what_is_not_the_tenants_is_left_alone),
         TEST(test_troubles_are_reported_until_they_pass),
+        TEST(test_a_quota_does_not_fall_below_what_is_in_use),
+        TEST(test_an_outdated_pod_that_is_not_ready_is_deleted),
         TEST(test_tenants_expire),
         TEST(test_an_overlay_keeps_what_others_add),
         TEST(test_any_history_ends_where_a_fresh_start_does),

@@ -1,4 +1,4 @@
-#include "cli/tenant_lookup.h"
+#include "admin/tenant_lookup.h"
 
 #include "contract/pod_contract.h"
 #include "model/pod.h"

@@ -1,7 +1,7 @@
 /* A tenant that runs as a pod, looked up by its name. */
 #pragma once
 
-#include "cli/session.h"
+#include "kube/session.h"
 
 /* In scratch memory. */
 struct tenant_lookup {

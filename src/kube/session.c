@@ -1,56 +1,38 @@
-#include "cli/session.h"
+#include "kube/session.h"
 
 #include "base/int.h"
 #include "net/loop.h"
-#include "spec/settings.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define MANAGER "fieldManager=sublet"
-#define METADATA_LIST "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 #define SHORTEST_PAUSE (SECOND / 10)
 #define LONGEST_PAUSE (2 * SECOND)
 
 enum {
-    MAX_IN_FLIGHT = 4,
-    PAGE = 500,
-    STATUS_UNAUTHORIZED = 401,
+    MAX_IN_FLIGHT = 16,
+    PAGE = 250,
 };
 
 struct pending {
-    struct session *session;
+    struct kube_reply *reply;
     struct arena *arena;
-    json_t *reply;
-    struct err *err;
+    size_t *unanswered;
 };
 
-bool session_open(struct session *session, const struct args *args, struct err *err)
-{
-    return session_open_in(session, args, flags_get(args, "namespace"), err);
-}
-
-bool session_open_in(struct session *session, const struct args *args, const char *namespace,
-                     struct err *err)
+bool session_connect(struct session *session, const char *peer, const char *path,
+                     const char *context, struct err *err)
 {
     struct kubeconfig config;
 
-    session->namespace = namespace;
-    if ((session->namespace && !settings_check_namespace(session->namespace, err)) ||
-        !kubeconfig_load(&config, flags_get(args, "kubeconfig"), flags_get(args, "context"), err))
+    if (!kubeconfig_load(&config, path, context, err))
         return false;
     session->context_namespace = scratch_strdup(config.namespace ? config.namespace : "default");
-    session->peer = "host";
+    session->peer = peer;
     session->server = scratch_strdup(config.server);
-    session->client = kube_client_new("host", &config, MAX_IN_FLIGHT, err);
+    session->client = kube_client_new(peer, &config, MAX_IN_FLIGHT, err);
     return session->client != NULL;
-}
-
-bool session_open_timed(struct session *session, const struct args *args, struct err *err)
-{
-    if (!clock_parse_duration(flags_get(args, "timeout"), &session->timeout) || !session->timeout)
-        return flags_reject(args, "timeout", "a duration such as 10m", err);
-    return session_open(session, args, err);
 }
 
 void session_close(struct session *session)
@@ -82,25 +64,53 @@ static void explain(const char *peer, const struct kube_reply *reply, struct err
 
 static void on_reply(void *arg, const struct kube_reply *reply)
 {
-    struct pending *pending = arg;
+    const struct pending *pending = arg;
     SCRATCH_IN(pending->arena);
 
-    pending->session->status = reply->status;
-    pending->reply = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
-    if (!pending->reply)
-        explain(pending->session->peer, reply, pending->err);
-    loop_stop();
+    *pending->reply = (struct kube_reply){
+        reply->status,
+        {scratch_strndup(reply->body.start, reply->body.len), reply->body.len},
+        scratch_strdup(reply->reason),
+        scratch_strdup(reply->message),
+    };
+    if (!--*pending->unanswered)
+        loop_stop();
+}
+
+void session_send_all(struct session *session, struct session_call *calls, size_t count)
+{
+    struct pending *pending = scratch_alloc(count * sizeof *pending);
+    size_t unanswered = count;
+
+    for (size_t i = 0; i < count; i++) {
+        pending[i] = (struct pending){&calls[i].reply, scratch_arena(), &unanswered};
+        calls[i].request.on_done = on_reply;
+        calls[i].request.arg = &pending[i];
+        kube_send(session->client, &calls[i].request);
+    }
+    while (unanswered)
+        loop_run();
+}
+
+/* True if it is answered with an object. */
+static bool send_one(struct session *session, struct session_call *call, struct err *err)
+{
+    const struct kube_reply *reply = &call->reply;
+
+    session_send_all(session, call, 1);
+    session->status = reply->status;
+    if (kube_ok(reply) && *reply->body.start == '{' && !scan_is_cut_short(reply->body))
+        return true;
+    explain(session->peer, reply, err);
+    return false;
 }
 
 json_t *session_send(struct session *session, struct kube_request request, struct err *err)
 {
-    struct pending pending = {session, scratch_arena(), .err = err};
+    struct session_call call = {request};
 
-    request.on_done = on_reply;
-    request.arg = &pending;
-    kube_send(session->client, &request);
-    loop_run();
-    return pending.reply;
+    return send_one(session, &call, err) ? js_parse(call.reply.body.start, call.reply.body.len, err)
+                                         : NULL;
 }
 
 json_t *session_get(struct session *session, const struct resource *resource, const char *namespace,
@@ -118,33 +128,51 @@ bool session_find(struct session *session, const struct resource *resource, cons
     return *object || session->status == STATUS_NOT_FOUND;
 }
 
+const char *session_list_path(const struct resource *resource, const char *namespace,
+                              struct session_query query, int page_size)
+{
+    return scratch_printf("%s?limit=%d&labelSelector=%s&fieldSelector=%s",
+                          resource_path(resource, namespace, NULL, NULL), page_size,
+                          text_url_escape(query.labels ? query.labels : ""),
+                          text_url_escape(query.fields ? query.fields : ""));
+}
+
+/* Only the items that are kept outlast their page. */
 json_t *session_list(struct session *session, const struct resource *resource,
                      const char *namespace, struct session_query query, struct err *err)
 {
-    const char *path = scratch_printf("%s?limit=%d&labelSelector=%s&fieldSelector=%s&continue=",
-                                      resource_path(resource, namespace, NULL, NULL), PAGE,
-                                      text_url_escape(query.labels ? query.labels : ""),
-                                      text_url_escape(query.fields ? query.fields : ""));
-    json_t *items = json_array();
-    const char *next = "";
+    struct arena *callers = scratch_arena();
+    const char *path = session_list_path(resource, namespace, query, PAGE), *next = "";
+    size_t room = query.limit ? query.limit : SIZE_MAX;
+    json_t *kept = json_array();
 
     do {
-        const json_t *page = session_send(
-            session,
-            (struct kube_request){.path = scratch_printf("%s%s", path, text_url_escape(next)),
-                                  .accept = query.metadata_only ? METADATA_LIST : NULL},
-            err);
+        SCRATCH;
+        struct session_call call = {
+            {.path = scratch_printf("%s&continue=%s", path, text_url_escape(next)),
+             .accept = query.metadata_only ? ACCEPT_METADATA_LIST : NULL}};
 
-        if (!page)
+        if (!send_one(session, &call, err))
             return NULL;
-        JS_EACH (item, js_get(page, "items")) {
-            js_set_str(item, "apiVersion", resource->api_version);
-            js_set_str(item, "kind", resource->kind);
-            json_array_append(items, item);
+
+        struct span items = scan_get(call.reply.body, "items");
+        for (struct span item = {0}; room && scan_next_item(items, &item);) {
+            SCRATCH;
+            json_t *tree = js_parse(item.start, item.len, NULL);
+
+            if (!json_is_object(tree) || (query.keep && !query.keep(tree, query.arg)))
+                continue;
+            js_del(tree, "metadata.managedFields");
+            js_set_str(tree, "apiVersion", resource->api_version);
+            js_set_str(tree, "kind", resource->kind);
+            SCRATCH_IN(callers);
+            json_array_append(kept, js_copy(tree));
+            room--;
         }
-        next = js_str(page, "metadata.continue");
-    } while (*next);
-    return items;
+        SCRATCH_IN(callers);
+        next = scan_str(call.reply.body, "metadata.continue");
+    } while (*next && room);
+    return kept;
 }
 
 json_t *session_create(struct session *session, const struct resource *resource,
@@ -211,6 +239,38 @@ bool session_delete(struct session *session, const struct resource *resource, co
                err) ||
            session->status == STATUS_NOT_FOUND ||
            (session->status == STATUS_CONFLICT && strstr(err->text, "UID"));
+}
+
+const char *session_describe(const struct resource *resource, const json_t *object)
+{
+    const json_t *finalizers = js_get(object, "metadata.finalizers");
+
+    return scratch_printf("%s %s%s%s", resource->kind, obj_key(object),
+                          finalizers ? ", held by the finalizers " : "",
+                          finalizers ? js_dump(finalizers) : "");
+}
+
+bool session_give_up(const char *left, struct err *err)
+{
+    return err_set(err, ERR_RETRY,
+                   "after --timeout the host still has %s; run this again to go on waiting", left);
+}
+
+bool session_remove(struct session *session, const struct resource *resource, const json_t *object,
+                    struct err *err)
+{
+    const struct poll poll = session_poll(session);
+    json_t *stored;
+
+    if (!object || !session_delete(session, resource, object, err))
+        return !object;
+    do {
+        if (!session_find(session, resource, obj_namespace(object), obj_name(object), &stored, err))
+            return false;
+        if (!obj_deleting(stored))
+            return true;
+    } while (session_pause(&poll));
+    return session_give_up(session_describe(resource, stored), err);
 }
 
 struct poll session_poll(const struct session *session)

@@ -1,4 +1,4 @@
-#include "cli/preview.h"
+#include "admin/preview.h"
 
 #include "spec/objects.h"
 

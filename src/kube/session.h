@@ -1,19 +1,15 @@
-/* A verb's connection to the host. Its calls wait, running the loop meanwhile. */
+/* A command's connection to an API server. Its calls wait, running the loop meanwhile. Results are
+ * in scratch memory. */
 #pragma once
 
-#include "cli/flags.h"
 #include "kube/client.h"
 #include "kube/object.h"
 
-// clang-format off
-#define SESSION_FLAGS                                                                              \
-    {"kubeconfig", "FILE", "How to reach the host (default: as kubectl does)"},                    \
-    {"context", "NAME", "Context in that kubeconfig (default: its current one)"},                  \
-    {"namespace", "NS", "The tenant's namespace on the host", .letter = 'n'}
-#define TIMEOUT_FLAG {"timeout", "DURATION", "How long to wait for the host", "5m"}
-// clang-format on
+#define ACCEPT_METADATA_LIST                                                                       \
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 enum {
+    STATUS_UNAUTHORIZED = 401,
     STATUS_FORBIDDEN = 403,
     STATUS_NOT_FOUND = 404,
     STATUS_CONFLICT = 409,
@@ -21,26 +17,29 @@ enum {
 
 struct session {
     struct kube_client *client;
-    const char *peer; /* "host" or "tenant" */
+    const char *peer; /* such as "host" or "tenant" */
     const char *server;
     const char *namespace;         /* from -n, or NULL */
     const char *context_namespace; /* never NULL */
     int status;                    /* of the last reply; 0 if none came */
-    int64_t timeout;               /* for each wait, if the verb has TIMEOUT_FLAG */
+    int64_t timeout;               /* for each wait */
 };
 
 #define AUTO_SESSION __attribute__((cleanup(session_close)))
 
-/* From SESSION_FLAGS. It sends nothing. */
-bool session_open(struct session *session, const struct args *args, struct err *err);
-/* Likewise for a verb whose -n means something else. */
-bool session_open_in(struct session *session, const struct args *args, const char *namespace,
-                     struct err *err);
-/* Also reads TIMEOUT_FLAG. */
-bool session_open_timed(struct session *session, const struct args *args, struct err *err);
+/* By a kubeconfig, as `kubeconfig_load` finds it. It sends nothing. */
+bool session_connect(struct session *session, const char *peer, const char *path,
+                     const char *context, struct err *err);
 void session_close(struct session *session);
 
-/* The reply in scratch memory, or NULL with an error, which is ERR_NOT_FOUND for a 404. */
+struct session_call {
+    struct kube_request request;
+    struct kube_reply reply;
+};
+
+/* Side by side. */
+void session_send_all(struct session *session, struct session_call *calls, size_t count);
+/* The reply, or NULL with an error, which is ERR_NOT_FOUND for a 404. */
 json_t *session_send(struct session *session, struct kube_request request, struct err *err);
 json_t *session_get(struct session *session, const struct resource *resource, const char *namespace,
                     const char *name, struct err *err);
@@ -51,9 +50,15 @@ bool session_find(struct session *session, const struct resource *resource, cons
 struct session_query {
     const char *labels, *fields; /* selectors, or NULL */
     bool metadata_only;
+    size_t limit;                                      /* of the items that are kept, or 0 */
+    bool (*keep)(const json_t *item, const void *arg); /* NULL: all */
+    const void *arg;
 };
 
-/* The items of every page. A NULL `namespace` means all. */
+/* Of such a list, to which "&continue=" adds the page. */
+const char *session_list_path(const struct resource *resource, const char *namespace,
+                              struct session_query query, int page_size);
+/* The items of every page, each with its kind. A NULL `namespace` means all. */
 json_t *session_list(struct session *session, const struct resource *resource,
                      const char *namespace, struct session_query query, struct err *err);
 
@@ -72,6 +77,14 @@ json_t *session_patch(struct session *session, const struct resource *resource,
 /* Only that very object, if it has a UID. One that is gone already is no error. */
 bool session_delete(struct session *session, const struct resource *resource, const json_t *object,
                     struct err *err);
+
+/* Likewise, and waits until it is gone. `object` may be NULL. */
+bool session_remove(struct session *session, const struct resource *resource, const json_t *object,
+                    struct err *err);
+/* "Kind KEY", with the finalizers that hold it. */
+const char *session_describe(const struct resource *resource, const json_t *object);
+/* Returns false, with the error for a wait after which the host still has `left`. */
+bool session_give_up(const char *left, struct err *err);
 
 /* Paces a loop that asks the host until something has happened. */
 struct poll {

@@ -4,4 +4,4 @@
 
 #include "manager/desired_state.h"
 
-void apply_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state);
+void upkeep_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state);

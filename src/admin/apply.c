@@ -1,0 +1,187 @@
+#include "admin/apply.h"
+
+#include "admin/withdrawals.h"
+#include "kube/quantity.h"
+#include "spec/objects.h"
+#include "sync/from_host/classes.h"
+
+struct apply {
+    struct host_survey *survey;
+    const struct lifecycle *tenant;
+    const json_t *home; /* its namespace, or NULL if there is none yet */
+    struct lifecycle_plan *plan;
+};
+
+static bool refuse(const struct apply *apply, const char *reason, const char *message)
+{
+    apply->plan->diagnosis = (struct diagnosis){reason, message, true};
+    return false;
+}
+
+static const json_t *find_own(const struct apply *apply, const struct resource *resource,
+                              const char *name)
+{
+    return apply->home ? host_survey_read(apply->survey, resource, apply->tenant->namespace, name)
+                       : NULL;
+}
+
+static const json_t *find_current(const struct apply *apply, const json_t *wanted)
+{
+    if (text_eq(obj_namespace(wanted), apply->tenant->namespace))
+        return find_own(apply, objects_resource(wanted), obj_name(wanted));
+    return host_survey_read(apply->survey, objects_resource(wanted), obj_namespace(wanted),
+                            obj_name(wanted));
+}
+
+/* The state that a tenant of this name left in the namespace is adopted, whoever made it. */
+static bool is_ours(const struct lifecycle *tenant, const json_t *object)
+{
+    if (tenant->owner && text_eq(obj_annotation(object, ANNOTATION_VIRTUAL_CLUSTER), tenant->owner))
+        return true;
+    return (!tenant->owner || lifecycle_holds_state(object)) &&
+           text_eq(obj_label(object, LABEL_TENANT), tenant->name);
+}
+
+/* A tenant that `serve` runs from elsewhere has no ConfigMap, but it does have a Service. */
+static bool check_vacant(const struct apply *apply)
+{
+    static const struct resource *const kinds[] = {&RES_CONFIG_MAPS, &RES_SERVICES};
+    const struct lifecycle *tenant = apply->tenant;
+
+    if (!apply->home || is_ours(tenant, find_own(apply, &RES_CONFIG_MAPS, OWN_NAME)))
+        return true;
+
+    bool adopts = tenant->owner || is_ours(tenant, find_own(apply, &RES_CONFIG_MAPS, OWN_VOLUMES));
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        JS_EACH (object, host_survey_read(apply->survey, kinds[i], tenant->namespace,
+                                          .list = {LABEL_TENANT, .metadata_only = true}))
+            if (!adopts || !text_eq(obj_label(object, LABEL_TENANT), tenant->name))
+                return refuse(apply, "NamespaceTaken",
+                              scratch_printf("namespace %s belongs to another tenant, %s, whose %s "
+                                             "%s is there; choose another namespace",
+                                             tenant->namespace, obj_label(object, LABEL_TENANT),
+                                             kinds[i]->kind, obj_name(object)));
+    return true;
+}
+
+/* Without the right to look, the claim's Events tell later. */
+static bool check_storage_class(const struct apply *apply)
+{
+    const char *class = js_str(apply->tenant->settings, "storage.className");
+
+    return !*class || find_own(apply, &RES_CLAIMS, OWN_NAME) ||
+           host_survey_read(apply->survey, &RES_STORAGE_CLASSES, NULL, class,
+                            .need = READ_IF_POSSIBLE) ||
+           refuse(apply, "StorageClassNotFound",
+                  scratch_printf("the host has no StorageClass %s; choose one of kubectl get "
+                                 "storageclasses for storage.className (--storage-class)",
+                                 class));
+}
+
+static bool check_names(const struct apply *apply)
+{
+    JS_EACH (wanted, apply->tenant->wanted) {
+        const json_t *current = find_current(apply, wanted);
+        bool at_home = text_eq(obj_namespace(wanted), apply->tenant->namespace);
+
+        if (current && !is_ours(apply->tenant, current))
+            return refuse(apply, at_home ? "NamespaceTaken" : "NameTaken",
+                          scratch_printf("the %s %s exists and is not this tenant's; remove it, or "
+                                         "choose another %s",
+                                         js_str(wanted, "kind"), obj_key(wanted),
+                                         at_home ? "namespace" : "name"));
+    }
+    return true;
+}
+
+/* A quota below what is in use would keep the tenant's own pod from ever starting again. */
+static bool check_quota(const struct apply *apply, const json_t *wanted, const json_t *stored)
+{
+    const struct lifecycle *tenant = apply->tenant;
+    bool has_new_limit = false;
+
+    JS_EACH_KEY (resource, hard, stored ? js_get(wanted, "spec.hard") : NULL) {
+        const char *used = js_str(json_object_get(js_get(stored, "status.used"), resource), "");
+        const json_t *was = json_object_get(js_get(stored, "spec.hard"), resource);
+        int64_t limit = quantity_millis(quantity_text(hard));
+
+        has_new_limit |= !was;
+        if (quantity_millis(used) > limit && limit < quantity_millis(quantity_text(was)))
+            return refuse(apply, APPLY_QUOTA_IN_USE,
+                          scratch_printf("quota.hard would allow %s of %s, but %s are in use; "
+                                         "remove workloads first",
+                                         quantity_text(hard), resource, used));
+    }
+    /* The host has not counted for a new limit. A verb asks about those before, with --force. */
+    if (!has_new_limit || !tenant->owner)
+        return true;
+
+    const struct tenant_change same = {tenant->name, tenant->namespace, tenant->settings,
+                                       tenant->settings};
+    const json_t *loss =
+        json_array_get(js_get(withdrawals_find(apply->survey, &same), "losses"), 0);
+    return !loss || refuse(apply, APPLY_QUOTA_IN_USE, js_str(loss, ""));
+}
+
+static void record_classes(const struct apply *apply, json_t *config_map,
+                           const struct resource *resource)
+{
+    classes_record(config_map, find_current(apply, config_map), resource,
+                   host_survey_read(apply->survey, resource, .need = READ_IF_POSSIBLE));
+}
+
+static json_t *new_namespace(const struct lifecycle *tenant)
+{
+    json_t *namespace = obj_new(&RES_NAMESPACES, NULL, tenant->namespace);
+
+    js_set(namespace, "metadata.labels", js_copy(tenant->namespace_labels));
+    obj_set_annotation(namespace, ANNOTATION_VIRTUAL_CLUSTER, tenant->owner);
+    obj_set_annotation(namespace, ANNOTATION_MADE_FOR, tenant->name);
+    return namespace;
+}
+
+static void plan_steps(const struct apply *apply)
+{
+    const struct lifecycle *tenant = apply->tenant;
+
+    if (!apply->home)
+        lifecycle_add(apply->plan,
+                      (struct lifecycle_step){STEP_PUT, &RES_NAMESPACES, new_namespace(tenant)});
+    /* While the old settings, which name them, are still stored. A pause has its own order. */
+    JS_EACH (object, objects_dropped(tenant->objects, tenant->wanted))
+        if (!lifecycle_holds_state(object) && !text_eq(obj_name(object), OWN_RUNNING) &&
+            is_ours(tenant, find_current(apply, object)))
+            lifecycle_remove(apply->plan, NULL, objects_resource(object),
+                             find_current(apply, object));
+    JS_EACH (wanted, js_copy(tenant->wanted)) {
+        const struct lifecycle_step step = {STEP_PUT, objects_resource(wanted), wanted,
+                                            find_current(apply, wanted)};
+
+        if (wanted_index == 0) {
+            record_classes(apply, wanted, &RES_STORAGE_CLASSES);
+            record_classes(apply, wanted, &RES_SNAPSHOT_CLASSES);
+        }
+        if (step.resource != &RES_RESOURCE_QUOTAS || check_quota(apply, wanted, step.current))
+            lifecycle_add(apply->plan, step);
+    }
+}
+
+void *apply_plan(struct host_survey *survey, const void *lifecycle)
+{
+    const struct lifecycle *tenant = lifecycle;
+    /* Rights in a namespace need not include reading it. */
+    const struct apply apply = {
+        survey, tenant,
+        host_survey_read(survey, &RES_NAMESPACES, NULL, tenant->namespace, .need = READ_IF_ALLOWED),
+        scratch_alloc(sizeof *apply.plan)};
+
+    if (obj_deleting(apply.home))
+        refuse(&apply, "NamespaceDeleted",
+               scratch_printf("namespace %s is being deleted; an empty tenant can follow once it "
+                              "is gone",
+                              tenant->namespace));
+    else if (host_survey_is_complete(survey) && check_vacant(&apply) && check_names(&apply) &&
+             check_storage_class(&apply))
+        plan_steps(&apply);
+    return apply.plan;
+}

@@ -1,0 +1,58 @@
+/* A tenant's lifecycle on the host, as pure planners: apply.h, progress.h and delete.h. Each is a
+ * check (host_survey.h) that takes a `struct lifecycle` to a `struct lifecycle_plan`. The manager
+ * carries the plans out for good (manager/steps.h), and a verb until one is done (rollout.h). */
+#pragma once
+
+#include "admin/host_survey.h"
+
+struct lifecycle {
+    const char *name, *namespace;
+    const char *owner; /* the key of its VirtualCluster, or NULL */
+    /* Those of `objects_make` that it has had so far. NULL has a deletion look them up. */
+    const json_t *objects;
+    const json_t *settings; /* complete; a deletion can do without */
+
+    /* To apply. */
+    json_t *wanted; /* `objects_make` of the settings, with any marks of the owner */
+    const json_t *namespace_labels; /* for a namespace that has to be made; may be NULL */
+
+    /* To delete. */
+    bool retains;                  /* the claims, and so the namespace, stay */
+    bool is_superseded;            /* another tenant has moved into the namespace */
+    bool is_patient;               /* waits for a host that fails to tell what a namespace holds */
+    const char *namespace_kept;    /* from an earlier plan, which spares a second look */
+    const struct resource *record; /* its OWN_NAME goes last, since the caller finds it by that */
+};
+
+struct lifecycle_step {
+    enum {
+        STEP_PUT,  /* unless `current` is as `object` already */
+        STEP_STOP, /* scales a StatefulSet to 0 */
+        STEP_DELETE
+    } verb;
+    const struct resource *resource;
+    const json_t *object, *current;
+    struct lifecycle_step *next;
+};
+
+/* Why a tenant does not get on. The words stay the same while the cause does. */
+struct diagnosis {
+    const char *reason, *message; /* NULL if nothing is wrong */
+    bool is_lasting;              /* someone must act */
+    const char *detail;           /* the host's own words, which may vary; or NULL */
+};
+
+struct lifecycle_plan {
+    struct lifecycle_step *steps, *last;
+    const char *stage; /* what is under way; NULL once all is done */
+    const char *left;  /* one object that it waits to see gone, or NULL */
+    struct diagnosis diagnosis;
+    const char *namespace_kept; /* why a namespace that was made for it stays, or NULL */
+};
+
+void lifecycle_add(struct lifecycle_plan *plan, struct lifecycle_step step);
+/* Deletes `object`, unless it is NULL or that is under way, and waits for it in `stage`. */
+void lifecycle_remove(struct lifecycle_plan *plan, const char *stage,
+                      const struct resource *resource, const json_t *object);
+/* Whether it is one of `objects_make` that a retained tenant leaves behind. */
+bool lifecycle_holds_state(const json_t *object);

@@ -1,0 +1,235 @@
+/* The lifecycle's planners. Each row must give the same plan for a verb and for the manager. */
+#include "admin/apply.h"
+#include "admin/delete.h"
+#include "admin/progress.h"
+#include "base/buf.h"
+#include "spec/objects.h"
+#include "support/expect.h"
+
+#include <string.h>
+
+#define OWNER "team/blue"
+
+/* Objects of the host, or merge patches for those of the same kind and name. */
+#define OBJECT(kind, name, metadata, rest)                                                         \
+    "{'kind':'" kind "','metadata':{'namespace':'home','name':'" name "'" metadata "}" rest "},"
+#define GONE(kind, name) OBJECT(kind, name, "", ",'gone':true")
+#define NAMESPACE(metadata) "{'kind':'Namespace','metadata':{'name':'home'" metadata "}},"
+#define MADE ",'annotations':{'" ANNOTATION_MADE_FOR "':'blue'}"
+#define DELETING ",'deletionTimestamp':'2030-01-01T00:00:00Z'"
+#define OF(tenant) ",'labels':{'" LABEL_TENANT "':'" tenant "','" LABEL_NAMESPACE "':'default'}"
+#define COPY(kind) OBJECT(kind, "w", OF("blue"), "")
+#define QUOTA(used) OBJECT("ResourceQuota", "sublet", "", ",'status':{'used':{" used "}}")
+#define SET OBJECT("StatefulSet", "sublet", ",'uid':'s'", ",'status':{'updateRevision':'new'}")
+#define POD(ordinal, revision, ready)                                                              \
+    OBJECT("Pod", "sublet-" ordinal,                                                               \
+           ",'ownerReferences':[{'controller':true,'uid':'s'}],'labels':{"                         \
+           "'sublet.dev/control-plane':'blue','controller-revision-hash':'" revision "'}",         \
+           ",'spec':{'nodeName':'n'},'status':{'phase':'Running','conditions':[{'type':'Ready',"   \
+           "'status':'" ready "'}]}")
+#define PAUSED "{'paused':true}"
+#define REPLICAS "{'replicas':2,'etcd':{'servers':['http://a']}}"
+
+static const struct row {
+    const char *name;
+    host_check_fn *planner;
+    const char *before; /* the settings of the tenant that the host has; NULL for none */
+    const char *host, *settings;
+    const char *want, *unwanted; /* parts of `describe` */
+} rows[] = {
+    {"a new tenant", apply_plan, NULL, "", "{}", "put Namespace/home; put ConfigMap/sublet;"},
+    {"in a namespace that exists", apply_plan, NULL, NAMESPACE(""), "{}", "[put ConfigMap/sublet;"},
+    {"a namespace that goes", apply_plan, NULL, NAMESPACE(DELETING), "{}", "[] NamespaceDeleted"},
+    {"a name that is taken", apply_plan, NULL, NAMESPACE("") OBJECT("Service", "sublet", "", ""),
+     "{}", "[] NamespaceTaken: the Service home/sublet exists"},
+    {"another tenant's namespace", apply_plan, NULL,
+     NAMESPACE("") OBJECT("Service", "front", OF("green"), ""), "{}",
+     "[] NamespaceTaken: namespace home belongs to another tenant, green"},
+    {"an unknown class", apply_plan, NULL, "", "{'storage':{'className':'gold'}}",
+     "[] StorageClassNotFound"},
+    {"what is dropped goes first", apply_plan, "{}", "", "{'networkPolicy':{'enabled':false}}",
+     "[delete NetworkPolicy/sublet; put ConfigMap/sublet;"},
+    {"the claim is never dropped", apply_plan, "{}", "", REPLICAS, "put StatefulSet", "delete"},
+    {"a pause keeps the pods' owner at first", apply_plan, "{}", "", PAUSED, "put Stateful",
+     "delete"},
+    {"a quota that fits", apply_plan, "{}", QUOTA("'pods':'3'"), "{'quota':{'hard':{'pods':3}}}",
+     "put ResourceQuota", "QuotaInUse"},
+    {"too few pods", apply_plan, "{}", QUOTA("'pods':'3'"), "{'quota':{'hard':{'pods':2}}}",
+     "put StatefulSet/sublet; ] QuotaInUse: quota.hard would allow 2 of pods, but 3",
+     "put ResourceQuota"},
+    {"too few Secrets", apply_plan, "{'quota':{'hard':{'count/secrets':99}}}",
+     QUOTA("'count/secrets':'50'"), "{'quota':{'hard':{'count/secrets':40}}}", "QuotaInUse",
+     "put ResourceQuota"},
+    {"too little memory", apply_plan, "{'quota':{'hard':{'limits.memory':'9Gi'}}}",
+     QUOTA("'limits.memory':'5Gi'"), "{'quota':{'hard':{'limits.memory':'4Gi'}}}", "QuotaInUse"},
+    {"a quota that was exceeded may rise", apply_plan, "{'quota':{'hard':{'pods':2}}}",
+     QUOTA("'pods':'9'"), "{'quota':{'hard':{'pods':3}}}", "put ResourceQuota", "QuotaInUse"},
+
+    {"no pod yet", progress_plan, "{}", SET, "{}", "[] waiting for the pod"},
+    {"a pod that starts", progress_plan, "{}", SET POD("0", "new", "False"), "{}",
+     "[] starting the API server"},
+    {"ready", progress_plan, "{}", SET POD("0", "new", "True"), "{}", "[] done"},
+    {"the host replaces a ready pod", progress_plan, "{}", SET POD("0", "old", "True"), "{}",
+     "[] stopping the old pod"},
+    {"an outdated pod that is not ready goes", progress_plan, "{}", SET POD("0", "old", "False"),
+     "{}", "[delete Pod/sublet-0; ] stopping the old pod"},
+    {"but not by a status that lags", progress_plan, "{}",
+     SET POD("0", "old", "False") OBJECT("StatefulSet", "sublet", ",'generation':2", ""), "{}",
+     "[] waiting for the pod"},
+    {"nor for a template that fails", progress_plan, REPLICAS,
+     SET POD("0", "old", "False") POD("1", "new", "False"), REPLICAS, "[] starting the API"},
+    {"a stuck replica goes out of turn", progress_plan, REPLICAS,
+     SET POD("0", "old", "False") POD("1", "old", "True"), REPLICAS, "[delete Pod/sublet-0; ]"},
+
+    {"a pause waits for the own pod", delete_plan_pods, PAUSED, POD("0", "new", "True") COPY("Pod"),
+     PAUSED, "[] stopping the tenant"},
+    {"and then removes workloads", delete_plan_pods, PAUSED,
+     COPY("Pod") COPY("Service") OBJECT("ConfigMap", "sublet-running", "", ""), PAUSED,
+     "[delete ConfigMap/sublet-running; delete Pod/w; ] removing its pods"},
+    {"paused", delete_plan_pods, PAUSED, COPY("Service"), PAUSED, "[] done"},
+
+    {"a deletion stops the tenant first", delete_plan, "{}", COPY("Pod"), "{}",
+     "[stop StatefulSet/sublet; ] stopping"},
+    {"an own pod without a StatefulSet", delete_plan, "{}",
+     GONE("StatefulSet", "sublet") POD("0", "new", "True"), "{}", "[delete Pod/sublet-0; ]"},
+    {"then copies", delete_plan, PAUSED,
+     COPY("Service") COPY("PersistentVolumeClaim") OBJECT("Secret", "x", OF("green"), ""), "{}",
+     "[delete Service/w; delete PersistentVolumeClaim/w; ]"},
+    {"retained claims stay", delete_plan, PAUSED, COPY("PersistentVolumeClaim") NAMESPACE(MADE),
+     "{'deletionPolicy':'Retain'}", "delete Role/sublet", "PersistentVolumeClaim"},
+    {"a namespace that was made goes", delete_plan, PAUSED, NAMESPACE(MADE), "{}",
+     "[delete Namespace/home; ] removing namespace home"},
+    {"unless it holds others' objects", delete_plan, PAUSED,
+     NAMESPACE(MADE) OBJECT("Secret", "theirs", "", ""), "{}", "not the tenant's: Secret theirs",
+     "delete Namespace"},
+    {"what leads to the rest goes later", delete_plan, PAUSED, "", "{}",
+     "delete PersistentVolumeClaim/sublet", "sublet-volumes"},
+    {"nothing is left", delete_plan, NULL, NAMESPACE(""), "{}", "[] done"},
+};
+
+static bool read_host(const void *host, const struct host_query *query, json_t **answer)
+{
+    *answer = query->name ? NULL : json_array();
+    JS_EACH_KEY (id, object, host) {
+        if (!js_is(object, "kind", query->resource->kind) ||
+            !text_eq(obj_namespace(object), query->namespace ? query->namespace : ""))
+            continue;
+
+        bool matches = true;
+        for (const char *rest = query->list.labels, *term;
+             rest && (term = text_next(&rest, ','));) {
+            const char *label = obj_label(object, text_next(&term, '='));
+            const char *value = text_next(&term, '=');
+
+            matches &= label && (!value || text_eq(label, value));
+        }
+        if (text_eq(obj_name(object), query->name))
+            *answer = object;
+        else if (!query->name && matches)
+            json_array_append(*answer, object);
+    }
+    return true;
+}
+
+static json_t *make(const char *given, const char *owner)
+{
+    json_t *objects =
+        given ? objects_make("blue", "home", settings_complete(J("%s", given))) : NULL;
+
+    JS_EACH (object, objects)
+        obj_set_annotation(object, ANNOTATION_VIRTUAL_CLUSTER, owner);
+    return objects;
+}
+
+static const char *id_of(const json_t *object)
+{
+    return key_join(js_str(object, "kind"), obj_name(object));
+}
+
+static json_t *make_host(const struct row *row, const char *owner)
+{
+    json_t *host = json_object();
+    json_t *objects = J("[%s%s{}]", row->before ? NAMESPACE("") : "", row->host);
+
+    JS_EACH (object, make(row->before, owner))
+        json_object_set(host, id_of(object), object);
+    JS_EACH (patch, objects) {
+        json_object_set(host, id_of(patch),
+                        js_merge_patch(json_object_get(host, id_of(patch)), patch));
+        if (js_bool(patch, "gone"))
+            json_object_del(host, id_of(patch));
+    }
+    return host;
+}
+
+static const char *describe(const struct lifecycle_plan *plan)
+{
+    static const char *const verbs[] = {"put", "stop", "delete"};
+    AUTO_BUF struct buf text = {0};
+
+    buf_printf(&text, "[");
+    for (const struct lifecycle_step *step = plan->steps; step; step = step->next)
+        buf_printf(&text, "%s %s; ", verbs[step->verb], id_of(step->object));
+    if (plan->diagnosis.reason)
+        buf_printf(&text, "] %s: %s", plan->diagnosis.reason, plan->diagnosis.message);
+    else
+        buf_printf(&text, "] %s", plan->stage ? plan->stage : "done");
+    if (plan->namespace_kept)
+        buf_printf(&text, " (%s)", plan->namespace_kept);
+    return buf_scratch(&text);
+}
+
+/* The manager knows the objects by their mark, and a verb by the stored settings or by labels. */
+static const char *plan_for(const struct row *row, const char *owner)
+{
+    const json_t *host = make_host(row, owner),
+                 *settings = settings_complete(J("%s", row->settings));
+    json_t *marked = json_array();
+    struct host_survey survey = {
+        .cached = read_host,
+        .caches = host,
+        .questions = json_array(),
+        .answers = J("{'/apis':{},'/api/v1':{'resources':[{'name':'secrets','kind':'Secret',"
+                     "'namespaced':true,'verbs':['list','delete']}]}}")};
+
+    JS_EACH_KEY (id, object, host)
+        if (obj_annotation(object, ANNOTATION_VIRTUAL_CLUSTER))
+            json_array_append(marked, object);
+
+    const struct lifecycle tenant = {"blue",
+                                     "home",
+                                     owner,
+                                     owner                        ? marked
+                                     : row->planner == apply_plan ? make(row->before, NULL)
+                                                                  : NULL,
+                                     settings,
+                                     make(row->settings, owner),
+                                     .retains = settings_retain(settings),
+                                     .record = owner ? &RES_STATEFUL_SETS : &RES_CONFIG_MAPS};
+    const char *text = describe(row->planner(&survey, &tenant));
+
+    assert_true(host_survey_is_complete(&survey));
+    return text;
+}
+
+static void a_verb_and_the_manager_plan_alike(void **state UNUSED)
+{
+    for (size_t i = 0; i < 2 * COUNT(rows); i++) {
+        SCRATCH;
+        const struct row *row = &rows[i / 2];
+        const char *name =
+            scratch_printf("%s, for %s", row->name, i % 2 ? "the manager" : "a verb");
+        const char *plan = plan_for(row, i % 2 ? OWNER : NULL);
+
+        expect_contains(name, plan, row->want);
+        if (row->unwanted && strstr(plan, row->unwanted))
+            fail_msg("%s: %s", name, plan);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {TEST(a_verb_and_the_manager_plan_alike)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
