@@ -84,6 +84,8 @@ simulations = [
   'spec/hostname_patterns',
   'sync/copy_limits',
   'sync/drains',
+  'sync/fence',
+  'sync/host_addons',
   'sync/hostnames',
   'sync/kinds',
   'sync/leftovers',

@@ -29,8 +29,8 @@ pod:
   priorityClassName: ""
   annotations: {}
   labels: {}
-  # With 0 the host chooses.
-  user: 65532
+  # With 0 the host chooses. The default is 0 on OpenShift, and 65532 elsewhere.
+  # user: 65532
 
 # docs/how-to/monitor.md describes these. The first two need the Prometheus Operator.
 monitoring:

@@ -89,8 +89,8 @@ pod:
   annotations: {}
   # The pod's labels.
   labels: {}
-  # The pod's user and group. `0` lets the host choose them.
-  user: 65532
+  # The pod's user and group. `0` lets the host choose them, and is the default on OpenShift.
+  # user: 65532
 
 expose:
   # The server's address in kubeconfigs. Its host name goes in the certificate. The default is

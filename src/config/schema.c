@@ -335,11 +335,17 @@ static void add_volumes_and_ingresses(struct buf *rows)
                 "claim, such as `*.blue.example.com`.");
     ROW("isolation.hostnames[]", CONFIG_STRING);
     ROW("isolation.network.blocked", CONFIG_LIST,
-        "[10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16, 'fc00::/7', "
-        "'fe80::/10']",
+        "[10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, "
+        "192.0.0.0/24, 192.0.2.0/24, 192.88.99.0/24, 192.168.0.0/16, 198.18.0.0/15, "
+        "198.51.100.0/24, 203.0.113.0/24, 240.0.0.0/4, '2001::/23', '2001:db8::/32', '2002::/16', "
+        "'3fff::/20', 'fc00::/7', 'fe80::/10']",
         .help = "The ranges that the tenant's NetworkPolicies cannot open. The default is the "
-                "private, shared and link-local ranges.");
+                "private, shared, link-local and reserved ranges, and Azure's platform address.");
     ROW("isolation.network.blocked[]", CONFIG_CIDR);
+    ROW("isolation.network.allowEgress[]", CONFIG_CIDR,
+        .help = "Ranges that the tenant's pods may reach although they are blocked.");
+    ROW("isolation.network.allowIngress[]", CONFIG_CIDR,
+        .help = "Ranges that may reach the tenant's pods although they are blocked.");
     ROW("isolation.network.clip", CONFIG_BOOL, "true",
         .help = "[Narrows](kinds.md#network-policies) the tenant's NetworkPolicies.");
     ROW("isolation.network.fence", CONFIG_BOOL,
@@ -349,12 +355,14 @@ static void add_volumes_and_ingresses(struct buf *rows)
             "permission. A tenant inside the host takes this from `networkPolicy.enabled`.");
     ROW("isolation.network.ingressFrom[]", CONFIG_STRING, .check = check_dns_name,
         .help = "Host namespaces whose pods may reach the tenant's pods, such as the ingress "
-                "controller's.");
+                "controller's. While it is empty, the backends of Ingresses are [open to any "
+                "source](kinds.md#traffic-from-outside).");
     ROW("annotations.allow[]", CONFIG_STRING,
         .help = "Further annotation keys that reach the host. A final `*` stands for any text.");
-    ROW("annotations.presets", CONFIG_LIST, "[nginx]",
+    ROW("annotations.presets", CONFIG_LIST, "[autoscalers, nginx]",
         .help = "The sets of [annotations](kinds.md#annotations) that reach the host.");
-    ROW("annotations.presets[]", CONFIG_STRING, .allowed = "aws cert-manager external-dns nginx");
+    ROW("annotations.presets[]", CONFIG_STRING,
+        .allowed = "autoscalers aws cert-manager external-dns nginx");
 }
 
 static void add_limits(struct buf *rows)

@@ -3,12 +3,15 @@
 
 #include "base/buf.h"
 #include "base/digest.h"
+#include "contract/host_addons.h"
 #include "contract/pod_contract.h"
 
 #include <string.h>
 
 #define ANNOTATION_CONFIG_HASH NAMES_DOMAIN "/config-hash"
 #define ETCD_FOLDER "/etc/etcd"
+#define LABEL_OS "kubernetes.io/os"
+#define LABEL_ARCH "kubernetes.io/arch"
 
 enum {
     GRACE_SECONDS = 15,
@@ -136,11 +139,41 @@ static json_t *security_context(const json_t *settings)
 {
     json_t *context = json_pack("{sb ss s{ss}}", "runAsNonRoot", true, "fsGroupChangePolicy",
                                 "OnRootMismatch", "seccompProfile", "type", "RuntimeDefault");
+    int64_t user = js_int(settings, "pod.user");
 
-    js_set_count(context, "runAsUser", js_int(settings, "pod.user"));
-    js_set_count(context, "runAsGroup", js_int(settings, "pod.user"));
-    js_set_count(context, "fsGroup", js_int(settings, "pod.user"));
+    js_set_count(context, "runAsUser", user);
+    js_set_count(context, "runAsGroup", user);
+    js_set_count(context, "fsGroup", user);
     return context;
+}
+
+/* The scheduler does not look at images. */
+static void keep_to_supported_nodes(json_t *spec)
+{
+    json_t *selector = js_ensure(spec, "nodeSelector");
+
+    json_object_update_missing(selector, json_pack("{ss}", LABEL_OS, "linux"));
+    if (!json_object_get(selector, LABEL_ARCH))
+        js_set(spec, "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+               json_pack("{s[{s[{ss ss s[ss]}]}]}", "nodeSelectorTerms", "matchExpressions", "key",
+                         LABEL_ARCH, "operator", "In", "values", "amd64", "arm64"));
+}
+
+/* A sidecar that demands mutual TLS would cut off the API. The pod's emptyDirs hold nothing that
+ * must outlive it. What the settings say under these keys stands. */
+static void tell_host_addons(json_t *pod)
+{
+    AUTO_BUF struct buf scratch_volumes = {0};
+
+    JS_EACH (volume, js_get(pod, "spec.volumes"))
+        if (js_get(volume, "emptyDir"))
+            buf_printf(&scratch_volumes, "%s%s", scratch_volumes.len ? "," : "",
+                       js_str(volume, "name"));
+    json_object_update_missing(js_ensure(pod, "metadata.labels"),
+                               json_pack("{ss}", ISTIO_INJECT_LABEL, "false"));
+    json_object_update_missing(js_ensure(pod, "metadata.annotations"),
+                               json_pack("{ss ss}", LINKERD_INJECT_ANNOTATION, "disabled",
+                                         AUTOSCALER_SAFE_VOLUMES, buf_str(&scratch_volumes)));
 }
 
 /* What the tenant's pod and the holder share. */
@@ -161,6 +194,7 @@ static json_t *new_spec(const json_t *settings)
         if (js_len(value, "") || *js_str(value, ""))
             js_set(spec, field, js_copy(value));
     }
+    keep_to_supported_nodes(spec);
     js_append(spec, "volumes", json_pack("{ss s{}}", "name", "tmp", "emptyDir"));
     JS_EACH (secret, js_get(settings, "imagePullSecrets"))
         js_append(spec, "imagePullSecrets", json_pack("{so}", "name", secret));
@@ -192,6 +226,7 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
                   json_pack("{si s{ss s{s{ss}}}}", "weight", 100, "podAffinityTerm", "topologyKey",
                             "kubernetes.io/hostname", "labelSelector", "matchLabels",
                             LABEL_CONTROL_PLANE, name));
+    tell_host_addons(pod);
     return pod;
 }
 
@@ -212,5 +247,6 @@ json_t *objects_holder(const char *namespace, const json_t *settings)
     /* In case whoever made it is cut off. */
     js_set_int(spec, "activeDeadlineSeconds", HOLD_SECONDS);
     js_set(pod, "spec", spec);
+    tell_host_addons(pod);
     return pod;
 }

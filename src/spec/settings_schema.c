@@ -228,7 +228,8 @@ static void add_pod(struct buf *rows)
     ROW("pod.labels", CONFIG_MAP, "{}", .check = check_keys, .help = "The pod's labels.");
     ROW("pod.labels.*", CONFIG_STRING, .check = check_label_value);
     ROW("pod.user", CONFIG_INT, "65532", .check = check_user,
-        .help = "The pod's user and group. `0` lets the host choose them.");
+        .help = "The pod's user and group. `0` lets the host choose them, and is the default on "
+                "OpenShift.");
 }
 
 static void add_access(struct buf *rows)

@@ -57,6 +57,46 @@ def test_the_chart_and_create_agree_on_a_tenant_on_etcd(replicas):
     assert (("PersistentVolumeClaim", "sublet") in rendered) == (replicas == 1)
 
 
+def pod_template(chart, values, *flags):
+    text = fleet.helm("template", "x", f"charts/{chart}", *flags, values=values).stdout
+    kinds = ("StatefulSet", "Deployment")
+    (found,) = [obj for obj in yaml.safe_load_all(text) if obj and obj["kind"] in kinds]
+    return found["spec"]["template"]
+
+
+@pytest.mark.parametrize("chart", ["tenant", "manager"])
+def test_openshift_chooses_the_user_unless_one_is_given(chart):
+    def user(values, *flags):
+        return pod_template(chart, values, *flags)["spec"]["securityContext"].get("runAsUser")
+
+    openshift = "--api-versions=security.openshift.io/v1"
+    assert user({}) == 65532 and user({"pod": {"user": 0}}) is None
+    assert user({}, openshift) is None and user({"pod": {"user": 65532}}, openshift) == 65532
+    assert user({"pod": {"user": 1000680000}}) == 1000680000
+
+
+@pytest.mark.parametrize("chart", ["tenant", "manager"])
+def test_a_pod_keeps_to_nodes_that_can_run_its_image(chart):
+    spec = pod_template(chart, {})["spec"]
+    assert spec["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert "'values': ['amd64', 'arm64']" in str(spec["affinity"]["nodeAffinity"])
+    chosen = {"kubernetes.io/arch": "s390x"}
+    spec = pod_template(chart, {"pod": {"nodeSelector": chosen}})["spec"]
+    assert spec["nodeSelector"] == chosen | {"kubernetes.io/os": "linux"} and "affinity" not in spec
+
+
+def test_a_tenants_pod_stays_out_of_meshes_and_pins_no_node():
+    template = pod_template("tenant", {})
+    labels, annotations = (template["metadata"][key] for key in ("labels", "annotations"))
+    assert labels["sidecar.istio.io/inject"] == "false"
+    assert annotations["linkerd.io/inject"] == "disabled"
+    waived = annotations["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"]
+    local = [volume["name"] for volume in template["spec"]["volumes"] if "emptyDir" in volume]
+    assert waived.split(",") == local
+    asked = pod_template("tenant", {"pod": {"labels": {"sidecar.istio.io/inject": "true"}}})
+    assert asked["metadata"]["labels"]["sidecar.istio.io/inject"] == "true"
+
+
 def test_one_value_points_the_manager_and_its_tenants_at_a_registry():
     objects = fleet.render("manager", "x", "y", {"registry": "m.example", "image": "a.b/sublet:1"})
     by_kind = {obj["kind"]: obj for obj in objects if obj["metadata"]["name"] == "sublet-manager"}

@@ -93,7 +93,7 @@ def test_the_administrator_can_relax_a_rule_and_pass_labels_on(unguarded, new_na
     copy = eventually(lambda: unguarded.host_pod(ns.namespace, "p"))
     plain = {k: v for k, v in copy["metadata"]["labels"].items() if ".sublet.dev/" not in k}
     ours = {"sublet.dev/tenant": unguarded.name, "sublet.dev/namespace": ns.namespace}
-    assert plain == ours | {"team": "a"}
+    assert plain == ours | {"team": "a", "sidecar.istio.io/inject": "false"}
     assert {"gpu", "control-plane"} & {t["key"] for t in copy["spec"]["tolerations"]} == {"gpu"}
     assert "tolerations[1]" in eventually(lambda: ns.events("p", "FieldIgnored"))[0]["message"]
 

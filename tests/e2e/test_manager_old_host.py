@@ -156,7 +156,8 @@ def test_a_virtual_cluster_goes_through_its_phases_with_no_refused_write(api, st
     api.patch(KIND, "blue", {"spec": spec})
     assert wait_for(api, "blue", "Updating", "Upgrading")["kubeVersion"] == "1.33.4"
     template = home.get("statefulset", "sublet")["spec"]["template"]["spec"]
-    assert "nodeSelector" not in template and not home.find("ingress", "sublet")
+    assert template["nodeSelector"] == {"kubernetes.io/os": "linux"}
+    assert not home.find("ingress", "sublet")
     play_pod(home)
     status = wait_for(api, "blue", "Running")
     assert (status["kubeVersion"], status.get("url")) == ("1.34.3", None)

@@ -25,7 +25,11 @@ def test_a_deployment_applied_with_kubectl_runs_on_the_host(tenant, ns):
     assert len(pods) == 2
     for pod in pods:
         copy = tenant.host_pod(ns.namespace, pod["metadata"]["name"])
-        assert "ownerReferences" not in copy["metadata"]
+        owners = copy["metadata"]["ownerReferences"]
+        assert [(owner["kind"], owner.get("controller")) for owner in owners] == [
+            ("Service", True),
+            ("ConfigMap", None),
+        ]
         assert pod["spec"]["nodeName"] == copy["spec"]["nodeName"] == lab.NODE
         for path in ("podIP", "hostIP", "startTime", "containerStatuses.0.containerID"):
             assert pod["status"][path.split(".")[0]]

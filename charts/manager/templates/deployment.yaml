@@ -1,5 +1,7 @@
 {{- $pod := .Values.pod -}}
 {{- $hash := dict "sublet.dev/config-hash" (include "manager.defaults" . | sha256sum) -}}
+{{- $nodes := merge (deepCopy ($pod.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") -}}
+{{- $user := dig "user" (ternary 0 65532 (.Capabilities.APIVersions.Has "security.openshift.io/v1")) $pod -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,7 +25,16 @@ spec:
     spec:
       serviceAccountName: sublet-manager
       enableServiceLinks: false
-      {{- range $key, $value := pick $pod "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- if not (hasKey $nodes "kubernetes.io/arch") }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
+      {{- end }}
+      nodeSelector: {{ toJson $nodes }}
+      {{- range $key, $value := pick $pod "tolerations" "priorityClassName" }}
       {{- with $value }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
@@ -36,7 +47,7 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
-        {{- with $pod.user }}
+        {{- with $user }}
         runAsUser: {{ toJson . }}
         runAsGroup: {{ toJson . }}
         {{- end }}

@@ -40,8 +40,14 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- .Values.image | default (printf "localhost/sublet:%s" .Chart.AppVersion) -}}
 {{- end -}}
 
+{{- define "tenant.user" -}}
+{{- $usual := ternary 0 65532 (.Capabilities.APIVersions.Has "security.openshift.io/v1") -}}
+{{- ternary $usual .Values.pod.user (kindIs "invalid" .Values.pod.user) | int64 -}}
+{{- end -}}
+
 {{- define "tenant.settings" -}}
 {{- $settings := omit .Values "name" "keepClaim" "global" "monitoring" -}}
+{{- $_ := set $settings "pod" (set (deepCopy .Values.pod) "user" (include "tenant.user" . | int64)) -}}
 {{- set $settings "image" (include "tenant.subletImage" .) | toJson -}}
 {{- end -}}
 

@@ -5,6 +5,10 @@
 {{- $hash := dict "sublet.dev/config-hash" (include "tenant.config" . | sha256sum) -}}
 {{- $etcd := .Values.etcd -}}
 {{- $replicas := int .Values.replicas -}}
+{{- $nodes := merge (deepCopy ($pod.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") -}}
+{{- $anyArch := not (hasKey $nodes "kubernetes.io/arch") -}}
+{{- $addonLabels := dict "sidecar.istio.io/inject" "false" -}}
+{{- $addonAnnotations := dict "linkerd.io/inject" "disabled" "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" (ternary "tmp,sublet" "data,tmp,sublet" (eq $replicas 1)) -}}
 {{- if or (lt $replicas 1) (gt $replicas 9) -}}
   {{- fail "replicas must be from 1 to 9" -}}
 {{- else if and (not $etcd.servers) (or (gt $replicas 1) $etcd.secretName $etcd.prefix) -}}
@@ -27,13 +31,14 @@ spec:
     matchLabels: {{ include "tenant.ownPod" . }}
   template:
     metadata:
-      labels: {{ merge $labels $pod.labels | toJson }}
-      annotations: {{ merge $hash $pod.annotations | toJson }}
+      labels: {{ merge $labels $pod.labels $addonLabels | toJson }}
+      annotations: {{ merge $hash $pod.annotations $addonAnnotations | toJson }}
     spec:
       serviceAccountName: sublet
       enableServiceLinks: false
       terminationGracePeriodSeconds: 15
-      {{- range $key, $value := pick $pod "nodeSelector" "tolerations" "priorityClassName" }}
+      nodeSelector: {{ toJson $nodes }}
+      {{- range $key, $value := pick $pod "tolerations" "priorityClassName" }}
       {{- with $value }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
@@ -44,8 +49,17 @@ spec:
         - name: {{ quote . }}
         {{- end }}
       {{- end }}
-      {{- if gt $replicas 1 }}
+      {{- if or $anyArch (gt $replicas 1) }}
       affinity:
+      {{- end }}
+      {{- if $anyArch }}
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
+      {{- end }}
+      {{- if gt $replicas 1 }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -56,7 +70,7 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
-        {{- with $pod.user }}
+        {{- with (include "tenant.user" . | int64) }}
         runAsUser: {{ toJson . }}
         runAsGroup: {{ toJson . }}
         fsGroup: {{ toJson . }}

@@ -1,5 +1,6 @@
 #include "sync/to_host/annotations.h"
 
+#include "contract/host_addons.h"
 #include "model/hostnames.h"
 #include "model/nginx_limits.h"
 #include "sync/to_host/pod/references.h"
@@ -7,6 +8,8 @@
 #include <string.h>
 
 #define NGINX NGINX_PREFIX
+#define EXTERNAL_DNS "external-dns.kubernetes.io/"
+#define OLD_EXTERNAL_DNS "external-dns.alpha.kubernetes.io/"
 #define ALB "alb.ingress.kubernetes.io/"
 #define NLB "service.beta.kubernetes.io/aws-load-balancer-"
 
@@ -44,11 +47,15 @@ static const struct rule {
     {NULL, "cert-manager.io/", "secret-template inject-*", POWERFUL},
     {NULL, "acme.cert-manager.io/", "*", POWERFUL},
 
-    {"external-dns", "external-dns.alpha.kubernetes.io/", "hostname internal-hostname", HOSTNAMES},
-    {"external-dns", "external-dns.alpha.kubernetes.io/",
+    {"autoscalers", AUTOSCALER_PREFIX,
+     "safe-to-evict safe-to-evict-local-volumes enable-ds-eviction pod-scale-up-delay"},
+    {"autoscalers", "karpenter.sh/", "do-not-disrupt"},
+
+    {"external-dns", EXTERNAL_DNS, "hostname internal-hostname", HOSTNAMES},
+    {"external-dns", EXTERNAL_DNS,
      "ttl alias access endpoints-type ingress-hostname-source set-identifier cloudflare-proxied "
      "aws-weight aws-region aws-failover aws-geolocation-* aws-multi-value-answer"},
-    {NULL, "external-dns.alpha.kubernetes.io/", "target", POWERFUL},
+    {NULL, EXTERNAL_DNS, "target", POWERFUL},
 
     {"nginx", NGINX, "auth-secret auth-tls-secret proxy-ssl-secret", SECRET},
     {"nginx", NGINX, "default-backend", NAME},
@@ -114,6 +121,8 @@ static const struct rule *find_rule(const char *key)
     static const struct rule unknown = {0};
     SCRATCH;
 
+    if (text_starts(key, OLD_EXTERNAL_DNS))
+        key = scratch_printf(EXTERNAL_DNS "%s", key + strlen(OLD_EXTERNAL_DNS));
     for (const struct rule *rule = rules; rule < rules + COUNT(rules); rule++)
         if (text_starts(key, rule->prefix) && matches_any(key + strlen(rule->prefix), rule->names))
             return rule;

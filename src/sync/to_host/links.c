@@ -23,7 +23,7 @@ static void index_by_links(const json_t *pod, json_t *values)
     json_array_append(values, js_string(links_key(pod)));
 }
 
-static const char *config_map_name(const struct syncer *syncer, const json_t *pod)
+const char *links_name(const struct syncer *syncer, const json_t *pod)
 {
     const char *key = links_key(pod);
 
@@ -32,12 +32,12 @@ static const char *config_map_name(const struct syncer *syncer, const json_t *po
 
 bool links_are_injected(const struct syncer *syncer, const json_t *container, const json_t *pod)
 {
-    return js_find(js_get(container, "envFrom"), "configMapRef.name", config_map_name(syncer, pod));
+    return js_find(js_get(container, "envFrom"), "configMapRef.name", links_name(syncer, pod));
 }
 
 void links_inject(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
-    const char *name = config_map_name(syncer, pod);
+    const char *name = links_name(syncer, pod);
 
     JS_EACH (container, pod_containers(copy)) {
         json_t *sources = json_pack("[{s{ss}}]", "configMapRef", "name", name);

@@ -7,6 +7,8 @@
 
 void links_start(struct syncer *syncer);
 
+/* Of the pod's ConfigMap on the host. */
+const char *links_name(const struct syncer *syncer, const json_t *pod);
 /* For each container of `copy`, the pod's copy. */
 void links_inject(const struct syncer *syncer, json_t *copy, const json_t *pod);
 /* Whether a container of the copy has been through that, and so came from the tenant. */

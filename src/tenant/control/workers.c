@@ -8,6 +8,7 @@
 #include "sync/marks.h"
 #include "sync/start.h"
 #include "sync/to_host/budgets.h"
+#include "sync/to_host/policy/host_ranges.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/ha/replica.h"
 #include "tenant/lifecycle.h"
@@ -271,6 +272,7 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
     if (text_eq(kind, "Node"))
         return (js_bool(tenant->config, "nodes.all") &&
                 cache_event_changed(event, "metadata.uid")) ||
+               host_ranges_changed(tenant->config, event) ||
                budgets_mind_node(tenant->workers->host, event);
     return !text_eq(kind, "Event") && !obj_label(cache_event_object(event), LABEL_PUBLISHED);
 }

@@ -1,4 +1,5 @@
 /* Copies that lose their label or annotations, and look-alikes that sublet did not make. */
+#include "contract/host_addons.h"
 #include "model/pod.h"
 #include "support/sync_fixture.h"
 
@@ -73,6 +74,9 @@ static const char *marks_of(const json_t *object)
     json_t *marks = json_object();
 
     js_copy_fields(marks, object, "metadata.uid metadata.labels metadata.annotations");
+    /* These matter only when a pod is made. */
+    obj_set_label(marks, ISTIO_INJECT_LABEL, NULL);
+    obj_set_annotation(marks, LINKERD_INJECT_ANNOTATION, NULL);
     return js_dump(marks);
 }
 

@@ -1,11 +1,14 @@
 #include "sync/to_host/pod/create.h"
 
+#include "contract/host_addons.h"
+#include "kube/client.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
 #include "sync/from_host/issued_secrets.h"
 #include "sync/to_host/annotations.h"
 #include "sync/to_host/links.h"
 #include "sync/to_host/mounted.h"
+#include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/grants.h"
 #include "sync/to_host/pod/references.h"
 #include "sync/to_host/pod/translate.h"
@@ -112,6 +115,27 @@ static bool await_mounted(struct plan *plan, const struct syncer *syncer, const 
     return true;
 }
 
+static void send_copy(struct plan *plan, struct creation *creation)
+{
+    struct cache *copies = creation->syncer->pods.host;
+
+    if (has_guard(creation->sent))
+        plan_create(plan, copies, creation->sent, .dry_run = true, .subject = creation->pod,
+                    .then = on_dry_run, .arg = creation);
+    plan_create(plan, copies, creation->sent, .overlaid = COPY_METADATA, .subject = creation->pod,
+                .then = on_created, .arg = creation);
+}
+
+/* OpenShift chooses the helper's user itself, and refuses any other. */
+static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_reply *reply)
+{
+    struct creation *creation = arg;
+
+    if (kube_ok(reply))
+        js_del(pod_hosts_helper(creation->sent, creation->pod), "securityContext.runAsUser");
+    send_copy(plan, creation);
+}
+
 void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
     struct creation *creation = scratch_alloc(sizeof *creation);
@@ -119,6 +143,7 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
 
     pod_record_sent(copy, pod);
     copy_record_keys(copy);
+    pod_opt_out_of_meshes(syncer->config, copy);
     js_del(copy, "spec.ephemeralContainers");
     *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
@@ -126,9 +151,12 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
         return;
     links_await(plan, syncer, pod);
     tokens_await(plan, syncer, pod);
-    if (has_guard(copy))
-        plan_create(plan, syncer->pods.host, copy, .dry_run = true, .subject = pod,
-                    .then = on_dry_run, .arg = creation);
-    plan_create(plan, syncer->pods.host, copy, .overlaid = COPY_METADATA, .subject = pod,
-                .then = on_created, .arg = creation);
+    if (!drain_owners_are_ready(syncer, pod))
+        return;
+    drain_owners_set(syncer, copy, pod);
+    if (pod_hosts_helper(copy, pod))
+        plan_request(plan, syncer->host, "GET", OPENSHIFT_SECURITY_PATH, NULL,
+                     .answered = on_openshift_answer, .arg = creation);
+    else
+        send_copy(plan, creation);
 }

@@ -1,4 +1,6 @@
-/* The pod's host name, /etc/hosts and resolv.conf. */
+/* The pod's host name, /etc/hosts and resolv.conf, and what follows from its having the tenant's
+ * DNS. */
+#include "contract/host_addons.h"
 #include "sync/to_host/pod/translate.h"
 
 #include <string.h>
@@ -59,7 +61,16 @@ static void add_fqdn_to_hosts(const struct syncer *syncer, json_t *copy, const c
                       json_pack("{ss ss ss}", "name", HOSTS_HELPER, "mountPath", "/etc/hosts",
                                 "subPath", "hosts"));
     js_set(copy, "spec.initContainers", init_containers);
-    js_append(copy, "spec.volumes", json_pack("{ss s{}}", "name", HOSTS_HELPER, "emptyDir"));
+    /* One on disk would keep Cluster Autoscaler from removing the node. */
+    js_append(copy, "spec.volumes",
+              json_pack("{ss s{ss}}", "name", HOSTS_HELPER, "emptyDir", "medium", "Memory"));
+}
+
+json_t *pod_hosts_helper(const json_t *copy, const json_t *pod)
+{
+    return js_len(copy, "spec.initContainers") > js_len(pod, "spec.initContainers")
+               ? js_find(js_get(copy, "spec.initContainers"), "name", HOSTS_HELPER)
+               : NULL;
 }
 
 static void translate_hostname(const struct syncer *syncer, json_t *copy, const json_t *pod)
@@ -116,4 +127,14 @@ void pod_translate_network(const struct syncer *syncer, json_t *copy, const json
 {
     translate_hostname(syncer, copy, pod);
     translate_dns(syncer, copy, pod);
+}
+
+/* A sidecar would look for its mesh's control plane in the tenant's DNS, and never get ready. */
+void pod_opt_out_of_meshes(const json_t *config, json_t *copy)
+{
+    if (!js_find(js_get(config, "pods.labels"), "", ISTIO_INJECT_LABEL))
+        obj_set_label(copy, ISTIO_INJECT_LABEL, "false");
+    if (!obj_annotation(copy, LINKERD_INJECT_ANNOTATION) &&
+        !js_find(js_get(config, "annotations.allow"), "", LINKERD_INJECT_ANNOTATION))
+        obj_set_annotation(copy, LINKERD_INJECT_ANNOTATION, "disabled");
 }

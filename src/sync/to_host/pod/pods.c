@@ -7,6 +7,7 @@
 #include "sync/marks.h"
 #include "sync/owners.h"
 #include "sync/to_host/pod/create.h"
+#include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/rules.h"
 #include "sync/to_host/pod/unmarked.h"
 #include "sync/to_host/pod/update.h"
@@ -247,6 +248,7 @@ void pod_sync_start(struct syncer *syncer)
     reconciler_watch(pods, syncer->pods.host, on_copy);
     reconciler_watch(pods, syncer->namespaces, on_namespace);
     owners_start(syncer);
+    drain_owners_start(syncer);
     pod_unmarked_start(syncer);
     discovery_subscribe(syncer->host->discovery, on_host_offers, syncer);
     executor_on_free(syncer->executor, stop_listening, syncer);

@@ -63,5 +63,6 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
     pod_translate_identity(copy, pod);
     pod_translate_network(syncer, copy, pod);
     pod_translate_scheduling(syncer, copy, pod);
+    pod_translate_for_autoscalers(syncer->config, copy, pod);
     return copy;
 }

@@ -13,3 +13,9 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod);
 void pod_translate_identity(json_t *copy, const json_t *pod);
 void pod_translate_network(const struct syncer *syncer, json_t *copy, const json_t *pod);
 void pod_translate_scheduling(const struct syncer *syncer, json_t *copy, const json_t *pod);
+void pod_translate_for_autoscalers(const json_t *config, json_t *copy, const json_t *pod);
+
+/* For a create. A mesh injects only then, so these are never added to a pod that exists. */
+void pod_opt_out_of_meshes(const json_t *config, json_t *copy);
+/* The container that sublet has added to write /etc/hosts, or NULL. */
+json_t *pod_hosts_helper(const json_t *copy, const json_t *pod);

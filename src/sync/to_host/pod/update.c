@@ -6,6 +6,7 @@
 #include "model/pod.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
+#include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/rules.h"
 #include "sync/to_host/pod/translate.h"
 
@@ -142,17 +143,19 @@ static void update_deadline(const struct update *update, json_t *desired)
 
 static bool plan_patch(const struct update *update)
 {
+    const char *owned = COPY_METADATA " metadata.ownerReferences " MUTABLE_SPEC;
     json_t *desired = json_object();
 
-    js_copy_fields(desired, update->copy, COPY_METADATA " " MUTABLE_SPEC);
+    js_copy_fields(desired, update->copy, owned);
     copy_merge_metadata(desired, update->wanted);
+    if (!obj_deleting(update->copy))
+        drain_owners_set(update->syncer, desired, update->pod);
     update_images(update, desired);
     update_tolerations(update, desired);
     update_gates(update, desired);
     update_deadline(update, desired);
     return plan_update(update->plan, update->syncer->pods.host, update->copy, desired,
-                       .owned = COPY_METADATA " " MUTABLE_SPEC, .subject = update->pod,
-                       .optional = true);
+                       .owned = owned, .subject = update->pod, .optional = true);
 }
 
 /* What the host's LimitRange added stays. */
