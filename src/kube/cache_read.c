@@ -314,3 +314,11 @@ bool cache_event_changed(const struct cache_event *event, const char *path)
     return before.len != after.len ||
            (before.len && memcmp(before.start, after.start, before.len) != 0);
 }
+
+bool cache_event_changed_any(const struct cache_event *event, const char *paths)
+{
+    for (const char *path; (path = text_next(&paths, ' '));)
+        if (cache_event_changed(event, path))
+            return true;
+    return false;
+}

@@ -19,7 +19,6 @@ bool binding_waits_for_consumer(const json_t *class)
 
 json_t *binding_default_class(const json_t *classes, const char *marks)
 {
-    const char *made = "metadata.creationTimestamp";
     json_t *newest = NULL;
 
     JS_EACH (class, classes) {
@@ -27,7 +26,7 @@ json_t *binding_default_class(const json_t *classes, const char *marks)
 
         for (const char *mark; (mark = text_next(&rest, ' '));)
             if (text_eq(obj_annotation(class, mark), "true") &&
-                (!newest || js_time(class, made) > js_time(newest, made)))
+                (!newest || obj_created(class) > obj_created(newest)))
                 newest = class;
     }
     return newest;
@@ -72,7 +71,7 @@ static bool classes_agree(const json_t *volume, const json_t *claim)
 static bool allows_access(const json_t *volume, const json_t *claim)
 {
     JS_EACH (mode, js_get(claim, "spec.accessModes"))
-        if (!js_find(js_get(volume, "spec.accessModes"), "", js_str(mode, "")))
+        if (!js_contains(volume, "spec.accessModes", js_str(mode, "")))
             return false;
     return true;
 }

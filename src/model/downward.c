@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "kube/object.h"
 #include "kube/quantity.h"
+#include "model/resources.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -49,15 +50,6 @@ const char *downward_subscript(const char *field_path, const char *field)
     return scratch_strndup(field_path, strlen(field_path) - strlen("']"));
 }
 
-static const char *join_addresses(const json_t *list)
-{
-    AUTO_BUF struct buf out = {0};
-
-    JS_EACH (address, list)
-        buf_printf(&out, "%s%s", out.len ? "," : "", js_str(address, "ip"));
-    return buf_scratch(&out);
-}
-
 const char *downward_field(const json_t *pod, const char *field_path)
 {
     const char *label = downward_subscript(field_path, "metadata.labels");
@@ -71,19 +63,11 @@ const char *downward_field(const json_t *pod, const char *field_path)
     if (text_among(field_path, "metadata.labels metadata.annotations"))
         return downward_format_map(js_get(pod, field_path));
     if (text_among(field_path, "status.hostIPs status.podIPs"))
-        return join_addresses(js_get(pod, field_path));
+        return js_join(js_select(js_get(pod, field_path), "[].ip"), ",");
     if (text_among(field_path, "metadata.name metadata.namespace metadata.uid spec.nodeName "
                                "spec.serviceAccountName status.hostIP status.podIP"))
         return js_str(pod, field_path);
     return NULL;
-}
-
-static __int128 nanos_in(const json_t *quantities, const char *name)
-{
-    struct quantity quantity;
-
-    return quantity_parse(js_str(json_object_get(quantities, name), ""), &quantity) ? quantity.nanos
-                                                                                    : 0;
 }
 
 const char *downward_resource(const json_t *pod, const json_t *container, const json_t *reference,
@@ -95,12 +79,12 @@ const char *downward_resource(const json_t *pod, const json_t *container, const 
         return NULL;
     name += *name == '.';
 
-    __int128 amount = nanos_in(js_get(js_get(container, "resources"), side), name);
-    __int128 divisor = nanos_in(reference, "divisor");
+    __int128 amount = amounts_get(js_entry(container, "resources", side), name).nanos;
+    __int128 divisor = amounts_get(reference, "divisor").nanos;
     if (!amount && text_eq(side, "limits"))
-        amount = nanos_in(js_get(pod, "spec.resources.limits"), name);
+        amount = amounts_get(js_get(pod, "spec.resources.limits"), name).nanos;
     if (!amount && text_eq(side, "limits"))
-        amount = nanos_in(allocatable, name);
+        amount = amounts_get(allocatable, name).nanos;
     if (divisor <= 0)
         divisor = QUANTITY_UNIT;
     return scratch_printf("%" PRId64, (int64_t)((amount + divisor - 1) / divisor));

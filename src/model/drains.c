@@ -1,6 +1,7 @@
 #include "model/drains.h"
 
 #include "config/config.h"
+#include "model/pod.h"
 
 #define GRACE "terminationGracePeriodSeconds"
 
@@ -25,11 +26,9 @@ bool drains_cap_pod(const json_t *config, json_t *pod)
     static const char *const paths[] = {"livenessProbe." GRACE, "startupProbe." GRACE,
                                         "lifecycle.preStop.sleep.seconds",
                                         "lifecycle.postStart.sleep.seconds"};
-    json_t *containers = js_select(pod, "spec.containers[]");
     bool changed = cap(config, pod, "spec." GRACE);
 
-    json_array_extend(containers, js_select(pod, "spec.initContainers[]"));
-    JS_EACH (container, containers)
+    JS_EACH (container, pod_sized_containers(pod))
         for (size_t i = 0; i < COUNT(paths); i++)
             changed |= cap(config, container, paths[i]);
     return changed;

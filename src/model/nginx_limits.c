@@ -1,6 +1,5 @@
 #include "model/nginx_limits.h"
 
-#include "base/clock.h"
 #include "config/config.h"
 
 #include <ctype.h>

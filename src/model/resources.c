@@ -1,6 +1,7 @@
 #include "model/resources.h"
 
 #include "model/condition.h"
+#include "model/pod.h"
 
 struct quantity amounts_get(const json_t *amounts, const char *name)
 {
@@ -94,12 +95,10 @@ int64_t amounts_units(const json_t *amounts, const char *name)
 
 const char *pod_qos(const json_t *pod)
 {
-    json_t *all = js_select(pod, "spec.initContainers[].resources");
-    bool any = false, guaranteed = true;
+    json_t *all = js_select_all(pod, "spec.initContainers[].resources spec.containers[].resources");
+    bool any = false,
+         guaranteed = json_array_size(all) == json_array_size(pod_sized_containers(pod));
 
-    json_array_extend(all, js_select(pod, "spec.containers[].resources"));
-    guaranteed =
-        json_array_size(all) == js_len(pod, "spec.initContainers") + js_len(pod, "spec.containers");
     if (js_len(pod, "spec.resources.requests") || js_len(pod, "spec.resources.limits")) {
         all = js_select(pod, "spec.resources");
         guaranteed = true;

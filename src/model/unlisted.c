@@ -34,7 +34,7 @@ static bool is_listed(const json_t *rules, const char *path)
                         "refuse verbatim";
 
     for (const char *list; (list = text_next(&lists, ' '));)
-        if (js_find(js_get(rules, list), "", path))
+        if (js_contains(rules, list, path))
             return true;
     return false;
 }

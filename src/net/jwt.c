@@ -9,7 +9,7 @@ enum {
     COORDINATE = 32 /* bytes */
 };
 
-static const char *base64url(const void *bytes, size_t len)
+const char *jwt_base64url(const void *bytes, size_t len)
 {
     const char *text = text_replace(text_base64(bytes, len), "=", "");
 
@@ -20,7 +20,7 @@ static const char *encode(const json_t *part)
 {
     const char *text = js_dump(part);
 
-    return base64url(text, strlen(text));
+    return jwt_base64url(text, strlen(text));
 }
 
 /* As the API server names its keys. */
@@ -31,7 +31,7 @@ static const char *key_id(const EVP_PKEY *key)
 
     SHA256(der, len > 0 ? len : 0, digest);
     OPENSSL_free(der);
-    return base64url(digest, sizeof digest);
+    return jwt_base64url(digest, sizeof digest);
 }
 
 static const char *signature(EVP_PKEY *key, const char *text)
@@ -47,7 +47,7 @@ static const char *signature(EVP_PKEY *key, const char *text)
          BN_bn2binpad(ECDSA_SIG_get0_s(pair), raw + COORDINATE, COORDINATE) > 0;
     ECDSA_SIG_free(pair);
     EVP_MD_CTX_free(context);
-    return ok ? base64url(raw, sizeof raw) : NULL;
+    return ok ? jwt_base64url(raw, sizeof raw) : NULL;
 }
 
 const char *jwt_sign(const char *key_pem, const json_t *claims)

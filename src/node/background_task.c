@@ -2,11 +2,9 @@
 
 #include "net/loop.h"
 
-#include <string.h>
-
 static json_t *take_tree(struct background_task *task)
 {
-    json_t *tree = js_parse(task->text, strlen(task->text), NULL);
+    json_t *tree = js_parse_text(task->text);
 
     xreplace(&task->text, NULL);
     return json_is_null(tree) ? NULL : tree;

@@ -33,7 +33,7 @@ static void plan_events(struct plan *plan, void *context, const char *uid)
     events->bytes -= waiting->len;
     free_lines(waiting);
     for (const char *line; (line = text_next(&lines, '\n'));) {
-        const json_t *event = js_parse(line, strlen(line), NULL);
+        const json_t *event = js_parse_text(line);
 
         plan_event(plan, js_get(event, "subject"), js_str(event, "type"), js_str(event, "reason"),
                    "%s", js_str(event, "message"));
@@ -54,34 +54,28 @@ void events_add(struct node *node, const json_t *subject, const char *container,
                 const char *reason, const char *fmt, ...)
 {
     SCRATCH;
-    json_t *about = json_object();
+    json_t *about =
+        js_pick(subject, "apiVersion kind metadata.name metadata.namespace metadata.uid");
     va_list args;
 
     if (node->events->bytes > MAX_WAITING_BYTES)
         return;
-    js_copy_fields(about, subject, "apiVersion kind metadata.name metadata.namespace metadata.uid");
     js_set_str(about, "fieldPath", field_path(subject, container));
     va_start(args, fmt);
     const char *line = js_dump(json_pack("{so ss ss so}", "subject", about, "type", type, "reason",
                                          reason, "message", js_string(scratch_vprintf(fmt, args))));
     va_end(args);
 
-    struct map_entry *slot = map_entry(&node->events->waiting, obj_uid(subject));
-    if (!slot->value)
-        slot->value = NEW(struct buf);
-    buf_printf(slot->value, "%s\n", line);
+    buf_printf(map_ensure(&node->events->waiting, obj_uid(subject), sizeof(struct buf)), "%s\n",
+               line);
     node->events->bytes += strlen(line) + 1;
-    reconciler_enqueue(node->events->reconciler, slot->key);
+    reconciler_enqueue(node->events->reconciler, obj_uid(subject));
 }
 
 bool node_events_start(struct node *node, struct err *err UNUSED)
 {
     node->events = executor_alloc(node->executor, sizeof *node->events);
     node->events->reconciler = reconciler_new(node->executor, "kubelet", plan_events, node->events);
+    executor_own_map(node->executor, &node->events->waiting, free_lines);
     return true;
-}
-
-void node_events_stop(struct node *node)
-{
-    map_clear(&node->events->waiting, free_lines);
 }

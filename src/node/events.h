@@ -4,7 +4,6 @@
 #include "node/node.h"
 
 bool node_events_start(struct node *node, struct err *err);
-void node_events_stop(struct node *node);
 
 /* `type` is Normal or Warning. `container` names one of the pod's, or is NULL. */
 void events_add(struct node *node, const json_t *subject, const char *container, const char *type,

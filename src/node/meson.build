@@ -36,7 +36,6 @@ sources += files(
   'pod/operations.c',
   'pod/pods.c',
   'pod/reconcilers.c',
-  'pod/record.c',
   'pod/report.c',
   'pod/sandbox_jobs.c',
   'pod/spec.c',

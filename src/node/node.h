@@ -47,7 +47,7 @@ struct node {
     struct events *events;
     struct eviction *eviction;
     struct image_gc *image_gc;
-    struct log_gc *log_gc;
+    struct background_task *log_gc;
     struct machine *machine;
     struct port *port;
     struct registration *registration;

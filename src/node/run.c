@@ -50,12 +50,6 @@ static bool lock_folder(struct node *node, struct err *err)
                    path);
 }
 
-static void unlock_folder(struct node *node)
-{
-    if (node->lock >= 0)
-        close(node->lock);
-}
-
 static bool is_ready(void *arg)
 {
     return pods_all_read(arg) && !runtime_problem(arg) && registration_is_ready(arg);
@@ -102,22 +96,12 @@ static void stop_monitor(struct node *node)
     monitor_free(node->monitor);
 }
 
-static bool connect_runtime(struct node *node, struct err *err)
-{
-    node->cri = cri_new(node->options.cri, err);
-    return node->cri != NULL;
-}
-
-static void leave_runtime(struct node *node)
-{
-    cri_free(node->cri);
-}
-
-static bool connect_cluster(struct node *node, struct err *err)
+static bool start_clients(struct node *node, struct err *err)
 {
     struct kubeconfig config;
 
-    if (!kubeconfig_load(&config, node->options.kubeconfig, NULL, err))
+    node->cri = cri_new(node->options.cri, err);
+    if (!node->cri || !kubeconfig_load(&config, node->options.kubeconfig, NULL, err))
         return false;
     node->client = kube_client_new("cluster", &config, MAX_REQUESTS, err);
     if (!node->client)
@@ -135,12 +119,13 @@ static bool connect_cluster(struct node *node, struct err *err)
     return true;
 }
 
-static void leave_cluster(struct node *node)
+static void stop_clients(struct node *node)
 {
     executor_free(node->executor);
     cluster_free(node->cluster);
     if (node->client)
         kube_client_free(node->client);
+    cri_free(node->cri);
 }
 
 /* Started from the top and stopped from the bottom; a step that failed is stopped too. Nothing is
@@ -149,11 +134,10 @@ static const struct {
     bool (*start)(struct node *node, struct err *err);
     void (*stop)(struct node *node); /* or NULL */
 } steps[] = {
-    {lock_folder, unlock_folder},
-    {joining_start, NULL},
-    {connect_runtime, leave_runtime},
-    {connect_cluster, leave_cluster},
-    {node_events_start, node_events_stop},
+    {lock_folder},
+    {joining_start},
+    {start_clients, stop_clients},
+    {node_events_start},
     {runtime_start, runtime_stop},
     {start_machine, machine_stop},
     {eviction_start, eviction_stop},
@@ -197,6 +181,7 @@ bool node_run(const struct node_options *options, struct err *err)
     while (started--)
         if (steps[started].stop)
             steps[started].stop(&node);
+    file_close(&node.lock);
     for (size_t i = 0; i < COUNT(signals); i++)
         event_free(signals[i]);
     metrics_reset();

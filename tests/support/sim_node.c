@@ -57,7 +57,6 @@ static void stop(void *arg)
 
     pod_reconcilers_stop(node);
     runtime_stop(node);
-    node_events_stop(node);
     sim_runtime_hang_up();
     cri_free(node->cri);
 }

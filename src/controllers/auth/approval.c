@@ -12,7 +12,7 @@
 
 struct approver {
     struct cache *requests, *nodes;
-    struct cache_index *pending, *nodes_by_address;
+    struct cache_index *nodes_by_address;
 };
 
 static bool is_pending(const json_t *request)
@@ -24,20 +24,15 @@ static bool is_pending(const json_t *request)
 static void index_pending(const json_t *request, json_t *values)
 {
     if (is_pending(request))
-        json_array_append(values, js_string(""));
+        js_add_str(values, "");
 }
 
 static void index_by_address(const json_t *node, json_t *values)
 {
-    json_array_append(values, js_string(obj_name(node)));
+    js_add_str(values, obj_name(node));
     JS_EACH (address, js_select(node, "status.addresses[].address"))
         if (!js_find(values, "", js_str(address, "")))
             json_array_append(values, address);
-}
-
-static bool is_in_group(const json_t *request, const char *group)
-{
-    return js_find(js_get(request, "spec.groups"), "", group) != NULL;
 }
 
 /* A token is good for any name, so it must not take over a node that is alive. */
@@ -55,8 +50,7 @@ static const char *rival_for(const struct approver *self, const json_t *node, co
     JS_EACH (other, cache_index_list(self->nodes_by_address, host))
         if (!text_eq(obj_name(other), obj_name(node)) &&
             !js_is(condition_find(other, "Ready"), "status", "Unknown") &&
-            js_time(other, "metadata.creationTimestamp") <=
-                js_time(node, "metadata.creationTimestamp"))
+            obj_created(other) <= obj_created(node))
             return obj_name(other);
     return NULL;
 }
@@ -89,13 +83,14 @@ static void plan_approval(struct plan *plan, void *context, const char *key)
 
     const char *name = content.common_name + strlen(NODE_USER);
     if (js_is(request, "spec.signerName", KUBELET_CLIENT)) {
-        if (!is_in_group(request, JOIN_GROUP))
+        if (!js_contains(request, "spec.groups", JOIN_GROUP))
             return;
         fault = check_joining(self, name);
     } else {
         const json_t *node = cache_get(self->nodes, name);
 
-        if (!js_len(node, "status.addresses") || !is_in_group(request, "system:nodes") ||
+        if (!js_len(node, "status.addresses") ||
+            !js_contains(request, "spec.groups", "system:nodes") ||
             !js_is(request, "spec.username", content.common_name))
             return;
         fault = check_serving(self, node, content.hosts);
@@ -107,11 +102,6 @@ static void plan_approval(struct plan *plan, void *context, const char *key)
                                 scratch_printf("Approved for node %s.", name));
 }
 
-static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event UNUSED)
-{
-    reconciler_enqueue_all(reconciler, cache_index_keys(((struct approver *)context)->pending, ""));
-}
-
 void approval_start(const struct controllers *controllers)
 {
     struct approver *self = executor_alloc(controllers->executor, sizeof *self);
@@ -120,8 +110,8 @@ void approval_start(const struct controllers *controllers)
 
     self->requests = cluster_cache(controllers->tenant, &RES_SIGNING_REQUESTS);
     self->nodes = cluster_cache(controllers->tenant, &RES_NODES);
-    self->pending = cache_index(self->requests, index_pending);
     self->nodes_by_address = cache_index(self->nodes, index_by_address);
     reconciler_watch(reconciler, self->requests, NULL);
-    reconciler_watch(reconciler, self->nodes, on_node);
+    reconciler_watch_with(reconciler, self->nodes, trigger_all_indexed,
+                          cache_index(self->requests, index_pending));
 }

@@ -2,6 +2,7 @@
  * token's holder can trust it. */
 #include "contract/joining.h"
 #include "controllers/registry.h"
+#include "net/jwt.h"
 
 #include <openssl/hmac.h>
 #include <string.h>
@@ -22,7 +23,7 @@ static bool is_token(const json_t *secret)
 static void index_tokens(const json_t *secret, json_t *values)
 {
     if (is_token(secret))
-        json_array_append(values, js_string(""));
+        js_add_str(values, "");
 }
 
 static const char *field_of(const json_t *secret, const char *name)
@@ -54,25 +55,18 @@ static bool signs(const json_t *secret, int64_t now)
            text_eq(field_of(secret, "usage-bootstrap-signing"), "true") && now < expiry_of(secret);
 }
 
-static const char *base64_url(const void *bytes, size_t len)
-{
-    const char *text = text_replace(text_base64(bytes, len), "=", "");
-
-    return text_replace(text_replace(text, "+", "-"), "/", "_");
-}
-
 /* A JWS with its content left out (RFC 7515, appendix F). */
 static const char *sign(const char *content, const char *id, const char *key)
 {
     const char *header = scratch_printf("{\"alg\":\"HS256\",\"kid\":\"%s\"}", id);
-    const char *encoded = base64_url(header, strlen(header));
-    const char *input = scratch_printf("%s.%s", encoded, base64_url(content, strlen(content)));
+    const char *encoded = jwt_base64url(header, strlen(header));
+    const char *input = scratch_printf("%s.%s", encoded, jwt_base64url(content, strlen(content)));
     unsigned char mac[EVP_MAX_MD_SIZE];
     unsigned len = 0;
 
     HMAC(EVP_sha256(), key, (int)strlen(key), (const unsigned char *)input, strlen(input), mac,
          &len);
-    return scratch_printf("%s..%s", encoded, base64_url(mac, len));
+    return scratch_printf("%s..%s", encoded, jwt_base64url(mac, len));
 }
 
 static void plan_signatures(struct plan *plan, const struct tokens *self)
@@ -105,11 +99,7 @@ static void plan_tokens(struct plan *plan, void *context, const char *key)
     }
 
     const json_t *secret = cache_get(self->secrets, key);
-    if (!is_token(secret) || obj_deleting(secret) || expiry_of(secret) == INT64_MAX)
-        return;
-    if (plan->now < expiry_of(secret))
-        plan_again_at(plan, expiry_of(secret));
-    else
+    if (is_token(secret) && !obj_deleting(secret) && plan_is_due(plan, expiry_of(secret)))
         plan_delete(plan, self->secrets, secret, .if_unchanged = true);
 }
 
@@ -131,7 +121,7 @@ static void on_config_map(struct reconciler *reconciler, void *context UNUSED,
 
 static bool is_read(const void *arg UNUSED, const char *key, struct span object)
 {
-    return text_eq(key, CLUSTER_INFO) || text_eq(scan_str(object, "type"), JOIN_TOKEN_TYPE);
+    return text_eq(key, CLUSTER_INFO) || scan_is(object, "type", JOIN_TOKEN_TYPE);
 }
 
 void join_tokens_start(const struct controllers *controllers)

@@ -8,7 +8,7 @@
 
 static int64_t removal_time(const json_t *request)
 {
-    int64_t created = js_time(request, "metadata.creationTimestamp"), decided = created;
+    int64_t created = obj_created(request), decided = created;
 
     JS_EACH (condition, js_get(request, "status.conditions"))
         decided = int_max(decided, js_time(condition, "lastUpdateTime"));
@@ -22,11 +22,7 @@ static void plan_cleaning(struct plan *plan, void *requests, const char *key)
 {
     const json_t *request = cache_get(requests, key);
 
-    if (!request || obj_deleting(request))
-        return;
-    if (plan->now < removal_time(request))
-        plan_again_at(plan, removal_time(request));
-    else
+    if (request && !obj_deleting(request) && plan_is_due(plan, removal_time(request)))
         plan_delete(plan, requests, request, .if_unchanged = true);
 }
 

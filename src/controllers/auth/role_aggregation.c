@@ -10,7 +10,7 @@ struct aggregator {
 static void index_gathering(const json_t *role, json_t *values)
 {
     if (js_get(role, "aggregationRule"))
-        json_array_append(values, js_string(""));
+        js_add_str(values, "");
 }
 
 static bool selects(const json_t *selector, struct span role)

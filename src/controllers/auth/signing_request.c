@@ -2,6 +2,7 @@
  * of kubernetes.io with the tenant's authority. */
 #include "controllers/auth/signing_request.h"
 
+#include "base/int.h"
 #include "controllers/registry.h"
 #include "model/condition.h"
 
@@ -22,11 +23,6 @@ struct signer {
     const char *node_ca_pem, *node_ca_key_pem; /* or NULL */
 };
 
-static bool has_usage(const json_t *request, const char *usage)
-{
-    return js_find(js_get(request, "spec.usages"), "", usage) != NULL;
-}
-
 static const char *check_usages(const json_t *request, const char *purpose, bool must_sign)
 {
     JS_EACH (usage, js_get(request, "spec.usages"))
@@ -35,9 +31,9 @@ static const char *check_usages(const json_t *request, const char *purpose, bool
             return scratch_printf("invalid usage for %s certificate: %s",
                                   text_starts(purpose, "client") ? "client" : "server",
                                   js_str(usage, ""));
-    if (!has_usage(request, purpose))
+    if (!js_contains(request, "spec.usages", purpose))
         return scratch_printf("missing required usage: %s", purpose);
-    return must_sign && !has_usage(request, "digital signature")
+    return must_sign && !js_contains(request, "spec.usages", "digital signature")
                ? "missing required usage: digital signature"
                : NULL;
 }
@@ -102,7 +98,7 @@ static void plan_review(struct plan *plan, struct review *review);
 static void on_review(struct plan *plan, void *arg, json_t *reply)
 {
     struct review *review = arg;
-    int64_t age = plan->now - js_time(review->request, "metadata.creationTimestamp");
+    int64_t age = plan->now - obj_created(review->request);
 
     if (js_bool(reply, "status.allowed")) {
         const char *message =
@@ -115,7 +111,7 @@ static void on_review(struct plan *plan, void *arg, json_t *reply)
         plan_review(plan, review);
     } else {
         /* The right may yet be granted. */
-        plan_again_at(plan, plan->now + (age < SECOND ? SECOND : age));
+        plan_again_at(plan, plan->now + int_max(age, SECOND));
     }
 }
 
@@ -136,14 +132,14 @@ static void plan_review(struct plan *plan, struct review *review)
 }
 
 static const char *issue(const struct plan *plan, const struct signer *self, const json_t *request,
-                         const char *pem, struct err *err)
+                         struct err *err)
 {
     int64_t life = js_int_or(request, "spec.expirationSeconds", LONGEST_LIFE / SECOND) * SECOND;
     bool for_node = self->node_ca_pem && js_is(request, "spec.signerName", KUBELET_SERVING);
 
-    life = life > LONGEST_LIFE ? LONGEST_LIFE : life < SHORTEST_LIFE ? SHORTEST_LIFE : life;
+    life = int_max(int_min(life, LONGEST_LIFE), SHORTEST_LIFE);
     return certificate_issue(
-        pem,
+        text_unbase64(js_str(request, "spec.request"), NULL),
         &(struct certificate_terms){for_node ? self->node_ca_pem : self->ca_pem,
                                     for_node ? self->node_ca_key_pem : self->ca_key_pem,
                                     js_get(request, "spec.usages"), plan->now - BACKDATE,
@@ -151,25 +147,19 @@ static const char *issue(const struct plan *plan, const struct signer *self, con
         err);
 }
 
-static void plan_failure(struct plan *plan, const struct signer *self, const json_t *request,
-                         const char *message)
-{
-    plan_status(plan, self->requests, request,
-                with_condition(plan, request, "Failed", "SignerValidationFailure", message));
-}
-
+/* `fault` is why it may not be signed, or NULL. */
 static void plan_signing(struct plan *plan, const struct signer *self, const json_t *request,
-                         const char *pem)
+                         const char *fault)
 {
-    struct err err;
-    const char *certificate = issue(plan, self, request, pem, &err);
-    json_t *desired = js_copy(request);
+    struct err err = {0};
+    const char *certificate = fault ? NULL : issue(plan, self, request, &err);
+    json_t *desired = certificate
+                          ? js_copy(request)
+                          : with_condition(plan, request, "Failed", "SignerValidationFailure",
+                                           fault ? fault : err.text);
 
-    if (!certificate) {
-        plan_failure(plan, self, request, err.text);
-        return;
-    }
-    js_set_str(desired, "status.certificate", text_base64(certificate, strlen(certificate)));
+    if (certificate)
+        js_set_str(desired, "status.certificate", text_base64(certificate, strlen(certificate)));
     plan_status(plan, self->requests, request, desired);
 }
 
@@ -178,7 +168,6 @@ static void plan_signing_request(struct plan *plan, void *context, const char *n
     const struct signer *self = context;
     const json_t *request = cache_get(self->requests, name);
     const char *signer = js_str(request, "spec.signerName");
-    const char *pem = text_unbase64(js_str(request, "spec.request"), NULL);
     struct certificate_request content = {0};
 
     if (!text_among(signer, KUBELET_CLIENT " " KUBELET_SERVING " " CLIENT " " LEGACY) ||
@@ -187,15 +176,11 @@ static void plan_signing_request(struct plan *plan, void *context, const char *n
         return;
 
     const char *fault = signing_request_read(request, &content);
-    if (condition_is_true(request, "Approved")) {
-        fault ? plan_failure(plan, self, request, fault) : plan_signing(plan, self, request, pem);
-    } else if (!fault && text_eq(signer, KUBELET_CLIENT)) {
-        struct review *review = scratch_alloc(sizeof *review);
-
-        *review =
-            (struct review){self, request, js_is(request, "spec.username", content.common_name)};
-        plan_review(plan, review);
-    }
+    if (condition_is_true(request, "Approved"))
+        plan_signing(plan, self, request, fault);
+    else if (!fault && text_eq(signer, KUBELET_CLIENT))
+        plan_review(plan, SCRATCH_NEW(struct review, self, request,
+                                      js_is(request, "spec.username", content.common_name)));
 }
 
 void signing_request_start(const struct controllers *controllers)

@@ -26,13 +26,12 @@ static const char *account_key(const json_t *secret)
 
 static void index_account(const json_t *secret, json_t *keys)
 {
-    if (account_key(secret))
-        json_array_append(keys, js_string(account_key(secret)));
+    js_add_str(keys, account_key(secret));
 }
 
 static void set_data(json_t *secret, const char *key, const char *text)
 {
-    json_object_set(js_ensure(secret, "data"), key, js_string(text_base64(text, strlen(text))));
+    js_set_entry(secret, "data", key, js_string(text_base64(text, strlen(text))));
 }
 
 static const char *mint(const struct tokens *self, const json_t *secret, const json_t *account)
@@ -113,7 +112,7 @@ static void enqueue(struct reconciler *reconciler, const char *secret_key, const
 
 static bool is_token(const void *arg UNUSED, const char *key UNUSED, struct span secret)
 {
-    return text_eq(scan_str(secret, "type"), TYPE);
+    return scan_is(secret, "type", TYPE);
 }
 
 static void on_secret(struct reconciler *reconciler, void *context UNUSED,

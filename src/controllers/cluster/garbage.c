@@ -31,14 +31,14 @@ struct place {
     const char *key;
 };
 
-enum standing {
+enum owner_state {
     OWNER_PRESENT,
     OWNER_WAITING, /* for its dependents to go */
     OWNER_MISSING, /* from the cache, which proves nothing */
     OWNER_GONE,    /* with its kind */
     OWNER_UNKNOWN,
     OWNER_INVALID,
-    STANDINGS
+    OWNER_STATES
 };
 
 static const char *task_of(struct place place)
@@ -67,15 +67,8 @@ static bool awaits(struct span metadata, const char *finalizer)
            js_find(scan_tree(metadata, "finalizers"), "", finalizer);
 }
 
-static bool blocks(struct span reference)
-{
-    struct span flag = scan_get(reference, "blockOwnerDeletion");
-
-    return flag.len && *flag.start == 't';
-}
-
-static enum standing find_owner(const struct collector *self, const char *namespace,
-                                struct span reference, struct place *place)
+static enum owner_state find_owner(const struct collector *self, const char *namespace,
+                                   struct span reference, struct place *place)
 {
     const struct kind *kind =
         catalog_find(all_caches_catalog(self->caches), scan_str(reference, "apiVersion"),
@@ -97,7 +90,7 @@ static enum standing find_owner(const struct collector *self, const char *namesp
         place->key = key_join(namespace, name);
 
     struct span metadata = metadata_at(*place);
-    if (!text_eq(scan_str(metadata, "uid"), uid))
+    if (!scan_is(metadata, "uid", uid))
         return OWNER_MISSING;
     return awaits(metadata, FOREGROUND) ? OWNER_WAITING : OWNER_PRESENT;
 }
@@ -155,7 +148,7 @@ static json_t *waiting_on(const struct collector *self, const char *task)
         struct place above;
 
         for (struct span reference = {0}; scan_next_item(references, &reference);)
-            if (blocks(reference) &&
+            if (scan_bool(reference, "blockOwnerDeletion") &&
                 find_owner(self, key_namespace(below), reference, &above) == OWNER_WAITING)
                 json_object_set(found, task_of(above), json_true());
     }
@@ -204,9 +197,9 @@ static json_t *delete_options(const struct collector *self, const json_t *object
     return json_pack("{ss}", "propagationPolicy", policy);
 }
 
-/* Counts the owners of each standing. True if one of them is of a kind that is still loading. */
+/* Counts the owners of each state. True if one of them is of a kind that is still loading. */
 static bool count_owners(const struct collector *self, struct place place, int64_t now,
-                         size_t counts[STANDINGS])
+                         size_t counts[OWNER_STATES])
 {
     struct span references = scan_get(metadata_at(place), "ownerReferences");
     bool is_loading = false;
@@ -228,11 +221,11 @@ static json_t *plan_checks(struct plan *plan, const struct collector *self, stru
 
     for (struct span reference = {0}; scan_next_item(references, &reference);) {
         struct place above;
-        enum standing standing = find_owner(self, key_namespace(place.key), reference, &above);
+        enum owner_state state = find_owner(self, key_namespace(place.key), reference, &above);
 
-        if (standing == OWNER_PRESENT)
+        if (state == OWNER_PRESENT)
             json_array_append(kept, scan_tree(reference, ""));
-        else if (standing == OWNER_MISSING)
+        else if (state == OWNER_MISSING)
             plan_confirm_gone(plan, above.kind_cache->cache, above.key, scan_str(reference, "uid"));
     }
     return kept;
@@ -241,7 +234,7 @@ static json_t *plan_checks(struct plan *plan, const struct collector *self, stru
 static void plan_dependent(struct plan *plan, const struct collector *self, struct place place,
                            const json_t *object)
 {
-    size_t counts[STANDINGS] = {0};
+    size_t counts[OWNER_STATES] = {0};
 
     if (count_owners(self, place, plan->now, counts)) {
         plan_again_at(plan, plan->now + SECOND);
@@ -294,10 +287,10 @@ static void enqueue_dependents(const struct collector *self, const struct owner 
 static void add_edges(struct collector *self, const char *task, struct span references)
 {
     for (struct span reference = {0}; scan_next_item(references, &reference);) {
-        struct map_entry *slot = map_entry(&self->owners, scan_str(reference, "uid"));
-        struct owner *owner = slot->value = slot->value ? slot->value : NEW(struct owner);
+        struct owner *owner = map_ensure(&self->owners, scan_str(reference, "uid"), sizeof *owner);
 
-        map_put(&owner->dependents, task, blocks(reference) ? owner : NULL);
+        map_put(&owner->dependents, task,
+                scan_bool(reference, "blockOwnerDeletion") ? owner : NULL);
     }
 }
 
@@ -357,9 +350,7 @@ static void on_object(void *arg, const struct kind_cache *kind_cache, struct cac
     struct span after = scan_get(event->after, "metadata");
     const struct cache_event change = {.before = before, .after = after};
 
-    if (!cache_event_changed(&change, "uid") && !cache_event_changed(&change, "ownerReferences") &&
-        !cache_event_changed(&change, "deletionTimestamp") &&
-        !cache_event_changed(&change, "finalizers"))
+    if (!cache_event_changed_any(&change, "uid ownerReferences deletionTimestamp finalizers"))
         return;
 
     const char *task = task_of((struct place){kind_cache, event->key});
@@ -383,14 +374,6 @@ static void on_kinds(void *arg)
         reconciler_enqueue(self->reconciler, slot->value);
 }
 
-static void collector_free(void *arg)
-{
-    struct collector *self = arg;
-
-    map_clear(&self->owners, free_owner);
-    map_clear(&self->leaving, free);
-}
-
 void garbage_start(const struct controllers *controllers)
 {
     struct collector *self = executor_alloc(controllers->executor, sizeof *self);
@@ -400,5 +383,6 @@ void garbage_start(const struct controllers *controllers)
         reconciler_new(controllers->executor, "garbage-collector-controller", plan_object, self);
     all_caches_join(controllers->caches,
                     (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
-    executor_on_free(controllers->executor, collector_free, self);
+    executor_own_map(controllers->executor, &self->owners, free_owner);
+    executor_own_map(controllers->executor, &self->leaving, free);
 }

@@ -1,7 +1,6 @@
 /* Empties a namespace that is being deleted, and then lets it go. The caches say what to delete;
  * only the server can say that nothing is left. */
 #include "base/buf.h"
-#include "controllers/cluster/namespace_content.h"
 #include "controllers/lib/all_caches.h"
 #include "controllers/lib/pods.h"
 #include "controllers/registry.h"
@@ -19,11 +18,17 @@ enum {
     PODS_FIRST_SINCE = 33,
 };
 
+/* What is left of one kind in a namespace, kept current by events, so that no plan need read it. */
+struct remainder {
+    struct map undeleted;  /* the keys of objects without a deletion time */
+    struct map finalizers; /* name -> size_t, how many objects have it */
+};
+
 struct namespaces {
     struct all_caches *caches;
     struct reconciler *reconciler;
     struct cache *cache;
-    struct map closing; /* name -> struct namespace_content */
+    struct map closing; /* name -> a struct map from each kind's ID to its struct remainder */
 };
 
 struct content {
@@ -33,17 +38,13 @@ struct content {
 
 static bool is_closing(const json_t *namespace)
 {
-    return obj_deleting(namespace) && js_find(js_get(namespace, "spec.finalizers"), "", FINALIZER);
+    return obj_deleting(namespace) && js_contains(namespace, "spec.finalizers", FINALIZER);
 }
 
 static void tally(json_t *counts, const char *name, size_t amount)
 {
-    json_t *count = json_object_get(counts, name);
-
-    if (count)
-        json_integer_set(count, json_integer_value(count) + (json_int_t)amount);
-    else
-        json_object_set(counts, name, json_integer((json_int_t)amount));
+    json_object_set(counts, name,
+                    json_integer(js_int(json_object_get(counts, name), "") + (json_int_t)amount));
 }
 
 static void plan_kind(struct plan *plan, struct cache *cache, const char *namespace,
@@ -72,7 +73,7 @@ static struct content plan_deletes(struct plan *plan, const struct namespaces *s
                                    const char *name)
 {
     struct content content = {json_object(), json_object()};
-    const struct namespace_content *left = map_get(&self->closing, name);
+    const struct map *left = map_get(&self->closing, name);
     const struct cache *pods = all_caches_synced(self->caches, "pods");
     bool only_pods = pods && cache_count(pods, name) &&
                      discovery_minor(cache_cluster(pods)->discovery) >= PODS_FIRST_SINCE;
@@ -83,7 +84,7 @@ static struct content plan_deletes(struct plan *plan, const struct namespaces *s
 
         if (cache && kind->resource.namespaced && cache_count(cache, name) &&
             (!only_pods || cache == pods))
-            plan_kind(plan, cache, name, map_get(&left->kinds, kind->id), &content);
+            plan_kind(plan, cache, name, map_get(left, kind->id), &content);
     }
     plan_remaining(plan, content.deletes);
     return content;
@@ -161,15 +162,15 @@ static void plan_finalize(struct plan *plan, struct cache *cache, const json_t *
                 .owned = "spec.finalizers", .replace = true);
 }
 
-/* One look at every kind on the server. */
-struct sweep {
+/* One list of every kind on the server. */
+struct check {
     const struct namespaces *self;
     const json_t *namespace;
     size_t unproven;
 };
 
-struct look {
-    struct sweep *sweep;
+struct listing {
+    struct check *check;
     const char *path;
     bool can_delete_collection;
 };
@@ -181,13 +182,13 @@ static void on_deleted(struct plan *plan, void *arg UNUSED, struct span reply UN
 
 static void on_listed(struct plan *plan, void *arg, struct span reply)
 {
-    const struct look *look = arg;
-    struct sweep *sweep = look->sweep;
+    const struct listing *listing = arg;
+    struct check *check = listing->check;
     struct span items = scan_get(reply, "items"), item = {0};
 
     if (items.len && !scan_next_item(items, &item) && !*scan_str(reply, "metadata.continue")) {
-        if (--sweep->unproven == 0)
-            plan_finalize(plan, sweep->self->cache, sweep->namespace);
+        if (--check->unproven == 0)
+            plan_finalize(plan, check->self->cache, check->namespace);
         return;
     }
     /* No cache shows this object, so none will tell when its finalizers are done. */
@@ -197,35 +198,36 @@ static void on_listed(struct plan *plan, void *arg, struct span reply)
     }
 
     const char *target =
-        look->can_delete_collection
+        listing->can_delete_collection
             ? "?limit=200"
             : scratch_printf("/%s", text_url_escape(scan_str(item, "metadata.name")));
-    plan_request(plan, cache_cluster(sweep->self->cache), "DELETE",
-                 scratch_printf("%s%s", look->path, target),
+    plan_request(plan, cache_cluster(check->self->cache), "DELETE",
+                 scratch_printf("%s%s", listing->path, target),
                  json_pack("{ss}", "propagationPolicy", "Background"), .then_scan = on_deleted,
                  .background = true, .optional = true);
 }
 
-static void plan_sweep(struct plan *plan, const struct namespaces *self, const json_t *namespace)
+static void plan_final_check(struct plan *plan, const struct namespaces *self,
+                             const json_t *namespace)
 {
     const struct catalog *catalog = all_caches_catalog(self->caches);
-    struct sweep *sweep = scratch_alloc(sizeof *sweep);
+    /* What a broken group holds can never be proven gone. */
+    struct check *check =
+        SCRATCH_NEW(struct check, self, namespace, json_array_size(catalog_broken(catalog)));
     bool alongside = false;
 
-    /* What a broken group holds can never be proven gone. */
-    *sweep = (struct sweep){self, namespace, json_array_size(catalog_broken(catalog))};
     for (const struct kind *kind = catalog_kinds(catalog); kind; kind = kind->next) {
         /* The same objects as the core group's Events. */
         if (!kind->resource.namespaced || text_eq(kind->id, "events.events.k8s.io"))
             continue;
 
-        struct look *look = scratch_alloc(sizeof *look);
-        *look = (struct look){sweep, resource_path(&kind->resource, obj_name(namespace), "", ""),
-                              kind->can_delete_collection};
-        sweep->unproven++;
+        struct listing *listing = SCRATCH_NEW(
+            struct listing, check, resource_path(&kind->resource, obj_name(namespace), "", ""),
+            kind->can_delete_collection);
+        check->unproven++;
         plan_request(plan, cache_cluster(self->cache), "GET",
-                     scratch_printf("%s?limit=1", look->path), NULL, .then_scan = on_listed,
-                     .arg = look, .alongside = alongside, .background = true, .optional = true);
+                     scratch_printf("%s?limit=1", listing->path), NULL, .then_scan = on_listed,
+                     .arg = listing, .alongside = alongside, .background = true, .optional = true);
         alongside = true;
     }
 }
@@ -248,13 +250,70 @@ static void plan_namespace(struct plan *plan, void *context, const char *name)
     if (content.deletes && !plan_any_refusal(plan) &&
         !catalog_broken(all_caches_catalog(self->caches)))
         return;
-    if (plan->now < closed_at) {
-        plan_again_at(plan, closed_at);
+    if (!plan_is_due(plan, closed_at))
         return;
-    }
     plan_conditions(plan, self, namespace, &content);
     if (!json_object_size(content.kinds))
-        plan_sweep(plan, self, namespace);
+        plan_final_check(plan, self, namespace);
+}
+
+static void count_finalizers(struct remainder *remainder, struct span object, bool is_added)
+{
+    JS_EACH (finalizer, scan_tree(object, "metadata.finalizers")) {
+        size_t *count = map_ensure(&remainder->finalizers, js_str(finalizer, ""), sizeof *count);
+
+        *count = is_added ? *count + 1 : *count - 1;
+        if (!*count)
+            free(map_remove(&remainder->finalizers, js_str(finalizer, "")));
+    }
+}
+
+static void note_change(struct map *left, const struct kind_cache *kind_cache,
+                        const struct cache_event *event)
+{
+    SCRATCH;
+    struct remainder *remainder = map_ensure(left, kind_cache->id, sizeof *remainder);
+
+    count_finalizers(remainder, event->after, true);
+    count_finalizers(remainder, event->before, false);
+    if (event->after.len && !scan_get(event->after, "metadata.deletionTimestamp").len)
+        map_entry(&remainder->undeleted, event->key);
+    else
+        map_remove(&remainder->undeleted, event->key);
+}
+
+static struct map *remainders_new(const struct all_caches *caches, const char *namespace)
+{
+    struct map *left = NEW(struct map);
+
+    for (const struct kind *kind = catalog_kinds(all_caches_catalog(caches)); kind;
+         kind = kind->next) {
+        SCRATCH;
+        const struct kind_cache *kind_cache = all_caches_get(caches, kind->id);
+
+        JS_EACH (key, kind_cache ? cache_keys(kind_cache->cache, namespace) : NULL)
+            note_change(
+                left, kind_cache,
+                &(struct cache_event){.key = js_str(key, ""),
+                                      .after = cache_peek(kind_cache->cache, js_str(key, ""))});
+    }
+    return left;
+}
+
+static void remainder_free(void *arg)
+{
+    struct remainder *remainder = arg;
+
+    map_clear(&remainder->undeleted, NULL);
+    map_clear(&remainder->finalizers, free);
+    free(remainder);
+}
+
+static void remainders_free(void *left)
+{
+    if (left)
+        map_clear(left, remainder_free);
+    free(left);
 }
 
 static void on_namespace(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -262,11 +321,11 @@ static void on_namespace(struct reconciler *reconciler, void *context, struct ca
     struct namespaces *self = context;
 
     if (!scan_get(event->after, "metadata.deletionTimestamp").len) {
-        namespace_content_free(map_remove(&self->closing, event->key));
+        remainders_free(map_remove(&self->closing, event->key));
         return;
     }
     if (!map_get(&self->closing, event->key))
-        map_put(&self->closing, event->key, namespace_content_new(self->caches, event->key));
+        map_put(&self->closing, event->key, remainders_new(self->caches, event->key));
     /* An aggregated API can gain a kind without a word. */
     if (cache_event_changed(event, "metadata.deletionTimestamp"))
         catalog_refresh(all_caches_catalog(self->caches));
@@ -277,10 +336,10 @@ static void on_object(void *arg, const struct kind_cache *kind_cache, struct cac
 {
     const struct namespaces *self = arg;
     const char *name = key_namespace(event->key);
-    struct namespace_content *content = map_get(&self->closing, name);
+    struct map *left = map_get(&self->closing, name);
 
-    if (content) {
-        namespace_content_update(content, kind_cache, event);
+    if (left) {
+        note_change(left, kind_cache, event);
         reconciler_enqueue(self->reconciler, name);
     }
 }
@@ -291,11 +350,6 @@ static void on_kinds(void *arg)
 
     MAP_EACH (slot, &self->closing)
         reconciler_enqueue(self->reconciler, slot->key);
-}
-
-static void namespaces_free(void *arg)
-{
-    map_clear(&((struct namespaces *)arg)->closing, namespace_content_free);
 }
 
 void namespace_start(const struct controllers *controllers)
@@ -309,5 +363,5 @@ void namespace_start(const struct controllers *controllers)
     reconciler_watch(self->reconciler, self->cache, on_namespace);
     all_caches_join(controllers->caches,
                     (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
-    executor_on_free(controllers->executor, namespaces_free, self);
+    executor_own_map(controllers->executor, &self->closing, remainders_free);
 }

@@ -16,21 +16,15 @@ struct ranges {
     struct reconciler *reconciler;
 };
 
-static bool covers(const json_t *range, const char *address)
-{
-    JS_EACH (cidr, js_get(range, "spec.cidrs"))
-        if (cidr_contains(js_str(cidr, ""), address))
-            return true;
-    return false;
-}
-
 static bool is_needed(const json_t *range, const json_t *all, const struct cache *addresses)
 {
     JS_EACH (address, cache_keys(addresses, NULL)) {
-        bool only_here = covers(range, js_str(address, ""));
+        const char *ip = js_str(address, "");
+        bool only_here = cidr_list_contains(js_get(range, "spec.cidrs"), ip);
 
         JS_EACH (other, all)
-            only_here = only_here && (obj_deleting(other) || !covers(other, js_str(address, "")));
+            only_here = only_here && (obj_deleting(other) ||
+                                      !cidr_list_contains(js_get(other, "spec.cidrs"), ip));
         if (only_here)
             return true;
     }
@@ -58,9 +52,7 @@ static void plan_range(struct plan *plan, void *context, const char *name)
         condition_set(desired, "Ready", "False", "Terminating",
                       "There are still IPAddresses referencing the ServiceCIDR, please remove them "
                       "or create a new ServiceCIDR");
-    } else if (plan->now < due) {
-        plan_again_at(plan, due);
-    } else {
+    } else if (plan_is_due(plan, due)) {
         finalizer_plan(plan, ranges, range, FINALIZER, false);
     }
     plan_status(plan, ranges, range, desired);

@@ -2,7 +2,7 @@
 
 #include "net/loop.h"
 
-#define PATIENCE (30 * SECOND)
+#define TIMEOUT (30 * SECOND)
 
 /* They are many, change often and own nothing. */
 #define UNWATCHED "events events.events.k8s.io"
@@ -91,10 +91,9 @@ static struct cache *choose_cache(struct cluster *cluster, const struct kind *ki
 static void open_cache(struct all_caches *caches, const struct kind *kind)
 {
     struct map_entry *slot = map_entry(&caches->by_kind, kind->id);
-    struct kind_cache *kind_cache = slot->value = NEW(struct kind_cache);
+    struct kind_cache *kind_cache = slot->value = NEW_WITH(
+        struct kind_cache, slot->key, choose_cache(caches->cluster, kind), caches, clock_now());
 
-    *kind_cache =
-        (struct kind_cache){slot->key, choose_cache(caches->cluster, kind), caches, clock_now()};
     cache_subscribe(kind_cache->cache, (struct cache_listener){on_change, on_state, kind_cache});
 }
 
@@ -199,7 +198,7 @@ struct cache *all_caches_synced(const struct all_caches *caches, const char *id)
 bool kind_cache_is_loading(const struct kind_cache *kind_cache, int64_t now)
 {
     return cache_state(kind_cache->cache) == CACHE_LOADING &&
-           now - kind_cache->waiting_since < PATIENCE;
+           now - kind_cache->waiting_since < TIMEOUT;
 }
 
 bool all_caches_is_loading(const struct all_caches *caches, int64_t now)

@@ -2,9 +2,6 @@
 
 #include "controllers/lib/pods.h"
 #include "controllers/lib/selected.h"
-#include "kube/selector.h"
-
-#include <string.h>
 
 /* Orphans are filed under each of their labels, and owners under one label that they require, so
  * that neither has to look through a whole namespace for the other. */
@@ -15,9 +12,8 @@ static const char *under_uid(const char *namespace, const char *uid)
 
 static void add_orphan_places(const json_t *object, json_t *places)
 {
-    json_array_append(places, js_string(obj_namespace(object)));
-    JS_EACH_KEY (key, value, js_get(object, "metadata.labels"))
-        json_array_append(places, js_string(selected_place(obj_namespace(object), key, value)));
+    js_add_str(places, obj_namespace(object));
+    selected_add_places(places, obj_namespace(object), js_get(object, "metadata.labels"));
 }
 
 static void index_child(const json_t *child, json_t *places)
@@ -25,8 +21,7 @@ static void index_child(const json_t *child, json_t *places)
     const json_t *controller = obj_controller(child);
 
     if (controller)
-        json_array_append(places,
-                          js_string(under_uid(obj_namespace(child), js_str(controller, "uid"))));
+        js_add_str(places, under_uid(obj_namespace(child), js_str(controller, "uid")));
     else
         add_orphan_places(child, places);
 }
@@ -44,12 +39,8 @@ static void index_owner(const json_t *owner, json_t *places)
 {
     const json_t *selector = controller_ref_selector(owner);
 
-    JS_EACH_KEY (key, value, js_get(selector, "matchLabels")) {
-        json_array_append(places, js_string(selected_place(obj_namespace(owner), key, value)));
-        return;
-    }
     if (selector)
-        json_array_append(places, js_string(obj_namespace(owner)));
+        js_add_str(places, selected_selector_place(obj_namespace(owner), selector));
 }
 
 struct controller_ref_manager controller_ref_manager(struct cache *owners, struct cache *children)
@@ -68,40 +59,24 @@ struct span controller_ref_of(struct span object)
 {
     struct span references = scan_get(object, "metadata.ownerReferences");
 
-    for (struct span reference = {0}; scan_next_item(references, &reference);) {
-        struct span flag = scan_get(reference, "controller");
-
-        if (flag.len && *flag.start == 't')
+    for (struct span reference = {0}; scan_next_item(references, &reference);)
+        if (scan_bool(reference, "controller"))
             return reference;
-    }
     return (struct span){0};
 }
 
 struct claim {
     struct plan *plan;
     const struct controller_ref_manager *refs;
-    const json_t *owner, *selector;
-    /* Siblings mostly have the same labels, so the last verdict saves a parse. */
-    struct span last_labels;
-    bool last_selected;
+    const json_t *owner;
+    struct label_matcher matcher;
     size_t writes;
 };
 
 static bool is_selected(struct claim *claim, const char *key, struct span child)
 {
-    struct span labels = scan_get(child, "metadata.labels");
-
-    if (claim->refs->fits && !claim->refs->fits(claim->owner, key_name(key)))
-        return false;
-    if (!labels.len || labels.len != claim->last_labels.len ||
-        memcmp(labels.start, claim->last_labels.start, labels.len) != 0) {
-        SCRATCH;
-
-        claim->last_labels = labels;
-        claim->last_selected =
-            selector_matches(claim->selector, js_parse(labels.start, labels.len, NULL));
-    }
-    return claim->last_selected;
+    return (!claim->refs->fits || claim->refs->fits(claim->owner, key_name(key))) &&
+           selected_matches(&claim->matcher, child);
 }
 
 static bool is_ignored(const struct claim *claim, struct span child)
@@ -112,14 +87,13 @@ static bool is_ignored(const struct claim *claim, struct span child)
 static void set_owned(struct claim *claim, const char *key, bool owned)
 {
     const json_t *child = cache_get(claim->refs->children, key);
-    json_t *desired = json_object();
+    json_t *desired = js_pick(child, "metadata.finalizers");
 
     JS_EACH (reference, js_get(child, "metadata.ownerReferences"))
         if (!js_is(reference, "uid", obj_uid(claim->owner)))
             js_append(desired, "metadata.ownerReferences", reference);
     if (owned)
         obj_set_controller(desired, claim->owner);
-    js_copy_fields(desired, child, "metadata.finalizers");
     if (owned && claim->refs->finalizer)
         obj_set_finalizer(desired, claim->refs->finalizer, true);
     /* The owner may be gone already, and the garbage collector would then take the child. */
@@ -135,24 +109,19 @@ static void set_owned(struct claim *claim, const char *key, bool owned)
 static json_t *candidates(const struct claim *claim)
 {
     const struct cache_index *index = claim->refs->by_controller;
-    const char *namespace = obj_namespace(claim->owner), *best = namespace;
+    const char *namespace = obj_namespace(claim->owner);
+    const char *best = selected_rarest_place(index, namespace, claim->matcher.selector);
 
-    JS_EACH_KEY (key, value, js_get(claim->selector, "matchLabels")) {
-        const char *place = selected_place(namespace, key, value);
-
-        if (cache_index_count(index, place) < cache_index_count(index, best))
-            best = place;
-    }
-    return cache_index_keys(index, best);
+    return cache_index_keys(index, best ? best : namespace);
 }
 
 json_t *controller_ref_claim(struct plan *plan, const struct controller_ref_manager *refs,
                              const json_t *owner)
 {
-    struct claim claim = {plan, refs, owner, controller_ref_selector(owner)};
+    struct claim claim = {plan, refs, owner, {controller_ref_selector(owner)}};
     json_t *keys = controller_ref_keys(refs, obj_namespace(owner), obj_uid(owner));
 
-    if (obj_deleting(owner) || !claim.selector)
+    if (obj_deleting(owner) || !claim.matcher.selector)
         return keys;
     JS_EACH (key, keys) {
         struct span child = cache_peek(refs->children, js_str(key, ""));
@@ -176,7 +145,7 @@ static bool enqueue_controller(struct reconciler *reconciler,
 {
     struct span controller = controller_ref_of(child);
 
-    if (text_eq(scan_str(controller, "kind"), cache_resource(refs->owners)->kind))
+    if (scan_is(controller, "kind", cache_resource(refs->owners)->kind))
         reconciler_enqueue(reconciler,
                            key_join(key_namespace(child_key), scan_str(controller, "name")));
     return controller.len > 0;
@@ -189,13 +158,8 @@ void controller_ref_enqueue(struct reconciler *reconciler,
 
     if (enqueue_controller(reconciler, refs, event->key, event->after) || !event->after.len)
         return;
-    if (was_controlled || cache_event_changed(event, "metadata.uid") ||
-        cache_event_changed(event, "metadata.labels")) {
-        json_t *places = json_array();
-
-        add_orphan_places(cache_event_after(event), places);
-        JS_EACH (place, places)
-            reconciler_enqueue_all(reconciler,
-                                   cache_index_keys(refs->by_selector, js_str(place, "")));
-    }
+    if (was_controlled || cache_event_changed_any(event, "metadata.uid metadata.labels"))
+        reconciler_enqueue_all(reconciler,
+                               selected_indexed(refs->by_selector, key_namespace(event->key),
+                                                scan_tree(event->after, "metadata.labels")));
 }

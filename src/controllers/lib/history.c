@@ -16,9 +16,7 @@ static int by_number(const json_t *a, const json_t *b, void *arg UNUSED)
 {
     int order = int_compare(js_int(a, "revision"), js_int(b, "revision"));
 
-    return order ? order
-                 : int_compare(js_time(a, "metadata.creationTimestamp"),
-                               js_time(b, "metadata.creationTimestamp"));
+    return order ? order : int_compare(obj_created(a), obj_created(b));
 }
 
 /* Upstream compares `data` byte for byte, so it holds the template just as the server spells it. */

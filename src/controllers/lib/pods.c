@@ -116,9 +116,9 @@ static void read_state(struct pod_brief *pod)
     pod->deleting = *scan_str(pod->metadata, "deletionTimestamp") != '\0';
     pod->created = clock_parse(scan_str(pod->metadata, "creationTimestamp"));
     for (struct span condition = {0}; scan_next_item(conditions, &condition);) {
-        if (!text_eq(scan_str(condition, "type"), "Ready"))
+        if (!scan_is(condition, "type", "Ready"))
             continue;
-        pod->ready = text_eq(scan_str(condition, "status"), "True");
+        pod->ready = scan_is(condition, "status", "True");
         pod->ready_since = pod->ready ? clock_parse(scan_str(condition, "lastTransitionTime")) : 0;
         break;
     }
@@ -144,9 +144,7 @@ struct pod_brief *pods_brief(const struct cache *pods, const json_t *keys)
 
 bool pods_brief_changed(const struct cache_event *event)
 {
-    if (cache_event_changed(event, "metadata.uid") ||
-        cache_event_changed(event, "metadata.labels") ||
-        cache_event_changed(event, "metadata.ownerReferences"))
+    if (cache_event_changed_any(event, "metadata.uid metadata.labels metadata.ownerReferences"))
         return true;
 
     struct pod_brief before = brief_of(event->key, event->before);
@@ -167,9 +165,7 @@ bool pod_brief_available(struct plan *plan, const struct pod_brief *pod, int64_t
 
     if (!pod->ready || !min_ready_seconds)
         return pod->ready;
-    if (pod->ready_since && due > plan->now)
-        plan_again_at(plan, due);
-    return pod->ready_since && due <= plan->now;
+    return pod->ready_since && plan_is_due(plan, due);
 }
 
 const char *pod_brief_entry(const struct pod_brief *pod, const char *map, const char *key)

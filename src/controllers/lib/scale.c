@@ -73,13 +73,11 @@ static void on_group(struct plan *plan, void *arg, const struct kube_reply *repl
             strchr(scan_str(item, "name"), '/'))
             continue;
 
-        struct resource *resource = scratch_alloc(sizeof *resource);
-        struct span namespaced = scan_get(item, "namespaced");
-
-        *resource = (struct resource){js_str(search->reference, "apiVersion"),
-                                      js_str(search->reference, "kind"), scan_str(item, "name"),
-                                      namespaced.len && *namespaced.start == 't'};
-        search->then(plan, search->arg, resource, NULL, false);
+        search->then(plan, search->arg,
+                     SCRATCH_NEW(struct resource, js_str(search->reference, "apiVersion"),
+                                 js_str(search->reference, "kind"), scan_str(item, "name"),
+                                 scan_bool(item, "namespaced")),
+                     NULL, false);
         return;
     }
     if (kube_ok(reply) || reply->status == 404)
@@ -99,9 +97,8 @@ void scale_find_kind(struct plan *plan, struct cluster *cluster, const json_t *r
                      scale_kind_fn *then, void *arg)
 {
     const char *api_version = js_str(reference, "apiVersion"), *slash = strchr(api_version, '/');
-    struct kind_search *search = scratch_alloc(sizeof *search);
+    struct kind_search *search = SCRATCH_NEW(struct kind_search, reference, then, arg);
 
-    *search = (struct kind_search){reference, then, arg};
     if (!is_segment(js_str(reference, "name")))
         then(plan, arg, NULL, scratch_printf("invalid name \"%s\"", js_str(reference, "name")),
              false);
@@ -118,14 +115,9 @@ static const char *scale_path(const struct reading *reading)
     return resource_path(reading->resource, reading->namespace, reading->name, "scale");
 }
 
-static void fail(struct plan *plan, const struct reading *reading, const char *error, bool missing)
+static void fail(struct plan *plan, const struct reading *reading, struct scale failure)
 {
-    reading->then(plan, reading->arg, &(struct scale){error, missing});
-}
-
-static void fail_for_now(struct plan *plan, const struct reading *reading, const char *error)
-{
-    reading->then(plan, reading->arg, &(struct scale){error, .may_pass = true});
+    reading->then(plan, reading->arg, &failure);
 }
 
 /* An aggregated API can answer with any number. */
@@ -152,21 +144,18 @@ static void deliver(struct plan *plan, const struct reading *reading, const json
 static void on_scale(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
     const struct reading *reading = arg;
-    const json_t *scale = js_parse(reply->body.start, reply->body.len, NULL);
+    const json_t *scale = scan_tree(reply->body, "");
     bool names_object = js_is(scale, "details.name", reading->name);
+    const char *error = kube_ok(reply) ? "the reply is no Scale" : scratch_strdup(reply->message);
 
+    if (reply->status == 404 && !names_object)
+        error = scratch_printf("%s does not implement the scale subresource",
+                               scale_kind_id(reading->resource));
     if (kube_ok(reply) && *obj_uid(scale))
         deliver(plan, reading, scale, js_str(scale, "status.selector"));
-    else if (reply->status == 404 && !names_object)
-        fail(plan, reading,
-             scratch_printf("%s does not implement the scale subresource",
-                            scale_kind_id(reading->resource)),
-             false);
-    else if (reply->status == 404)
-        fail(plan, reading, scratch_strdup(reply->message), true);
     else
-        fail_for_now(plan, reading,
-                     kube_ok(reply) ? "the reply is no Scale" : scratch_strdup(reply->message));
+        fail(plan, reading,
+             (struct scale){error, reply->status == 404 && names_object, reply->status != 404});
 }
 
 static void on_kind(struct plan *plan, void *arg, const struct resource *resource,
@@ -175,12 +164,10 @@ static void on_kind(struct plan *plan, void *arg, const struct resource *resourc
     struct reading *reading = arg;
 
     reading->resource = resource;
-    if (may_pass)
-        fail_for_now(plan, reading, error);
-    else if (!resource)
-        fail(plan, reading, error, false);
-    else if (!resource->namespaced)
-        fail(plan, reading, scratch_printf("%s is not namespaced", scale_kind_id(resource)), false);
+    if (resource && !resource->namespaced)
+        error = scratch_printf("%s is not namespaced", scale_kind_id(resource));
+    if (error)
+        fail(plan, reading, (struct scale){error, .may_pass = may_pass});
     else
         plan_request(plan, reading->cluster, "GET", scale_path(reading), NULL, .answered = on_scale,
                      .arg = reading);
@@ -190,9 +177,9 @@ void scale_read(struct plan *plan, struct cluster *cluster, const char *namespac
                 const json_t *reference, scale_fn *then, void *arg)
 {
     const struct cache *cache = scale_cache(cluster, reference);
-    struct reading *reading = scratch_alloc(sizeof *reading);
+    struct reading *reading =
+        SCRATCH_NEW(struct reading, cluster, namespace, js_str(reference, "name"), then, arg);
 
-    *reading = (struct reading){cluster, namespace, js_str(reference, "name"), then, arg};
     if (!cache) {
         scale_find_kind(plan, cluster, reference, on_kind, reading);
         return;
@@ -207,6 +194,7 @@ void scale_read(struct plan *plan, struct cluster *cluster, const char *namespac
         deliver(plan, reading, object, selector_format(controller_ref_selector(object)));
     else
         fail(plan, reading,
-             scratch_printf("%s \"%s\" not found", scale_kind_id(reading->resource), reading->name),
-             true);
+             (struct scale){scratch_printf("%s \"%s\" not found", scale_kind_id(reading->resource),
+                                           reading->name),
+                            true});
 }

@@ -10,9 +10,8 @@
 
 static json_t *without_hash(const json_t *template)
 {
-    json_t *bare = json_object();
+    json_t *bare = js_pick(template, "metadata");
 
-    js_copy_fields(bare, template, "metadata");
     js_set(bare, "spec", js_get(template, "spec"));
     obj_set_label(bare, TEMPLATE_HASH_LABEL, NULL);
     return bare;

@@ -23,24 +23,25 @@ void content_set_error(const struct plan *plan, json_t *desired, const char *mes
             json_pack("{so ss}", "message", js_string(message), "time", clock_format(plan->now)));
 }
 
-static struct wish wish_of(const json_t *content)
+static struct folder_request request_of(const json_t *content)
 {
     const char *volume = json_string_value(js_get(content, "spec.source.volumeHandle"));
     /* Not the content's name, which a later one may have too. */
     const char *name = scratch_printf("snapshot-%s", obj_uid(content));
 
     if (!volume)
-        return (struct wish){content, FOLDER_FIND, js_str(content, "spec.source.snapshotHandle")};
-    return (struct wish){content, FOLDER_MAKE, key_join(key_namespace(volume), name),
-                         key_name(volume)};
+        return (struct folder_request){content, FOLDER_FIND,
+                                       js_str(content, "spec.source.snapshotHandle")};
+    return (struct folder_request){content, FOLDER_MAKE, key_join(key_namespace(volume), name),
+                                   key_name(volume)};
 }
 
 static void plan_taking(struct plan *plan, const struct local_storage *self, const json_t *content,
                         const json_t *order)
 {
     const char *size = obj_annotation(content, ANNOTATION_SIZE), *failure;
-    struct wish wish = wish_of(content);
-    bool done = orders_place(plan, self, wish, &failure);
+    struct folder_request request = request_of(content);
+    bool done = orders_place(plan, self, request, &failure);
     json_t *desired = js_copy(content);
     struct quantity bytes;
 
@@ -49,7 +50,7 @@ static void plan_taking(struct plan *plan, const struct local_storage *self, con
     js_set(desired, "status.readyToUse", json_boolean(done));
     content_set_error(plan, desired, failure);
     if (done) {
-        js_set_str(desired, "status.snapshotHandle", wish.handle);
+        js_set_str(desired, "status.snapshotHandle", request.handle);
         js_set_int(desired, "status.creationTime", js_time(order, "status.time") * 1000000);
     }
     if (done && size && quantity_parse(size, &bytes) && bytes.nanos / QUANTITY_UNIT <= INT64_MAX)
@@ -65,13 +66,13 @@ static bool deletes(const json_t *content)
 static void plan_deletion(struct plan *plan, const struct local_storage *self,
                           const json_t *content)
 {
-    struct wish wish = {content, FOLDER_REMOVE, wish_of(content).handle};
+    struct folder_request request = {content, FOLDER_REMOVE, request_of(content).handle};
     const char *failure = NULL;
 
     if (deletes(content) && !orders_of(self, self->contents, obj_name(content)))
         plan_confirm_current(plan, self->contents, content);
 
-    bool done = !deletes(content) || orders_place(plan, self, wish, &failure);
+    bool done = !deletes(content) || orders_place(plan, self, request, &failure);
     if (failure)
         plan_warn(plan, content, "SnapshotDeleteError", "Cannot remove its folder: %s", failure);
     if (done)
@@ -110,7 +111,7 @@ static void plan_content(struct plan *plan, void *context, const char *name)
     const json_t *order = orders_of(self, self->contents, name);
     bool is_own = js_is(content, "spec.driver", LOCAL_DRIVER);
 
-    if (order && !(is_own && text_eq(obj_name(order), key_name(wish_of(content).handle)))) {
+    if (order && !(is_own && text_eq(obj_name(order), key_name(request_of(content).handle)))) {
         if (!content)
             plan_confirm_gone(plan, self->contents, name, NULL);
         orders_withdraw(plan, self, order);
@@ -121,14 +122,7 @@ static void plan_content(struct plan *plan, void *context, const char *name)
 
 static void index_snapshot(const json_t *content, json_t *values)
 {
-    json_array_append(values, js_string(content_snapshot_key(content)));
-}
-
-static void on_snapshot(struct reconciler *reconciler, void *context, struct cache_event *event)
-{
-    const struct local_storage *self = context;
-
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->contents_by_snapshot, event->key));
+    js_add_str(values, content_snapshot_key(content));
 }
 
 void content_start(struct local_storage *self)
@@ -136,7 +130,7 @@ void content_start(struct local_storage *self)
     struct reconciler *reconciler =
         reconciler_new(self->executor, LOCAL_DRIVER, plan_content, self);
 
-    self->contents_by_snapshot = cache_index(self->contents, index_snapshot);
     orders_watch(self, reconciler, self->contents);
-    reconciler_watch(reconciler, self->snapshots, on_snapshot);
+    reconciler_watch_with(reconciler, self->snapshots, trigger_indexed,
+                          cache_index(self->contents, index_snapshot));
 }

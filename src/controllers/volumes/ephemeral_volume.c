@@ -3,7 +3,6 @@
 
 struct ephemeral {
     struct cache *pods, *claims;
-    struct cache_index *pods_by_claim;
 };
 
 static const char *claim_key(const json_t *pod, const json_t *volume)
@@ -15,7 +14,7 @@ static void index_claims(const json_t *pod, json_t *keys)
 {
     JS_EACH (volume, js_get(pod, "spec.volumes"))
         if (js_get(volume, "ephemeral") && !obj_deleting(pod))
-            json_array_append(keys, js_string(claim_key(pod, volume)));
+            js_add_str(keys, claim_key(pod, volume));
 }
 
 static void plan_volume(struct plan *plan, const struct ephemeral *self, const json_t *pod,
@@ -54,13 +53,6 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
         reconciler_enqueue(reconciler, event->key);
 }
 
-static void on_claim(struct reconciler *reconciler, void *context, struct cache_event *event)
-{
-    const struct ephemeral *self = context;
-
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->pods_by_claim, event->key));
-}
-
 void ephemeral_volume_start(const struct controllers *controllers)
 {
     struct ephemeral *self = executor_alloc(controllers->executor, sizeof *self);
@@ -69,7 +61,7 @@ void ephemeral_volume_start(const struct controllers *controllers)
 
     self->pods = cluster_cache(controllers->tenant, &RES_PODS);
     self->claims = cluster_cache(controllers->tenant, &RES_CLAIMS);
-    self->pods_by_claim = cache_index(self->pods, index_claims);
     reconciler_watch(reconciler, self->pods, on_pod);
-    reconciler_watch(reconciler, self->claims, on_claim);
+    reconciler_watch_with(reconciler, self->claims, trigger_indexed,
+                          cache_index(self->pods, index_claims));
 }

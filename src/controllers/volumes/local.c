@@ -23,7 +23,6 @@ void local_storage_start(const struct controllers *controllers)
         .contents = cluster_cache(tenant, &RES_SNAPSHOT_CONTENTS),
         .snapshot_classes = cluster_cache(tenant, &RES_SNAPSHOT_CLASSES),
     };
-    orders_index(self);
     provision_start(self);
     reclaim_start(self);
     snapshot_start(self);

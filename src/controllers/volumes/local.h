@@ -16,8 +16,7 @@ struct local_storage {
     struct executor *executor;
     struct cache *claims, *volumes, *classes, *nodes, *orders;
     struct cache *snapshots, *contents, *snapshot_classes;
-    struct cache_index *orders_by_owner, *waiting_claims, *released_by_claim;
-    struct cache_index *snapshots_by_need, *contents_by_snapshot;
+    struct cache_index *orders_by_owner, *waiting_claims, *snapshots_by_need;
 };
 
 void provision_start(struct local_storage *self);
@@ -30,27 +29,25 @@ void local_definitions_install(const struct controllers *controllers);
 const char *local_volume_handle(const json_t *volume);
 
 /* orders.c. An order belongs to a claim, a volume or a content, whose planner alone writes it. */
-struct wish {
+struct folder_request {
     const json_t *owner;
     const char *action, *handle;
     const char *source; /* the name of the folder to copy, or NULL */
 };
 
-void orders_index(struct local_storage *self);
-/* Queues the owner, among those of `owners`, of each order that changes. */
-void orders_watch(const struct local_storage *self, struct reconciler *reconciler,
-                  struct cache *owners);
+/* Watches `owners`, and queues the one among them that owns an order that changes. */
+void orders_watch(struct local_storage *self, struct reconciler *reconciler, struct cache *owners);
 json_t *orders_of(const struct local_storage *self, const struct cache *owners, const char *key);
 /* True once it is done. Otherwise `*failure` is why it cannot be for now, or NULL. A removal on a
  * node that is gone counts as done. */
-bool orders_place(struct plan *plan, const struct local_storage *self, struct wish wish,
-                  const char **failure);
+bool orders_place(struct plan *plan, const struct local_storage *self,
+                  struct folder_request request, const char **failure);
 /* Ends an order whose owner no longer wants it, after removing what it may have made. */
 void orders_withdraw(struct plan *plan, const struct local_storage *self, const json_t *order);
 
 /* placement.c */
 struct placement {
-    const char *node, *source; /* as in a wish */
+    const char *node, *source; /* as in a request */
     const char *obstacle;      /* if there is no node: why, or NULL if that is not ours to say */
 };
 

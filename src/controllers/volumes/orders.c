@@ -10,49 +10,22 @@ static const char *owner_id(const char *kind, const char *key)
 
 static void index_owner(const json_t *order, json_t *values)
 {
-    json_array_append(values, js_string(owner_id(js_str(order, "spec.owner.kind"),
-                                                 js_str(order, "spec.owner.key"))));
+    js_add_str(values, owner_id(js_str(order, "spec.owner.kind"), js_str(order, "spec.owner.key")));
 }
 
-void orders_index(struct local_storage *self)
-{
-    self->orders_by_owner = cache_index(self->orders, index_owner);
-}
-
-static void enqueue_owner(struct reconciler *reconciler, const struct resource *kind,
-                          struct cache_event *event)
+static void on_order(struct reconciler *reconciler, void *owners, struct cache_event *event)
 {
     const json_t *owner = js_get(cache_event_object(event), "spec.owner");
 
-    if (js_is(owner, "kind", kind->kind))
+    if (js_is(owner, "kind", cache_resource(owners)->kind))
         reconciler_enqueue(reconciler, js_str(owner, "key"));
 }
 
-static void for_claim(struct reconciler *reconciler, void *context UNUSED,
-                      struct cache_event *event)
+void orders_watch(struct local_storage *self, struct reconciler *reconciler, struct cache *owners)
 {
-    enqueue_owner(reconciler, &RES_CLAIMS, event);
-}
-
-static void for_volume(struct reconciler *reconciler, void *context UNUSED,
-                       struct cache_event *event)
-{
-    enqueue_owner(reconciler, &RES_VOLUMES, event);
-}
-
-static void for_content(struct reconciler *reconciler, void *context UNUSED,
-                        struct cache_event *event)
-{
-    enqueue_owner(reconciler, &RES_SNAPSHOT_CONTENTS, event);
-}
-
-void orders_watch(const struct local_storage *self, struct reconciler *reconciler,
-                  struct cache *owners)
-{
-    trigger_fn *trigger = owners == self->claims ? for_claim : for_content;
-
+    self->orders_by_owner = cache_index(self->orders, index_owner);
     reconciler_watch(reconciler, owners, NULL);
-    reconciler_watch(reconciler, self->orders, owners == self->volumes ? for_volume : trigger);
+    reconciler_watch_with(reconciler, self->orders, on_order, owners);
     reconciler_needs(reconciler, self->nodes);
 }
 
@@ -63,14 +36,14 @@ json_t *orders_of(const struct local_storage *self, const struct cache *owners, 
     return json_array_get(cache_index_list(self->orders_by_owner, id), 0);
 }
 
-static json_t *describe(struct wish wish)
+static json_t *describe(struct folder_request request)
 {
-    json_t *order = obj_new(&RES_FOLDER_ORDERS, NULL, key_name(wish.handle));
+    json_t *order = obj_new(&RES_FOLDER_ORDERS, NULL, key_name(request.handle));
 
     js_set(order, "spec",
-           json_pack("{ss ss ss* s{ss ss}}", "node", key_namespace(wish.handle), "action",
-                     wish.action, "source", wish.source, "owner", "kind",
-                     js_str(wish.owner, "kind"), "key", obj_key(wish.owner)));
+           json_pack("{ss ss ss* s{ss ss}}", "node", key_namespace(request.handle), "action",
+                     request.action, "source", request.source, "owner", "kind",
+                     js_str(request.owner, "kind"), "key", obj_key(request.owner)));
     return order;
 }
 
@@ -83,20 +56,21 @@ static bool node_is_gone(struct plan *plan, const struct local_storage *self, co
     return true;
 }
 
-bool orders_place(struct plan *plan, const struct local_storage *self, struct wish wish,
-                  const char **failure)
+bool orders_place(struct plan *plan, const struct local_storage *self,
+                  struct folder_request request, const char **failure)
 {
-    const char *node = key_namespace(wish.handle), *name = key_name(wish.handle);
-    const json_t *order = cache_get(self->orders, name), *wanted = describe(wish);
-    bool removes = text_eq(wish.action, FOLDER_REMOVE);
+    const char *node = key_namespace(request.handle), *name = key_name(request.handle);
+    const json_t *order = cache_get(self->orders, name), *wanted = describe(request);
+    bool removes = text_eq(request.action, FOLDER_REMOVE);
     bool is_own = json_equal(js_get(order, "spec.owner"), js_get(wanted, "spec.owner"));
 
     *failure = NULL;
     if (!*node || !folder_name_is_valid(name)) {
-        *failure = scratch_printf("\"%s\" is not the handle of a folder, NODE/NAME", wish.handle);
+        *failure =
+            scratch_printf("\"%s\" is not the handle of a folder, NODE/NAME", request.handle);
         return removes;
     }
-    if (is_own && js_is(order, "status.done", wish.action) && folder_order_is_done(order))
+    if (is_own && js_is(order, "status.done", request.action) && folder_order_is_done(order))
         return true;
     if (node_is_gone(plan, self, node)) {
         *failure = scratch_printf("the node %s, which holds the folder %s, is gone", node, name);
@@ -104,7 +78,7 @@ bool orders_place(struct plan *plan, const struct local_storage *self, struct wi
         return removes;
     }
     if (!order)
-        plan_create(plan, self->orders, wanted, .subject = wish.owner);
+        plan_create(plan, self->orders, wanted, .subject = request.owner);
     else if (is_own && removes && !js_is(order, "spec.action", FOLDER_REMOVE))
         plan_update(plan, self->orders, order, wanted, .owned = "spec.action");
     else if (is_own && js_get(order, "status.failure"))

@@ -69,7 +69,7 @@ static bool meets(const json_t *node, const json_t *term)
     JS_EACH (rule, js_get(term, "matchLabelExpressions")) {
         const char *value = obj_label(node, js_str(rule, "key"));
 
-        if (!value || !js_find(js_get(rule, "values"), "", value))
+        if (!value || !js_contains(rule, "values", value))
             return false;
     }
     return true;

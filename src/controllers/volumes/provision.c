@@ -2,7 +2,6 @@
 #include "controllers/volumes/local.h"
 
 #define HOSTNAME "kubernetes.io/hostname"
-#define WAITING "waiting"
 
 static const char *volume_name(const json_t *claim)
 {
@@ -84,8 +83,9 @@ static void plan_folder(struct plan *plan, const struct local_storage *self, con
         return;
     }
 
-    struct wish wish = {claim, FOLDER_MAKE, key_join(place.node, volume_name(claim)), place.source};
-    if (!orders_place(plan, self, wish, &failure)) {
+    struct folder_request request = {claim, FOLDER_MAKE, key_join(place.node, volume_name(claim)),
+                                     place.source};
+    if (!orders_place(plan, self, request, &failure)) {
         warn(plan, claim, failure);
         return;
     }
@@ -144,16 +144,13 @@ static void plan_claim(struct plan *plan, void *context, const char *key)
 static void index_waiting(const json_t *claim, json_t *values)
 {
     if (is_waiting(claim))
-        json_array_append(values, js_string(WAITING));
+        js_add_str(values, "");
 }
 
 /* Few claims wait at a time, so any change that may clear an obstacle tries them all. */
-static void enqueue_waiting(struct reconciler *reconciler, void *context,
-                            struct cache_event *event UNUSED)
+static void enqueue_waiting(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    const struct local_storage *self = context;
-
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->waiting_claims, WAITING));
+    trigger_all_indexed(reconciler, ((struct local_storage *)context)->waiting_claims, event);
 }
 
 static void on_claim(struct reconciler *reconciler, void *context, struct cache_event *event)

@@ -9,7 +9,7 @@ static bool deletes(const json_t *volume)
 }
 
 /* The phase lags behind a change of claimRef, so the claim has the last word. */
-static bool is_forsaken(const struct local_storage *self, const json_t *volume)
+static bool is_released(const struct local_storage *self, const json_t *volume)
 {
     const char *uid = js_str(volume, "spec.claimRef.uid");
     const json_t *claim = *uid ? cache_get(self->claims, binding_claim_key(volume)) : NULL;
@@ -32,7 +32,8 @@ static void plan_removal(struct plan *plan, const struct local_storage *self, co
     }
 
     bool done = orders_place(
-        plan, self, (struct wish){volume, FOLDER_REMOVE, local_volume_handle(volume)}, &failure);
+        plan, self, (struct folder_request){volume, FOLDER_REMOVE, local_volume_handle(volume)},
+        &failure);
     if (failure)
         plan_warn(plan, volume, "VolumeFailedDelete", "Cannot remove its folder: %s", failure);
     if (done && obj_deleting(volume))
@@ -48,7 +49,7 @@ static void plan_volume(struct plan *plan, void *context, const char *name)
     const json_t *order = orders_of(self, self->volumes, name);
     bool may_be_released = deletes(volume) && js_get(volume, "spec.claimRef.uid");
 
-    if (local_volume_handle(volume) && deletes(volume) && is_forsaken(self, volume))
+    if (local_volume_handle(volume) && deletes(volume) && is_released(self, volume))
         plan_removal(plan, self, volume, order);
     else if (order && volume)
         plan_delete(plan, self->orders, order); /* a change of mind may still save the data */
@@ -62,22 +63,15 @@ static void plan_volume(struct plan *plan, void *context, const char *name)
 
 static void index_claim(const json_t *volume, json_t *values)
 {
-    if (js_is(volume, "status.phase", "Released") && binding_claim_key(volume))
-        json_array_append(values, js_string(binding_claim_key(volume)));
-}
-
-static void on_claim(struct reconciler *reconciler, void *context, struct cache_event *event)
-{
-    const struct local_storage *self = context;
-
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->released_by_claim, event->key));
+    if (js_is(volume, "status.phase", "Released"))
+        js_add_str(values, binding_claim_key(volume));
 }
 
 void reclaim_start(struct local_storage *self)
 {
     struct reconciler *reconciler = reconciler_new(self->executor, LOCAL_DRIVER, plan_volume, self);
 
-    self->released_by_claim = cache_index(self->volumes, index_claim);
     orders_watch(self, reconciler, self->volumes);
-    reconciler_watch(reconciler, self->claims, on_claim);
+    reconciler_watch_with(reconciler, self->claims, trigger_indexed,
+                          cache_index(self->volumes, index_claim));
 }

@@ -34,13 +34,12 @@ static void plan_error(struct plan *plan, const struct local_storage *self, cons
         plan_warn(plan, snapshot, reason, "%s", message);
 }
 
-static void plan_reflection(struct plan *plan, const struct local_storage *self,
-                            const json_t *snapshot, const json_t *content)
+static void plan_status_copy(struct plan *plan, const struct local_storage *self,
+                             const json_t *snapshot, const json_t *content)
 {
     int64_t taken = js_int(content, "status.creationTime") / 1000000;
     bool is_ready = js_bool(content, "status.readyToUse");
-    struct quantity size = {(__int128)js_int(content, "status.restoreSize") * QUANTITY_UNIT,
-                            QUANTITY_BINARY};
+    int64_t size = js_int(content, "status.restoreSize");
     json_t *desired = js_copy(snapshot);
 
     js_set_str(desired, CONTENT_NAME, obj_name(content));
@@ -48,16 +47,16 @@ static void plan_reflection(struct plan *plan, const struct local_storage *self,
     js_copy_fields(desired, content, "status.error");
     if (taken)
         js_set_str(desired, "status.creationTime", clock_format(taken));
-    if (size.nanos > 0)
-        js_set_str(desired, "status.restoreSize", quantity_format(size));
+    if (size > 0)
+        js_set_str(desired, "status.restoreSize", quantity_from_units(size, QUANTITY_BINARY));
     if (plan_status(plan, self->snapshots, snapshot, desired,
                     .set_once = "status.creationTime status.restoreSize " CONTENT_NAME) &&
         is_ready)
         plan_event(plan, snapshot, "Normal", "SnapshotReady", "The snapshot is ready to use");
 }
 
-static void plan_bond(struct plan *plan, const struct local_storage *self, const json_t *snapshot,
-                      const json_t *content)
+static void plan_binding(struct plan *plan, const struct local_storage *self,
+                         const json_t *snapshot, const json_t *content)
 {
     const char *path = "spec.volumeSnapshotRef.uid", *uid = js_str(content, path);
     json_t *bound = json_object();
@@ -72,16 +71,13 @@ static void plan_bond(struct plan *plan, const struct local_storage *self, const
     js_set_str(bound, path, obj_uid(snapshot));
     finalizer_plan(plan, self->snapshots, snapshot, FINALIZER, true);
     plan_update(plan, self->contents, content, bound, .owned = path, .subject = snapshot);
-    plan_reflection(plan, self, snapshot, content);
+    plan_status_copy(plan, self, snapshot, content);
 }
 
 static json_t *class_of(const struct local_storage *self, const json_t *snapshot)
 {
-    json_t *own = json_array();
+    json_t *own = js_filter(cache_list(self->snapshot_classes, NULL), "driver", LOCAL_DRIVER);
 
-    JS_EACH (class, cache_list(self->snapshot_classes, NULL))
-        if (js_is(class, "driver", LOCAL_DRIVER))
-            json_array_append(own, class);
     return js_get(snapshot, CLASS) ? js_find(own, "metadata.name", js_str(snapshot, CLASS))
                                    : binding_default_class(own, DEFAULT_SNAPSHOT_CLASS);
 }
@@ -162,7 +158,7 @@ static void plan_snapshot(struct plan *plan, void *context, const char *key)
     if (obj_deleting(snapshot)) {
         plan_deletion(plan, self, snapshot, content);
     } else if (content) {
-        plan_bond(plan, self, snapshot, content);
+        plan_binding(plan, self, snapshot, content);
     } else if (js_get(snapshot, SOURCE_CONTENT) || js_get(snapshot, CONTENT_NAME)) {
         /* Taking it again would give other data under the same name. */
         plan_confirm_gone(plan, self->contents, name, NULL);
@@ -197,11 +193,11 @@ static void on_reader(struct reconciler *reconciler, void *context UNUSED,
 
 static void index_needs(const json_t *snapshot, json_t *values)
 {
-    json_array_append(values, js_string(content_name(snapshot)));
+    js_add_str(values, content_name(snapshot));
     if (reads_its_claim(snapshot))
-        json_array_append(values, js_string(claim_key(snapshot)));
+        js_add_str(values, claim_key(snapshot));
     if (!js_get(snapshot, CONTENT_NAME))
-        json_array_append(values, js_string(UNBOUND));
+        js_add_str(values, UNBOUND);
 }
 
 static void on_needed(struct reconciler *reconciler, void *context, struct cache_event *event)

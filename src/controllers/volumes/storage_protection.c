@@ -28,7 +28,7 @@ static void index_claims(const json_t *pod, json_t *claims)
         if (js_get(volume, "ephemeral") && !has_stopped)
             name = scratch_printf("%s-%s %s", obj_name(pod), js_str(volume, "name"), obj_uid(pod));
         if (*name)
-            json_array_append(claims, js_string(key_join(obj_namespace(pod), name)));
+            js_add_str(claims, key_join(obj_namespace(pod), name));
     }
 }
 
@@ -85,24 +85,19 @@ static void plan_claim(struct plan *plan, void *context, const char *key)
     const struct protector *self = context;
     const json_t *claim = cache_get(self->claims, key);
 
-    if (claim && !obj_deleting(claim)) {
+    if (claim && !obj_deleting(claim))
         finalizer_plan(plan, self->claims, claim, CLAIM_FINALIZER, true);
-    } else if (obj_has_finalizer(claim, CLAIM_FINALIZER) &&
-               !cache_index_count(self->pods_by_claim, key) &&
-               !cache_index_count(self->pods_by_claim, as_ephemeral(claim))) {
-        struct release *release = scratch_alloc(sizeof *release);
-
-        *release = (struct release){self, claim};
-        plan_page(plan, release, "");
-    }
+    else if (obj_has_finalizer(claim, CLAIM_FINALIZER) &&
+             !cache_index_count(self->pods_by_claim, key) &&
+             !cache_index_count(self->pods_by_claim, as_ephemeral(claim)))
+        plan_page(plan, SCRATCH_NEW(struct release, self, claim), "");
 }
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
 {
     json_t *claims = json_array();
 
-    if (!cache_event_changed(event, "metadata.uid") &&
-        !cache_event_changed(event, "metadata.deletionGracePeriodSeconds"))
+    if (!cache_event_changed_any(event, "metadata.uid metadata.deletionGracePeriodSeconds"))
         return;
     index_claims(cache_event_before(event), claims);
     JS_EACH (claim, claims) {
@@ -129,7 +124,7 @@ static bool names_class(const struct cache *cache, const char *class)
             "status.modifyVolumeStatus.targetVolumeAttributesClassName";
 
         for (const char *path; (path = text_next(&paths, ' '));)
-            if (text_eq(scan_str(cache_peek(cache, js_str(key, "")), path), class))
+            if (scan_is(cache_peek(cache, js_str(key, "")), path, class))
                 return true;
     }
     return false;

@@ -8,7 +8,7 @@
 #include "model/condition.h"
 
 /* How long a granted eviction counts against the budget if its pod does not go. */
-#define EVICTION_PATIENCE (2 * MINUTE)
+#define DELETION_TIMEOUT (2 * MINUTE)
 /* Only after a failure: that a custom kind was scaled shows in its pods. */
 #define SCALE_RETRY (30 * SECOND)
 
@@ -61,9 +61,9 @@ static void plan_counted(struct plan *plan, const struct count *count)
                   : pods_share(js_get(count->budget, "spec.minAvailable"), count->expected, true);
     json_t *desired = js_copy(count->budget);
 
-    needed = needed > 0 ? needed : 0;
+    needed = int_max(needed, 0);
 
-    int64_t allowed = count->expected > 0 && count->healthy > needed ? count->healthy - needed : 0;
+    int64_t allowed = count->expected > 0 ? int_max(count->healthy - needed, 0) : 0;
     js_set_int(desired, "status.currentHealthy", count->healthy);
     js_set_int(desired, "status.desiredHealthy", needed);
     js_set_int(desired, "status.expectedPods", count->expected);
@@ -130,14 +130,14 @@ static void read_next_owner(struct plan *plan, struct count *count)
  * Deployment. */
 static struct span sizing_owner(const struct count *count, struct span owner)
 {
-    if (!text_eq(scan_str(owner, "kind"), RES_REPLICA_SETS.kind))
+    if (!scan_is(owner, "kind", RES_REPLICA_SETS.kind))
         return owner;
 
     struct span set = cache_peek(cluster_cache(count->self->tenant, &RES_REPLICA_SETS),
                                  key_join(obj_namespace(count->budget), scan_str(owner, "name")));
     struct span above = controller_ref_of(set);
-    bool is_deployed = text_eq(scan_str(set, "metadata.uid"), scan_str(owner, "uid")) &&
-                       text_eq(scan_str(above, "kind"), RES_DEPLOYMENTS.kind);
+    bool is_deployed = scan_is(set, "metadata.uid", scan_str(owner, "uid")) &&
+                       scan_is(above, "kind", RES_DEPLOYMENTS.kind);
 
     return is_deployed ? above : owner;
 }
@@ -155,9 +155,9 @@ static void find_owners(struct count *count, const json_t *pod_keys)
 
         struct span sizing = sizing_owner(count, owner);
         if (!json_object_get(seen, scan_str(sizing, "uid")))
-            json_array_append(count->owners, json_pack("{so ss}", "reference",
-                                                       js_parse(sizing.start, sizing.len, NULL),
-                                                       "pod", key_name(js_str(key, ""))));
+            json_array_append(count->owners,
+                              json_pack("{so ss}", "reference", scan_tree(sizing, ""), "pod",
+                                        key_name(js_str(key, ""))));
         json_object_set(seen, scan_str(owner, "uid"), json_true());
         json_object_set(seen, scan_str(sizing, "uid"), json_true());
     }
@@ -170,13 +170,12 @@ static void count_healthy(struct plan *plan, struct count *count, const json_t *
 
     for (const struct pod_brief *pod = pods; pod < pods + json_array_size(pod_keys); pod++) {
         json_t *since = json_object_get(granted, key_name(pod->key));
-        int64_t expiry = js_time(since, "") + EVICTION_PATIENCE;
+        int64_t expiry = js_time(since, "") + DELETION_TIMEOUT;
 
         if (pod->deleting)
             continue;
-        if (since && expiry > plan->now) {
+        if (since && !plan_is_due(plan, expiry)) {
             json_object_set(count->disrupted, key_name(pod->key), since);
-            plan_again_at(plan, expiry);
             continue;
         }
         if (since)
@@ -190,14 +189,14 @@ static void plan_budget(struct plan *plan, void *context, const char *key)
     const struct budgets *self = context;
     const json_t *budget = cache_get(self->budgets, key);
     const json_t *least_up = js_get(budget, "spec.minAvailable");
-    struct count *count = scratch_alloc(sizeof *count);
 
     if (!budget)
         return;
 
     const json_t *keys =
         selected_keys(self->pods, obj_namespace(budget), js_get(budget, "spec.selector"));
-    *count = (struct count){self, budget, json_array(), 0, json_object(), json_array()};
+    struct count *count =
+        SCRATCH_NEW(struct count, self, budget, json_array(), 0, json_object(), json_array());
     if (!json_array_size(keys))
         plan_inform(plan, budget, "NoPods", "No matching pods found");
     count_healthy(plan, count, keys);
@@ -210,11 +209,8 @@ static void plan_budget(struct plan *plan, void *context, const char *key)
 
 static void index_budget(const json_t *budget, json_t *places)
 {
-    JS_EACH_KEY (key, value, js_get(budget, "spec.selector.matchLabels")) {
-        json_array_append(places, js_string(selected_place(obj_namespace(budget), key, value)));
-        return;
-    }
-    json_array_append(places, js_string(obj_namespace(budget)));
+    js_add_str(places,
+               selected_selector_place(obj_namespace(budget), js_get(budget, "spec.selector")));
 }
 
 static void enqueue_covering(struct reconciler *reconciler, const struct budgets *self,
@@ -222,11 +218,8 @@ static void enqueue_covering(struct reconciler *reconciler, const struct budgets
 {
     const struct cache_index *index = cache_index(self->budgets, index_budget);
     const json_t *labels = scan_tree(pod, "metadata.labels");
-    json_t *keys = cache_index_keys(index, namespace);
 
-    JS_EACH_KEY (key, value, labels)
-        json_array_extend(keys, cache_index_keys(index, selected_place(namespace, key, value)));
-    JS_EACH (key, pod.len ? keys : NULL)
+    JS_EACH (key, pod.len ? selected_indexed(index, namespace, labels) : NULL)
         if (selector_matches(scan_tree(cache_peek(self->budgets, js_str(key, "")), "spec.selector"),
                              labels))
             reconciler_enqueue(reconciler, js_str(key, ""));
@@ -248,8 +241,7 @@ static void on_owner(struct reconciler *reconciler, void *context, struct cache_
 {
     const struct budgets *self = context;
 
-    if (cache_event_changed(event, "spec.replicas") || cache_event_changed(event, "metadata.uid") ||
-        cache_event_changed(event, "metadata.ownerReferences"))
+    if (cache_event_changed_any(event, "spec.replicas metadata.uid metadata.ownerReferences"))
         reconciler_enqueue_all(reconciler, cache_keys(self->budgets, key_namespace(event->key)));
 }
 

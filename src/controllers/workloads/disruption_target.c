@@ -6,22 +6,18 @@
 #include <string.h>
 
 #define TARGET "DisruptionTarget"
-#define PATIENCE (2 * MINUTE)
+#define TIMEOUT (2 * MINUTE)
 
 static void plan_withdrawal(struct plan *plan, void *pods, const char *key)
 {
     const json_t *pod = cache_get_fields(pods, key, "metadata status.phase status.conditions");
     const json_t *condition = condition_find(pod, TARGET);
-    int64_t due = js_time(condition, "lastTransitionTime") + PATIENCE;
+    int64_t due = js_time(condition, "lastTransitionTime") + TIMEOUT;
 
     /* A kubelet ends the pod itself, however long that takes. */
     if (!condition_is_true(pod, TARGET) || obj_deleting(pod) || pod_is_finished(pod) ||
-        js_is(condition, "reason", "TerminationByKubelet"))
+        js_is(condition, "reason", "TerminationByKubelet") || !plan_is_due(plan, due))
         return;
-    if (due > plan->now) {
-        plan_again_at(plan, due);
-        return;
-    }
 
     json_t *desired = js_copy(pod);
     condition_set(desired, TARGET, "False", NULL, NULL);

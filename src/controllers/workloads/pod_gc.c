@@ -23,7 +23,7 @@ struct pod_collector {
 static void index_finished(const json_t *pod, json_t *values)
 {
     if (pod_is_finished(pod) && !obj_deleting(pod))
-        json_array_append(values, js_string(""));
+        js_add_str(values, "");
 }
 
 static bool is_out_of_service(struct span node)
@@ -47,7 +47,7 @@ static int64_t nodeless_since(const struct pod_collector *self, const json_t *po
     const int64_t *removed_at = map_get(&self->removed_nodes, js_str(pod, "spec.nodeName"));
 
     return int_max(int_max(self->started_at, removed_at ? *removed_at : 0),
-                   int_max(js_time(pod, "metadata.creationTimestamp"),
+                   int_max(obj_created(pod),
                            js_time(condition_find(pod, "PodScheduled"), "lastTransitionTime")));
 }
 
@@ -64,10 +64,7 @@ static void plan_abandoned(struct plan *plan, const struct pod_collector *self, 
     json_t *desired = js_copy(pod);
 
     if (*node && !cache_has(self->nodes, node)) {
-        int64_t due = nodeless_since(self, pod) + NODE_GRACE;
-
-        if (plan->now < due) {
-            plan_again_at(plan, due);
+        if (!plan_is_due(plan, nodeless_since(self, pod) + NODE_GRACE)) {
             plan_stay_awake(plan); /* or the grace would start over */
             return;
         }
@@ -91,12 +88,11 @@ static void plan_surplus(struct plan *plan, const struct pod_collector *self)
         return;
     JS_EACH (key, cache_index_keys(self->finished, "")) {
         struct span pod = cache_peek(self->pods, js_str(key, ""));
-        bool evicted = text_eq(scan_str(pod, "status.reason"), "Evicted");
+        bool evicted = scan_is(pod, "status.reason", "Evicted");
 
-        json_array_append(ranked,
-                          js_string(scratch_printf("%d%s/%s", !evicted,
-                                                   scan_str(pod, "metadata.creationTimestamp"),
-                                                   js_str(key, ""))));
+        js_add_str(ranked,
+                   scratch_printf("%d%s/%s", !evicted, scan_str(pod, "metadata.creationTimestamp"),
+                                  js_str(key, "")));
     }
     js_sort_by(ranked, "");
     JS_EACH (rank, ranked)
@@ -128,13 +124,12 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
 
 static void note_removal(struct pod_collector *self, const char *node)
 {
-    int64_t *now = NEW(int64_t);
+    int64_t now = clock_now();
 
-    *now = clock_now();
     MAP_EACH (slot, &self->removed_nodes)
-        if (*now - *(int64_t *)slot->value > NODE_GRACE)
+        if (now - *(int64_t *)slot->value > NODE_GRACE)
             free(map_remove(&self->removed_nodes, slot->key));
-    free(map_put(&self->removed_nodes, node, now));
+    free(map_put(&self->removed_nodes, node, NEW_WITH(int64_t, now)));
 }
 
 static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -146,13 +141,8 @@ static void on_node(struct reconciler *reconciler, void *context, struct cache_e
     else if (!is_out_of_service(event->after) || is_out_of_service(event->before))
         return;
     JS_EACH (key, cache_keys(self->pods, NULL))
-        if (text_eq(scan_str(cache_peek(self->pods, js_str(key, "")), "spec.nodeName"), event->key))
+        if (scan_is(cache_peek(self->pods, js_str(key, "")), "spec.nodeName", event->key))
             reconciler_enqueue(reconciler, js_str(key, ""));
-}
-
-static void collector_free(void *arg)
-{
-    map_clear(&((struct pod_collector *)arg)->removed_nodes, free);
 }
 
 void pod_gc_start(const struct controllers *controllers)
@@ -167,5 +157,5 @@ void pod_gc_start(const struct controllers *controllers)
     self->started_at = clock_now();
     reconciler_watch(reconciler, self->pods, on_pod);
     reconciler_watch(reconciler, self->nodes, on_node);
-    executor_on_free(controllers->executor, collector_free, self);
+    executor_own_map(controllers->executor, &self->removed_nodes, free);
 }

@@ -1,23 +1,15 @@
 #include "node/container/configs.h"
 
-#include "model/pod.h"
 #include "model/resources.h"
 #include "node/container/security_context.h"
 #include "node/container/termination_message.h"
 #include "node/cri/cri.h"
 #include "node/pod/network.h"
-#include "node/pod/pods.h"
 #include "node/resources/cgroups.h"
 #include "node/resources/machine.h"
 #include "node/resources/sizing.h"
 
 #include <inttypes.h>
-
-const char *config_log_folder(const struct node *node, const json_t *pod)
-{
-    return scratch_printf("%s/%s_%s_%s", node->options.log_dir, obj_namespace(pod), obj_name(pod),
-                          obj_uid(pod));
-}
 
 static json_t *identity_labels(const json_t *pod)
 {
@@ -41,23 +33,21 @@ static json_t *port_mappings(const json_t *pod)
     return mappings;
 }
 
-json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct err *err)
+json_t *config_of_sandbox(const struct pod_context *context, int64_t attempt, struct err *err)
 {
-    const struct node *node = scene->record->node;
-    const json_t *pod = scene->view->pod, *overhead = js_get(pod, "spec.overhead");
+    const struct node *node = context->record->node;
+    const json_t *pod = context->view->pod, *overhead = js_get(pod, "spec.overhead");
     const char *hostname = pod_network_hostname(node, pod, err);
-    json_t *labels = json_object();
+    json_t *labels = js_union(js_get(pod, "metadata.labels"), identity_labels(pod));
 
     if (!hostname)
         return NULL;
-    json_object_update(labels, js_get(pod, "metadata.labels"));
-    json_object_update(labels, identity_labels(pod));
 
     json_t *config = json_pack(
         "{s{ss ss ss sI} ss ss so so so}", "metadata", "name", obj_name(pod), "namespace",
         obj_namespace(pod), "uid", obj_uid(pod), "attempt", attempt, "hostname", hostname,
-        "log_directory", config_log_folder(node, pod), "dns_config", pod_network_dns(node, pod),
-        "port_mappings", port_mappings(pod), "labels", labels);
+        "log_directory", pod_log_folder(node->options.log_dir, pod), "dns_config",
+        pod_network_dns(node, pod), "port_mappings", port_mappings(pod), "labels", labels);
 
     js_set(config, "annotations", js_get(pod, "metadata.annotations"));
     js_set_str(config, "linux.cgroup_parent", cgroups_pod_parent(node, pod));
@@ -68,10 +58,10 @@ json_t *config_of_sandbox(const struct pod_scene *scene, int64_t attempt, struct
     return config;
 }
 
-json_t *config_of_resources(const struct pod_scene *scene, const json_t *container)
+json_t *config_of_resources(const struct pod_context *context, const json_t *container)
 {
-    const struct node *node = scene->record->node;
-    json_t *resources = sizing_of_container(scene->view->pod, container,
+    const struct node *node = context->record->node;
+    json_t *resources = sizing_of_container(context->view->pod, container,
                                             amounts_units(machine_capacity(node), "memory"));
 
     if (cgroups_are_unified(node))
@@ -114,21 +104,20 @@ static const char *target_of(const struct pod_view *view, const json_t *containe
     return *name ? NULL : "";
 }
 
-json_t *config_of_container(const struct pod_scene *scene, const json_t *step, const json_t *image,
-                            const struct container_setup *setup, struct err *err)
+json_t *config_of_container(const struct pod_context *context, const json_t *step,
+                            const json_t *image, const struct container_setup *setup,
+                            struct err *err)
 {
-    const json_t *pod = scene->view->pod, *container = scene_container(scene, step);
-    const char *name = js_str(step, "name"), *target = target_of(scene->view, container);
+    const json_t *pod = context->view->pod, *container = step_container(context, step);
+    const char *name = js_str(step, "name"), *target = target_of(context->view, container);
     int64_t attempt = js_int(step, "attempt");
 
-    if (!target) {
-        err_set(err, ERR_RETRY, "unable to find target container %s",
-                js_str(container, "targetContainerName"));
-        return NULL;
-    }
+    if (!target)
+        return err_null(err, ERR_RETRY, "unable to find target container %s",
+                        js_str(container, "targetContainerName"));
 
     json_t *security = security_context_of_container(pod, container, image, target,
-                                                     scene->record->node->options.data_dir, err);
+                                                     context->record->node->options.data_dir, err);
     if (!security)
         return NULL;
 
@@ -139,7 +128,7 @@ json_t *config_of_container(const struct pod_scene *scene, const json_t *step, c
         scratch_printf("%s/%" PRId64 ".log", name, attempt), "labels", identity_labels(pod),
         "annotations", annotations_of(pod, container, step), "stdin", js_bool(container, "stdin"),
         "stdin_once", js_bool(container, "stdinOnce"), "tty", js_bool(container, "tty"), "linux",
-        "resources", config_of_resources(scene, container), "security_context", security);
+        "resources", config_of_resources(context, container), "security_context", security);
 
     json_object_set(js_get(config, "labels"), LABEL_CONTAINER_NAME, json_string(name));
     js_set(config, "command", setup->command);

@@ -85,7 +85,7 @@ static bool add_key(json_t *variables, const struct origin *origin, const json_t
     if (!find(origin, reference, &object, err))
         return false;
 
-    const json_t *value = json_object_get(js_get(object, "data"), js_str(reference, "key"));
+    const json_t *value = js_entry(object, "data", js_str(reference, "key"));
     if (value)
         return set_from(variables, js_str(entry, "name"), origin, value, err);
     return js_bool(reference, "optional") ||

@@ -7,7 +7,7 @@
 #include "node/cri.pb-c.h"
 #include "node/cri/cri.h"
 #include "node/cri/message.h"
-#include "node/pod/record.h"
+#include "node/pod/pods.h"
 
 #include <inttypes.h>
 #include <string.h>

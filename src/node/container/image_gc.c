@@ -25,14 +25,9 @@ struct image_gc {
     bool is_listing, wants_all;
 };
 
-static json_t *parse(const char *text)
-{
-    return text ? js_parse(text, strlen(text), NULL) : NULL;
-}
-
 json_t *image_gc_list(const struct node *node)
 {
-    return parse(node->image_gc->listed);
+    return js_parse_text(node->image_gc->listed);
 }
 
 static int largest_first(const json_t *a, const json_t *b, void *arg UNUSED)
@@ -44,10 +39,7 @@ static int largest_first(const json_t *a, const json_t *b, void *arg UNUSED)
 
 static json_t *names_of(const json_t *image)
 {
-    json_t *names = js_select(image, "repo_digests[]");
-
-    json_array_extend(names, js_get(image, "repo_tags"));
-    return names;
+    return js_select_all(image, "repo_digests[] repo_tags[]");
 }
 
 static json_t *for_status(json_t *images)
@@ -108,12 +100,11 @@ json_t *image_gc_choose(const json_t *images, const json_t *last_used, int64_t c
 
 static json_t *note_use(struct node *node, const json_t *images, int64_t now)
 {
-    const json_t *before = parse(node->image_gc->last_used);
+    const json_t *before = js_parse_text(node->image_gc->last_used);
     json_t *last_used = json_object(), *in_use = json_object();
 
-    JS_EACH (uid, runtime_uids(node))
-        JS_EACH (container, runtime_containers(node, js_str(uid, "")))
-            json_object_set(in_use, js_str(container, "image_ref"), json_true());
+    JS_EACH (container, runtime_all_containers(node))
+        json_object_set(in_use, js_str(container, "image_ref"), json_true());
     JS_EACH (image, images) {
         json_t *time = json_object_get(before, js_str(image, "id"));
         bool is_used = json_object_get(in_use, js_str(image, "id"));
@@ -179,7 +170,7 @@ static void on_settings(void *arg, const struct grpc_status *status UNUSED, json
 
     if (reply)
         xreplace(&node->image_gc->sandbox_image,
-                 js_str(parse(js_str(reply, "info.config")), "sandboxImage"));
+                 js_str(js_parse_text(js_str(reply, "info.config")), "sandboxImage"));
     cri_call(node->cri, "ListImages", NULL, CRI_TIMEOUT, on_images, node);
 }
 

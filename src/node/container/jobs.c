@@ -1,4 +1,4 @@
-#include "node/container/jobs.h"
+#include "node/pod/operations.h"
 
 #include "base/file.h"
 #include "base/int.h"
@@ -14,11 +14,6 @@
 
 #define SHORTEST_GRACE (2 * SECOND)
 #define LONGEST_HOOK (24 * HOUR)
-
-static json_t *by_id(const struct job *job)
-{
-    return json_pack("{ss}", "id", js_str(job->details, "id"));
-}
 
 /* Log collectors look for these links, in the folder beside that of the logs themselves. */
 static const char *log_link(const struct pod_record *record, const char *name, const char *id)
@@ -84,17 +79,17 @@ static void on_created(void *arg, const struct grpc_status *status, json_t *repl
     }
     job_remember(job, "id", js_get(reply, "id"));
     job_event(job, "Normal", "Created", "Created container: %s", job->slot);
-    job_call(job, "StartContainer", by_id(job), CRI_TIMEOUT, on_started);
+    job_call(job, "StartContainer", job_request(job), CRI_TIMEOUT, on_started);
 }
 
-static json_t *creation_request(const struct pod_scene *scene, const json_t *step,
+static json_t *creation_request(const struct pod_context *context, const json_t *step,
                                 const struct container_setup *setup, struct err *err)
 {
-    const struct pod_view *view = scene->view;
+    const struct pod_view *view = context->view;
     const char *name = js_str(step, "name");
-    json_t *sandbox = config_of_sandbox(scene, js_int(view->sandbox, "metadata.attempt"), err);
+    json_t *sandbox = config_of_sandbox(context, js_int(view->sandbox, "metadata.attempt"), err);
     json_t *config =
-        sandbox ? config_of_container(scene, step, js_get(js_get(view->notes, "image"), name),
+        sandbox ? config_of_container(context, step, js_get(js_get(view->notes, "image"), name),
                                       setup, err)
                 : NULL;
 
@@ -105,35 +100,35 @@ static json_t *creation_request(const struct pod_scene *scene, const json_t *ste
                      "sandbox_config", sandbox);
 }
 
-bool operate_start(void *target, const json_t *step, struct err *err)
+void operate_start(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-    const struct pod_view *view = scene->view;
-    struct node *node = scene->record->node;
-    const json_t *container = scene_container(scene, step);
+    const struct pod_view *view = context->view;
+    struct node *node = context->record->node;
+    const json_t *container = step_container(context, step);
     const json_t *hook = js_get(container, "lifecycle.postStart");
     const char *name = js_str(step, "name"), *image = js_str(container, "image");
     struct container_setup setup = {0};
+    struct err err = {0};
     enum setup_state state = setup_container(node, view->pod, container, view->pod_ips,
-                                             js_int(step, "attempt"), &setup, err);
+                                             js_int(step, "attempt"), &setup, &err);
     const json_t *request =
-        state == SETUP_READY ? creation_request(scene, step, &setup, err) : NULL;
+        state == SETUP_READY ? creation_request(context, step, &setup, &err) : NULL;
 
     if (request) {
-        struct job *job = job_begin(scene->record, name, "start", step);
+        struct job *job = job_begin(context->record, name, "start", step);
 
         job_remember(job, "image", json_string(image));
         job_remember(job, "hook", hook ? steps_handler(view, container, hook) : NULL);
-        job_remember(job, "log",
-                     js_string(scratch_printf("%s/%s", config_log_folder(node, view->pod),
-                                              js_str(request, "config.log_path"))));
+        job_remember(
+            job, "log",
+            js_string(scratch_printf("%s/%s", js_str(request, "sandbox_config.log_directory"),
+                                     js_str(request, "config.log_path"))));
         job_call(job, "CreateContainer", request, CRI_TIMEOUT, on_created);
     } else if (state != SETUP_PENDING &&
-               job_note_failure(scene->record, name, "setup", "CreateContainerConfigError",
-                                err->text, image)) {
-        events_add(node, view->pod, name, "Warning", "Failed", "Error: %s", err->text);
+               job_note_failure(context->record, name, "setup", "CreateContainerConfigError",
+                                err.text, image)) {
+        events_add(node, view->pod, name, "Warning", "Failed", "Error: %s", err.text);
     }
-    return true;
 }
 
 static void on_pre_stop(void *arg, enum verdict verdict, const char *output UNUSED)
@@ -146,15 +141,14 @@ static void on_pre_stop(void *arg, enum verdict verdict, const char *output UNUS
     job_succeed(job);
 }
 
-bool operate_pre_stop(void *target, const json_t *step, struct err *err UNUSED)
+void operate_pre_stop(const struct pod_context *context, const json_t *step)
 {
-    struct pod_record *record = ((struct pod_scene *)target)->record;
+    struct pod_record *record = context->record;
     struct job *job = job_begin(record, js_str(step, "name"), "preStop", step);
 
     record_note(record, json_true(), "instances.%s.hooked", js_str(step, "id"));
     job->hook = attempt_start(record->node, js_str(step, "id"), js_get(step, "hook"),
                               int_max(js_int(step, "deadline") - clock_now(), 1), on_pre_stop, job);
-    return true;
 }
 
 static void on_stopped(void *job, const struct grpc_status *status, json_t *reply)
@@ -167,16 +161,14 @@ static void on_stopped(void *job, const struct grpc_status *status, json_t *repl
     }
 }
 
-bool operate_stop(void *target, const json_t *step, struct err *err UNUSED)
+void operate_stop(const struct pod_context *context, const json_t *step)
 {
-    struct job *job =
-        job_begin(((struct pod_scene *)target)->record, js_str(step, "name"), "stop", step);
+    struct job *job = job_begin(context->record, js_str(step, "name"), "stop", step);
     int64_t grace = int_max(js_int(step, "deadline") - clock_now(), SHORTEST_GRACE);
-    json_t *request = by_id(job);
+    json_t *request = job_request(job);
 
     js_set_int(request, "timeout", (grace + SECOND - 1) / SECOND);
     job_call(job, "StopContainer", request, grace + CRI_TIMEOUT, on_stopped);
-    return true;
 }
 
 static void on_resized(void *arg, const struct grpc_status *status, json_t *reply)
@@ -200,7 +192,7 @@ static void on_usage(void *arg, const struct grpc_status *status UNUSED, json_t 
         js_find(js_get(reply, "stats"), "attributes.id", js_str(job->details, "id"));
     int64_t used = js_int(stats, "memory.working_set_bytes.value");
     int64_t limit = js_int(job->details, "linux.memory_limit_in_bytes");
-    json_t *request = by_id(job);
+    json_t *request = job_request(job);
 
     js_set(request, "linux", js_get(job->details, "linux"));
     if (limit && used > limit)
@@ -212,17 +204,15 @@ static void on_usage(void *arg, const struct grpc_status *status UNUSED, json_t 
         job_call(job, "UpdateContainerResources", request, CRI_TIMEOUT, on_resized);
 }
 
-bool operate_resize(void *target, const json_t *step, struct err *err UNUSED)
+void operate_resize(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-    const json_t *container = scene_container(scene, step);
+    const json_t *container = step_container(context, step);
     const json_t *resources = js_get(container, "resources");
-    struct job *job = job_begin(scene->record, js_str(step, "name"), "resize", step);
+    struct job *job = job_begin(context->record, js_str(step, "name"), "resize", step);
 
     job_remember(job, "resources", resources ? resources : json_object());
-    job_remember(job, "linux", config_of_resources(scene, container));
+    job_remember(job, "linux", config_of_resources(context, container));
     job_call(job, "ListContainerStats", NULL, CRI_TIMEOUT, on_usage);
-    return true;
 }
 
 /* With the files that rotation made of it. */
@@ -256,10 +246,9 @@ static void on_removed(void *arg, const struct grpc_status *status, json_t *repl
     job_succeed(job);
 }
 
-bool operate_remove(void *target, const json_t *step, struct err *err UNUSED)
+void operate_remove(const struct pod_context *context, const json_t *step)
 {
-    struct job *job = job_begin(((struct pod_scene *)target)->record, SLOT_REMOVAL, "remove", step);
+    struct job *job = job_begin(context->record, SLOT_REMOVAL, "remove", step);
 
-    job_call(job, "RemoveContainer", by_id(job), CRI_TIMEOUT, on_removed);
-    return true;
+    job_call(job, "RemoveContainer", job_request(job), CRI_TIMEOUT, on_removed);
 }

@@ -25,9 +25,9 @@ json_t *log_files_list(const char *path)
     /* Upstream's kubelet, which may have run here before, compresses old parts. */
     for (; names && *names; names++)
         if (text_starts(*names, prefix) && !text_ends(*names, ".gz") && !text_ends(*names, ".tmp"))
-            json_array_append(paths, js_string(scratch_printf("%s/%s", folder_of(path), *names)));
+            js_add_str(paths, scratch_printf("%s/%s", folder_of(path), *names));
     if (!access(path, F_OK))
-        json_array_append(paths, js_string(path));
+        js_add_str(paths, path);
     return paths;
 }
 

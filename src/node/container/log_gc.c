@@ -8,10 +8,6 @@
 #include "node/cri/runtime.h"
 #include "node/volume/volumes.h"
 
-struct log_gc {
-    struct background_task task;
-};
-
 static json_t *do_round(const json_t *order)
 {
     const char **folders = file_list(js_str(order, "pods"), &(struct err){0});
@@ -49,12 +45,10 @@ void log_gc_check(struct node *node)
                               node->options.log_max_bytes, "maxFiles", node->options.log_max_files);
 
     /* A runtime that is away could not open a new file. */
-    JS_EACH (uid, runtime_problem(node) ? NULL : runtime_uids(node))
-        JS_EACH (container, runtime_containers(node, js_str(uid, "")))
-            if (js_int(container, "state") == CONTAINER_RUNNING && js_get(container, "log_path"))
-                json_object_set(js_ensure(order, "logs"), js_str(container, "id"),
-                                js_get(container, "log_path"));
-    background_task_start(&node->log_gc->task, do_round, order, on_round, node);
+    JS_EACH (container, runtime_problem(node) ? NULL : runtime_all_containers(node))
+        if (js_int(container, "state") == CONTAINER_RUNNING && js_get(container, "log_path"))
+            js_set_entry(order, "logs", js_str(container, "id"), js_get(container, "log_path"));
+    background_task_start(node->log_gc, do_round, order, on_round, node);
 }
 
 bool log_gc_start(struct node *node, struct err *err)
@@ -65,5 +59,5 @@ bool log_gc_start(struct node *node, struct err *err)
 
 void log_gc_stop(struct node *node)
 {
-    background_task_abandon(&node->log_gc->task);
+    background_task_abandon(node->log_gc);
 }

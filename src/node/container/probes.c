@@ -6,8 +6,6 @@
 #include "node/container/handler.h"
 #include "node/events.h"
 
-#include <string.h>
-
 /* A new container is asked early whether it is ready, however long the probe's period. */
 #define EAGER_FOR (3 * SECOND)
 #define EAGER_PERIOD (SECOND / 2)
@@ -25,11 +23,6 @@ struct prober {
     uint64_t told; /* the hash of the failure that the last Event told of */
     int64_t told_at;
 };
-
-static json_t *probe_of(const struct prober *prober)
-{
-    return js_parse(prober->probe, strlen(prober->probe), NULL);
-}
 
 static int64_t setting(const json_t *probe, const char *field, int64_t usual)
 {
@@ -72,7 +65,7 @@ static void tell(struct prober *prober, const json_t *probe, enum verdict verdic
 static void on_verdict(void *arg, enum verdict verdict, const char *output)
 {
     struct prober *prober = arg;
-    const json_t *probe = probe_of(prober);
+    const json_t *probe = js_parse_text(prober->probe);
     bool passed = verdict == VERDICT_PASSED;
     bool is_eager = js_is(probe, "kind", "Readiness") && !prober->has_ever_passed && !passed &&
                     clock_now() < js_int(probe, "since") + EAGER_FOR;
@@ -96,7 +89,7 @@ static void on_verdict(void *arg, enum verdict verdict, const char *output)
 static void run_probe(void *arg)
 {
     struct prober *prober = arg;
-    const json_t *probe = probe_of(prober);
+    const json_t *probe = js_parse_text(prober->probe);
 
     prober->began_at = clock_monotonic();
     prober->attempt =
@@ -142,6 +135,4 @@ void probes_keep(struct pod_record *record, const json_t *wanted)
     MAP_EACH (slot, &record->probes)
         if (!json_object_get(keys, slot->key))
             prober_free(map_remove(&record->probes, slot->key));
-    if (!record->probes.count)
-        map_clear(&record->probes, NULL);
 }

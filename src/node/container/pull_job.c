@@ -1,4 +1,5 @@
-#include "node/container/pull_job.h"
+/* The operation that gets a container's image. */
+#include "node/pod/operations.h"
 
 #include "node/container/configs.h"
 #include "node/container/registry.h"
@@ -131,27 +132,26 @@ static void on_status(void *arg, const struct grpc_status *status, json_t *reply
     }
 }
 
-bool operate_pull(void *target, const json_t *step, struct err *err)
+void operate_pull(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-    const json_t *container = scene_container(scene, step);
+    const json_t *container = step_container(context, step);
     const char *image = js_str(container, "image"), *tagged = registry_tagged(image);
-    struct job *job = job_begin(scene->record, js_str(step, "name"), "pull", step);
+    struct job *job = job_begin(context->record, js_str(step, "name"), "pull", step);
 
     job_remember(job, "image", json_string(image));
     if (!tagged) {
         fail(job, "InvalidImageName",
              scratch_printf("Failed to apply default image tag \"%s\": invalid reference format",
                             image));
-        return true;
+        return;
     }
     job_remember(job, "tagged", json_string(tagged));
     job_remember(job, "policy", js_get(container, "imagePullPolicy"));
     job_remember(job, "sandbox",
-                 config_of_sandbox(scene, js_int(scene->view->sandbox, "metadata.attempt"), err));
+                 config_of_sandbox(context, js_int(context->view->sandbox, "metadata.attempt"),
+                                   &(struct err){0}));
     if (js_is(container, "imagePullPolicy", "Always"))
         begin_pull(job);
     else
         ask_for_status(job, tagged);
-    return true;
 }

@@ -68,10 +68,8 @@ static bool covers(struct place key, struct place image)
 static json_t *entries_of(const json_t *secret)
 {
     bool is_modern = js_is(secret, "type", "kubernetes.io/dockerconfigjson");
-    const json_t *data =
-        json_object_get(js_get(secret, "data"), is_modern ? ".dockerconfigjson" : ".dockercfg");
-    const char *text = text_unbase64(js_str(data, ""), NULL);
-    json_t *config = text ? js_parse(text, strlen(text), NULL) : NULL;
+    const json_t *data = js_entry(secret, "data", is_modern ? ".dockerconfigjson" : ".dockercfg");
+    json_t *config = js_parse_text(text_unbase64(js_str(data, ""), NULL));
 
     return is_modern ? js_get(config, "auths") : config;
 }

@@ -66,17 +66,13 @@ static json_t *common_part(const json_t *pod, const json_t *container, const cha
     json_t *security = json_pack("{so si}", "namespace_options", namespaces(pod, target),
                                  "supplemental_groups_policy",
                                  js_is(context, "supplementalGroupsPolicy", "Strict"));
-    json_t *groups = js_select(context, "fsGroup");
 
-    json_array_extend(groups, js_get(context, "supplementalGroups"));
-    js_set(security, "supplemental_groups", groups);
+    js_set(security, "supplemental_groups", js_select_all(context, "fsGroup supplementalGroups[]"));
     if (setting(pod, container, "seLinuxOptions"))
         js_copy_fields(js_ensure(security, "selinux_options"),
                        setting(pod, container, "seLinuxOptions"), "user role type level");
-    if (setting(pod, container, "runAsUser"))
-        js_set(security, "run_as_user.value", setting(pod, container, "runAsUser"));
-    if (setting(pod, container, "runAsGroup"))
-        js_set(security, "run_as_group.value", setting(pod, container, "runAsGroup"));
+    js_set(security, "run_as_user.value", setting(pod, container, "runAsUser"));
+    js_set(security, "run_as_group.value", setting(pod, container, "runAsGroup"));
     return security;
 }
 

@@ -60,26 +60,21 @@ static json_t *service_variables(const struct cache *services, const json_t *pod
 
 static json_t *with_addresses(const json_t *pod, const json_t *pod_ips, const json_t *host_ips)
 {
-    json_t *copy = json_copy((json_t *)pod), *status = json_object();
+    json_t *status = json_object();
 
-    js_set(status, "podIP", json_array_get(pod_ips, 0));
-    js_set(status, "hostIP", json_array_get(host_ips, 0));
-    JS_EACH (ip, pod_ips)
-        js_append(status, "podIPs", json_pack("{sO}", "ip", ip));
-    JS_EACH (ip, host_ips)
-        js_append(status, "hostIPs", json_pack("{sO}", "ip", ip));
-    js_set(copy, "status", status);
-    return copy;
+    pod_set_addresses(status, "podIP", pod_ips);
+    pod_set_addresses(status, "hostIP", host_ips);
+    return js_union(pod, json_pack("{so}", "status", status));
 }
 
 static bool gather(struct node *node, const json_t *pod, const json_t *container,
                    const struct resource *resource, const char *word, json_t *found,
                    struct err *err)
 {
-    json_t *names = js_select(container, scratch_printf("envFrom[].%sRef.name", word));
+    const json_t *names = js_select_all(
+        container,
+        scratch_printf("envFrom[].%sRef.name env[].valueFrom.%sKeyRef.name", word, word));
 
-    json_array_extend(names,
-                      js_select(container, scratch_printf("env[].valueFrom.%sKeyRef.name", word)));
     return sources_gather(node, pod, resource, names, found, err);
 }
 
@@ -92,11 +87,9 @@ static json_t *variables_of(struct node *node, const json_t *pod, const json_t *
     if (!gather(node, pod, container, &RES_CONFIG_MAPS, "configMap", config_maps, err) ||
         !gather(node, pod, container, &RES_SECRETS, "secret", secrets, err))
         return NULL;
-    if (cache_state(services) != CACHE_SYNCED && !pod_is_static(pod)) {
-        (void)err_set(err, cache_state(services) == CACHE_LOADING ? ERR_RETRY : ERR_FAILED,
-                      "services have not yet been read at least once, cannot construct envvars");
-        return NULL;
-    }
+    if (cache_state(services) != CACHE_SYNCED && !pod_is_static(pod))
+        return err_null(err, cache_state(services) == CACHE_LOADING ? ERR_RETRY : ERR_FAILED,
+                        "services have not yet been read at least once, cannot construct envvars");
     return environment_of(&(struct pod_facts){with_addresses(pod, pod_ips, machine_addresses(node)),
                                               machine_allocatable(node), config_maps, secrets,
                                               service_variables(services, pod)},
@@ -114,18 +107,15 @@ static const char *subpath_of(const json_t *mount, const json_t *variables, stru
         const char *end = at[1] == '(' ? strchr(at, ')') : NULL;
         const char *name = end ? scratch_strndup(at + 2, end - at - 2) : NULL;
 
-        if (name && !*js_str(json_object_get(variables, name), "")) {
-            (void)err_set(err, ERR_INVALID, "missing value for %s", name);
-            return NULL;
-        }
+        if (name && !*js_str(json_object_get(variables, name), ""))
+            return err_null(err, ERR_INVALID, "missing value for %s", name);
     }
     if (tree_stays_inside(subpath))
         return subpath;
-    (void)err_set(err, ERR_INVALID,
-                  *subpath == '/' ? "error SubPath `%s` must not be an absolute path"
-                                  : "unable to provision SubPath `%s`: must not contain '..'",
-                  subpath);
-    return NULL;
+    return err_null(err, ERR_INVALID,
+                    *subpath == '/' ? "error SubPath `%s` must not be an absolute path"
+                                    : "unable to provision SubPath `%s`: must not contain '..'",
+                    subpath);
 }
 
 static bool add_mount(json_t *order, const json_t *pod, const json_t *mount, const json_t *made,
@@ -237,10 +227,9 @@ static struct job *job_for(struct node *node, const char *uid, const char *conta
     struct map_entry *slot = map_entry(&node->setups->jobs, key_join(uid, container));
 
     if (!slot->value) {
-        struct job *job = NEW(struct job);
+        struct job *job = slot->value = NEW(struct job);
 
         *job = (struct job){node, slot->key, .retry = {retry, job}};
-        slot->value = job;
     }
     return slot->value;
 }
@@ -249,7 +238,7 @@ static struct job *job_for(struct node *node, const char *uid, const char *conta
 static json_t *mounts_for(struct job *job, const json_t *order, struct err *err)
 {
     uint64_t hash = digest_number(js_dump(order), NULL);
-    const json_t *result = job->result ? js_parse(job->result, strlen(job->result), NULL) : NULL;
+    const json_t *result = js_parse_text(job->result);
 
     if (hash != job->order_hash && !job->task.running) {
         job->order_hash = hash;
@@ -257,12 +246,9 @@ static json_t *mounts_for(struct job *job, const json_t *order, struct err *err)
         background_task_start(&job->task, carry_out, order, on_carried_out, job);
     }
     if (js_get(result, "error"))
-        (void)err_set(err, ERR_FAILED, "%s", js_str(result, "error"));
-    else if (job->task.running)
-        (void)err_set(err, ERR_RETRY, "its files are being made");
-    else
-        return js_get(result, "mounts");
-    return NULL;
+        return err_null(err, ERR_FAILED, "%s", js_str(result, "error"));
+    return job->task.running ? err_null(err, ERR_RETRY, "its files are being made")
+                             : js_get(result, "mounts");
 }
 
 static json_t *expand_each(const json_t *words, const json_t *variables)
@@ -270,7 +256,7 @@ static json_t *expand_each(const json_t *words, const json_t *variables)
     json_t *expanded = words ? json_array() : NULL;
 
     JS_EACH (word, words)
-        json_array_append(expanded, js_string(environment_expand(js_str(word, ""), variables)));
+        js_add_str(expanded, environment_expand(js_str(word, ""), variables));
     return expanded;
 }
 
@@ -322,17 +308,13 @@ bool setup_forget(struct node *node, const char *uid)
     return is_idle;
 }
 
-static void on_services_read(void *node)
-{
-    pods_enqueue_all(node);
-}
-
 bool setup_start(struct node *node, struct err *err UNUSED)
 {
     node->setups = executor_alloc(node->executor, sizeof *node->setups);
     node->setups->services = cluster_cache_with(
         node->cluster, &RES_SERVICES, (struct cache_options){.without = "metadata.annotations"});
-    cache_subscribe(node->setups->services, (struct cache_listener){NULL, on_services_read, node});
+    cache_subscribe(node->setups->services,
+                    (struct cache_listener){NULL, pods_on_cache_state, node});
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "node/container/termination_message.h"
 
 #include "base/buf.h"
+#include "base/file.h"
 #include "base/int.h"
 
 #include <fcntl.h>
@@ -17,18 +18,15 @@ enum {
 
 static const char *file_end(const char *path, int64_t limit, bool *is_cut)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     char *text = scratch_alloc(limit + 1);
     struct stat about;
 
-    if (fd < 0)
-        return text;
-    if (!fstat(fd, &about) && S_ISREG(about.st_mode)) {
+    if (fd >= 0 && !fstat(fd, &about) && S_ISREG(about.st_mode)) {
         *is_cut = about.st_size > limit;
         if (pread(fd, text, limit, int_max(about.st_size - limit, 0)) < 0)
             *text = '\0';
     }
-    close(fd);
     return text;
 }
 
@@ -43,7 +41,7 @@ static const char *log_end(const char *path)
     if (is_cut)
         text_next(&rest, '\n');
     for (const char *line; (line = text_next(&rest, '\n'));)
-        json_array_append(lines, js_string(line));
+        js_add_str(lines, line);
     JS_EACH (line, lines) {
         const char *stream = strchr(js_str(line, ""), ' ');
         const char *tag = stream ? strchr(stream + 1, ' ') : NULL;

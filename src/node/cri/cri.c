@@ -62,11 +62,8 @@ struct cri *cri_new(const char *socket_path, struct err *err)
 {
     struct grpc_client *client =
         grpc_client_new(scratch_printf("unix://%s", socket_path), NULL, err);
-    struct cri *cri = client ? NEW(struct cri) : NULL;
 
-    if (cri)
-        cri->client = client;
-    return cri;
+    return client ? NEW_WITH(struct cri, client) : NULL;
 }
 
 void cri_free(struct cri *cri)
@@ -111,9 +108,8 @@ static void on_reply(void *arg, const struct grpc_status *status, const void *re
 void cri_call(struct cri *cri, const char *method, const json_t *request, int64_t timeout,
               cri_reply_fn *done, void *arg)
 {
-    struct call *call = NEW(struct call);
+    struct call *call = NEW_WITH(struct call, .done = done, .arg = arg);
 
-    *call = (struct call){.done = done, .arg = arg};
     LIST_INSERT_HEAD(&cri->calls, call, entry);
     send_call(cri, method, request, timeout, on_reply, call);
 }

@@ -1,7 +1,6 @@
 #include "node/cri/message.h"
 
 #include <assert.h>
-#include <string.h>
 
 static bool is_map(const ProtobufCFieldDescriptor *field)
 {

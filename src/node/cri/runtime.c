@@ -12,7 +12,7 @@
 #define RELIST_PERIOD SECOND
 
 /* One pod's sandboxes and containers. */
-struct holding {
+struct runtime_pod {
     struct node *node;
     const char *uid;
     char *seen;                    /* {sandboxes, containers} */
@@ -31,11 +31,14 @@ struct reading {
 
 struct runtime {
     struct runtime_listener listener;
-    struct map holdings;
+    struct map pods;
     struct timer relist;
     char *problem, *traits;
+    size_t traits_read; /* how many of `trait_calls` have been answered */
     bool listed;
 };
+
+static const char *const trait_calls[] = {"Status", "Version", "RuntimeConfig"};
 
 static uint64_t item_hash(const char *id, int64_t state)
 {
@@ -46,39 +49,30 @@ static uint64_t item_hash(const char *id, int64_t state)
     return hash;
 }
 
-static struct holding *holding_of(struct node *node, const char *uid)
+static struct runtime_pod *pod_of(struct node *node, const char *uid)
 {
-    struct map_entry *slot = map_entry(&node->runtime->holdings, uid);
+    struct map_entry *slot = map_entry(&node->runtime->pods, uid);
 
-    if (!slot->value) {
-        struct holding *holding = NEW(struct holding);
-
-        *holding = (struct holding){node, slot->key};
-        slot->value = holding;
-    }
+    if (!slot->value)
+        slot->value = NEW_WITH(struct runtime_pod, node, slot->key);
     return slot->value;
 }
 
-static void drop_reading(struct holding *holding)
+static void drop_reading(struct runtime_pod *pod)
 {
-    if (holding->reading)
-        arena_free(&holding->reading->arena);
-    free(holding->reading);
-    holding->reading = NULL;
+    if (pod->reading)
+        arena_free(&pod->reading->arena);
+    free(pod->reading);
+    pod->reading = NULL;
 }
 
-static void free_holding(void *arg)
+static void free_pod(void *arg)
 {
-    struct holding *holding = arg;
+    struct runtime_pod *pod = arg;
 
-    drop_reading(holding);
-    free(holding->seen);
-    free(holding);
-}
-
-static json_t *parse(const char *text)
-{
-    return text ? js_parse(text, strlen(text), NULL) : json_object();
+    drop_reading(pod);
+    free(pod->seen);
+    free(pod);
 }
 
 static int newest_first(const json_t *a, const json_t *b, void *arg UNUSED)
@@ -89,11 +83,11 @@ static int newest_first(const json_t *a, const json_t *b, void *arg UNUSED)
                : strcmp(js_str(a, "metadata.name"), js_str(b, "metadata.name"));
 }
 
-static void read_pod(struct holding *holding);
+static void read_pod(struct runtime_pod *pod);
 
-static void end_call(struct holding *holding, bool succeeded)
+static void end_call(struct runtime_pod *pod, bool succeeded)
 {
-    struct reading *reading = holding->reading;
+    struct reading *reading = pod->reading;
 
     reading->failed |= !succeeded;
     if (--reading->calls)
@@ -103,23 +97,23 @@ static void end_call(struct holding *holding, bool succeeded)
     if (!failed) {
         js_sort(js_get(reading->found, "sandboxes"), newest_first, NULL);
         js_sort(js_get(reading->found, "containers"), newest_first, NULL);
-        xreplace(&holding->seen, js_dump(reading->found));
-        holding->seen_sum = reading->sum;
+        xreplace(&pod->seen, js_dump(reading->found));
+        pod->seen_sum = reading->sum;
     }
-    drop_reading(holding);
+    drop_reading(pod);
     if (failed)
-        holding->stale = true; /* the next list tries again */
-    else if (holding->stale)
-        read_pod(holding);
+        pod->stale = true; /* the next list tries again */
+    else if (pod->stale)
+        read_pod(pod);
     else
-        holding->node->runtime->listener.on_pod(holding->node, holding->uid);
+        pod->node->runtime->listener.on_pod(pod->node, pod->uid);
 }
 
-static void ask(struct holding *holding, const char *method, const json_t *request,
+static void ask(struct runtime_pod *pod, const char *method, const json_t *request,
                 cri_reply_fn *done)
 {
-    holding->reading->calls++;
-    cri_call(holding->node->cri, method, request, CRI_TIMEOUT, done, holding);
+    pod->reading->calls++;
+    cri_call(pod->node->cri, method, request, CRI_TIMEOUT, done, pod);
 }
 
 static void keep(struct reading *reading, const char *list, const json_t *item)
@@ -136,40 +130,40 @@ static void keep(struct reading *reading, const char *list, const json_t *item)
 
 static void on_sandbox(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
 {
-    struct holding *holding = arg;
+    struct runtime_pod *pod = arg;
 
     if (reply)
-        keep(holding->reading, "sandboxes", js_get(reply, "status"));
-    end_call(holding, reply);
+        keep(pod->reading, "sandboxes", js_get(reply, "status"));
+    end_call(pod, reply);
 }
 
 static void on_container(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
 {
-    struct holding *holding = arg;
+    struct runtime_pod *pod = arg;
     json_t *container = js_get(reply, "status");
 
     if (container) {
         if (js_int(container, "state") == CONTAINER_EXITED)
             js_set_str(container, "message", termination_message(container));
         js_del(container, "mounts");
-        keep(holding->reading, "containers", container);
+        keep(pod->reading, "containers", container);
     }
-    end_call(holding, container);
+    end_call(pod, container);
 }
 
 /* The status of an item is asked for again only if its state has changed. */
-static void follow_up(struct holding *holding, const char *list, const json_t *item,
+static void follow_up(struct runtime_pod *pod, const char *list, const json_t *item,
                       const char *method, cri_reply_fn *done)
 {
     const char *id = js_str(item, "id");
-    const json_t *known = js_find(js_get(holding->reading->known, list), "id", id);
+    const json_t *known = js_find(js_get(pod->reading->known, list), "id", id);
 
-    keep(holding->reading, list,
+    keep(pod->reading, list,
          json_pack("{ss ss}", "id", id, "sandbox_id", js_str(item, "pod_sandbox_id")));
     if (known && js_int(known, "state") == js_int(item, "state"))
-        keep(holding->reading, list, known);
+        keep(pod->reading, list, known);
     else
-        ask(holding, method, json_pack("{ss}", "id", id), done);
+        ask(pod, method, json_pack("{ss}", "id", id), done);
 }
 
 static void on_pod_listed(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
@@ -181,26 +175,26 @@ static void on_pod_listed(void *arg, const struct grpc_status *status UNUSED, js
     end_call(arg, reply);
 }
 
-static void read_pod(struct holding *holding)
+static void read_pod(struct runtime_pod *pod)
 {
-    holding->stale = holding->reading != NULL;
-    if (holding->reading)
+    pod->stale = pod->reading != NULL;
+    if (pod->reading)
         return;
-    holding->reading = NEW(struct reading);
+    pod->reading = NEW(struct reading);
 
-    SCRATCH_IN(&holding->reading->arena);
+    SCRATCH_IN(&pod->reading->arena);
     const json_t *filter =
-        json_pack("{s{s{so}}}", "filter", "label_selector", LABEL_POD_UID, js_string(holding->uid));
+        json_pack("{s{s{so}}}", "filter", "label_selector", LABEL_POD_UID, js_string(pod->uid));
 
-    holding->reading->known = parse(holding->seen);
-    holding->reading->found = json_pack("{s[] s[]}", "sandboxes", "containers");
-    ask(holding, "ListPodSandbox", filter, on_pod_listed);
-    ask(holding, "ListContainers", filter, on_pod_listed);
+    pod->reading->known = js_parse_text(pod->seen);
+    pod->reading->found = json_pack("{s[] s[]}", "sandboxes", "containers");
+    ask(pod, "ListPodSandbox", filter, on_pod_listed);
+    ask(pod, "ListContainers", filter, on_pod_listed);
 }
 
 void runtime_refresh(struct node *node, const char *uid)
 {
-    read_pod(holding_of(node, uid));
+    read_pod(pod_of(node, uid));
 }
 
 static void note_problem(struct node *node, const struct grpc_status *status)
@@ -212,6 +206,7 @@ static void note_problem(struct node *node, const struct grpc_status *status)
         log_warn("%s", problem);
     xreplace(&node->runtime->problem, problem);
     xreplace(&node->runtime->traits, NULL);
+    node->runtime->traits_read = 0;
     timer_start(&node->runtime->relist, RELIST_PERIOD);
 }
 
@@ -231,18 +226,18 @@ static void on_containers_listed(void *arg, const struct grpc_status *status, co
 
         for (size_t j = 0; j < item->n_labels; j++)
             if (text_eq(item->labels[j]->key, LABEL_POD_UID))
-                holding_of(node, item->labels[j]->value)->listed_sum +=
+                pod_of(node, item->labels[j]->value)->listed_sum +=
                     item_hash(item->id, item->state);
     }
-    MAP_EACH (slot, &runtime->holdings) {
-        struct holding *holding = slot->value;
+    MAP_EACH (slot, &runtime->pods) {
+        struct runtime_pod *pod = slot->value;
 
-        if (holding->reading)
+        if (pod->reading)
             continue;
-        if (holding->stale || holding->listed_sum != holding->seen_sum)
-            read_pod(holding);
-        else if (!holding->seen_sum)
-            free_holding(map_remove(&runtime->holdings, slot->key));
+        if (pod->stale || pod->listed_sum != pod->seen_sum)
+            read_pod(pod);
+        else if (!pod->seen_sum)
+            free_pod(map_remove(&runtime->pods, slot->key));
     }
     if (runtime->problem)
         log_info("the container runtime answers");
@@ -262,25 +257,26 @@ static void on_sandboxes_listed(void *arg, const struct grpc_status *status, con
         note_problem(node, status);
         return;
     }
-    MAP_EACH (slot, &node->runtime->holdings)
-        ((struct holding *)slot->value)->listed_sum = 0;
+    MAP_EACH (slot, &node->runtime->pods)
+        ((struct runtime_pod *)slot->value)->listed_sum = 0;
     for (size_t i = 0; i < list->n_items; i++) {
         const Cri__Sandbox *item = list->items[i];
 
         if (item->metadata && *item->metadata->uid)
-            holding_of(node, item->metadata->uid)->listed_sum += item_hash(item->id, item->state);
+            pod_of(node, item->metadata->uid)->listed_sum += item_hash(item->id, item->state);
     }
     cri_call_plain(node->cri, "ListContainers", on_containers_listed, node);
 }
 
 static void relist(void *arg);
 
-/* Older runtimes do not know this call. */
-static void on_config(void *arg, const struct grpc_status *status, json_t *reply)
+static void on_traits(void *arg, const struct grpc_status *status, json_t *reply)
 {
     struct node *node = arg;
+    bool is_last = ++node->runtime->traits_read == COUNT(trait_calls);
 
-    if (!reply && status->code != GRPC_UNIMPLEMENTED) {
+    /* Older runtimes do not know the last call. */
+    if (!reply && !(is_last && status->code == GRPC_UNIMPLEMENTED)) {
         note_problem(node, status);
         return;
     }
@@ -289,38 +285,15 @@ static void on_config(void *arg, const struct grpc_status *status, json_t *reply
     relist(node);
 }
 
-static void on_version(void *arg, const struct grpc_status *status, json_t *reply)
-{
-    struct node *node = arg;
-
-    if (!reply) {
-        note_problem(node, status);
-        return;
-    }
-    xreplace(&node->runtime->traits, js_dump(js_merge_patch(runtime_traits(node), reply)));
-    cri_call(node->cri, "RuntimeConfig", NULL, 30 * SECOND, on_config, node);
-}
-
-static void on_status(void *arg, const struct grpc_status *status, json_t *reply)
-{
-    struct node *node = arg;
-
-    if (!reply) {
-        note_problem(node, status);
-        return;
-    }
-    xreplace(&node->runtime->traits, js_dump(reply));
-    cri_call(node->cri, "Version", NULL, 30 * SECOND, on_version, node);
-}
-
 static void relist(void *arg)
 {
     struct node *node = arg;
+    size_t next = node->runtime->traits_read;
 
-    if (node->runtime->traits)
-        cri_call_plain(node->cri, "ListPodSandbox", on_sandboxes_listed, node);
+    if (next < COUNT(trait_calls))
+        cri_call(node->cri, trait_calls[next], NULL, 30 * SECOND, on_traits, node);
     else
-        cri_call(node->cri, "Status", NULL, 30 * SECOND, on_status, node);
+        cri_call_plain(node->cri, "ListPodSandbox", on_sandboxes_listed, node);
 }
 
 const char *runtime_problem(const struct node *node)
@@ -335,34 +308,33 @@ bool runtime_is_listed(const struct node *node)
 
 bool runtime_knows(const struct node *node, const char *uid)
 {
-    const struct holding *holding = map_get(&node->runtime->holdings, uid);
+    const struct runtime_pod *pod = map_get(&node->runtime->pods, uid);
 
-    return node->runtime->listed && (!holding || (!holding->reading && !holding->stale));
+    return node->runtime->listed && (!pod || (!pod->reading && !pod->stale));
 }
 
 json_t *runtime_traits(const struct node *node)
 {
-    return parse(node->runtime->traits);
+    return js_parse_text(node->runtime->traits ? node->runtime->traits : "{}");
 }
 
 json_t *runtime_uids(const struct node *node)
 {
     json_t *uids = json_array();
 
-    MAP_EACH (slot, &node->runtime->holdings)
-        if (((struct holding *)slot->value)->seen_sum || !runtime_knows(node, slot->key))
-            json_array_append(uids, js_string(slot->key));
+    MAP_EACH (slot, &node->runtime->pods)
+        if (((struct runtime_pod *)slot->value)->seen_sum || !runtime_knows(node, slot->key))
+            js_add_str(uids, slot->key);
     js_sort_by(uids, "");
     return uids;
 }
 
 static json_t *seen_list(const struct node *node, const char *uid, const char *list)
 {
-    const struct holding *holding = map_get(&node->runtime->holdings, uid);
+    const struct runtime_pod *pod = map_get(&node->runtime->pods, uid);
 
-    return holding && holding->seen
-               ? scan_tree((struct span){holding->seen, strlen(holding->seen)}, list)
-               : json_array();
+    return pod && pod->seen ? scan_tree((struct span){pod->seen, strlen(pod->seen)}, list)
+                            : json_array();
 }
 
 json_t *runtime_sandboxes(const struct node *node, const char *uid)
@@ -373,6 +345,15 @@ json_t *runtime_sandboxes(const struct node *node, const char *uid)
 json_t *runtime_containers(const struct node *node, const char *uid)
 {
     return seen_list(node, uid, "containers");
+}
+
+json_t *runtime_all_containers(const struct node *node)
+{
+    json_t *all = json_array();
+
+    JS_EACH (uid, runtime_uids(node))
+        json_array_extend(all, runtime_containers(node, js_str(uid, "")));
+    return all;
 }
 
 bool runtime_start(struct node *node, struct err *err UNUSED)
@@ -391,7 +372,7 @@ void runtime_subscribe(struct node *node, struct runtime_listener listener)
 void runtime_stop(struct node *node)
 {
     timer_stop(&node->runtime->relist);
-    map_clear(&node->runtime->holdings, free_holding);
+    map_clear(&node->runtime->pods, free_pod);
     free(node->runtime->problem);
     free(node->runtime->traits);
     free(node->runtime);

@@ -29,6 +29,8 @@ json_t *runtime_sandboxes(const struct node *node, const char *uid);
 /* By name, then newest first: each a ContainerStatusReply.Status, with `sandbox_id`, less `mounts`.
  * The `message` of one that has exited includes its termination message. */
 json_t *runtime_containers(const struct node *node, const char *uid);
+/* Likewise of every pod. */
+json_t *runtime_all_containers(const struct node *node);
 
 /* After a call that changed the pod: `runtime_knows` is false until it has been read again. */
 void runtime_refresh(struct node *node, const char *uid);

@@ -98,7 +98,7 @@ static void on_reply(void *arg, const struct kube_reply *reply)
                       reply->status == 422;
 
     csr->call = NULL;
-    if (kube_ok(reply) && take_outcome(csr, js_parse(reply->body.start, reply->body.len, NULL)))
+    if (kube_ok(reply) && take_outcome(csr, scan_tree(reply->body, "")))
         return;
     csr->refusals = is_refused ? csr->refusals + 1 : 0;
     if (csr->refusals == TRIES_WHEN_REFUSED) {

@@ -19,7 +19,7 @@ enum {
 };
 
 /* A step that runs the loop until it has `text`, or a failure. */
-struct errand {
+struct step {
     const struct node *node;
     struct kube_client *client;
     unsigned tries;
@@ -35,38 +35,29 @@ const char *joining_path(const struct node *node, const char *name)
 
 const char *joining_read(const struct node *node, const char *name)
 {
-    AUTO_BUF struct buf text = {0};
-
-    file_read(joining_path(node, name), MAX_FILE_BYTES, &text, &(struct err){0});
-    return buf_scratch(&text);
+    return file_text(joining_path(node, name), MAX_FILE_BYTES);
 }
 
 static void conclude(void *arg, const char *text, const char *failure)
 {
-    struct errand *errand = arg;
+    struct step *step = arg;
 
     if (failure)
-        (void)err_set(&errand->failure, ERR_FAILED, "%s", failure);
+        (void)err_set(&step->failure, ERR_FAILED, "%s", failure);
     else
-        buf_add_str(&errand->text, text);
+        buf_add_str(&step->text, text);
     loop_stop();
 }
 
-static bool is_over(const struct errand *errand)
-{
-    return errand->text.len || errand->failure.kind;
-}
-
 /* NULL also after a signal. */
-static const char *outcome(struct errand *errand, struct err *err)
+static const char *outcome(struct step *step, struct err *err)
 {
-    const char *text =
-        errand->text.len && !errand->node->stopping ? buf_scratch(&errand->text) : NULL;
+    const char *text = step->text.len && !step->node->stopping ? buf_scratch(&step->text) : NULL;
 
-    timer_stop(&errand->next);
-    kube_client_free(errand->client);
-    buf_free(&errand->text);
-    *err = errand->failure;
+    timer_stop(&step->next);
+    kube_client_free(step->client);
+    buf_free(&step->text);
+    *err = step->failure;
     return text;
 }
 
@@ -84,18 +75,18 @@ static const char *authority_with_hash(const char *bundle, const char *hash)
 
 static void on_cluster_info(void *arg, const struct kube_reply *reply)
 {
-    struct errand *errand = arg;
+    struct step *step = arg;
     const char *kubeconfig = scan_str(reply->body, "data.kubeconfig");
     struct yaml_tree tree = {0};
 
     if (!reply->status || reply->status >= 500) {
-        if (!errand->tries)
-            log_warn("waiting for %s: %s", errand->node->options.server, reply->message);
-        timer_start(&errand->next, clock_backoff(errand->tries++, SECOND / 4, 5 * SECOND));
+        if (!step->tries)
+            log_warn("waiting for %s: %s", step->node->options.server, reply->message);
+        timer_start(&step->next, clock_backoff(step->tries++, SECOND / 4, 5 * SECOND));
         return;
     }
     if (!kube_ok(reply)) {
-        conclude(errand, NULL,
+        conclude(step, NULL,
                  scratch_printf("it does not publish its CA in " JOIN_NAMESPACE
                                 "/" JOIN_CLUSTER_INFO " (%s); join with --bootstrap-kubeconfig",
                                 reply->message));
@@ -106,8 +97,8 @@ static void on_cluster_info(void *arg, const struct kube_reply *reply)
     const json_t *cluster = json_array_get(js_get(tree.root, "clusters"), 0);
     const char *authority = authority_with_hash(
         text_unbase64(js_str(cluster, "cluster.certificate-authority-data"), NULL),
-        errand->node->options.ca_hash);
-    conclude(errand, authority,
+        step->node->options.ca_hash);
+    conclude(step, authority,
              authority ? NULL
                        : "its CA does not match --ca-hash, so it was not sent the token; check "
                          "--server, or " REMEDY);
@@ -115,27 +106,27 @@ static void on_cluster_info(void *arg, const struct kube_reply *reply)
 
 static void ask_for_cluster_info(void *arg)
 {
-    struct errand *errand = arg;
+    struct step *step = arg;
 
-    kube_send(errand->client,
+    kube_send(step->client,
               &(struct kube_request){
                   .path = resource_path(&RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_CLUSTER_INFO, ""),
                   .on_done = on_cluster_info,
-                  .arg = errand});
+                  .arg = step});
 }
 
 /* From a server that is not trusted yet, and so is told nothing. */
 static const char *fetch_authority(const struct node *node, struct err *err)
 {
     struct kubeconfig config = {.server = node->options.server, .insecure = true};
-    struct errand errand = {node, kube_client_new("cluster", &config, 1, err),
-                            .next = {ask_for_cluster_info, &errand}};
+    struct step step = {node, kube_client_new("cluster", &config, 1, err),
+                        .next = {ask_for_cluster_info, &step}};
 
-    if (!errand.client)
+    if (!step.client)
         return NULL;
-    ask_for_cluster_info(&errand);
+    ask_for_cluster_info(&step);
     loop_run();
-    return outcome(&errand, err);
+    return outcome(&step, err);
 }
 
 static bool load_bootstrap(const struct node *node, struct kubeconfig *config, struct err *err)
@@ -200,17 +191,17 @@ static bool join(const struct node *node, struct err *err)
     if (config.ca_file)
         file_read(config.ca_file, MAX_FILE_BYTES, &authority, err);
 
-    struct errand errand = {node, kube_client_new("cluster", &config, 1, err)};
-    if (!errand.client)
+    struct step step = {node, kube_client_new("cluster", &config, 1, err)};
+    if (!step.client)
         return false;
 
     struct csr *csr =
-        csr_start(&(struct csr_options){errand.client, node->options.name, NULL,
-                                        joining_path(node, JOINING_CLIENT), conclude, &errand});
+        csr_start(&(struct csr_options){step.client, node->options.name, NULL,
+                                        joining_path(node, JOINING_CLIENT), conclude, &step});
     loop_run();
-    if (!is_over(&errand))
+    if (!step.text.len && !step.failure.kind)
         csr_cancel(csr);
-    if (!outcome(&errand, err))
+    if (!outcome(&step, err))
         return err_set(err, ERR_FAILED, "%s; " REMEDY, err->text);
     unlink(joining_path(node, JOINING_SERVER));
     log_info("joined the cluster at %s", way.server);

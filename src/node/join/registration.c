@@ -1,6 +1,5 @@
 #include "node/join/registration.h"
 
-#include "base/buf.h"
 #include "base/log.h"
 #include "kube/client.h"
 #include "model/condition.h"
@@ -9,8 +8,6 @@
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "reconcile/diff.h"
-
-#include <string.h>
 
 /* The Kubernetes release whose kubelet this one follows. Programs read it as a version number. */
 #define KUBELET_VERSION "v1.34.0+sublet-" SUBLET_VERSION
@@ -155,14 +152,11 @@ static bool tell_ranges(void *target, const json_t *ranges, struct err *err UNUS
 static void plan_ranges(struct plan *plan, struct node *node, const json_t *stored)
 {
     static const struct operation telling = {"tell the runtime the pod ranges", tell_ranges};
-    AUTO_BUF struct buf ranges = {0};
+    const char *ranges = js_join(js_get(stored, "spec.podCIDRs"), ",");
 
-    JS_EACH (range, js_get(stored, "spec.podCIDRs"))
-        buf_printf(&ranges, "%s%s", ranges.len ? "," : "", js_str(range, ""));
-    if (!ranges.len || text_eq(node->registration->told_ranges, ranges.data) ||
-        text_starts(machine_runtime_problem(node), "container runtime is down"))
-        return;
-    plan_operate(plan, &telling, node, js_string(ranges.data));
+    if (*ranges && !text_eq(node->registration->told_ranges, ranges) &&
+        !text_starts(machine_runtime_problem(node), "container runtime is down"))
+        plan_operate(plan, &telling, node, js_string(ranges));
 }
 
 static void plan_node_status(struct plan *plan, struct node *node, const json_t *stored)
@@ -179,11 +173,11 @@ static void plan_node_status(struct plan *plan, struct node *node, const json_t 
     add_heartbeat(desired, node, plan->now);
     plan_update(plan, node->node_cache, stored, desired, .subresource = "status",
                 .owned = OWNED_STATUS, .shared = true);
+
+    const char *news = condition_is_true(desired, "Ready") ? "NodeReady" : "NodeNotReady";
     if (condition_is_true(stored, "Ready") != condition_is_true(desired, "Ready"))
-        plan_event(plan, stored, "Normal",
-                   condition_is_true(desired, "Ready") ? "NodeReady" : "NodeNotReady",
-                   "Node %s status is now: %s", node->options.name,
-                   condition_is_true(desired, "Ready") ? "NodeReady" : "NodeNotReady");
+        plan_event(plan, stored, "Normal", news, "Node %s status is now: %s", node->options.name,
+                   news);
 }
 
 static void plan_node(struct plan *plan, void *context, const char *key UNUSED)

@@ -1,7 +1,7 @@
-#include "node/pod/admit.h"
+/* The planner that admits pods, oldest first, and grants their resizes. */
+#include "node/pod/planners.h"
 
 #include "model/pod.h"
-#include "model/resources.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
 #include "node/pod/pods.h"
@@ -94,12 +94,11 @@ static void plan_on(struct plan *plan, const struct operation *operation, struct
 /* With `status`, what its running containers have there comes before what the spec asks. */
 static json_t *allocation(const json_t *pod, const json_t *status)
 {
-    json_t *allocated = json_object(), *statuses = js_select(status, "containerStatuses[]");
+    json_t *allocated = json_object();
 
-    json_array_extend(statuses, js_get(status, "initContainerStatuses"));
     JS_EACH (container, pod_sized_containers(pod)) {
         const char *name = js_str(container, "name");
-        const json_t *shown = js_find(statuses, "name", name);
+        const json_t *shown = pod_container_status(status, name);
         json_t *resources = js_get(js_len(shown, "resources") ? shown : container, "resources");
 
         json_object_set(allocated, name, resources ? resources : json_object());
@@ -110,12 +109,11 @@ static json_t *allocation(const json_t *pod, const json_t *status)
 static struct room current_room(const struct node *node)
 {
     const json_t *own = cache_get(node->node_cache, node->options.name);
-    json_t *allocatable = json_object(), *pressures = json_array();
+    /* An administrator may have added resources to the Node. */
+    json_t *allocatable = js_union(js_get(own, "status.capacity"), machine_allocatable(node));
+    json_t *pressures = json_array();
     const char *conditions = "MemoryPressure DiskPressure PIDPressure";
 
-    /* An administrator may have added resources to the Node. */
-    json_object_update(allocatable, js_get(own, "status.capacity"));
-    json_object_update(allocatable, machine_allocatable(node));
     for (const char *name; (name = text_next(&conditions, ' '));)
         if (eviction_pressure(node, name))
             json_array_append(pressures, json_string(name));
@@ -154,7 +152,7 @@ static json_t *undecided(const struct node *node)
 }
 
 /* It was admitted before this process started, and is not judged again. */
-static bool is_resident(const struct node *node, const json_t *pod)
+static bool was_admitted(const struct node *node, const json_t *pod)
 {
     return js_get(pod, "status.startTime") ||
            json_array_size(runtime_sandboxes(node, obj_uid(pod)));
@@ -184,7 +182,7 @@ static bool must_wait(const struct node *node, const struct room *room, const js
     return false;
 }
 
-static void let_in(struct plan *plan, struct node *node, struct room *room, json_t *pod)
+static void plan_admission(struct plan *plan, struct node *node, struct room *room, json_t *pod)
 {
     json_t *allocated = allocation(pod, js_get(pod, "status"));
 
@@ -195,7 +193,7 @@ static void let_in(struct plan *plan, struct node *node, struct room *room, json
 }
 
 /* False if the pods after it must wait, since it is about to get what others give up. */
-static bool judge(struct plan *plan, struct node *node, struct room *room, json_t *pod)
+static bool decide(struct plan *plan, struct node *node, struct room *room, json_t *pod)
 {
     json_t *objection = fit_objection(room, pod);
     bool is_short = text_starts(js_str(objection, "reason"), "OutOf");
@@ -206,7 +204,7 @@ static bool judge(struct plan *plan, struct node *node, struct room *room, json_
     if (json_array_size(victims))
         return false;
     if (!objection) {
-        let_in(plan, node, room, pod);
+        plan_admission(plan, node, room, pod);
         return true;
     }
     /* The scheduler may have seen a newer Node. */
@@ -217,7 +215,7 @@ static bool judge(struct plan *plan, struct node *node, struct room *room, json_
     return true;
 }
 
-static void judge_resizes(struct plan *plan, struct node *node, struct room *room)
+static void decide_resizes(struct plan *plan, struct node *node, struct room *room)
 {
     JS_EACH (pod, room->active) {
         const struct pod_record *record = record_get(node, obj_uid(pod));
@@ -244,7 +242,7 @@ void admit_plan(struct plan *plan, void *context, const char *key UNUSED)
         return;
 
     struct room room = current_room(node);
-    json_t *newcomers = json_array();
+    json_t *new_pods = json_array();
 
     JS_EACH (pod, undecided(node)) {
         if (!runtime_knows(node, obj_uid(pod))) {
@@ -253,16 +251,16 @@ void admit_plan(struct plan *plan, void *context, const char *key UNUSED)
         }
         if (pod_is_finished(pod))
             continue;
-        if (is_resident(node, pod))
-            let_in(plan, node, &room, pod);
+        if (was_admitted(node, pod))
+            plan_admission(plan, node, &room, pod);
         else if (!obj_deleting(pod))
-            json_array_append(newcomers, pod);
+            json_array_append(new_pods, pod);
     }
-    judge_resizes(plan, node, &room);
-    JS_EACH (pod, newcomers) {
+    decide_resizes(plan, node, &room);
+    JS_EACH (pod, new_pods) {
         if (must_wait(node, &room, pod))
             plan_again_at(plan, plan->now + SECOND);
-        else if (!judge(plan, node, &room, pod))
+        else if (!decide(plan, node, &room, pod))
             break;
     }
     plan_operate(plan, &BALANCE, node,

@@ -5,9 +5,9 @@
 #include "node/cri/runtime.h"
 #include "node/events.h"
 
-const json_t *scene_container(const struct pod_scene *scene, const json_t *step)
+const json_t *step_container(const struct pod_context *context, const json_t *step)
 {
-    return js_find(pod_containers(scene->view->pod), "name", js_str(step, "name"));
+    return js_find(pod_containers(context->view->pod), "name", js_str(step, "name"));
 }
 
 static void job_free(void *arg)
@@ -60,6 +60,11 @@ void job_remember(struct job *job, const char *path, const json_t *value)
     SCRATCH_IN(&job->arena);
 
     js_set(job->details, path, js_copy(value));
+}
+
+json_t *job_request(const struct job *job)
+{
+    return js_pick(job->details, "id");
 }
 
 void job_call(struct job *job, const char *method, const json_t *request, int64_t timeout,

@@ -5,17 +5,17 @@
 
 #include "net/loop.h"
 #include "node/cri/cri.h"
-#include "node/pod/record.h"
+#include "node/pod/pods.h"
 #include "node/pod/view.h"
 
 /* What an operation acts on. It lasts as long as the plan. */
-struct pod_scene {
+struct pod_context {
     struct pod_record *record;
     const struct pod_view *view;
 };
 
 /* The spec of the container that a step names. */
-const json_t *scene_container(const struct pod_scene *scene, const json_t *step);
+const json_t *step_container(const struct pod_context *context, const json_t *step);
 
 struct job {
     struct pod_record *record;
@@ -32,6 +32,8 @@ struct job *job_begin(struct pod_record *record, const char *slot, const char *k
 /* It goes on as another kind. */
 void job_become(struct job *job, const char *kind);
 void job_remember(struct job *job, const char *path, const json_t *value);
+/* A request that names the job's container or sandbox. */
+json_t *job_request(const struct job *job);
 /* `done` gets the job as its argument. */
 void job_call(struct job *job, const char *method, const json_t *request, int64_t timeout,
               cri_reply_fn *done);

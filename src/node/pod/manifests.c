@@ -6,10 +6,8 @@
 #include "net/loop.h"
 #include "node/events.h"
 #include "node/pod/pods.h"
-#include "node/pod/record.h"
 #include "node/pod/static_pod.h"
 
-#include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -63,11 +61,9 @@ static json_t *read_pod(const struct node *node, const char *path, const json_t 
 
     json_t *pod = static_pod_from(tree.root, path, node->options.name, err);
     JS_EACH_KEY (uid, other, pod ? others : NULL) {
-        if (text_eq(obj_key(other), obj_key(pod))) {
-            err_set(err, ERR_INVALID, "%s has a pod of that name already",
-                    obj_annotation(other, ANNOTATION_MANIFEST));
-            return err_wrap(err, "%s", path), NULL;
-        }
+        if (text_eq(obj_key(other), obj_key(pod)))
+            return err_null(err, ERR_INVALID, "%s: %s has a pod of that name already", path,
+                            obj_annotation(other, ANNOTATION_MANIFEST));
     }
     if (!pod)
         err_wrap(err, "%s", path);
@@ -146,14 +142,13 @@ static void on_notice(evutil_socket_t fd, short what UNUSED, void *node)
         manifests_read_soon(node);
 }
 
-bool manifests_start(struct node *node, struct err *err UNUSED)
+void manifests_start(struct node *node)
 {
-    struct manifests *manifests = NEW(struct manifests);
+    struct manifests *manifests = NEW_WITH(struct manifests, {read_folder, node}, -1);
 
-    *manifests = (struct manifests){{read_folder, node}, -1};
     node->pods->manifests = manifests;
     if (!node->options.static_pods)
-        return true;
+        return;
     timer_start(&manifests->next, 0);
     manifests->notices = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (manifests->notices >= 0) {
@@ -161,7 +156,6 @@ bool manifests_start(struct node *node, struct err *err UNUSED)
             event_new(loop_base(), manifests->notices, EV_READ | EV_PERSIST, on_notice, node);
         event_add(manifests->on_notice, NULL);
     }
-    return true;
 }
 
 void manifests_stop(struct node *node)

@@ -4,7 +4,7 @@
 
 #include "node/node.h"
 
-bool manifests_start(struct node *node, struct err *err);
+void manifests_start(struct node *node);
 void manifests_stop(struct node *node);
 
 /* `path` may be NULL. */

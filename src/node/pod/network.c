@@ -47,11 +47,10 @@ const char *pod_network_hostname(const struct node *node, const json_t *pod, str
         return short_name(pod);
     if (strlen(full) <= MAX_HOSTNAME)
         return full;
-    (void)err_set(err, ERR_INVALID,
-                  "failed to construct FQDN from pod hostname and cluster domain, FQDN %s is too "
-                  "long (%d characters is the max, %zu characters requested)",
-                  full, MAX_HOSTNAME, strlen(full));
-    return NULL;
+    return err_null(err, ERR_INVALID,
+                    "failed to construct FQDN from pod hostname and cluster domain, FQDN %s is too "
+                    "long (%d characters is the max, %zu characters requested)",
+                    full, MAX_HOSTNAME, strlen(full));
 }
 
 const char *pod_network_hosts(const struct node_options *options, const json_t *pod,
@@ -70,12 +69,9 @@ const char *pod_network_hosts(const struct node_options *options, const json_t *
     }
     if (js_len(pod, "spec.hostAliases"))
         buf_add_str(&out, "\n# Entries added by HostAliases.\n");
-    JS_EACH (alias, js_get(pod, "spec.hostAliases")) {
-        buf_printf(&out, "%s\t", js_str(alias, "ip"));
-        JS_EACH (name, js_get(alias, "hostnames"))
-            buf_printf(&out, "%s%s", name_index ? "\t" : "", js_str(name, ""));
-        buf_add_char(&out, '\n');
-    }
+    JS_EACH (alias, js_get(pod, "spec.hostAliases"))
+        buf_printf(&out, "%s\t%s\n", js_str(alias, "ip"),
+                   js_join(js_get(alias, "hostnames"), "\t"));
     return buf_scratch(&out);
 }
 
@@ -95,7 +91,7 @@ static json_t *machine_searches(const char *resolv_conf)
         size_t len = strlen(name) - text_ends(name, ".");
 
         if (len)
-            json_array_append(searches, js_string(scratch_strndup(name, len)));
+            js_add_str(searches, scratch_strndup(name, len));
     }
     return searches;
 }

@@ -1,22 +1,18 @@
 #include "node/pod/operations.h"
 
-#include "node/container/jobs.h"
 #include "node/container/probes.h"
-#include "node/container/pull_job.h"
 #include "node/events.h"
-#include "node/pod/admit.h"
 #include "node/pod/manifests.h"
+#include "node/pod/planners.h"
 #include "node/pod/pods.h"
-#include "node/pod/sandbox_jobs.h"
 #include "node/resources/cgroups.h"
 #include "node/volume/volumes.h"
 
 #include <assert.h>
 
-static bool report(void *target, const json_t *step, struct err *err UNUSED)
+static void report(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-    struct pod_record *record = scene->record;
+    struct pod_record *record = context->record;
     struct pods *pods = record->node->pods;
     const char *status = js_dump(js_get(step, "status"));
 
@@ -26,94 +22,76 @@ static bool report(void *target, const json_t *step, struct err *err UNUSED)
         if (record->is_static)
             reconciler_enqueue(pods->mirrors, record->key);
     }
-    if (scene->view->is_settled) {
+    if (context->view->is_settled) {
         record->is_finished = true;
         reconciler_enqueue(pods->admission, "all");
     }
-    return true;
 }
 
-static bool probe(void *target, const json_t *step, struct err *err UNUSED)
+static void probe(const struct pod_context *context, const json_t *step)
 {
-    probes_keep(((struct pod_scene *)target)->record, js_get(step, "probes"));
-    return true;
+    probes_keep(context->record, js_get(step, "probes"));
 }
 
-static bool doom(void *target, const json_t *step, struct err *err UNUSED)
+static void note_kill(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-
-    record_note(scene->record, js_get(step, "doom"), "instances.%s.doom", js_str(step, "id"));
+    record_note(context->record, js_get(step, "kill"), "instances.%s.kill", js_str(step, "id"));
     if (js_get(step, "message"))
-        events_add(scene->record->node, scene->view->pod, js_str(step, "name"), "Normal", "Killing",
-                   "%s", js_str(step, "message"));
-    return true;
+        events_add(context->record->node, context->view->pod, js_str(step, "name"), "Normal",
+                   "Killing", "%s", js_str(step, "message"));
 }
 
-static bool tell_of_back_off(void *target, const json_t *step, struct err *err UNUSED)
+static void tell_of_back_off(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
     const char *path = scratch_printf("instances.%s.told", js_str(step, "id"));
 
-    if (!js_bool(scene->view->notes, path))
-        events_add(scene->record->node, scene->view->pod, js_str(step, "name"), "Warning",
+    if (!js_bool(context->view->notes, path))
+        events_add(context->record->node, context->view->pod, js_str(step, "name"), "Warning",
                    "BackOff", "%s", js_str(step, "message"));
-    record_note(scene->record, json_true(), "%s", path);
-    return true;
+    record_note(context->record, json_true(), "%s", path);
 }
 
-static bool end(void *target, const json_t *step, struct err *err UNUSED)
+static void end(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-
-    record_note(scene->record, js_get(step, "ending"), "ending");
+    record_note(context->record, js_get(step, "ending"), "ending");
     if (js_is(step, "ending.reason", "DeadlineExceeded"))
-        events_add(scene->record->node, scene->view->pod, NULL, "Normal", "DeadlineExceeded", "%s",
-                   js_str(step, "ending.message"));
-    return true;
+        events_add(context->record->node, context->view->pod, NULL, "Normal", "DeadlineExceeded",
+                   "%s", js_str(step, "ending.message"));
 }
 
-static bool reject(void *target, const json_t *step, struct err *err UNUSED)
+static void reject(const struct pod_context *context, const json_t *step)
 {
-    admit_reject(((struct pod_scene *)target)->record, step);
-    return true;
+    admit_reject(context->record, step);
 }
 
-static bool size_cgroup(void *target, const json_t *step, struct err *err)
+static bool size_cgroup(const struct pod_context *context, const json_t *step, struct err *err)
 {
-    const struct pod_scene *scene = target;
-    struct pod_record *record = scene->record;
-    bool is_set = cgroups_set_pod(record->node, scene->view->pod, js_get(step, "limits"), err);
+    struct pod_record *record = context->record;
+    bool is_set = cgroups_set_pod(record->node, context->view->pod, js_get(step, "limits"), err);
 
     record_note(record, is_set ? NULL : json_true(), "cgroupInDoubt");
     if (is_set)
         record_note(record, js_get(step, "limits"), "cgroup");
     if (is_set || err->kind == ERR_RETRY)
         return true;
-    events_add(record->node, scene->view->pod, NULL, "Warning", "FailedCreatePodContainer", "%s",
+    events_add(record->node, context->view->pod, NULL, "Warning", "FailedCreatePodContainer", "%s",
                err->text);
     return false;
 }
 
-static bool mount_volumes(void *target, const json_t *step UNUSED, struct err *err UNUSED)
+static void mount_volumes(const struct pod_context *context, const json_t *step UNUSED)
 {
-    const struct pod_scene *scene = target;
-
-    volumes_prepare(scene->record->node, scene->view->pod);
-    return true;
+    volumes_prepare(context->record->node, context->view->pod);
 }
 
-static bool unmount_volumes(void *target, const json_t *step UNUSED, struct err *err UNUSED)
+static void unmount_volumes(const struct pod_context *context, const json_t *step UNUSED)
 {
-    const struct pod_record *record = ((struct pod_scene *)target)->record;
-
-    volumes_release(record->node, record->uid);
-    return true;
+    volumes_release(context->record->node, context->record->uid);
 }
 
-static bool clear(void *target, const json_t *step UNUSED, struct err *err)
+static bool clear(const struct pod_context *context, const json_t *step UNUSED, struct err *err)
 {
-    struct pod_record *record = ((struct pod_scene *)target)->record;
+    struct pod_record *record = context->record;
 
     if (!cgroups_remove_pod(record->node, record->uid, err))
         return err->kind == ERR_RETRY;
@@ -130,9 +108,9 @@ void operations_forget(void *record)
     record_free(record);
 }
 
-static bool forget(void *target, const json_t *step UNUSED, struct err *err UNUSED)
+static void forget(const struct pod_context *context, const json_t *step UNUSED)
 {
-    struct pod_record *record = ((struct pod_scene *)target)->record;
+    struct pod_record *record = context->record;
     struct node *node = record->node;
     bool was_static = record->is_static;
 
@@ -141,13 +119,17 @@ static bool forget(void *target, const json_t *step UNUSED, struct err *err UNUS
     /* Its manifest may have come back meanwhile. */
     if (was_static)
         manifests_read_soon(node);
-    return true;
 }
 
-static const struct operation operations[] = {
+/* Each has one of the two functions. Most cannot fail, or put their failure in the pod's notes. */
+static const struct step_kind {
+    const char *name;
+    operate_fn *run;
+    bool (*attempt)(const struct pod_context *context, const json_t *step, struct err *err);
+} kinds[] = {
     {"report", report},
     {"probe", probe},
-    {"cgroup", size_cgroup},
+    {"cgroup", .attempt = size_cgroup},
     {"mount", mount_volumes},
     {"runSandbox", operate_run_sandbox},
     {"pull", operate_pull},
@@ -156,24 +138,39 @@ static const struct operation operations[] = {
     {"resize", operate_resize},
     {"reject", reject},
     {"end", end},
-    {"doom", doom},
+    {"kill", note_kill},
     {"preStop", operate_pre_stop},
     {"stop", operate_stop},
     {"stopSandbox", operate_stop_sandbox},
     {"remove", operate_remove},
     {"removeSandbox", operate_remove_sandbox},
     {"unmount", unmount_volumes},
-    {"clear", clear},
+    {"clear", .attempt = clear},
     {"forget", forget},
 };
 
-void operations_plan(struct plan *plan, struct pod_scene *scene, const json_t *step)
+static const struct step_kind *kind_of(const json_t *step)
 {
-    const struct operation *operation = operations;
+    const struct step_kind *kind = kinds;
 
-    while (!js_is(step, "do", operation->name)) {
-        operation++;
-        assert(operation < operations + COUNT(operations));
+    while (!js_is(step, "do", kind->name)) {
+        kind++;
+        assert(kind < kinds + COUNT(kinds));
     }
-    plan_operate(plan, operation, scene, step);
+    return kind;
+}
+
+static bool perform(void *context, const json_t *step, struct err *err)
+{
+    const struct step_kind *kind = kind_of(step);
+
+    if (kind->attempt)
+        return kind->attempt(context, step, err);
+    kind->run(context, step);
+    return true;
+}
+
+void operations_plan(struct plan *plan, struct pod_context *context, const json_t *step)
+{
+    plan_operate(plan, SCRATCH_NEW(struct operation, kind_of(step)->name, perform), context, step);
 }

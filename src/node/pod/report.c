@@ -1,9 +1,9 @@
-#include "node/pod/report.h"
+/* The planners that tell the API server about pods. */
+#include "node/pod/planners.h"
 
 #include "model/pod.h"
 #include "node/pod/manifests.h"
 #include "node/pod/pods.h"
-#include "node/pod/record.h"
 #include "node/pod/status.h"
 
 static void plan_removal(struct plan *plan, const struct node *node, const json_t *pod)
@@ -24,7 +24,8 @@ void report_plan(struct plan *plan, void *context, const char *uid)
         return;
     if (!pod_is_finished(stored) && record->status)
         /* Node lifecycle rightly writes Ready too, and so does a probe that keeps changing. */
-        plan_status(plan, node->pod_cache, stored, pod_status_merge(stored, record_status(record)),
+        plan_status(plan, node->pod_cache, stored,
+                    pod_status_merge(stored, js_parse_text(record->status)),
                     .set_once = "status.startTime", .shared = true);
     else if (pod_is_finished(stored) && obj_deleting(stored) && record->is_cleared)
         plan_removal(plan, node, stored);

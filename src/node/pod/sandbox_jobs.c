@@ -1,4 +1,5 @@
-#include "node/pod/sandbox_jobs.h"
+/* The operations on a pod's sandboxes. */
+#include "node/pod/operations.h"
 
 #include "base/file.h"
 #include "node/container/configs.h"
@@ -6,13 +7,6 @@
 
 static const struct resource RES_RUNTIME_CLASSES = {"node.k8s.io/v1", "RuntimeClass",
                                                     "runtimeclasses", false};
-
-static void on_classes_state(void *pods)
-{
-    SCRATCH;
-
-    pods_enqueue_all(((struct pods *)pods)->node);
-}
 
 /* "" for the default one. NULL with ERR_RETRY until the classes are known. */
 static const char *runtime_handler(struct node *node, const json_t *pod, struct err *err)
@@ -25,13 +19,13 @@ static const char *runtime_handler(struct node *node, const json_t *pod, struct 
     if (!pods->runtime_classes) {
         pods->runtime_classes = cluster_cache(node->cluster, &RES_RUNTIME_CLASSES);
         cache_subscribe(pods->runtime_classes,
-                        (struct cache_listener){NULL, on_classes_state, pods});
+                        (struct cache_listener){NULL, pods_on_cache_state, node});
     }
     if (cache_has(pods->runtime_classes, name))
         return js_str(cache_get(pods->runtime_classes, name), "handler");
-    err_set(err, cache_state(pods->runtime_classes) == CACHE_LOADING ? ERR_RETRY : ERR_NOT_FOUND,
-            "RuntimeClass \"%s\" not found", name);
-    return NULL;
+    return err_null(err,
+                    cache_state(pods->runtime_classes) == CACHE_LOADING ? ERR_RETRY : ERR_NOT_FOUND,
+                    "RuntimeClass \"%s\" not found", name);
 }
 
 static void fail_to_run(struct job *job, const char *message)
@@ -46,27 +40,26 @@ static void on_run(void *job, const struct grpc_status *status, json_t *reply)
     reply ? job_succeed(job) : fail_to_run(job, status->text);
 }
 
-bool operate_run_sandbox(void *target, const json_t *step, struct err *err)
+void operate_run_sandbox(const struct pod_context *context, const json_t *step)
 {
-    const struct pod_scene *scene = target;
-    const char *handler = runtime_handler(scene->record->node, scene->view->pod, err);
+    struct err err = {0};
+    const char *handler = runtime_handler(context->record->node, context->view->pod, &err);
 
-    if (!handler && err->kind == ERR_RETRY)
-        return true;
+    if (!handler && err.kind == ERR_RETRY)
+        return;
 
-    json_t *config = handler ? config_of_sandbox(scene, js_int(step, "attempt"), err) : NULL;
-    struct job *job = job_begin(scene->record, SLOT_SANDBOX, "run", step);
+    json_t *config = handler ? config_of_sandbox(context, js_int(step, "attempt"), &err) : NULL;
+    struct job *job = job_begin(context->record, SLOT_SANDBOX, "run", step);
 
-    if (json_array_size(scene->view->containers))
+    if (json_array_size(context->view->containers))
         job_event(job, "Normal", "SandboxChanged",
                   "Pod sandbox changed, it will be killed and re-created.");
-    if (config && file_make_dirs(js_str(config, "log_directory"), 0755, err))
+    if (config && file_make_dirs(js_str(config, "log_directory"), 0755, &err))
         job_call(job, "RunPodSandbox",
                  json_pack("{so ss}", "config", config, "runtime_handler", handler),
                  2 * CRI_TIMEOUT, on_run);
     else
-        fail_to_run(job, err->text);
-    return true;
+        fail_to_run(job, err.text);
 }
 
 static void on_stopped(void *arg, const struct grpc_status *status, json_t *reply)
@@ -82,12 +75,11 @@ static void on_stopped(void *arg, const struct grpc_status *status, json_t *repl
     }
 }
 
-bool operate_stop_sandbox(void *target, const json_t *step, struct err *err UNUSED)
+void operate_stop_sandbox(const struct pod_context *context, const json_t *step)
 {
-    job_call(job_begin(((struct pod_scene *)target)->record, SLOT_SANDBOX, "stop", step),
-             "StopPodSandbox", json_pack("{ss}", "id", js_str(step, "id")), CRI_TIMEOUT,
-             on_stopped);
-    return true;
+    struct job *job = job_begin(context->record, SLOT_SANDBOX, "stop", step);
+
+    job_call(job, "StopPodSandbox", job_request(job), CRI_TIMEOUT, on_stopped);
 }
 
 static void on_removed(void *arg, const struct grpc_status *status, json_t *reply)
@@ -102,10 +94,9 @@ static void on_removed(void *arg, const struct grpc_status *status, json_t *repl
     }
 }
 
-bool operate_remove_sandbox(void *target, const json_t *step, struct err *err UNUSED)
+void operate_remove_sandbox(const struct pod_context *context, const json_t *step)
 {
-    job_call(job_begin(((struct pod_scene *)target)->record, SLOT_REMOVAL, "remove", step),
-             "RemovePodSandbox", json_pack("{ss}", "id", js_str(step, "id")), CRI_TIMEOUT,
-             on_removed);
-    return true;
+    struct job *job = job_begin(context->record, SLOT_REMOVAL, "remove", step);
+
+    job_call(job, "RemovePodSandbox", job_request(job), CRI_TIMEOUT, on_removed);
 }

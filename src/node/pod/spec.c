@@ -1,5 +1,7 @@
 #include "node/pod/spec.h"
 
+#include "model/pod.h"
+
 #define SYSTEM_PRIORITY 2000000000
 
 bool pod_is_static(const json_t *pod)
@@ -19,20 +21,19 @@ const char *pod_label(const json_t *pod)
     return scratch_printf("%s_%s(%s)", obj_name(pod), obj_namespace(pod), obj_uid(pod));
 }
 
-json_t *pod_sized_containers(const json_t *pod)
-{
-    json_t *all = js_select(pod, "spec.initContainers[]");
-
-    json_array_extend(all, js_get(pod, "spec.containers"));
-    return all;
-}
-
 json_t *pod_ports(const json_t *pod)
 {
-    json_t *ports = js_select(pod, "spec.containers[].ports[]");
+    return js_select(pod_lasting_containers(pod), "[].ports[]");
+}
 
-    JS_EACH (container, js_get(pod, "spec.initContainers"))
-        if (js_is(container, "restartPolicy", "Always"))
-            json_array_extend(ports, js_get(container, "ports"));
-    return ports;
+const char *pod_log_folder(const char *log_dir, const json_t *pod)
+{
+    return scratch_printf("%s/%s_%s_%s", log_dir, obj_namespace(pod), obj_name(pod), obj_uid(pod));
+}
+
+void pod_set_addresses(json_t *status, const char *field, const json_t *addresses)
+{
+    js_set(status, field, json_array_get(addresses, 0));
+    JS_EACH (ip, addresses)
+        js_append(status, scratch_printf("%ss", field), json_pack("{so}", "ip", ip));
 }

@@ -13,7 +13,8 @@ bool pod_is_static(const json_t *pod);
 bool pod_is_critical(const json_t *pod);
 /* As messages name a pod: "NAME_NAMESPACE(UID)". */
 const char *pod_label(const json_t *pod);
-/* Its init containers, and then its ordinary ones; not copied. */
-json_t *pod_sized_containers(const json_t *pod);
 /* Those of its ordinary containers and sidecars; not copied. */
 json_t *pod_ports(const json_t *pod);
+const char *pod_log_folder(const char *log_dir, const json_t *pod);
+/* Sets "podIP" or "hostIP" in a status, and the list beside it. */
+void pod_set_addresses(json_t *status, const char *field, const json_t *addresses);

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "kube/dns_name.h"
 #include "kube/quantity.h"
+#include "model/pod.h"
 #include "node/pod/spec.h"
 
 #include <inttypes.h>

@@ -1,7 +1,6 @@
 #include "node/pod/status.h"
 
 #include "base/buf.h"
-#include "kube/object.h"
 #include "model/condition.h"
 #include "node/cri/cri.h"
 #include "node/pod/spec.h"
@@ -94,8 +93,7 @@ static bool has_been_initialized(const struct pod_view *view)
             last_init = member;
     }
     return view_is_initialized(view) ||
-           (last_init && last_init->role == ROLE_INIT && last_init->has_exited &&
-            !js_int(last_init->latest, "exit_code"));
+           (last_init && last_init->role == ROLE_INIT && last_init->has_succeeded);
 }
 
 static json_t *state_of_unstarted(const struct pod_view *view, const struct member *member)
@@ -133,9 +131,8 @@ static void set_states(json_t *status, const struct pod_view *view, const struct
 static void add_mounts(json_t *status, const struct member *member)
 {
     JS_EACH (mount, js_get(member->spec, "volumeMounts")) {
-        json_t *shown = json_object();
+        json_t *shown = js_pick(mount, "name mountPath");
 
-        js_copy_fields(shown, mount, "name mountPath");
         if (js_bool(mount, "readOnly")) {
             js_set(shown, "readOnly", json_true());
             js_set_str(shown, "recursiveReadOnly", "Disabled");
@@ -153,14 +150,9 @@ static void add_user(json_t *status, const json_t *user)
     js_set(status, "user.linux.supplementalGroups", js_get(user, "supplemental_groups"));
 }
 
-static bool has_succeeded(const struct member *member)
-{
-    return member->has_exited && !js_int(member->latest, "exit_code");
-}
-
 static bool counts_as_ready(const struct member *member)
 {
-    return member->role == ROLE_INIT ? has_succeeded(member)
+    return member->role == ROLE_INIT ? member->has_succeeded
                                      : member->is_ready && member->role != ROLE_EPHEMERAL;
 }
 
@@ -195,7 +187,7 @@ static const char *phase_of(const struct pod_view *view)
 
     EACH_MEMBER (member, view) {
         all_ran &= member->role != ROLE_MAIN || member->latest;
-        all_succeeded &= member->role != ROLE_MAIN || has_succeeded(member);
+        all_succeeded &= member->role != ROLE_MAIN || member->has_succeeded;
     }
     if (view->is_settled)
         return all_succeeded ? "Succeeded" : "Failed";
@@ -216,7 +208,7 @@ static void add_initialized(json_t *holder, const struct pod_view *view)
     AUTO_BUF struct buf names = {0};
 
     EACH_MEMBER (member, view)
-        if (member->role == ROLE_INIT ? !has_succeeded(member)
+        if (member->role == ROLE_INIT ? !member->has_succeeded
                                       : member->role == ROLE_SIDECAR && !member->is_started)
             buf_printf(&names, " %s", member->name);
     if (js_is(holder, "status.phase", "Succeeded"))
@@ -280,18 +272,11 @@ static void add_resize(json_t *holder, const struct pod_view *view)
     EACH_MEMBER (member, view) {
         bool failed = js_is(member->failure, "kind", "resize");
 
-        if (member->is_running && (failed || !condition_find(holder, "PodResizeInProgress")) &&
-            (member_is_resized(view, member, "cpu") || member_is_resized(view, member, "memory")))
+        if (member_is_resizing(view, member) &&
+            (failed || !condition_find(holder, "PodResizeInProgress")))
             add_condition(holder, view, "PodResizeInProgress", true, failed ? "Error" : NULL,
                           failed ? js_str(member->failure, "message") : NULL);
     }
-}
-
-static void add_addresses(json_t *status, const char *field, const json_t *addresses)
-{
-    js_set(status, field, json_array_get(addresses, 0));
-    JS_EACH (ip, addresses)
-        js_append(status, scratch_printf("%ss", field), json_pack("{so}", "ip", ip));
 }
 
 json_t *pod_status_of(const struct pod_view *view)
@@ -314,13 +299,12 @@ json_t *pod_status_of(const struct pod_view *view)
     }
     js_set_str(status, "phase", phase_of(view));
     js_copy_fields(status, ending, "reason message");
-    add_addresses(status, "hostIP", view->host_ips);
-    add_addresses(status, "podIP", view->pod_ips);
+    pod_set_addresses(status, "hostIP", view->host_ips);
+    pod_set_addresses(status, "podIP", view->pod_ips);
     EACH_MEMBER (member, view)
         js_append(status, lists[member->role], container_status(view, member));
     js_sort_by(js_get(status, "containerStatuses"), "name");
-    if (js_get(status, "ephemeralContainerStatuses"))
-        js_sort_by(js_get(status, "ephemeralContainerStatuses"), "name");
+    js_sort_by(js_get(status, "ephemeralContainerStatuses"), "name");
 
     if (js_get(ending, "disruption"))
         add_condition(holder, view, "DisruptionTarget", true, "TerminationByKubelet",

@@ -1,7 +1,6 @@
 #include "node/pod/steps.h"
 
 #include "base/int.h"
-#include "kube/object.h"
 #include "node/container/environment.h"
 #include "node/cri/cri.h"
 #include "node/pod/spec.h"
@@ -88,13 +87,13 @@ json_t *steps_probes(const struct pod_view *view)
     json_t *probes = json_array();
 
     EACH_MEMBER (member, view) {
-        bool is_doomed = js_get(member->notes, "doom") || js_get(member->notes, "broken");
+        bool is_being_killed = js_get(member->notes, "kill") || js_get(member->notes, "broken");
 
         if (!member->is_running || !member->in_sandbox)
             continue;
         if (member->is_started)
             add_probe(probes, view, member, "Readiness", "readinessProbe");
-        if (!view->is_ending && !is_doomed)
+        if (!view->is_ending && !is_being_killed)
             add_probe(probes, view, member, member->is_started ? "Liveness" : "Startup",
                       member->is_started ? "livenessProbe" : "startupProbe");
     }
@@ -115,21 +114,21 @@ static int64_t ending_grace(const struct pod_view *view)
 }
 
 /* From here on it is being stopped. A shorter grace period brings its deadline forward. */
-static void doom(struct pass *pass, const struct member *member, int64_t grace, bool restart,
-                 const char *message)
+static void plan_kill(struct pass *pass, const struct member *member, int64_t grace, bool restart,
+                      const char *message)
 {
-    const json_t *earlier = js_get(member->notes, "doom");
+    const json_t *earlier = js_get(member->notes, "kill");
 
     grace = int_min(grace, INT32_MAX);
     if (earlier && js_int(earlier, "grace") <= grace)
         return;
 
-    json_t *step = add(pass, "doom", member);
-    js_set_int(step, "doom.grace", grace);
+    json_t *step = add(pass, "kill", member);
+    js_set_int(step, "kill.grace", grace);
     js_set_int(
-        step, "doom.deadline",
+        step, "kill.deadline",
         int_min(pass->view->now + grace * SECOND, js_int_or(earlier, "deadline", INT64_MAX)));
-    js_set(step, "doom.restart", json_boolean(restart));
+    js_set(step, "kill.restart", json_boolean(restart));
     js_set_str(step, "message", earlier ? NULL : message);
 }
 
@@ -142,36 +141,36 @@ static bool resize_needs_restart(const struct pod_view *view, const struct membe
     return false;
 }
 
-static void judge(struct pass *pass, const struct member *member)
+static void check_for_kill(struct pass *pass, const struct member *member)
 {
     const struct pod_view *view = pass->view;
     const char *name = member->name, *broken = js_str(member->notes, "broken");
     const char *image = instance_annotation(member->latest, ANNOTATION_IMAGE);
     const char *stopping = scratch_printf("Stopping container %s", name);
-    const json_t *ruler =
+    const json_t *policy_owner =
         js_get(member->spec, "restartPolicy") ? member->spec : js_get(view->pod, "spec");
-    bool may_restart = !js_is(ruler, "restartPolicy", "Never");
+    bool may_restart = !js_is(policy_owner, "restartPolicy", "Never");
     int64_t grace = usual_grace(view);
 
     if (view->is_ending)
-        doom(pass, member, ending_grace(view), false, stopping);
+        plan_kill(pass, member, ending_grace(view), false, stopping);
     else if (!member->in_sandbox || js_int(member->latest, "state") == CONTAINER_UNKNOWN)
-        doom(pass, member, grace, may_restart, stopping);
+        plan_kill(pass, member, grace, may_restart, stopping);
     else if (text_eq(broken, "postStart"))
-        doom(pass, member, grace, false, "FailedPostStartHook");
+        plan_kill(pass, member, grace, false, "FailedPostStartHook");
     else if (*broken)
-        doom(pass, member,
-             js_int_or(member->spec,
-                       scratch_printf("%sProbe.terminationGracePeriodSeconds", broken), grace),
-             may_restart,
-             scratch_printf("Container %s failed %s probe%s", name, broken,
-                            may_restart ? ", will be restarted" : ""));
+        plan_kill(pass, member,
+                  js_int_or(member->spec,
+                            scratch_printf("%sProbe.terminationGracePeriodSeconds", broken), grace),
+                  may_restart,
+                  scratch_printf("Container %s failed %s probe%s", name, broken,
+                                 may_restart ? ", will be restarted" : ""));
     else if (*image && !js_is(member->spec, "image", image) && member->role != ROLE_INIT)
-        doom(pass, member, grace, true,
-             scratch_printf("Container %s definition changed, will be restarted", name));
+        plan_kill(pass, member, grace, true,
+                  scratch_printf("Container %s definition changed, will be restarted", name));
     else if (resize_needs_restart(view, member))
-        doom(pass, member, grace, true,
-             scratch_printf("Container %s resize requires restart", name));
+        plan_kill(pass, member, grace, true,
+                  scratch_printf("Container %s resize requires restart", name));
 }
 
 /* Sidecars outlast the containers that they serve, and those that started after them. */
@@ -188,7 +187,7 @@ static bool must_outlast_another(const struct pod_view *view, const struct membe
 static void stop(struct pass *pass, const struct member *member)
 {
     const json_t *hook = js_get(member->spec, "lifecycle.preStop");
-    int64_t deadline = js_int(member->notes, "doom.deadline");
+    int64_t deadline = js_int(member->notes, "kill.deadline");
     bool is_hook_due = hook && !js_bool(member->notes, "hooked") && pass->view->now < deadline;
     json_t *step;
 
@@ -208,22 +207,16 @@ static void stop(struct pass *pass, const struct member *member)
     js_set_int(step, "deadline", deadline);
 }
 
-static bool is_resizing(const struct pod_view *view, const struct member *member)
-{
-    return member->is_running &&
-           (member_is_resized(view, member, "cpu") || member_is_resized(view, member, "memory"));
-}
-
-static void tend_running(struct pass *pass, const struct member *member)
+static void sync_running(struct pass *pass, const struct member *member)
 {
     size_t steps = json_array_size(pass->next.list);
 
-    judge(pass, member);
+    check_for_kill(pass, member);
     if (json_array_size(pass->next.list) > steps)
         return;
-    if (js_get(member->notes, "doom"))
+    if (js_get(member->notes, "kill"))
         stop(pass, member);
-    else if (!pass->cgroup && is_resizing(pass->view, member) &&
+    else if (!pass->cgroup && member_is_resizing(pass->view, member) &&
              slot_is_free(pass, member->name, "resize"))
         add(pass, "resize", member);
 }
@@ -238,7 +231,7 @@ static bool launch(struct pass *pass, const struct member *member)
 
     if (!member->is_due)
         return false;
-    if (member->job || member->unborn)
+    if (member->job || member->created)
         return !member->failure;
     if (!has_come(pass, member->due_at)) {
         js_set_str(add(pass, "backOff", member), "message",
@@ -278,12 +271,12 @@ static json_t *cgroup_change(const struct pod_view *view)
     json_t *wants = sizing_of_pod(view->pod);
 
     EACH_MEMBER (member, view)
-        if (is_resizing(view, member))
+        if (member_is_resizing(view, member))
             sizing_raise(wants, has ? has : json_object());
     return json_equal(has, wants) && !js_bool(view->notes, "cgroupInDoubt") ? NULL : wants;
 }
 
-static void tend_sandbox(struct pass *pass, bool may_start)
+static void sync_sandbox(struct pass *pass, bool may_start)
 {
     const struct pod_view *view = pass->view;
     const json_t *old = view_sandbox_to_stop(view), *newest = json_array_get(view->sandboxes, 0);
@@ -308,8 +301,8 @@ static const json_t *dead_container(const struct pod_view *view, bool keep_none)
     size_t newer = 0;
 
     EACH_MEMBER (member, view)
-        if (member->unborn && !member->job)
-            return member->unborn;
+        if (member->created && !member->job)
+            return member->created;
     JS_EACH (instance, view->containers) {
         newer = js_is(instance, "metadata.name", name) ? newer : 0;
         name = js_str(instance, "metadata.name");
@@ -364,8 +357,8 @@ struct next_steps steps_for(const struct pod_view *view, bool may_start)
         pass.cgroup = cgroup_change(view);
     EACH_MEMBER (member, view)
         if (member->is_running)
-            tend_running(&pass, member);
-    tend_sandbox(&pass, may_start && !pass.cgroup);
+            sync_running(&pass, member);
+    sync_sandbox(&pass, may_start && !pass.cgroup);
     if (view->sandbox && may_start)
         launch_due(&pass);
     remove_dead(&pass);

@@ -13,12 +13,12 @@
 
 const char *instance_annotation(const json_t *instance, const char *key)
 {
-    return js_str(json_object_get(js_get(instance, "annotations"), key), "");
+    return js_str(js_entry(instance, "annotations", key), "");
 }
 
 static const json_t *notes_on(const struct pod_view *view, const char *id)
 {
-    return json_object_get(js_get(view->notes, "instances"), id);
+    return js_entry(view->notes, "instances", id);
 }
 
 static const char *reported_id(const json_t *reported)
@@ -28,20 +28,10 @@ static const char *reported_id(const json_t *reported)
     return scheme_end ? scheme_end + 3 : id;
 }
 
-static const json_t *find_status(const json_t *status, const char *name)
-{
-    const char *lists = "containerStatuses initContainerStatuses ephemeralContainerStatuses";
-    const json_t *found = NULL;
-
-    for (const char *list; !found && (list = text_next(&lists, ' '));)
-        found = js_find(js_get(status, list), "name", name);
-    return found;
-}
-
 /* What the API server holds about the latest instance. It outlasts a restart of the node. */
 static const json_t *stored_status(const struct pod_view *view, const struct member *member)
 {
-    const json_t *stored = find_status(js_get(view->stored, "status"), member->name);
+    const json_t *stored = pod_container_status(js_get(view->stored, "status"), member->name);
 
     return text_eq(reported_id(stored), member->id) ? stored : NULL;
 }
@@ -82,7 +72,7 @@ static void find_instances(const struct pod_view *view, struct member *member, b
             (hides_new && js_int(instance, "metadata.attempt") >= js_int(member->job, "attempt")))
             continue;
         if (js_int(instance, "state") == CONTAINER_CREATED)
-            member->unborn = instance;
+            member->created = instance;
         else if (!member->latest)
             member->latest = instance;
         else if (!member->previous)
@@ -97,15 +87,6 @@ static void find_instances(const struct pod_view *view, struct member *member, b
     }
 }
 
-static bool rule_matches(const json_t *rule, int64_t exit_code)
-{
-    bool listed = false;
-
-    JS_EACH (code, js_get(rule, "exitCodes.values"))
-        listed |= json_integer_value(code) == exit_code;
-    return listed == js_is(rule, "exitCodes.operator", "In");
-}
-
 static bool restarts(const struct pod_view *view, const struct member *member)
 {
     const char *policy = js_str(member->spec, "restartPolicy");
@@ -115,10 +96,10 @@ static bool restarts(const struct pod_view *view, const struct member *member)
         return false;
     if (member->role == ROLE_INIT && !code)
         return !member->in_sandbox;
-    if (js_bool(member->notes, "doom.restart"))
+    if (js_bool(member->notes, "kill.restart"))
         return true;
     JS_EACH (rule, js_get(member->spec, "restartPolicyRules"))
-        if (rule_matches(rule, code))
+        if (pod_exit_code_matches(js_get(rule, "exitCodes"), code))
             return true;
     if (!*policy)
         policy = js_str(view->pod, "spec.restartPolicy");
@@ -132,7 +113,7 @@ static void work_out_back_off(const struct pod_view *view, struct member *member
     bool is_changed =
         !js_is(member->spec, "image", instance_annotation(member->latest, ANNOTATION_IMAGE)) ||
         member_is_resized(view, member, "cpu") || member_is_resized(view, member, "memory");
-    bool is_rerun = member->role == ROLE_INIT && !js_int(member->latest, "exit_code");
+    bool is_rerun = member->role == ROLE_INIT && member->has_succeeded;
 
     if (!is_changed && !is_rerun && lasted <= 2 * LONGEST_BACK_OFF)
         text_to_int(instance_annotation(member->latest, ANNOTATION_STREAK), &streak);
@@ -155,7 +136,7 @@ static bool probe_passes(const struct pod_view *view, const struct member *membe
 static void describe_member(const struct pod_view *view, struct member *member, bool is_cut_short)
 {
     member->name = js_str(member->spec, "name");
-    member->reported = find_status(view->status, member->name);
+    member->reported = pod_container_status(view->status, member->name);
     member->job = js_get(js_get(view->notes, "busy"), member->name);
     member->failure = js_get(js_get(view->notes, "failed"), member->name);
     if (js_get(member->failure, "image") &&
@@ -165,6 +146,7 @@ static void describe_member(const struct pod_view *view, struct member *member, 
     member->id = js_str(member->latest, "id");
     member->notes = notes_on(view, member->id);
     member->has_exited = js_int(member->latest, "state") == CONTAINER_EXITED;
+    member->has_succeeded = member->has_exited && !js_int(member->latest, "exit_code");
     member->is_running = member->latest && !member->has_exited;
     member->in_sandbox =
         view->sandbox && js_is(member->latest, "sandbox_id", js_str(view->sandbox, "id"));
@@ -208,9 +190,7 @@ static void find_turn(struct pod_view *view)
             view->turn = i < inits ? i : inits;
     for (; view->turn < inits; view->turn++) {
         const struct member *member = &view->members[view->turn];
-        bool is_through = member->role == ROLE_SIDECAR
-                              ? member->is_started
-                              : member->has_exited && !js_int(member->latest, "exit_code");
+        bool is_through = member->role == ROLE_SIDECAR ? member->is_started : member->has_succeeded;
 
         if (!member->in_sandbox || !is_through)
             break;
@@ -229,8 +209,7 @@ static void find_sandbox(struct pod_view *view)
     const json_t *newest = json_array_get(view->sandboxes, 0);
     bool on_host = js_bool(view->pod, "spec.hostNetwork");
 
-    view->pod_ips = js_select(newest, "network.ip");
-    json_array_extend(view->pod_ips, js_select(newest, "network.additional_ips[].ip"));
+    view->pod_ips = js_select_all(newest, "network.ip network.additional_ips[].ip");
     if (newest && js_int(newest, "state") == SANDBOX_READY &&
         (on_host || json_array_size(view->pod_ips)))
         view->sandbox = newest;
@@ -240,7 +219,7 @@ static void find_sandbox(struct pod_view *view)
         view->pod_ips = js_select(view->status, "podIPs[].ip");
 }
 
-static bool has_run_its_course(const struct pod_view *view)
+static bool has_completed(const struct pod_view *view)
 {
     bool all_done = true, any_ran = false;
 
@@ -276,7 +255,7 @@ void view_complete(struct pod_view *view)
     find_sandbox(view);
     list_members(view, is_cut_short);
     find_turn(view);
-    view->is_over = view->is_ending = is_cut_short || has_run_its_course(view);
+    view->is_over = view->is_ending = is_cut_short || has_completed(view);
     for (size_t i = 0; i < view->member_count; i++) {
         struct member *member = &view->members[i];
 
@@ -290,15 +269,14 @@ void view_complete(struct pod_view *view)
 
 const json_t *member_resources(const struct pod_view *view, const struct member *member)
 {
-    const char *at_birth = instance_annotation(member->latest, ANNOTATION_RESOURCES);
+    const char *at_creation = instance_annotation(member->latest, ANNOTATION_RESOURCES);
     const json_t *stored = stored_status(view, member);
 
     if (js_get(member->notes, "resources"))
         return js_get(member->notes, "resources");
     if (js_get(stored, "state.running") && js_len(stored, "resources"))
         return js_get(stored, "resources");
-    return *at_birth ? js_parse(at_birth, strlen(at_birth), NULL)
-                     : js_get(member->spec, "resources");
+    return *at_creation ? js_parse_text(at_creation) : js_get(member->spec, "resources");
 }
 
 bool member_is_resized(const struct pod_view *view, const struct member *member, const char *name)
@@ -311,6 +289,12 @@ bool member_is_resized(const struct pod_view *view, const struct member *member,
             amounts_get(js_get(wants, side), name).nanos)
             return true;
     return false;
+}
+
+bool member_is_resizing(const struct pod_view *view, const struct member *member)
+{
+    return member->is_running &&
+           (member_is_resized(view, member, "cpu") || member_is_resized(view, member, "memory"));
 }
 
 int64_t failure_retry_at(const json_t *failure, const char *kind)

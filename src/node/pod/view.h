@@ -31,12 +31,12 @@ struct member {
     /* Its two newest instances, or NULL. One that the runtime has lost is made up from the status.
      */
     const json_t *latest, *previous;
-    const json_t *unborn; /* an instance that was created and never started */
-    const char *id;       /* of `latest` */
-    const json_t *notes;  /* on `latest` */
+    const json_t *created; /* an instance that was created and never started */
+    const char *id;        /* of `latest` */
+    const json_t *notes;   /* on `latest` */
     const json_t *job, *failure;
 
-    bool is_running, has_exited, in_sandbox, is_started, is_ready;
+    bool is_running, has_exited, has_succeeded, in_sandbox, is_started, is_ready;
     bool is_due;      /* it is to get a new instance, when its turn and `due_at` have come */
     int64_t due_at;   /* by the back-off after crashes */
     int64_t back_off; /* how long that is */
@@ -81,5 +81,7 @@ const char *instance_annotation(const json_t *instance, const char *key);
 const json_t *member_resources(const struct pod_view *view, const struct member *member);
 /* Whether those differ from the spec's in "cpu" or "memory". */
 bool member_is_resized(const struct pod_view *view, const struct member *member, const char *name);
+/* Whether it runs, and either does. */
+bool member_is_resizing(const struct pod_view *view, const struct member *member);
 /* When a job of this kind may follow `failure`, which may be NULL. */
 int64_t failure_retry_at(const json_t *failure, const char *kind);

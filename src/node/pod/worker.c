@@ -1,6 +1,6 @@
-#include "node/pod/worker.h"
+/* The planner that runs a pod. It gathers the pod's view, and plans the steps that follow. */
+#include "node/pod/planners.h"
 
-#include "node/cri/cri.h"
 #include "node/cri/runtime.h"
 #include "node/pod/manifests.h"
 #include "node/pod/operations.h"
@@ -63,7 +63,7 @@ static void gather_view(struct pod_view *view, const struct pod_record *record, 
         .pod = record_pod(record),
         .notes = record_notes(record),
         .stored = record_stored(record),
-        .status = record_status(record),
+        .status = js_parse_text(record->status),
         .sandboxes = runtime_sandboxes(node, record->uid),
         .containers = runtime_containers(node, record->uid),
         .host_ips = machine_addresses(node),
@@ -94,7 +94,7 @@ static json_t *outside_ending(const struct node *node, const char *uid)
                     : NULL;
 }
 
-static void plan_clearing(struct plan *plan, struct pod_scene *on)
+static void plan_clearing(struct plan *plan, struct pod_context *on)
 {
     const struct pod_view *view = on->view;
     struct pod_record *record = on->record;
@@ -121,9 +121,8 @@ void worker_plan(struct plan *plan, void *context, const char *uid)
     }
 
     struct pod_view *view = scratch_alloc(sizeof *view);
-    struct pod_scene *on = scratch_alloc(sizeof *on);
+    struct pod_context *on = SCRATCH_NEW(struct pod_context, record, view);
 
-    *on = (struct pod_scene){record, view};
     gather_view(view, record, plan->now);
     if (!js_bool(view->notes, "admitted") && !view->is_ending)
         return;

@@ -38,11 +38,11 @@ struct cgroups {
 
 void cgroups_start(struct node *node, cgroups_result_fn *on_result)
 {
-    struct cgroups *cgroups = node->cgroups = NEW(struct cgroups);
+    const char *mount = node->options.cgroup_mount;
 
-    cgroups->mount = node->options.cgroup_mount;
-    cgroups->unified = !access(scratch_printf("%s/cgroup.controllers", cgroups->mount), F_OK);
-    cgroups->on_result = on_result;
+    node->cgroups = NEW_WITH(struct cgroups, mount,
+                             !access(scratch_printf("%s/cgroup.controllers", mount), F_OK),
+                             .on_result = on_result);
 }
 
 static void free_slice(void *arg)
@@ -121,10 +121,8 @@ static bool tell_systemd(struct node *node, const char *path, const char *uid,
 {
     struct map_entry *slot = map_entry(&node->cgroups->slices, path);
 
-    if (!slot->value) {
-        slot->value = NEW(struct slice);
-        *(struct slice *)slot->value = (struct slice){node, xstrdup(uid)};
-    }
+    if (!slot->value)
+        slot->value = NEW_WITH(struct slice, node, xstrdup(uid));
 
     struct slice *slice = slot->value;
     if (!slice->running) {
@@ -176,13 +174,10 @@ static json_t *set_property_command(const struct cgroups *cgroups, const char *p
 static bool put(const char *folder, const char *file, const char *text, struct err *err)
 {
     const char *path = scratch_printf("%s/%s", folder, file);
-    int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-    bool ok = (fd >= 0 && write(fd, text, strlen(text)) >= 0) ||
-              err_errno(err, "write %s to %s", text, path);
+    AUTO_FD int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
 
-    if (fd >= 0)
-        close(fd);
-    return ok;
+    return (fd >= 0 && write(fd, text, strlen(text)) >= 0) ||
+           err_errno(err, "write %s to %s", text, path);
 }
 
 static bool set_v1(const char *mount, const char *path, const json_t *sizes, struct err *err)
@@ -281,13 +276,13 @@ bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err)
 bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t *active,
                      struct err *err)
 {
-    json_t *burstable = json_object(), *bound = json_object();
+    json_t *burstable = json_object();
+    /* Bound to the allocatable memory, pods would be killed before any could be evicted. */
+    const json_t *bound = js_pick(machine_capacity(node), "memory");
 
     JS_EACH (pod, active)
         if (text_eq(pod_qos(pod), "Burstable"))
             amounts_add(burstable, pod_amounts(pod, "requests"), 1);
-    /* Bound to the allocatable memory, pods would be killed before any could be evicted. */
-    js_copy_fields(bound, machine_capacity(node), "memory");
 
     const json_t *sizes =
         json_pack("{so so so}", "", sizing_of_amounts(allocatable, bound), "burstable",

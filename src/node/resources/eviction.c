@@ -21,7 +21,7 @@ static const struct metric node_evictions_metric = {"sublet_node_evictions_total
                                                     "Pods that a node has evicted."};
 
 /* For a victim that will not end: after this, the next one is chosen all the same. */
-#define VICTIM_PATIENCE (30 * SECOND)
+#define EVICTION_TIMEOUT (30 * SECOND)
 
 /* The most urgent first. */
 static const struct signal {
@@ -37,7 +37,7 @@ static const struct signal {
 
 struct eviction {
     int64_t pressed_until[COUNT(signals)]; /* these times are monotonic */
-    int64_t last_evicted_at;
+    int64_t checked_at, last_evicted_at;
     const struct signal *starved; /* what the pass under way is to relieve, or NULL */
     struct map messages;          /* by UID */
     bool is_measuring, had_victims;
@@ -48,7 +48,7 @@ bool eviction_pressure(const struct node *node, const char *condition)
 {
     for (size_t i = 0; i < COUNT(signals); i++)
         if (text_eq(signals[i].condition, condition) &&
-            node->eviction->pressed_until[i] > clock_monotonic())
+            node->eviction->pressed_until[i] > node->eviction->checked_at)
             return true;
     return false;
 }
@@ -116,8 +116,7 @@ static json_t *measure_folders(const json_t *usage)
 {
     JS_EACH_KEY (uid, own, usage) {
         JS_EACH_KEY (name, path, js_get(own, "volumeFolders"))
-            json_object_set(js_ensure(own, "volumes"), name,
-                            json_integer(tree_usage(js_str(path, ""))));
+            js_set_entry(own, "volumes", name, json_integer(tree_usage(js_str(path, ""))));
         JS_EACH_KEY (name, use, js_get(own, "logs") ? js_get(own, "containers") : NULL)
             js_set_int(use, "disk",
                        js_int(use, "disk") +
@@ -130,13 +129,11 @@ static void name_folders(const struct node *node, const json_t *pod, json_t *own
 {
     const char *folder = volumes_folder(node, obj_uid(pod));
 
-    js_set_str(own, "logs",
-               scratch_printf("%s/%s_%s_%s", node->options.log_dir, obj_namespace(pod),
-                              obj_name(pod), obj_uid(pod)));
+    js_set_str(own, "logs", pod_log_folder(node->options.log_dir, pod));
     JS_EACH (volume, js_get(pod, "spec.volumes"))
         if (js_get(volume, "emptyDir") && js_is(volume, "emptyDir.medium", ""))
-            json_object_set(js_ensure(own, "volumeFolders"), js_str(volume, "name"),
-                            js_string(pod_folder_volume(folder, js_str(volume, "name"))));
+            js_set_entry(own, "volumeFolders", js_str(volume, "name"),
+                         js_string(pod_folder_volume(folder, js_str(volume, "name"))));
 }
 
 static void add_stats(json_t *usage, const json_t *stats)
@@ -183,13 +180,14 @@ static const struct signal *note_pressure(struct node *node)
     const json_t *stats = machine_last_stats(node);
     const struct signal *first = NULL;
 
+    node->eviction->checked_at = clock_monotonic();
     for (size_t i = 0; i < COUNT(signals); i++) {
         if (!is_met(node, stats, &signals[i]))
             continue;
         if (!eviction_pressure(node, signals[i].condition))
             log_warn("%s is below its eviction threshold", signals[i].name);
         node->eviction->pressed_until[i] =
-            clock_monotonic() + node->options.check_period + node->options.pressure_linger;
+            node->eviction->checked_at + node->options.check_period + node->options.pressure_linger;
         first = first ? first : &signals[i];
     }
     return first;
@@ -209,7 +207,7 @@ static bool awaits_victims(struct node *node)
             free(map_remove(&eviction->messages, slot->key));
     }
     return (had_victims || eviction->had_victims) &&
-           clock_monotonic() - eviction->last_evicted_at < VICTIM_PATIENCE;
+           clock_monotonic() - eviction->last_evicted_at < EVICTION_TIMEOUT;
 }
 
 void eviction_check(struct node *node)

@@ -3,6 +3,7 @@
 #include "base/buf.h"
 #include "base/int.h"
 #include "kube/object.h"
+#include "model/pod.h"
 #include "model/resources.h"
 
 #define DISK "ephemeral-storage"
@@ -14,22 +15,12 @@ static int64_t bytes_of(const json_t *quantities, const char *name)
 
 static const char *binary(int64_t bytes)
 {
-    return quantity_format((struct quantity){(__int128)bytes * QUANTITY_UNIT, QUANTITY_BINARY});
-}
-
-static json_t *lasting_containers(const json_t *pod)
-{
-    json_t *containers = js_select(pod, "spec.containers[]");
-
-    JS_EACH (container, js_get(pod, "spec.initContainers"))
-        if (js_is(container, "restartPolicy", "Always"))
-            json_array_append(containers, container);
-    return containers;
+    return quantity_from_units(bytes, QUANTITY_BINARY);
 }
 
 static int64_t container_use(const json_t *own, const json_t *container, const char *resource)
 {
-    const json_t *use = json_object_get(js_get(own, "containers"), js_str(container, "name"));
+    const json_t *use = js_entry(own, "containers", js_str(container, "name"));
 
     return js_int(use, text_eq(resource, DISK) ? "disk" : resource);
 }
@@ -65,8 +56,7 @@ const char *eviction_rank_over_limit(const json_t *pod, const json_t *usage)
     JS_EACH (volume, js_get(pod, "spec.volumes")) {
         int64_t limit = bytes_of(volume, "emptyDir.sizeLimit");
 
-        if (limit > 0 &&
-            js_int(json_object_get(js_get(own, "volumes"), js_str(volume, "name")), "") > limit)
+        if (limit > 0 && js_int(js_entry(own, "volumes", js_str(volume, "name")), "") > limit)
             return scratch_printf("Usage of EmptyDir volume \"%s\" exceeds the limit \"%s\". ",
                                   js_str(volume, "name"), js_str(volume, "emptyDir.sizeLimit"));
     }
@@ -74,7 +64,7 @@ const char *eviction_rank_over_limit(const json_t *pod, const json_t *usage)
         return scratch_printf(
             "Pod ephemeral local storage usage exceeds the total limit of containers %s. ",
             binary(pod_limit));
-    JS_EACH (container, lasting_containers(pod)) {
+    JS_EACH (container, pod_lasting_containers(pod)) {
         int64_t limit = bytes_of(container, "resources.limits." DISK);
 
         if (limit > 0 && container_use(own, container, DISK) > limit)
@@ -120,7 +110,7 @@ const char *eviction_rank_message(const json_t *pod, const json_t *usage, const 
 
     buf_printf(&out, "The node was low on resource: %s. Threshold quantity: %s, available: %s. ",
                resource, binary(threshold), binary(available));
-    JS_EACH (container, lasting_containers(pod)) {
+    JS_EACH (container, pod_lasting_containers(pod)) {
         int64_t used = container_use(json_object_get(usage, obj_uid(pod)), container, resource);
         int64_t requested = bytes_of(js_get(container, "resources.requests"), resource);
 

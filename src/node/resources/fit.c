@@ -1,6 +1,5 @@
 #include "node/resources/fit.h"
 
-#include "base/buf.h"
 #include "base/int.h"
 #include "model/pod.h"
 #include "model/resources.h"
@@ -69,18 +68,16 @@ static json_t *shortage(const struct room *room, const json_t *pod, const json_t
 
 static json_t *pressure(const struct room *room, const json_t *pod)
 {
-    AUTO_BUF struct buf names = {0};
+    const char *names = js_join(room->pressures, " ");
     const json_t *taint =
         json_pack("{ss ss}", "key", "node.kubernetes.io/memory-pressure", "effect", "NoSchedule");
 
-    JS_EACH (name, room->pressures)
-        buf_printf(&names, " %s", js_str(name, ""));
-    if (!names.len || pod_is_critical(pod) ||
-        (text_eq(names.data, " MemoryPressure") &&
+    if (!*names || pod_is_critical(pod) ||
+        (text_eq(names, "MemoryPressure") &&
          (!text_eq(pod_qos(pod), "BestEffort") ||
           pod_tolerates(js_get(pod, "spec.tolerations"), taint))))
         return NULL;
-    return objection("Evicted", "The node had condition: [%s]. ", names.data + 1);
+    return objection("Evicted", "The node had condition: [%s]. ", names);
 }
 
 static json_t *wrong_system(const struct room *room UNUSED, const json_t *pod)
@@ -97,7 +94,7 @@ static json_t *wrong_system(const struct room *room UNUSED, const json_t *pod)
     return NULL;
 }
 
-static json_t *unconfinable(const struct room *room, const json_t *pod)
+static json_t *unenforceable(const struct room *room, const json_t *pod)
 {
     JS_EACH_KEY (name, value, security_context_sysctls(pod))
         if (!security_context_allows_sysctl(pod, name))
@@ -180,7 +177,7 @@ static json_t *misplaced(const struct room *room, const json_t *pod)
 json_t *fit_objection(const struct room *room, const json_t *pod)
 {
     static json_t *(*const checks[])(const struct room *, const json_t *) = {
-        pressure, wrong_system, unconfinable, unsupported, short_of_resources, misplaced,
+        pressure, wrong_system, unenforceable, unsupported, short_of_resources, misplaced,
     };
     json_t *found = NULL;
 
@@ -207,14 +204,14 @@ json_t *fit_resize_objection(const struct room *room, const json_t *pod)
     return for_now;
 }
 
-static int worth(const json_t *pod)
+static int qos_rank(const json_t *pod)
 {
     return text_eq(pod_qos(pod), "Guaranteed") * 2 + text_eq(pod_qos(pod), "Burstable");
 }
 
-static int most_worth_first(const json_t *a, const json_t *b, void *arg UNUSED)
+static int highest_class_first(const json_t *a, const json_t *b, void *arg UNUSED)
 {
-    int by_class = worth(b) - worth(a);
+    int by_class = qos_rank(b) - qos_rank(a);
 
     return by_class ? by_class
                     : int_compare(js_int(b, "spec.priority"), js_int(a, "spec.priority"));
@@ -233,7 +230,7 @@ json_t *fit_victims(const struct room *room, const json_t *pod)
         return victims;
 
     json_t *used = used_by_others(staying, pod);
-    js_sort(candidates, most_worth_first, NULL);
+    js_sort(candidates, highest_class_first, NULL);
     JS_EACH (other, candidates) {
         amounts_add(used, needs_of(other), 1);
         if (shortage(room, pod, used)) {

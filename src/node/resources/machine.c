@@ -9,7 +9,6 @@
 #include "node/resources/threshold.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define RUNTIME_TIMEOUT (30 * SECOND)
 
@@ -23,13 +22,12 @@ struct machine {
 
 json_t *machine_last_stats(const struct node *node)
 {
-    return js_parse(node->machine->stats, strlen(node->machine->stats), NULL);
+    return js_parse_text(node->machine->stats);
 }
 
 static const char *bytes_text(int64_t bytes)
 {
-    return quantity_format(
-        (struct quantity){(__int128)int_max(bytes, 0) * QUANTITY_UNIT, QUANTITY_BINARY});
+    return quantity_from_units(int_max(bytes, 0), QUANTITY_BINARY);
 }
 
 static json_t *amounts(const struct node *node, const json_t *thresholds)

@@ -16,12 +16,9 @@ enum {
     MAX_FILE_BYTES = 10 << 20
 };
 
-/* "" if it cannot be read. */
 static const char *text_of(const char *path)
 {
-    AUTO_BUF struct buf text = {0};
-
-    return file_read(path, MAX_FILE_BYTES, &text, &(struct err){0}) ? buf_scratch(&text) : "";
+    return file_text(path, MAX_FILE_BYTES);
 }
 
 /* The rest of the line that starts so, or "". */
@@ -150,7 +147,7 @@ json_t *machine_stats_read(const json_t *order)
 
 int64_t machine_stats_signal(const json_t *stats, const char *signal, const char *figure)
 {
-    return js_int(json_object_get(js_get(stats, "signals"), signal), figure);
+    return js_int(js_entry(stats, "signals", signal), figure);
 }
 
 /* Connecting a datagram socket sends nothing; it only looks the route up. */

@@ -1,6 +1,7 @@
 #include "node/resources/sizing.h"
 
 #include "base/int.h"
+#include "model/pod.h"
 #include "model/resources.h"
 #include "node/pod/spec.h"
 
@@ -11,7 +12,7 @@ enum {
     OOM_BEST_EFFORT = 1000
 };
 
-int64_t sizing_shares(int64_t millicores)
+static int64_t sizing_shares(int64_t millicores)
 {
     return int_max(MIN_SHARES, int_min(int_min(millicores, INT32_MAX) * 1024 / 1000, MAX_SHARES));
 }
@@ -73,11 +74,8 @@ static int64_t oom_score(const json_t *pod, const json_t *container, int64_t mac
 
 json_t *sizing_of_container(const json_t *pod, const json_t *container, int64_t machine_memory)
 {
-    json_t *limits = json_object();
-
-    json_object_update(limits, js_get(pod, "spec.resources.limits"));
-    json_object_update(limits, js_get(container, "resources.limits"));
-
+    json_t *limits =
+        js_union(js_get(pod, "spec.resources.limits"), js_get(container, "resources.limits"));
     const json_t *requests = js_get(container, "resources.requests");
     json_t *sizes = sizing_of_amounts(js_get(requests, "cpu") ? requests : limits, limits);
 

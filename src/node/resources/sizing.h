@@ -9,7 +9,6 @@ enum {
     MIN_SHARES = 2
 };
 
-int64_t sizing_shares(int64_t millicores);
 /* What cgroup v2 has in place of shares. */
 int64_t sizing_weight(int64_t shares);
 

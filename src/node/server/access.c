@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-#define TOKEN_MEMORY (2 * MINUTE)
-#define LEAVE_MEMORY (5 * MINUTE)
-#define REFUSAL_MEMORY (10 * SECOND)
+#define TOKEN_TTL (2 * MINUTE)
+#define ALLOWED_TTL (5 * MINUTE)
+#define DENIED_TTL (10 * SECOND)
 
 enum {
     MAX_ANSWERS = 512,
@@ -81,9 +81,9 @@ static void on_review(void *arg, const struct kube_reply *reply)
     }
 
     struct answer *answer = xmalloc(sizeof *answer + strlen(text) + 1);
-    answer->until = clock_monotonic() + (js_bool(status, "authenticated") ? TOKEN_MEMORY
-                                         : js_bool(status, "allowed")     ? LEAVE_MEMORY
-                                                                          : REFUSAL_MEMORY);
+    answer->until = clock_monotonic() + (js_bool(status, "authenticated") ? TOKEN_TTL
+                                         : js_bool(status, "allowed")     ? ALLOWED_TTL
+                                                                          : DENIED_TTL);
     memcpy(answer->status, text, strlen(text) + 1);
     if (answers->count >= MAX_ANSWERS)
         map_clear(answers, free);
@@ -101,7 +101,7 @@ static const json_t *review(struct access_check *check, const struct resource *k
     const struct answer *answer = map_get(&access->answers, key);
 
     if (answer && answer->until > clock_monotonic())
-        return js_parse(answer->status, strlen(answer->status), NULL);
+        return js_parse_text(answer->status);
     check->asks_about_token = js_get(spec, "token");
     if (check->asks_about_token && access->token_reviews >= MAX_TOKEN_REVIEWS) {
         conclude(check, 429, "too many tokens are being reviewed; try again");
@@ -185,10 +185,7 @@ struct access_check *access_check(struct access *access, const struct access_que
 
 struct access *access_new(struct node *node)
 {
-    struct access *access = NEW(struct access);
-
-    access->node = node;
-    return access;
+    return NEW_WITH(struct access, node);
 }
 
 void access_free(struct access *access)

@@ -26,10 +26,7 @@ struct log_reader {
 
 struct log_reader *log_reader_new(const char *path, const struct log_query *query)
 {
-    struct log_reader *reader = NEW(struct log_reader);
-
-    *reader = (struct log_reader){xstrdup(path), *query, -1};
-    return reader;
+    return NEW_WITH(struct log_reader, xstrdup(path), *query, -1);
 }
 
 void log_reader_free(struct log_reader *reader)

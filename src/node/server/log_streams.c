@@ -1,13 +1,13 @@
 #include "node/server/log_streams.h"
 
 #include "base/file.h"
+#include "model/pod.h"
 #include "net/loop.h"
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
 #include "node/server/log_reader.h"
 
 #include <libgen.h>
-#include <string.h>
 #include <sys/inotify.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -229,17 +229,6 @@ static bool read_query(const char *target, struct log_query *query)
            read_number(target, "limitBytes", 1, &query->limit_bytes);
 }
 
-/* A static pod's is on its mirror. */
-static const json_t *reported_status(const struct node *node, const json_t *pod, const char *name)
-{
-    const json_t *status = js_get(cache_get(node->pod_cache, obj_key(pod)), "status");
-    json_t *all = js_select(status, "containerStatuses[]");
-
-    json_array_extend(all, js_get(status, "initContainerStatuses"));
-    json_array_extend(all, js_get(status, "ephemeralContainerStatuses"));
-    return js_find(all, "name", name);
-}
-
 /* Between two runs, the one that has ended is both the latest and the previous. */
 static const json_t *choose_run(const json_t *runs, const char *name, const json_t *status,
                                 bool previous)
@@ -277,7 +266,9 @@ void log_streams_serve(struct log_streams *streams, struct http_call *call, cons
                        const json_t *pod, const char *container)
 {
     bool previous = http_target_is_set(target, "previous");
-    const json_t *status = reported_status(streams->node, pod, container);
+    /* A static pod's is on its mirror. */
+    const json_t *stored = cache_get(streams->node->pod_cache, obj_key(pod));
+    const json_t *status = pod_container_status(js_get(stored, "status"), container);
     const json_t *run =
         choose_run(runtime_containers(streams->node, obj_uid(pod)), container, status, previous);
     struct log_query query;
@@ -309,10 +300,7 @@ void log_streams_serve(struct log_streams *streams, struct http_call *call, cons
 
 struct log_streams *log_streams_new(struct node *node)
 {
-    struct log_streams *streams = NEW(struct log_streams);
-
-    *streams = (struct log_streams){node, .changes = -1};
-    return streams;
+    return NEW_WITH(struct log_streams, node, .changes = -1);
 }
 
 void log_streams_free(struct log_streams *streams)

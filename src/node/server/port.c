@@ -17,7 +17,7 @@ enum {
     MAX_CONNECTIONS = 512,
     MAX_HEAD = 1 << 20, /* a command is part of it */
     MAX_CA_BYTES = 4 << 20,
-    GREETING_SECONDS = 30
+    HANDSHAKE_SECONDS = 30
 };
 
 struct port {
@@ -55,13 +55,13 @@ static void on_request(void *arg, struct http_call *call, const struct http_head
 static void on_accept(void *arg, int client)
 {
     const struct port *port = arg;
-    const struct timeval poll = {GREETING_SECONDS, 0};
+    const struct timeval timeout = {HANDSHAKE_SECONDS, 0};
     struct bufferevent *stream = tls_accept(port->tls, client);
 
     if (!stream)
         return;
     address_tune_connection(client);
-    bufferevent_set_timeouts(stream, &poll, &poll);
+    bufferevent_set_timeouts(stream, &timeout, &timeout);
     http_server_adopt(port->server, stream);
 }
 

@@ -26,40 +26,39 @@ struct routes {
 };
 
 /* A request until it is answered or handed on. */
-struct visit {
+struct pending {
     struct routes *routes;
     struct http_call *call;
     struct access_check *check;
     char *request; /* JSON, as sessions.h describes it */
 };
 
-/* Returns the call, which no longer belongs to the visit. */
-static struct http_call *end(struct visit *visit)
+/* Frees it, and returns its call. */
+static struct http_call *end(struct pending *pending)
 {
-    struct http_call *call = visit->call;
+    struct http_call *call = pending->call;
 
     http_call_observe(call, NULL, NULL);
-    access_cancel(visit->check);
-    cri_forget(visit->routes->node->cri, visit);
-    free(visit->request);
-    free(visit);
+    access_cancel(pending->check);
+    cri_forget(pending->routes->node->cri, pending);
+    free(pending->request);
+    free(pending);
     return call;
 }
 
-static void on_left(void *visit)
+static void on_left(void *pending)
 {
-    http_reply_text(end(visit), 500, "");
+    http_reply_text(end(pending), 500, "");
 }
 
 static void on_stats(void *arg, const struct grpc_status *status UNUSED, json_t *stats)
 {
-    const struct node *node = ((struct visit *)arg)->routes->node;
+    const struct node *node = ((struct pending *)arg)->routes->node;
     json_t *started = json_object();
 
-    JS_EACH (uid, runtime_uids(node))
-        JS_EACH (container, runtime_containers(node, js_str(uid, "")))
-            if (js_int(container, "state") == CONTAINER_RUNNING)
-                json_object_set(started, js_str(container, "id"), js_get(container, "started_at"));
+    JS_EACH (container, runtime_all_containers(node))
+        if (js_int(container, "state") == CONTAINER_RUNNING)
+            json_object_set(started, js_str(container, "id"), js_get(container, "started_at"));
     http_reply(end(arg), 200, METRICS_TYPE, usage_report(machine_last_stats(node), stats, started));
 }
 
@@ -84,38 +83,38 @@ static void serve_pod(const struct routes *routes, struct http_call *call, const
         sessions_serve(routes->sessions, call, request, operation, pod, container);
 }
 
-static void serve(struct visit *visit, const json_t *request)
+static void serve(struct pending *pending, const json_t *request)
 {
-    const struct routes *routes = visit->routes;
+    const struct routes *routes = pending->routes;
     const char *path = http_target_path(js_str(request, "target")), *rest = path;
     const char *first = text_next(&rest, '/');
     bool upgrades = first && text_among(first, "exec attach portForward");
     AUTO_BUF struct buf body = {0};
 
     if (!text_among(js_str(request, "method"), upgrades ? "GET POST" : "GET")) {
-        http_reply_text(end(visit), 405, "that method is not allowed here");
+        http_reply_text(end(pending), 405, "that method is not allowed here");
     } else if (upgrades || text_eq(first, "containerLogs")) {
-        serve_pod(routes, end(visit), request, first, rest);
+        serve_pod(routes, end(pending), request, first, rest);
     } else if (text_eq(path, "/metrics/resource")) {
-        cri_call(routes->node->cri, "ListContainerStats", NULL, 30 * SECOND, on_stats, visit);
+        cri_call(routes->node->cri, "ListContainerStats", NULL, 30 * SECOND, on_stats, pending);
     } else {
         int status = monitor_answer(routes->node->monitor, path, &body);
 
-        http_reply(end(visit), status, METRICS_TYPE, buf_str(&body));
+        http_reply(end(pending), status, METRICS_TYPE, buf_str(&body));
     }
 }
 
 static void on_verdict(void *arg, int status, const char *refusal)
 {
-    struct visit *visit = arg;
+    struct pending *pending = arg;
 
-    visit->check = NULL;
+    pending->check = NULL;
     if (!refusal) {
-        serve(visit, js_parse(visit->request, strlen(visit->request), NULL));
+        serve(pending, js_parse_text(pending->request));
         return;
     }
-    http_call_make_last(visit->call);
-    http_reply_text(end(visit), status, refusal);
+    http_call_make_last(pending->call);
+    http_reply_text(end(pending), status, refusal);
 }
 
 static const char *verb_of(const char *method)
@@ -144,28 +143,26 @@ static const char *bearer_token(const struct http_head *head)
 void routes_serve(struct routes *routes, struct http_call *call, const struct http_head *head,
                   const json_t *user)
 {
-    struct visit *visit = NEW(struct visit);
+    struct pending *pending = NEW(struct pending);
     AUTO_BUF struct buf upgrade = {0};
 
     if (http_header(head, "Upgrade"))
         http_copy_headers(&upgrade, head, UPGRADE_HEADERS);
-    *visit = (struct visit){routes, call};
-    visit->request = xstrdup(
+    *pending = (struct pending){routes, call};
+    pending->request = xstrdup(
         js_dump(json_pack("{ss so so}", "method", head->method, "target", js_string(head->target),
                           "upgrade", js_string(buf_str(&upgrade)))));
-    visit->check = access_check(
+    pending->check = access_check(
         routes->access, &(struct access_question){user, bearer_token(head), verb_of(head->method),
                                                   subresources_of(http_target_path(head->target)),
-                                                  on_verdict, visit});
-    http_call_observe(call, on_left, visit);
+                                                  on_verdict, pending});
+    http_call_observe(call, on_left, pending);
 }
 
 struct routes *routes_new(struct node *node)
 {
-    struct routes *routes = NEW(struct routes);
-
-    *routes = (struct routes){node, access_new(node), log_streams_new(node), sessions_new(node)};
-    return routes;
+    return NEW_WITH(struct routes, node, access_new(node), log_streams_new(node),
+                    sessions_new(node));
 }
 
 void routes_free(struct routes *routes)

@@ -109,16 +109,12 @@ static json_t *port_forward(const struct node *node, const char *target, const j
     json_t *question = json_pack("{ss}", "id", js_str(sandbox, "id"));
     int64_t port;
 
-    if (!sandbox) {
-        (void)err_set(err, ERR_NOT_FOUND, "pod not found (\"%s\")", obj_key(pod));
-        return NULL;
-    }
+    if (!sandbox)
+        return err_null(err, ERR_NOT_FOUND, "pod not found (\"%s\")", obj_key(pod));
     for (const char *list; (list = http_target_next_value(&target, "port"));) {
         for (const char *item; (item = text_next(&list, ','));) {
-            if (!text_to_int(item, &port) || port < 1 || port > UINT16_MAX) {
-                (void)err_set(err, ERR_INVALID, "\"%s\" is not a port", item);
-                return NULL;
-            }
+            if (!text_to_int(item, &port) || port < 1 || port > UINT16_MAX)
+                return err_null(err, ERR_INVALID, "\"%s\" is not a port", item);
             js_append(question, "port", json_integer(port));
         }
     }
@@ -133,15 +129,11 @@ static json_t *exec_or_attach(const json_t *run, const char *target, bool is_exe
     json_t *question = json_pack("{ss sb sb sb sb}", "id", js_str(run, "id"), "tty", tty, "stdin",
                                  input, "stdout", output, "stderr", errors);
 
-    if (!input && !output && !errors) {
-        (void)err_set(err, ERR_INVALID, "you must specify at least 1 of stdin, stdout, stderr");
-        return NULL;
-    }
+    if (!input && !output && !errors)
+        return err_null(err, ERR_INVALID, "you must specify at least 1 of stdin, stdout, stderr");
     for (const char *word; is_exec && (word = http_target_next_value(&target, "command"));) {
-        if (!json_string(word)) {
-            (void)err_set(err, ERR_INVALID, "the command is not valid UTF-8");
-            return NULL;
-        }
+        if (!json_string(word))
+            return err_null(err, ERR_INVALID, "the command is not valid UTF-8");
         js_append(question, "cmd", json_string(word));
     }
     return question;
@@ -154,10 +146,8 @@ static json_t *question_for(const struct node *node, const char *target, const c
         return port_forward(node, target, pod, err);
 
     const json_t *run = js_find(runtime_containers(node, obj_uid(pod)), "metadata.name", container);
-    if (js_int(run, "state") != CONTAINER_RUNNING) {
-        (void)err_set(err, ERR_NOT_FOUND, "container not found (\"%s\")", container);
-        return NULL;
-    }
+    if (js_int(run, "state") != CONTAINER_RUNNING)
+        return err_null(err, ERR_NOT_FOUND, "container not found (\"%s\")", container);
 
     json_t *question = exec_or_attach(run, target, text_eq(operation, "exec"), err);
     /* A container has a terminal or none, whatever the client would like. */
@@ -184,11 +174,9 @@ void sessions_serve(struct sessions *sessions, struct http_call *call, const jso
         return;
     }
 
-    struct session *session = NEW(struct session);
-    *session = (struct session){.node = node,
-                                .call = call,
-                                .method = xstrdup(js_str(request, "method")),
-                                .upgrade = xstrdup(js_str(request, "upgrade"))};
+    struct session *session = NEW_WITH(struct session, .node = node, .call = call,
+                                       .method = xstrdup(js_str(request, "method")),
+                                       .upgrade = xstrdup(js_str(request, "upgrade")));
     LIST_INSERT_HEAD(&sessions->all, session, link);
     http_call_observe(call, abandon, session);
     cri_call(node->cri,
@@ -200,10 +188,7 @@ void sessions_serve(struct sessions *sessions, struct http_call *call, const jso
 
 struct sessions *sessions_new(struct node *node)
 {
-    struct sessions *sessions = NEW(struct sessions);
-
-    sessions->node = node;
-    return sessions;
+    return NEW_WITH(struct sessions, node);
 }
 
 void sessions_free(struct sessions *sessions)

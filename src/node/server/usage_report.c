@@ -25,7 +25,7 @@ static void add(json_t *families, const char *name, const char *labels, double v
 
 static const char *label(const json_t *stats, const char *key)
 {
-    const char *value = js_str(json_object_get(js_get(stats, "attributes.labels"), key), "");
+    const char *value = js_str(js_entry(stats, "attributes.labels", key), "");
 
     return text_replace(text_replace(text_replace(value, "\\", "\\\\"), "\"", "\\\""), "\n", "\\n");
 }

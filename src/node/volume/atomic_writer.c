@@ -33,7 +33,8 @@ static const char *clean(const char *path)
     return buf_scratch(&out);
 }
 
-const char *atomic_path_problem(const char *path)
+/* NULL, or why no file may have this path. */
+static const char *atomic_path_problem(const char *path)
 {
     if (!tree_stays_inside(path))
         return "must be relative, and must not contain '..'";
@@ -57,7 +58,7 @@ static json_t *names_in(const char *folder)
 
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         if (tree_is_name(entry->d_name))
-            json_array_append(names, js_string(entry->d_name));
+            js_add_str(names, entry->d_name);
     if (listing)
         closedir(listing);
     return names;

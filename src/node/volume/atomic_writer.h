@@ -7,5 +7,3 @@
 /* `files` maps each path to {data (base 64), mode, and perhaps user}. `group` is an fsGroup, or -1.
  * Content that is there already is not written again. It waits for the disk. */
 bool atomic_write(const char *folder, const json_t *files, int64_t group, struct err *err);
-/* NULL, or why no file may have this path. */
-const char *atomic_path_problem(const char *path);

@@ -52,8 +52,7 @@ const char *volume_token_key(const json_t *volume, const json_t *token_source)
 
 json_t *volumes_in_use(const json_t *pod)
 {
-    const json_t *mounts =
-        js_select(json_pack("{so}", "all", pod_containers(pod)), "all[].volumeMounts[]");
+    const json_t *mounts = js_select(pod_containers(pod), "[].volumeMounts[]");
     json_t *used = json_array();
 
     JS_EACH (volume, js_get(pod, "spec.volumes"))
@@ -202,10 +201,8 @@ static bool add_downward(const struct projection *projection, const json_t *item
 static int64_t common_user(const json_t *pod)
 {
     int64_t fallback = js_int_or(pod, "spec.securityContext.runAsUser", -1), user = -1;
-    json_t *containers = js_select(pod, "spec.containers[]");
 
-    json_array_extend(containers, js_get(pod, "spec.initContainers"));
-    JS_EACH (container, containers) {
+    JS_EACH (container, pod_sized_containers(pod)) {
         int64_t own = js_int_or(container, "securityContext.runAsUser", fallback);
 
         if (container_index && own != user)
@@ -273,10 +270,7 @@ static int64_t least_that_is_set(int64_t a, int64_t b)
 /* 0 if a container has none. */
 static int64_t memory_limit(const json_t *pod)
 {
-    json_t *containers = js_select(pod, "spec.containers[]");
-
-    json_array_extend(containers, js_get(pod, "spec.initContainers"));
-    JS_EACH (container, containers)
+    JS_EACH (container, pod_sized_containers(pod))
         if (!bytes_at(container, "resources.limits.memory"))
             return bytes_at(pod, "spec.resources.limits.memory");
     return amounts_units(pod_amounts(pod, "limits"), "memory");
@@ -323,12 +317,10 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
 {
     json_t *desired = json_pack("{so}", "name", js_string(js_str(volume, "name")));
     bool has_files = volume_projections(volume), made = true;
+    const json_t *host_path = js_get(volume, "hostPath");
 
-    if (js_get(volume, "hostPath"))
-        return add_host_path(desired, js_get(volume, "hostPath"), js_str(volume, "hostPath.type"),
-                             err)
-                   ? desired
-                   : NULL;
+    if (host_path)
+        return add_host_path(desired, host_path, js_str(host_path, "type"), err) ? desired : NULL;
     js_set(desired, "group", js_get(facts->pod, "spec.securityContext.fsGroup"));
     if (volume_claim_name(facts->pod, volume))
         made = add_claim(desired, facts, volume, err);

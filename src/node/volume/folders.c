@@ -108,11 +108,6 @@ static void work(void *arg)
         job->err.kind = ERR_NONE;
 }
 
-static void enqueue_all(struct folders *self)
-{
-    reconciler_enqueue_all(self->reconciler, cache_keys(self->orders, NULL));
-}
-
 static void on_worked(void *arg)
 {
     struct job *job = arg;
@@ -121,7 +116,7 @@ static void on_worked(void *arg)
     job->folders->copies -= job->source != NULL;
     job->retry_at = clock_now() + clock_backoff(job->failures++, SECOND, 5 * MINUTE);
     reconciler_enqueue(job->folders->reconciler, job->name);
-    enqueue_all(job->folders);
+    reconciler_enqueue_all(job->folders->reconciler, cache_keys(job->folders->orders, NULL));
 }
 
 static void free_job(void *arg)
@@ -150,11 +145,10 @@ static bool start_job(void *folders, const json_t *order, struct err *err UNUSED
     struct map_entry *slot = map_entry(&self->jobs, obj_name(order));
     struct job *job = slot->value;
 
-    if (!job) {
-        job = slot->value = NEW(struct job);
-        *job = (struct job){self, slot->key, xstrdup(obj_uid(order)),
-                            xstrdup(js_str(order, "spec.action")), xstrdup(source_of(order))};
-    }
+    if (!job)
+        job = slot->value =
+            NEW_WITH(struct job, self, slot->key, xstrdup(obj_uid(order)),
+                     xstrdup(js_str(order, "spec.action")), xstrdup(source_of(order)));
     job->running = true;
     job->err.kind = ERR_NONE;
     self->copies += job->source != NULL;
@@ -251,11 +245,6 @@ static void plan_label(struct plan *plan, void *context, const char *name)
     plan_update(plan, self->options.node_cache, node, desired, .owned = "metadata.labels");
 }
 
-static void stop(void *folders)
-{
-    map_clear(&((struct folders *)folders)->jobs, free_job);
-}
-
 void folders_start(const struct folders_options *options)
 {
     struct folders *self = executor_alloc(options->executor, sizeof *self);
@@ -268,7 +257,7 @@ void folders_start(const struct folders_options *options)
 
         self->options.root = scratch_strdup(options->root);
     }
-    executor_on_free(options->executor, stop, self);
+    executor_own_map(options->executor, &self->jobs, free_job);
     reconciler_watch(self->reconciler, self->orders, on_order);
     reconciler_watch(labeller, options->node_cache, NULL);
     reconciler_needs(labeller, self->orders);

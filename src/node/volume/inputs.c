@@ -16,14 +16,6 @@ struct question {
     int64_t seconds;
 };
 
-static struct question *question_new(const struct volume_inputs *inputs, const json_t *volume)
-{
-    struct question *question = scratch_alloc(sizeof *question);
-
-    *question = (struct question){inputs, volume};
-    return question;
-}
-
 /* From the token alone, so that a restart renews none early. */
 int64_t volume_token_renewal(const char *token, int64_t requested_seconds)
 {
@@ -41,7 +33,7 @@ static void on_token(struct plan *plan, void *arg, json_t *reply)
     const struct question *question = arg;
     const char *token = js_str(reply, "status.token");
 
-    question->inputs->on_token(plan, question->inputs, question->token_key, token);
+    question->inputs->on_token(question->inputs, question->token_key, token);
     if (volume_token_renewal(token, question->seconds) <= plan->now)
         plan_refuse(plan, "the new token is out of date already; set this machine's clock");
 }
@@ -72,17 +64,13 @@ void volume_inputs_plan_tokens(struct plan *plan, const struct volume_inputs *in
                                const json_t *volume)
 {
     JS_EACH (source, js_select(volume, "projected.sources[].serviceAccountToken")) {
-        struct question *question = question_new(inputs, volume);
+        const char *key = volume_token_key(volume, source);
+        int64_t seconds = js_int_or(source, "expirationSeconds", DEFAULT_TOKEN_SECONDS);
 
-        question->token_key = volume_token_key(volume, source);
-        question->seconds = js_int_or(source, "expirationSeconds", DEFAULT_TOKEN_SECONDS);
-
-        int64_t due = volume_token_renewal(
-            js_str(json_object_get(inputs->tokens, question->token_key), ""), question->seconds);
-        if (due > plan->now)
-            plan_again_at(plan, due);
-        else
-            ask_for_token(plan, question, source);
+        if (plan_is_due(plan, volume_token_renewal(js_str(json_object_get(inputs->tokens, key), ""),
+                                                   seconds)))
+            ask_for_token(plan, SCRATCH_NEW(struct question, inputs, volume, NULL, key, seconds),
+                          source);
     }
 }
 
@@ -101,15 +89,14 @@ static void answer(struct plan *plan, const struct question *question, json_t *b
 static void on_volume(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
     const struct question *question = arg;
-    json_t *volume = js_parse(reply->body.start, reply->body.len, NULL), *kept = json_object();
+    const json_t *volume = scan_tree(reply->body, "");
     const char *problem = NULL;
 
     if (!kube_ok(reply))
         problem = scratch_printf("failed to fetch PV from API server: %s", reply->message);
     else if (!js_is(volume, "spec.claimRef.uid", obj_uid(question->claim)))
         problem = "its PersistentVolume is not bound to it";
-    js_copy_fields(kept, volume, "metadata.name spec");
-    answer(plan, question, kept, problem);
+    answer(plan, question, js_pick(volume, "metadata.name spec"), problem);
 }
 
 static const char *claim_problem(const struct question *question)
@@ -130,7 +117,7 @@ static void on_claim(struct plan *plan, void *arg, const struct kube_reply *repl
 {
     struct question *question = arg;
 
-    question->claim = js_parse(reply->body.start, reply->body.len, NULL);
+    question->claim = scan_tree(reply->body, "");
     if (!kube_ok(reply))
         answer(plan, question, NULL,
                scratch_printf("failed to fetch PVC from API server: %s", reply->message));
@@ -152,5 +139,5 @@ void volume_inputs_plan_claim(struct plan *plan, const struct volume_inputs *inp
     if (claim && !json_object_get(inputs->bound, js_str(volume, "name")))
         plan_request(plan, inputs->node->cluster, "GET",
                      resource_path(&RES_CLAIMS, obj_namespace(inputs->pod), claim, NULL), NULL,
-                     .answered = on_claim, .arg = question_new(inputs, volume));
+                     .answered = on_claim, .arg = SCRATCH_NEW(struct question, inputs, volume));
 }

@@ -8,8 +8,7 @@ struct volume_inputs {
     const json_t *pod;
     const json_t *tokens, *bound; /* those at hand, as in pod/facts.h */
     /* They may be called after the planner has returned, while its plan lasts. */
-    void (*on_token)(struct plan *plan, const struct volume_inputs *inputs, const char *key,
-                     const char *token);
+    void (*on_token)(const struct volume_inputs *inputs, const char *key, const char *token);
     /* With the PersistentVolume, or else a problem. */
     void (*on_claim)(struct plan *plan, const struct volume_inputs *inputs, const char *volume,
                      json_t *bound, const char *problem);

@@ -3,7 +3,7 @@
 #include "net/loop.h"
 
 /* A refusal at first is usual: the server's authorizer learns of a pod a moment after the node. */
-#define PATIENCE (15 * SECOND)
+#define TIMEOUT (15 * SECOND)
 
 struct sources {
     void (*on_change)(struct node *node, const char *uid);
@@ -14,7 +14,7 @@ struct source {
     struct node *node;
     struct cache *cache;
     struct map users; /* pod UIDs */
-    struct timer poll;
+    struct timer timeout;
 };
 
 static void tell_users(void *arg)
@@ -36,7 +36,7 @@ static struct source *source_new(struct node *node, const struct resource *resou
     struct source *source = NEW(struct source);
 
     source->node = node;
-    source->poll = (struct timer){tell_users, source};
+    source->timeout = (struct timer){tell_users, source};
     source->cache = cluster_cache_with(
         node->cluster, resource, (struct cache_options){.namespace = namespace, .name = name});
     cache_subscribe(source->cache, (struct cache_listener){on_change, tell_users, source});
@@ -47,7 +47,7 @@ static void source_free(void *arg)
 {
     struct source *source = arg;
 
-    timer_stop(&source->poll);
+    timer_stop(&source->timeout);
     cluster_drop_cache(source->node->cluster, source->cache);
     map_clear(&source->users, NULL);
     free(source);
@@ -70,15 +70,15 @@ enum source_state sources_get(struct node *node, const json_t *pod, const struct
     struct source *source = slot->value;
     bool is_new_user = !map_put(&source->users, obj_uid(pod), source);
     if (cache_state(source->cache) == CACHE_SYNCED) {
-        timer_stop(&source->poll);
+        timer_stop(&source->timeout);
         *object = cache_get(source->cache, key);
         return *object ? SOURCE_FOUND : SOURCE_MISSING;
     }
     if (is_new_user) {
         cache_retry(source->cache);
-        timer_start(&source->poll, PATIENCE);
+        timer_start(&source->timeout, TIMEOUT);
     }
-    return timer_pending(&source->poll) ? SOURCE_LOADING : SOURCE_UNREADABLE;
+    return timer_pending(&source->timeout) ? SOURCE_LOADING : SOURCE_UNREADABLE;
 }
 
 bool sources_gather(struct node *node, const json_t *pod, const struct resource *resource,

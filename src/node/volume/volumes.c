@@ -12,8 +12,6 @@
 #include "node/volume/sources.h"
 #include "node/volume/tree.h"
 
-#include <string.h>
-
 #define FAILED_MOUNT "MountVolume.SetUp failed for volume \"%s\" : %s"
 
 enum {
@@ -55,7 +53,7 @@ const char *volumes_folder(const struct node *node, const char *uid)
 
 static json_t *read_notes(const struct pod_volumes *own)
 {
-    return own && own->notes ? js_parse(own->notes, strlen(own->notes), NULL) : json_object();
+    return js_parse_text(own && own->notes ? own->notes : "{}");
 }
 
 /* A NULL `value` removes the note. */
@@ -63,19 +61,17 @@ static void note(struct pod_volumes *own, const char *section, const char *key, 
 {
     json_t *notes = read_notes(own);
 
-    if (value)
-        json_object_set(js_ensure(notes, section), key, value);
-    else
-        json_object_del(js_get(notes, section), key);
+    js_set_entry(notes, section, key, value);
     xreplace(&own->notes, js_dump(notes));
 }
 
-static void note_failure(struct pod_volumes *own, const char *name, const char *message)
+static void note_failure(struct pod_volumes *own, const char *name, const char *message,
+                         int64_t now)
 {
-    const json_t *earlier = json_object_get(js_get(read_notes(own), "failed"), name);
+    const json_t *earlier = js_entry(read_notes(own), "failed", name);
     const json_t *pod = pods_get(own->node, own->uid);
     int64_t count = js_int(earlier, "count");
-    int64_t retry_at = clock_now() + clock_backoff(count, SECOND / 2, 16 * SECOND);
+    int64_t retry_at = now + clock_backoff(count, SECOND / 2, 16 * SECOND);
 
     note(own, "failed", name,
          json_pack("{sI sI so}", "count", count + 1, "retryAt", retry_at, "message",
@@ -165,7 +161,7 @@ static void on_made(void *arg, json_t *results)
 
     JS_EACH_KEY (name, result, results) {
         if (js_get(result, "error")) {
-            note_failure(own, name, js_str(result, "error"));
+            note_failure(own, name, js_str(result, "error"), clock_now());
         } else {
             note(own, "made", name, result);
             note(own, "failed", name, NULL);
@@ -193,8 +189,7 @@ static struct pod_volumes *asker(const struct volume_inputs *inputs)
     return own;
 }
 
-static void on_token(struct plan *plan UNUSED, const struct volume_inputs *inputs, const char *key,
-                     const char *token)
+static void on_token(const struct volume_inputs *inputs, const char *key, const char *token)
 {
     struct pod_volumes *own = asker(inputs);
 
@@ -202,8 +197,8 @@ static void on_token(struct plan *plan UNUSED, const struct volume_inputs *input
         note(own, "tokens", key, js_string(token));
 }
 
-static void on_claim(struct plan *plan UNUSED, const struct volume_inputs *inputs,
-                     const char *volume, json_t *bound, const char *problem)
+static void on_claim(struct plan *plan, const struct volume_inputs *inputs, const char *volume,
+                     json_t *bound, const char *problem)
 {
     struct pod_volumes *own = asker(inputs);
 
@@ -217,22 +212,22 @@ static void on_claim(struct plan *plan UNUSED, const struct volume_inputs *input
         problem = volume_bound_elsewhere(bound,
                                          cache_get(own->node->node_cache, own->node->options.name));
     if (problem)
-        note_failure(own, volume, problem);
+        note_failure(own, volume, problem, plan->now);
     else
         note(own, "bound", volume, bound);
 }
 
 static json_t *desired_of(const struct volume_inputs *inputs, const json_t *volume, struct err *err)
 {
-    const json_t *sources = json_pack("{so?}", "all", volume_projections(volume));
+    const json_t *sources = volume_projections(volume);
     json_t *config_maps = json_object(), *secrets = json_object();
     struct err later = {0};
     /* Both are asked for before either is waited for. */
     bool has_secrets = sources_gather(inputs->node, inputs->pod, &RES_SECRETS,
-                                      js_select(sources, "all[].secret.name"), secrets, &later);
+                                      js_select(sources, "[].secret.name"), secrets, &later);
 
     if (!sources_gather(inputs->node, inputs->pod, &RES_CONFIG_MAPS,
-                        js_select(sources, "all[].configMap.name"), config_maps, err))
+                        js_select(sources, "[].configMap.name"), config_maps, err))
         return NULL;
     *err = later;
     return has_secrets
@@ -248,27 +243,25 @@ static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_
     static const struct operation making = {"make volumes", begin_making};
     const json_t *notes = read_notes(own);
     json_t *due = json_array(), *complaints = json_array();
-    struct volume_inputs *inputs = scratch_alloc(sizeof *inputs);
+    const struct volume_inputs *inputs =
+        SCRATCH_NEW(struct volume_inputs, own->node, pod, js_get(notes, "tokens"),
+                    js_get(notes, "bound"), on_token, on_claim);
     json_t *order = json_pack("{so}", "folder", js_string(volumes_folder(own->node, own->uid)));
 
-    *inputs = (struct volume_inputs){
-        own->node, pod, js_get(notes, "tokens"), js_get(notes, "bound"), on_token, on_claim};
     JS_EACH (volume, volumes_in_use(pod)) {
         const char *name = js_str(volume, "name");
-        const json_t *made = json_object_get(js_get(notes, "made"), name);
-        int64_t retry_at = js_int(json_object_get(js_get(notes, "failed"), name), "retryAt");
+        const json_t *made = js_entry(notes, "made", name);
+        int64_t retry_at = js_int(js_entry(notes, "failed", name), "retryAt");
         struct err err;
 
-        if (retry_at > plan->now) {
-            plan_again_at(plan, retry_at);
+        if (!plan_is_due(plan, retry_at))
             continue;
-        }
 
         json_t *desired = desired_of(inputs, volume, &err);
         if (desired && !js_is(made, "hash", desired_hash(desired)))
             js_append(order, "volumes", desired);
         else if (!desired && err.kind != ERR_RETRY)
-            json_array_append(complaints, js_string(scratch_printf(FAILED_MOUNT, name, err.text)));
+            js_add_str(complaints, scratch_printf(FAILED_MOUNT, name, err.text));
         json_array_append(due, volume);
     }
     /* First, so that the disk never waits for the API server. */
@@ -354,11 +347,8 @@ static void plan_clearing(struct plan *plan, struct pod_volumes *own)
 {
     static const struct operation clearing = {"clear volumes away", begin_clearing};
     const char *logs = own->stage == STAGE_PURGING ? own->node->options.log_dir : "";
-    int64_t retry_at = js_int(read_notes(own), "retryAt");
 
-    if (retry_at > plan->now)
-        plan_again_at(plan, retry_at);
-    else
+    if (plan_is_due(plan, js_int(read_notes(own), "retryAt")))
         plan_operate(plan, &clearing, own,
                      json_pack("{so so so}", "uid", js_string(own->uid), "logs", js_string(logs),
                                "folder", js_string(volumes_folder(own->node, own->uid))));
@@ -386,12 +376,8 @@ static struct pod_volumes *find_or_add(struct node *node, const char *uid)
 {
     struct map_entry *slot = map_entry(&node->volumes->pods, uid);
 
-    if (!slot->value) {
-        struct pod_volumes *own = NEW(struct pod_volumes);
-
-        *own = (struct pod_volumes){node, slot->key};
-        slot->value = own;
-    }
+    if (!slot->value)
+        slot->value = NEW_WITH(struct pod_volumes, node, slot->key);
     return slot->value;
 }
 

@@ -82,6 +82,8 @@ static void test_a_bad_manifest_names_its_fault(void **state UNUSED)
         {HEAD, "spec.containers must list"},
         {HEAD "spec: {containers: [a]}", "container's name"},
         {HEAD "spec: {containers: [{name: ../a, image: i}]}", "container's name"},
+        {HEAD "spec: {initContainers: [null], containers: [{name: a, image: i}]}",
+         "container's name"},
         {HEAD "spec: {containers: [{name: a}]}", "needs an image"},
         {HEAD "spec: {containers: [{name: a, image: i}, {name: a, image: i}]}", "two containers"},
         {HEAD "spec: {containers: [{name: a, image: i, command: ls}]}", "command must be a list"},

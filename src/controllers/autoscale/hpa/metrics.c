@@ -31,8 +31,7 @@ static const char *selector_query(const char *name, const json_t *selector)
 
 static json_t *sample_new(int64_t value, int64_t time, int64_t window)
 {
-    return json_pack("{sI sI sI}", "value", (json_int_t)value, "time", (json_int_t)time, "window",
-                     (json_int_t)window);
+    return json_pack("{sI sI sI}", "value", value, "time", time, "window", window);
 }
 
 static struct hpa_proposal unavailable(const struct hpa_round *round, const char *cause)
@@ -51,8 +50,7 @@ static json_t *resource_sample(const struct hpa_round *round, const json_t *metr
     int64_t sum = 0, counted = 0, window = 0;
 
     JS_EACH (container, js_get(metrics, "containers")) {
-        const json_t *value =
-            json_object_get(js_get(container, "usage"), js_str(round->source, "name"));
+        const json_t *value = js_entry(container, "usage", js_str(round->source, "name"));
 
         if (*only && !js_is(container, "name", only))
             continue;
@@ -80,7 +78,7 @@ static struct hpa_proposal from_pod_metrics(struct plan *plan, const struct hpa_
 static struct hpa_proposal read_resource(struct plan *plan, const struct hpa_round *round,
                                          struct span items)
 {
-    return from_pod_metrics(plan, round, js_parse(items.start, items.len, NULL));
+    return from_pod_metrics(plan, round, scan_tree(items, ""));
 }
 
 static struct hpa_proposal read_pods(struct plan *plan, const struct hpa_round *round,
@@ -156,10 +154,9 @@ static void send_fetch(struct plan *plan, struct fetch *fetch, const char *versi
 
 static void start_fetch(struct plan *plan, struct fetch settings)
 {
-    struct fetch *fetch = scratch_alloc(sizeof *fetch);
+    struct fetch *fetch = scratch_memdup(&settings, sizeof settings);
     bool is_custom = text_eq(settings.api, "custom");
 
-    *fetch = settings;
     fetch->older_version = is_custom ? "v1beta1" : NULL;
     send_fetch(plan, fetch, is_custom ? "v1beta2" : "v1beta1");
 }

@@ -5,6 +5,7 @@
 #include "controllers/lib/selected.h"
 #include "kube/quantity.h"
 #include "model/condition.h"
+#include "model/pod.h"
 
 #include <math.h>
 
@@ -13,12 +14,12 @@
 #define CPU_START_PERIOD (5 * MINUTE)
 #define READINESS_DELAY (30 * SECOND)
 
-enum standing {
+enum pod_state {
     MEASURED,
     MISSING,
     UNREADY,
     IGNORED,
-    STANDINGS
+    POD_STATES
 };
 
 /* A pod's weight is its request, or 1 where the target is an average. Sums of thousandths of bytes
@@ -56,8 +57,8 @@ static bool is_starting(const json_t *pod, const json_t *sample, int64_t now)
     return js_is(ready, "status", "False") && started + READINESS_DELAY > since;
 }
 
-static enum standing standing_of(const struct hpa_round *round, const json_t *pod,
-                                 const json_t *sample, int64_t now)
+static enum pod_state state_of(const struct hpa_round *round, const json_t *pod,
+                               const json_t *sample, int64_t now)
 {
     if (obj_deleting(pod) || js_is(pod, "status.phase", "Failed"))
         return IGNORED;
@@ -71,7 +72,7 @@ static enum standing standing_of(const struct hpa_round *round, const json_t *po
 
 static const json_t *request_in(const json_t *holder, const char *resource)
 {
-    return json_object_get(js_get(holder, "resources.requests"), resource);
+    return js_entry(holder, "resources.requests", resource);
 }
 
 static bool add_request(const struct hpa_round *round, const json_t *pod, __int128 *sum,
@@ -80,13 +81,9 @@ static bool add_request(const struct hpa_round *round, const json_t *pod, __int1
     const char *resource = js_str(round->source, "name"),
                *only = js_str(round->source, "container");
     const json_t *whole = *only ? NULL : request_in(js_get(pod, "spec"), resource);
-    json_t *containers = js_select(pod, "spec.containers[]");
 
-    JS_EACH (init, js_get(pod, "spec.initContainers"))
-        if (js_is(init, "restartPolicy", "Always"))
-            json_array_append(containers, init);
     *sum += quantity_millis(js_str(whole, ""));
-    JS_EACH (container, whole ? NULL : containers) {
+    JS_EACH (container, whole ? NULL : pod_lasting_containers(pod)) {
         if (*only && !js_is(container, "name", only))
             continue;
         if (!request_in(container, resource))
@@ -115,7 +112,7 @@ static bool group_pods(const struct hpa_round *round, const json_t *samples, int
             "metadata.name metadata.deletionTimestamp spec.containers spec.initContainers "
             "spec.resources status.phase status.startTime status.conditions");
         const json_t *sample = json_object_get(samples, obj_name(pod));
-        struct group *group = &groups[standing_of(round, pod, sample, now)];
+        struct group *group = &groups[state_of(round, pod, sample, now)];
 
         group->pods++;
         group->usage += js_int(sample, "value");
@@ -187,7 +184,7 @@ struct hpa_proposal hpa_propose_for_pods(const struct hpa_round *round, const js
     int64_t target = by_utilization(round)
                          ? js_int(round->source, "target.averageUtilization")
                          : quantity_millis(js_str(round->source, "target.averageValue"));
-    struct group groups[STANDINGS] = {0};
+    struct group groups[POD_STATES] = {0};
     struct err err;
 
     if (target <= 0)

@@ -2,7 +2,6 @@
  *
  * No checkpoint is ever written. After a restart the stored recommendation stands for the past. */
 #include "base/int.h"
-#include "controllers/autoscale/vpa/histogram.h"
 #include "controllers/autoscale/vpa/internal.h"
 #include "model/condition.h"
 
@@ -13,6 +12,8 @@
 #define MARGIN 1.15
 /* No wider than the margin, so that a recommendation that is kept still covers the usage. */
 #define DEAD_BAND 0.15
+#define HALF_LIFE (24 * HOUR)
+#define GROWTH 1.05
 
 enum figure {
     LOWER,
@@ -30,8 +31,16 @@ static const struct {
 } resources[VPA_RESOURCES] = {{1, 25, 10}, {MIB, 250, 16}};
 
 enum {
+    HISTOGRAM_BUCKETS = 256,
     MAX_CONTAINERS = 64,
     STRIKES = 3 /* before a rewrite, for one spike can move a young percentile */
+};
+
+/* A distribution whose samples lose half their weight each day. Values are in units that make 1
+ * small, and are kept to within 5%. A zeroed one is empty. */
+struct histogram {
+    int64_t epoch; /* the time at which a sample weighs what it is given */
+    double weights[HISTOGRAM_BUCKETS];
 };
 
 struct history {
@@ -40,6 +49,47 @@ struct history {
     int64_t peak_since, last_kill, seen_at;
     unsigned strikes[VPA_RESOURCES]; /* readings in a row outside the dead band */
 };
+
+static double bucket_end(int bucket)
+{
+    return (pow(GROWTH, bucket + 1) - 1) / (GROWTH - 1);
+}
+
+static int bucket_of(double value)
+{
+    double bucket = log(fmax(value, 0) * (GROWTH - 1) + 1) / log(GROWTH);
+
+    return (int)fmin(bucket, HISTOGRAM_BUCKETS - 1);
+}
+
+/* Rather than old samples fade, new ones weigh more; all are scaled back now and then. */
+static void histogram_add(struct histogram *histogram, double value, double weight, int64_t time)
+{
+    double half_lives = (double)(time - histogram->epoch) / HALF_LIFE;
+
+    if (half_lives > 10) {
+        for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+            histogram->weights[i] *= exp2(-half_lives);
+        histogram->epoch = time;
+        half_lives = 0;
+    }
+    histogram->weights[bucket_of(value)] += weight * exp2(half_lives);
+}
+
+/* The upper end of the bucket in which `share` of the weight is reached; 0 if it is empty. */
+static double histogram_percentile(const struct histogram *histogram, double share)
+{
+    double total = 0, passed = 0;
+
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        total += histogram->weights[i];
+    for (int i = 0; i < HISTOGRAM_BUCKETS && total > 0; i++) {
+        passed += histogram->weights[i];
+        if (passed >= share * total)
+            return bucket_end(i);
+    }
+    return 0;
+}
 
 static int64_t age_of(const struct vpa_round *round)
 {
@@ -97,13 +147,12 @@ static struct history *history_of(const struct vpa_round *round, const char *con
         return history;
 
     const json_t *stored = vpa_recommendation(round->autoscaler, container);
-    history = NEW(struct history);
+    history = map_ensure(&round->memory->histories, container, sizeof *history);
     history->peak_since = round->now;
     /* Kills from before a restart are in the stored figures already. */
     history->last_kill = stored ? round->now : round->now - DAY;
     for (enum vpa_resource resource = VPA_CPU; resource < VPA_RESOURCES; resource++)
         restore(round, history, stored, resource);
-    map_put(&round->memory->histories, container, history);
     return history;
 }
 

@@ -151,8 +151,7 @@ const json_t *vpa_in_charge(const struct vpa *self, const char *namespace, const
 
         const json_t *autoscaler = cache_get(self->autoscalers, js_str(key, ""));
         if (!js_is(autoscaler, "spec.updatePolicy.updateMode", "Off") &&
-            (!oldest || js_time(autoscaler, "metadata.creationTimestamp") <
-                            js_time(oldest, "metadata.creationTimestamp")))
+            (!oldest || obj_created(autoscaler) < obj_created(oldest)))
             oldest = autoscaler;
     }
     return oldest;

@@ -6,8 +6,8 @@
 
 #define LONG_LIFE (12 * HOUR)
 #define EARLY_LIFE (10 * MINUTE)
-#define DEFERRAL_PATIENCE (5 * MINUTE)
-#define RESIZE_PATIENCE HOUR
+#define DEFERRAL_TIMEOUT (5 * MINUTE)
+#define RESIZE_TIMEOUT HOUR
 
 enum {
     UPDATES_PER_ROUND = 10,
@@ -26,7 +26,7 @@ struct update {
     bool may_evict;
 };
 
-enum remedy {
+enum method {
     LEAVE,
     RESIZE,
     EVICT
@@ -78,7 +78,7 @@ static bool meets_requirement(const json_t *requirement, const json_t *pod, cons
 
     for (size_t i = 0; i < js_len(pod, "spec.containers"); i++)
         for (enum vpa_resource resource = VPA_CPU; resource < VPA_RESOURCES; resource++)
-            if (js_find(js_get(requirement, "resources"), "", vpa_resource_names[resource]) &&
+            if (js_contains(requirement, "resources", vpa_resource_names[resource]) &&
                 int_compare(request_of(wanted, i, resource), request_of(pod, i, resource)) ==
                     direction)
                 return true;
@@ -100,13 +100,13 @@ static bool is_resize_stuck(const json_t *pod, int64_t now)
 
     if (js_is(pending, "status", "True"))
         return js_is(pending, "reason", "Infeasible") ||
-               now - js_time(pending, "lastTransitionTime") > DEFERRAL_PATIENCE;
+               now - js_time(pending, "lastTransitionTime") > DEFERRAL_TIMEOUT;
     return js_is(running, "status", "True") &&
            (js_is(running, "reason", "Error") ||
-            now - js_time(running, "lastTransitionTime") > RESIZE_PATIENCE);
+            now - js_time(running, "lastTransitionTime") > RESIZE_TIMEOUT);
 }
 
-static enum remedy remedy_for(const struct updater *updater, const char *key)
+static enum method method_for(const struct updater *updater, const char *key)
 {
     SCRATCH;
     const struct vpa_round *round = updater->round;
@@ -123,7 +123,7 @@ static enum remedy remedy_for(const struct updater *updater, const char *key)
     if (updater->in_place && js_is(pod, "status.phase", "Running"))
         return RESIZE;
     /* This one was admitted under the same advice, so its replacement would fare no better. */
-    if (js_time(pod, "metadata.creationTimestamp") > round->memory->advised_at + SECOND)
+    if (obj_created(pod) > round->memory->advised_at + SECOND)
         return LEAVE;
     return meets_requirements(round->autoscaler, pod, wanted) ? EVICT : LEAVE;
 }
@@ -170,17 +170,16 @@ static bool resize(struct plan *plan, struct updater *updater, const json_t *pod
 {
     const struct vpa_round *round = updater->round;
     const json_t *policies = js_select(pod, "spec.containers[].resizePolicy[]");
-    struct update *update = scratch_alloc(sizeof *update);
-    json_t *patch = json_object();
+    json_t *patch = js_pick(pod, "kind metadata.uid metadata.resourceVersion spec.containers");
 
     if (js_find(policies, "restartPolicy", "RestartContainer") && !take_disruption(updater, pod))
         return false;
-    js_copy_fields(patch, pod, "kind metadata.uid metadata.resourceVersion spec.containers");
     vpa_apply(round->self, round->desired, patch);
-    *update = (struct update){updater, pod, meets_requirements(round->autoscaler, pod, patch)};
     plan_request(plan, round->self->tenant, "PATCH",
                  resource_path(&RES_PODS, obj_namespace(pod), obj_name(pod), "resize"), patch,
-                 .answered = on_resized, .arg = update);
+                 .answered = on_resized,
+                 .arg = SCRATCH_NEW(struct update, updater, pod,
+                                    meets_requirements(round->autoscaler, pod, patch)));
     return true;
 }
 
@@ -211,23 +210,23 @@ static bool can_resize(const struct cluster *cluster)
 void vpa_plan_updates(struct plan *plan, const struct vpa_round *round)
 {
     const char *mode = js_str(round->autoscaler, "spec.updatePolicy.updateMode");
-    struct updater *updater = scratch_alloc(sizeof *updater);
     size_t updates = 0;
 
     if (text_among(mode, "Off Initial"))
         return;
-    *updater =
-        (struct updater){round,
-                         text_eq(mode, "InPlaceOrRecreate") && can_resize(round->self->tenant) &&
-                             can_resize(round->self->host),
-                         disruptions_allowed(round)};
+
+    struct updater *updater =
+        SCRATCH_NEW(struct updater, round,
+                    text_eq(mode, "InPlaceOrRecreate") && can_resize(round->self->tenant) &&
+                        can_resize(round->self->host),
+                    disruptions_allowed(round));
     for (size_t i = 0; i < json_array_size(round->pod_keys) && updates < UPDATES_PER_ROUND; i++) {
         const char *key = js_str(json_array_get(round->pod_keys, i), "");
-        enum remedy remedy = remedy_for(updater, key);
+        enum method method = method_for(updater, key);
 
-        if (remedy == RESIZE)
+        if (method == RESIZE)
             updates += resize(plan, updater, cache_get(round->self->pods, key));
-        else if (remedy == EVICT)
+        else if (method == EVICT)
             updates += evict(
                 plan, updater,
                 cache_get_fields(round->self->pods, key,

@@ -20,7 +20,6 @@ enum {
 
 const struct resource RES_VERTICAL_AUTOSCALERS = {"autoscaling.k8s.io/v1", "VerticalPodAutoscaler",
                                                   "verticalpodautoscalers", true};
-static const struct resource limit_ranges = {"v1", "LimitRange", "limitranges", true};
 
 /* Built-in kinds without a scale. */
 static const struct {
@@ -207,46 +206,39 @@ static void plan_autoscaler(struct plan *plan, void *context, const char *key)
     struct vpa *self = context;
     const json_t *autoscaler = cache_get(self->autoscalers, key);
     struct vpa_memory *memory = map_get(&self->memories, key);
-    struct vpa_round *round = scratch_alloc(sizeof *round);
 
     if (!memory || !text_eq(memory->uid, obj_uid(autoscaler))) {
         free_memory(map_remove(&self->memories, key));
         if (!autoscaler)
             return;
-        memory = NEW(struct vpa_memory);
+        memory = map_ensure(&self->memories, key, sizeof *memory);
         memory->uid = xstrdup(obj_uid(autoscaler));
-        map_put(&self->memories, key, memory);
     }
     if (plan->now < memory->next_round &&
         memory->generation == js_int(autoscaler, "metadata.generation")) {
         plan_next_round(plan, memory->next_round, true);
         return;
     }
-    *round = (struct vpa_round){self, memory, autoscaler, js_copy(autoscaler), .now = plan->now};
-    read_target(plan, round);
-}
-
-static void enqueue_namespace(struct reconciler *reconciler, const struct vpa *self,
-                              const char *key)
-{
-    reconciler_enqueue_all(reconciler, cache_keys(self->autoscalers, key_namespace(key)));
+    read_target(plan, SCRATCH_NEW(struct vpa_round, self, memory, autoscaler, js_copy(autoscaler),
+                                  .now = plan->now));
 }
 
 static void on_pod(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    if (cache_event_changed(event, "status.phase") || cache_event_changed(event, "metadata.labels"))
-        enqueue_namespace(reconciler, context, event->key);
+    const struct vpa *self = context;
+
+    if (cache_event_changed_any(event, "status.phase metadata.labels"))
+        reconciler_enqueue_all(reconciler,
+                               cache_keys(self->autoscalers, key_namespace(event->key)));
 }
 
 static void on_workload(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    if (cache_event_changed(event, "metadata.uid"))
-        enqueue_namespace(reconciler, context, event->key);
-}
+    const struct vpa *self = context;
 
-static void free_memories(void *memories)
-{
-    map_clear(memories, free_memory);
+    if (cache_event_changed(event, "metadata.uid"))
+        reconciler_enqueue_all(reconciler,
+                               cache_keys(self->autoscalers, key_namespace(event->key)));
 }
 
 void vpa_start(const struct controllers *controllers)
@@ -263,11 +255,11 @@ void vpa_start(const struct controllers *controllers)
         .host = controllers->host,
         .autoscalers = cluster_cache(tenant, &RES_VERTICAL_AUTOSCALERS),
         .pods = cluster_cache(tenant, &RES_PODS),
-        .limit_ranges = cluster_cache(tenant, &limit_ranges),
+        .limit_ranges = cluster_cache(tenant, &RES_LIMIT_RANGES),
         .usage = controllers->usage,
         .interval = config_duration(controllers->config, "verticalPodAutoscaler.interval"),
     };
-    executor_on_free(controllers->executor, free_memories, &self->memories);
+    executor_own_map(controllers->executor, &self->memories, free_memory);
     vpa_crd_start(controllers, self->autoscalers);
     admission_register(controllers->admission,
                        &(struct admission_hook){.name = "vpa",

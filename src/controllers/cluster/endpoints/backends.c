@@ -8,8 +8,7 @@
 
 static void index_service(const json_t *service, json_t *places)
 {
-    JS_EACH_KEY (key, value, js_get(service, "spec.selector"))
-        json_array_append(places, js_string(selected_place(obj_namespace(service), key, value)));
+    selected_add_places(places, obj_namespace(service), js_get(service, "spec.selector"));
 }
 
 struct backend_source backend_source_of(struct cluster *tenant)
@@ -27,28 +26,20 @@ static void enqueue_services(struct reconciler *reconciler, const struct backend
         return;
 
     const json_t *labels = scan_tree(pod, "metadata.labels");
-    JS_EACH_KEY (key, value, labels) {
-        JS_EACH (name, cache_index_keys(source->services_by_label,
-                                        selected_place(namespace, key, value))) {
-            struct span service = cache_peek(source->services, js_str(name, ""));
+    JS_EACH (name, selected_indexed(source->services_by_label, namespace, labels)) {
+        struct span service = cache_peek(source->services, js_str(name, ""));
 
-            if (selector_map_matches(scan_tree(service, "spec.selector"), labels))
-                reconciler_enqueue(reconciler, js_str(name, ""));
-        }
+        if (selector_map_matches(scan_tree(service, "spec.selector"), labels))
+            reconciler_enqueue(reconciler, js_str(name, ""));
     }
 }
 
 void backends_on_pod(struct reconciler *reconciler, void *source, struct cache_event *event)
 {
-    const char *paths = "metadata.uid metadata.labels metadata.deletionTimestamp status.phase "
-                        "status.conditions status.podIPs";
-
-    for (const char *path; (path = text_next(&paths, ' '));) {
-        if (cache_event_changed(event, path)) {
-            enqueue_services(reconciler, source, key_namespace(event->key), event->before);
-            enqueue_services(reconciler, source, key_namespace(event->key), event->after);
-            return;
-        }
+    if (cache_event_changed_any(event, "metadata.uid metadata.labels metadata.deletionTimestamp "
+                                       "status.phase status.conditions status.podIPs")) {
+        enqueue_services(reconciler, source, key_namespace(event->key), event->before);
+        enqueue_services(reconciler, source, key_namespace(event->key), event->after);
     }
 }
 
@@ -59,9 +50,8 @@ bool service_selects_pods(const json_t *service)
 
 json_t *service_endpoint_labels(const json_t *service)
 {
-    json_t *labels = json_object();
+    json_t *labels = js_union(js_get(service, "metadata.labels"), NULL);
 
-    json_object_update(labels, js_get(service, "metadata.labels"));
     json_object_del(labels, LABEL_HEADLESS);
     if (js_is(service, "spec.clusterIP", "None"))
         json_object_set(labels, LABEL_HEADLESS, js_string(""));
@@ -73,7 +63,7 @@ static int64_t find_named_port(struct span containers, const json_t *wanted, boo
     SCRATCH;
 
     for (struct span container = {0}; scan_next_item(containers, &container);) {
-        if (only_sidecars && !text_eq(scan_str(container, "restartPolicy"), "Always"))
+        if (only_sidecars && !scan_is(container, "restartPolicy", "Always"))
             continue;
         JS_EACH (port, scan_tree(container, "ports"))
             if (js_is(port, "name", js_str(wanted, "targetPort")) &&
@@ -102,8 +92,7 @@ static struct backend read_backend(const struct backend_source *source, const js
         .key = pod->key,
         .uid = scan_str(pod->metadata, "uid"),
         .node = pod->node,
-        .hostname =
-            *hostname && text_eq(scan_str(spec, "subdomain"), obj_name(service)) ? hostname : NULL,
+        .hostname = *hostname && scan_is(spec, "subdomain", obj_name(service)) ? hostname : NULL,
         .ready = pod->ready,
         .terminating = pod->deleting,
         .ports = scratch_alloc(js_len(service, "spec.ports") * sizeof(int64_t)),
@@ -128,14 +117,13 @@ struct backends backends_of(const struct backend_source *source, const json_t *s
     const json_t *keys = selected_keys(source->pods, obj_namespace(service), selector);
     const struct pod_brief *pods = pods_brief(source->pods, keys);
     struct backends found = {scratch_alloc(json_array_size(keys) * sizeof *found.items), 0,
-                             js_time(service, "metadata.creationTimestamp")};
+                             obj_created(service)};
 
     for (const struct pod_brief *pod = pods; pod < pods + json_array_size(keys); pod++) {
         if (pod_brief_finished(pod) || !scan_get(pod->status, "podIPs").len)
             continue;
         found.items[found.count++] = read_backend(source, service, pod);
-        if (pod->ready_since > found.changed_at)
-            found.changed_at = pod->ready_since;
+        found.changed_at = int_max(found.changed_at, pod->ready_since);
     }
     return found;
 }
@@ -156,9 +144,8 @@ void backend_identify(const struct backend *backend, json_t *endpoint)
 
 json_t *backend_port(const json_t *service_port, int64_t number)
 {
-    json_t *port = json_object();
+    json_t *port = js_pick(service_port, "name protocol appProtocol");
 
-    js_copy_fields(port, service_port, "name protocol appProtocol");
     js_set_int(port, "port", number);
     return port;
 }

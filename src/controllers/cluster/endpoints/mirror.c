@@ -63,12 +63,11 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
     const json_t *service = cache_get(self->services, key);
     const json_t *endpoints =
         js_len(service, "spec.selector") ? NULL : cache_get(self->endpoints, key);
-    json_t *annotations = json_object();
+    json_t *annotations = js_union(js_get(endpoints, "metadata.annotations"), NULL);
     struct slices slices = {
         self->slices, MANAGER, CAPACITY, endpoints, js_get(endpoints, "metadata.labels"),
         annotations};
 
-    json_object_update(annotations, js_get(endpoints, "metadata.annotations"));
     json_object_del(annotations, TRIGGER_TIME);
     json_object_del(annotations, "kubectl.kubernetes.io/last-applied-configuration");
     slices_begin(&slices);
@@ -76,11 +75,6 @@ static void plan_mirror(struct plan *plan, void *context, const char *key)
         JS_EACH (subset, js_get(endpoints, "subsets"))
             add_subset(plan, &slices, subset);
     slices_plan(plan, &slices, key);
-}
-
-static void on_slice(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
-{
-    slices_enqueue(reconciler, MANAGER, event);
 }
 
 void endpoint_mirror_start(const struct controllers *controllers)
@@ -94,5 +88,5 @@ void endpoint_mirror_start(const struct controllers *controllers)
                             slices_cache(controllers->tenant)};
     reconciler_watch(reconciler, self->services, NULL);
     reconciler_watch(reconciler, self->endpoints, NULL);
-    reconciler_watch(reconciler, self->slices, on_slice);
+    reconciler_watch_with(reconciler, self->slices, slices_enqueue, MANAGER);
 }

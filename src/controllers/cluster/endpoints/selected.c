@@ -96,11 +96,6 @@ static void plan_slices(struct plan *plan, void *context, const char *key)
     slices_plan(plan, &slices, key);
 }
 
-static void on_slice(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
-{
-    slices_enqueue(reconciler, MANAGER, event);
-}
-
 static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     const struct slicer *self = context;
@@ -121,6 +116,6 @@ void endpoint_slices_start(const struct controllers *controllers)
                         cluster_cache(controllers->tenant, &RES_NODES)};
     reconciler_watch(reconciler, self->source.services, NULL);
     reconciler_watch(reconciler, self->source.pods, backends_on_pod);
-    reconciler_watch(reconciler, self->slices, on_slice);
+    reconciler_watch_with(reconciler, self->slices, slices_enqueue, MANAGER);
     reconciler_watch(reconciler, self->nodes, on_node);
 }

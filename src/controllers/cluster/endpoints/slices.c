@@ -32,8 +32,7 @@ static void index_slice(const json_t *slice, json_t *places)
                *manager = obj_label(slice, LABEL_SLICE_MANAGER);
 
     if (service && manager && !obj_deleting(slice))
-        json_array_append(places,
-                          js_string(place(key_join(obj_namespace(slice), service), manager)));
+        js_add_str(places, place(key_join(obj_namespace(slice), service), manager));
 }
 
 struct cache *slices_cache(struct cluster *tenant)
@@ -44,14 +43,14 @@ struct cache *slices_cache(struct cluster *tenant)
     return cache;
 }
 
-void slices_enqueue(struct reconciler *reconciler, const char *manager, struct cache_event *event)
+void slices_enqueue(struct reconciler *reconciler, void *manager, struct cache_event *event)
 {
     const struct span states[] = {event->before, event->after};
 
     for (size_t i = 0; i < COUNT(states); i++) {
         struct span labels = scan_get(states[i], "metadata.labels");
 
-        if (text_eq(scan_str(scan_field(labels, LABEL_SLICE_MANAGER), ""), manager))
+        if (scan_is(scan_field(labels, LABEL_SLICE_MANAGER), "", manager))
             reconciler_enqueue(reconciler,
                                key_join(key_namespace(event->key),
                                         scan_str(scan_field(labels, LABEL_SERVICE_NAME), "")));
@@ -115,12 +114,9 @@ void slices_add_placeholder(struct slices *slices, const char *family)
 
 static json_t *wanted_labels(const struct slices *slices)
 {
-    json_t *labels = json_object();
-
-    json_object_update(labels, (json_t *)slices->labels);
-    json_object_set(labels, LABEL_SERVICE_NAME, js_string(obj_name(slices->owner)));
-    json_object_set(labels, LABEL_SLICE_MANAGER, js_string(slices->manager));
-    return labels;
+    return js_union(slices->labels,
+                    json_pack("{ss ss}", LABEL_SERVICE_NAME, obj_name(slices->owner),
+                              LABEL_SLICE_MANAGER, slices->manager));
 }
 
 static bool has_wanted_metadata(const struct slices *slices, const json_t *slice)
@@ -152,7 +148,7 @@ static void read_slot(const struct slices *slices, struct slot *slot)
 
         SCRATCH_IN(slices->arena);
         if (line) {
-            json_array_append(slot->lines, js_string(line));
+            js_add_str(slot->lines, line);
             json_object_del(waiting, id);
         }
     }
@@ -162,9 +158,7 @@ static struct slot *add_slot(struct slot **slots, const char *key, const char *f
 {
     while (*slots)
         slots = &(*slots)->next;
-    *slots = scratch_alloc(sizeof **slots);
-    **slots = (struct slot){.key = key, .family = family, .lines = json_array()};
-    return *slots;
+    return *slots = SCRATCH_NEW(struct slot, .key = key, .family = family, .lines = json_array());
 }
 
 static void fill(struct slot *slot, const json_t *group, size_t capacity)
@@ -176,7 +170,7 @@ static void fill(struct slot *slot, const json_t *group, size_t capacity)
     while (json_object_size(waiting) && json_array_size(slot->lines) < capacity) {
         void *first = json_object_iter(waiting);
 
-        json_array_append(slot->lines, js_string(js_str(json_object_iter_value(first), "")));
+        js_add_str(slot->lines, js_str(json_object_iter_value(first), ""));
         json_object_del(waiting, json_object_iter_key(first));
         slot->changed = true;
     }

@@ -26,6 +26,7 @@ void slices_add_placeholder(struct slices *slices, const char *family);
 /* Makes the manager's slices of the Service at `key` hold just what was added. */
 void slices_plan(struct plan *plan, const struct slices *slices, const char *key);
 
-/* Indexes the cache. For a trigger on it: queues the Service of one of the manager's slices. */
+/* Indexes the cache. */
 struct cache *slices_cache(struct cluster *tenant);
-void slices_enqueue(struct reconciler *reconciler, const char *manager, struct cache_event *event);
+/* A trigger on it, whose argument is a manager: queues the Service of one of its slices. */
+trigger_fn slices_enqueue;

@@ -17,9 +17,7 @@ enum {
 };
 
 static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
-                                                 "clusterrolebindings"},
-                             roles = {RBAC "/v1", "Role", "roles", true},
-                             bindings = {RBAC "/v1", "RoleBinding", "rolebindings", true};
+                                                 "clusterrolebindings"};
 
 struct bootstrap_object {
     struct cache *cache;
@@ -40,8 +38,8 @@ struct bootstrap_objects {
 static json_t *keep_object(struct bootstrap_objects *self, const struct resource *resource,
                            json_t *wanted, const char *owned)
 {
-    bool is_shared = resource != &cluster_bindings && resource != &roles && resource != &bindings &&
-                     resource != &RES_CONFIG_MAPS;
+    bool is_shared = resource != &cluster_bindings && resource != &RES_ROLES &&
+                     resource != &RES_ROLE_BINDINGS && resource != &RES_CONFIG_MAPS;
     struct cache_options options = {.namespace = resource->namespaced ? JOIN_NAMESPACE : NULL};
 
     if (self->count == MAX_OBJECTS)
@@ -77,8 +75,8 @@ static void grant(struct bootstrap_objects *self, const char *name, const char *
 static void let_read(struct bootstrap_objects *self, const char *config_map, const char *groups)
 {
     const char *name = scratch_printf("sublet:read-%s", config_map);
-    json_t *role = keep(self, &roles, key_join(JOIN_NAMESPACE, name), "rules");
-    json_t *binding = keep(self, &bindings, key_join(JOIN_NAMESPACE, name), "subjects");
+    json_t *role = keep(self, &RES_ROLES, key_join(JOIN_NAMESPACE, name), "rules");
+    json_t *binding = keep(self, &RES_ROLE_BINDINGS, key_join(JOIN_NAMESPACE, name), "subjects");
 
     js_append(role, "rules",
               json_pack("{s[s] s[s] s[s] s[sss]}", "apiGroups", "", "resources", "configmaps",
@@ -190,13 +188,10 @@ static void plan_object(struct plan *plan, void *context, const char *task)
         timer_start(&self->announcement, 0);
 }
 
-static void on_change(struct reconciler *reconciler, void *context, struct cache_event *event)
+static void on_change(struct reconciler *reconciler, void *object, struct cache_event *event)
 {
-    const struct bootstrap_objects *self = context;
-
-    for (const struct bootstrap_object *each = self->all; each < self->all + self->count; each++)
-        if (each->cache == event->cache && text_eq(event->key, obj_key(each->wanted)))
-            reconciler_enqueue(reconciler, task_of(each->cache, event->key));
+    if (text_eq(event->key, obj_key(((struct bootstrap_object *)object)->wanted)))
+        reconciler_enqueue(reconciler, task_of(event->cache, event->key));
 }
 
 static void describe(struct bootstrap_objects *self, const struct controllers *controllers,
@@ -209,16 +204,6 @@ static void describe(struct bootstrap_objects *self, const struct controllers *c
         keep_services(self, front);
         keep_settings(self, controllers, front);
     }
-}
-
-static bool is_first_of_its_cache(const struct bootstrap_objects *self,
-                                  const struct bootstrap_object *bootstrap_object)
-{
-    const struct bootstrap_object *first = self->all;
-
-    while (first->cache != bootstrap_object->cache)
-        first++;
-    return first == bootstrap_object;
 }
 
 static void stop(void *bootstrap_objects)
@@ -235,9 +220,8 @@ void bootstrap_objects_start(const struct controllers *controllers, const struct
     *self = (struct bootstrap_objects){controllers->tenant, .on_kept = front->on_kept,
                                        .arg = front->arg, .announcement = {announce, self}};
     describe(self, controllers, front);
-    for (const struct bootstrap_object *each = self->all; each < self->all + self->count; each++) {
-        if (is_first_of_its_cache(self, each))
-            reconciler_watch(reconciler, each->cache, on_change);
+    for (struct bootstrap_object *each = self->all; each < self->all + self->count; each++) {
+        reconciler_watch_with(reconciler, each->cache, on_change, each);
         reconciler_enqueue(reconciler, task_of(each->cache, obj_key(each->wanted)));
     }
     timer_start(&self->announcement, WAIT_LIMIT);

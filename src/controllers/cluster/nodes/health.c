@@ -9,8 +9,6 @@
 #define LEASES "kube-node-lease"
 #define CONDITIONS "Ready MemoryPressure DiskPressure PIDPressure"
 
-static const struct resource leases = {"coordination.k8s.io/v1", "Lease", "leases", true};
-
 struct verdict {
     struct node_health *health;
     const json_t *node;
@@ -22,12 +20,6 @@ int64_t node_health_heard_at(const struct node_health *health, const char *node)
     const int64_t *heard = map_get(&health->heard, node);
 
     return heard ? *heard : 0;
-}
-
-/* Since when a node has been silent, though it could have been heard. */
-static int64_t silent_since(const struct node_health *health, const char *node)
-{
-    return int_max(node_health_heard_at(health, node), health->out_of_touch);
 }
 
 const char *node_health_readiness(const json_t *node)
@@ -80,31 +72,23 @@ static void plan_health(struct plan *plan, void *context, const char *name)
 {
     struct node_health *health = context;
     const json_t *node = cache_get(health->nodes, name);
-    int64_t due = silent_since(health, name) + health->silence_limit;
+    /* A node's silence counts only from when it could have been heard. */
+    int64_t silent_since = int_max(node_health_heard_at(health, name), health->out_of_touch);
 
-    if (!node || text_eq(node_health_readiness(node), "Unknown"))
+    if (!node || text_eq(node_health_readiness(node), "Unknown") ||
+        !plan_is_due(plan, silent_since + health->silence_limit))
         return;
-    if (plan->now < due) {
-        plan_again_at(plan, due);
-        return;
-    }
 
-    struct verdict *verdict = scratch_alloc(sizeof *verdict);
-    *verdict = (struct verdict){
-        health, node,
-        scan_str(cache_peek(health->leases, key_join(LEASES, name)), "spec.renewTime")};
+    const char *renewed =
+        scan_str(cache_peek(health->leases, key_join(LEASES, name)), "spec.renewTime");
     plan_request(plan, cache_cluster(health->nodes), "GET",
-                 resource_path(&leases, LEASES, name, NULL), NULL, .answered = on_lease,
-                 .arg = verdict);
+                 resource_path(&RES_LEASES, LEASES, name, NULL), NULL, .answered = on_lease,
+                 .arg = SCRATCH_NEW(struct verdict, health, node, renewed));
 }
 
 static void note_heard(struct node_health *health, const char *name)
 {
-    struct map_entry *slot = map_entry(&health->heard, name);
-
-    if (!slot->value)
-        slot->value = NEW(int64_t);
-    *(int64_t *)slot->value = clock_now();
+    *(int64_t *)map_ensure(&health->heard, name, sizeof(int64_t)) = clock_now();
 }
 
 static const char *heartbeat_of(struct span node)
@@ -136,11 +120,6 @@ static void on_lease_change(struct reconciler *reconciler UNUSED, void *context,
         note_heard(health, key_name(event->key));
 }
 
-static void stop(void *health)
-{
-    map_clear(&((struct node_health *)health)->heard, free);
-}
-
 void node_health_start(const struct controllers *controllers)
 {
     struct node_health *health = executor_alloc(controllers->executor, sizeof *health);
@@ -149,13 +128,13 @@ void node_health_start(const struct controllers *controllers)
 
     *health = (struct node_health){
         .nodes = cluster_cache(controllers->tenant, &RES_NODES),
-        .leases = cluster_cache_with(controllers->tenant, &leases,
+        .leases = cluster_cache_with(controllers->tenant, &RES_LEASES,
                                      (struct cache_options){.namespace = LEASES}),
         .silence_limit = config_duration(controllers->config, "privateNodes.silenceLimit"),
         .out_of_touch = clock_now(),
     };
     reconciler_watch(reconciler, health->nodes, on_node);
     reconciler_watch(reconciler, health->leases, on_lease_change);
-    executor_on_free(controllers->executor, stop, health);
+    executor_own_map(controllers->executor, &health->heard, free);
     node_taints_start(controllers, health);
 }

@@ -17,12 +17,7 @@ struct evictor {
 
 static json_t *evicting_taints(struct span node)
 {
-    json_t *taints = json_array();
-
-    JS_EACH (taint, scan_tree(node, "spec.taints"))
-        if (js_is(taint, "effect", "NoExecute"))
-            json_array_append(taints, taint);
-    return taints;
+    return js_filter(scan_tree(node, "spec.taints"), "effect", "NoExecute");
 }
 
 static const char *seen_key(const char *node, const json_t *taint)
@@ -45,7 +40,7 @@ static int64_t tolerated_until(const json_t *pod, const json_t *taint, int64_t s
 static int64_t eviction_time(const struct evictor *self, const json_t *pod)
 {
     const char *node = js_str(pod, "spec.nodeName");
-    int64_t arrived = int_max(js_time(pod, "metadata.creationTimestamp"),
+    int64_t arrived = int_max(obj_created(pod),
                               js_time(condition_find(pod, "PodScheduled"), "lastTransitionTime"));
     int64_t due = NEVER;
 
@@ -62,13 +57,9 @@ static void plan_eviction(struct plan *plan, void *context, const char *key)
 {
     const struct evictor *self = context;
     const json_t *pod = cache_get(self->pods, key);
-    int64_t due = pod && !obj_deleting(pod) ? eviction_time(self, pod) : NEVER;
 
-    if (due > plan->now) {
-        if (due != NEVER)
-            plan_again_at(plan, due);
+    if (!pod || obj_deleting(pod) || !plan_is_due(plan, eviction_time(self, pod)))
         return;
-    }
 
     json_t *desired = js_copy(pod);
     condition_set(desired, "DisruptionTarget", "True", "DeletionByTaintManager",
@@ -96,14 +87,9 @@ static void note_taints(struct evictor *self, const char *node, const json_t *be
     JS_EACH (taint, before)
         if (!js_find(after, "key", js_str(taint, "key")))
             free(map_remove(&self->seen, seen_key(node, taint)));
-    JS_EACH (taint, after) {
-        if (js_get(taint, "timeAdded") || map_get(&self->seen, seen_key(node, taint)))
-            continue;
-
-        int64_t *now = NEW(int64_t);
-        *now = clock_now();
-        map_put(&self->seen, seen_key(node, taint), now);
-    }
+    JS_EACH (taint, after)
+        if (!js_get(taint, "timeAdded") && !map_get(&self->seen, seen_key(node, taint)))
+            map_put(&self->seen, seen_key(node, taint), NEW_WITH(int64_t, clock_now()));
 }
 
 static void on_taints(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -117,7 +103,7 @@ static void on_taints(struct reconciler *reconciler, void *context, struct cache
     reconciler_enqueue_all(reconciler, cache_index_keys(self->pods_by_node, event->key));
 }
 
-static bool is_in_trouble(struct span node)
+static bool is_not_ready(struct span node)
 {
     const json_t *ready = js_find(scan_tree(node, "status.conditions"), "type", "Ready");
 
@@ -130,7 +116,7 @@ static void plan_readiness(struct plan *plan, void *context, const char *key)
     const json_t *pod = cache_get(self->pods, key);
     json_t *desired = js_copy(pod);
 
-    if (!pod_is_ready(pod) || !is_in_trouble(cache_peek(self->nodes, js_str(pod, "spec.nodeName"))))
+    if (!pod_is_ready(pod) || !is_not_ready(cache_peek(self->nodes, js_str(pod, "spec.nodeName"))))
         return;
     js_set_str(condition_find(desired, "Ready"), "status", "False");
     if (plan_update(plan, self->pods, pod, desired, .subresource = "status",
@@ -144,7 +130,7 @@ static void on_placed_pod(struct reconciler *reconciler, void *context, struct c
     const struct evictor *self = context;
 
     if (cache_event_changed(event, "spec.nodeName") &&
-        is_in_trouble(cache_peek(self->nodes, scan_str(event->after, "spec.nodeName"))))
+        is_not_ready(cache_peek(self->nodes, scan_str(event->after, "spec.nodeName"))))
         reconciler_enqueue(reconciler, event->key);
 }
 
@@ -152,8 +138,8 @@ static void on_readiness(struct reconciler *reconciler, void *context, struct ca
 {
     const struct evictor *self = context;
 
-    if (is_in_trouble(event->after) && !text_eq(node_health_readiness(cache_event_before(event)),
-                                                node_health_readiness(cache_event_after(event))))
+    if (is_not_ready(event->after) && !text_eq(node_health_readiness(cache_event_before(event)),
+                                               node_health_readiness(cache_event_after(event))))
         reconciler_enqueue_all(reconciler, cache_index_keys(self->pods_by_node, event->key));
 }
 
@@ -161,11 +147,6 @@ static void index_by_node(const json_t *pod, json_t *values)
 {
     if (*js_str(pod, "spec.nodeName"))
         json_array_append(values, js_get(pod, "spec.nodeName"));
-}
-
-static void stop(void *evictor)
-{
-    map_clear(&((struct evictor *)evictor)->seen, free);
 }
 
 void taint_eviction_start(const struct controllers *controllers)
@@ -184,5 +165,5 @@ void taint_eviction_start(const struct controllers *controllers)
     reconciler_watch(eviction, self->nodes, on_taints);
     reconciler_watch(readiness, self->pods, on_placed_pod);
     reconciler_watch(readiness, self->nodes, on_readiness);
-    executor_on_free(executor, stop, self);
+    executor_own_map(executor, &self->seen, free);
 }

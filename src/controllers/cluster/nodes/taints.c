@@ -11,7 +11,7 @@
 #define EVICTION_TASK "all nodes"
 /* Between two nodes of a zone. */
 #define USUAL_PAUSE (10 * SECOND)
-#define WARY_PAUSE (100 * SECOND)
+#define SECONDARY_PAUSE (100 * SECOND)
 
 enum {
     /* A zone is in trouble if more than that many of its nodes, and that share, are not ready. */
@@ -128,7 +128,7 @@ static const char *zone_of(const json_t *node)
 
 /* Nodes that fell silent together are found out some seconds apart, so being ready is not enough.
  */
-static bool is_well(const struct tainter *self, const json_t *node, int64_t now)
+static bool is_healthy(const struct tainter *self, const json_t *node, int64_t now)
 {
     return condition_is_true(node, "Ready") &&
            now - node_health_heard_at(self->health, obj_name(node)) <
@@ -136,8 +136,8 @@ static bool is_well(const struct tainter *self, const json_t *node, int64_t now)
 }
 
 /* With a NULL `name`, of all nodes. */
-static struct zone survey(const struct tainter *self, const json_t *nodes, const char *name,
-                          int64_t now)
+static struct zone count_zone(const struct tainter *self, const json_t *nodes, const char *name,
+                              int64_t now)
 {
     struct zone zone = {0};
 
@@ -145,7 +145,7 @@ static struct zone survey(const struct tainter *self, const json_t *nodes, const
         if (name && !text_eq(zone_of(node), name))
             continue;
         zone.nodes++;
-        zone.unready += !is_well(self, node, now);
+        zone.unready += !is_healthy(self, node, now);
         zone.last_tainted = int_max(zone.last_tainted, js_time(evicting_taint(node), "timeAdded"));
     }
     return zone;
@@ -154,12 +154,12 @@ static struct zone survey(const struct tainter *self, const json_t *nodes, const
 /* INT64_MAX for never. A zone that is lost as a whole hands its pods to the others as usual. */
 static int64_t next_turn(struct zone zone)
 {
-    bool in_trouble = zone.unready < zone.nodes && zone.unready > TROUBLE_COUNT &&
-                      zone.unready * 100 >= zone.nodes * TROUBLE_PERCENT;
+    bool is_disrupted = zone.unready < zone.nodes && zone.unready > TROUBLE_COUNT &&
+                        zone.unready * 100 >= zone.nodes * TROUBLE_PERCENT;
 
-    if (in_trouble && zone.nodes <= SMALL_ZONE)
+    if (is_disrupted && zone.nodes <= SMALL_ZONE)
         return INT64_MAX;
-    return zone.last_tainted + (in_trouble ? WARY_PAUSE : USUAL_PAUSE);
+    return zone.last_tainted + (is_disrupted ? SECONDARY_PAUSE : USUAL_PAUSE);
 }
 
 static json_t *list_nodes(const struct cache *nodes)
@@ -178,7 +178,7 @@ static void plan_eviction(struct plan *plan, const struct tainter *self)
     const json_t *nodes = list_nodes(self->health->nodes);
     /* When the first node comes back, the others get their time to follow. */
     int64_t earliest = self->all_lost_at + self->health->silence_limit, soonest = INT64_MAX;
-    struct zone all = survey(self, nodes, NULL, plan->now);
+    struct zone all = count_zone(self, nodes, NULL, plan->now);
 
     if (all.unready == all.nodes)
         earliest = INT64_MAX;
@@ -189,7 +189,8 @@ static void plan_eviction(struct plan *plan, const struct tainter *self)
         if (!evicting_key(node) || evicting_taint(node))
             continue;
 
-        int64_t due = int_max(earliest, next_turn(survey(self, nodes, zone_of(node), plan->now)));
+        int64_t due =
+            int_max(earliest, next_turn(count_zone(self, nodes, zone_of(node), plan->now)));
         json_t *desired = js_copy(node);
         soonest = int_min(soonest, due);
         if (due > plan->now)
@@ -215,7 +216,7 @@ static void plan_taints(struct plan *plan, void *context, const char *key)
 static void index_unready(const json_t *node, json_t *values)
 {
     if (!condition_is_true(node, "Ready"))
-        json_array_append(values, js_string(""));
+        js_add_str(values, "");
 }
 
 static void on_node(struct reconciler *reconciler, void *context, struct cache_event *event)

@@ -5,7 +5,7 @@
 #include "kube/object.h"
 #include "kube/quantity.h"
 #include "kube/selector.h"
-#include "model/condition.h"
+#include "model/binding.h"
 #include "model/pod.h"
 #include "model/resources.h"
 
@@ -23,12 +23,10 @@ static void set_count(json_t *amounts, const char *name, size_t count)
 static bool crosses_namespaces(const json_t *pod)
 {
     JS_EACH_KEY (kind, affinity, js_get(pod, "spec.affinity")) {
-        json_t *terms = js_select(
-            affinity, "preferredDuringSchedulingIgnoredDuringExecution[].podAffinityTerm");
-
-        json_array_extend(terms,
-                          js_get(affinity, "requiredDuringSchedulingIgnoredDuringExecution"));
-        JS_EACH (term, terms)
+        JS_EACH (term,
+                 js_select_all(affinity,
+                               "preferredDuringSchedulingIgnoredDuringExecution[].podAffinityTerm "
+                               "requiredDuringSchedulingIgnoredDuringExecution[]"))
             if (js_len(term, "namespaces") || js_get(term, "namespaceSelector"))
                 return true;
     }
@@ -84,7 +82,7 @@ static void charge_service(json_t *usage, const json_t *service)
 
 static void charge_claim(json_t *charge, json_t *usage, const json_t *claim)
 {
-    const char *class = obj_annotation(claim, "volume.beta.kubernetes.io/storage-class");
+    const char *class = binding_class(claim);
     json_t *sizes = json_object();
 
     amounts_raise(sizes, js_get(claim, "spec.resources.requests"));
@@ -95,9 +93,7 @@ static void charge_claim(json_t *charge, json_t *usage, const json_t *claim)
     set_count(usage, "persistentvolumeclaims", 1);
     set_count(usage, "count/persistentvolumeclaims", 1);
     amounts_set(usage, "requests.storage", size);
-    if (!class)
-        class = js_str(claim, "spec.storageClassName");
-    if (*class) {
+    if (class && *class) {
         set_count(usage, scratch_printf("%s" BY_CLASS "persistentvolumeclaims", class), 1);
         amounts_set(usage, scratch_printf("%s" BY_CLASS "requests.storage", class), size);
     }
@@ -122,11 +118,11 @@ json_t *charge_of(const json_t *object)
 
 static bool meets(const json_t *charge, const char *scope, const json_t *expression)
 {
-    const json_t *values = json_object_get(js_get(charge, "scopes"), scope);
+    const json_t *values = js_entry(charge, "scopes", scope);
     const char *kind = text_eq(scope, CLAIM_SCOPE) ? "count/persistentvolumeclaims" : "count/pods";
     json_t *requirement = json_pack("{ss ss}", "key", "scope", "operator", "Exists");
 
-    if (!json_object_get(js_get(charge, "usage"), kind))
+    if (!js_entry(charge, "usage", kind))
         return false;
     json_object_update(requirement, (json_t *)expression);
     JS_EACH (value, values)

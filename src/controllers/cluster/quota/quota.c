@@ -8,21 +8,21 @@
 #include "net/loop.h"
 
 /* What admission counted may never have been stored, so it is checked once things are calm. */
-#define AUDIT_DELAY (5 * SECOND)
+#define RECOUNT_DELAY (5 * SECOND)
 
 struct quotas {
     struct all_caches *caches;
     struct reconciler *reconciler;
     struct cache *cache, *charged[3];
-    struct map ledgers; /* of the namespaces that have a quota */
+    struct map usages; /* of the namespaces that have a quota */
 };
 
 /* An index of a namespace's charges, so that a count need not read every object. */
-struct ledger {
+struct namespace_usage {
     struct quotas *quotas;
     const char *namespace;
     struct map counts; /* a charge's text -> how many objects have it */
-    struct timer audit;
+    struct timer recount;
 };
 
 /* The kind that a key of `spec.hard` counts, or "". */
@@ -33,24 +33,23 @@ static const char *counted_kind(const char *name)
     return text_starts(name, "count/") && !charge_covers(name) ? key_name(name) : "";
 }
 
-static json_t *sum_charges(struct plan *plan, const struct ledger *ledger, const json_t *quota)
+static json_t *sum_charges(struct plan *plan, const struct namespace_usage *usage,
+                           const json_t *quota)
 {
     json_t *sums = json_object(), *counts = json_object();
 
-    MAP_EACH (slot, &ledger->counts)
+    MAP_EACH (slot, &usage->counts)
         json_object_set(counts, slot->key, json_integer(*(int64_t *)slot->value));
     JS_EACH (text, js_keys(counts)) {
         const json_t *charge = js_parse(js_str(text, ""), json_string_length(text), NULL);
-        int64_t until = js_int_or(charge, "until", INT64_MAX);
 
         if (!charge_is_in_scope(charge, quota))
             continue;
         amounts_add(sums,
-                    plan->now < until ? js_get(charge, "usage")
-                                      : json_pack("{ss}", "count/pods", "1"),
+                    plan_is_due(plan, js_int_or(charge, "until", INT64_MAX))
+                        ? json_pack("{ss}", "count/pods", "1")
+                        : js_get(charge, "usage"),
                     js_int(json_object_get(counts, js_str(text, "")), ""));
-        if (plan->now < until && until != INT64_MAX)
-            plan_again_at(plan, until);
     }
     return sums;
 }
@@ -64,8 +63,8 @@ static json_t *count_objects(const struct quotas *self, const json_t *quota, con
 
     /* A kind that cannot be read keeps its last count. */
     if (!cache)
-        return json_object_get(js_get(quota, "status.used"), name);
-    return js_string(quantity_format((struct quantity){(__int128)count * QUANTITY_UNIT}));
+        return js_entry(quota, "status.used", name);
+    return js_string(quantity_from_units((int64_t)count, QUANTITY_DECIMAL));
 }
 
 static void plan_quota(struct plan *plan, void *context, const char *key)
@@ -76,7 +75,7 @@ static void plan_quota(struct plan *plan, void *context, const char *key)
     if (!quota)
         return;
 
-    const json_t *sums = sum_charges(plan, map_get(&self->ledgers, key_namespace(key)), quota);
+    const json_t *sums = sum_charges(plan, map_get(&self->usages, key_namespace(key)), quota);
     json_t *desired = json_object(), *used = js_ensure(desired, "status.used");
     js_set(desired, "status.hard", js_get(quota, "spec.hard"));
     JS_EACH_KEY (name, limit, js_get(quota, "spec.hard")) {
@@ -92,22 +91,21 @@ static void plan_quota(struct plan *plan, void *context, const char *key)
 
 static void recount(void *arg)
 {
-    const struct ledger *ledger = arg;
+    const struct namespace_usage *usage = arg;
 
-    reconciler_enqueue_all(ledger->quotas->reconciler,
-                           cache_keys(ledger->quotas->cache, ledger->namespace));
+    reconciler_enqueue_all(usage->quotas->reconciler,
+                           cache_keys(usage->quotas->cache, usage->namespace));
 }
 
-static void book(struct ledger *ledger, const char *charge, int64_t change)
+static void add_charge(struct namespace_usage *usage, const char *charge, int64_t change)
 {
     if (!charge)
         return;
 
-    struct map_entry *slot = map_entry(&ledger->counts, charge);
-    int64_t *count = slot->value = slot->value ? slot->value : NEW(int64_t);
+    int64_t *count = map_ensure(&usage->counts, charge, sizeof *count);
     *count += change;
     if (!*count)
-        free(map_remove(&ledger->counts, charge));
+        free(map_remove(&usage->counts, charge));
 }
 
 static const char *charge_text(const json_t *object)
@@ -115,73 +113,73 @@ static const char *charge_text(const json_t *object)
     return object ? js_dump(charge_of(object)) : NULL;
 }
 
-static struct ledger *ledger_open(struct quotas *self, const char *namespace)
+static struct namespace_usage *ensure_usage(struct quotas *self, const char *namespace)
 {
-    struct map_entry *slot = map_entry(&self->ledgers, namespace);
+    struct map_entry *slot = map_entry(&self->usages, namespace);
 
     if (slot->value)
         return slot->value;
 
-    struct ledger *ledger = slot->value = NEW(struct ledger);
-    *ledger = (struct ledger){self, slot->key, .audit = {recount, ledger}};
+    struct namespace_usage *usage = slot->value = NEW(struct namespace_usage);
+    *usage = (struct namespace_usage){self, slot->key, .recount = {recount, usage}};
     for (size_t i = 0; i < COUNT(self->charged); i++) {
         JS_EACH (key, cache_keys(self->charged[i], namespace)) {
             SCRATCH;
 
-            book(ledger, charge_text(cache_get(self->charged[i], js_str(key, ""))), 1);
+            add_charge(usage, charge_text(cache_get(self->charged[i], js_str(key, ""))), 1);
         }
     }
-    return ledger;
+    return usage;
 }
 
-static void ledger_free(void *arg)
+static void free_usage(void *arg)
 {
-    struct ledger *ledger = arg;
+    struct namespace_usage *usage = arg;
 
-    timer_stop(&ledger->audit);
-    map_clear(&ledger->counts, free);
-    free(ledger);
+    timer_stop(&usage->recount);
+    map_clear(&usage->counts, free);
+    free(usage);
 }
 
 static void on_quota(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     struct quotas *self = context;
-    struct ledger *ledger = ledger_open(self, key_namespace(event->key));
+    struct namespace_usage *usage = ensure_usage(self, key_namespace(event->key));
 
-    if (!cache_count(self->cache, ledger->namespace))
-        ledger_free(map_remove(&self->ledgers, ledger->namespace));
-    else if (cache_event_changed(event, "spec") || cache_event_changed(event, "metadata.uid"))
+    if (!cache_count(self->cache, usage->namespace))
+        free_usage(map_remove(&self->usages, usage->namespace));
+    else if (cache_event_changed_any(event, "spec metadata.uid"))
         reconciler_enqueue(reconciler, event->key);
     else if (cache_event_changed(event, "status"))
-        timer_start(&ledger->audit, AUDIT_DELAY);
+        timer_start(&usage->recount, RECOUNT_DELAY);
 }
 
 static void on_charged(struct reconciler *reconciler UNUSED, void *context,
                        struct cache_event *event)
 {
-    struct ledger *ledger =
-        map_get(&((struct quotas *)context)->ledgers, key_namespace(event->key));
+    struct namespace_usage *usage =
+        map_get(&((struct quotas *)context)->usages, key_namespace(event->key));
 
-    if (!ledger)
+    if (!usage)
         return;
 
     const char *before = charge_text(cache_event_before(event));
     const char *after = charge_text(cache_event_after(event));
     if (text_eq(before, after))
         return;
-    book(ledger, before, -1);
-    book(ledger, after, 1);
-    before ? recount(ledger) : timer_start(&ledger->audit, AUDIT_DELAY);
+    add_charge(usage, before, -1);
+    add_charge(usage, after, 1);
+    before ? recount(usage) : timer_start(&usage->recount, RECOUNT_DELAY);
 }
 
 static void on_object(void *arg, const struct kind_cache *kind_cache, struct cache_event *event)
 {
     const struct quotas *self = arg;
-    struct ledger *ledger = map_get(&self->ledgers, key_namespace(event->key));
+    struct namespace_usage *usage = map_get(&self->usages, key_namespace(event->key));
 
-    if (!ledger || (event->before.len && event->after.len))
+    if (!usage || (event->before.len && event->after.len))
         return;
-    JS_EACH (key, cache_keys(self->cache, ledger->namespace)) {
+    JS_EACH (key, cache_keys(self->cache, usage->namespace)) {
         JS_EACH_KEY (name, limit,
                      scan_tree(cache_peek(self->cache, js_str(key, "")), "spec.hard")) {
             if (!text_eq(counted_kind(name), kind_cache->id))
@@ -189,7 +187,7 @@ static void on_object(void *arg, const struct kind_cache *kind_cache, struct cac
             if (event->before.len)
                 reconciler_enqueue(self->reconciler, js_str(key, ""));
             else
-                timer_start(&ledger->audit, AUDIT_DELAY);
+                timer_start(&usage->recount, RECOUNT_DELAY);
         }
     }
 }
@@ -199,11 +197,6 @@ static void on_kinds(void *arg)
     const struct quotas *self = arg;
 
     reconciler_enqueue_all(self->reconciler, cache_keys(self->cache, NULL));
-}
-
-static void quotas_free(void *arg)
-{
-    map_clear(&((struct quotas *)arg)->ledgers, ledger_free);
 }
 
 void quota_start(const struct controllers *controllers)
@@ -218,11 +211,11 @@ void quota_start(const struct controllers *controllers)
         {cluster_cache(tenant, &RES_PODS), cluster_cache(tenant, &RES_SERVICES),
          cluster_cache(tenant, &RES_CLAIMS)},
     };
-    /* These first, or what they hold already would be booked twice. */
+    /* These first, or what they hold already would be counted twice. */
     for (size_t i = 0; i < COUNT(self->charged); i++)
         reconciler_watch(self->reconciler, self->charged[i], on_charged);
     reconciler_watch(self->reconciler, self->cache, on_quota);
     all_caches_join(controllers->caches,
                     (struct all_caches_user){self->reconciler, on_object, on_kinds, self});
-    executor_on_free(controllers->executor, quotas_free, self);
+    executor_own_map(controllers->executor, &self->usages, free_usage);
 }

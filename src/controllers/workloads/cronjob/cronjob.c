@@ -5,7 +5,6 @@
 #include "controllers/workloads/job/tracking.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define SCHEDULED_AT "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
@@ -22,7 +21,6 @@ struct cronjobs {
 struct pass {
     struct plan *plan;
     const struct cronjobs *self;
-    struct cache *jobs;
     const json_t *cronjob;
     json_t *children; /* the Jobs, without their specs */
     json_t *desired;
@@ -95,10 +93,10 @@ static void record_job(struct pass *pass, const json_t *job)
 static void check_stray(struct pass *pass, const json_t *reference)
 {
     const char *key = key_join(obj_namespace(pass->cronjob), js_str(reference, "name"));
-    const json_t *job = cache_get_fields(pass->jobs, key, "metadata status");
+    const json_t *job = cache_get_fields(pass->self->refs.children, key, "metadata status");
 
     if (!job || !js_is(reference, "uid", obj_uid(job)))
-        plan_confirm_gone(pass->plan, pass->jobs, key, js_str(reference, "uid"));
+        plan_confirm_gone(pass->plan, pass->self->refs.children, key, js_str(reference, "uid"));
     else if (!job_outcome(job))
         js_append(pass->desired, "status.active", obj_reference(job));
 }
@@ -129,7 +127,6 @@ static json_t *active_uids(const json_t *cronjob)
 /* True if the status has to be written first. */
 static bool plan_record(struct pass *pass)
 {
-    js_copy_fields(pass->desired, pass->cronjob, "status");
     js_del(pass->desired, "status.active");
     JS_EACH (job, pass->children)
         record_job(pass, job);
@@ -160,7 +157,8 @@ static void report_deleted(struct plan *plan, void *cronjob, json_t *reply)
 static void delete_job(const struct pass *pass, const json_t *job, bool optional)
 {
     if (job && !obj_deleting(job))
-        plan_delete(pass->plan, pass->jobs, job, .subject = pass->cronjob, .optional = optional,
+        plan_delete(pass->plan, pass->self->refs.children, job, .subject = pass->cronjob,
+                    .optional = optional,
                     .delete_options = json_pack("{ss}", "propagationPolicy", "Background"),
                     .then = report_deleted, .arg = (void *)pass->cronjob);
 }
@@ -218,11 +216,12 @@ static bool read_schedule(const struct pass *pass, struct cron *cron)
 static int64_t settled_until(const struct pass *pass)
 {
     int64_t last = js_time(pass->cronjob, "status.lastScheduleTime");
-    int64_t poll = js_int_or(pass->cronjob, "spec.startingDeadlineSeconds", INT64_MAX);
+    int64_t deadline = js_int_or(pass->cronjob, "spec.startingDeadlineSeconds", INT64_MAX);
 
     if (!last)
-        last = js_time(pass->cronjob, "metadata.creationTimestamp");
-    return poll < (pass->plan->now - last) / SECOND ? pass->plan->now - poll * SECOND : last;
+        last = obj_created(pass->cronjob);
+    return deadline < (pass->plan->now - last) / SECOND ? pass->plan->now - deadline * SECOND
+                                                        : last;
 }
 
 static void warn_of_many_missed(const struct pass *pass, const struct cron *cron, int64_t time)
@@ -248,7 +247,7 @@ static void create_job(const struct pass *pass, const struct cron *cron, int64_t
     obj_set_controller(job, cronjob);
     /* Only the status remembers a run whose Job is gone. */
     plan_confirm_current(pass->plan, pass->self->refs.owners, cronjob);
-    plan_create(pass->plan, pass->jobs, job, .subject = cronjob);
+    plan_create(pass->plan, pass->self->refs.children, job, .subject = cronjob);
     plan_event(pass->plan, cronjob, "Normal", "SuccessfulCreate", "Created job %s", obj_name(job));
 }
 
@@ -271,7 +270,7 @@ static void plan_start(const struct pass *pass, const struct cron *cron)
     else if (!due)
         plan_warn(pass->plan, cronjob, "InvalidSchedule", "invalid schedule: %s : it never occurs",
                   js_str(cronjob, "spec.schedule"));
-    if (!due || cache_has(pass->jobs, key_join(namespace, job_name(cronjob, due))))
+    if (!due || cache_has(pass->self->refs.children, key_join(namespace, job_name(cronjob, due))))
         return;
     warn_of_many_missed(pass, cron, settled);
     if (js_is(cronjob, "spec.concurrencyPolicy", "Replace"))
@@ -290,9 +289,8 @@ static void plan_cronjob(struct plan *plan, void *context, const char *key)
     if (!cronjob)
         return;
 
-    struct pass pass = {
-        plan,         self, self->refs.children, cronjob, read_children(&self->refs, cronjob),
-        json_object()};
+    struct pass pass = {plan, self, cronjob, read_children(&self->refs, cronjob),
+                        js_pick(cronjob, "status")};
     if (plan_record(&pass))
         return;
     trim_history(&pass, "Complete", "spec.successfulJobsHistoryLimit");
@@ -323,19 +321,12 @@ static void on_job(struct reconciler *reconciler, void *context, struct cache_ev
 {
     const struct cronjobs *self = context;
 
-    if (!cache_event_changed(event, "status.conditions") &&
-        !cache_event_changed(event, "metadata.uid") &&
-        !cache_event_changed(event, "metadata.ownerReferences"))
+    if (!cache_event_changed_any(event, "status.conditions metadata.uid metadata.ownerReferences"))
         return;
     controller_ref_enqueue(reconciler, &self->refs, event);
     reconciler_enqueue_all(reconciler,
                            cache_index_keys(cache_index(self->refs.owners, index_listed),
                                             scan_str(event->before, "metadata.uid")));
-}
-
-static void free_zones(void *zones)
-{
-    map_clear(zones, free);
 }
 
 void cronjob_start(const struct controllers *controllers)
@@ -346,7 +337,7 @@ void cronjob_start(const struct controllers *controllers)
 
     self->refs = controller_ref_manager(cluster_cache(controllers->tenant, &RES_CRON_JOBS),
                                         cluster_cache(controllers->tenant, &RES_JOBS));
-    executor_on_free(controllers->executor, free_zones, &self->zones);
+    executor_own_map(controllers->executor, &self->zones, free);
     reconciler_watch(reconciler, self->refs.owners, on_cronjob);
     reconciler_watch(reconciler, self->refs.children, on_job);
 }

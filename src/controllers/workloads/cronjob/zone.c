@@ -137,10 +137,8 @@ struct zone *zone_parse(const void *bytes, size_t len, struct err *err)
     struct block old, block;
 
     /* The same data comes first with 32-bit times. */
-    if (!read_header(at, len, 4, &old) || !read_header(at + old.size, len - old.size, 8, &block)) {
-        err_set(err, ERR_INVALID, "malformed time zone information");
-        return NULL;
-    }
+    if (!read_header(at, len, 4, &old) || !read_header(at + old.size, len - old.size, 8, &block))
+        return err_null(err, ERR_INVALID, "malformed time zone information");
 
     const uint8_t *times = at + old.size + HEADER_SIZE, *kinds = times + 8 * block.changes;
     const uint8_t *types = kinds + block.changes;

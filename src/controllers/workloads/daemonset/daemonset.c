@@ -64,7 +64,7 @@ static json_t *current_hashes(const struct step *step)
 
     JS_EACH (revision, step->history.revisions)
         if (template_equal(history_template(revision), js_get(step->set, "spec.template")))
-            json_array_append(hashes, js_string(hash_of(revision)));
+            js_add_str(hashes, hash_of(revision));
     return hashes;
 }
 
@@ -141,13 +141,13 @@ static void read_bounds(struct step *step)
 
 static void add_pod(struct step *step, const struct site *site)
 {
-    json_array_append(step->to_create, js_string(site->node));
+    js_add_str(step->to_create, site->node);
 }
 
 static void drop_pod(struct step *step, const struct daemon *daemon)
 {
     if (!daemon->pod.deleting)
-        json_array_append(step->to_delete, js_string(daemon->pod.key));
+        js_add_str(step->to_delete, daemon->pod.key);
 }
 
 /* A kubelet that rejects the pod would reject its replacements as fast as they came. */
@@ -156,14 +156,11 @@ static void drop_finished(struct step *step, const struct daemon *daemon)
     const struct failures *failures =
         map_get(&step->sets->failures, scratch_printf("%s %s", obj_uid(step->set), daemon->node));
 
-    if (failures && failures->count > 1) {
-        int64_t due = failures->last + clock_backoff(failures->count - 2, SECOND, LONGEST_BACKOFF);
-
-        if (due > step->plan->now) {
-            plan_again_at(step->plan, due);
-            plan_stay_awake(step->plan);
-            return;
-        }
+    if (failures && failures->count > 1 &&
+        !plan_is_due(step->plan, failures->last +
+                                     clock_backoff(failures->count - 2, SECOND, LONGEST_BACKOFF))) {
+        plan_stay_awake(step->plan);
+        return;
     }
     if (daemon->pod.phase == POD_FAILED)
         plan_warn(step->plan, step->set, "FailedDaemonPod",
@@ -177,7 +174,7 @@ struct pair {
     const struct daemon *old, *new;
 };
 
-static struct pair tend_site(struct step *step, const struct site *site)
+static struct pair sync_node(struct step *step, const struct site *site)
 {
     struct pair pair = {0};
 
@@ -263,7 +260,7 @@ static void decide(struct step *step)
     struct pair *pairs = scratch_alloc(step->site_count * sizeof *pairs);
 
     for (size_t i = 0; i < step->site_count; i++) {
-        pairs[i] = tend_site(step, &step->sites[i]);
+        pairs[i] = sync_node(step, &step->sites[i]);
         if (step->sites[i].placement == PLACEMENT_WANTED && is_vacant(step, &step->sites[i]))
             add_pod(step, &step->sites[i]);
     }
@@ -305,7 +302,7 @@ static void write_pods(const struct step *step)
 static void write_status(const struct step *step)
 {
     int64_t scheduled = 0, misplaced = 0, ready = 0, available = 0, updated = 0;
-    json_t *desired = json_object();
+    json_t *desired = js_pick(step->set, "status");
 
     for (const struct site *site = step->sites; site < step->sites + step->site_count; site++) {
         if (site->count && site->placement != PLACEMENT_WANTED) {
@@ -317,7 +314,6 @@ static void write_status(const struct step *step)
             updated += site->daemons->updated;
         }
     }
-    js_copy_fields(desired, step->set, "status");
 
     json_t *status = js_ensure(desired, "status");
     js_set_count(status, "observedGeneration", js_int(step->set, "metadata.generation"));
@@ -373,11 +369,7 @@ static void count_failure(struct daemon_sets *sets, const char *where)
         if (now - ((struct failures *)slot->value)->last > 2 * LONGEST_BACKOFF)
             free(map_remove(&sets->failures, slot->key));
 
-    struct map_entry *slot = map_entry(&sets->failures, where);
-    if (!slot->value)
-        slot->value = NEW(struct failures);
-
-    struct failures *failures = slot->value;
+    struct failures *failures = map_ensure(&sets->failures, where, sizeof *failures);
     *failures = (struct failures){failures->count + 1, now};
 }
 
@@ -386,8 +378,8 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     struct daemon_sets *sets = context;
     struct span controller = controller_ref_of(event->after);
 
-    if (text_eq(scan_str(controller, "kind"), RES_DAEMON_SETS.kind) &&
-        text_eq(scan_str(event->after, "status.phase"), "Failed") &&
+    if (scan_is(controller, "kind", RES_DAEMON_SETS.kind) &&
+        scan_is(event->after, "status.phase", "Failed") &&
         cache_event_changed(event, "status.phase") &&
         !*scan_str(event->after, "metadata.deletionTimestamp"))
         count_failure(sets, scratch_printf("%s %s", scan_str(controller, "uid"),
@@ -405,14 +397,8 @@ static void on_node(struct reconciler *reconciler, void *context, struct cache_e
 {
     const struct daemon_sets *sets = context;
 
-    if (cache_event_changed(event, "metadata.uid") ||
-        cache_event_changed(event, "metadata.labels") || cache_event_changed(event, "spec.taints"))
+    if (cache_event_changed_any(event, "metadata.uid metadata.labels spec.taints"))
         reconciler_enqueue_all(reconciler, cache_keys(sets->pods.owners, NULL));
-}
-
-static void forget_failures(void *sets)
-{
-    map_clear(&((struct daemon_sets *)sets)->failures, free);
 }
 
 void daemonset_start(const struct controllers *controllers)
@@ -427,7 +413,7 @@ void daemonset_start(const struct controllers *controllers)
         controller_ref_manager(owners, cluster_cache(tenant, &RES_PODS)),
         controller_ref_manager(owners, cluster_cache(tenant, &RES_CONTROLLER_REVISIONS)),
         cluster_cache(tenant, &RES_NODES)};
-    executor_on_free(controllers->executor, forget_failures, sets);
+    executor_own_map(controllers->executor, &sets->failures, free);
     reconciler_watch(reconciler, owners, NULL);
     reconciler_watch(reconciler, sets->pods.children, on_pod);
     reconciler_watch(reconciler, sets->revisions.children, on_revision);

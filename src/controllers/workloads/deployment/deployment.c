@@ -67,8 +67,8 @@ static bool note_current(struct rollout *rollout)
     } else if (!rollout->current->stored) {
         rollout_set_progress(rollout, "True", "NewReplicaSetCreated",
                              scratch_printf("Created new replica set \"%s\"", name));
-    } else if (text_eq(js_str(condition_find(rollout->desired, "Progressing"), "reason"),
-                       "ReplicaSetCreateError") ||
+    } else if (js_is(condition_find(rollout->desired, "Progressing"), "reason",
+                     "ReplicaSetCreateError") ||
                !condition_find(rollout->desired, "Progressing")) {
         rollout_set_progress(rollout, "True", "FoundNewReplicaSet",
                              scratch_printf("Found new replica set \"%s\"", name));
@@ -101,12 +101,12 @@ static void plan_deployment(struct plan *plan, void *context, const char *key)
     const json_t *deployment = cache_get(deployments->sets.owners, key);
     const json_t *keys =
         deployment ? controller_ref_claim(plan, &deployments->sets, deployment) : NULL;
-    struct rollout rollout = {plan, &deployments->sets, deployment, json_object()};
+    struct rollout rollout = {plan, &deployments->sets, deployment,
+                              js_pick(deployment, "status metadata.annotations")};
     bool paused = js_bool(deployment, "spec.paused");
 
     if (!keys)
         return;
-    js_copy_fields(rollout.desired, deployment, "status metadata.annotations");
     read_sizes(&rollout);
     rollout_load(&rollout, keys);
     if (obj_deleting(deployment)) {
@@ -147,7 +147,7 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     struct span set = cache_peek(
         sets->children, key_join(namespace, scan_str(controller_ref_of(event->before), "name")));
     const char *key = key_join(namespace, scan_str(controller_ref_of(set), "name"));
-    if (text_eq(scan_str(cache_peek(sets->owners, key), "spec.strategy.type"), "Recreate"))
+    if (scan_is(cache_peek(sets->owners, key), "spec.strategy.type", "Recreate"))
         reconciler_enqueue(reconciler, key);
 }
 

@@ -160,9 +160,9 @@ void rollout_write_sets(const struct rollout *rollout)
     struct cache *cache = rollout->refs->children;
 
     ROLLOUT_EACH (set, rollout) {
-        struct resizing *resizing = scratch_alloc(sizeof *resizing);
+        struct resizing *resizing =
+            SCRATCH_NEW(struct resizing, rollout->deployment, js_int(set->stored, "spec.replicas"));
 
-        *resizing = (struct resizing){rollout->deployment, js_int(set->stored, "spec.replicas")};
         if (set->stored)
             plan_update(rollout->plan, cache, set->stored, set->desired,
                         .owned = "metadata.annotations spec.replicas spec.minReadySeconds",

@@ -1,6 +1,7 @@
 #include "controllers/workloads/job/indexes.h"
 
 #include "base/buf.h"
+#include "base/int.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -40,8 +41,8 @@ void indexes_add(struct indexes *set, int64_t first, int64_t last)
 
     make_room(set);
     for (; end < set->count && set->ranges[end].first <= last + 1; end++) {
-        first = set->ranges[end].first < first ? set->ranges[end].first : first;
-        last = set->ranges[end].last > last ? set->ranges[end].last : last;
+        first = int_min(first, set->ranges[end].first);
+        last = int_max(last, set->ranges[end].last);
     }
     memmove(set->ranges + start + 1, set->ranges + end, (set->count - end) * sizeof *set->ranges);
     set->ranges[start] = (struct index_range){first, last};
@@ -59,7 +60,7 @@ struct indexes indexes_parse(const char *text, int64_t limit)
         if (text_to_int(scratch_strndup(range, len), &first) &&
             text_to_int(range[len] ? range + len + 1 : range, &last) && first <= last &&
             first < limit)
-            indexes_add(&set, first, last < limit ? last : limit - 1);
+            indexes_add(&set, first, int_min(last, limit - 1));
     }
     return set;
 }
@@ -88,8 +89,7 @@ int64_t indexes_count_in(const struct indexes *set, int64_t first, int64_t last)
     int64_t count = 0;
 
     for (size_t i = seek(set, first); i < set->count && set->ranges[i].first <= last; i++)
-        count += (set->ranges[i].last < last ? set->ranges[i].last : last) -
-                 (set->ranges[i].first > first ? set->ranges[i].first : first) + 1;
+        count += int_min(set->ranges[i].last, last) - int_max(set->ranges[i].first, first) + 1;
     return count;
 }
 

@@ -45,7 +45,7 @@ static void plan_job(struct plan *plan, void *context, const char *key)
 
     struct job_pass pass = pass_new(plan, self, job);
     job_tally(&pass, pod_keys);
-    job_judge(&pass);
+    job_evaluate(&pass);
     job_choose_moves(&pass, &moves);
     if (pods_status_is_due(plan, moves.starts + moves.stops) || pass.verdict ||
         job_has_pods_to_count(&pass))
@@ -65,7 +65,7 @@ static void on_job(struct reconciler *reconciler, void *context, struct cache_ev
 static void note_departure(struct jobs *self, const struct cache_event *event)
 {
     struct span metadata = scan_get(event->before, "metadata");
-    bool succeeded = text_eq(scan_str(event->before, "status.phase"), "Succeeded");
+    bool succeeded = scan_is(event->before, "status.phase", "Succeeded");
 
     if (succeeded ? event->after.len > 0
                   : !scan_get(metadata, "deletionTimestamp").len || !job_tracks(metadata) ||
@@ -79,11 +79,7 @@ static void note_departure(struct jobs *self, const struct cache_event *event)
     if (!job || job_outcome(job) || !text_eq(obj_uid(job), scan_str(owner, "uid")))
         return;
 
-    struct map_entry *slot = map_entry(&self->departed, obj_uid(job));
-    if (!slot->value)
-        slot->value = NEW(struct job_failures);
-
-    struct job_failures *departed = slot->value;
+    struct job_failures *departed = map_ensure(&self->departed, obj_uid(job), sizeof *departed);
     int64_t ended_at = job_pod_ended_at(metadata, scan_get(event->before, "status"));
     if (succeeded)
         departed->last_success = int_max(departed->last_success, ended_at);
@@ -99,11 +95,6 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
     controller_ref_enqueue(reconciler, &self->refs, event);
 }
 
-static void free_departed(void *departed)
-{
-    map_clear(departed, free);
-}
-
 void job_start(const struct controllers *controllers)
 {
     struct jobs *self = executor_alloc(controllers->executor, sizeof *self);
@@ -113,7 +104,7 @@ void job_start(const struct controllers *controllers)
     self->refs = controller_ref_manager(cluster_cache(controllers->tenant, &RES_JOBS),
                                         cluster_cache(controllers->tenant, &RES_PODS));
     self->refs.finalizer = JOB_TRACKING;
-    executor_on_free(controllers->executor, free_departed, &self->departed);
+    executor_own_map(controllers->executor, &self->departed, free);
     reconciler_watch(reconciler, self->refs.owners, on_job);
     reconciler_watch(reconciler, self->refs.children, on_pod);
 }

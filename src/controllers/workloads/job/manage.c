@@ -1,5 +1,6 @@
 /* Chooses the pods that a Job starts and stops. */
 #include "controllers/workloads/job/pass.h"
+#include "model/pod.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,11 +30,8 @@ static int64_t ended_at(const struct job_pod *pod)
 /* Whether the delay after `earlier` + 1 failures still runs. If so, plans again for its end. */
 static bool is_delayed(const struct job_pass *pass, int64_t failed_at, int64_t earlier)
 {
-    int64_t due = failed_at + clock_backoff((unsigned)earlier, 10 * SECOND, 10 * MINUTE);
-
-    if (due > pass->plan->now)
-        plan_again_at(pass->plan, due);
-    return due > pass->plan->now;
+    return !plan_is_due(pass->plan,
+                        failed_at + clock_backoff((unsigned)earlier, 10 * SECOND, 10 * MINUTE));
 }
 
 static bool is_backing_off(const struct job_pass *pass)
@@ -51,7 +49,7 @@ static bool is_backing_off(const struct job_pass *pass)
             success = ended_at(pod);
     for (size_t i = 0; i < JOB_FAILURES_REMEMBERED; i++) {
         streak += failures.times[i] > success;
-        latest = failures.times[i] > latest ? failures.times[i] : latest;
+        latest = int_max(latest, failures.times[i]);
     }
     if (!streak || !is_delayed(pass, latest, streak - 1))
         return false;
@@ -69,7 +67,7 @@ static int64_t wanted_active(const struct job_pass *pass)
     if (pass->completions < 0 && pass->succeeded)
         return pass->active;
     if (pass->completions >= 0 && pass->completions - pass->succeeded < wanted)
-        wanted = pass->completions > pass->succeeded ? pass->completions - pass->succeeded : 0;
+        wanted = int_max(pass->completions - pass->succeeded, 0);
     return pods_check_limit(pass->plan, pass->job, wanted) ? PODS_PER_OWNER : wanted;
 }
 
@@ -132,9 +130,7 @@ static void choose_indexes(const struct job_pass *pass, int64_t room, struct job
          index = indexes_next_free(&busy, index + 1)) {
         const struct job_pod *last = job_held_pod(pass, index);
 
-        if (!last || !is_delayed(pass, ended_at(last),
-                                 job_pod_number(last, JOB_INDEX_FAILURES) +
-                                     job_pod_number(last, JOB_INDEX_IGNORED)))
+        if (!last || !is_delayed(pass, ended_at(last), job_pod_earlier_tries(last)))
             moves->start[moves->starts++] = index;
     }
 }
@@ -160,7 +156,6 @@ void job_choose_moves(const struct job_pass *pass, struct job_moves *moves)
 static void give_index(json_t *pod, const char *job_name, int64_t index)
 {
     const char *number = scratch_printf("%" PRId64, index);
-    json_t *containers = js_select(pod, "spec.containers[]");
 
     obj_set_annotation(pod, JOB_INDEX, number);
     obj_set_label(pod, JOB_INDEX, number);
@@ -168,8 +163,7 @@ static void give_index(json_t *pod, const char *job_name, int64_t index)
     js_set_str(
         pod, "metadata.generateName",
         scratch_printf("%s-%s-", text_cut(job_name, MAX_NAME_PREFIX - strlen(number) - 2), number));
-    json_array_extend(containers, js_get(pod, "spec.initContainers"));
-    JS_EACH (container, containers)
+    JS_EACH (container, pod_sized_containers(pod))
         if (!js_find(js_get(container, "env"), "name", INDEX_VARIABLE))
             js_append(container, "env",
                       json_pack("{ss s{s{ss}}}", "name", INDEX_VARIABLE, "valueFrom", "fieldRef",

@@ -17,8 +17,8 @@ static void plan_orphan(struct plan *plan, void *context, const char *key)
     if (!is_tracked(pod))
         return;
     if (owner.len) {
-        if (!text_eq(scan_str(owner, "kind"), RES_JOBS.kind) ||
-            !text_eq(scan_str(owner, "apiVersion"), RES_JOBS.api_version))
+        if (!scan_is(owner, "kind", RES_JOBS.kind) ||
+            !scan_is(owner, "apiVersion", RES_JOBS.api_version))
             return;
 
         const json_t *job = cache_get_fields(refs->owners, job_key,
@@ -34,8 +34,8 @@ static void plan_orphan(struct plan *plan, void *context, const char *key)
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
 {
     if (is_tracked(event->after) &&
-        (!is_tracked(event->before) || cache_event_changed(event, "metadata.uid") ||
-         cache_event_changed(event, "metadata.ownerReferences")))
+        (!is_tracked(event->before) ||
+         cache_event_changed_any(event, "metadata.uid metadata.ownerReferences")))
         reconciler_enqueue(reconciler, event->key);
 }
 

@@ -67,13 +67,14 @@ struct job_pass {
 /* tally.c */
 void job_tally(struct job_pass *pass, const json_t *pod_keys);
 int64_t job_pod_number(const struct job_pod *pod, const char *annotation);
+int64_t job_pod_earlier_tries(const struct job_pod *pod);
 /* The pod whose failure the next one for `index` follows, or NULL. */
 const struct job_pod *job_held_pod(const struct job_pass *pass, int64_t index);
 int64_t job_pod_ended_at(struct span metadata, struct span status);
 
 /* verdict.c */
 void job_apply_failure_policy(const struct job_pass *pass, struct job_pod *pod);
-void job_judge(struct job_pass *pass);
+void job_evaluate(struct job_pass *pass);
 json_t *job_condition(const struct job_pass *pass, const char *type, const char *status,
                       const char *reason, const char *message);
 bool job_is_failing(const struct job_pass *pass);

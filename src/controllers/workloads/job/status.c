@@ -64,7 +64,7 @@ static json_t *set_counts(const struct job_pass *pass, json_t *desired)
             continue;
         if (!json_object_get(listed, pod->uid) && list_for(pass, pod))
             js_append(desired, list_for(pass, pod), js_string(pod->uid));
-        json_array_append(released, js_string(pod->brief->key));
+        js_add_str(released, pod->brief->key);
     }
     if (pass->indexed) {
         js_set_count(desired, "status.succeeded", pass->succeeded);
@@ -120,8 +120,7 @@ static const json_t *set_outcome(const struct job_pass *pass, json_t *desired, b
         js_del_fields(end, "reason message");
     condition_put(desired, end);
     if (!job_is_failing(pass))
-        js_set_str(desired, "status.completionTime",
-                   clock_format(start > pass->plan->now ? start : pass->plan->now));
+        js_set_str(desired, "status.completionTime", clock_format(int_max(start, pass->plan->now)));
     return end;
 }
 
@@ -140,11 +139,9 @@ static void report(const struct job_pass *pass, const json_t *condition)
 
 void job_plan_status(const struct job_pass *pass)
 {
-    json_t *desired = json_object();
-
-    js_copy_fields(desired, pass->job, "status");
-
+    json_t *desired = js_pick(pass->job, "status");
     const json_t *released = set_counts(pass, desired);
+
     if (!js_get(desired, "status.startTime") && (!pass->suspended || pass->verdict))
         js_set_str(desired, "status.startTime", clock_format(pass->plan->now));
 

@@ -27,7 +27,7 @@ static int64_t containers_ended_at(struct span statuses)
 
         if (time <= 0)
             return 0;
-        latest = time > latest ? time : latest;
+        latest = int_max(latest, time);
     }
     return latest;
 }
@@ -36,19 +36,18 @@ int64_t job_pod_ended_at(struct span metadata, struct span status)
 {
     SCRATCH;
     struct span conditions = scan_get(status, "conditions");
-    struct span grace = scan_get(metadata, "deletionGracePeriodSeconds");
     int64_t time = containers_ended_at(scan_get(status, "containerStatuses"));
     int64_t sidecars = containers_ended_at(scan_get(status, "initContainerStatuses"));
     int64_t deadline = clock_parse(scan_str(metadata, "deletionTimestamp"));
 
     if (time)
-        return sidecars > time ? sidecars : time;
+        return int_max(sidecars, time);
     for (struct span condition = {0}; scan_next_item(conditions, &condition);)
-        if (text_eq(scan_str(condition, "type"), "Ready") &&
-            text_eq(scan_str(condition, "status"), "False"))
+        if (scan_is(condition, "type", "Ready") && scan_is(condition, "status", "False"))
             time = clock_parse(scan_str(condition, "lastTransitionTime"));
     if (!time && deadline)
-        time = deadline - js_int(js_parse(grace.start, grace.len, NULL), "") % INT32_MAX * SECOND;
+        time = deadline -
+               js_int(scan_tree(metadata, "deletionGracePeriodSeconds"), "") % INT32_MAX * SECOND;
     return time ? time : clock_parse(scan_str(metadata, "creationTimestamp"));
 }
 
@@ -113,7 +112,7 @@ const struct job_pod *job_held_pod(const struct job_pass *pass, int64_t index)
     return position ? &pass->pods[json_integer_value(position)] : NULL;
 }
 
-static int64_t earlier_tries(const struct job_pod *pod)
+int64_t job_pod_earlier_tries(const struct job_pod *pod)
 {
     return job_pod_number(pod, JOB_INDEX_FAILURES) + job_pod_number(pod, JOB_INDEX_IGNORED);
 }
@@ -142,7 +141,7 @@ static void tally_per_index(struct job_pass *pass)
             continue;
 
         const struct job_pod *rival = job_held_pod(pass, pod->index);
-        if (!rival || earlier_tries(pod) >= earlier_tries(rival))
+        if (!rival || job_pod_earlier_tries(pod) >= job_pod_earlier_tries(rival))
             json_object_set(pass->held, index_key(pod->index), json_integer(pod - pass->pods));
     }
     JS_EACH_KEY (index, position, pass->held)

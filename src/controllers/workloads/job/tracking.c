@@ -20,7 +20,7 @@ bool job_tracks(struct span metadata)
     struct span finalizers = scan_get(metadata, "finalizers");
 
     for (struct span finalizer = {0}; scan_next_item(finalizers, &finalizer);)
-        if (text_eq(scan_str(finalizer, ""), JOB_TRACKING))
+        if (scan_is(finalizer, "", JOB_TRACKING))
             return true;
     return false;
 }

@@ -12,11 +12,8 @@ static void plan_expiry(struct plan *plan, void *jobs, const char *key)
     int64_t finished = outcome ? js_time(condition_find(job, outcome), "lastTransitionTime") : 0;
     int64_t expiry = finished + js_int(job, TTL) * SECOND;
 
-    if (!finished || !js_get(job, TTL) || obj_deleting(job))
-        return;
-    if (expiry > plan->now)
-        plan_again_at(plan, expiry);
-    else /* Only as it was read, since the time to live can be raised until the last moment. */
+    /* Only as it was read, since the time to live can be raised until the last moment. */
+    if (finished && js_get(job, TTL) && !obj_deleting(job) && plan_is_due(plan, expiry))
         plan_delete(plan, jobs, job, .if_unchanged = true,
                     .delete_options = json_pack("{ss}", "propagationPolicy", "Foreground"));
 }

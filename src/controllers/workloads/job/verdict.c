@@ -1,6 +1,7 @@
 /* Decides whether a Job has failed or succeeded. */
 #include "controllers/workloads/job/pass.h"
 #include "model/condition.h"
+#include "model/pod.h"
 
 #include <inttypes.h>
 
@@ -13,26 +14,15 @@ json_t *job_condition(const struct job_pass *pass, const char *type, const char 
     return condition;
 }
 
-static bool is_among(int64_t code, const json_t *codes)
-{
-    JS_EACH (listed, codes)
-        if (js_int(listed, "") == code)
-            return true;
-    return false;
-}
-
 /* These two say what in the pod meets a rule, or return NULL. */
 static const char *match_exit_codes(const json_t *test, const char *key, const json_t *status)
 {
-    json_t *containers = js_select(status, "containerStatuses[]");
-
-    json_array_extend(containers, js_get(status, "initContainerStatuses"));
-    JS_EACH (container, containers) {
+    JS_EACH (container, js_select_all(status, "containerStatuses[] initContainerStatuses[]")) {
         int64_t code = js_int(container, "state.terminated.exitCode");
         const char *name = js_str(container, "name");
 
         if (code && (!js_get(test, "containerName") || js_is(test, "containerName", name)) &&
-            is_among(code, js_get(test, "values")) == js_is(test, "operator", "In"))
+            pod_exit_code_matches(test, code))
             return scratch_printf("Container %s for pod %s failed with exit code %" PRId64, name,
                                   key, code);
     }
@@ -54,7 +44,7 @@ void job_apply_failure_policy(const struct job_pass *pass, struct job_pod *pod)
     static const char *const actions[] = {"Count", "Ignore", "FailIndex", "FailJob"};
     const json_t *rules = js_get(pass->job, "spec.podFailurePolicy.rules");
     const struct pod_brief *brief = pod->brief;
-    const json_t *status = rules ? js_parse(brief->status.start, brief->status.len, NULL) : NULL;
+    const json_t *status = rules ? scan_tree(brief->status, "") : NULL;
 
     JS_EACH (rule, rules) {
         const json_t *codes = js_get(rule, "onExitCodes");
@@ -79,11 +69,8 @@ static int64_t restarts_in(struct span statuses)
     SCRATCH;
     int64_t restarts = 0;
 
-    for (struct span status = {0}; scan_next_item(statuses, &status);) {
-        struct span count = scan_get(status, "restartCount");
-
-        restarts += js_int(js_parse(count.start, count.len, NULL), "");
-    }
+    for (struct span status = {0}; scan_next_item(statuses, &status);)
+        restarts += js_int(scan_tree(status, "restartCount"), "");
     return restarts;
 }
 
@@ -114,11 +101,8 @@ static bool is_past_deadline(const struct job_pass *pass)
 
     if (seconds > INT32_MAX || pass->suspended || job_is_resuming(pass))
         return false;
-    start = !start ? pass->plan->now : resumed > start ? resumed : start;
-    if (pass->plan->now >= start + seconds * SECOND)
-        return true;
-    plan_again_at(pass->plan, start + seconds * SECOND);
-    return false;
+    start = start ? int_max(start, resumed) : pass->plan->now;
+    return plan_is_due(pass->plan, start + seconds * SECOND);
 }
 
 static json_t *failure(const struct job_pass *pass, const char *reason, const char *message)
@@ -172,7 +156,7 @@ bool job_is_failing(const struct job_pass *pass)
     return js_is(pass->verdict, "type", "FailureTarget");
 }
 
-void job_judge(struct job_pass *pass)
+void job_evaluate(struct job_pass *pass)
 {
     if (condition_is_true(pass->job, "SuccessCriteriaMet"))
         pass->verdict = condition_find(pass->job, "SuccessCriteriaMet");

@@ -1,11 +1,21 @@
-/* A binding is four writes, any of which a crash may follow: the volume's claimRef, the claim's
+/* The binder. One planner binds claims; another keeps each volume's phase, and undoes what came to
+ * nothing.
+ *
+ * A binding is four writes, any of which a crash may follow: the volume's claimRef, the claim's
  * volumeName, the volume's phase and the claim's. The first settles a race between claims. */
-#include "controllers/volumes/binder.h"
+#include "controllers/registry.h"
+#include "model/binding.h"
 
 #define DEFAULT_MARKS DEFAULT_STORAGE_CLASS " storageclass.beta.kubernetes.io/is-default-class"
 #define OLD_WANTED_PROVISIONER "volume.beta.kubernetes.io/storage-provisioner"
+#define POLICY "spec.persistentVolumeReclaimPolicy"
 /* Where the indexes have claims without a volume, and volumes without a claim. */
-#define UNBOUND "(none)"
+#define UNBOUND ""
+
+struct binder {
+    struct cache *claims, *volumes, *classes;
+    struct cache_index *claims_by_volume, *volumes_by_claim;
+};
 
 static void plan_phase(struct plan *plan, const struct binder *self, const json_t *claim,
                        const char *phase)
@@ -173,26 +183,86 @@ static void plan_claim(struct plan *plan, void *context, const char *key)
         plan_loss(plan, self, claim, volume);
 }
 
+/* `message` may be NULL. */
+static bool plan_volume_phase(struct plan *plan, const struct binder *self, const json_t *volume,
+                              const char *phase, const char *message)
+{
+    return plan_update(plan, self->volumes, volume,
+                       json_pack("{s{ss ss*}}", "status", "phase", phase, "message", message),
+                       .subresource = "status", .owned = "status.phase status.message");
+}
+
+/* Whoever provisioned a volume deletes it. The binder has no plugins of its own. */
+static void plan_release(struct plan *plan, const struct binder *self, const json_t *volume)
+{
+    const char *provisioner = obj_annotation(volume, PROVISIONED_BY), *failure = NULL;
+    bool has_deleter =
+        js_get(volume, "spec.csi") || (provisioner && !text_starts(provisioner, "kubernetes.io/"));
+    bool recycles = js_is(volume, POLICY, "Recycle");
+
+    if (recycles)
+        failure = "The reclaim policy Recycle is not supported; empty the volume, and remove its "
+                  "claimRef";
+    else if (js_is(volume, POLICY, "Delete") && !has_deleter)
+        failure = "No provisioner made this volume, so none deletes it; remove its data, and "
+                  "delete it";
+    if (!failure && js_is(volume, "status.phase", "Failed"))
+        return;
+    if (plan_volume_phase(plan, self, volume, failure ? "Failed" : "Released", failure) && failure)
+        plan_event(plan, volume, "Warning", recycles ? "VolumeFailedRecycle" : "VolumeFailedDelete",
+                   "%s", failure);
+}
+
+/* Its claim has got another volume meanwhile. A user's choice of claim stays. */
+static void plan_unbinding(struct plan *plan, const struct binder *self, const json_t *volume)
+{
+    json_t *desired = js_copy(volume);
+
+    js_del(desired,
+           obj_annotation(volume, BOUND_BY_CONTROLLER) ? "spec.claimRef" : "spec.claimRef.uid");
+    obj_set_annotation(desired, BOUND_BY_CONTROLLER, NULL);
+    plan_update(plan, self->volumes, volume, desired,
+                .owned = "metadata.annotations spec.claimRef");
+}
+
+static void plan_volume(struct plan *plan, void *context, const char *name)
+{
+    const struct binder *self = context;
+    const json_t *volume = cache_get(self->volumes, name);
+    const char *uid = js_str(volume, "spec.claimRef.uid"), *key = binding_claim_key(volume);
+    const json_t *claim = *uid ? cache_get(self->claims, key) : NULL;
+
+    if (!volume)
+        return;
+    if (!*uid) {
+        plan_volume_phase(plan, self, volume, "Available", NULL);
+    } else if (!text_eq(uid, obj_uid(claim))) {
+        if (!text_among(js_str(volume, "status.phase"), "Released Failed"))
+            plan_confirm_gone(plan, self->claims, key, uid);
+        plan_release(plan, self, volume);
+    } else if (js_is(claim, "spec.volumeName", name)) {
+        plan_volume_phase(plan, self, volume, "Bound", NULL);
+    } else if (!*js_str(claim, "spec.volumeName")) {
+        if (!binding_modes_agree(volume, claim))
+            plan_warn(plan, claim, "VolumeMismatch",
+                      "Cannot bind to the volume \"%s\": incompatible volumeMode", name);
+    } else if (obj_annotation(volume, PROVISIONED_BY) && js_is(volume, POLICY, "Delete")) {
+        plan_release(plan, self, volume);
+    } else {
+        plan_unbinding(plan, self, volume);
+    }
+}
+
 static void index_volume_name(const json_t *claim, json_t *values)
 {
-    const char *name = js_str(claim, "spec.volumeName");
-
-    json_array_append(values, js_string(*name ? name : UNBOUND));
+    js_add_str(values, js_str(claim, "spec.volumeName"));
 }
 
 static void index_claim_key(const json_t *volume, json_t *values)
 {
     const char *key = binding_claim_key(volume);
 
-    json_array_append(values, js_string(key ? key : UNBOUND));
-}
-
-static void enqueue_unbound(struct reconciler *reconciler, void *context,
-                            struct cache_event *event UNUSED)
-{
-    const struct binder *self = context;
-
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->claims_by_volume, UNBOUND));
+    js_add_str(values, key ? key : UNBOUND);
 }
 
 static void on_volume(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -201,28 +271,30 @@ static void on_volume(struct reconciler *reconciler, void *context, struct cache
     const char *before = binding_claim_key(cache_event_before(event));
     const char *after = binding_claim_key(cache_event_after(event));
 
-    reconciler_enqueue_all(reconciler, cache_index_keys(self->claims_by_volume, event->key));
+    trigger_indexed(reconciler, self->claims_by_volume, event);
     if (before)
         reconciler_enqueue(reconciler, before);
     if (after)
         reconciler_enqueue(reconciler, after);
     else if (event->after.len)
-        enqueue_unbound(reconciler, context, event);
+        trigger_all_indexed(reconciler, self->claims_by_volume, event);
 }
 
 void volume_binder_start(const struct controllers *controllers)
 {
     struct binder *self = executor_alloc(controllers->executor, sizeof *self);
-    struct reconciler *reconciler =
-        reconciler_new(controllers->executor, BINDER_NAME, plan_claim, self);
+    const char *name = "persistentvolume-controller";
+    struct reconciler *claims = reconciler_new(controllers->executor, name, plan_claim, self);
+    struct reconciler *volumes = reconciler_new(controllers->executor, name, plan_volume, self);
 
     self->claims = cluster_cache(controllers->tenant, &RES_CLAIMS);
     self->volumes = cluster_cache(controllers->tenant, &RES_VOLUMES);
     self->classes = cluster_cache(controllers->tenant, &RES_STORAGE_CLASSES);
     self->claims_by_volume = cache_index(self->claims, index_volume_name);
     self->volumes_by_claim = cache_index(self->volumes, index_claim_key);
-    reconciler_watch(reconciler, self->claims, NULL);
-    reconciler_watch(reconciler, self->volumes, on_volume);
-    reconciler_watch(reconciler, self->classes, enqueue_unbound);
-    binder_start_volumes(self, controllers->executor);
+    reconciler_watch(claims, self->claims, NULL);
+    reconciler_watch(claims, self->volumes, on_volume);
+    reconciler_watch_with(claims, self->classes, trigger_all_indexed, self->claims_by_volume);
+    reconciler_watch(volumes, self->volumes, NULL);
+    reconciler_watch_with(volumes, self->claims, trigger_indexed, self->volumes_by_claim);
 }
