@@ -35,6 +35,7 @@ units = [
   'kube/dns_name',
   'kube/kubeconfig',
   'kube/kubeconfig_edit',
+  'machine/policy',
   'net/grpc',
   'net/relay',
   'net/url',

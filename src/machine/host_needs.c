@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "machine/policy/nftables.h"
 #include "proc/process.h"
 
 #include <fcntl.h>
@@ -57,6 +58,8 @@ const char *host_needs_missing(struct host_needs *needs)
         if (!process_find(programs[i].program) &&
             !text_among(programs[i].package, buf_str(&missing)))
             buf_printf(&missing, " %s", programs[i].package);
+    if (!nftables_is_installed())
+        buf_add_str(&missing, " libnftables1");
     if (!needs->cni_plugins)
         buf_add_str(&missing, " containernetworking-plugins");
     if (!needs->busybox || !is_static(needs->busybox))

@@ -7,5 +7,12 @@ sources += files(
   'host_seal.c',
   'host_start.c',
   'network.c',
+  'policy/attachments.c',
+  'policy/enforcer.c',
+  'policy/intervals.c',
+  'policy/nftables.c',
+  'policy/pods.c',
+  'policy/ruleset.c',
+  'policy/table.c',
   'routes.c',
 )

@@ -5,6 +5,7 @@
 #include "kube/client.h"
 #include "kube/cluster.h"
 #include "kubebin/kubebin.h"
+#include "machine/policy/enforcer.h"
 #include "machine/routes.h"
 #include "net/loop.h"
 #include "proc/process.h"
@@ -21,6 +22,7 @@ struct round {
     struct arena arena;
     const json_t *wanted;
     const char *version;
+    bool admits_pods; /* not before their policies hold */
     struct err err;
     bool ok;
 };
@@ -30,6 +32,7 @@ struct machine_network {
     struct kube_client *client;
     struct cluster *cluster;
     struct cache *nodes, *settings;
+    struct enforcer *enforcer;
     struct timer next;
     struct round *round;
     bool is_stale; /* the cluster changed during the round */
@@ -59,7 +62,8 @@ static void work(void *arg)
         kubebin_free(&self->programs);
         return;
     }
-    round->ok = routes_apply(round->wanted, self->options.cni_dir, &round->err);
+    round->ok =
+        routes_apply(round->wanted, round->admits_pods ? self->options.cni_dir : NULL, &round->err);
 }
 
 static void start_proxy(struct machine_network *self, const char *pod_range)
@@ -116,6 +120,7 @@ static void begin_round(void *arg)
     SCRATCH_IN(&self->round->arena);
     self->round->wanted = js_copy(wanted);
     self->round->version = scratch_printf("1.%d", minor);
+    self->round->admits_pods = enforcer_is_enforcing(self->enforcer);
     self->is_stale = false;
     loop_offload(work, on_worked, self);
 }
@@ -125,7 +130,7 @@ static void on_state(void *arg)
     struct machine_network *self = arg;
 
     self->is_stale = true;
-    if (!self->round)
+    if (!self->round && !self->options.policies_only)
         timer_start(&self->next, 0);
 }
 
@@ -153,6 +158,9 @@ static void connect_to_cluster(void *arg)
     }
     self->next.fire = begin_round;
     self->cluster = cluster_new("cluster", self->client, NULL);
+    self->enforcer = enforcer_start(self->cluster, self->options.name, on_state, self);
+    if (self->options.policies_only)
+        return;
     self->nodes = cluster_cache_with(self->cluster, &RES_NODES,
                                      (struct cache_options){.without = "status.images"});
     self->settings = cluster_cache_with(
@@ -166,8 +174,14 @@ static void connect_to_cluster(void *arg)
 struct machine_network *machine_network_start(const struct machine_network_options *options)
 {
     struct machine_network *self = NEW(struct machine_network);
+    struct err err;
 
     self->options = *options;
+    if (!options->policies_only)
+        routes_withdraw_after_boot(options->cni_dir);
+    else if (!enforcer_filter_bridges(&err))
+        log_warn("network policies: %s; without br_netfilter, pods on one bridge reach each other",
+                 err.text);
     self->next = (struct timer){connect_to_cluster, self};
     timer_start(&self->next, 0);
     return self;
@@ -182,6 +196,7 @@ void machine_network_free(struct machine_network *network)
         loop_abandon(network);
         end_round(network);
     }
+    enforcer_free(network->enforcer);
     cluster_free(network->cluster);
     if (network->client)
         kube_client_free(network->client);

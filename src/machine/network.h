@@ -1,7 +1,10 @@
-/* A private node's pod network (routes.h) and its Services (upstream's kube-proxy). It works beside
+/* A private node's pod network (routes.h), its Services (upstream's kube-proxy) and its
+ * NetworkPolicies (policy/enforcer.h). It works beside
  * either kubelet, with that one's kubeconfig, and waits for that file. What it has set up stays
  * when it stops, so that pods stay connected. */
 #pragma once
+
+#include <stdbool.h>
 
 /* The strings last as long as it does. */
 struct machine_network_options {
@@ -10,6 +13,7 @@ struct machine_network_options {
     const char *cni_dir;
     const char *kube_bin; /* or NULL */
     const char *log_path; /* kube-proxy's */
+    bool policies_only;   /* other programs provide the pod network and Services */
 };
 
 struct machine_network;

@@ -6,10 +6,12 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 /* Marks sublet's routes. No routing daemon has registered this number. */
 #define PROTOCOL "115"
 #define CNI_FILE "10-sublet.conflist"
+#define LEASES "/run/sublet-addresses"
 
 enum {
     MAX_CNI_FILE = 1 << 16
@@ -119,11 +121,10 @@ static bool apply_rules(const char *range, struct err *err)
 static bool write_cni_file(const char *folder, const char *range, struct err *err)
 {
     const char *path = scratch_printf("%s/" CNI_FILE, folder);
-    const char *text =
-        js_dump(json_pack("{ss ss s[{ss s{ss ss ss s[{ss}]}} {ss s{sb}}]}", "cniVersion", "0.4.0",
-                          "name", "sublet", "plugins", "type", "ptp", "ipam", "type", "host-local",
-                          "dataDir", "/run/sublet-addresses", "subnet", range, "routes", "dst",
-                          "0.0.0.0/0", "type", "portmap", "capabilities", "portMappings", true));
+    const char *text = js_dump(json_pack(
+        "{ss ss s[{ss s{ss ss ss s[{ss}]}} {ss s{sb}}]}", "cniVersion", "0.4.0", "name", "sublet",
+        "plugins", "type", "ptp", "ipam", "type", "host-local", "dataDir", LEASES, "subnet", range,
+        "routes", "dst", "0.0.0.0/0", "type", "portmap", "capabilities", "portMappings", true));
     AUTO_BUF struct buf stored = {0};
 
     return (file_read(path, MAX_CNI_FILE, &stored, err) && text_eq(buf_str(&stored), text)) ||
@@ -134,5 +135,12 @@ static bool write_cni_file(const char *folder, const char *range, struct err *er
 bool routes_apply(const json_t *wanted, const char *cni_dir, struct err *err)
 {
     return apply_rules(js_str(wanted, "podRange"), err) &&
-           write_cni_file(cni_dir, js_str(wanted, "ownRange"), err) && apply_routes(wanted, err);
+           (!cni_dir || write_cni_file(cni_dir, js_str(wanted, "ownRange"), err)) &&
+           apply_routes(wanted, err);
+}
+
+void routes_withdraw_after_boot(const char *cni_dir)
+{
+    if (access(LEASES, F_OK))
+        unlink(scratch_printf("%s/" CNI_FILE, cni_dir));
 }

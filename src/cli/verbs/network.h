@@ -12,4 +12,5 @@
 
 /* From NETWORK_FLAGS. It lives in scratch memory, and kube-proxy logs to `log_dir`. */
 struct machine_network *network_start_from(const struct args *args, const char *name,
-                                           const char *kubeconfig, const char *log_dir);
+                                           const char *kubeconfig, const char *log_dir,
+                                           bool policies_only);

@@ -20,7 +20,8 @@ static const struct flag flags[] = {
     {"token", "ID.SECRET", "A bootstrap token"},
     {"ca-hash", "sha256:HEX", "Of the public key of the cluster's CA"},
     {"bootstrap-kubeconfig", "FILE", "Joins with these credentials instead"},
-    {"network", NULL, "Also do what `sublet network` does: the pod network and Services"},
+    {"network", NULL,
+     "Also do what `sublet network` does: the pod network, Services and NetworkPolicies"},
     NETWORK_FLAGS,
     {"cri", "SOCKET", "The container runtime's socket", "/run/containerd/containerd.sock"},
     {"node-ip", "IP", "The Node's address (default: that of the default route)"},
@@ -222,7 +223,8 @@ static bool run(const struct args *args, struct err *err)
     struct machine_network *network =
         text_eq(flags_get(args, "network"), "true")
             ? network_start_from(args, options.name,
-                                 options.kubeconfig ? options.kubeconfig : joined, options.data_dir)
+                                 options.kubeconfig ? options.kubeconfig : joined, options.data_dir,
+                                 false)
             : NULL;
     bool ok = node_run(&options, err);
 

@@ -85,6 +85,20 @@ static void let_read(struct bootstrap_objects *self, const char *config_map, con
         bind_role(binding, "Role", name, group);
 }
 
+/* A policy's peers may run anywhere, and RBAC cannot show a node only their labels and addresses.
+ */
+static void let_enforce_policies(struct bootstrap_objects *self)
+{
+    const char *name = "sublet:network-policies";
+
+    js_set(keep(self, &RES_CLUSTER_ROLES, name, "rules"), "rules",
+           json_pack("[{s[s] s[ss] s[ss]} {s[s] s[s] s[ss]}]", "apiGroups", "", "resources",
+                     "namespaces", "pods", "verbs", "list", "watch", "apiGroups",
+                     "networking.k8s.io", "resources", "networkpolicies", "verbs", "list",
+                     "watch"));
+    grant(self, name, name, "system:nodes");
+}
+
 static void keep_rights(struct bootstrap_objects *self)
 {
     grant(self, "sublet:join", "system:node-bootstrapper", JOIN_GROUP);
@@ -92,6 +106,7 @@ static void keep_rights(struct bootstrap_objects *self)
           "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "system:nodes");
     /* kube-proxy and the pod network run with their node's certificate. */
     grant(self, "sublet:network", "system:node-proxier", "system:nodes");
+    let_enforce_policies(self);
     let_read(self, JOIN_CLUSTER_INFO, "system:unauthenticated system:authenticated");
     let_read(self, JOIN_SETTINGS, "system:authenticated");
 }
