@@ -48,6 +48,7 @@ sources += files(
   'to_host/priority_classes.c',
   'to_host/selectors.c',
   'to_host/service/allocate.c',
+  'to_host/service/allocation.c',
   'to_host/service/front.c',
   'to_host/service/members.c',
   'to_host/service/ranges.c',

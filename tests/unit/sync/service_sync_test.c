@@ -4,6 +4,7 @@
 #include "net/cidr.h"
 #include "support/sync_fixture.h"
 #include "sync/start.h"
+#include "sync/to_host/service/allocation.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/network.h"
@@ -633,6 +634,52 @@ static void ranges_are_narrowed_and_picked_from(void **state UNUSED)
     expect_text("none", cidr_pick("10.0.0.0/31", 4), "");
 }
 
+static json_t *copy_pending_for(const char *request)
+{
+    json_t *copy = J("{'spec':{" AT("10.0.0.9") "}}");
+
+    service_set_pending(copy, (struct pending){HOUR, request});
+    return copy;
+}
+
+static void each_request_has_its_state(void **state UNUSED)
+{
+    SCRATCH;
+    const json_t *any = J("{'spec':{}}"), *fixed = J("{'spec':{" AT("10.0.0.9") "}}");
+    const json_t *other = J("{'spec':{" AT("10.0.0.8") "}}");
+    const json_t *going = J("{'metadata':{'deletionTimestamp':'2026-01-01T00:00:00Z'}}");
+    const json_t *own = copy_pending_for("own"), *rivals = copy_pending_for("rival");
+    const struct {
+        struct allocation is;
+        enum allocation_state want;
+    } rows[] = {
+        {{.service = any}, ALLOCATION_TO_WRITE},
+        {{.service = any, .refused = true}, ALLOCATION_REFUSED},
+        {{.service = any, .refused = true, .may_be_released = true}, ALLOCATION_AWAITS_RELEASE},
+        {{.service = any, .copy = own, .copy_is_foreign = true}, ALLOCATION_COPY_FOREIGN},
+        {{.service = any, .copy = own, .copy_is_in_range = true}, ALLOCATION_DONE},
+        {{.service = any, .copy = own}, ALLOCATION_OUT_OF_RANGE},
+        {{.service = fixed, .copy = own}, ALLOCATION_DONE},
+        {{.service = any, .dry_run = true}, ALLOCATION_DRY_RUN},
+        {{.service = any, .dry_run = true, .copy = fixed}, ALLOCATION_DONE},
+        {{.service = any, .namesake = fixed, .copy = fixed}, ALLOCATION_DUPLICATE},
+        {{.service = any, .copy = going}, ALLOCATION_COPY_BUSY},
+        {{.service = any, .copy = rivals, .now = HOUR}, ALLOCATION_COPY_BUSY},
+        {{.service = any, .copy = rivals, .now = 2 * HOUR}, ALLOCATION_TO_WRITE},
+        {{.service = fixed, .copy = rivals, .now = HOUR}, ALLOCATION_TO_WRITE},
+        {{.service = other, .copy = fixed}, ALLOCATION_COPY_UNFIT},
+        {{.service = other, .old = other, .namesake = other, .copy = fixed}, ALLOCATION_IN_REPAIR},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        struct allocation is = rows[i].is;
+
+        is.id = "own";
+        if (allocation_decide(&is) != rows[i].want)
+            fail_msg("row %zu has state %d", i, allocation_decide(&is));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -650,6 +697,7 @@ int main(void)
         TEST(the_front_and_the_api_service_are_kept),
         TEST(any_history_ends_in_agreement_and_quiet),
         TEST(ranges_are_narrowed_and_picked_from),
+        TEST(each_request_has_its_state),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,21 +3,20 @@
  * executor and no refusal of one request holds back the next. */
 #include "admission/admission.h"
 #include "base/digest.h"
+#include "kube/dns_name.h"
 #include "net/loop.h"
 #include "reconcile/diff.h"
 #include "sync/kinds.h"
+#include "sync/to_host/service/allocation.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/ranges.h"
 
 #include <string.h>
 
 #define PATIENCE ((ADMISSION_TIMEOUT - 10) * SECOND)
-/* How long an admitted create is expected to take until it is stored. */
-#define STORE_TIME (2 * SECOND)
 /* The host frees an address or a port a moment after it reports the change. */
 #define RELEASE_TIME SECOND
 #define RECHECK (SECOND / 5)
-#define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 
 enum {
     MAX_NAME = 63,
@@ -44,46 +43,25 @@ struct request {
     bool picks_address;    /* because the host chose one that the tenant cannot hold */
 };
 
-/* For a reply, which may come after the deadline has ended the request. */
-struct request_ref {
-    struct allocator *allocator;
-    const char *key;
-};
-
-static struct request_ref *refer_to(const struct request *request)
-{
-    struct request_ref *ref = scratch_alloc(sizeof *ref);
-
-    *ref = (struct request_ref){request->allocator, scratch_strdup(request->key)};
-    return ref;
-}
-
-static struct request *referred(const struct request_ref *ref)
-{
-    return map_get(&ref->allocator->requests, ref->key);
-}
-
 static void free_request(void *request)
 {
     timer_stop(&((struct request *)request)->deadline);
     free(request);
 }
 
-static void answer(struct request *request)
+static void finish(struct request *request)
 {
     admission_finish(request->call);
     free_request(map_remove(&request->allocator->requests, scratch_strdup(request->key)));
 }
 
-static void deny(struct request *request, struct denial denial)
+static void on_deadline(void *arg)
 {
-    admission_deny_as(request->call, denial.code, denial.reason, NULL, denial.message);
-    answer(request);
-}
+    struct request *request = arg;
+    struct denial denial = request->overdue;
 
-static void on_deadline(void *request)
-{
-    deny(request, ((struct request *)request)->overdue);
+    admission_deny_as(request->call, denial.code, denial.reason, NULL, denial.message);
+    finish(request);
 }
 
 /* The API server generates a name only after admission, too late for the copy. */
@@ -105,96 +83,55 @@ static json_t *named_object(const json_t *review, const char *id)
     return service;
 }
 
-static bool uses_node_port(const json_t *service, int64_t number)
-{
-    JS_EACH (port, js_get(service, "spec.ports"))
-        if (js_int(port, "nodePort") == number)
-            return true;
-    return js_int(service, "spec.healthCheckNodePort") == number;
-}
-
-/* An update may leave out what is allocated; the API server restores it after admission. */
-static json_t *with_kept_values(const json_t *object, const json_t *old)
-{
-    json_t *service = js_copy(object);
-    const char *fields = SERVICE_ADDRESSES " spec.ipFamilyPolicy";
-
-    if (service_is_external(service) || service_is_external(old))
-        return service;
-    for (const char *field; (field = text_next(&fields, ' '));)
-        if (!*js_str(service, field) && !js_len(service, field))
-            js_copy_fields(service, old, field);
-    if (service_has_health_port(service) && !js_int(service, "spec.healthCheckNodePort"))
-        js_copy_fields(service, old, "spec.healthCheckNodePort");
-    JS_EACH (port, service_gets_node_ports(service) ? js_get(service, "spec.ports") : NULL) {
-        const json_t *kept = js_find(js_get(old, "spec.ports"), "name", js_str(port, "name"));
-
-        if (!js_int(port, "nodePort") && !uses_node_port(object, js_int_or(kept, "nodePort", -1)))
-            js_copy_fields(port, kept, "nodePort");
-    }
-    return service;
-}
-
-static bool needs_node_port(const json_t *service, const json_t *old)
-{
-    bool automatic = service_gets_node_ports(service);
-
-    JS_EACH (port, service_has_node_ports(service) ? js_get(service, "spec.ports") : NULL)
-        if (js_int(port, "nodePort") ? !uses_node_port(old, js_int(port, "nodePort")) : automatic)
-            return true;
-    return service_has_health_port(service) && !service_has_health_port(old);
-}
-
-/* Whatever only gives something back can wait until the tenant has stored it. */
-static bool needs_host(const json_t *service, const json_t *old)
-{
-    const char *fields = "spec.ipFamilyPolicy spec.ipFamilies spec.clusterIPs";
-
-    if (service_is_external(service) || service_addresses_clash(service, old))
-        return false;
-    if (!old || service_is_external(old) || needs_node_port(service, old) ||
-        (js_is(service, "spec.type", "LoadBalancer") && !js_is(old, "spec.type", "LoadBalancer")))
-        return true;
-    for (const char *field; (field = text_next(&fields, ' '));)
-        if (!diff_equal(js_get(service, field), js_get(old, field)))
-            return true;
-    return false;
-}
-
 static json_t *intended(const json_t *review, const char *id)
 {
     const json_t *old = js_get(review, "oldObject");
 
-    return old ? with_kept_values(named_object(review, id), old) : named_object(review, id);
+    return old ? allocation_keep(named_object(review, id), old) : named_object(review, id);
 }
 
-static void adopt(struct request *request, const json_t *copy)
+/* `details` has the request's key, and a `denial`, or the `copy` whose values it gets, or neither.
+ */
+static bool answer(void *allocator, const json_t *details, struct err *err UNUSED)
 {
-    json_t *service = named_object(request->review, request->key);
+    struct request *request =
+        map_get(&((struct allocator *)allocator)->requests, js_str(details, "key"));
+    const json_t *denial = js_get(details, "denial"), *copy = js_get(details, "copy");
 
-    /* A dry run is given the network's own address, which nobody may ask for. */
-    if (!js_bool(request->review, "dryRun")) {
-        service_take_addresses(service, copy);
-        js_copy_fields(service, copy, "spec.ipFamilyPolicy");
-        service_take_node_ports(service, copy);
+    if (!request) /* its deadline came first */
+        return true;
+    if (denial) {
+        admission_deny_as(request->call, (int)js_int(denial, "code"), js_str(denial, "reason"),
+                          NULL, js_str(denial, "message"));
+    } else if (copy) {
+        json_t *service = named_object(request->review, request->key);
+
+        /* A dry run is given the network's own address, which nobody may ask for. */
+        if (!js_bool(request->review, "dryRun")) {
+            service_take_addresses(service, copy);
+            js_copy_fields(service, copy, "spec.ipFamilyPolicy");
+            service_take_node_ports(service, copy);
+        }
+        admission_mutate(request->call, service);
     }
-    admission_mutate(request->call, service);
-    answer(request);
+    finish(request);
+    return true;
 }
 
-static void on_dry_run(struct plan *plan UNUSED, void *ref, json_t *reply)
+static const struct operation answering = {"answer", answer};
+
+/* It runs once the actions before it have succeeded. */
+static void plan_allow(struct plan *plan, const struct request *request, const json_t *copy)
 {
-    if (referred(ref))
-        adopt(referred(ref), reply);
+    plan_operate(plan, &answering, request->allocator,
+                 json_pack("{ss sO*}", "key", request->key, "copy", copy));
 }
 
-static bool shares_allocation(const json_t *service, const json_t *other)
+static void plan_deny(struct plan *plan, const struct request *request, struct denial denial)
 {
-    JS_EACH (number, js_select(service, "spec.ports[].nodePort"))
-        if (js_int(number, "") && uses_node_port(other, js_int(number, "")))
-            return true;
-    return !service_is_headless(service) && *js_str(service, "spec.clusterIP") &&
-           js_is(other, "spec.clusterIP", js_str(service, "spec.clusterIP"));
+    plan_operate(plan, &answering, request->allocator,
+                 json_pack("{ss s{si ss so}}", "key", request->key, "denial", "code", denial.code,
+                           "reason", denial.reason, "message", js_string(denial.message)));
 }
 
 /* Lets go of what `holder`, a copy, has and the tenant no longer does. False if that must wait. */
@@ -209,7 +146,8 @@ static bool plan_release(struct plan *plan, const struct services *services, con
         plan_await(plan, services->reconciler, key, NULL);
         return true;
     }
-    if (service_read_pending(holder, &pending) && plan->now < pending.since + STORE_TIME) {
+    if (service_read_pending(holder, &pending) &&
+        plan->now < pending.since + ALLOCATION_STORE_TIME) {
         plan_again_at(plan, plan->now + RECHECK);
         return false;
     }
@@ -229,9 +167,9 @@ static bool plan_room(struct plan *plan, const struct services *services, const 
     JS_EACH (host_key, chooses ? cache_keys(services->pair.host, NULL) : NULL) {
         {
             SCRATCH;
-            if (!shares_allocation(service,
-                                   cache_get_fields(services->pair.host, js_str(host_key, ""),
-                                                    "spec.clusterIP spec.ports")))
+            if (!allocation_is_shared(service,
+                                      cache_get_fields(services->pair.host, js_str(host_key, ""),
+                                                       "spec.clusterIP spec.ports")))
                 continue;
         }
 
@@ -271,7 +209,7 @@ static void plan_write(struct plan *plan, struct request *request, const json_t 
     if (copy) {
         json_t *desired = js_copy(copy);
 
-        js_set(desired, "spec", js_get(with_kept_values(wanted, copy), "spec"));
+        js_set(desired, "spec", js_get(allocation_keep(wanted, copy), "spec"));
         service_ask_for_node_ports(desired);
         copy_merge_metadata(desired, wanted);
         plan_update(plan, services->pair.host, copy, desired, .owned = SERVICE_OWNED,
@@ -283,101 +221,6 @@ static void plan_write(struct plan *plan, struct request *request, const json_t 
     copy_record_keys(wanted);
     plan_create(plan, services->pair.host, wanted, .owned = "spec", .overlaid = COPY_METADATA,
                 .subject = service, .silent = true);
-}
-
-/* The host's own dry run shows what its quota and policies would say. */
-static void plan_dry_run(struct plan *plan, struct request *request, const json_t *service,
-                         const json_t *copy)
-{
-    if (copy)
-        adopt(request, copy);
-    else
-        plan_create(plan, request->allocator->services->pair.host,
-                    pending_copy(plan, request, service, NULL), .dry_run = true, .subject = service,
-                    .silent = true, .then = on_dry_run, .arg = refer_to(request));
-}
-
-static void on_duplicate(struct plan *plan UNUSED, void *ref, json_t *reply UNUSED)
-{
-    if (referred(ref))
-        answer(referred(ref));
-}
-
-/* True if the create may go on to the host. */
-static bool plan_name_check(struct plan *plan, struct request *request, const json_t *service,
-                            const json_t *copy)
-{
-    struct cache *tenant = request->allocator->services->pair.tenant;
-    const json_t *namesake = cache_get(tenant, obj_key(service));
-    struct pending rival;
-
-    if (namesake) {
-        /* Left as it is, it gets the API server's own AlreadyExists. */
-        plan_confirm_current_with(plan, tenant, namesake,
-                                  ACTION_OPTIONS(.then = on_duplicate, .arg = refer_to(request)));
-        return false;
-    }
-    if (!copy)
-        return true;
-    plan_confirm_gone(plan, tenant, obj_key(service), NULL);
-    /* A request that comes by a second time brings the address along. */
-    if (service_read_pending(copy, &rival) && plan->now < rival.since + STORE_TIME &&
-        !shares_allocation(service, copy)) {
-        plan_again_at(plan, plan->now + RECHECK);
-        return false;
-    }
-    return true;
-}
-
-static void plan_own_copy(struct plan *plan, struct request *request, const json_t *service,
-                          const json_t *copy)
-{
-    const struct services *services = request->allocator->services;
-
-    if (*js_str(service, "spec.clusterIP") || ranges_admit(services->syncer, copy)) {
-        adopt(request, copy);
-        return;
-    }
-    request->picks_address = true;
-    plan_delete(plan, services->pair.host, copy, .subject = service, .silent = true);
-}
-
-static bool is_dual(const json_t *service)
-{
-    return text_ends(js_str(service, "spec.ipFamilyPolicy"), "DualStack");
-}
-
-static bool cannot_become(const json_t *copy, const json_t *service, const json_t *old)
-{
-    return copy && !service_is_external(copy) &&
-           (service_addresses_clash(copy, service) || (!old && is_dual(copy) != is_dual(service)) ||
-            service_is_headless(copy) != service_is_headless(service));
-}
-
-static void plan_request_of(struct plan *plan, struct request *request, const json_t *service,
-                            const json_t *copy)
-{
-    const struct services *services = request->allocator->services;
-    const json_t *old = js_get(request->review, "oldObject");
-    struct pending pending;
-
-    if (service_read_pending(copy, &pending) && text_eq(pending.request, key_name(request->key)) &&
-        !obj_deleting(copy)) {
-        plan_own_copy(plan, request, service, copy);
-    } else if (js_bool(request->review, "dryRun")) {
-        plan_dry_run(plan, request, service, copy);
-    } else if (!old && !plan_name_check(plan, request, service, copy)) {
-        return;
-    } else if (obj_deleting(copy)) {
-        plan_again_at(plan, plan->now + RECHECK);
-    } else if (cannot_become(copy, service, old) && old && !service_is_external(old)) {
-        answer(request); /* it is being repaired */
-    } else if (cannot_become(copy, service, old)) {
-        plan_delete(plan, services->pair.host, copy, .if_unchanged = true, .subject = service,
-                    .silent = true);
-    } else if (plan_room(plan, services, service, old)) {
-        plan_write(plan, request, service, copy);
-    }
 }
 
 static bool may_be_released(const struct request *request, const json_t *failure)
@@ -395,43 +238,100 @@ static struct denial denial_when_overdue(const json_t *failure, const json_t *co
     return refusal_denial(failure, NULL);
 }
 
+static struct allocation observe(struct plan *plan, const struct request *request)
+{
+    const struct services *services = request->allocator->services;
+    const json_t *service = intended(request->review, request->key);
+    const json_t *copy =
+        cache_get(services->pair.host, syncer_host_key(services->syncer, obj_key(service)));
+    const json_t *failure = plan_any_failure(plan);
+
+    return (struct allocation){
+        .id = key_name(request->key),
+        .now = plan->now,
+        .service = service,
+        .old = js_get(request->review, "oldObject"),
+        .namesake = cache_get(services->pair.tenant, obj_key(service)),
+        .copy = copy,
+        .dry_run = js_bool(request->review, "dryRun"),
+        .refused =
+            plan_any_refusal(plan) && !(request->picks_address && refusal_blames_address(failure)),
+        .may_be_released = may_be_released(request, failure),
+        .copy_is_foreign = copy_is_foreign(plan, services->syncer, copy, NULL),
+        .copy_is_in_range = ranges_admit(services->syncer, copy),
+    };
+}
+
+/* A create may take a copy's place only if the tenant itself says that no Service has it. */
+static void plan_confirm_unused(struct plan *plan, const struct services *services,
+                                const struct allocation *is)
+{
+    if (!is->old && is->copy)
+        plan_confirm_gone(plan, services->pair.tenant, obj_key(is->service), NULL);
+}
+
 static void plan_allocation(struct plan *plan, void *context, const char *key)
 {
-    struct allocator *allocator = context;
-    const struct syncer *syncer = allocator->services->syncer;
+    const struct allocator *allocator = context;
+    const struct services *services = allocator->services;
     struct request *request = map_get(&allocator->requests, key);
 
     if (!request)
         return;
     plan_without_lead(plan);
 
-    const json_t *service = intended(request->review, key);
-    const json_t *copy =
-        cache_get(allocator->services->pair.host, syncer_host_key(syncer, obj_key(service)));
-    const char *refusal = plan_any_refusal(plan);
-    const json_t *failure = plan_any_failure(plan);
-
-    request->overdue = denial_when_overdue(failure, copy);
-    if (may_be_released(request, failure)) {
+    const struct allocation is = observe(plan, request);
+    request->overdue = denial_when_overdue(plan_any_failure(plan), is.copy);
+    switch (allocation_decide(&is)) {
+    case ALLOCATION_AWAITS_RELEASE:
         /* A plan that asks for nothing ends the refusal's hold. */
         request->has_waited = true;
         plan_again_at(plan, plan->now + RELEASE_TIME);
-    } else if (refusal && !(request->picks_address && refusal_blames_address(failure))) {
-        deny(request, refusal_denial(failure, refusal));
-    } else if (copy_is_foreign(plan, syncer, copy, NULL)) {
-        deny(request, refusal_denial(NULL, "metadata.name: it has a Service for this name that "
-                                           "sublet did not make"));
-    } else {
-        plan_request_of(plan, request, service, copy);
+        break;
+    case ALLOCATION_REFUSED:
+        plan_deny(plan, request, refusal_denial(plan_any_failure(plan), plan_any_refusal(plan)));
+        break;
+    case ALLOCATION_COPY_FOREIGN:
+        plan_deny(plan, request,
+                  refusal_denial(NULL, "metadata.name: it has a Service for this "
+                                       "name that sublet did not make"));
+        break;
+    case ALLOCATION_DONE:
+        plan_allow(plan, request, is.copy);
+        break;
+    case ALLOCATION_OUT_OF_RANGE:
+        request->picks_address = true;
+        plan_delete(plan, services->pair.host, is.copy, .subject = is.service, .silent = true);
+        break;
+    case ALLOCATION_DRY_RUN:
+        /* The host's own dry run shows what its quota and policies would say. */
+        plan_create(plan, services->pair.host, pending_copy(plan, request, is.service, NULL),
+                    .dry_run = true, .subject = is.service, .silent = true);
+        plan_allow(plan, request, is.service);
+        break;
+    case ALLOCATION_DUPLICATE:
+        /* Left as it is, it gets the API server's own AlreadyExists. */
+        plan_confirm_current(plan, services->pair.tenant, is.namesake);
+        plan_allow(plan, request, NULL);
+        break;
+    case ALLOCATION_COPY_BUSY:
+        plan_confirm_unused(plan, services, &is);
+        plan_again_at(plan, plan->now + RECHECK);
+        break;
+    case ALLOCATION_IN_REPAIR:
+        plan_allow(plan, request, NULL);
+        break;
+    case ALLOCATION_COPY_UNFIT:
+        plan_confirm_unused(plan, services, &is);
+        plan_delete(plan, services->pair.host, is.copy, .if_unchanged = true, .subject = is.service,
+                    .silent = true);
+        break;
+    case ALLOCATION_TO_WRITE:
+        plan_confirm_unused(plan, services, &is);
+        if (plan_room(plan, services, is.service, is.old))
+            plan_write(plan, request, is.service, is.copy);
+        break;
     }
-}
-
-static bool is_valid_name(const char *name)
-{
-    size_t len = strlen(name);
-
-    return len && len <= MAX_NAME && strspn(name, LABEL_LETTERS) == len && *name >= 'a' &&
-           name[len - 1] != '-';
 }
 
 /* What was stored while the webhook was away does not stand in the way of other changes. */
@@ -478,7 +378,8 @@ static void admit(void *arg, struct admission_call *call, const json_t *review)
     if (imports_has_service(syncer, js_get(review, "oldObject")))
         return;
     /* The host never sees the name, so it would take what the tenant is about to refuse. */
-    if (!is_valid_name(obj_name(service)) || !needs_host(service, js_get(review, "oldObject")))
+    if (!is_dns_label(obj_name(service)) || *obj_name(service) < 'a' ||
+        !allocation_needs_host(service, js_get(review, "oldObject")))
         return;
 
     struct map_entry *slot = map_entry(&allocator->requests, key);
