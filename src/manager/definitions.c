@@ -1,6 +1,7 @@
 #include "manager/definitions.h"
 
 #include "manager/api.h"
+#include "reconcile/crd.h"
 
 static struct cache *cache_of(struct cluster *host, const char *name)
 {
@@ -10,13 +11,11 @@ static struct cache *cache_of(struct cluster *host, const char *name)
 static void plan_definition(struct plan *plan, void *host, const char *name)
 {
     const json_t *wanted = js_find(api_definitions(), "metadata.name", name);
-    const json_t *current = cache_get(cache_of(host, name), name);
+    struct cache *cache = cache_of(host, name);
 
-    if (wanted && current)
-        plan_update(plan, cache_of(host, name), current, wanted,
-                    .owned = "spec.names spec.versions", .without_null = true);
-    else if (wanted)
-        plan_create(plan, cache_of(host, name), wanted);
+    /* It takes over whichever definition it finds. */
+    if (wanted)
+        crd_install(plan, cache, cache_get(cache, name), wanted, .without_null = true);
 }
 
 void definitions_start(struct executor *executor, struct cluster *host)

@@ -1,6 +1,7 @@
 sources += files(
   'backoff.c',
   'breaker.c',
+  'crd.c',
   'diff.c',
   'executor.c',
   'finalizer.c',

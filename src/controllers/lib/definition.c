@@ -6,6 +6,7 @@
 #include "contract/names.h"
 #include "kube/client.h"
 #include "model/condition.h"
+#include "reconcile/crd.h"
 
 #include <assert.h>
 #include <string.h>
@@ -13,15 +14,13 @@
 #define REVISION NAMES_DOMAIN "/definition"
 
 struct installer {
-    struct cache *objects;
+    struct cache *objects, *crds;
     const char *yaml;
 };
 
-static const char *crd_name(const struct installer *self)
+static const char *name_of(const struct installer *self)
 {
-    const struct resource *resource = cache_resource(self->objects);
-
-    return scratch_printf("%s.%s", resource->plural, key_namespace(resource->api_version));
+    return crd_name(cache_resource(self->objects));
 }
 
 static const char *revision(const struct installer *self)
@@ -29,14 +28,15 @@ static const char *revision(const struct installer *self)
     return digest_text(10, self->yaml, NULL);
 }
 
-static json_t *wanted_crd(const struct installer *self)
+static json_t *wanted_crd(const struct installer *self, const json_t *current)
 {
     struct yaml_tree tree;
     bool parsed UNUSED = yaml_parse(&tree, self->yaml, strlen(self->yaml), &(struct err){0});
 
     assert(parsed);
 
-    json_t *crd = js_merge_patch(obj_new(&RES_CRDS, NULL, crd_name(self)), tree.root);
+    json_t *crd = js_merge_patch(obj_new(&RES_CRDS, NULL, name_of(self)), tree.root);
+    js_copy_fields(crd, current, "metadata.annotations");
     obj_set_annotation(crd, REVISION, revision(self));
     return crd;
 }
@@ -44,17 +44,12 @@ static json_t *wanted_crd(const struct installer *self)
 static void on_read(struct plan *plan, void *arg, const struct kube_reply *reply)
 {
     const struct installer *self = arg;
-    struct cluster *tenant = cache_cluster(self->objects);
     const json_t *crd = kube_ok(reply) ? js_parse(reply->body.start, reply->body.len, NULL) : NULL;
     const char *stored = obj_annotation(crd, REVISION);
     int64_t age = crd ? plan->now - js_time(crd, "metadata.creationTimestamp") : 0;
 
-    if (reply->status == 404) {
-        plan_request(plan, tenant, "POST", resource_path(&RES_CRDS, NULL, NULL, NULL),
-                     wanted_crd(self));
-    } else if (stored && !text_eq(stored, revision(self))) {
-        plan_request(plan, tenant, "PATCH", resource_path(&RES_CRDS, NULL, crd_name(self), NULL),
-                     wanted_crd(self));
+    if (reply->status == 404 || (stored && !text_eq(stored, revision(self)))) {
+        crd_install(plan, self->crds, crd, wanted_crd(self, crd));
     } else if (condition_is_true(crd, "Established")) {
         if (cache_state(self->objects) == CACHE_SYNCED)
             return;
@@ -74,7 +69,7 @@ static void plan_crd(struct plan *plan, void *context, const char *key)
 
 static void on_crd(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
-    if (text_eq(event->key, crd_name(context)))
+    if (text_eq(event->key, name_of(context)))
         reconciler_enqueue(reconciler, event->key);
 }
 
@@ -85,10 +80,10 @@ void definition_install(const struct controllers *controllers, struct cache *obj
     struct reconciler *reconciler =
         reconciler_new(controllers->executor, "definition-installer", plan_crd, self);
 
-    *self = (struct installer){objects, yaml};
-    reconciler_watch(reconciler,
-                     cluster_cache_with(controllers->tenant, &RES_CRDS,
-                                        (struct cache_options){.skeleton = true}),
-                     on_crd);
-    reconciler_enqueue(reconciler, crd_name(self));
+    *self = (struct installer){objects,
+                               cluster_cache_with(controllers->tenant, &RES_CRDS,
+                                                  (struct cache_options){.skeleton = true}),
+                               yaml};
+    reconciler_watch(reconciler, self->crds, on_crd);
+    reconciler_enqueue(reconciler, name_of(self));
 }

@@ -1,10 +1,10 @@
 #include "sync/from_host/definitions.h"
 
+#include "reconcile/crd.h"
 #include "sync/copy.h"
 #include "sync/from_host/object.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define ROLE "definition"
 #define APPROVAL "api-approved.kubernetes.io"
@@ -29,17 +29,11 @@ static void plan_wanted(struct plan *plan, const struct follower *follower, json
 {
     struct cache *cache = follower->target.cache;
     const json_t *current = cache_get(cache, follower->name);
+    json_t *merged = js_pick(current, COPY_METADATA);
 
-    if (!current) {
-        copy_record_keys(wanted);
-        plan_create(plan, cache, wanted);
-        return;
-    }
-
-    json_t *desired = js_copy(current);
-    copy_merge_metadata(desired, wanted);
-    js_copy_fields(desired, wanted, "spec");
-    plan_update(plan, cache, current, desired, .owned = COPY_METADATA " spec", .shared = true);
+    copy_merge_metadata(merged, wanted);
+    js_copy_fields(wanted, merged, COPY_METADATA);
+    crd_install(plan, cache, current, wanted, .shared = true);
 }
 
 /* Only the version that is synced: the host's conversion webhook is not the tenant's to call. */
@@ -126,9 +120,9 @@ static void choose_names(struct follower *follower)
     SCRATCH_IN(executor_arena(follower->syncer->executor));
     const char *api_version = follower->is.resource->api_version;
 
-    follower->version = strchr(api_version, '/') + 1;
-    follower->group = scratch_strndup(api_version, strcspn(api_version, "/"));
-    follower->name = scratch_printf("%s.%s", follower->is.resource->plural, follower->group);
+    follower->version = key_name(api_version);
+    follower->group = key_namespace(api_version);
+    follower->name = crd_name(follower->is.resource);
 }
 
 void definition_start(struct syncer *syncer, struct definition definition)
