@@ -27,31 +27,13 @@ endif
 add_project_arguments(cc.get_supported_arguments(hardening), language: 'c')
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
-# The shared library also loads libxml2, ICU and libstdc++, which cost every tenant 200 KiB of
-# anonymous memory. Tar and zstd need none of them.
-libarchive = declare_dependency(
-  dependencies: [
-    cc.find_library('archive', static: true, required: false),
-    dependency('libzstd'),
-    dependency('nettle', required: false),
-  ],
-  link_args: '-Wl,--gc-sections',
-)
-if not cc.links(
-  '''#include <archive.h>
-  int main(void) { return archive_write_set_format_ustar(0) + archive_write_add_filter_zstd(0); }''',
-  dependencies: libarchive,
-  name: 'tar and zstd from a static libarchive',
-)
-  libarchive = dependency('libarchive')
-endif
-
 deps = [
   cc.find_library('m'),
   cc.find_library('wslay'),
   dependency('threads'),
   dependency('jansson'),
-  libarchive,
+  # Loaded on demand: see src/store/libarchive.h.
+  dependency('libarchive').partial_dependency(compile_args: true),
   dependency('libcurl'),
   dependency('ldns'),
   dependency('libevent'),

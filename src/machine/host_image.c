@@ -3,9 +3,8 @@
 #include "base/file.h"
 #include "kubebin/install.h"
 #include "proc/process.h"
+#include "store/libarchive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <openssl/sha.h>
 #include <string.h>
 
@@ -24,27 +23,27 @@ static la_ssize_t take_bytes(struct archive *tar UNUSED, void *out, const void *
 /* It writes to memory, which cannot fail. */
 static struct archive *begin_tar(struct buf *out)
 {
-    struct archive *tar = archive_write_new();
+    struct archive *tar = libarchive.archive_write_new();
 
-    archive_write_set_format_ustar(tar);
-    archive_write_open(tar, out, NULL, take_bytes, NULL);
+    libarchive.archive_write_set_format_ustar(tar);
+    libarchive.archive_write_open(tar, out, NULL, take_bytes, NULL);
     return tar;
 }
 
 /* For a link, `bytes` is its target. */
 static void add(struct archive *tar, const char *name, mode_t mode, const char *bytes, size_t len)
 {
-    struct archive_entry *entry = archive_entry_new();
+    struct archive_entry *entry = libarchive.archive_entry_new();
 
-    archive_entry_set_pathname(entry, name);
-    archive_entry_set_mode(entry, mode);
-    archive_entry_set_size(entry, (la_int64_t)len);
+    libarchive.archive_entry_set_pathname(entry, name);
+    libarchive.archive_entry_set_mode(entry, mode);
+    libarchive.archive_entry_set_size(entry, (la_int64_t)len);
     if (S_ISLNK(mode))
-        archive_entry_set_symlink(entry, bytes);
-    archive_write_header(tar, entry);
+        libarchive.archive_entry_set_symlink(entry, bytes);
+    libarchive.archive_write_header(tar, entry);
     if (len)
-        archive_write_data(tar, bytes, len);
-    archive_entry_free(entry);
+        libarchive.archive_write_data(tar, bytes, len);
+    libarchive.archive_entry_free(entry);
 }
 
 static void pack_layer(const struct buf *busybox, const char *applets, struct buf *layer)
@@ -58,7 +57,7 @@ static void pack_layer(const struct buf *busybox, const char *applets, struct bu
     for (const char *name; (name = text_next(&applets, '\n'));)
         if (!text_eq(name, "busybox"))
             add(tar, scratch_printf("bin/%s", name), S_IFLNK | 0777, "busybox", 0);
-    archive_write_free(tar);
+    libarchive.archive_write_free(tar);
 }
 
 static const char *describe(const struct buf *layer)
@@ -84,7 +83,7 @@ bool host_image_write(const char *busybox, const char *path, struct err *err)
     AUTO_BUF struct buf layer = {0};
     AUTO_BUF struct buf image = {0};
 
-    if (!applets || !file_read(busybox, MAX_BUSYBOX, &program, err))
+    if (!applets || !libarchive_load(err) || !file_read(busybox, MAX_BUSYBOX, &program, err))
         return false;
     pack_layer(&program, applets, &layer);
 
@@ -93,7 +92,7 @@ bool host_image_write(const char *busybox, const char *path, struct err *err)
     add(tar, "manifest.json", S_IFREG | 0644, manifest, strlen(manifest));
     add(tar, "config.json", S_IFREG | 0644, config, strlen(config));
     add(tar, "layer.tar", S_IFREG | 0644, layer.data, layer.len);
-    archive_write_free(tar);
+    libarchive.archive_write_free(tar);
     return file_replace(path, image.data, image.len, 0600, err);
 }
 

@@ -3,9 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "store/libarchive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
@@ -54,14 +53,14 @@ static bool make_trailer(int fd, off_t len, struct trailer *trailer)
 
 static const char *failure_of(struct archive *archive)
 {
-    const char *text = archive_error_string(archive);
+    const char *text = libarchive.archive_error_string(archive);
 
     return text ? text : "unknown error";
 }
 
 static bool write_failed(const struct bundle_writer *writer, struct err *err)
 {
-    int cause = archive_errno(writer->archive);
+    int cause = libarchive.archive_errno(writer->archive);
 
     return err_set(err, ERR_FAILED, "write %s: %s", writer->path,
                    cause > 0 ? strerror(cause) : failure_of(writer->archive));
@@ -78,20 +77,24 @@ static bool start_archive(struct bundle_writer *writer, struct err *err)
                                : open(writer->path, O_WRONLY | O_CLOEXEC);
     if (writer->fd < 0)
         return err_errno(err, "write %s", writer->path);
-    if (archive_write_add_filter_zstd(writer->archive) ||
-        archive_write_set_format_ustar(writer->archive) ||
-        archive_write_set_bytes_in_last_block(writer->archive, 1) ||
-        archive_write_open_fd(writer->archive, writer->fd))
+    if (libarchive.archive_write_add_filter_zstd(writer->archive) ||
+        libarchive.archive_write_set_format_ustar(writer->archive) ||
+        libarchive.archive_write_set_bytes_in_last_block(writer->archive, 1) ||
+        libarchive.archive_write_open_fd(writer->archive, writer->fd))
         return write_failed(writer, err);
     return true;
 }
 
 struct bundle_writer *bundle_create(const char *path, struct err *err)
 {
+    if (!libarchive_load(err))
+        return NULL;
+
     struct bundle_writer *writer = NEW(struct bundle_writer);
 
-    *writer = (struct bundle_writer){archive_write_new(), xstrdup(path ? path : "/dev/null"),
-                                     path ? xprintf("%s.XXXXXX", path) : NULL, -1};
+    *writer =
+        (struct bundle_writer){libarchive.archive_write_new(), xstrdup(path ? path : "/dev/null"),
+                               path ? xprintf("%s.XXXXXX", path) : NULL, -1};
     if (start_archive(writer, err))
         return writer;
     bundle_writer_free(writer);
@@ -105,16 +108,16 @@ bool bundle_add(struct bundle_writer *writer, const char *name, const struct buf
         return err_set(err, ERR_INVALID, "%s is larger than the limit of %d bytes", name,
                        MAX_MEMBER_SIZE);
 
-    struct archive_entry *entry = archive_entry_new();
-    archive_entry_set_pathname(entry, name);
-    archive_entry_set_mode(entry, AE_IFREG | 0600);
-    archive_entry_set_size(entry, (la_int64_t)content->len);
-    archive_entry_set_mtime(entry, clock_now() / SECOND, 0);
+    struct archive_entry *entry = libarchive.archive_entry_new();
+    libarchive.archive_entry_set_pathname(entry, name);
+    libarchive.archive_entry_set_mode(entry, AE_IFREG | 0600);
+    libarchive.archive_entry_set_size(entry, (la_int64_t)content->len);
+    libarchive.archive_entry_set_mtime(entry, clock_now() / SECOND, 0);
 
-    bool ok = !archive_write_header(writer->archive, entry) &&
-              archive_write_data(writer->archive, buf_str(content), content->len) ==
+    bool ok = !libarchive.archive_write_header(writer->archive, entry) &&
+              libarchive.archive_write_data(writer->archive, buf_str(content), content->len) ==
                   (la_ssize_t)content->len;
-    archive_entry_free(entry);
+    libarchive.archive_entry_free(entry);
     return ok || write_failed(writer, err);
 }
 
@@ -122,9 +125,9 @@ bool bundle_commit(struct bundle_writer *writer, struct err *err)
 {
     struct trailer trailer;
 
-    if (archive_write_close(writer->archive))
+    if (libarchive.archive_write_close(writer->archive))
         return write_failed(writer, err);
-    writer->size = archive_filter_bytes(writer->archive, -1) + (int64_t)sizeof trailer;
+    writer->size = libarchive.archive_filter_bytes(writer->archive, -1) + (int64_t)sizeof trailer;
     if (!writer->draft)
         return true;
     if (!make_trailer(writer->fd, lseek(writer->fd, 0, SEEK_END), &trailer))
@@ -144,7 +147,7 @@ void bundle_writer_free(struct bundle_writer *writer)
 {
     if (!writer)
         return;
-    archive_write_free(writer->archive);
+    libarchive.archive_write_free(writer->archive);
     file_close(&writer->fd);
     if (writer->fd >= 0 && writer->draft)
         unlink(writer->draft);
@@ -196,10 +199,11 @@ static bool read_member(struct archive *archive, struct archive_entry *entry, st
     char block[BLOCK_SIZE];
     la_ssize_t got;
 
-    if (!archive_entry_pathname(entry) || archive_entry_filetype(entry) != AE_IFREG ||
-        archive_entry_size(entry) > MAX_MEMBER_SIZE)
+    if (!libarchive.archive_entry_pathname(entry) ||
+        libarchive.archive_entry_filetype(entry) != AE_IFREG ||
+        libarchive.archive_entry_size(entry) > MAX_MEMBER_SIZE)
         return err_set(err, ERR_INVALID, "the snapshot holds a special or oversized file");
-    while ((got = archive_read_data(archive, block, sizeof block)) > 0)
+    while ((got = libarchive.archive_read_data(archive, block, sizeof block)) > 0)
         buf_add(content, block, got);
     return got == 0 || read_failed(archive, err);
 }
@@ -210,12 +214,12 @@ static bool visit_members(struct archive *archive, bundle_visit_fn *visit, void 
     struct archive_entry *entry;
     int result;
 
-    while ((result = archive_read_next_header(archive, &entry)) == ARCHIVE_OK) {
+    while ((result = libarchive.archive_read_next_header(archive, &entry)) == ARCHIVE_OK) {
         AUTO_BUF struct buf content = {0};
         SCRATCH;
 
         if (!read_member(archive, entry, &content, err) ||
-            !visit(arg, archive_entry_pathname(entry), &content, err))
+            !visit(arg, libarchive.archive_entry_pathname(entry), &content, err))
             return false;
     }
     return result == ARCHIVE_EOF || read_failed(archive, err);
@@ -223,13 +227,16 @@ static bool visit_members(struct archive *archive, bundle_visit_fn *visit, void 
 
 bool bundle_read(int fd, bundle_visit_fn *visit, void *arg, struct err *err)
 {
-    struct archive *archive = archive_read_new();
-    bool ok = lseek(fd, 0, SEEK_SET) || archive_read_support_filter_zstd(archive) ||
-                      archive_read_support_format_tar(archive) ||
-                      archive_read_open_fd(archive, fd, BLOCK_SIZE)
+    if (!libarchive_load(err))
+        return false;
+
+    struct archive *archive = libarchive.archive_read_new();
+    bool ok = lseek(fd, 0, SEEK_SET) || libarchive.archive_read_support_filter_zstd(archive) ||
+                      libarchive.archive_read_support_format_tar(archive) ||
+                      libarchive.archive_read_open_fd(archive, fd, BLOCK_SIZE)
                   ? read_failed(archive, err)
                   : visit_members(archive, visit, arg, err);
 
-    archive_read_free(archive);
+    libarchive.archive_read_free(archive);
     return ok;
 }

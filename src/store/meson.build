@@ -15,6 +15,7 @@ sources += files(
   'db_file.c',
   'keys.c',
   'kv.c',
+  'libarchive.c',
   'quota.c',
   'range.c',
   'sql.c',

@@ -70,6 +70,15 @@ def test_the_copy_runs_in_an_empty_root(unpacked, tmp_path):
     assert "run /bin/kube-apiserver: No such file" in served.stderr
 
 
+def test_the_image_has_what_snapshots_need(unpacked):
+    shutil.copy(lab.ROOT / "tests/e2e/formats/0.1-claims/snapshot", unpacked / "snapshot")
+    (unpacked / "snapshot").chmod(0o644)
+    (unpacked / "data").mkdir()
+    shutil.chown(unpacked / "data", *map(int, USER.split(":")))
+    restored = inside(unpacked, "/sublet/sublet", "restore", "--data-dir=/data/blue", "/snapshot")
+    assert restored.returncode == 0, restored.stderr
+
+
 def test_install_says_what_is_wrong(unpacked, tmp_path):
     assert (
         "mount a writable volume at /usr"

@@ -24,7 +24,8 @@ def program():
 def unpacked(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
     package = output(lab.ROOT / "scripts/deb", program, folder).strip()
-    assert "libsqlite3-0 (>=" in output("dpkg-deb", "--field", package, "Depends")
+    depends = output("dpkg-deb", "--field", package, "Depends")
+    assert "libsqlite3-0 (>=" in depends and "libarchive13" in depends
     output("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root"
 
