@@ -70,6 +70,7 @@ subdir('src/admin')
 subdir('src/tenant')
 subdir('src/manager')
 subdir('src/inspect')
+subdir('src/backup')
 subdir('src/machine')
 subdir('src/cli')
 

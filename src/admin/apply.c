@@ -101,8 +101,8 @@ static bool check_quota(const struct apply *apply, const json_t *wanted, const j
     bool has_new_limit = false;
 
     JS_EACH_KEY (resource, hard, stored ? js_get(wanted, "spec.hard") : NULL) {
-        const char *used = js_str(json_object_get(js_get(stored, "status.used"), resource), "");
-        const json_t *was = json_object_get(js_get(stored, "spec.hard"), resource);
+        const char *used = js_str(js_entry(stored, "status.used", resource), "");
+        const json_t *was = js_entry(stored, "spec.hard", resource);
         int64_t limit = quantity_millis(quantity_text(hard));
 
         has_new_limit |= !was;

@@ -1,6 +1,5 @@
 #include "admin/foreign_objects.h"
 
-#include "base/buf.h"
 #include "contract/own_objects.h"
 #include "contract/pod_contract.h"
 #include "kube/object.h"
@@ -120,16 +119,15 @@ static json_t *find_others(struct host_survey *survey, const char *tenant, const
 const char *foreign_objects_objection(struct host_survey *survey, const char *tenant,
                                       const char *namespace)
 {
-    const json_t *others = find_others(survey, tenant, namespace);
+    json_t *others = find_others(survey, tenant, namespace);
     size_t count = json_array_size(others);
-    AUTO_BUF struct buf names = {0};
 
     if (!count)
         return survey->failure ? scratch_printf("it may hold others' objects; %s", survey->failure)
                                : NULL;
-    for (size_t i = 0; i < count && i < MAX_NAMED; i++)
-        buf_printf(&names, "%s%s", i ? ", " : "", js_str(json_array_get(others, i), ""));
-    if (count > MAX_NAMED)
-        buf_printf(&names, " and %zu more", count - MAX_NAMED);
-    return scratch_printf("it holds what is not the tenant's: %s", buf_str(&names));
+    while (json_array_size(others) > MAX_NAMED)
+        json_array_remove(others, json_array_size(others) - 1);
+    return scratch_printf("it holds what is not the tenant's: %s%s", js_join(others, ", "),
+                          count > MAX_NAMED ? scratch_printf(" and %zu more", count - MAX_NAMED)
+                                            : "");
 }

@@ -183,9 +183,8 @@ static void ask_round(struct plan *plan, struct round *round)
     if (!(round->unanswered = advance(&round->survey)))
         round->then(plan, round->arg, &round->survey);
     JS_EACH (question, round->survey.questions) {
-        struct asked *asked = scratch_alloc(sizeof *asked);
+        struct asked *asked = SCRATCH_NEW(struct asked, round, question);
 
-        *asked = (struct asked){round, question};
         plan_request(plan, round->host, "GET", js_str(question, "path"), NULL,
                      .accept = json_string_value(js_get(question, "accept")), .answered = on_answer,
                      .arg = asked, .alongside = question_index > 0);
@@ -195,8 +194,7 @@ static void ask_round(struct plan *plan, struct round *round)
 void host_survey_plan(struct plan *plan, struct cluster *host, struct host_survey survey,
                       host_survey_fn *then, void *arg)
 {
-    struct round *round = scratch_alloc(sizeof *round);
+    struct round *round = SCRATCH_NEW(struct round, survey, host, then, arg);
 
-    *round = (struct round){survey, host, then, arg};
     ask_round(plan, round);
 }

@@ -6,8 +6,7 @@ void lifecycle_add(struct lifecycle_plan *plan, struct lifecycle_step step)
 {
     struct lifecycle_step **end = plan->last ? &plan->last->next : &plan->steps;
 
-    plan->last = *end = scratch_alloc(sizeof step);
-    *plan->last = step;
+    plan->last = *end = scratch_memdup(&step, sizeof step);
 }
 
 void lifecycle_remove(struct lifecycle_plan *plan, const char *stage,

@@ -5,8 +5,6 @@
 #include "kube/object.h"
 #include "kube/quantity.h"
 
-#include <string.h>
-
 /* {"format": 1, "fields": the outline of what was wanted} */
 #define ANNOTATION_APPLIED NAMES_DOMAIN "/applied"
 #define QUANTITY_MAPS "requests limits hard default defaultRequest max"
@@ -80,8 +78,7 @@ static void lay(json_t *have, const json_t *before, const json_t *want, const ch
 
 json_t *overlay_onto(const json_t *current, const json_t *wanted)
 {
-    const char *text = obj_annotation(current, ANNOTATION_APPLIED);
-    const json_t *record = text ? js_parse(text, strlen(text), NULL) : NULL;
+    const json_t *record = js_parse_text(obj_annotation(current, ANNOTATION_APPLIED));
     json_t *desired = js_copy(current), *fields = outline(wanted);
 
     lay(desired, js_int(record, "format") == FORMAT ? js_get(record, "fields") : NULL, wanted, "");

@@ -76,12 +76,18 @@ bool tenant_lookup_check_settings(const struct tenant_lookup *found, struct err 
                                       found->name, found->namespace);
 }
 
+bool tenant_lookup_read(struct session *session, const char *name, struct tenant_lookup *found,
+                        struct err *err)
+{
+    return tenant_lookup_search(session, name, found, err) &&
+           (!found->config_map || tenant_lookup_check_settings(found, err));
+}
+
 bool tenant_lookup_require(struct session *session, const char *name, struct tenant_lookup *found,
                            struct err *err)
 {
-    return tenant_lookup_search(session, name, found, err) &&
-           (found->config_map || tenant_lookup_not_found(found, err)) &&
-           tenant_lookup_check_settings(found, err);
+    return tenant_lookup_read(session, name, found, err) &&
+           (found->config_map || tenant_lookup_not_found(found, err));
 }
 
 const char *tenant_lookup_owner(const json_t *config_map)

@@ -16,6 +16,9 @@ const char *tenant_lookup_usual_namespace(const char *name);
  * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get. */
 bool tenant_lookup_search(struct session *session, const char *name, struct tenant_lookup *found,
                           struct err *err);
+/* Likewise, but a tenant that exists must have settings that this sublet can read. */
+bool tenant_lookup_read(struct session *session, const char *name, struct tenant_lookup *found,
+                        struct err *err);
 /* Likewise, but the tenant must exist. */
 bool tenant_lookup_require(struct session *session, const char *name, struct tenant_lookup *found,
                            struct err *err);

@@ -253,7 +253,7 @@ static void check_quota(const struct review *review, const struct resource *reso
 
     const json_t *stored = host_survey_get(
         review->survey, resource_path(&RES_RESOURCE_QUOTAS, change->namespace, OWN_NAME, NULL));
-    if (!json_is_object(stored) || json_object_get(js_get(stored, "spec.hard"), key) ||
+    if (!json_is_object(stored) || js_entry(stored, "spec.hard", key) ||
         count_of(review, resource) <= limit)
         return;
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "kube/dns_name.h"
 #include "model/kube_version.h"
+#include "tenant/state/replaced.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -85,4 +86,21 @@ const char *check_node_name(const struct args *args, struct err *err)
         err_set(err, ERR_USAGE, "this machine's name, \"%s\", cannot be a Node's; give --name",
                 name);
     return NULL;
+}
+
+bool check_kept_snapshot(const struct args *args, const char *before_restore,
+                         struct kept_snapshot *kept, struct err *err)
+{
+    const char *back = flags_get(args, "back");
+
+    *kept = (struct kept_snapshot){flags_get(args, "before-upgrade"),
+                                   flags_get(args, before_restore) != NULL};
+    if (kept->before_upgrade && kept->restores_back)
+        return err_set(err, ERR_USAGE, "give --before-upgrade or --%s, not both", before_restore);
+    if (back && !kept->restores_back)
+        return err_set(err, ERR_USAGE, "--back works only with --%s", before_restore);
+    return !back ||
+           (text_to_int(back, &kept->restores_back) && kept->restores_back >= 1 &&
+            kept->restores_back <= REPLACED_KEPT) ||
+           flags_reject(args, "back", scratch_printf("from 1 to %d", REPLACED_KEPT), err);
 }

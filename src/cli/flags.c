@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <assert.h>
@@ -51,7 +52,8 @@ static bool take_flag(struct args *args, const char *const **words, struct err *
         return err_set(err, ERR_USAGE, "--%s can only be true or false", flag->name);
     }
     args->values[flag - args->flags] = value;
-    return true;
+    return !flag->choices || text_among(value, flag->choices) ||
+           flags_reject(args, flag->name, text_replace(flag->choices, " ", " or "), err);
 }
 
 static void prepare(struct args *args, const struct flag *flags, const char *const *words)
@@ -105,6 +107,25 @@ bool flags_reject(const struct args *args, const char *name, const char *expecte
 {
     return err_set(err, ERR_USAGE, "--%s must be %s, not \"%s\"", name, expected,
                    text_cut(flags_get(args, name), 200));
+}
+
+bool flags_duration(const struct args *args, const char *name, int64_t least, int64_t most,
+                    const char *expected, int64_t *value, struct err *err)
+{
+    const char *text = flags_get(args, name);
+
+    return !text || (clock_parse_duration(text, value) && *value >= least && *value <= most) ||
+           flags_reject(args, name, expected, err);
+}
+
+bool flags_count(const struct args *args, const char *name, int64_t least, int64_t most,
+                 int64_t *value, struct err *err)
+{
+    const char *text = flags_get(args, name);
+
+    return !text || (text_to_int(text, value) && *value >= least && *value <= most) ||
+           flags_reject(args, name, scratch_printf("a number from %d to %d", (int)least, (int)most),
+                        err);
 }
 
 void flags_describe(const struct flag *flags, struct buf *out)

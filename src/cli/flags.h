@@ -4,6 +4,8 @@
 #include "base/buf.h"
 #include "base/err.h"
 
+#include <stdint.h>
+
 /* A table of these ends with a zeroed one. */
 struct flag {
     const char *name;
@@ -14,6 +16,7 @@ struct flag {
     bool required;
     char letter; /* or 0 */
     bool may_be_empty;
+    const char *choices; /* all that it may be, separated by spaces; or NULL */
 };
 
 /* A parsed command line. It lives in scratch memory, and points into the words it was made of. */
@@ -33,5 +36,10 @@ bool flags_parse(const struct flag *flags, const char *const *words, struct args
 const char *flags_get(const struct args *args, const char *name);
 /* Returns false, with an ERR_USAGE that says what the flag's value should have been. */
 bool flags_reject(const struct args *args, const char *name, const char *expected, struct err *err);
+/* These leave `*value` alone if the flag has none. `expected` is as above. */
+bool flags_duration(const struct args *args, const char *name, int64_t least, int64_t most,
+                    const char *expected, int64_t *value, struct err *err);
+bool flags_count(const struct args *args, const char *name, int64_t least, int64_t most,
+                 int64_t *value, struct err *err);
 
 void flags_describe(const struct flag *flags, struct buf *out);

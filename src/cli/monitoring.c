@@ -5,7 +5,6 @@
 
 bool monitoring_apply(const struct args *args, struct address *health_listen, struct err *err)
 {
-    const char *format = flags_get(args, "log-format");
     enum log_level level;
 
     if (!address_parse(health_listen, flags_get(args, "health-listen")))
@@ -13,9 +12,7 @@ bool monitoring_apply(const struct args *args, struct address *health_listen, st
                             "an IP address and a port, such as 127.0.0.1:8443", err);
     if (!log_parse_level(flags_get(args, "log-level"), &level))
         return flags_reject(args, "log-level", "debug, info, warn or error", err);
-    if (!text_eq(format, "text") && !text_eq(format, "json"))
-        return flags_reject(args, "log-format", "text or json", err);
     log_set_level(level);
-    log_set_json(text_eq(format, "json"));
+    log_set_json(text_eq(flags_get(args, "log-format"), "json"));
     return true;
 }

@@ -9,7 +9,7 @@
 #define MONITORING_FLAGS                                                                           \
     {"health-listen", "ADDR:PORT", "Serves /healthz, /readyz and /metrics", "127.0.0.1:0"},        \
     {"log-level", "LEVEL", "debug, info, warn or error", "info"},                                  \
-    {"log-format", "FORMAT", "text or json", "text"}
+    {"log-format", "FORMAT", "text or json", "text", .choices = "text json"}
 // clang-format on
 
 /* Sets the log up, and reads the address for `monitor_new`. */

@@ -11,14 +11,6 @@ enum {
     COLUMN_GAP = 3
 };
 
-bool output_check(const struct args *args, struct err *err)
-{
-    const char *format = flags_get(args, "output");
-
-    return !format || text_among(format, "json yaml") ||
-           flags_reject(args, "output", "json or yaml", err);
-}
-
 void output_print(const char *format, const json_t *value)
 {
     if (text_eq(format, "yaml"))

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/flags.h"
 
-/* Whether --output is json, yaml or absent. */
-bool output_check(const struct args *args, struct err *err);
 void output_print(const char *format, const json_t *value);
 /* A list of rows, each a list of strings. An empty one shows as "-". */
 void output_table(const json_t *rows);

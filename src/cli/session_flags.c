@@ -1,6 +1,5 @@
 #include "cli/session_flags.h"
 
-#include "base/clock.h"
 #include "spec/settings.h"
 
 bool session_open(struct session *session, const struct args *args, const char *namespace_flag,
@@ -14,7 +13,7 @@ bool session_open(struct session *session, const struct args *args, const char *
 
 bool session_open_timed(struct session *session, const struct args *args, struct err *err)
 {
-    if (!clock_parse_duration(flags_get(args, "timeout"), &session->timeout) || !session->timeout)
-        return flags_reject(args, "timeout", "a duration such as 10m", err);
-    return session_open(session, args, "namespace", err);
+    return flags_duration(args, "timeout", 1, INT64_MAX, "a duration such as 10m",
+                          &session->timeout, err) &&
+           session_open(session, args, "namespace", err);
 }

@@ -1,9 +1,9 @@
 /* The settings that a command line chooses, by flags and by -f. */
 #pragma once
 
-#include "base/json.h"
 #include "cli/flags.h"
 #include "model/kube_version.h"
+#include "spec/settle.h"
 
 // clang-format off
 #define RELEASE_FLAGS                                                                              \
@@ -26,16 +26,5 @@
     {"deletion-policy", "POLICY", "Retain keeps state and claims when the tenant is deleted"}
 // clang-format on
 
-struct settings_flags {
-    json_t *given; /* checked */
-    bool has_file; /* that stands for all settings */
-};
-
 /* From whichever of the flags above the verb has. */
-bool settings_flags_read(const struct args *args, struct settings_flags *settings_flags,
-                         struct err *err);
-/* The complete settings after these choices; `before` is NULL for a new tenant. Flags change only
- * what they name. A file stands for all the rest, but for what no default should ever move:
- * versions, images, storage, the deletion policy and a pause. */
-json_t *settings_flags_settle(const struct settings_flags *settings_flags, const json_t *before,
-                              struct err *err);
+bool settings_flags_read(const struct args *args, struct settings_choice *choice, struct err *err);

@@ -7,6 +7,7 @@
 #include "contract/synced_kinds.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
+#include "kube/quantity.h"
 #include "net/address.h"
 #include "net/cidr.h"
 
@@ -95,12 +96,9 @@ static const char *check_count(const json_t *value)
     return js_int(value, "") >= 0 ? NULL : "a count, or 0 for no limit";
 }
 
-/* To Kubernetes, 500m is half a byte. */
 static const char *check_size(const json_t *value)
 {
-    int64_t bytes = config_bytes(value, "");
-
-    return (!bytes || bytes >= 1024) && !text_ends(js_str(value, ""), "m")
+    return quantity_is_size(quantity_text(value), "1Ki")
                ? NULL
                : "a size of 1Ki or more, such as 500Mi, or 0 for no limit";
 }

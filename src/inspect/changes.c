@@ -27,18 +27,16 @@ static void compare(struct walk *walk, const json_t *before, const json_t *after
 
 static const struct place *enter(const struct place *parent, const char *key, const json_t *item)
 {
-    struct place *place = scratch_alloc(sizeof *place);
+    struct place *place = SCRATCH_NEW(struct place, parent, key, item);
 
-    *place = (struct place){parent, key, item};
     return place;
 }
 
 static void note(struct walk *walk, enum change_kind kind, const json_t *before,
                  const json_t *after, const struct place *at)
 {
-    struct change *change = scratch_alloc(sizeof *change);
+    struct change *change = SCRATCH_NEW(struct change, NULL, kind, at, before, after);
 
-    *change = (struct change){NULL, kind, at, before, after};
     *walk->tail = change;
     walk->tail = &change->next;
 }

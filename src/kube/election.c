@@ -75,7 +75,7 @@ static void step_down(void *arg)
 
 static json_t *last_seen(const struct election *election)
 {
-    return election->lease ? js_parse(election->lease, strlen(election->lease), NULL) : NULL;
+    return js_parse_text(election->lease);
 }
 
 static bool names_us(const struct election *election)

@@ -131,19 +131,17 @@ static bool check_types(const struct entry *entry, struct err *err)
 
 static const char *choices(const json_t *merged, const char *kind)
 {
-    AUTO_BUF struct buf names = {0};
+    const char *names = js_join(js_keys(js_get(merged, kind)), ", ");
 
-    JS_EACH (name, js_keys(js_get(merged, kind)))
-        buf_printf(&names, "%s%s", name_index ? ", " : "", js_str(name, ""));
-    return names.len ? scratch_printf("choose from: %s", text_cut(names.data, 300))
-                     : scratch_printf("add one with `kubectl config set-%s`",
-                                      text_eq(kind, "user") ? "credentials" : kind);
+    return *names ? scratch_printf("choose from: %s", text_cut(names, 300))
+                  : scratch_printf("add one with `kubectl config set-%s`",
+                                   text_eq(kind, "user") ? "credentials" : kind);
 }
 
 static bool find_entry(struct entry *entry, const json_t *merged, const char *kind,
                        const char *name, struct err *err)
 {
-    const json_t *found = json_object_get(js_get(merged, kind), name);
+    const json_t *found = js_entry(merged, kind, name);
 
     *entry = (struct entry){js_get(found, "fields"), kind, name, js_str(found, "file")};
     if (!found)

@@ -60,12 +60,12 @@ int64_t obj_created(const json_t *object)
 
 const char *obj_label(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(js_get(object, "metadata.labels"), key));
+    return json_string_value(js_entry(object, "metadata.labels", key));
 }
 
 const char *obj_annotation(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(js_get(object, "metadata.annotations"), key));
+    return json_string_value(js_entry(object, "metadata.annotations", key));
 }
 
 void obj_set_label(json_t *object, const char *key, const char *value)

@@ -137,3 +137,10 @@ const char *quantity_text(const json_t *value)
 {
     return json_is_string(value) ? json_string_value(value) : js_dump(value);
 }
+
+bool quantity_is_size(const char *text, const char *least)
+{
+    int64_t millis = quantity_millis(text);
+
+    return !millis || (millis >= quantity_millis(least) && !strchr("mun", text[strlen(text) - 1]));
+}

@@ -28,5 +28,8 @@ const char *quantity_format(struct quantity quantity);
 
 /* In thousandths, rounded up and capped far inside 64 bits; 0 for text that is no quantity. */
 int64_t quantity_millis(const char *text);
+/* Whether it is 0, or `least` bytes or more. To Kubernetes, 500m is half a byte, and never meant.
+ */
+bool quantity_is_size(const char *text, const char *least);
 const char *quantity_from_millis(int64_t millis, enum quantity_style style);
 const char *quantity_from_units(int64_t units, enum quantity_style style);

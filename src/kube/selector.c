@@ -73,7 +73,7 @@ static bool take_requirement(const char **at, json_t *selector)
     if (!test && (take(at, "==") || take(at, "="))) {
         const char *value = take_word(at);
 
-        if (!json_object_get(js_get(selector, "matchLabels"), key))
+        if (!js_entry(selector, "matchLabels", key))
             return *key &&
                    !json_object_set(js_ensure(selector, "matchLabels"), key, js_string(value));
         test = "In";

@@ -5,10 +5,7 @@
 
 static void index_by_mark(const json_t *object, json_t *values)
 {
-    const char *key = obj_annotation(object, ANNOTATION_VIRTUAL_CLUSTER);
-
-    if (key)
-        json_array_append(values, js_string(key));
+    js_add_str(values, obj_annotation(object, ANNOTATION_VIRTUAL_CLUSTER));
 }
 
 struct cache *caches_cache(const struct caches *caches, const struct resource *resource)

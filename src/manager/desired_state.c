@@ -4,7 +4,7 @@
 #include "reconcile/diff.h"
 #include "spec/hostname_patterns.h"
 #include "spec/objects.h"
-#include "spec/sizes.h"
+#include "spec/settle.h"
 
 #include <string.h>
 
@@ -31,8 +31,7 @@ static bool refuse(struct desired_state *state, const char *reason)
 
 static json_t *pin_of(const struct desired_state *state, const json_t *object)
 {
-    const char *text = obj_annotation(object, ANNOTATION_PIN);
-    json_t *pin = text ? js_parse(text, strlen(text), NULL) : NULL;
+    json_t *pin = js_parse_text(obj_annotation(object, ANNOTATION_PIN));
 
     return caches_is_marked(object, state->key) && js_int(pin, "format") == PIN_FORMAT ? pin : NULL;
 }
@@ -134,10 +133,9 @@ static json_t *read_given(struct desired_state *state)
     const json_t *spec = js_get(state->cluster, "spec");
     json_t *given = spec ? js_copy(spec) : json_object();
 
-    if (strlen(js_dump(given)) > MAX_SPEC) {
-        err_set(&state->problem, ERR_INVALID, "the spec is larger than %d KiB", MAX_SPEC >> 10);
-        return NULL;
-    }
+    if (strlen(js_dump(given)) > MAX_SPEC)
+        return err_null(&state->problem, ERR_INVALID, "the spec is larger than %d KiB",
+                        MAX_SPEC >> 10);
     js_del_fields(given, API_OWN_FIELDS " kubeVersion");
     if (*js_str(spec, "clusterDomain"))
         js_set(given, "config.dns.zone", js_get(spec, "clusterDomain"));
@@ -193,10 +191,7 @@ bool desired_state_read(const struct caches *caches, struct desired_state *state
         return false;
     state->settings = settings_complete(js_merge_patch(base, given));
     if (!settings_check(state->settings, &state->problem) ||
-        !hostname_patterns_check(given, &state->problem) ||
-        !sizes_check(state->before, state->settings, &state->problem) ||
-        !settings_check_whole(state->settings, &state->problem) ||
-        !settings_check_config(NULL, state->settings, &state->problem))
+        !settle_check(state->before, given, state->settings, &state->problem))
         return refuse(state, "InvalidSpec");
     return !state->before || !caches_own(caches, &RES_CLAIMS, state->namespace) ||
            check_change(state) || refuse(state, "ChangeRefused");

@@ -47,6 +47,13 @@ static void look_again(struct manager *manager, const char *diagnosis)
                                                                  : 5 * SECOND);
 }
 
+/* A host need not have snapshots. */
+static bool is_awaited(const struct cache *cache)
+{
+    return cache_state(cache) != CACHE_SYNCED &&
+           !resource_equal(cache_resource(cache), &RES_SNAPSHOT_CLASSES);
+}
+
 /* NULL once each cache has listed. One that was refused would wait minutes before it asks again. */
 static const char *retry_caches(const struct manager *manager)
 {
@@ -55,9 +62,7 @@ static const char *retry_caches(const struct manager *manager)
     MAP_EACH (slot, &manager->host->caches) {
         if (cache_state(slot->value) == CACHE_UNAVAILABLE)
             cache_retry(slot->value);
-        /* A host need not have snapshots. */
-        if (cache_state(slot->value) != CACHE_SYNCED &&
-            !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
+        if (is_awaited(slot->value))
             diagnosis =
                 scratch_printf("cannot list the host's %s yet; the manager needs the rights "
                                "that its chart grants",
@@ -143,9 +148,7 @@ static bool is_ready(void *arg)
     if (!manager->host)
         return *election_holder(manager->election);
     MAP_EACH (slot, &manager->host->caches)
-        /* A host need not have snapshots. */
-        if (cache_state(slot->value) != CACHE_SYNCED &&
-            !text_eq(cache_resource(slot->value)->kind, RES_SNAPSHOT_CLASSES.kind))
+        if (is_awaited(slot->value))
             return false;
     return manager->caches != NULL;
 }

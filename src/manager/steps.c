@@ -115,9 +115,8 @@ static void on_planned(struct plan *plan, void *arg, const struct host_survey *s
 
 void steps_plan(struct plan *plan, host_check_fn *planner, struct steps steps)
 {
-    struct execution *execution = scratch_alloc(sizeof *execution);
+    struct execution *execution = SCRATCH_NEW(struct execution, steps, .unanswered = 1);
 
-    *execution = (struct execution){steps, .unanswered = 1};
     host_survey_plan(
         plan, steps.caches->host,
         (struct host_survey){planner, &execution->steps.tenant, read_cached, steps.caches},

@@ -48,7 +48,7 @@ static void keep_config(const struct desired_state *state, json_t *desired, cons
 {
     if (desired_state_keeps_pod(state, current))
         json_object_set(js_get(desired, "data"), OWN_CONFIG_KEY,
-                        json_object_get(js_get(current, "data"), OWN_CONFIG_KEY));
+                        js_entry(current, "data", OWN_CONFIG_KEY));
 }
 
 /* Without the part whose outline would change with each release. */
@@ -171,12 +171,10 @@ static void on_withdrawals(struct plan *plan, void *arg, const struct host_surve
 
 void upkeep_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state)
 {
-    struct upkeep *upkeep = scratch_alloc(sizeof *upkeep);
+    struct upkeep *upkeep =
+        SCRATCH_NEW(struct upkeep, caches, *state,
+                    {obj_name(state->cluster), state->namespace, state->before, state->settings});
 
-    *upkeep = (struct upkeep){
-        caches,
-        *state,
-        {obj_name(state->cluster), state->namespace, state->before, state->settings}};
     if (state->before && withdrawals_moves_image(&upkeep->change) &&
         !text_eq(obj_annotation(state->cluster, ANNOTATION_FORCE),
                  js_str(state->settings, "image")))

@@ -4,6 +4,7 @@ sources += files(
   'cidr.c',
   'fetch.c',
   'fetch_pump.c',
+  'get.c',
   'grpc.c',
   'grpc_client.c',
   'grpc_link.c',

@@ -7,5 +7,5 @@ sources += files(
   'objects_pod.c',
   'settings.c',
   'settings_schema.c',
-  'sizes.c',
+  'settle.c',
 )

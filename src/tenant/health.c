@@ -2,13 +2,13 @@
 
 #include "base/file.h"
 #include "base/metrics.h"
+#include "net/get.h"
 #include "net/monitor.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/control/sleep.h"
 #include "tenant/ha/replica.h"
 #include "tenant/state/storage.h"
 
-#include <curl/curl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,7 +21,6 @@ static const struct metric store_size_metric = {"sublet_store_size_bytes",
 enum {
     MAX_STATUS_SIZE = 16 << 20,
     MAX_ADDRESSES_SIZE = 8192,
-    TIMEOUT_SECONDS = 10,
 };
 
 static bool is_ready(void *tenant)
@@ -86,12 +85,6 @@ void health_withdraw(struct tenant *tenant)
     unlink(addresses_path(tenant));
 }
 
-static size_t collect(const char *bytes, size_t size UNUSED, size_t len, void *reply)
-{
-    buf_add(reply, bytes, len);
-    return ((struct buf *)reply)->len > MAX_STATUS_SIZE ? 0 : len;
-}
-
 json_t *health_ask_status(const char *data_dir, struct err *err)
 {
     AUTO_BUF struct buf addresses = {0};
@@ -102,18 +95,10 @@ json_t *health_ask_status(const char *data_dir, struct err *err)
                    err) &&
         err->kind != ERR_NOT_FOUND)
         return NULL;
-    if (address_parse(&address, js_str(js_parse(addresses.data, addresses.len, NULL), "health"))) {
-        CURL *easy = curl_easy_init();
-
-        curl_easy_setopt(easy, CURLOPT_URL,
-                         scratch_printf("http://%s/status", address_text(&address)));
-        curl_easy_setopt(easy, CURLOPT_PROXY, "");
-        curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)TIMEOUT_SECONDS);
-        curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect);
-        curl_easy_setopt(easy, CURLOPT_WRITEDATA, &reply);
-        curl_easy_perform(easy);
-        curl_easy_cleanup(easy);
-    }
+    if (address_parse(&address, js_str(js_parse(addresses.data, addresses.len, NULL), "health")))
+        http_get((struct http_get){scratch_printf("http://%s/status", address_text(&address)),
+                                   MAX_STATUS_SIZE, &reply, .is_local = true},
+                 err);
 
     json_t *status = js_parse(reply.data, reply.len, NULL);
     if (js_get(status, "state"))

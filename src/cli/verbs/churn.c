@@ -21,7 +21,7 @@ static const struct flag flags[] = {
     {"namespace", "NS", "Watch only this namespace (default: the whole cluster)", .letter = 'n'},
     {"for", "DURATION", "How long to watch; 0 is until interrupted", "30s"},
     {"ignore", "LIST", "KIND or KIND/NAME to pass over, separated by commas"},
-    {"output", "FORMAT", "json, in place of a table", .letter = 'o'},
+    {"output", "FORMAT", "json, in place of a table", .letter = 'o', .choices = "json"},
     {0},
 };
 
@@ -94,13 +94,11 @@ static bool run(const struct args *args, struct err *err)
 {
     const char *format = flags_get(args, "output");
     AUTO_SESSION struct session session = {0};
-    int64_t duration;
+    int64_t duration = 0;
 
-    if (format && !text_eq(format, "json"))
-        return flags_reject(args, "output", "json", err);
-    if (!clock_parse_duration(flags_get(args, "for"), &duration))
-        return flags_reject(args, "for", "a duration such as 30s, or 0", err);
-    if (!session_connect(&session, "cluster", flags_get(args, "kubeconfig"),
+    if (!flags_duration(args, "for", 0, INT64_MAX, "a duration such as 30s, or 0", &duration,
+                        err) ||
+        !session_connect(&session, "cluster", flags_get(args, "kubeconfig"),
                          flags_get(args, "context"), err))
         return false;
 

@@ -24,7 +24,7 @@ static bool takes_tenant(const struct command *command)
 }
 
 /* For operands written as "up | load FILE": the first words, with spaces between. Else "". */
-static const char *settings_flags(const struct command *command)
+static const char *first_words(const struct command *command)
 {
     const char *rest = command->operands ? command->operands : "";
     AUTO_BUF struct buf words = {0};
@@ -62,7 +62,7 @@ static void print_bash_verb(const struct command *command)
            bash_pattern(command, false));
     for (const struct flag *flag = command->flags; flag->name; flag++)
         printf("--%s ", flag->name);
-    printf("--help'\n    words='%s' tenants=%d files=%d ;;\n", settings_flags(command),
+    printf("--help'\n    words='%s' tenants=%d files=%d ;;\n", first_words(command),
            takes_tenant(command), is_path(command->operands));
 }
 
@@ -120,8 +120,8 @@ static void print_zsh_verb(const struct command *command)
     }
     if (takes_tenant(command))
         printf(" \\\n      '1:tenant:{compadd -- $(" TENANTS ")}'");
-    if (*settings_flags(command))
-        printf(" \\\n      '1:choice:(%s)'", settings_flags(command));
+    if (*first_words(command))
+        printf(" \\\n      '1:choice:(%s)'", first_words(command));
     printf("%s ;;\n", is_path(command->operands) ? " \\\n      '*:file:_files'" : "");
 }
 
@@ -163,8 +163,8 @@ static void print_fish_verb(const struct command *command)
                quoted(flag->help));
     if (takes_tenant(command))
         printf("%s -a '(" TENANTS ")'\n", start);
-    if (*settings_flags(command))
-        printf("%s -a '%s'\n", start, settings_flags(command));
+    if (*first_words(command))
+        printf("%s -a '%s'\n", start, first_words(command));
     if (is_path(command->operands))
         printf("%s -F\n", start);
 }

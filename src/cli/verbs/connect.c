@@ -1,9 +1,10 @@
+#include "admin/access.h"
+#include "admin/role_token.h"
+#include "backup/spool.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/yaml.h"
-#include "cli/admin.h"
 #include "cli/command.h"
-#include "cli/connect_role.h"
 #include "cli/foreground.h"
 #include "cli/session_flags.h"
 #include "kube/kubeconfig_edit.h"
@@ -50,11 +51,10 @@ static bool read_flags(struct connection *connection, struct err *err)
                                            : "expected a command after --");
     if (!role->role && (lifetime || role->namespace))
         return err_set(err, ERR_USAGE, "--for and --role-namespace need --role");
-    if (lifetime &&
-        (!clock_parse_duration(lifetime, &role->lifetime) || role->lifetime < SHORTEST_TOKEN))
-        return flags_reject(args, "for", "a duration of 10m or more", err);
-    return address_parse(&connection->local, scratch_printf("127.0.0.1:%s", port ? port : "0")) ||
-           flags_reject(args, "local-port", "a port", err);
+    return flags_duration(args, "for", SHORTEST_TOKEN, INT64_MAX, "a duration of 10m or more",
+                          &role->lifetime, err) &&
+           (address_parse(&connection->local, scratch_printf("127.0.0.1:%s", port ? port : "0")) ||
+            flags_reject(args, "local-port", "a port", err));
 }
 
 static bool choose_route(struct connection *connection, struct err *err)
@@ -62,8 +62,7 @@ static bool choose_route(struct connection *connection, struct err *err)
     const struct args *args = connection->args;
 
     if (!flags_get(args, "port-forward") && !flags_get(args, "local-port") &&
-        !connect_route(&connection->admin.host, &connection->admin.found, &connection->admin.route,
-                       err))
+        !admin_route(&connection->admin, err))
         return false;
     if (connection->admin.route.server)
         return true;
@@ -91,7 +90,7 @@ static json_t *make_kubeconfig(struct connection *connection, struct err *err)
         !admin_reach(&connection->admin, err))
         return NULL;
     if (connection->role.role &&
-        !(user = connect_role(&connection->admin.tenant, &connection->role, err)))
+        !(user = role_token_request(&connection->admin.tenant, &connection->role, err)))
         return NULL;
     /* An idle connection would keep the tenant awake. */
     session_close(&connection->admin.tenant);
@@ -107,18 +106,12 @@ static json_t *make_kubeconfig(struct connection *connection, struct err *err)
 
 static bool run_command(struct connection *connection, const json_t *kubeconfig, struct err *err)
 {
-    const char *parent = getenv("TMPDIR"), *text = yaml_dump(kubeconfig);
-    char *folder = scratch_printf("%s/sublet-XXXXXX", parent && *parent ? parent : "/tmp");
+    AUTO_SPOOL struct spool spool = {0};
+    const char *text = yaml_dump(kubeconfig);
 
-    if (!mkdtemp(folder))
-        return err_errno(err, "make a folder like %s", folder);
-
-    const char *file = scratch_printf("%s/kubeconfig", folder);
-    bool ran = file_replace(file, text, strlen(text), 0600, err) &&
-               foreground_run(connection->args->after_dashes, scratch_printf("KUBECONFIG=%s", file),
-                              &connection->exit_code, err);
-    file_remove_tree(folder);
-    return ran;
+    return spool_open(&spool, err) && file_replace(spool.file, text, strlen(text), 0600, err) &&
+           foreground_run(connection->args->after_dashes,
+                          scratch_printf("KUBECONFIG=%s", spool.file), &connection->exit_code, err);
 }
 
 static void keep_forwarding(const struct connection *connection)

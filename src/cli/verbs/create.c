@@ -1,11 +1,10 @@
-#include "admin/preview.h"
 #include "admin/rollout.h"
-#include "cli/backup/transfer.h"
+#include "backup/transfer.h"
+#include "cli/change.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/session_flags.h"
 #include "cli/settings_flags.h"
-#include "cli/surprises.h"
 #include "spec/objects.h"
 
 #include <stdio.h>
@@ -13,33 +12,13 @@
 static const struct flag flags[] = {
     SETTINGS_FLAGS,
     {"dry-run", NULL, "Print the objects and what would change, and change nothing"},
-    {"output", "FORMAT", "For --dry-run: yaml or json", .letter = 'o'},
+    {"output", "FORMAT", "For --dry-run: yaml or json", .letter = 'o', .choices = "json yaml"},
     {"wait", NULL, "Wait until the tenant is ready", "true"},
     FORCE_FLAG,
     TIMEOUT_FLAG,
     SESSION_FLAGS,
     {0},
 };
-
-static json_t *settle(struct session *session, const struct tenant_lookup *found,
-                      const struct settings_flags *settings_flags, struct err *err)
-{
-    json_t *before = found->settings;
-
-    if (!tenant_lookup_check_own(found, "", NULL, err) ||
-        (!found->config_map && !rollout_retained(session, found, &before, err)))
-        return NULL;
-
-    json_t *settings = settings_flags_settle(settings_flags, before, err);
-    if (!settings || !before)
-        return settings;
-    if (!found->config_map)
-        session_progress("adopting the retained state in namespace %s", found->namespace);
-    return settings_check_change(before, settings, tenant_lookup_served_version(session, found),
-                                 err)
-               ? settings
-               : NULL;
-}
 
 static void print_objects(const struct args *args, const char *namespace, const json_t *settings)
 {
@@ -52,7 +31,7 @@ static void print_objects(const struct args *args, const char *namespace, const 
 
 /* It needs no host, and then knows of no tenant. */
 static bool rehearse(struct session *session, const struct args *args,
-                     const struct settings_flags *settings_flags, struct err *err)
+                     const struct settings_choice *choice, struct err *err)
 {
     const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
     const char *namespace = chosen ? chosen : tenant_lookup_usual_namespace(name);
@@ -67,15 +46,15 @@ static bool rehearse(struct session *session, const struct args *args,
                     tenant_lookup_search(session, name, &found, &unknown) &&
                     tenant_lookup_check_own(&found, "", NULL, &unknown);
     if (is_known && found.config_map) {
-        if (!tenant_lookup_check_settings(&found, err) ||
-            !(settings = settle(session, &found, settings_flags, err)))
-            return false;
-        preview_changes(&found, settings);
-        surprises_check(session, &found, settings, true, err);
         namespace = found.namespace;
-    } else if (!(settings = settings_flags_settle(settings_flags, NULL, err))) {
-        return false;
+        settings = tenant_lookup_check_settings(&found, err)
+                       ? change_prepare(session, &found, choice, true, err)
+                       : NULL;
+    } else {
+        settings = settle_choice(choice, NULL, err);
     }
+    if (!settings)
+        return false;
     if (!is_known)
         session_progress("these are the objects of a new tenant: %s", unknown.text);
     print_objects(args, namespace, settings);
@@ -102,27 +81,23 @@ static bool finish(struct session *session, const struct tenant_lookup *found, b
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct settings_flags settings_flags;
+    struct settings_choice choice;
     struct tenant_lookup found;
 
     if (flags_get(args, "output") && !flags_get(args, "dry-run"))
         return err_set(err, ERR_USAGE, "--output needs --dry-run");
-    if (!output_check(args, err) || !settings_check_name(args->operands[0], err) ||
-        !settings_flags_read(args, &settings_flags, err))
+    if (!settings_check_name(args->operands[0], err) || !settings_flags_read(args, &choice, err))
         return false;
     if (flags_get(args, "dry-run"))
-        return rehearse(&session, args, &settings_flags, err);
+        return rehearse(&session, args, &choice, err);
     if (!session_open_timed(&session, args, err) ||
-        !tenant_lookup_search(&session, args->operands[0], &found, err) ||
-        (found.config_map && !tenant_lookup_check_settings(&found, err)))
+        !tenant_lookup_read(&session, args->operands[0], &found, err) ||
+        !tenant_lookup_check_own(&found, "", NULL, err))
         return false;
 
-    const json_t *settings = settle(&session, &found, &settings_flags, err);
-    if (!settings)
-        return false;
-    preview_changes(&found, settings);
-    if (!surprises_check(&session, &found, settings, flags_get(args, "force"), err) ||
-        !transfer_check_upgrade(&session, &found, settings, err) ||
+    const json_t *settings =
+        change_prepare(&session, &found, &choice, flags_get(args, "force"), err);
+    if (!settings || !transfer_check_upgrade(&session, &found, settings, err) ||
         !rollout_apply(&session, &found, settings, err))
         return false;
     session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,

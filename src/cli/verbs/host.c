@@ -37,11 +37,9 @@ static const struct flag flags[] = {
 
 static bool explain_end(const struct host *host, struct err *err)
 {
-    AUTO_BUF struct buf log = {0};
-    const char *last = "it left no word";
+    const char *last = "it left no word", *rest = file_text(host_path(host, HOST_LOG), MAX_FILE);
 
-    file_read(host_path(host, HOST_LOG), MAX_FILE, &log, err);
-    for (const char *line, *rest = buf_str(&log); (line = text_next(&rest, '\n'));)
+    for (const char *line; (line = text_next(&rest, '\n'));)
         last = line;
     return err_set(err, ERR_FAILED, "the host did not start: %s", last);
 }
@@ -237,8 +235,6 @@ static bool run(const struct args *args, struct err *err)
 
     if (!action)
         return err_set(err, ERR_USAGE, "expected %s", host_command.operands);
-    if (!*flags_get(args, "data-dir"))
-        return flags_reject(args, "data-dir", "a folder", err);
     if (!check_root(action, err) || !host_open(&host, flags_get(args, "data-dir"), err))
         return false;
     if (action->needs_running && !host_pid(&host))

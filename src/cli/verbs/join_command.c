@@ -145,11 +145,10 @@ static bool run(const struct args *args, struct err *err)
     const char *folder = flags_get(args, "kubelet");
     AUTO_SESSION struct session session = {0};
     struct invitation invitation = {0};
-    int64_t ttl;
+    int64_t ttl = 0;
 
-    if (!clock_parse_duration(flags_get(args, "ttl"), &ttl) || ttl < SECOND || ttl > LONGEST_TTL)
-        return flags_reject(args, "ttl", "a duration from 1s to 24h", err);
-    if (!connect_to_tenant(&session, args, err) || !read_invitation(&session, &invitation, err) ||
+    if (!flags_duration(args, "ttl", SECOND, LONGEST_TTL, "a duration from 1s to 24h", &ttl, err) ||
+        !connect_to_tenant(&session, args, err) || !read_invitation(&session, &invitation, err) ||
         (folder && !file_make_dirs(folder, 0700, err)))
         return false;
     invitation.token = create_token(&session, ttl, err);

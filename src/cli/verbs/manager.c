@@ -2,12 +2,12 @@
 
 #include "cli/command.h"
 #include "cli/monitoring.h"
+#include "cli/output.h"
 #include "manager/api.h"
 #include "spec/hostname_patterns.h"
 #include "spec/settings.h"
-#include "spec/sizes.h"
+#include "spec/settle.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static const struct flag flags[] = {
@@ -45,7 +45,7 @@ static bool check_defaults(json_t *defaults, struct err *err)
 {
     js_set(defaults, HOSTNAMES_KEY,
            hostname_patterns_expand(js_get(defaults, HOSTNAMES_KEY), "any/any"));
-    return sizes_check(NULL, defaults, err) && hostname_patterns_check(defaults, err) &&
+    return settle_check_sizes(NULL, defaults, err) && hostname_patterns_check(defaults, err) &&
            settings_check_whole(defaults, err);
 }
 
@@ -64,13 +64,12 @@ static bool run(const struct args *args, struct err *err)
         .kubeconfig = flags_get(args, "kubeconfig"),
         .context = flags_get(args, "context"),
         .namespace = flags_get(args, "namespace"),
-        .installs_definitions = text_eq(flags_get(args, "install-crds"), "true"),
+        .installs_definitions = flags_get(args, "install-crds"),
     };
 
-    if (text_eq(flags_get(args, "print-crds"), "true")) {
-        puts(json_dumps(
-            json_pack("{ss ss so}", "apiVersion", "v1", "kind", "List", "items", api_definitions()),
-            JSON_INDENT(2) | JSON_SORT_KEYS));
+    if (flags_get(args, "print-crds")) {
+        output_print("json", json_pack("{ss ss so}", "apiVersion", "v1", "kind", "List", "items",
+                                       api_definitions()));
         return true;
     }
     if (options.namespace && !settings_check_namespace(options.namespace, err))

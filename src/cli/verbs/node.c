@@ -44,7 +44,8 @@ static const struct flag flags[] = {
     {"image-gc-threshold", "PERCENT", "Disk use at which unused images go; 100 is never", "85"},
     {"check-period", "DURATION", "How often memory, disks and logs are checked", "10s"},
     {"cgroup-root", "PATH", "The cgroup that holds kubepods", "/"},
-    {"cgroup-driver", "DRIVER", "cgroupfs or systemd, if the runtime does not tell", "cgroupfs"},
+    {"cgroup-driver", "DRIVER", "cgroupfs or systemd, if the runtime does not tell", "cgroupfs",
+     .choices = "cgroupfs systemd"},
     MONITORING_FLAGS,
     {0},
 };
@@ -81,14 +82,6 @@ static bool read_addresses(const struct args *args, struct node_options *options
     return true;
 }
 
-static bool read_count(const struct args *args, const char *name, int64_t least, int64_t most,
-                       int64_t *count, struct err *err)
-{
-    return (text_to_int(flags_get(args, name), count) && *count >= least && *count <= most) ||
-           flags_reject(args, name, scratch_printf("a number from %d to %d", (int)least, (int)most),
-                        err);
-}
-
 static bool read_limits(const struct args *args, struct node_options *options, struct err *err)
 {
     options->thresholds = thresholds_parse(flags_get(args, "eviction-hard"));
@@ -98,14 +91,13 @@ static bool read_limits(const struct args *args, struct node_options *options, s
                             "such as memory.available<100Mi,nodefs.available<10%", err);
     if (options->log_max_bytes < 1)
         return flags_reject(args, "log-max-size", "a size such as 10Mi", err);
-    if (!clock_parse_duration(flags_get(args, "eviction-linger"), &options->pressure_linger))
-        return flags_reject(args, "eviction-linger", "a duration such as 5m", err);
-    if (!clock_parse_duration(flags_get(args, "check-period"), &options->check_period) ||
-        options->check_period < SECOND / 10 || options->check_period > MINUTE)
-        return flags_reject(args, "check-period", "a duration from 100ms to 1m", err);
-    return read_count(args, "max-pods", 1, 10000, &options->max_pods, err) &&
-           read_count(args, "log-max-files", 2, 1000, &options->log_max_files, err) &&
-           read_count(args, "image-gc-threshold", 0, 100, &options->image_threshold, err);
+    return flags_duration(args, "eviction-linger", 0, INT64_MAX, "a duration such as 5m",
+                          &options->pressure_linger, err) &&
+           flags_duration(args, "check-period", SECOND / 10, MINUTE, "a duration from 100ms to 1m",
+                          &options->check_period, err) &&
+           flags_count(args, "max-pods", 1, 10000, &options->max_pods, err) &&
+           flags_count(args, "log-max-files", 2, 1000, &options->log_max_files, err) &&
+           flags_count(args, "image-gc-threshold", 0, 100, &options->image_threshold, err);
 }
 
 /* KEY or KEY=VALUE. The API server judges their letters. */
@@ -202,8 +194,6 @@ static bool read_options(const struct args *args, struct node_options *options, 
         return false;
     if (*options->cgroup_root != '/' || strstr(options->cgroup_root, ".."))
         return flags_reject(args, "cgroup-root", "a path such as / or /sublet", err);
-    if (!text_among(options->cgroup_driver, "cgroupfs systemd"))
-        return flags_reject(args, "cgroup-driver", "cgroupfs or systemd", err);
     if (*options->resolv_conf && !text_eq(options->resolv_conf, "/etc/resolv.conf") &&
         access(options->resolv_conf, R_OK))
         return flags_reject(args, "resolv-conf", "a file that can be read, or empty", err);
@@ -220,7 +210,7 @@ static bool run(const struct args *args, struct err *err)
 
     const char *joined = scratch_printf("%s/kubeconfig", options.data_dir);
     struct machine_network *network =
-        text_eq(flags_get(args, "network"), "true")
+        flags_get(args, "network")
             ? network_start_from(args, options.name,
                                  options.kubeconfig ? options.kubeconfig : joined, options.data_dir)
             : NULL;

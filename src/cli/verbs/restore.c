@@ -1,8 +1,8 @@
 #include "tenant/state/restore.h"
+#include "backup/restore_host.h"
+#include "backup/restore_pod.h"
+#include "backup/spool.h"
 #include "base/file.h"
-#include "cli/backup/restore_host.h"
-#include "cli/backup/restore_pod.h"
-#include "cli/backup/spool.h"
 #include "cli/checks.h"
 #include "cli/command.h"
 #include "cli/etcd_flags.h"
@@ -83,7 +83,7 @@ static bool restore_folder(const struct args *args, const char *file, struct err
         .clone_name = flags_get(args, "name"),
         .host_namespace = flags_get(args, "host-namespace"),
         .etcd_servers = flags_get(args, "etcd-servers"),
-        .overwrite = text_eq(flags_get(args, "overwrite"), "true"),
+        .overwrite = flags_get(args, "overwrite"),
         .is_undo = flags_get(args, "undo"),
     };
     struct restore_result result;
@@ -102,6 +102,18 @@ static bool restore_folder(const struct args *args, const char *file, struct err
     print_result(&options, &result);
     restore_host_print(&report);
     return true;
+}
+
+static bool restore_by_name(const struct args *args, const char *file, struct kept_snapshot kept,
+                            struct err *err)
+{
+    struct pod_restore restore = {file, kept, flags_get(args, "as-new")};
+    bool ok = settings_flags_read(args, &restore.choice, err) &&
+              session_open_timed(&restore.session, args, err) &&
+              restore_pod(&restore, args->operands[0], err);
+
+    session_close(&restore.session);
+    return ok;
 }
 
 static bool check_form(const struct args *args, struct kept_snapshot kept, struct err *err)
@@ -124,10 +136,10 @@ static bool run(const struct args *args, struct err *err)
     AUTO_SPOOL struct spool spool = {0};
     struct kept_snapshot kept;
 
-    if (!transfer_read_kept(args, "undo", &kept, err) || !check_form(args, kept, err))
+    if (!check_kept_snapshot(args, "undo", &kept, err) || !check_form(args, kept, err))
         return false;
     if (transfer_is_kept(kept) && !folder)
-        return restore_pod(args, NULL, kept, err);
+        return restore_by_name(args, NULL, kept, err);
 
     const char *file = kept.restores_back ? replaced_find(folder, kept.restores_back, err)
                                           : args->operands[args->operand_count - 1];
@@ -140,7 +152,7 @@ static bool run(const struct args *args, struct err *err)
     }
     if (flags_get(args, "at-next-start"))
         return migrate_stage(folder, file, err);
-    return folder ? restore_folder(args, file, err) : restore_pod(args, file, kept, err);
+    return folder ? restore_folder(args, file, err) : restore_by_name(args, file, kept, err);
 }
 
 const struct command restore_command = {

@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "base/text.h"
 #include "cli/checks.h"
 #include "cli/command.h"
@@ -25,7 +24,8 @@ static const struct flag flags[] = {
     {"kube-bin", "DIR", "Folder with the Kubernetes programs, in place of --kube-version"},
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
     {"advertise-address", "IP", "Address at which pods and private nodes reach this process"},
-    {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin"},
+    {"controllers", "KIND", "Whose controllers run: builtin or upstream", "builtin",
+     .choices = "builtin upstream"},
     {"etcd-servers", "URLS", "Comma-separated etcd endpoints (default: the built-in store)"},
     ETCD_FLAGS,
     {"replicated", NULL, "Be one of several replicas of the tenant, on the same etcd"},
@@ -39,18 +39,10 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool read_endpoint(const struct args *args, const char *flag, struct address *address,
-                          struct err *err)
-{
-    const char *text = flags_get(args, flag);
-
-    return !text || address_parse(address, text) ||
-           flags_reject(args, flag, "an IP address and a port, such as 127.0.0.1:8443", err);
-}
-
 static bool read_addresses(const struct args *args, struct tenant_options *options, struct err *err)
 {
-    const char *advertised = flags_get(args, "advertise-address");
+    const char *advertised = flags_get(args, "advertise-address"),
+               *listen = flags_get(args, "listen");
     const char *preset = "127.0.0.1:" DEFAULT_PORT;
     struct address address;
 
@@ -60,25 +52,15 @@ static bool read_addresses(const struct args *args, struct tenant_options *optio
         options->advertise_address = address_ip(&address);
         preset = address.any.sa_family == AF_INET6 ? "[::]:" DEFAULT_PORT : ":" DEFAULT_PORT;
     }
-    address_parse(&options->listen, preset);
-    return read_endpoint(args, "listen", &options->listen, err);
-}
-
-static bool read_controllers(const struct args *args, struct tenant_options *options,
-                             struct err *err)
-{
-    const char *kind = flags_get(args, "controllers");
-
-    options->controllers = text_eq(kind, "builtin") ? CONTROLLERS_BUILTIN : CONTROLLERS_UPSTREAM;
-    return text_among(kind, "builtin upstream") ||
-           flags_reject(args, "controllers", "builtin or upstream", err);
+    return address_parse(&options->listen, listen ? listen : preset) ||
+           flags_reject(args, "listen", "an IP address and a port, such as 127.0.0.1:8443", err);
 }
 
 static bool read_mode(const struct args *args, struct tenant_options *options, struct err *err)
 {
     const char *needs_host = "host-kubeconfig host-context host-namespace helper-image";
 
-    options->mode = text_eq(flags_get(args, "private-nodes"), "true") ? MODE_PRIVATE : MODE_HOSTED;
+    options->mode = flags_get(args, "private-nodes") ? MODE_PRIVATE : MODE_HOSTED;
     if (options->mode == MODE_HOSTED)
         return true;
     for (const char *flag; (flag = text_next(&needs_host, ' '));)
@@ -90,10 +72,10 @@ static bool read_mode(const struct args *args, struct tenant_options *options, s
 
 static bool read_etcd(const struct args *args, struct tenant_options *options, struct err *err)
 {
-    options->replicated = text_eq(flags_get(args, "replicated"), "true");
+    options->replicated = flags_get(args, "replicated");
     if (options->replicated && !options->etcd_servers)
         return err_set(err, ERR_USAGE, "replicas share their state in etcd; give --etcd-servers");
-    if (options->replicated && text_eq(flags_get(args, "private-nodes"), "true"))
+    if (options->replicated && flags_get(args, "private-nodes"))
         return err_set(err, ERR_USAGE,
                        "replicas choose their leader on a host; leave out --replicated or "
                        "--private-nodes");
@@ -116,12 +98,14 @@ static bool read_options(const struct args *args, struct tenant_options *options
         .settings_path = flags_get(args, "settings"),
         .pod_name = flags_get(args, "pod-name"),
         .pod_uid = flags_get(args, "pod-uid"),
+        .controllers = text_eq(flags_get(args, "controllers"), "builtin") ? CONTROLLERS_BUILTIN
+                                                                          : CONTROLLERS_UPSTREAM,
     };
     return check_tenant_names(args, err) && check_kube_version(args, err) &&
            read_etcd(args, options, err) && read_addresses(args, options, err) &&
-           read_mode(args, options, err) && read_controllers(args, options, err) &&
-           (clock_parse_duration(flags_get(args, "sleep-after"), &options->sleep_after) ||
-            flags_reject(args, "sleep-after", "a duration such as 10m, or 0", err));
+           read_mode(args, options, err) &&
+           flags_duration(args, "sleep-after", 0, INT64_MAX, "a duration such as 10m, or 0",
+                          &options->sleep_after, err);
 }
 
 /* The kubelet probes a pod at its own address, and on a port that it knows. */

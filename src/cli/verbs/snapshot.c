@@ -1,7 +1,7 @@
 #include "tenant/state/snapshot.h"
+#include "backup/spool.h"
+#include "backup/transfer.h"
 #include "base/file.h"
-#include "cli/backup/spool.h"
-#include "cli/backup/transfer.h"
 #include "cli/checks.h"
 #include "cli/command.h"
 #include "cli/session_flags.h"
@@ -84,7 +84,7 @@ static bool run(const struct args *args, struct err *err)
     struct snapshot_summary summary;
     struct kept_snapshot kept;
 
-    if (!check_form(args, err) || !transfer_read_kept(args, "before-restore", &kept, err))
+    if (!check_form(args, err) || !check_kept_snapshot(args, "before-restore", &kept, err))
         return false;
     if (flags_get(args, "dry-run"))
         return try_folder(args, kept, file, err);

@@ -5,7 +5,7 @@
 
 static const struct flag flags[] = {
     {"data-dir", "DIR", "The tenant's data folder", .required = true},
-    {"output", "FORMAT", "json, in place of text", .letter = 'o'},
+    {"output", "FORMAT", "json, in place of text", .letter = 'o', .choices = "json"},
     {0},
 };
 
@@ -27,9 +27,6 @@ static void print_status(const json_t *status)
 static bool run(const struct args *args, struct err *err)
 {
     const char *format = flags_get(args, "output");
-
-    if (format && !text_eq(format, "json"))
-        return flags_reject(args, "output", "json", err);
 
     const json_t *status = health_ask_status(flags_get(args, "data-dir"), err);
     if (status && format)

@@ -1,10 +1,9 @@
-#include "admin/preview.h"
 #include "admin/rollout.h"
-#include "cli/backup/transfer.h"
+#include "backup/transfer.h"
+#include "cli/change.h"
 #include "cli/command.h"
 #include "cli/session_flags.h"
 #include "cli/settings_flags.h"
-#include "cli/surprises.h"
 #include "spec/settings.h"
 
 #include <stdio.h>
@@ -24,12 +23,6 @@ static const char *release_of(const json_t *settings)
 {
     return scratch_printf("Kubernetes %s with %s", kube_version_text(settings_version(settings)),
                           settings_image(settings));
-}
-
-static bool is_same_release(const json_t *a, const json_t *b)
-{
-    return text_eq(settings_image(a), settings_image(b)) &&
-           text_eq(settings_apiserver_image(a), settings_apiserver_image(b));
 }
 
 static bool check_own(const struct tenant_lookup *found, const json_t *given, struct err *err)
@@ -82,29 +75,25 @@ static bool upgrade(struct session *session, struct tenant_lookup *found, const 
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
-    struct settings_flags settings_flags;
+    struct settings_choice choice;
     struct tenant_lookup found;
 
-    if (!settings_flags_read(args, &settings_flags, err))
+    if (!settings_flags_read(args, &choice, err))
         return false;
-    settings_flags.has_file = false;
-    if (!js_len(settings_flags.given, ""))
+    choice.has_file = false;
+    if (!js_len(choice.given, ""))
         return err_set(err, ERR_USAGE, "give --kube-version, --image or --apiserver-image");
     if (!session_open_timed(&session, args, err) ||
         !tenant_lookup_require(&session, args->operands[0], &found, err) ||
-        !check_own(&found, settings_flags.given, err))
+        !check_own(&found, choice.given, err))
         return false;
 
-    const json_t *settings = settings_flags_settle(&settings_flags, found.settings, err);
-    if (!settings || !settings_check_change(found.settings, settings,
-                                            tenant_lookup_served_version(&session, &found), err))
-        return false;
-    preview_changes(&found, settings);
-    if (flags_get(args, "dry-run"))
-        return surprises_check(&session, &found, settings, true, err);
-    if (!surprises_check(&session, &found, settings, flags_get(args, "force"), err))
-        return false;
-    if (!is_same_release(found.settings, settings))
+    bool is_dry_run = flags_get(args, "dry-run");
+    const json_t *settings =
+        change_prepare(&session, &found, &choice, is_dry_run || flags_get(args, "force"), err);
+    if (!settings || is_dry_run)
+        return settings != NULL;
+    if (!transfer_is_same_release(found.settings, settings))
         return upgrade(&session, &found, settings, err);
     /* An earlier run may have been cut short. */
     if (!rollout_apply(&session, &found, settings, err) ||

@@ -1,8 +1,8 @@
 #include "inspect/why/why.h"
 #include "cli/session_flags.h"
 
+#include "admin/access.h"
 #include "base/clock.h"
-#include "cli/admin.h"
 #include "cli/command.h"
 #include "cli/local.h"
 #include "inspect/why/live.h"
@@ -20,7 +20,7 @@ static const struct flag flags[] = {
     {"context", "NAME", "Context in that kubeconfig (default: its current one)"},
     {"data-dir", "DIR", "The data folder of a tenant that is served by hand"},
     {"host-namespace", "NS", "The namespace of a tenant that runs inside the host"},
-    {"output", "FORMAT", "json, in place of text", .letter = 'o'},
+    {"output", "FORMAT", "json, in place of text", .letter = 'o', .choices = "json"},
     {0},
 };
 
@@ -113,8 +113,6 @@ static bool run(const struct args *args, struct err *err)
     const char *format = flags_get(args, "output"), *data_dir = flags_get(args, "data-dir");
     struct local_tenant local = {0};
 
-    if (format && !text_eq(format, "json"))
-        return flags_reject(args, "output", "json", err);
     if (!*key_namespace(target_of(args)) || !*key_name(target_of(args)))
         return err_set(err, ERR_USAGE, "expected KIND/NAME, such as deployment/web, not \"%s\"",
                        target_of(args));

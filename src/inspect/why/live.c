@@ -70,10 +70,9 @@ json_t *why_ask(const struct why_clusters *clusters, const char *target, const c
 
     json_t *diagnosis = kinds ? why_answer(&source, kinds, target, namespace, err) : NULL;
 
-    if (reading.failures[0].kind) {
-        err_set(err, ERR_FAILED, "read tenant %s: %s", clusters->name, reading.failures[0].text);
-        return NULL;
-    }
+    if (reading.failures[0].kind)
+        return err_null(err, ERR_FAILED, "read tenant %s: %s", clusters->name,
+                        reading.failures[0].text);
     if (diagnosis && reading.failures[1].kind)
         js_set_str(diagnosis, "hostError", reading.failures[1].text);
     return diagnosis;

@@ -96,11 +96,9 @@ json_t *why_answer(const struct why_source *source, const json_t *kinds, const c
     const json_t *kind = kinds_find(kinds, word);
     const struct resource resource = kinds_resource(kind);
 
-    if (!kind) {
-        err_set(err, ERR_NOT_FOUND, "tenant %s has no kind %s%s", source->tenant, word,
-                near_suggestion(word, js_select(kinds, "[].names[]")));
-        return NULL;
-    }
+    if (!kind)
+        return err_null(err, ERR_NOT_FOUND, "tenant %s has no kind %s%s", source->tenant, word,
+                        near_suggestion(word, js_select(kinds, "[].names[]")));
     namespace = resource.namespaced ? namespace : "";
     *err = (struct err){0};
 

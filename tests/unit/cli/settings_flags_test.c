@@ -5,10 +5,9 @@
 
 static json_t *settle(const char *before, const char *given, bool has_file, struct err *err)
 {
-    const struct settings_flags settings_flags = {J("%s", given), has_file};
+    const struct settings_choice choice = {J("%s", given), has_file};
 
-    return settings_flags_settle(&settings_flags,
-                                 before ? settings_complete(J("%s", before)) : NULL, err);
+    return settle_choice(&choice, before ? settings_complete(J("%s", before)) : NULL, err);
 }
 
 static void flags_change_what_they_name_and_a_file_all_but_the_pinned(void **state UNUSED)

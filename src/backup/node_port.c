@@ -1,4 +1,4 @@
-#include "cli/backup/node_port.h"
+#include "backup/node_port.h"
 
 #include "contract/own_objects.h"
 #include "tenant/state/snapshot.h"

@@ -1,4 +1,4 @@
-#include "cli/backup/exec.h"
+#include "backup/exec.h"
 
 #include "base/file.h"
 #include "kube/streams/channels.h"

@@ -1,11 +1,16 @@
-#include "cli/admin.h"
+#include "admin/access.h"
 
 #include "admin/rollout.h"
 #include "base/yaml.h"
 #include "contract/pod_contract.h"
+#include "net/url.h"
 #include "spec/objects.h"
 
+#include <inttypes.h>
 #include <string.h>
+
+/* In every tenant's certificate, unlike an address that the host hands out. */
+#define ROUTE_TLS_NAME "kubernetes.default.svc"
 
 enum {
     MAX_IN_FLIGHT = 8
@@ -52,6 +57,58 @@ bool admin_find(struct admin *admin, const char *name, struct err *err)
         return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,
                        found->name, tenant_lookup_flag(found));
     return rollout_await(&admin->host, found, false, err) && read_credentials(admin, err);
+}
+
+static const char *url_at(const char *host, int64_t port)
+{
+    return *host && port
+               ? scratch_printf("https://%s", url_host_port(host, scratch_printf("%" PRId64, port)))
+               : NULL;
+}
+
+static const char *balancer_url(const json_t *service, const json_t *port)
+{
+    const json_t *ingress = json_array_get(js_get(service, "status.loadBalancer.ingress"), 0);
+
+    return url_at(js_str(ingress, js_get(ingress, "hostname") ? "hostname" : "ip"),
+                  js_int(port, "port"));
+}
+
+/* The pod's own node serves the port under any traffic policy. Nodes may not be readable. */
+static const char *node_address(struct session *session, const json_t *pod)
+{
+    struct err ignored;
+    const json_t *node =
+        session_get(session, &RES_NODES, NULL, js_str(pod, "spec.nodeName"), &ignored);
+    const json_t *external = js_find(js_get(node, "status.addresses"), "type", "ExternalIP");
+
+    return external ? js_str(external, "address") : js_str(pod, "status.hostIP");
+}
+
+bool admin_route(struct admin *admin, struct err *err)
+{
+    struct session *session = &admin->host;
+    const struct tenant_lookup *found = &admin->found;
+    struct route *route = &admin->route;
+    json_t *service, *pod;
+
+    *route = (struct route){settings_url(found->settings)};
+    if (route->server)
+        return true;
+    if (!session_find(session, &RES_SERVICES, found->namespace, OWN_NAME, &service, err))
+        return false;
+
+    const json_t *port = js_find(js_get(service, "spec.ports"), "name", "https");
+    *route = (struct route){balancer_url(service, port), ROUTE_TLS_NAME};
+    if (!route->server && js_is(service, "spec.type", "LoadBalancer"))
+        session_progress("the load balancer has no address yet");
+    if (!js_is(service, "spec.type", "NodePort"))
+        return true;
+    if (!(pod = session_get(session, &RES_PODS, found->namespace, tenant_lookup_pod(session, found),
+                            err)))
+        return false;
+    route->server = url_at(node_address(session, pod), js_int(port, "nodePort"));
+    return true;
 }
 
 bool admin_forward(struct admin *admin, struct address *local, struct err *err)

@@ -1,4 +1,4 @@
-#include "cli/backup/spool.h"
+#include "backup/spool.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -11,7 +11,7 @@ bool spool_open(struct spool *spool, struct err *err)
     spool->folder = mkdtemp(scratch_printf("%s/sublet-XXXXXX", root));
     if (!spool->folder)
         return err_errno(err, "make a temporary folder in %s", root);
-    spool->file = scratch_printf("%s/snapshot", spool->folder);
+    spool->file = scratch_printf("%s/file", spool->folder);
     return true;
 }
 

@@ -1,8 +1,13 @@
 /* The administrator's way into a tenant that runs as a pod. Its steps come in this order. */
 #pragma once
 
-#include "cli/connect_route.h"
+#include "admin/tenant_lookup.h"
 #include "kube/streams/forwarder.h"
+
+struct route {
+    const char *server;   /* NULL if it is not exposed */
+    const char *tls_name; /* or NULL for the server's own */
+};
 
 struct admin {
     struct session host; /* opened by the caller */
@@ -15,6 +20,8 @@ struct admin {
 
 /* Waits until the tenant is ready, and reads the credentials that it has published. */
 bool admin_find(struct admin *admin, const char *name, struct err *err);
+/* Makes the route its external URL or Ingress name, else its load balancer, else its node port. */
+bool admin_route(struct admin *admin, struct err *err);
 /* Makes the route a port-forward. Port 0 in `local` becomes the one that was chosen. */
 bool admin_forward(struct admin *admin, struct address *local, struct err *err);
 /* Opens `tenant`. That wakes it, which may take longer than a client waits for a handshake. */

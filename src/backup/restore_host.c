@@ -1,4 +1,4 @@
-#include "cli/backup/restore_host.h"
+#include "backup/restore_host.h"
 
 #include "spec/settings.h"
 #include "sync/from_host/stand_in.h"
@@ -142,7 +142,7 @@ static bool check_shared_keys(const struct comparison *comparison, struct err *e
 
     if (!secret)
         return is_unreadable(comparison->session);
-    return json_equal(json_object_get(js_get(secret, "data"), TENANT_CA ".key"),
+    return json_equal(js_entry(secret, "data", TENANT_CA ".key"),
                       json_object_get(comparison->snapshot->key_files, TENANT_CA ".key")) ||
            err_set(err, ERR_INVALID,
                    "the snapshot has other keys than the host's Secret %s, which the replicas of "

@@ -1,4 +1,4 @@
-#include "cli/connect_role.h"
+#include "admin/role_token.h"
 
 #include "base/clock.h"
 #include "contract/names.h"
@@ -47,7 +47,8 @@ static bool bind_account(struct session *tenant, const struct role_request *requ
            ensure(tenant, kind, binding, err);
 }
 
-json_t *connect_role(struct session *tenant, const struct role_request *request, struct err *err)
+json_t *role_token_request(struct session *tenant, const struct role_request *request,
+                           struct err *err)
 {
     const char *account =
         names_generated("", request->namespace ? request->namespace : "", request->role, "connect");

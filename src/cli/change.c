@@ -1,6 +1,7 @@
-#include "cli/surprises.h"
+#include "cli/change.h"
 
-#include "admin/host_survey.h"
+#include "admin/preview.h"
+#include "admin/rollout.h"
 #include "admin/withdrawals.h"
 #include "manager/api.h"
 #include "manager/manager.h"
@@ -67,9 +68,22 @@ static bool check_withdrawals(struct session *session, const struct tenant_looku
                    survey.failure);
 }
 
-bool surprises_check(struct session *session, const struct tenant_lookup *found,
-                     const json_t *settings, bool force, struct err *err)
+json_t *change_prepare(struct session *session, const struct tenant_lookup *found,
+                       const struct settings_choice *choice, bool force, struct err *err)
 {
-    return check_ttl(session, found, settings, force, err) &&
-           (!found->config_map || check_withdrawals(session, found, settings, force, err));
+    json_t *before = found->settings, *settings;
+
+    if ((!found->config_map && !rollout_retained(session, found, &before, err)) ||
+        !(settings = settle_choice(choice, before, err)))
+        return NULL;
+    if (before && !found->config_map)
+        session_progress("adopting the retained state in namespace %s", found->namespace);
+    if (before &&
+        !settings_check_change(before, settings, tenant_lookup_served_version(session, found), err))
+        return NULL;
+    preview_changes(found, settings);
+
+    bool ok = check_ttl(session, found, settings, force, err) &&
+              (!found->config_map || check_withdrawals(session, found, settings, force, err));
+    return ok ? settings : NULL;
 }

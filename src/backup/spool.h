@@ -1,4 +1,4 @@
-/* A private temporary file, for a snapshot that passes through stdin or stdout. */
+/* A private temporary file, for a kubeconfig, or a snapshot that passes through stdin or stdout. */
 #pragma once
 
 #include "base/err.h"

@@ -1,4 +1,4 @@
-#include "cli/backup/own_claim.h"
+#include "backup/own_claim.h"
 
 #include "model/condition.h"
 #include "spec/objects.h"

@@ -1,36 +1,18 @@
-#include "cli/backup/transfer.h"
+#include "backup/transfer.h"
 
 #include "admin/rollout.h"
+#include "backup/exec.h"
+#include "backup/node_port.h"
 #include "base/file.h"
-#include "cli/backup/exec.h"
-#include "cli/backup/node_port.h"
-#include "cli/session_flags.h"
 #include "contract/pod_contract.h"
 #include "model/pod.h"
 #include "spec/objects.h"
-#include "tenant/state/replaced.h"
 #include "tenant/state/room.h"
+#include "tenant/state/snapshot.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-bool transfer_read_kept(const struct args *args, const char *before_restore,
-                        struct kept_snapshot *kept, struct err *err)
-{
-    const char *back = flags_get(args, "back");
-
-    *kept = (struct kept_snapshot){flags_get(args, "before-upgrade"),
-                                   flags_get(args, before_restore) != NULL};
-    if (kept->before_upgrade && kept->restores_back)
-        return err_set(err, ERR_USAGE, "give --before-upgrade or --%s, not both", before_restore);
-    if (back && !kept->restores_back)
-        return err_set(err, ERR_USAGE, "--back works only with --%s", before_restore);
-    return !back ||
-           (text_to_int(back, &kept->restores_back) && kept->restores_back >= 1 &&
-            kept->restores_back <= REPLACED_KEPT) ||
-           flags_reject(args, "back", scratch_printf("from 1 to %d", REPLACED_KEPT), err);
-}
 
 bool transfer_is_kept(struct kept_snapshot kept)
 {
@@ -170,14 +152,18 @@ bool transfer_can_undo(struct session *session, const struct tenant_lookup *foun
     return try_snapshot(session, found, command, &(struct err){0});
 }
 
+bool transfer_is_same_release(const json_t *a, const json_t *b)
+{
+    return text_eq(settings_image(a), settings_image(b)) &&
+           text_eq(settings_apiserver_image(a), settings_apiserver_image(b));
+}
+
 bool transfer_check_upgrade(struct session *session, const struct tenant_lookup *found,
                             const json_t *settings, struct err *err)
 {
     const json_t *before = found->settings;
 
-    if (!before || !settings_have_claim(before) ||
-        (text_eq(settings_image(before), settings_image(settings)) &&
-         text_eq(settings_apiserver_image(before), settings_apiserver_image(settings))) ||
+    if (!before || !settings_have_claim(before) || transfer_is_same_release(before, settings) ||
         try_snapshot(session, found, sublet("snapshot", POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT),
                      err))
         return true;

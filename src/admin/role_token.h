@@ -10,4 +10,5 @@ struct role_request {
 };
 
 /* `tenant` is the administrator's session. Returns a kubeconfig's user. */
-json_t *connect_role(struct session *tenant, const struct role_request *request, struct err *err);
+json_t *role_token_request(struct session *tenant, const struct role_request *request,
+                           struct err *err);
