@@ -75,6 +75,7 @@ simulations = [
   'dns/dns',
   'dns/dns_clients',
   'gateway/streams',
+  'kube/compact',
   'kube/election',
   'kube/sparse_cache',
   'manager/delete',

@@ -4,6 +4,5 @@
 /* Call before the first thread starts. */
 void heap_setup(void);
 
-/* Gives free pages back to the kernel. It starts a thread and walks the heap: for after a burst of
- * work. */
+/* Gives free pages back to the kernel. It walks the heap: for after a burst of work. */
 void heap_release(void);

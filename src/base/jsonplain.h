@@ -1,4 +1,4 @@
-/* A short cut past jansson's lexer, which was a fifth of the cost of syncing a pod. It reads the
+/* A short cut past jansson's lexer; docs/reference/performance.md says what it saves. It reads the
  * structure, plain ASCII strings and small integers, and hands every other token to jansson. */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "net/loop.h"
+#include "proc/tunables.h"
 #include "tenant/kit.h"
 
 #include <stdio.h>
@@ -117,6 +118,8 @@ int main(int argc, char **argv)
     bool wants_help = argc > 1 && text_among(argv[1], "help --help -h");
     struct err err = {0};
 
+    if (argc > 1 && text_among(argv[1], "serve manager node"))
+        tunables_apply(argv);
     heap_setup();
     kit_use();
     if (argc <= 1 + wants_help) {

@@ -332,6 +332,38 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     return cache;
 }
 
+static void *entry_copy(void *to, const struct cache_entry *entry)
+{
+    struct cache_entry *copy = memcpy(to, entry, sizeof *entry + entry->len);
+
+    copy->places = NULL;
+    copy->place_count = 0;
+    return copy;
+}
+
+void cache_compact(struct cache *cache)
+{
+    SCRATCH;
+    struct map kept = {0};
+
+    cache_empty_indexes(cache);
+    MAP_EACH (slot, &cache->entries) {
+        const struct cache_entry *entry = slot->value;
+
+        map_entry_in(&kept, slot->key, scratch_arena())->value =
+            entry_copy(scratch_alloc(sizeof *entry + entry->len), entry);
+    }
+    map_clear(&cache->entries, entry_free);
+    MAP_EACH (slot, &kept) {
+        const struct cache_entry *old = slot->value;
+        struct cache_entry *entry = entry_copy(xmalloc(sizeof *old + old->len), old);
+
+        map_put(&cache->entries, slot->key, entry);
+        cache_reindex(cache, NULL, entry, &(struct cache_event){cache, slot->key});
+    }
+    map_forget(&kept);
+}
+
 void cache_free(struct cache *cache)
 {
     timer_stop(&cache->sweep);

@@ -49,4 +49,8 @@ json_t *cache_parse(const struct cache *cache, struct span bytes);
 /* Either entry may be NULL. */
 void cache_reindex(struct cache *cache, struct cache_entry *old, struct cache_entry *entry,
                    struct cache_event *event);
+/* Each entry's `places` are then stale: the caller frees the entries. */
+void cache_empty_indexes(struct cache *cache);
 void cache_free_indexes(struct cache *cache);
+/* Frees the entries and allocates them again. Nobody is told, since none changes. */
+void cache_compact(struct cache *cache);

@@ -10,6 +10,7 @@ struct cache_index {
     cache_index_with_fn *function_with; /* in its place */
     const void *arg;
     struct map sets; /* value -> set of keys */
+    bool is_filled;  /* false from `cache_empty_indexes` until its next use */
 };
 
 struct index_place {
@@ -141,9 +142,11 @@ size_t cache_count(const struct cache *cache, const char *namespace)
     return set ? set->count : 0;
 }
 
+static const struct map *index_set(const struct cache_index *index, const char *value);
+
 json_t *cache_index_keys(const struct cache_index *index, const char *value)
 {
-    return keys_of(map_get(&index->sets, value));
+    return keys_of(index_set(index, value));
 }
 
 json_t *cache_index_list(const struct cache_index *index, const char *value)
@@ -153,7 +156,7 @@ json_t *cache_index_list(const struct cache_index *index, const char *value)
 
 size_t cache_index_count(const struct cache_index *index, const char *value)
 {
-    const struct map *set = map_get(&index->sets, value);
+    const struct map *set = index_set(index, value);
 
     return set ? set->count : 0;
 }
@@ -212,7 +215,26 @@ void cache_reindex(struct cache *cache, struct cache_entry *old, struct cache_en
     if (cache->resource.namespaced)
         add_place(&cache->namespaces, key_namespace(event->key), event->key, entry);
     for (struct cache_index *index = cache->indexes; index; index = index->next)
-        add_to_index(index, event->key, entry, cache_event_after(event));
+        if (index->is_filled)
+            add_to_index(index, event->key, entry, cache_event_after(event));
+}
+
+static void fill_index(struct cache_index *index)
+{
+    if (index->is_filled)
+        return;
+    index->is_filled = true;
+    MAP_EACH (slot, &index->cache->entries) {
+        SCRATCH;
+
+        add_to_index(index, slot->key, slot->value, cache_get(index->cache, slot->key));
+    }
+}
+
+static const struct map *index_set(const struct cache_index *index, const char *value)
+{
+    fill_index((struct cache_index *)index);
+    return map_get(&index->sets, value);
 }
 
 static struct cache_index *find_or_add_index(struct cache *cache, struct cache_index like)
@@ -222,19 +244,14 @@ static struct cache_index *find_or_add_index(struct cache *cache, struct cache_i
     while (index && (index->function != like.function ||
                      index->function_with != like.function_with || index->arg != like.arg))
         index = index->next;
-    if (index)
-        return index;
-
-    index = NEW(struct cache_index);
-    *index = like;
-    index->next = cache->indexes;
-    index->cache = cache;
-    cache->indexes = index;
-    MAP_EACH (slot, &cache->entries) {
-        SCRATCH;
-
-        add_to_index(index, slot->key, slot->value, cache_get(cache, slot->key));
+    if (!index) {
+        index = NEW(struct cache_index);
+        *index = like;
+        index->next = cache->indexes;
+        index->cache = cache;
+        cache->indexes = index;
     }
+    fill_index(index);
     return index;
 }
 
@@ -278,10 +295,17 @@ void cache_drop_indexes(struct cache *cache, const void *arg)
     }
 }
 
-void cache_free_indexes(struct cache *cache)
+void cache_empty_indexes(struct cache *cache)
 {
     MAP_EACH (slot, &cache->entries)
         remove_places(slot->value, slot->key);
+    for (struct cache_index *index = cache->indexes; index; index = index->next)
+        index->is_filled = false;
+}
+
+void cache_free_indexes(struct cache *cache)
+{
+    cache_empty_indexes(cache);
     for (struct cache_index *index = cache->indexes, *next; index; index = next) {
         next = index->next;
         free(index);

@@ -54,6 +54,7 @@ struct kube_client {
     struct call_list held;
     bool (*may_write)(void *arg);
     void *may_write_arg;
+    bool is_resting;
 };
 
 struct kube_call {
@@ -493,11 +494,15 @@ static void on_call_timer(void *arg)
         on_deadline(call);
 }
 
+static bool is_write(const struct kube_request *request)
+{
+    return request->method && !text_eq(request->method, "GET");
+}
+
 static struct kube_call *new_call(struct lane *lane, const struct kube_request *request)
 {
     struct kube_call *call = NEW(struct kube_call);
     size_t limit = lane->client->endpoint.limits.reply_bytes;
-    bool is_write = request->method && !text_eq(request->method, "GET");
 
     *call = (struct kube_call){
         .lane = lane,
@@ -510,12 +515,12 @@ static struct kube_call *new_call(struct lane *lane, const struct kube_request *
         .on_line = request->on_line,
         .on_done = request->on_done,
         .arg = request->arg,
-        .is_guarded = is_write && !request->unguarded,
+        .is_guarded = is_write(request) && !request->unguarded,
         .wait = {on_credentials, call},
         .fetch = {.limit = request->reply_bytes && request->reply_bytes < limit
                                ? request->reply_bytes
                                : limit,
-                  .at_most_once = is_write,
+                  .at_most_once = is_write(request),
                   .on_data = request->on_line ? on_watch_data : NULL,
                   .on_done = on_transfer_done,
                   .arg = call},
@@ -542,7 +547,10 @@ static struct lane *choose_lane(struct kube_client *client, const struct kube_re
     struct lane **slot = &client->lanes->next;
     bool background = request->background && !request->on_line;
 
-    if (!background && !request->on_line)
+    /* A lone read, such as the retry of a kind that is missing, is not worth a connection. */
+    if (!request->on_line)
+        client->is_resting &= !is_write(request) && !client->foreground.taken && *slot;
+    if (!background && !request->on_line && !client->is_resting)
         return client->lanes;
     while (*slot && ((*slot)->background != background || (*slot)->call_count >= CALLS_PER_LANE))
         slot = &(*slot)->next;
@@ -631,8 +639,10 @@ static void free_lane(struct lane *lane)
 
 void kube_client_rest(struct kube_client *client)
 {
-    if (!client->lanes->call_count)
-        disconnect(client->lanes);
+    client->is_resting = true;
+    for (struct lane *lane = client->lanes; lane; lane = lane->next)
+        if (!lane->call_count)
+            disconnect(lane);
 }
 
 struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,

@@ -43,8 +43,8 @@ struct kube_client *kube_client_new(const char *name, struct kubeconfig *config,
                                     unsigned max_in_flight, struct err *err);
 /* Unfinished calls are cancelled. Not from inside a callback. */
 void kube_client_free(struct kube_client *client);
-/* Closes the connection for requests, unless one is under way. Watches go on, and the next request
- * connects again. Not from inside a callback. */
+/* Closes each connection that carries no call. Single reads then share the watches' connection,
+ * until a write or two requests at once. Not from inside a callback. */
 void kube_client_rest(struct kube_client *client);
 /* Asks `may_write`, which may be NULL, just before each attempt at a write. One that may not go is
  * held until `kube_client_release`. */

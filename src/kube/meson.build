@@ -6,6 +6,7 @@ sources += files(
   'catalog.c',
   'client.c',
   'cluster.c',
+  'compact.c',
   'discovery.c',
   'dns_name.c',
   'election.c',

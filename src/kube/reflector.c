@@ -219,6 +219,15 @@ void reflector_retry(struct reflector *reflector)
         timer_start(&reflector->next, 0);
 }
 
+void reflector_restart_watch(struct reflector *reflector)
+{
+    if (!reflector->call || !reflector->resume_from)
+        return;
+    kube_cancel(reflector->call);
+    reflector->call = NULL;
+    timer_start(&reflector->next, 0);
+}
+
 struct reflector *reflector_new(struct cache *cache, struct cache_options options,
                                 struct reflector_server server)
 {

@@ -18,3 +18,5 @@ bool reflector_keeps_failing(const struct reflector *reflector);
 bool reflector_is_watching(const struct reflector *reflector);
 /* Cuts a back-off short. */
 void reflector_retry(struct reflector *reflector);
+/* Ends the watch, if there is one. The loop's next turn resumes it where it was. */
+void reflector_restart_watch(struct reflector *reflector);

@@ -4,4 +4,5 @@ sources += files(
   'go_settings.c',
   'process.c',
   'supervisor.c',
+  'tunables.c',
 )

@@ -1,6 +1,7 @@
 """Server verification, proxies and raw streams."""
 
 import base64
+import json
 import os
 import socket
 import threading
@@ -46,6 +47,23 @@ def test_resting_closes_an_idle_connection_and_spares_a_request_under_way(serve,
     client.get()
     may_answer.set()
     assert client.next(slow)["status"] == 200
+
+
+def test_at_rest_single_reads_go_with_the_watches_until_a_write(serve, connect):
+    client = connect(serve(lambda request: request.reply(200, {"port": request.client_address[1]})))
+    watch = client.send("/", watch=True)
+    watches = json.loads(client.next(watch)["line"])
+    assert client.next(watch)["status"] == 200
+    assert client.get() != watches
+
+    client.tell(rest=True)
+    reads = client.get()
+    watch = client.send("/", watch=True)
+    assert json.loads(client.next(watch)["line"]) == reads
+    assert client.next(watch)["status"] == 200
+
+    assert client.call(method="POST", body="{}")["status"] == 200
+    assert client.get() != reads
 
 
 def test_the_system_authorities_count_only_without_a_given_one(serve, connect, tmp_path):

@@ -6,6 +6,7 @@ import json
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,12 @@ def test_a_client_wakes_it_and_nothing_is_written(sleeper):
     assert wakes(sleeper, "client") == before + 1
     sleeper.fall_asleep()
     assert not [w for w in writes.all() if "exec" not in str(w)]
+
+
+def test_it_runs_without_what_would_make_it_larger(sleeper):
+    process = Path(f"/proc/{sleeper.process.pid}")
+    assert "libarchive" not in (process / "maps").read_text()
+    assert b"tcache_count=0" in (process / "environ").read_bytes()
 
 
 def test_admission_is_in_force_for_the_request_that_wakes_it(sleeper):

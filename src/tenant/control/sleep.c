@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "kube/compact.h"
 #include "store/store.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/control/workers.h"
@@ -32,7 +33,7 @@ struct sleep {
     int64_t since;
     int64_t last_client, awake_at, wake_began, wake_took;
     int64_t alarm_at; /* while asleep; INT64_MAX for none */
-    struct timer timer;
+    struct timer timer, trim;
 };
 
 static const char *never_sleeps_because(const struct tenant *tenant)
@@ -132,11 +133,19 @@ static void on_host_change(struct tenant *tenant)
     wake(tenant, "host change");
 }
 
+static void trim(void *arg UNUSED)
+{
+    heap_release();
+}
+
 static void on_asleep(struct tenant *tenant)
 {
     store_release(tenant->store);
+    cluster_compact(tenant->workers->host);
     kube_client_rest(tenant->host);
     heap_release();
+    /* Again once the watches are connected. */
+    timer_start(&tenant->sleep->trim, SECOND);
 }
 
 static void fall_asleep(struct tenant *tenant, int64_t alarm_at)
@@ -182,8 +191,10 @@ bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
 {
     struct sleep *sleep = tenant->sleep = NEW(struct sleep);
 
-    *sleep = (struct sleep){
-        .last_client = clock_monotonic(), .wake_began = tenant->began_at, .timer = {.arg = tenant}};
+    *sleep = (struct sleep){.last_client = clock_monotonic(),
+                            .wake_began = tenant->began_at,
+                            .timer = {.arg = tenant},
+                            .trim = {trim}};
     gate_watch_clients(tenant->gate, on_clients, tenant);
     on_awake(tenant);
     return true;
@@ -194,6 +205,7 @@ void sleep_stop(struct tenant *tenant)
     gate_watch_clients(tenant->gate, NULL, NULL);
     workers_watch_host(tenant, NULL);
     timer_stop(&tenant->sleep->timer);
+    timer_stop(&tenant->sleep->trim);
     free(tenant->sleep);
     tenant->sleep = NULL;
 }
