@@ -52,6 +52,7 @@ units = [
   'tenant/egress',
   'tenant/migrate',
   'tenant/pki',
+  'tenant/steps',
 ]
 
 # These run in the simulated world of support/world.h.

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define VOLUMES "persistentvolumes/"
-#define VOLUME_PREFIX "pvc-"
 
 struct comparison {
     struct session *session;

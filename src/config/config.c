@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "base/clock.h"
+#include "base/int.h"
 #include "base/yaml.h"
 #include "kube/quantity.h"
 #include "net/cidr.h"
@@ -70,26 +71,21 @@ static const struct node *plant(const struct config_row *schema)
     return root;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* In single-letter changes, whatever the case. `typed` has at most MAX_SHOWN_KEY bytes. */
-static size_t distance(const char *typed, const char *known)
+static int64_t distance(const char *typed, const char *known)
 {
-    size_t len = strlen(typed), costs[MAX_SHOWN_KEY + 1];
+    int64_t len = (int64_t)strlen(typed), costs[MAX_SHOWN_KEY + 1];
 
-    for (size_t i = 0; i <= len; i++)
+    for (int64_t i = 0; i <= len; i++)
         costs[i] = i;
     for (; *known; known++) {
-        size_t diagonal = costs[0]++;
+        int64_t diagonal = costs[0]++;
 
-        for (size_t i = 1; i <= len; i++) {
-            size_t changed = diagonal + (tolower((unsigned char)typed[i - 1]) != tolower(*known));
+        for (int64_t i = 1; i <= len; i++) {
+            int64_t changed = diagonal + (tolower((unsigned char)typed[i - 1]) != tolower(*known));
 
             diagonal = costs[i];
-            costs[i] = smaller(changed, smaller(costs[i], costs[i - 1]) + 1);
+            costs[i] = int_min(changed, int_min(costs[i], costs[i - 1]) + 1);
         }
     }
     return costs[len];
@@ -99,12 +95,12 @@ static const char *advise(const struct checker *checker, const struct node *pare
 {
     AUTO_BUF struct buf known = {0};
     const char *nearest = NULL;
-    size_t best = strlen(key) / 4 + 2;
+    int64_t best = (int64_t)strlen(key) / 4 + 2;
 
     if (strchr(key, '.'))
         return "write each part as a key of its own, indented under the one before";
     for (const struct node *child = parent->children; child; child = child->next) {
-        size_t cost = distance(key, child->name);
+        int64_t cost = distance(key, child->name);
 
         buf_printf(&known, "%s%s", known.len ? ", " : "", child->name);
         if (cost < best) {
@@ -305,12 +301,18 @@ bool config_check_with(const struct config_row *schema, const json_t *tree, stru
     return check_value(&checker, plant(schema), (json_t *)tree, (struct place){"", 0});
 }
 
+/* An empty file is what a failed step before this one leaves, and it would lift every restriction.
+ */
 json_t *config_load_with(const struct config_row *schema, const char *path, struct err *err)
 {
     json_t *config = config_read_with(schema, path, err);
 
-    return config ? with_defaults(plant(schema), json_is_null(config) ? json_object() : config)
-                  : NULL;
+    if (path && json_is_null(config)) {
+        err_set(err, ERR_INVALID,
+                "%s is empty; to ask for the defaults of all keys, write {} in it", path);
+        return NULL;
+    }
+    return config ? with_defaults(plant(schema), path ? config : json_object()) : NULL;
 }
 
 json_t *config_load(const char *path, struct err *err)

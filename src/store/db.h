@@ -51,8 +51,9 @@ struct db {
 
 /* Makes an empty database. It appears whole or not at all. */
 bool db_create(const char *path, struct err *err);
-/* Checks the whole file. One that is damaged or from a newer sublet is refused, and not changed. */
-bool db_open(struct db *db, const char *path, struct err *err);
+/* Checks the whole file, or only its header if it `is_verified` already. One that is damaged or
+ * from a newer sublet is refused, and not changed. */
+bool db_open(struct db *db, const char *path, bool is_verified, struct err *err);
 void db_close(struct db *db);
 int64_t db_size(struct db *db);
 int64_t db_free_disk(const struct db *db);

@@ -83,7 +83,7 @@ static bool explain_failure(const struct sql *sql, const char *path, struct err 
     return err_set(err, ERR_FAILED, "open %s: %s", path, sql->failure);
 }
 
-static bool verify(struct db *db, const char *path, struct err *err)
+static bool verify(struct db *db, const char *path, bool is_verified, struct err *err)
 {
     int64_t application = sql_run(&db->sql, "PRAGMA application_id", "");
     int64_t version = sql_run(&db->sql, "PRAGMA user_version", "");
@@ -97,14 +97,16 @@ static bool verify(struct db *db, const char *path, struct err *err)
                        path, version, SCHEMA_VERSION);
     /* One transaction, since a running store may be writing. */
     sql_script(&db->sql, "PRAGMA cache_size = -256; BEGIN");
-    verify_pages(&db->sql);
-    db_verify_rows(db);
+    if (!is_verified) {
+        verify_pages(&db->sql);
+        db_verify_rows(db);
+    }
     db_load_state(db);
     sql_script(&db->sql, "COMMIT");
     return !db->sql.code || explain_failure(&db->sql, path, err);
 }
 
-bool db_open(struct db *db, const char *path, struct err *err)
+bool db_open(struct db *db, const char *path, bool is_verified, struct err *err)
 {
     int keep_log = has_log(path);
     struct stat status;
@@ -119,7 +121,7 @@ bool db_open(struct db *db, const char *path, struct err *err)
     sqlite3_busy_timeout(db->sql.handle, BUSY_TIMEOUT);
     /* Closing would otherwise fold a crashed run's log into a file that is being refused. */
     sqlite3_db_config(db->sql.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep_log, NULL);
-    if (verify(db, path, err)) {
+    if (verify(db, path, is_verified, err)) {
         sqlite3_db_config(db->sql.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
         sql_script(&db->sql, settings);
         sql_release(&db->sql);

@@ -60,7 +60,7 @@ struct state *state_open_file(const char *path, struct err *err)
     static const struct state_ops ops = {read_page, reset, write_page, close_file};
     struct file_state *file = NEW(struct file_state);
 
-    if (!db_open(&file->db, path, err)) {
+    if (!db_open(&file->db, path, false, err)) {
         free(file);
         return NULL;
     }

@@ -112,7 +112,7 @@ static const struct grpc_method methods[] = {
     {"/etcdserverpb.Watch/Watch", on_watch},
 };
 
-struct store *store_open(const char *path, struct err *err)
+struct store *store_open(const char *path, bool is_verified, struct err *err)
 {
     SCRATCH;
 
@@ -121,7 +121,7 @@ struct store *store_open(const char *path, struct err *err)
 
     struct store *store = NEW(struct store);
     store->trim = (struct timer){trim, store};
-    store->hub.worker = worker_new(path, watch_publish, &store->hub, err);
+    store->hub.worker = worker_new(path, is_verified, watch_publish, &store->hub, err);
     if (store->hub.worker)
         return store;
     free(store);

@@ -5,9 +5,9 @@
 
 #include <stdint.h>
 
-/* Makes the file if it is absent, and checks all of it: keep this off the loop. The caller sees to
- * it that nobody else serves the file. */
-struct store *store_open(const char *path, struct err *err);
+/* Makes the file if it is absent, and checks all of it unless the caller just has: keep this off
+ * the loop. The caller sees to it that nobody else serves the file. */
+struct store *store_open(const char *path, bool is_verified, struct err *err);
 /* Before it listens. See quota.h; 0 bytes is no quota. */
 void store_set_quota(struct store *store, int64_t bytes, const char *prefix);
 /* For --etcd-servers=unix://PATH. Quiet watches hear of progress every `progress_interval`, or with

@@ -316,7 +316,8 @@ static void on_reported(evutil_socket_t fd, short what UNUSED, void *arg)
     schedule_chores(worker, 0);
 }
 
-struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *arg, struct err *err)
+struct worker *worker_new(const char *path, bool is_verified, worker_commit_fn *on_commit,
+                          void *arg, struct err *err)
 {
     struct worker *worker = NEW(struct worker);
 
@@ -328,7 +329,7 @@ struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *a
                               .on_commit = on_commit,
                               .arg = arg};
     if (worker->reported_fd < 0 ? err_errno(err, "open %s", path)
-                                : db_open(&worker->db, path, err)) {
+                                : db_open(&worker->db, path, is_verified, err)) {
         STAILQ_INIT(&worker->queue);
         STAILQ_INIT(&worker->reports);
         worker->state = worker->db.now;

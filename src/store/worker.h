@@ -21,8 +21,8 @@ struct store_job {
 typedef void worker_commit_fn(void *arg, const struct db_history *history);
 
 /* Waits while it opens and checks the file. Unlike the rest, it can run off the loop. */
-struct worker *worker_new(const char *path, worker_commit_fn *on_commit, void *arg,
-                          struct err *err);
+struct worker *worker_new(const char *path, bool is_verified, worker_commit_fn *on_commit,
+                          void *arg, struct err *err);
 /* Before the start. As `quota_set`. */
 void worker_set_quota(struct worker *worker, int64_t bytes, const char *prefix);
 void worker_start(struct worker *worker);

@@ -1,15 +1,12 @@
 #include "sync/start.h"
 
-#include "sync/from_host/events.h"
 #include "sync/from_host/nodes.h"
 #include "sync/kinds.h"
 #include "sync/messages.h"
-#include "sync/to_host/copy_limits.h"
 #include "sync/to_host/links.h"
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/pod/admit.h"
 #include "sync/to_host/pod/pods.h"
-#include "sync/to_host/priority_classes.h"
 #include "sync/to_host/service/services.h"
 #include "sync/to_host/tokens.h"
 

@@ -9,26 +9,25 @@
 #define USUAL_DESCRIPTORS 160
 
 struct lifecycle {
-    const struct step *steps, *current;
+    const struct step *steps;
     size_t count;
     bool *begun; /* for each step */
     bool suspended;
     tenant_done on_settled;
-    struct timer next;
-    bool busy; /* in a step that cannot be interrupted: an offloaded or awaited one, or a drain */
-    bool is_awaiting, is_over;
-    struct err step_err, failure;
+    struct err failure;
 };
 
-static void carry_on(struct tenant *tenant)
-{
-    timer_start(&tenant->lifecycle->next, 0);
-}
+struct offloaded {
+    struct tenant *tenant;
+    const struct step *step;
+    struct err *err;
+    bool ok, is_over;
+};
 
 static void request_stop(struct tenant *tenant)
 {
     tenant->stopping = true;
-    carry_on(tenant);
+    loop_stop();
 }
 
 void tenant_fail(struct tenant *tenant, const char *fmt, ...)
@@ -47,133 +46,114 @@ void tenant_fail(struct tenant *tenant, const char *fmt, ...)
     request_stop(tenant);
 }
 
-static void on_step_returned(void *arg)
+bool lifecycle_wait(struct tenant *tenant)
 {
-    struct tenant *tenant = arg;
-    struct lifecycle *lifecycle = tenant->lifecycle;
+    SCRATCH;
 
-    lifecycle->busy = false;
-    if (lifecycle->step_err.kind)
-        tenant_fail(tenant, "%s", lifecycle->step_err.text);
-    carry_on(tenant);
+    event_base_loop(loop_base(), EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+    return !tenant->stopping;
+}
+
+static void end_round(void *arg UNUSED)
+{
+}
+
+bool lifecycle_wait_for(struct tenant *tenant, bool (*is_done)(const struct tenant *tenant),
+                        int64_t limit)
+{
+    struct timer deadline = {end_round};
+    bool done;
+
+    timer_start(&deadline, tenant->stopping ? 0 : limit);
+    do {
+        SCRATCH;
+
+        done = is_done && is_done(tenant);
+    } while (!done && timer_pending(&deadline) && lifecycle_wait(tenant));
+    timer_stop(&deadline);
+    return done;
 }
 
 static void run_offloaded(void *arg)
 {
-    struct tenant *tenant = arg;
-    struct lifecycle *lifecycle = tenant->lifecycle;
+    struct offloaded *job = arg;
 
-    if (lifecycle->current->offload(tenant, &lifecycle->step_err))
-        lifecycle->step_err.kind = ERR_NONE;
+    job->ok = job->step->offload(job->tenant, job->err);
 }
 
-static void run_awaited(struct tenant *tenant)
+static void on_offloaded(void *job)
 {
-    struct lifecycle *lifecycle = tenant->lifecycle;
+    ((struct offloaded *)job)->is_over = true;
+}
+
+static bool start_step(struct tenant *tenant, const struct step *step, struct err *err)
+{
+    struct offloaded job = {tenant, step, err};
+
+    if (step->run)
+        return step->run(tenant, err);
+    loop_offload(run_offloaded, on_offloaded, &job);
+    while (!job.is_over)
+        lifecycle_wait(tenant);
+    return job.ok;
+}
+
+/* Starts or stops one step. False if none is left. */
+static bool advance(struct tenant *tenant)
+{
     SCRATCH;
-
-    if (lifecycle->current->await(tenant, &lifecycle->step_err))
-        lifecycle->step_err.kind = ERR_NONE;
-    lifecycle->is_awaiting = false;
-    on_step_returned(tenant);
-}
-
-static void start_step(struct tenant *tenant, const struct step *step)
-{
-    struct lifecycle *lifecycle = tenant->lifecycle;
-
-    if (step->start) {
-        step->start(tenant, carry_on);
-    } else if (step->offload) {
-        lifecycle->busy = true;
-        loop_offload(run_offloaded, on_step_returned, tenant);
-    } else if (step->await) {
-        lifecycle->busy = lifecycle->is_awaiting = true;
-        loop_stop();
-    } else {
-        if (step->run(tenant, &lifecycle->step_err))
-            lifecycle->step_err.kind = ERR_NONE;
-        on_step_returned(tenant);
-    }
-}
-
-static void on_drained(struct tenant *tenant)
-{
-    tenant->lifecycle->busy = false;
-    carry_on(tenant);
-}
-
-static void stop_step(struct tenant *tenant, const struct step *step)
-{
-    if (step->drain) {
-        tenant->lifecycle->busy = true;
-        step->drain(tenant, on_drained);
-        return;
-    }
-    if (step->stop)
-        step->stop(tenant);
-    carry_on(tenant);
-}
-
-static const struct step *next_to_start(const struct tenant *tenant)
-{
-    const struct lifecycle *lifecycle = tenant->lifecycle;
-
-    for (size_t i = 0; i < lifecycle->count; i++)
-        if (!lifecycle->begun[i] && tenant_is_in_mode(tenant, lifecycle->steps[i].only))
-            return &lifecycle->steps[i];
-    return NULL;
-}
-
-static const struct step *next_to_stop(const struct lifecycle *lifecycle, bool all)
-{
-    for (size_t i = lifecycle->count; i-- > 0;)
-        if (lifecycle->begun[i] && (all || lifecycle->steps[i].while_awake))
-            return &lifecycle->steps[i];
-    return NULL;
-}
-
-static void advance(void *arg)
-{
-    struct tenant *tenant = arg;
     struct lifecycle *lifecycle = tenant->lifecycle;
     bool undoing = tenant->stopping || lifecycle->suspended;
-    const struct step *step =
-        undoing ? next_to_stop(lifecycle, tenant->stopping) : next_to_start(tenant);
-    tenant_done on_settled = lifecycle->on_settled;
+    struct err err = {0};
 
-    if (lifecycle->is_awaiting && tenant->stopping)
-        loop_stop();
-    if (lifecycle->busy)
-        return;
-    if (step) {
-        lifecycle->current = step;
-        lifecycle->begun[step - lifecycle->steps] = !undoing;
-        undoing ? stop_step(tenant, step) : start_step(tenant, step);
-    } else if (tenant->stopping) {
-        lifecycle->is_over = true;
-        loop_stop();
-    } else if (on_settled) {
-        lifecycle->on_settled = NULL;
-        on_settled(tenant);
+    for (size_t n = 0; n < lifecycle->count; n++) {
+        size_t i = undoing ? lifecycle->count - 1 - n : n;
+        const struct step *step = &lifecycle->steps[i];
+
+        if (step->skip || lifecycle->begun[i] != undoing ||
+            (undoing && !tenant->stopping && !step->while_awake))
+            continue;
+        lifecycle->begun[i] = !undoing;
+        if (undoing && step->stop)
+            step->stop(tenant);
+        if (!undoing && !start_step(tenant, step, &err))
+            tenant_fail(tenant, "%s", err.text);
+        return true;
     }
+    return false;
 }
 
-static void turn(struct tenant *tenant, bool suspended, tenant_done done)
+static void serve(struct tenant *tenant)
 {
-    tenant->lifecycle->suspended = suspended;
-    tenant->lifecycle->on_settled = done;
-    carry_on(tenant);
+    struct lifecycle *lifecycle = tenant->lifecycle;
+
+    for (;;) {
+        while (advance(tenant))
+            lifecycle_wait_for(tenant, NULL, 0);
+        if (tenant->stopping)
+            return;
+        if (lifecycle->on_settled) {
+            SCRATCH;
+            tenant_done on_settled = lifecycle->on_settled;
+
+            lifecycle->on_settled = NULL;
+            on_settled(tenant);
+        }
+        while (!tenant->stopping && !lifecycle->on_settled)
+            lifecycle_wait(tenant);
+    }
 }
 
 void lifecycle_suspend(struct tenant *tenant, tenant_done done)
 {
-    turn(tenant, true, done);
+    tenant->lifecycle->suspended = true;
+    tenant->lifecycle->on_settled = done;
 }
 
 void lifecycle_resume(struct tenant *tenant, tenant_done done)
 {
-    turn(tenant, false, done);
+    tenant->lifecycle->suspended = false;
+    tenant->lifecycle->on_settled = done;
 }
 
 static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
@@ -183,7 +163,7 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *ar
 
 bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err)
 {
-    struct lifecycle lifecycle = {.steps = steps, .count = count, .next = {advance, tenant}};
+    struct lifecycle lifecycle = {steps, count, tenant_alloc(tenant, count * sizeof(bool))};
     struct event *signals[] = {
         evsignal_new(loop_base(), SIGTERM, on_signal, tenant),
         evsignal_new(loop_base(), SIGINT, on_signal, tenant),
@@ -192,18 +172,8 @@ bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count
     for (size_t i = 0; i < COUNT(signals); i++)
         evsignal_add(signals[i], NULL);
     loop_reserve(USUAL_DESCRIPTORS);
-    lifecycle.begun = xcalloc(count, sizeof(bool));
     tenant->lifecycle = &lifecycle;
-    carry_on(tenant);
-    /* An awaited step may leave a request to end the loop behind. */
-    while (!lifecycle.is_over) {
-        loop_run();
-        if (lifecycle.is_awaiting)
-            run_awaited(tenant);
-    }
-
-    timer_stop(&lifecycle.next);
-    free(lifecycle.begun);
+    serve(tenant);
     tenant->lifecycle = NULL;
     for (size_t i = 0; i < COUNT(signals); i++)
         event_free(signals[i]);

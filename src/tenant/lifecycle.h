@@ -3,24 +3,28 @@
 
 #include "tenant/tenant.h"
 
-/* Each function is called in a scratch scope of its own, straight from the loop, so it may free a
- * client. A step that was begun is stopped even if it failed or never finished. */
+/* Steps run one at a time, between rounds of the loop, and each in a scratch scope of its own. One
+ * that was begun is stopped even if it failed. */
 struct step {
-    /* One of these four: */
+    /* One of these two: */
     bool (*run)(struct tenant *tenant, struct err *err);
-    bool (*offload)(struct tenant *tenant, struct err *err); /* on a thread, so it may wait */
-    /* Between two runs of the loop, so it may run the loop itself until an answer comes. That run
-     * also ends when the tenant is told to stop. */
-    bool (*await)(struct tenant *tenant, struct err *err);
-    void (*start)(struct tenant *tenant, tenant_done done);
-    /* At most one of these two. After it, `start` must not call its `done` any more. */
-    void (*stop)(struct tenant *tenant);
-    void (*drain)(struct tenant *tenant, tenant_done done);
+    bool (*offload)(struct tenant *tenant, struct err *err); /* on a thread, so it may block */
+    void (*stop)(struct tenant *tenant);                     /* or NULL */
     bool while_awake; /* stopped when the tenant falls asleep, and begun again when it wakes */
-    enum tenant_mode only;
+    bool skip;
 };
 
 bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err);
+
+/* For a `run` or a `stop` that waits: runs one round of the loop. False if the tenant is stopping.
+ */
+bool lifecycle_wait(struct tenant *tenant);
+/* Runs the loop until `is_done`, which may be NULL, for at most `limit`, or until the tenant is
+ * stopping. True in the first case. */
+bool lifecycle_wait_for(struct tenant *tenant, bool (*is_done)(const struct tenant *tenant),
+                        int64_t limit);
+
+typedef void (*tenant_done)(struct tenant *tenant);
 
 /* Only once every step is done. `done` is not called if `lifecycle_resume` comes first. */
 void lifecycle_suspend(struct tenant *tenant, tenant_done done);

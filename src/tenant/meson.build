@@ -1,11 +1,9 @@
 sources += files(
+  'ask.c',
   'control/api_options.c',
   'control/apiserver.c',
   'control/child_server.c',
-  'control/component.c',
-  'control/controller_manager.c',
-  'control/default_account.c',
-  'control/scheduler.c',
+  'control/components.c',
   'control/sleep.c',
   'control/workers.c',
   'egress/backends.c',

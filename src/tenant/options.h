@@ -9,7 +9,6 @@ enum controllers_kind {
 };
 
 enum tenant_mode {
-    MODE_ANY,     /* in tables: a row for both */
     MODE_HOSTED,  /* its pods run on a host */
     MODE_PRIVATE, /* it has nodes of its own, and no host */
 };

@@ -1,53 +1,27 @@
 #include "tenant/preflight.h"
 
 #include "base/buf.h"
-#include "base/clock.h"
 #include "contract/rights.h"
-#include "tenant/lifecycle.h"
+#include "tenant/ask.h"
 
 #include <string.h>
 
-#define TIMEOUT (15 * SECOND)
 #define CHECK_KUBECONFIG "check --host-kubeconfig and --host-context"
 
 enum {
-    HOST_MAX_IN_FLIGHT = 32,
-    STATUS_UNAUTHORIZED = 401,
-    STATUS_FORBIDDEN = 403,
-    STATUS_NOT_FOUND = 404,
-    STATUS_CONFLICT = 409,
+    HOST_MAX_IN_FLIGHT = 32
 };
 
 /* May sublet do `verb` to the resource of `right`? */
 struct question {
     struct question *next;
-    struct tenant *tenant;
     const struct right *right;
     const char *verb;
-    bool denied;
-};
-
-struct preflight {
-    struct arena arena;
-    const char *server;
-    tenant_done done;
-    bool namespace_is_missing;
-    struct question *questions, **last_question;
-    size_t unanswered;
+    bool is_review; /* or else an attempt */
+    struct ask *ask;
 };
 
 static const struct right create_namespaces = {"", "v1", "namespaces", "create"};
-
-static void ask_host(struct tenant *tenant, const char *path, const json_t *post,
-                     void (*on_done)(void *arg, const struct kube_reply *reply), void *arg)
-{
-    kube_send(tenant->host, &(struct kube_request){.method = post ? "POST" : "GET",
-                                                   .path = path,
-                                                   .body = post ? js_dump(post) : NULL,
-                                                   .timeout = TIMEOUT,
-                                                   .on_done = on_done,
-                                                   .arg = arg});
-}
 
 /* The client and the kubeconfig reader add a remedy of their own where they know a better one. */
 static const char *with_remedy(const char *message)
@@ -58,33 +32,81 @@ static const char *with_remedy(const char *message)
 /* An API server hangs up on an anonymous client, at times before it has given its reason. */
 static bool is_stranger(const struct kube_reply *reply)
 {
-    return reply->status == STATUS_UNAUTHORIZED || strstr(reply->message, "\"system:anonymous\"") ||
-           (reply->status == STATUS_FORBIDDEN && !*reply->reason);
+    return reply->status == 401 || strstr(reply->message, "\"system:anonymous\"") ||
+           (reply->status == 403 && !*reply->reason);
 }
 
-static void fail_with_reply(struct tenant *tenant, const struct kube_reply *reply)
+static bool explain(const struct tenant *tenant, const struct kube_reply *reply, struct err *err)
 {
-    const char *server = tenant->preflight->server, *message = text_cut(reply->message, 400);
+    const char *server = tenant->host_server, *message = text_cut(reply->message, 400);
 
     if (!reply->status)
-        tenant_fail(tenant, "cannot reach the host: %s", with_remedy(reply->message));
-    else if (is_stranger(reply))
-        tenant_fail(tenant,
-                    "the host at %s does not accept sublet's credentials: %s; log in again, "
-                    "or " CHECK_KUBECONFIG,
-                    server, message);
-    else
-        tenant_fail(tenant, "the host at %s answered with status %d: %s; " CHECK_KUBECONFIG, server,
-                    reply->status, message);
+        return err_set(err, ERR_FAILED, "cannot reach the host: %s", with_remedy(reply->message));
+    if (is_stranger(reply))
+        return err_set(err, ERR_FAILED,
+                       "the host at %s does not accept sublet's credentials: %s; log in again, "
+                       "or " CHECK_KUBECONFIG,
+                       server, message);
+    return err_set(err, ERR_FAILED, "the host at %s answered with status %d: %s; " CHECK_KUBECONFIG,
+                   server, reply->status, message);
 }
 
-static void conclude(struct tenant *tenant)
+static struct kube_request review(const struct right *right, const char *verb,
+                                  const char *namespace)
+{
+    const char *rest = right->resource;
+    const char *resource = text_next(&rest, '/'), *subresource = text_next(&rest, '/');
+    json_t *body = json_pack("{ss ss s{s{ss ss ss* ss ss*}}}", "apiVersion",
+                             "authorization.k8s.io/v1", "kind", "SelfSubjectAccessReview", "spec",
+                             "resourceAttributes", "group", right->group, "resource", resource,
+                             "subresource", subresource, "verb", verb, "namespace", namespace);
+
+    return (struct kube_request){"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+                                 js_dump(body)};
+}
+
+static struct kube_request list_one(const struct right *right, const char *namespace)
+{
+    const char *root = *right->group ? scratch_printf("/apis/%s", right->group) : "/api";
+
+    return (struct kube_request){.path =
+                                     scratch_printf("%s/%s/namespaces/%s/%s?limit=1", root,
+                                                    right->version, namespace, right->resource)};
+}
+
+/* Returns the new end of the list. A review is a POST, and a restart must send none. */
+static struct question **ask_about(struct tenant *tenant, const struct right *right,
+                                   struct question **end)
+{
+    const char *namespace = right == &create_namespaces ? NULL : tenant->host_namespace;
+    bool is_review = tenant->dir.is_new || !namespace;
+
+    for (const char *verbs = right->verbs, *verb; (verb = text_next(&verbs, ' '));) {
+        if (!is_review && !text_eq(verb, "list"))
+            continue;
+        *end = scratch_alloc(sizeof **end);
+        **end = (struct question){
+            NULL, right, verb, is_review,
+            ask_start(tenant, tenant->host,
+                      is_review ? review(right, verb, namespace) : list_one(right, namespace))};
+        end = &(*end)->next;
+    }
+    return end;
+}
+
+static bool check_answers(const struct tenant *tenant, const struct question *questions,
+                          struct err *err)
 {
     AUTO_BUF struct buf missing = {0};
     const struct right *previous = NULL;
+    bool answered = true;
 
-    for (struct question *each = tenant->preflight->questions; each; each = each->next) {
-        if (!each->denied)
+    for (const struct question *each = questions; each; each = each->next) {
+        struct kube_reply reply = ask_finish(each->ask);
+
+        if (answered && !kube_ok(&reply) && (each->is_review || reply.status != 403))
+            answered = explain(tenant, &reply, err);
+        if (each->is_review ? js_bool(ask_body(reply), "status.allowed") : kube_ok(&reply))
             continue;
         if (each->right == previous)
             buf_truncate(&missing, missing.len - 1);
@@ -93,196 +115,86 @@ static void conclude(struct tenant *tenant)
         buf_printf(&missing, "%s%s)", each->right == previous ? " " : "", each->verb);
         previous = each->right;
     }
-    if (!missing.len)
-        tenant->preflight->done(tenant);
-    else if (previous == &create_namespaces)
-        tenant_fail(tenant,
-                    "host namespace %s does not exist, and sublet may not create it; have it "
-                    "created, or choose another --host-namespace",
-                    tenant->host_namespace);
-    else
-        tenant_fail(tenant,
-                    "missing rights in host namespace %s: %s; grant them with a Role, or choose "
-                    "another --host-namespace",
-                    tenant->host_namespace, text_cut(buf_str(&missing), 560));
+    if (!answered || !missing.len)
+        return answered;
+    if (previous == &create_namespaces)
+        return err_set(err, ERR_FAILED,
+                       "host namespace %s does not exist, and sublet may not create it; have it "
+                       "created, or choose another --host-namespace",
+                       tenant->host_namespace);
+    return err_set(err, ERR_FAILED,
+                   "missing rights in host namespace %s: %s; grant them with a Role, or choose "
+                   "another --host-namespace",
+                   tenant->host_namespace, text_cut(buf_str(&missing), 560));
 }
 
-static void record_answer(struct question *question, bool allowed)
+static bool check_rights(struct tenant *tenant, struct err *err)
 {
-    question->denied = !allowed;
-    if (!--question->tenant->preflight->unanswered)
-        conclude(question->tenant);
+    struct question *questions = NULL, **end = &questions;
+
+    for (size_t i = 0; i < host_rights_count; i++)
+        if (!host_rights[i].optional)
+            end = ask_about(tenant, &host_rights[i], end);
+    if (tenant->options.replicated)
+        end = ask_about(tenant, &replica_right, end);
+    if (tenant->lacks_host_namespace)
+        ask_about(tenant, &create_namespaces, end);
+    return check_answers(tenant, questions, err);
 }
 
-static void on_review(void *arg, const struct kube_reply *reply)
+static bool check_namespace(struct tenant *tenant, struct err *err)
 {
-    struct question *question = arg;
+    const char *path = scratch_printf("/api/v1/namespaces/%s", tenant->host_namespace);
+    struct kube_reply reply = ask_host(tenant, (struct kube_request){.path = path});
 
-    if (kube_ok(reply))
-        record_answer(question, js_bool(js_parse(reply->body.start, reply->body.len, NULL),
-                                        "status.allowed"));
-    else
-        fail_with_reply(question->tenant, reply);
-}
-
-static void on_list(void *arg, const struct kube_reply *reply)
-{
-    struct question *question = arg;
-
-    if (kube_ok(reply) || reply->status == STATUS_FORBIDDEN)
-        record_answer(question, kube_ok(reply));
-    else
-        fail_with_reply(question->tenant, reply);
-}
-
-static struct question *add_question(struct tenant *tenant, const struct right *right,
-                                     const char *verb)
-{
-    struct preflight *preflight = tenant->preflight;
-    SCRATCH_IN(&preflight->arena);
-    struct question *question = scratch_alloc(sizeof *question);
-
-    *question = (struct question){.tenant = tenant, .right = right, .verb = scratch_strdup(verb)};
-    *preflight->last_question = question;
-    preflight->last_question = &question->next;
-    preflight->unanswered++;
-    return question;
-}
-
-static void review(struct tenant *tenant, const struct right *right, const char *namespace)
-{
-    const char *rest = right->resource, *verbs = right->verbs;
-    const char *resource = text_next(&rest, '/'), *subresource = text_next(&rest, '/');
-
-    for (const char *verb; (verb = text_next(&verbs, ' '));) {
-        json_t *body = json_pack(
-            "{ss ss s{s{ss ss ss* ss ss*}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
-            "SelfSubjectAccessReview", "spec", "resourceAttributes", "group", right->group,
-            "resource", resource, "subresource", subresource, "verb", verb, "namespace", namespace);
-
-        ask_host(tenant, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body, on_review,
-                 add_question(tenant, right, verb));
-    }
-}
-
-static void try_list(struct tenant *tenant, const struct right *right)
-{
-    const char *root = *right->group ? scratch_printf("/apis/%s", right->group) : "/api";
-
-    if (text_among("list", right->verbs))
-        ask_host(tenant,
-                 scratch_printf("%s/%s/namespaces/%s/%s?limit=1", root, right->version,
-                                tenant->host_namespace, right->resource),
-                 NULL, on_list, add_question(tenant, right, "list"));
-}
-
-/* A review is a POST, and a restart must send none. */
-static void check_rights(struct tenant *tenant)
-{
-    for (size_t i = 0; i < host_rights_count; i++) {
-        if (host_rights[i].optional)
-            continue;
-        if (tenant->dir.is_new)
-            review(tenant, &host_rights[i], tenant->host_namespace);
-        else
-            try_list(tenant, &host_rights[i]);
-    }
-    if (tenant->options.replicated && tenant->dir.is_new)
-        review(tenant, &replica_right, tenant->host_namespace);
-    else if (tenant->options.replicated)
-        try_list(tenant, &replica_right);
-    if (tenant->preflight->namespace_is_missing)
-        review(tenant, &create_namespaces, NULL);
-}
-
-static void on_namespace(void *arg, const struct kube_reply *reply)
-{
-    struct tenant *tenant = arg;
-    bool is_kubernetes = text_among(scan_str(reply->body, "kind"), "Namespace Status");
-
-    tenant->preflight->namespace_is_missing = reply->status == STATUS_NOT_FOUND;
+    tenant->lacks_host_namespace = reply.status == 404;
     /* A Role in the namespace gives no right to read the namespace itself. */
-    if (!kube_ok(reply) && reply->status != STATUS_FORBIDDEN && reply->status != STATUS_NOT_FOUND)
-        fail_with_reply(tenant, reply);
-    else if (!is_kubernetes)
-        tenant_fail(tenant, "the host at %s is no Kubernetes API server; " CHECK_KUBECONFIG,
-                    tenant->preflight->server);
-    else if (*scan_str(reply->body, "metadata.deletionTimestamp"))
-        tenant_fail(tenant,
-                    "host namespace %s is being deleted; wait until it is gone, or choose another "
-                    "--host-namespace",
-                    tenant->host_namespace);
-    else
-        check_rights(tenant);
+    if (!kube_ok(&reply) && reply.status != 403 && reply.status != 404)
+        return explain(tenant, &reply, err);
+    if (!text_among(scan_str(reply.body, "kind"), "Namespace Status"))
+        return err_set(err, ERR_FAILED,
+                       "the host at %s is no Kubernetes API server; " CHECK_KUBECONFIG,
+                       tenant->host_server);
+    return !*scan_str(reply.body, "metadata.deletionTimestamp") ||
+           err_set(err, ERR_FAILED,
+                   "host namespace %s is being deleted; wait until it is gone, or choose another "
+                   "--host-namespace",
+                   tenant->host_namespace);
 }
 
-static bool connect_to_host(struct tenant *tenant, struct err *err)
+bool preflight_start(struct tenant *tenant, struct err *err)
 {
     struct kubeconfig config;
 
-    if (!kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
-                         err))
-        return false;
-    {
-        SCRATCH_IN(&tenant->preflight->arena);
-        tenant->preflight->server = scratch_strdup(config.server);
+    if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
+                        err)) {
+        tenant->host_server = tenant_strdup(tenant, config.server);
+        tenant->host = kube_client_new("host", &config, HOST_MAX_IN_FLIGHT, err);
     }
-    tenant->host = kube_client_new("host", &config, HOST_MAX_IN_FLIGHT, err);
-    return tenant->host != NULL;
-}
-
-void preflight_start(struct tenant *tenant, tenant_done done)
-{
-    struct preflight *preflight = tenant->preflight = NEW(struct preflight);
-    struct err err;
-
-    preflight->done = done;
-    preflight->last_question = &preflight->questions;
-    if (connect_to_host(tenant, &err))
-        ask_host(tenant, scratch_printf("/api/v1/namespaces/%s", tenant->host_namespace), NULL,
-                 on_namespace, tenant);
-    else
-        tenant_fail(tenant, "%s", with_remedy(err.text));
-}
-
-const char *preflight_host_server(const struct tenant *tenant)
-{
-    return tenant->preflight->server;
+    if (!tenant->host)
+        return err_set(err, err->kind, "%s", with_remedy(scratch_strdup(err->text)));
+    return check_namespace(tenant, err) && check_rights(tenant, err);
 }
 
 void preflight_stop(struct tenant *tenant)
 {
-    if (tenant->host)
-        kube_client_free(tenant->host);
+    kube_client_free(tenant->host);
     tenant->host = NULL;
-    arena_free(&tenant->preflight->arena);
-    free(tenant->preflight);
-    tenant->preflight = NULL;
 }
 
-static void on_namespace_created(void *arg, const struct kube_reply *reply)
+bool preflight_create_namespace(struct tenant *tenant, struct err *err)
 {
-    struct tenant *tenant = arg;
+    if (!tenant->lacks_host_namespace)
+        return true;
 
-    if (kube_ok(reply) || reply->status == STATUS_CONFLICT)
-        tenant->preflight->done(tenant);
-    else
-        tenant_fail(tenant,
-                    "create host namespace %s: %s; have it created, or choose another "
-                    "--host-namespace",
-                    tenant->host_namespace, text_cut(reply->message, 400));
-}
-
-void preflight_create_namespace(struct tenant *tenant, tenant_done done)
-{
-    if (!tenant->preflight->namespace_is_missing) {
-        done(tenant);
-        return;
-    }
-    tenant->preflight->done = done;
-    ask_host(tenant, "/api/v1/namespaces",
-             json_pack("{ss ss s{ss s{ss}}}", "apiVersion", "v1", "kind", "Namespace", "metadata",
-                       "name", tenant->host_namespace, "labels", "app.kubernetes.io/managed-by",
-                       "sublet"),
-             on_namespace_created, tenant);
+    json_t *namespace = json_pack("{ss ss s{ss s{ss}}}", "apiVersion", "v1", "kind", "Namespace",
+                                  "metadata", "name", tenant->host_namespace, "labels",
+                                  "app.kubernetes.io/managed-by", "sublet");
+    struct kube_reply reply =
+        ask_host(tenant, (struct kube_request){"POST", "/api/v1/namespaces", js_dump(namespace)});
+    return kube_ok(&reply) || reply.status == 409 ||
+           err_set(err, ERR_FAILED,
+                   "create host namespace %s: %s; have it created, or choose another "
+                   "--host-namespace",
+                   tenant->host_namespace, text_cut(reply.message, 400));
 }

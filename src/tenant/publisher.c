@@ -6,11 +6,6 @@
 #include "tenant/pki/certs.h"
 #include "tenant/published.h"
 
-struct publisher {
-    struct executor *executor;
-    struct published published;
-};
-
 /* How the host's pods reach the tenant. */
 static const char *inner_url(const struct tenant *tenant)
 {
@@ -30,8 +25,8 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
         return false;
 
     SCRATCH_IN(&tenant->arena);
-    tenant->publisher = NEW(struct publisher);
-    tenant->publisher->published = (struct published){
+    tenant->published = scratch_alloc(sizeof *tenant->published);
+    *tenant->published = (struct published){
         .host = tenant->workers->host,
         .name = tenant->options.name,
         .config = tenant->config,
@@ -47,43 +42,36 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
 
 bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct publisher *publisher = tenant->publisher;
-
-    if (publisher) {
-        publisher->executor = executor_new(NULL, NULL);
-        replica_govern(tenant, publisher->executor);
-        published_start(&publisher->published, publisher->executor);
+    if (tenant->published) {
+        tenant->publishing = executor_new(NULL, NULL);
+        replica_govern(tenant, tenant->publishing);
+        published_start(tenant->published, tenant->publishing);
     }
     return true;
 }
 
 void publisher_free(struct tenant *tenant)
 {
-    struct publisher *publisher = tenant->publisher;
-
-    if (!publisher)
+    if (!tenant->published)
         return;
-    if (publisher->executor)
-        executor_free(publisher->executor);
-    free(publisher->published.cert_pem);
-    free(publisher->published.key_pem);
-    free(publisher);
-    tenant->publisher = NULL;
+    executor_free(tenant->publishing);
+    free(tenant->published->cert_pem);
+    free(tenant->published->key_pem);
 }
 
 void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem)
 {
-    if (!tenant->publisher)
+    if (!tenant->published)
         return;
-    xreplace(&tenant->publisher->published.cert_pem, cert_pem);
-    xreplace(&tenant->publisher->published.key_pem, key_pem);
-    published_changed(&tenant->publisher->published);
+    xreplace(&tenant->published->cert_pem, cert_pem);
+    xreplace(&tenant->published->key_pem, key_pem);
+    published_changed(tenant->published);
 }
 
 void publisher_set_asleep(struct tenant *tenant, bool asleep)
 {
-    if (!tenant->publisher)
+    if (!tenant->published)
         return;
-    tenant->publisher->published.asleep = asleep;
-    published_changed(&tenant->publisher->published);
+    tenant->published->asleep = asleep;
+    published_changed(tenant->published);
 }

@@ -5,9 +5,7 @@
 #include "config/config.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
-#include "tenant/control/controller_manager.h"
-#include "tenant/control/default_account.h"
-#include "tenant/control/scheduler.h"
+#include "tenant/control/components.h"
 #include "tenant/control/sleep.h"
 #include "tenant/control/workers.h"
 #include "tenant/egress/backends.h"
@@ -28,23 +26,11 @@
 #include "tenant/state/migrate.h"
 #include "tenant/state/storage.h"
 
-static void keep_config(struct tenant *tenant, const json_t *config)
-{
-    SCRATCH_IN(&tenant->arena);
-
-    tenant->config = js_copy(config);
-    tenant->dns_zone = js_str(tenant->config, "dns.zone");
-}
-
 static bool load_config(struct tenant *tenant, struct err *err)
 {
-    SCRATCH;
-    const json_t *config = config_load(tenant->options.config_path, err);
-
-    if (!config)
-        return false;
-    keep_config(tenant, config);
-    return true;
+    tenant->config = tenant_copy(tenant, config_load(tenant->options.config_path, err));
+    tenant->dns_zone = js_str(tenant->config, "dns.zone");
+    return tenant->config != NULL;
 }
 
 static bool inspect_folder(struct tenant *tenant, struct err *err)
@@ -131,78 +117,77 @@ static bool announce(struct tenant *tenant, struct err *err UNUSED)
     return true;
 }
 
-/* Started from the top and stopped from the bottom. */
-static const struct step steps[] = {
-    {.run = load_config},
-    {.await = migrate_restore, .only = MODE_HOSTED},
-
-    /* Checks, which change nothing of the tenant's, here or on the host. */
-    {.run = inspect_folder, .stop = release_folder},
-    {.run = storage_check},
-    {.run = listen_at_gate, .stop = free_gate},
-    {.run = health_start, .stop = health_stop},
-    {.start = preflight_start, .stop = preflight_stop, .only = MODE_HOSTED},
-    {.offload = find_programs, .stop = forget_programs},
-    {.await = ownership_check, .stop = ownership_free, .only = MODE_HOSTED},
-
-    /* What the API server needs. */
-    {.offload = claim_folder},
-    {.await = migrate_snapshot},
-    {.offload = storage_open, .stop = storage_close},
-    {.run = storage_listen},
-    {.start = preflight_create_namespace, .only = MODE_HOSTED},
-    {.offload = network_prepare, .stop = network_free},
-    {.start = front_service_start, .stop = front_service_stop, .only = MODE_HOSTED},
-    {.run = network_choose_ranges, .only = MODE_PRIVATE},
-    {.offload = network_save},
-    {.offload = health_publish, .stop = health_withdraw},
-    {.offload = certs_prepare},
-    {.offload = api_options_prepare},
-    {.offload = shared_keys_read, .stop = shared_keys_free},
-    {.start = shared_keys_exchange},
-    {.offload = shared_keys_adopt},
-    {.run = replica_prepare, .stop = replica_free},
-    {.offload = certs_prepare_for_nodes, .only = MODE_PRIVATE},
-    {.offload = egress_write_config},
-    {.run = backends_prepare, .stop = backends_free},
-    {.run = egress_start, .stop = egress_stop},
-    {.run = apiserver_prepare, .stop = apiserver_free},
-    {.offload = certs_issue_serving},
-    {.run = workers_prepare, .stop = workers_free},
-    {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
-    {.run = ownership_guard, .stop = ownership_unguard, .only = MODE_HOSTED},
-    {.offload = publisher_prepare, .stop = publisher_free, .only = MODE_HOSTED},
-    {.run = publisher_start},
-    {.start = apiserver_start, .drain = apiserver_stop, .while_awake = true},
-    {.offload = record_version},
-    {.offload = storage_record},
-    {.offload = migrate_record},
-
-    /* What clients expect to find. */
-    {.start = workers_start, .stop = workers_stop, .while_awake = true, .only = MODE_HOSTED},
-    {.start = workers_start_private, .stop = workers_stop_private, .only = MODE_PRIVATE},
-    {.await = ownership_take},
-    {.run = shared_keys_keep},
-    {.run = replica_stand, .drain = replica_leave},
-    {.run = tenant_dns_follow, .stop = tenant_dns_unfollow, .while_awake = true},
-    {.start = backends_start, .stop = backends_stop, .while_awake = true},
-    {.run = controller_manager_prepare, .stop = controller_manager_free},
-    {.start = controller_manager_start, .drain = controller_manager_stop},
-    {.run = scheduler_prepare, .stop = scheduler_free, .only = MODE_PRIVATE},
-    {.start = scheduler_start, .drain = scheduler_stop, .only = MODE_PRIVATE},
-    {.start = network_await, .stop = network_stop_waiting, .only = MODE_HOSTED},
-    {.start = default_account_await, .stop = default_account_stop},
-
-    {.run = open_gate, .stop = close_gate, .while_awake = true},
-    {.run = replica_join, .drain = replica_leave},
-    {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
-    {.run = cert_renewal_start, .drain = cert_renewal_stop},
-    {.run = sleep_start, .stop = sleep_stop},
-    {.run = announce},
-};
-
 bool tenant_run(const struct tenant_options *options, struct err *err)
 {
+    bool is_private = options->mode == MODE_PRIVATE, is_replica = options->replicated;
+    bool is_built_in = options->controllers != CONTROLLERS_UPSTREAM;
+    /* Started from the top and stopped from the bottom. */
+    const struct step steps[] = {
+        {.run = load_config},
+        {.run = migrate_restore, .skip = is_private},
+
+        /* Checks, which change nothing of the tenant's, here or on the host. */
+        {.run = inspect_folder, .stop = release_folder},
+        {.run = storage_check},
+        {.run = listen_at_gate, .stop = free_gate},
+        {.run = health_start, .stop = health_stop},
+        {.run = preflight_start, .stop = preflight_stop, .skip = is_private},
+        {.offload = find_programs, .stop = forget_programs},
+        {.run = ownership_check, .skip = is_private},
+
+        /* What the API server needs. */
+        {.offload = claim_folder},
+        {.run = migrate_snapshot},
+        {.offload = storage_open, .stop = storage_close},
+        {.run = storage_listen},
+        {.run = preflight_create_namespace, .skip = is_private},
+        {.offload = network_prepare, .stop = network_close},
+        {.run = front_service_ensure, .skip = is_private},
+        {.run = network_choose_ranges, .skip = !is_private},
+        {.offload = network_save},
+        {.offload = health_publish, .stop = health_withdraw},
+        {.offload = certs_prepare},
+        {.offload = api_options_prepare},
+        {.run = shared_keys_exchange, .skip = !is_replica},
+        {.offload = certs_prepare, .skip = !is_replica},
+        {.offload = api_options_prepare, .skip = !is_replica},
+        {.run = replica_prepare, .stop = replica_free, .skip = !is_replica},
+        {.offload = certs_prepare_for_nodes, .skip = !is_private},
+        {.offload = egress_write_config},
+        {.run = backends_prepare, .stop = backends_free},
+        {.run = egress_start, .stop = egress_stop},
+        {.run = apiserver_prepare, .stop = apiserver_free},
+        {.offload = certs_issue_serving},
+        {.run = workers_prepare, .stop = workers_free},
+        {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
+        {.run = ownership_guard, .stop = ownership_unguard, .skip = is_private},
+        {.offload = publisher_prepare, .stop = publisher_free, .skip = is_private},
+        {.run = publisher_start},
+        {.run = apiserver_start, .stop = apiserver_stop, .while_awake = true},
+        {.offload = record_version},
+        {.offload = storage_record},
+        {.offload = migrate_record},
+
+        /* What clients expect to find. */
+        {.run = workers_start, .stop = workers_stop, .while_awake = true, .skip = is_private},
+        {.run = workers_start_private, .stop = workers_stop_private, .skip = !is_private},
+        {.run = ownership_take},
+        {.run = shared_keys_keep, .skip = !is_replica},
+        {.run = replica_stand, .stop = replica_leave, .skip = !is_replica},
+        {.run = tenant_dns_follow, .stop = tenant_dns_unfollow, .while_awake = true},
+        {.run = backends_start, .stop = backends_stop, .while_awake = true},
+        {.run = controller_manager_start, .stop = controller_manager_stop, .skip = is_built_in},
+        {.run = scheduler_start, .stop = scheduler_stop, .skip = !is_private},
+        {.run = network_await, .skip = is_private},
+        {.run = apiserver_await_default_account},
+
+        {.run = open_gate, .stop = close_gate, .while_awake = true},
+        {.run = replica_join, .stop = replica_leave, .skip = !is_replica},
+        {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
+        {.run = cert_renewal_start, .stop = cert_renewal_stop},
+        {.run = sleep_start, .stop = sleep_stop},
+        {.run = announce},
+    };
     struct tenant tenant = {.options = *options, .began_at = clock_monotonic()};
     bool clean = lifecycle_run(&tenant, steps, COUNT(steps), err);
 

@@ -16,10 +16,13 @@ struct tenant {
     const char *host_namespace;
     const char *dns_zone;
     struct kube_client *host;
+    const char *host_server; /* its URL */
+    bool lacks_host_namespace;
     struct kube_programs programs;
-    struct store *store; /* NULL with --etcd-servers */
-    const char *ca_pem;  /* the tenant CA's certificate */
-    const char *private_ca_pem;
+    bool state_is_verified; /* since the folder was locked */
+    struct store *store;    /* NULL with --etcd-servers */
+    const char *ca_pem;     /* the tenant CA's certificate */
+    const char *private_ca_pem, *private_ca_key_pem, *front_proxy_ca_pem;
     const char *ca_key_pem, *account_key_pem;
     const char *node_ca_pem, *node_ca_key_pem; /* only with private nodes */
 
@@ -32,30 +35,42 @@ struct tenant {
     atomic_bool stopping; /* work off the loop should give up */
 
     /* Each belongs to the file of its name. */
-    struct apiserver *apiserver;
+    struct child_server *apiserver, *controller_manager, *scheduler;
     struct backends *backends;
     struct cert_renewal *cert_renewal;
-    struct component *controller_manager, *scheduler;
-    struct default_account *default_account;
     struct egress *egress;
     struct gate *gate;
     struct monitor *health;
     struct tenant_dns *tenant_dns;
     struct network *network;
     struct ownership *ownership;
-    struct preflight *preflight;
-    struct publisher *publisher;
+    struct published *published;
+    struct executor *publishing;
     struct lifecycle *lifecycle;
     struct replica *replica;
-    struct shared_keys *shared_keys;
+    const json_t *shared_keys;
     struct sleep *sleep;
     struct workers *workers;
 };
 
-/* How a step says that it is finished. A step that fails calls `tenant_fail` instead. */
-typedef void (*tenant_done)(struct tenant *tenant);
-
-static inline bool tenant_is_in_mode(const struct tenant *tenant, enum tenant_mode mode)
+/* What these three return lasts as long as the tenant. The first gives zeroed memory. */
+static inline void *tenant_alloc(struct tenant *tenant, size_t size)
 {
-    return mode == MODE_ANY || mode == tenant->options.mode;
+    SCRATCH_IN(&tenant->arena);
+
+    return scratch_alloc(size);
+}
+
+static inline const char *tenant_strdup(struct tenant *tenant, const char *text)
+{
+    SCRATCH_IN(&tenant->arena);
+
+    return scratch_strdup(text);
+}
+
+static inline json_t *tenant_copy(struct tenant *tenant, const json_t *tree)
+{
+    SCRATCH_IN(&tenant->arena);
+
+    return js_copy(tree);
 }

@@ -41,7 +41,7 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    struct store *store = store_open(argv[1], &err);
+    struct store *store = store_open(argv[1], false, &err);
     if (store)
         store_set_quota(store, quota, "/registry");
 

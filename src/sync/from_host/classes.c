@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "contract/own_objects.h"
+#include "model/binding.h"
 #include "sync/from_host/mirror.h"
 
 const struct resource RES_INGRESS_CLASSES = {"networking.k8s.io/v1", "IngressClass",
@@ -14,12 +15,11 @@ static const struct class_kind {
     const char *fields_at; /* where an entry of --config has its fields in the object */
     const char *policy;    /* the path to Delete or Retain */
 } class_kinds[] = {
-    {&RES_STORAGE_CLASSES, "storageClasses", "storageclass.kubernetes.io/is-default-class",
+    {&RES_STORAGE_CLASSES, "storageClasses", DEFAULT_STORAGE_CLASS,
      "provisioner parameters reclaimPolicy volumeBindingMode", .policy = "reclaimPolicy"},
     {&RES_INGRESS_CLASSES, "ingressClasses", "ingressclass.kubernetes.io/is-default-class",
      "spec.controller", "spec"},
-    {&RES_SNAPSHOT_CLASSES, "snapshotClasses", "snapshot.storage.kubernetes.io/is-default-class",
-     .policy = "deletionPolicy"},
+    {&RES_SNAPSHOT_CLASSES, "snapshotClasses", DEFAULT_SNAPSHOT_CLASS, .policy = "deletionPolicy"},
 };
 
 static json_t *describe(const struct class_kind *kind, const json_t *entry)

@@ -1,8 +1,9 @@
-#include "sync/from_host/events.h"
-
+/* Shows the host's Events about copies on their originals. */
 #include "base/digest.h"
+#include "base/int.h"
 #include "model/pod.h"
 #include "sync/copy.h"
+#include "sync/kinds.h"
 #include "sync/messages.h"
 #include "sync/to_host/storage/rebind.h"
 
@@ -16,7 +17,7 @@
 /* The tenant forgets an Event after an hour, and must not then be given it again. */
 #define TOO_OLD (50 * MINUTE)
 /* An Event can arrive before the object that it is about. */
-#define PATIENCE (10 * SECOND)
+#define WAIT_LIMIT (10 * SECOND)
 enum {
     MAX_NAME = 253,
     MAX_MESSAGE = 1024
@@ -35,8 +36,7 @@ static int64_t last_seen(const json_t *event)
     int64_t latest = 0;
 
     for (const char *field; (field = text_next(&fields, ' '));)
-        if (js_time(event, field) > latest)
-            latest = js_time(event, field);
+        latest = int_max(latest, js_time(event, field));
     return latest;
 }
 
@@ -110,7 +110,7 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     const json_t *copy = cache_get(
         pair->host, key_join(syncer->host->namespace, js_str(event, "involvedObject.name")));
     if (!copy || cache_state(pair->tenant) == CACHE_LOADING) {
-        if (age < PATIENCE || cache_state(pair->host) == CACHE_LOADING ||
+        if (age < WAIT_LIMIT || cache_state(pair->host) == CACHE_LOADING ||
             cache_state(pair->tenant) == CACHE_LOADING)
             plan_again_at(plan, plan->now + SECOND);
         return;

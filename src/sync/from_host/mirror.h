@@ -5,7 +5,7 @@
 
 struct mirror_kind {
     const struct resource *resource;
-    const char *fixed; /* as in `struct showing` */
+    const char *fixed; /* as in `struct from_host_target` */
     bool has_status;
     void (*adapt)(json_t *shown); /* or NULL */
 };

@@ -17,6 +17,8 @@
 /* On a released stand-in: the UID of the copy's last original. */
 #define ANNOTATION_RELEASED NAMES_DOMAIN "/released-by"
 
+/* Of a volume that is provisioned, before its claim's UID. */
+#define VOLUME_PREFIX "pvc-"
 #define STAND_IN_ROLE "stand-in"
 #define STAND_IN_DRIVER "stand-in." NAMES_DOMAIN
 

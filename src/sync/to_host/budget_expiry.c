@@ -1,6 +1,7 @@
 /* A pod is held while the host would refuse to evict it and its node is cordoned. Where Nodes
  * cannot be read, any may be. The clock belongs to the pod, and runs on the host's word, so neither
  * a new budget nor a status that the tenant writes sets it back. */
+#include "base/int.h"
 #include "config/config.h"
 #include "kube/selector.h"
 #include "model/drains.h"
@@ -185,8 +186,7 @@ static void update_expired(struct budget_expiry *expiry, const json_t *held, int
 static bool plan_pod(struct plan *plan, const struct budget_expiry *expiry, struct held_pod *pod,
                      bool is_stored)
 {
-    int64_t record_at =
-        pod->since + (expiry->max_hold < RECORD_AFTER ? expiry->max_hold : RECORD_AFTER);
+    int64_t record_at = pod->since + int_min(expiry->max_hold, RECORD_AFTER);
 
     if (pod->free_since && pod->is_recorded) {
         plan_again_at(plan, pod->free_since + FREE_ENOUGH);

@@ -1,7 +1,7 @@
-#include "sync/to_host/copy_limits.h"
-
+/* isolation.copies: how much of the host's etcd a tenant may fill. */
 #include "config/config.h"
 #include "reconcile/limits.h"
+#include "sync/kinds.h"
 #include "sync/to_host/service/front.h"
 
 #define SETTINGS "isolation.copies"

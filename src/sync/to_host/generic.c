@@ -1,13 +1,14 @@
 #include "sync/to_host/generic.h"
 
 #include "admission/admission.h"
+#include "reconcile/finalizer.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
 #include "sync/from_host/issued_secrets.h"
+#include "sync/from_host/stand_in.h"
 #include "sync/marks.h"
 #include "sync/to_host/annotations.h"
 #include "sync/to_host/deletion.h"
-#include "sync/to_host/deletion_plan.h"
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/storage/rebind.h"
 
@@ -182,13 +183,51 @@ static void plan_lost(struct plan *plan, const struct to_host *to_host, const js
               "Its copy on the host is gone, and is not made again without its data");
 }
 
+enum outcome {
+    NOTHING_TO_DO,
+    KEPT,
+    DELETED
+};
+
+static enum outcome plan_deleted_copy(struct plan *plan, const struct to_host *to_host,
+                                      const char *key, const char *uid, const json_t *subject)
+{
+    const json_t *copy =
+        uid ? to_host_find_copy(to_host->syncer, to_host->pair.host, key, uid) : NULL;
+
+    if (!copy || obj_deleting(copy) || copy_is_foreign(plan, to_host->syncer, copy, NULL) ||
+        !copy_may_delete(to_host->syncer, copy) || stand_in_is_released(to_host, copy))
+        return NOTHING_TO_DO;
+    if (stand_in_plan_keeping(plan, to_host, copy, subject))
+        return KEPT;
+    plan_delete(plan, to_host->pair.host, copy, .subject = subject, .if_unchanged = true);
+    return DELETED;
+}
+
+/* Carries out the deletion that was seen at `key` (deletion.h), if any. True if the plan should end
+ * there. */
+static bool plan_deletion(struct plan *plan, struct to_host *to_host, const char *key,
+                          const json_t *original)
+{
+    enum outcome earlier =
+        plan_deleted_copy(plan, to_host, key, map_get(&to_host->departed, key), original);
+
+    if (earlier == NOTHING_TO_DO)
+        free(map_remove(&to_host->departed, key));
+    if (!deletion_is_due(original))
+        return earlier == DELETED;
+    plan_deleted_copy(plan, to_host, key, obj_uid(original), original);
+    finalizer_plan(plan, to_host->pair.tenant, original, FINALIZER_HOST_COPY, false);
+    return true;
+}
+
 /* `other` is whatever the host has under the usual name of its copy. */
 static void plan_precious(struct plan *plan, struct to_host *to_host, const char *key,
                           const json_t *original, const json_t *other)
 {
     const json_t *copy = original ? to_host_copy_of(to_host, original) : NULL;
 
-    if (deletion_plan(plan, to_host, key, original) || !original ||
+    if (plan_deletion(plan, to_host, key, original) || !original ||
         (!copy && obj_deleting(original)) ||
         copy_is_foreign(plan, to_host->syncer, copy, original) ||
         rebind_plan(plan, to_host, original, copy))
@@ -204,7 +243,7 @@ static void plan_precious(struct plan *plan, struct to_host *to_host, const char
         plan_original(plan, to_host, original, copy);
 }
 
-static void plan_down(struct plan *plan, void *context, const char *key)
+static void plan_to_host(struct plan *plan, void *context, const char *key)
 {
     struct to_host *to_host = context;
     const json_t *original = cache_get(to_host->pair.tenant, key);
@@ -289,8 +328,8 @@ static void register_hook(struct to_host *to_host)
 void to_host_add_references(struct to_host *to_host, cache_index_with_fn *references)
 {
     to_host->references = references;
-    mounted_add_users_with(to_host->syncer->secrets, to_host->pair, references, to_host);
-    mounted_add_users_with(to_host->syncer->config_maps, to_host->pair, references, to_host);
+    mounted_add_users(to_host->syncer->secrets, to_host->pair, references, to_host);
+    mounted_add_users(to_host->syncer->config_maps, to_host->pair, references, to_host);
 }
 
 static void stop(void *arg)
@@ -307,7 +346,7 @@ struct to_host *to_host_start(struct syncer *syncer, struct to_host_kind kind)
 
     *to_host =
         (struct to_host){syncer, kind, syncer_pair(syncer, kind.resource),
-                         reconciler_new(syncer->executor, "sublet/to-host", plan_down, to_host)};
+                         reconciler_new(syncer->executor, "sublet/to-host", plan_to_host, to_host)};
     to_host_copies_by_uid(to_host->pair.host);
     reconciler_watch_optional(to_host->reconciler, to_host->pair.tenant, on_original);
     reconciler_watch_optional(to_host->reconciler, to_host->pair.host, on_copy);

@@ -195,14 +195,8 @@ static void add_users(struct mounted *mounted, struct pair caches, struct cache_
     cache_subscribe(caches.host, (struct cache_listener){NULL, on_users_state, users});
 }
 
-void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_fn *references)
-{
-    add_users(mounted, caches, cache_index(caches.tenant, references),
-              cache_index(caches.host, references), NULL);
-}
-
-void mounted_add_users_with(struct mounted *mounted, struct pair caches,
-                            cache_index_with_fn *references, const void *arg)
+void mounted_add_users(struct mounted *mounted, struct pair caches, cache_index_with_fn *references,
+                       const void *arg)
 {
     add_users(mounted, caches, cache_index_with(caches.tenant, references, arg),
               cache_index_with(caches.host, references, arg), arg);
@@ -222,6 +216,7 @@ struct mounted *mounted_start(struct syncer *syncer, const struct resource *reso
     reconciler_watch(mounted->reconciler, mounted->pair.host, on_copy);
     reconciler_needs(mounted->reconciler, syncer->pods.tenant);
     reconciler_needs(mounted->reconciler, syncer->pods.host);
-    mounted_add_users(mounted, syncer->pods, pod_index_references);
+    add_users(mounted, syncer->pods, cache_index(syncer->pods.tenant, pod_index_references),
+              cache_index(syncer->pods.host, pod_index_references), NULL);
     return mounted;
 }

@@ -1,4 +1,5 @@
-#include "sync/to_host/priority_classes.h"
+/* Shows in the tenant the host's PriorityClasses that `pods.priorityClasses` grants. */
+#include "sync/kinds.h"
 
 #define GRANTED "pods.priorityClasses"
 #define FIELDS "value preemptionPolicy description"

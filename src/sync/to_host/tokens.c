@@ -1,5 +1,6 @@
 #include "sync/to_host/tokens.h"
 
+#include "base/int.h"
 #include "model/pod.h"
 #include "net/jwt.h"
 #include "sync/copy.h"
@@ -74,9 +75,7 @@ static int64_t renewal_time(const json_t *reply, int64_t now)
     if (lifetime <= 0)
         lifetime = js_time(reply, "status.expirationTimestamp") - now;
 
-    int64_t use = lifetime / 2 < LONGEST_USE ? lifetime / 2 : LONGEST_USE;
-    if (use < MINUTE)
-        use = MINUTE;
+    int64_t use = int_max(int_min(lifetime / 2, LONGEST_USE), MINUTE);
     return now + use - (now + use) % (use / 4);
 }
 
@@ -93,12 +92,10 @@ static void on_token(struct plan *plan, void *arg, json_t *reply)
 {
     struct minting *minting = arg;
     const char *token = js_str(reply, "status.token");
-    int64_t renew_at = renewal_time(reply, plan->now);
 
     json_object_set(js_ensure(minting->wanted, "data"), data_key(js_len(minting->wanted, "data")),
                     js_string(text_base64(token, strlen(token))));
-    if (renew_at < minting->renew_at)
-        minting->renew_at = renew_at;
+    minting->renew_at = int_min(minting->renew_at, renewal_time(reply, plan->now));
     mint_next(plan, minting);
 }
 

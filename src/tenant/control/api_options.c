@@ -26,17 +26,12 @@ static const struct {
     {"groupsClaim", "groups-claim"},     {"groupsPrefix", "groups-prefix"},
 };
 
-static bool write_text(const char *path, const char *text, struct err *err)
-{
-    return file_replace(path, text, strlen(text), 0600, err);
-}
-
-static bool make_key(const char *path, struct err *err)
+static bool make_key(const struct tenant *tenant, struct err *err)
 {
     char key[KEY_BYTES];
 
     random_bytes(key, sizeof key);
-    return write_text(path, text_base64(key, sizeof key), err);
+    return datadir_write(&tenant->dir, "pki/" OWN_KEY_FILE, text_base64(key, sizeof key), err);
 }
 
 static const char *read_key(const char *path, struct err *err)
@@ -59,22 +54,21 @@ static const char *read_key(const char *path, struct err *err)
 static bool prepare_encryption(const struct tenant *tenant, struct err *err)
 {
     const char *path = certs_path(tenant, OWN_KEY_FILE);
-    const char *config_path = datadir_path(&tenant->dir, ENCRYPTION_FILE);
     bool encrypts = js_bool(tenant->config, "apiServer.encryptSecrets");
 
-    unlink(config_path);
+    unlink(datadir_path(&tenant->dir, ENCRYPTION_FILE));
     if (access(path, F_OK) && !encrypts)
         return true;
 
-    const char *key = !access(path, F_OK) || make_key(path, err) ? read_key(path, err) : NULL;
+    const char *key = !access(path, F_OK) || make_key(tenant, err) ? read_key(path, err) : NULL;
     if (!key)
         return false;
 
     json_t *box =
         json_pack("{s{s[{ss ss}]}}", "secretbox", "keys", "name", OWN_KEY_NAME, "secret", key);
     json_t *plain = json_pack("{s{}}", "identity");
-    return write_text(
-        config_path,
+    return datadir_write(
+        &tenant->dir, ENCRYPTION_FILE,
         js_dump(json_pack("{ss ss s[{s[s] s[oo]}]}", "apiVersion", "apiserver.config.k8s.io/v1",
                           "kind", "EncryptionConfiguration", "resources", "resources", "secrets",
                           "providers", encrypts ? box : plain, encrypts ? plain : box)),
@@ -86,11 +80,11 @@ static bool prepare_audit(const struct tenant *tenant, struct err *err)
     const json_t *rules = js_get(tenant->config, "apiServer.audit.rules");
 
     return !json_array_size(rules) ||
-           write_text(datadir_path(&tenant->dir, AUDIT_POLICY_FILE),
-                      js_dump(json_pack("{ss ss s[s] so}", "apiVersion", "audit.k8s.io/v1", "kind",
-                                        "Policy", "omitStages", "RequestReceived", "rules",
-                                        js_copy(rules))),
-                      err);
+           datadir_write(&tenant->dir, AUDIT_POLICY_FILE,
+                         js_dump(json_pack("{ss ss s[s] so}", "apiVersion", "audit.k8s.io/v1",
+                                           "kind", "Policy", "omitStages", "RequestReceived",
+                                           "rules", js_copy(rules))),
+                         err);
 }
 
 bool api_options_prepare(struct tenant *tenant, struct err *err)
@@ -98,7 +92,7 @@ bool api_options_prepare(struct tenant *tenant, struct err *err)
     const char *ca = js_str(tenant->config, "apiServer.oidc.ca");
 
     return prepare_encryption(tenant, err) && prepare_audit(tenant, err) &&
-           (!*ca || write_text(datadir_path(&tenant->dir, OIDC_CA_FILE), ca, err));
+           (!*ca || datadir_write(&tenant->dir, OIDC_CA_FILE, ca, err));
 }
 
 static void add_audit_args(const struct tenant *tenant, const json_t *audit, json_t *command)

@@ -1,25 +1,22 @@
 #include "tenant/control/apiserver.h"
 
+#include "base/clock.h"
 #include "proc/process.h"
+#include "tenant/ask.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/child_server.h"
 #include "tenant/egress/egress.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
 #include "tenant/pki/certs.h"
 #include "tenant/state/storage.h"
 
-#include <string.h>
-#include <unistd.h>
-
-struct apiserver {
-    struct address address;
-    int reservation;
-    struct child_server *server;
-};
+#define ACCOUNT_POLL_INTERVAL (SECOND / 20)
+/* The administrator may have turned its controller off, so this wait is no failure. */
+#define ACCOUNT_WAIT_LIMIT MINUTE
 
 static const char *const fixed_args[] = {
     "--allow-privileged=true",
-    "--bind-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
     "--requestheader-allowed-names=front-proxy-client",
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",
@@ -72,14 +69,12 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
     certs_add_args(tenant, command, files, COUNT(files));
 }
 
-static json_t *make_command(void *arg)
+static json_t *make_command(struct tenant *tenant)
 {
-    struct tenant *tenant = arg;
     const char *issuer = scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
     const char *advertised = tenant->options.advertise_address;
-    json_t *command = json_array();
+    json_t *command = COMMAND(tenant->programs.apiserver);
 
-    process_add_arg(command, "%s", tenant->programs.apiserver);
     for (size_t i = 0; i < COUNT(fixed_args); i++)
         process_add_arg(command, "%s", fixed_args[i]);
     certs_add_args(tenant, command, certs_args, COUNT(certs_args));
@@ -87,94 +82,74 @@ static json_t *make_command(void *arg)
     storage_add_args(tenant, command);
     api_options_add_args(tenant, command);
     process_add_arg(command, "--egress-selector-config-file=%s", egress_config_path(tenant));
-    process_add_arg(command, "--secure-port=%u", address_port(apiserver_address(tenant)));
     process_add_arg(command, "--advertise-address=%s", advertised ? advertised : "127.0.0.1");
     process_add_arg(command, "--service-cluster-ip-range=%s", tenant->service_range);
     process_add_arg(command, "--service-account-issuer=%s", issuer);
     process_add_arg(command, "--service-account-jwks-uri=%s/openid/v1/jwks", issuer);
-    json_array_extend(command, js_copy(js_get(tenant->config, "apiServer.extraArgs")));
     return command;
 }
 
 struct kube_client *apiserver_new_client(struct tenant *tenant, unsigned max_in_flight,
                                          struct err *err)
 {
-    return certs_new_client(tenant, "tenant", apiserver_address(tenant), "sublet", max_in_flight,
-                            err);
+    return certs_new_client(tenant, "tenant", child_server_address(tenant->apiserver), SUBLET_LEAF,
+                            max_in_flight, err);
 }
-
-static struct kube_client *new_probe_client(void *tenant, struct err *err)
-{
-    return apiserver_new_client(tenant, 1, err);
-}
-
-static const char *remedy(void *arg, const char *cause)
-{
-    const struct tenant *tenant = arg;
-
-    if (tenant->options.etcd_servers &&
-        (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd")))
-        return "check that etcd answers at --etcd-servers";
-    return js_len(tenant->config, "apiServer.extraArgs")
-               ? "check apiServer.extraArgs in --config"
-               : "check --kube-bin, and --etcd-servers if given";
-}
-
-static const struct child_program program = {
-    .name = "kube-apiserver",
-    .ready_path = "/readyz",
-    .command = make_command,
-    .new_probe_client = new_probe_client,
-    .remedy = remedy,
-    .on_change = apiserver_update_gate,
-};
 
 bool apiserver_prepare(struct tenant *tenant, struct err *err)
 {
-    struct apiserver *apiserver = tenant->apiserver = NEW(struct apiserver);
+    static const struct child_program program = {"kube-apiserver", "apiServer.extraArgs",
+                                                 make_command, .is_apiserver = true,
+                                                 apiserver_update_gate};
 
-    apiserver->server = child_server_new(tenant, &program, tenant);
-    apiserver->reservation = address_reserve(&apiserver->address, err);
-    return apiserver->reservation >= 0;
+    tenant->apiserver = child_server_new(tenant, &program, err);
+    return tenant->apiserver != NULL;
 }
 
 void apiserver_free(struct tenant *tenant)
 {
-    child_server_free(tenant->apiserver->server);
-    if (tenant->apiserver->reservation >= 0)
-        close(tenant->apiserver->reservation);
-    free(tenant->apiserver);
-    tenant->apiserver = NULL;
+    child_server_free(&tenant->apiserver);
 }
 
-void apiserver_start(struct tenant *tenant, tenant_done on_ready)
+bool apiserver_start(struct tenant *tenant, struct err *err UNUSED)
 {
-    child_server_start(tenant->apiserver->server, on_ready);
+    return child_server_start(tenant->apiserver);
 }
 
-void apiserver_stop(struct tenant *tenant, tenant_done on_stopped)
+void apiserver_stop(struct tenant *tenant)
 {
-    child_server_stop(tenant->apiserver->server, on_stopped);
+    child_server_stop(tenant->apiserver);
 }
 
-bool apiserver_is_ready(const struct tenant *tenant)
+bool apiserver_await_default_account(struct tenant *tenant, struct err *err)
 {
-    return tenant->apiserver && child_server_is_ready(tenant->apiserver->server);
-}
+    const struct kube_request get = {.path = "/api/v1/namespaces/default/serviceaccounts/default"};
+    struct kube_client *client = apiserver_new_client(tenant, 1, err);
+    int64_t deadline = clock_monotonic() + ACCOUNT_WAIT_LIMIT;
 
-const struct address *apiserver_address(const struct tenant *tenant)
-{
-    return &tenant->apiserver->address;
+    if (!client)
+        return false;
+    while (!tenant->stopping && clock_monotonic() <= deadline) {
+        SCRATCH;
+        struct kube_reply reply = ask_finish(ask_start(tenant, client, get));
+
+        if (kube_ok(&reply))
+            break;
+        lifecycle_wait_for(tenant, NULL, ACCOUNT_POLL_INTERVAL);
+    }
+    kube_client_free(client);
+    return true;
 }
 
 bool apiserver_is_serving(const struct tenant *tenant)
 {
-    return tenant->started && apiserver_is_ready(tenant);
+    return tenant->started && child_server_is_ready(tenant->apiserver);
 }
 
 void apiserver_update_gate(struct tenant *tenant)
 {
     if (tenant->gate)
-        gate_set_target(tenant->gate,
-                        apiserver_is_serving(tenant) ? apiserver_address(tenant) : NULL);
+        gate_set_target(tenant->gate, apiserver_is_serving(tenant)
+                                          ? child_server_address(tenant->apiserver)
+                                          : NULL);
 }

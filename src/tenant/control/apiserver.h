@@ -7,11 +7,10 @@ bool apiserver_prepare(struct tenant *tenant, struct err *err);
 void apiserver_free(struct tenant *tenant);
 
 /* These two can alternate. While the API server is stopped, the gate holds new connections. */
-void apiserver_start(struct tenant *tenant, tenant_done on_ready);
-void apiserver_stop(struct tenant *tenant, tenant_done on_stopped);
-
-bool apiserver_is_ready(const struct tenant *tenant);
-const struct address *apiserver_address(const struct tenant *tenant);
+bool apiserver_start(struct tenant *tenant, struct err *err);
+void apiserver_stop(struct tenant *tenant);
+/* Waits for the account `default`, so that a client's first pod is not refused. */
+bool apiserver_await_default_account(struct tenant *tenant, struct err *err);
 
 /* A client for the API server's private port, as `system:sublet` in `system:masters`. It stays
  * valid when the API server restarts. The caller frees it. */

@@ -3,8 +3,13 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/loop.h"
+#include "proc/process.h"
 #include "proc/supervisor.h"
 #include "tenant/lifecycle.h"
+#include "tenant/pki/certs.h"
+
+#include <string.h>
+#include <unistd.h>
 
 static const struct metric child_restarts_metric = {"sublet_child_restarts_total",
                                                     "Restarts of a child process that died."};
@@ -17,12 +22,12 @@ static const struct metric child_restarts_metric = {"sublet_child_restarts_total
 struct child_server {
     struct tenant *tenant;
     const struct child_program *program;
-    void *arg;
+    struct address address;
+    int reservation;
     struct supervisor *supervisor;
     struct kube_client *probe_client;
     struct timer probe;
-    tenant_done on_ready, on_stopped;
-    bool was_ever_ready;
+    bool is_starting, is_stopping, was_ever_ready;
 };
 
 static const char *log_path(const struct child_server *server)
@@ -33,15 +38,12 @@ static const char *log_path(const struct child_server *server)
 static void on_probe_passed(void *arg)
 {
     struct child_server *server = arg;
-    tenant_done on_ready = server->on_ready;
 
-    server->was_ever_ready = true;
-    server->on_ready = NULL;
     supervisor_set_ready(server->supervisor);
-    if (on_ready)
-        on_ready(server->tenant);
-    else
+    if (!server->is_starting)
         log_info("%s is ready again", server->program->name);
+    server->was_ever_ready = true;
+    server->is_starting = false;
 }
 
 static void send_probe(void *arg);
@@ -59,19 +61,23 @@ static void send_probe(void *arg)
 {
     struct child_server *server = arg;
 
-    kube_send(server->probe_client, &(struct kube_request){
-                                        .path = server->program->ready_path,
-                                        .timeout = PROBE_TIMEOUT,
-                                        .on_done = on_probe_reply,
-                                        .arg = server,
-                                    });
+    kube_send(server->probe_client,
+              &(struct kube_request){
+                  .path = server->program->is_apiserver ? "/readyz" : "/healthz",
+                  .timeout = PROBE_TIMEOUT,
+                  .on_done = on_probe_reply,
+                  .arg = server,
+              });
 }
 
 static bool start_probe(void *arg, struct err *err)
 {
     struct child_server *server = arg;
+    bool is_apiserver = server->program->is_apiserver;
 
-    server->probe_client = server->program->new_probe_client(server->arg, err);
+    server->probe_client =
+        certs_new_client(server->tenant, is_apiserver ? "tenant" : server->program->name,
+                         &server->address, is_apiserver ? SUBLET_LEAF : NULL, 1, err);
     if (!server->probe_client)
         return false;
     server->probe = (struct timer){send_probe, server};
@@ -84,16 +90,20 @@ static void stop_probe(void *arg)
     struct child_server *server = arg;
 
     timer_stop(&server->probe);
-    if (server->probe_client)
-        kube_client_free(server->probe_client);
+    kube_client_free(server->probe_client);
     server->probe_client = NULL;
 }
 
 static json_t *make_command(void *arg)
 {
     const struct child_server *server = arg;
+    json_t *command = server->program->command(server->tenant);
 
-    return server->program->command(server->arg);
+    process_add_arg(command, "--bind-address=127.0.0.1");
+    process_add_arg(command, "--secure-port=%u", address_port(&server->address));
+    json_array_extend(command,
+                      js_copy(js_get(server->tenant->config, server->program->extra_args)));
+    return command;
 }
 
 static void on_ready_change(void *arg)
@@ -102,6 +112,20 @@ static void on_ready_change(void *arg)
 
     if (server->program->on_change)
         server->program->on_change(server->tenant);
+}
+
+/* What to check when it cannot start, given its last output. */
+static const char *remedy(const struct child_server *server, const char *cause)
+{
+    const struct child_program *program = server->program;
+
+    if (program->is_apiserver && server->tenant->options.etcd_servers &&
+        (strstr(cause, "context deadline exceeded") || strstr(cause, "etcd")))
+        return "check that etcd answers at --etcd-servers";
+    if (js_len(server->tenant->config, program->extra_args))
+        return scratch_printf("check %s in --config", program->extra_args);
+    return program->is_apiserver ? "check --kube-bin, and --etcd-servers if given"
+                                 : "check --kube-bin";
 }
 
 static bool on_server_exit(void *arg, struct child_exit ending)
@@ -120,16 +144,19 @@ static bool on_server_exit(void *arg, struct child_exit ending)
         metrics_add(&child_restarts_metric, 1, "program", program->name, NULL);
     else
         tenant_fail(server->tenant, "%s %s: %s; %s (its log is %s)", program->name, ending.how,
-                    ending.cause, program->remedy(server->arg, ending.cause), log_path(server));
+                    ending.cause, remedy(server, ending.cause), log_path(server));
     return server->was_ever_ready;
 }
 
 struct child_server *child_server_new(struct tenant *tenant, const struct child_program *program,
-                                      void *arg)
+                                      struct err *err)
 {
-    struct child_server *server = NEW(struct child_server);
+    struct child_server *server = tenant_alloc(tenant, sizeof *server);
 
-    *server = (struct child_server){tenant, program, arg};
+    *server = (struct child_server){tenant, program};
+    server->reservation = address_reserve(&server->address, err);
+    if (server->reservation < 0)
+        return NULL;
     server->supervisor = supervisor_new(&(struct supervised){
         .name = program->name,
         .log_path = log_path(server),
@@ -145,24 +172,26 @@ struct child_server *child_server_new(struct tenant *tenant, const struct child_
     return server;
 }
 
-void child_server_start(struct child_server *server, tenant_done on_ready)
+bool child_server_start(struct child_server *server)
 {
-    server->on_ready = on_ready;
+    server->is_starting = true;
     supervisor_start(server->supervisor);
+    while (server->is_starting && !server->tenant->stopping)
+        lifecycle_wait(server->tenant);
+    return !server->is_starting;
 }
 
-static void finish_stop(void *arg)
+static void on_stopped(void *server)
 {
-    const struct child_server *server = arg;
-
-    server->on_stopped(server->tenant);
+    ((struct child_server *)server)->is_stopping = false;
 }
 
-void child_server_stop(struct child_server *server, tenant_done on_stopped)
+void child_server_stop(struct child_server *server)
 {
-    server->on_ready = NULL;
-    server->on_stopped = on_stopped;
-    supervisor_stop(server->supervisor, finish_stop);
+    server->is_stopping = true;
+    supervisor_stop(server->supervisor, on_stopped);
+    while (server->is_stopping)
+        lifecycle_wait(server->tenant);
 }
 
 bool child_server_is_ready(const struct child_server *server)
@@ -170,10 +199,17 @@ bool child_server_is_ready(const struct child_server *server)
     return supervisor_is_ready(server->supervisor);
 }
 
-void child_server_free(struct child_server *server)
+const struct address *child_server_address(const struct child_server *server)
 {
-    if (!server)
+    return &server->address;
+}
+
+void child_server_free(struct child_server **server)
+{
+    if (!*server)
         return;
-    supervisor_free(server->supervisor);
-    free(server);
+    child_server_stop(*server);
+    supervisor_free((*server)->supervisor);
+    close((*server)->reservation);
+    *server = NULL;
 }

@@ -1,9 +1,11 @@
 #include "tenant/control/sleep.h"
 
 #include "base/heap.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "kube/compact.h"
+#include "net/loop.h"
 #include "store/store.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/control/workers.h"
@@ -54,11 +56,6 @@ static int64_t wake_margin(const struct sleep *sleep)
     return 2 * sleep->wake_took + 2 * SECOND;
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* NULL if it may sleep now, until `alarm_at`. Otherwise `wait` is how soon that may change. */
 static const char *awake_because(const struct tenant *tenant, int64_t *wait, int64_t *alarm_at)
 {
@@ -77,7 +74,7 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
     struct executor_activity work = executor_activity(tenant->workers->syncer.executor);
     *wait = CHECK_INTERVAL;
     if (work.busy || !apiserver_is_serving(tenant) ||
-        now < later(work.last_write, sleep->awake_at) + (after < QUIET ? after : QUIET))
+        now < int_max(work.last_write, sleep->awake_at) + int_min(after, QUIET))
         return "it has work to do";
     *alarm_at =
         work.next_deadline == INT64_MAX ? INT64_MAX : work.next_deadline - wake_margin(sleep);
@@ -104,9 +101,8 @@ static void on_awake(struct tenant *tenant)
     enter(tenant, AWAKE);
     sleep->awake_at = clock_monotonic();
     /* A wake that cut a falling asleep short says little about the next. */
-    sleep->wake_took = later(sleep->awake_at - sleep->wake_began, sleep->wake_took * 3 / 4);
-    if (sleep->wake_took > LONGEST_WAKE)
-        sleep->wake_took = LONGEST_WAKE;
+    sleep->wake_took = int_max(sleep->awake_at - sleep->wake_began, sleep->wake_took * 3 / 4);
+    sleep->wake_took = int_min(sleep->wake_took, LONGEST_WAKE);
     consider_sleep(tenant);
 }
 
@@ -189,7 +185,7 @@ static void on_clients(void *arg)
 
 bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct sleep *sleep = tenant->sleep = NEW(struct sleep);
+    struct sleep *sleep = tenant->sleep = tenant_alloc(tenant, sizeof *sleep);
 
     *sleep = (struct sleep){.last_client = clock_monotonic(),
                             .wake_began = tenant->began_at,
@@ -206,7 +202,6 @@ void sleep_stop(struct tenant *tenant)
     workers_watch_host(tenant, NULL);
     timer_stop(&tenant->sleep->timer);
     timer_stop(&tenant->sleep->trim);
-    free(tenant->sleep);
     tenant->sleep = NULL;
 }
 

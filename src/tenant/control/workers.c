@@ -25,17 +25,6 @@ static struct cache *host_pods(const struct workers *workers)
     return cluster_cache(workers->host, &RES_PODS);
 }
 
-/* Among them are the owners of copies (sync/owners.h). */
-static struct cache *host_config_maps(const struct workers *workers)
-{
-    return cluster_cache(workers->host, &RES_CONFIG_MAPS);
-}
-
-static struct cache *namespaces(const struct workers *workers)
-{
-    return cluster_cache(workers->syncer.tenant, &RES_NAMESPACES);
-}
-
 static size_t count_pods_of_other_stores(const struct workers *workers)
 {
     size_t count = 0;
@@ -64,6 +53,8 @@ static struct controllers *new_controllers(const struct tenant *tenant)
         .ca_pem = tenant->ca_pem,
         .ca_key_pem = tenant->ca_key_pem,
         .account_key_pem = tenant->account_key_pem,
+        .node_ca_pem = tenant->node_ca_pem,
+        .node_ca_key_pem = tenant->node_ca_key_pem,
     };
     return controllers;
 }
@@ -73,74 +64,42 @@ static unsigned controller_mode(const struct tenant *tenant)
     return tenant->options.controllers == CONTROLLERS_UPSTREAM ? 0 : MODE_BUILT_IN;
 }
 
-static void start_reconcilers(struct tenant *tenant)
-{
-    struct controllers *controllers = new_controllers(tenant);
-
-    ownership_govern(tenant);
-    syncer_start(&tenant->workers->syncer);
-    controllers_start(controllers, controller_mode(tenant));
-    tenant->workers->done(tenant);
-}
-
 /* kube-system is made with the datastore and cannot be deleted, so its UID names the datastore. */
-static const char *store_identity(const struct workers *workers)
+static bool identify_store(struct tenant *tenant, struct err *err)
 {
-    return scan_str(cache_peek(namespaces(workers), "kube-system"), "metadata.uid");
-}
-
-static void start_when_identified(void *arg)
-{
-    struct tenant *tenant = arg;
     struct workers *workers = tenant->workers;
-    const char *store = store_identity(workers), *name = tenant->options.name;
+    const struct cache *namespaces = cluster_cache(workers->syncer.tenant, &RES_NAMESPACES);
+    const struct cache *pods = host_pods(workers);
+    /* Among them are the owners of copies (sync/owners.h). */
+    const struct cache *config_maps = cluster_cache(workers->host, &RES_CONFIG_MAPS);
+    const char *name = tenant->options.name;
 
-    if (!*store || cache_state(host_pods(workers)) != CACHE_SYNCED ||
-        cache_state(host_config_maps(workers)) != CACHE_SYNCED)
-        return;
-    cache_unsubscribe(namespaces(workers), workers);
-    cache_unsubscribe(host_pods(workers), workers);
-    cache_unsubscribe(host_config_maps(workers), workers);
-    workers->syncer.store = workers->store = xstrdup(store);
+    while (!cache_has(namespaces, "kube-system") || cache_state(pods) != CACHE_SYNCED ||
+           cache_state(config_maps) != CACHE_SYNCED)
+        if (!lifecycle_wait(tenant))
+            return false;
+    workers->syncer.store = workers->store =
+        tenant_strdup(tenant, obj_uid(cache_get(namespaces, "kube-system")));
 
     size_t strays = count_pods_of_other_stores(workers);
-    if (strays) {
-        tenant_fail(
-            tenant,
-            "host namespace %s holds %zu pod(s) of a tenant %s whose state is not here; use "
-            "its data folder or restore its snapshot, choose another --host-namespace, or "
-            "remove them: kubectl -n %s delete pods -l " LABEL_TENANT "=%s",
-            tenant->host_namespace, strays, name, tenant->host_namespace, name);
-        return;
-    }
-    start_reconcilers(tenant);
+    return !strays ||
+           err_set(err, ERR_FAILED,
+                   "host namespace %s holds %zu pod(s) of a tenant %s whose state is not here; use "
+                   "its data folder or restore its snapshot, choose another --host-namespace, or "
+                   "remove them: kubectl -n %s delete pods -l " LABEL_TENANT "=%s",
+                   tenant->host_namespace, strays, name, tenant->host_namespace, name);
 }
 
-static void on_state(void *workers)
+static bool open_executor(struct tenant *tenant, struct err *err)
 {
-    timer_start(&((struct workers *)workers)->check, 0);
-}
+    struct kube_client *client = apiserver_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, err);
 
-static void on_change(void *workers, struct cache_event *event UNUSED)
-{
-    on_state(workers);
-}
-
-static bool open_executor(struct tenant *tenant, tenant_done done)
-{
-    struct err err;
-    struct kube_client *client = apiserver_new_client(tenant, TENANT_REQUESTS_IN_FLIGHT, &err);
-
-    if (!client) {
-        tenant_fail(tenant, "%s", err.text);
+    if (!client)
         return false;
-    }
 
     struct workers *workers = tenant->workers;
     struct cluster *own = cluster_new("tenant", client, NULL);
     workers->client = client;
-    workers->check = (struct timer){start_when_identified, tenant};
-    workers->done = done;
     workers->syncer = (struct syncer){
         .executor = executor_new(own, datadir_path(&tenant->dir, "lessons.json")),
         .tenant = own,
@@ -161,19 +120,16 @@ static bool open_executor(struct tenant *tenant, tenant_done done)
     return true;
 }
 
-void workers_start(struct tenant *tenant, tenant_done done)
+bool workers_start(struct tenant *tenant, struct err *err)
 {
-    struct workers *workers = tenant->workers;
+    if (!open_executor(tenant, err) || (!tenant->workers->store && !identify_store(tenant, err)))
+        return false;
 
-    if (!open_executor(tenant, done))
-        return;
-    if (workers->store) {
-        start_reconcilers(tenant);
-        return;
-    }
-    cache_subscribe(namespaces(workers), (struct cache_listener){on_change, on_state, workers});
-    cache_subscribe(host_pods(workers), (struct cache_listener){NULL, on_state, workers});
-    cache_subscribe(host_config_maps(workers), (struct cache_listener){NULL, on_state, workers});
+    struct controllers *controllers = new_controllers(tenant);
+    ownership_govern(tenant);
+    syncer_start(&tenant->workers->syncer);
+    controllers_start(controllers, controller_mode(tenant));
+    return true;
 }
 
 static void close_executor(struct workers *workers)
@@ -190,52 +146,40 @@ void workers_stop(struct tenant *tenant)
 {
     struct workers *workers = tenant->workers;
 
-    timer_stop(&workers->check);
-    cache_unsubscribe(host_pods(workers), workers);
-    cache_unsubscribe(host_config_maps(workers), workers);
     close_executor(workers);
     /* Events wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
 }
 
-static void on_bootstrapped(void *arg)
+static void on_bootstrapped(void *workers)
 {
-    struct tenant *tenant = arg;
-
-    if (!tenant->stopping)
-        tenant->workers->done(tenant);
+    ((struct workers *)workers)->is_bootstrapped = true;
 }
 
-static struct front describe_front(struct tenant *tenant)
+bool workers_start_private(struct tenant *tenant, struct err *err)
 {
-    SCRATCH_IN(&tenant->arena);
+    struct workers *workers = tenant->workers;
     const struct host_network *network = &tenant->network->host;
-
-    return (struct front){
+    const struct front front = {
         .address = network->address,
         .api_port = network->api_port,
         .dns_port = network->dns_port,
-        .dns_ip = tenant_dns_ip(tenant),
+        .dns_ip = tenant_strdup(tenant, tenant_dns_ip(tenant)),
         .on_kept = on_bootstrapped,
-        .arg = tenant,
+        .arg = workers,
     };
-}
 
-void workers_start_private(struct tenant *tenant, tenant_done done)
-{
-    struct workers *workers = tenant->workers;
-
-    if (!open_executor(tenant, done))
-        return;
+    if (!open_executor(tenant, err))
+        return false;
     workers->host = workers->syncer.host = workers->syncer.tenant;
     network_open_api_port(tenant);
 
     struct controllers *controllers = new_controllers(tenant);
-    struct front front = describe_front(tenant);
-    controllers->node_ca_pem = tenant->node_ca_pem;
-    controllers->node_ca_key_pem = tenant->node_ca_key_pem;
     bootstrap_objects_start(controllers, &front);
     controllers_start(controllers, controller_mode(tenant) | MODE_PRIVATE_NODES);
+    while (!workers->is_bootstrapped && !tenant->stopping)
+        lifecycle_wait(tenant);
+    return true;
 }
 
 void workers_stop_private(struct tenant *tenant)
@@ -246,7 +190,7 @@ void workers_stop_private(struct tenant *tenant)
 
 bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
-    tenant->workers = NEW(struct workers);
+    tenant->workers = tenant_alloc(tenant, sizeof *tenant->workers);
     if (!tenant->host)
         return true;
     tenant->workers->host = cluster_new("host", tenant->host, tenant->host_namespace);
@@ -257,9 +201,6 @@ bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
 void workers_free(struct tenant *tenant)
 {
     cluster_free(tenant->workers->host);
-    free(tenant->workers->store);
-    free(tenant->workers);
-    tenant->workers = NULL;
 }
 
 static bool concerns(const struct tenant *tenant, struct cache_event *event)

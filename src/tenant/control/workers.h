@@ -6,12 +6,12 @@
 /* Two steps. The first starts to watch the host; the second lasts while the tenant is awake. */
 bool workers_prepare(struct tenant *tenant, struct err *err);
 void workers_free(struct tenant *tenant);
-void workers_start(struct tenant *tenant, tenant_done done);
+bool workers_start(struct tenant *tenant, struct err *err);
 void workers_stop(struct tenant *tenant);
 
 /* In place of the second, for a tenant with private nodes. Such a tenant is its own host, and its
  * syncer only holds what the parts share. */
-void workers_start_private(struct tenant *tenant, tenant_done done);
+bool workers_start_private(struct tenant *tenant, struct err *err);
 void workers_stop_private(struct tenant *tenant);
 
 /* Calls `notify` once, when the host next changes in a way that concerns the tenant. */

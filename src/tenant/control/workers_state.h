@@ -1,19 +1,17 @@
 /* The caches and the executor that a tenant's parts share. workers.h starts and stops them. */
 #pragma once
 
-#include "net/loop.h"
 #include "sync/syncer.h"
 #include "tenant/tenant.h"
 
 struct workers {
     /* These last through sleep. */
     struct cluster *host;
-    char *store;
+    const char *store;
     void (*on_host_change)(struct tenant *tenant);
 
     /* The rest is zero while the tenant sleeps. */
     struct kube_client *client;
     struct syncer syncer; /* holds the executor and the tenant's cluster */
-    struct timer check;
-    tenant_done done;
+    bool is_bootstrapped; /* with private nodes */
 };

@@ -7,8 +7,8 @@
 #include "tenant/control/workers_state.h"
 #include "tenant/egress/tls_server.h"
 #include "tenant/egress/tunnel.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
-#include "tenant/pki/certs.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -23,15 +23,14 @@ enum {
 };
 
 struct backends {
-    struct tls_server *tls_server;
-    struct tls_server_target webhook_endpoint, kubelet_endpoint, metrics_api_endpoint;
+    struct tls_server webhook_endpoint, kubelet_endpoint, metrics_api_endpoint;
     struct tunnels *tunnels;
 
     /* Only while the workers run. */
     struct admission *admission;
     struct kubelet *kubelet;
     struct metrics_api *metrics_api;
-    tenant_done done;
+    bool webhooks_are_in_force;
 };
 
 static void send_review(void *call, const json_t *review)
@@ -66,26 +65,26 @@ static void on_kubelet(void *arg, struct http_call *call, const struct http_head
         http_reply_text(call, 503, NOT_RUNNING);
 }
 
-static void on_top(void *backends, struct http_call *call, const struct http_head *head,
-                   const char *body UNUSED, size_t len UNUSED)
+static void on_metrics_api(void *backends, struct http_call *call, const struct http_head *head,
+                           const char *body UNUSED, size_t len UNUSED)
 {
     metrics_api_serve(((struct backends *)backends)->metrics_api, call, head);
 }
 
 bool backends_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct backends *self = tenant->backends = NEW(struct backends);
+    struct backends *self = tenant->backends = tenant_alloc(tenant, sizeof *self);
+    const struct pki_pair authority = {tenant->private_ca_pem, tenant->private_ca_key_pem};
+    const struct http_service webhook = {MAX_HEAD, MAX_REVIEW, on_review, self};
+    const struct http_service kubelet = {KUBELET_MAX_HEAD, 0, on_kubelet, self};
+    const struct http_service metrics_api = {MAX_HEAD, 0, on_metrics_api, self};
 
     *self = (struct backends){
-        .tls_server = tls_server_new(certs_folder(tenant)),
         /* The API server shows webhooks no certificate, but only it can reach the socket. */
-        .webhook_endpoint = {http_server_new(
-            &(struct http_service){MAX_HEAD, MAX_REVIEW, on_review, self})},
-        .kubelet_endpoint = {http_server_new(
-                                 &(struct http_service){KUBELET_MAX_HEAD, 0, on_kubelet, self}),
-                             PRIVATE_CA},
-        .metrics_api_endpoint = {http_server_new(&(struct http_service){MAX_HEAD, 0, on_top, self}),
-                                 FRONT_PROXY_CA},
+        .webhook_endpoint = {http_server_new(&webhook), authority},
+        .kubelet_endpoint = {http_server_new(&kubelet), authority, tenant->private_ca_pem},
+        .metrics_api_endpoint = {http_server_new(&metrics_api), authority,
+                                 tenant->front_proxy_ca_pem},
         .tunnels = tunnels_new(tenant->config),
     };
     return true;
@@ -96,20 +95,14 @@ void backends_free(struct tenant *tenant)
     struct backends *backends = tenant->backends;
 
     tunnels_free(backends->tunnels);
-    tls_server_free(backends->tls_server);
-    http_server_free(backends->webhook_endpoint.server);
-    http_server_free(backends->kubelet_endpoint.server);
-    http_server_free(backends->metrics_api_endpoint.server);
-    free(backends);
-    tenant->backends = NULL;
+    tls_server_close(&backends->webhook_endpoint);
+    tls_server_close(&backends->kubelet_endpoint);
+    tls_server_close(&backends->metrics_api_endpoint);
 }
 
-static void on_in_force(void *arg)
+static void on_in_force(void *backends)
 {
-    struct tenant *tenant = arg;
-
-    if (tenant->backends->done)
-        tenant->backends->done(tenant);
+    ((struct backends *)backends)->webhooks_are_in_force = true;
 }
 
 static bool is_client(void *arg, const char *ip)
@@ -119,7 +112,7 @@ static bool is_client(void *arg, const char *ip)
     return tenant->gate && js_find(gate_clients(tenant->gate), "ip", ip);
 }
 
-void backends_start(struct tenant *tenant, tenant_done done)
+bool backends_start(struct tenant *tenant, struct err *err UNUSED)
 {
     struct backends *backends = tenant->backends;
     const struct syncer *syncer = &tenant->workers->syncer;
@@ -131,10 +124,13 @@ void backends_start(struct tenant *tenant, tenant_done done)
         backends->kubelet = kubelet_new(syncer);
         backends->metrics_api = metrics_api_new(syncer);
     }
-    backends->done = done;
+    backends->webhooks_are_in_force = false;
     tunnels_set_syncer(backends->tunnels, syncer);
     webhooks_start(&(struct webhooks_options){syncer->executor, syncer->tenant, syncer->admission,
-                                              tenant->private_ca_pem, on_in_force, tenant});
+                                              tenant->private_ca_pem, on_in_force, backends});
+    while (!backends->webhooks_are_in_force && !tenant->stopping)
+        lifecycle_wait(tenant);
+    return true;
 }
 
 void backends_stop(struct tenant *tenant)
@@ -147,20 +143,18 @@ void backends_stop(struct tenant *tenant)
     backends->admission = NULL;
     backends->kubelet = NULL;
     backends->metrics_api = NULL;
-    backends->done = NULL;
 }
 
 /* TLS needs the socket itself. The client sends nothing until it has the answer, which a new socket
  * always has room for. */
-static void answer_here(const struct backends *backends, const struct tls_server_target *endpoint,
-                        struct http_call *call, const char *host)
+static void answer_here(struct tls_server *endpoint, struct http_call *call, const char *host)
 {
     struct bufferevent *plain = http_call_take(call);
     int fd = fcntl(bufferevent_getfd(plain), F_DUPFD_CLOEXEC, 0);
 
     bufferevent_free(plain);
     if (fd >= 0 && send(fd, TUNNEL_ACCEPTED, strlen(TUNNEL_ACCEPTED), MSG_NOSIGNAL) > 0)
-        tls_server_accept(backends->tls_server, fd, host, endpoint);
+        tls_server_accept(endpoint, fd, host);
     else if (fd >= 0)
         close(fd);
 }
@@ -170,14 +164,14 @@ static void answer_here(const struct backends *backends, const struct tls_server
 void backends_route_cluster(struct tenant *tenant, struct http_call *call, const char *host,
                             uint16_t port)
 {
-    const struct backends *backends = tenant->backends;
+    struct backends *backends = tenant->backends;
 
     if (tenant->options.mode == MODE_PRIVATE)
         tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
     else if (text_eq(host, METRICS_API_HOST))
-        answer_here(backends, &backends->metrics_api_endpoint, call, host);
+        answer_here(&backends->metrics_api_endpoint, call, host);
     else if (port == NODES_KUBELET_PORT && !tunnels_is_own(backends->tunnels, host, port))
-        answer_here(backends, &backends->kubelet_endpoint, call, host);
+        answer_here(&backends->kubelet_endpoint, call, host);
     else
         tunnel_open(backends->tunnels, &TUNNEL_CLUSTER, call, host, port);
 }
@@ -186,10 +180,10 @@ void backends_route_cluster(struct tenant *tenant, struct http_call *call, const
 void backends_route_control_plane(struct tenant *tenant, struct http_call *call, const char *host,
                                   uint16_t port)
 {
-    const struct backends *backends = tenant->backends;
+    struct backends *backends = tenant->backends;
 
     if (text_eq(host, ADMISSION_HOST))
-        answer_here(backends, &backends->webhook_endpoint, call, host);
+        answer_here(&backends->webhook_endpoint, call, host);
     else
         tunnel_open(backends->tunnels, &TUNNEL_URLS, call, host, port);
 }

@@ -8,7 +8,7 @@
  * is done once the admission webhooks are in force. */
 bool backends_prepare(struct tenant *tenant, struct err *err);
 void backends_free(struct tenant *tenant);
-void backends_start(struct tenant *tenant, tenant_done done);
+bool backends_start(struct tenant *tenant, struct err *err);
 void backends_stop(struct tenant *tenant);
 
 /* Each ends `call`, a CONNECT of that egress selection. */

@@ -2,20 +2,21 @@
  * name that it dials is made by the private authority when first needed, and never saved. */
 #pragma once
 
+#include "base/map.h"
 #include "net/http_server.h"
+#include "net/loop.h"
+#include "tenant/pki/pki.h"
 
-struct tls_server;
-
-struct tls_server_target {
-    struct http_server *server;
-    const char
-        *client_authority; /* static; it must have signed the client's certificate. Or NULL */
+/* Its owner sets the first three, whose strings must last. */
+struct tls_server {
+    struct http_server *http;
+    struct pki_pair authority;
+    const char *client_ca_pem; /* must have signed the client's certificate; or NULL */
+    struct map contexts;       /* by the name that was dialled */
+    struct timer expiry;
 };
 
-/* `folder` is that of pki.h. */
-struct tls_server *tls_server_new(const char *folder);
-/* Before the servers. */
-void tls_server_free(struct tls_server *tls_server);
 /* Takes over `fd`, on which the client expects `host`, a DNS name or an IP address. */
-void tls_server_accept(struct tls_server *tls_server, int fd, const char *host,
-                       const struct tls_server_target *target);
+void tls_server_accept(struct tls_server *server, int fd, const char *host);
+/* Frees `http` too. */
+void tls_server_close(struct tls_server *server);

@@ -2,8 +2,10 @@
 
 #include "base/log.h"
 #include "kube/election.h"
+#include "net/loop.h"
 #include "sync/to_host/service/members.h"
 #include "tenant/control/apiserver.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/network.h"
 
 #include <assert.h>
@@ -11,14 +13,14 @@
 #define PROBE_INTERVAL (2 * SECOND)
 #define PROBE_TIMEOUT (5 * SECOND)
 /* Longer than etcd takes to find a new leader, or the API server to restart. */
-#define SICKNESS_LIMIT (15 * SECOND)
+#define UNHEALTHY_AFTER (15 * SECOND)
 
 enum {
     MAX_EXECUTORS = 2
 };
 
 /* A Lease that this replica may stand for. */
-struct seat {
+struct candidacy {
     struct tenant *tenant;
     struct election *election; /* NULL while it does not */
     bool is_resigning;
@@ -26,13 +28,12 @@ struct seat {
 
 struct replica {
     struct kube_client *lease_client, *probe_client;
-    struct seat lead, membership;
+    struct candidacy lead, membership;
     struct executor *executors[MAX_EXECUTORS];
     size_t executor_count;
-    bool leads, is_well, has_joined, is_leaving;
-    struct timer probe, sickness;
+    bool leads, is_healthy, has_joined, is_leaving;
+    struct timer probe, health_limit;
     struct kube_call *call;
-    tenant_done on_left;
 };
 
 static bool may_write(const void *arg)
@@ -44,7 +45,7 @@ static bool may_write(const void *arg)
 
 static void set_leading(void *arg, bool leads)
 {
-    struct replica *self = ((struct seat *)arg)->tenant->replica;
+    struct replica *self = ((struct candidacy *)arg)->tenant->replica;
 
     if (self->leads == leads)
         return;
@@ -55,18 +56,18 @@ static void set_leading(void *arg, bool leads)
         executor_set_standby(self->executors[i], !leads);
 }
 
-static void ignore(void *seat UNUSED, bool holds UNUSED)
+static void ignore(void *candidacy UNUSED, bool holds UNUSED)
 {
 }
 
-static void stand(struct seat *seat)
+static void stand(struct candidacy *candidacy)
 {
-    const struct tenant *tenant = seat->tenant;
+    const struct tenant *tenant = candidacy->tenant;
     const struct host_network *network = &tenant->network->host;
     struct election_options options = {tenant->replica->lease_client, tenant->host_namespace,
-                                       .arg = seat};
+                                       .arg = candidacy};
 
-    if (seat == &tenant->replica->lead) {
+    if (candidacy == &tenant->replica->lead) {
         options.name = scratch_printf("sublet.%s", tenant->options.name);
         options.identity = election_identity();
         options.on_change = set_leading;
@@ -75,61 +76,57 @@ static void stand(struct seat *seat)
         options.identity = members_identity(network);
         options.on_change = ignore;
     }
-    seat->election = election_new(&options);
+    candidacy->election = election_new(&options);
 }
 
-static void update_seats(struct tenant *tenant);
+static void update_candidacies(struct tenant *tenant);
 
 static void on_resigned(void *arg)
 {
-    struct seat *seat = arg;
+    struct candidacy *candidacy = arg;
 
-    election_free(seat->election);
-    *seat = (struct seat){seat->tenant};
-    update_seats(seat->tenant);
+    election_free(candidacy->election);
+    *candidacy = (struct candidacy){candidacy->tenant};
+    update_candidacies(candidacy->tenant);
 }
 
-static void update_seat(struct seat *seat, bool is_wanted)
+static void update_candidacy(struct candidacy *candidacy, bool is_wanted)
 {
-    if (is_wanted && !seat->election) {
-        stand(seat);
-    } else if (!is_wanted && seat->election && !seat->is_resigning) {
-        seat->is_resigning = true;
-        election_resign(seat->election, on_resigned);
+    if (is_wanted && !candidacy->election) {
+        stand(candidacy);
+    } else if (!is_wanted && candidacy->election && !candidacy->is_resigning) {
+        candidacy->is_resigning = true;
+        election_resign(candidacy->election, on_resigned);
     }
 }
 
-static void update_seats(struct tenant *tenant)
+static void update_candidacies(struct tenant *tenant)
 {
     struct replica *self = tenant->replica;
-    bool is_fit = self->is_well && !self->is_leaving;
-    tenant_done on_left = self->on_left;
+    bool is_fit = self->is_healthy && !self->is_leaving;
 
     if (!is_fit)
         set_leading(&self->lead, false);
-    update_seat(&self->lead, is_fit);
-    update_seat(&self->membership, is_fit && self->has_joined && tenant->network->host.address);
-    if (on_left && !self->lead.election && !self->membership.election) {
-        self->on_left = NULL;
-        on_left(tenant);
-    }
+    update_candidacy(&self->lead, is_fit);
+    update_candidacy(&self->membership,
+                     is_fit && self->has_joined && tenant->network->host.address);
 }
 
-static void on_sick(void *arg)
+static void on_unhealthy(void *arg)
 {
     struct tenant *tenant = arg;
 
     log_warn("this replica's API server is not ready, so it leaves the work to the others; check "
              "that it reaches etcd");
-    tenant->replica->is_well = false;
-    update_seats(tenant);
+    tenant->replica->is_healthy = false;
+    update_candidacies(tenant);
 }
 
-static void mark_well(struct tenant *tenant)
+static void mark_healthy(struct tenant *tenant)
 {
-    tenant->replica->is_well = true;
-    timer_start(&tenant->replica->sickness, SICKNESS_LIMIT);
-    update_seats(tenant);
+    tenant->replica->is_healthy = true;
+    timer_start(&tenant->replica->health_limit, UNHEALTHY_AFTER);
+    update_candidacies(tenant);
 }
 
 static void on_probed(void *arg, const struct kube_reply *reply)
@@ -139,7 +136,7 @@ static void on_probed(void *arg, const struct kube_reply *reply)
     tenant->replica->call = NULL;
     timer_start(&tenant->replica->probe, PROBE_INTERVAL);
     if (kube_ok(reply))
-        mark_well(tenant);
+        mark_healthy(tenant);
 }
 
 static void probe(void *arg)
@@ -155,15 +152,12 @@ static void probe(void *arg)
 bool replica_prepare(struct tenant *tenant, struct err *err)
 {
     struct kubeconfig config;
+    struct replica *self = tenant->replica = tenant_alloc(tenant, sizeof *self);
 
-    if (!tenant->options.replicated)
-        return true;
-
-    struct replica *self = tenant->replica = NEW(struct replica);
     *self = (struct replica){.lead = {tenant},
                              .membership = {tenant},
                              .probe = {probe, tenant},
-                             .sickness = {on_sick, tenant}};
+                             .health_limit = {on_unhealthy, tenant}};
     election_show_leader(false);
     /* A client of their own, so that no flood of pods delays a renewal. */
     if (kubeconfig_load(&config, tenant->options.host_kubeconfig, tenant->options.host_context,
@@ -174,11 +168,8 @@ bool replica_prepare(struct tenant *tenant, struct err *err)
 
 void replica_free(struct tenant *tenant)
 {
-    if (tenant->replica && tenant->replica->lease_client)
-        kube_client_free(tenant->replica->lease_client);
-    if (tenant->replica && tenant->replica->probe_client)
-        kube_client_free(tenant->replica->probe_client);
-    free(tenant->replica);
+    kube_client_free(tenant->replica->lease_client);
+    kube_client_free(tenant->replica->probe_client);
     tenant->replica = NULL;
 }
 
@@ -198,41 +189,34 @@ bool replica_stand(struct tenant *tenant, struct err *err)
 {
     struct replica *self = tenant->replica;
 
-    if (!self)
-        return true;
     self->probe_client = apiserver_new_client(tenant, 1, err);
     if (!self->probe_client)
         return false;
     timer_start(&self->probe, PROBE_INTERVAL);
-    mark_well(tenant);
+    mark_healthy(tenant);
     return true;
 }
 
 bool replica_join(struct tenant *tenant, struct err *err UNUSED)
 {
-    if (tenant->replica) {
-        tenant->replica->has_joined = true;
-        update_seats(tenant);
-    }
+    tenant->replica->has_joined = true;
+    update_candidacies(tenant);
     return true;
 }
 
-void replica_leave(struct tenant *tenant, tenant_done done)
+void replica_leave(struct tenant *tenant)
 {
     struct replica *self = tenant->replica;
 
-    if (!self) {
-        done(tenant);
-        return;
-    }
     if (self->call)
         kube_cancel(self->call);
     self->call = NULL;
     timer_stop(&self->probe);
-    timer_stop(&self->sickness);
+    timer_stop(&self->health_limit);
     self->is_leaving = true;
-    self->on_left = done;
-    update_seats(tenant);
+    update_candidacies(tenant);
+    while (self->lead.election || self->membership.election)
+        lifecycle_wait(tenant);
 }
 
 json_t *replica_status(const struct tenant *tenant)

@@ -1,6 +1,6 @@
 /* One of several processes that serve a tenant (docs/how-to/run-replicas.md). While its API server
  * is well it stands for the lead, and keeps itself among the members of
- * sync/to_host/service/members.h. Without --replicated none of this does anything. */
+ * sync/to_host/service/members.h. */
 #pragma once
 
 #include "reconcile/reconciler.h"
@@ -12,9 +12,9 @@ bool replica_prepare(struct tenant *tenant, struct err *err);
 void replica_free(struct tenant *tenant);
 bool replica_stand(struct tenant *tenant, struct err *err);
 bool replica_join(struct tenant *tenant, struct err *err);
-void replica_leave(struct tenant *tenant, tenant_done done);
+void replica_leave(struct tenant *tenant);
 
-/* Lets `executor` write only while this replica leads. Between `replica_prepare` and
+/* Lets `executor` of a replica write only while it leads. Between `replica_prepare` and
  * `replica_stand`; it must last until `replica_leave` is done. */
 void replica_govern(struct tenant *tenant, struct executor *executor);
 /* {leads, leader}, or NULL. */

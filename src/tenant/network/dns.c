@@ -17,7 +17,6 @@ enum {
 };
 
 struct tenant_dns {
-    struct arena arena;
     struct dns_settings settings;
     struct dns_table table;
     struct dns_feed *feed;
@@ -34,12 +33,11 @@ const char *tenant_dns_ip(const struct tenant *tenant)
 
 bool tenant_dns_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
-    struct tenant_dns *service = tenant->tenant_dns = NEW(struct tenant_dns);
-    SCRATCH_IN(&service->arena);
+    struct tenant_dns *service = tenant->tenant_dns = tenant_alloc(tenant, sizeof *service);
+    SCRATCH_IN(&tenant->arena);
     AUTO_BUF struct buf resolv_conf = {0};
-    struct err ignored;
 
-    file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &ignored);
+    file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &(struct err){0});
     service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
                                           tenant->network->host.ranges, tenant_dns_ip(tenant));
     if (tenant->network->host.address && !service->settings.resolver_count &&
@@ -56,16 +54,13 @@ void tenant_dns_free(struct tenant *tenant)
     dns_server_free(service->server);
     dns_clients_free(service->clients);
     dns_table_clear(&service->table);
-    arena_free(&service->arena);
-    free(service);
-    tenant->tenant_dns = NULL;
 }
 
 /* What a node masquerades towards one of its own pods comes from that pod's gateway, whatever the
  * size of the node's range. */
-static const char *own_addresses(const struct tenant *tenant)
+static const char *own_addresses(struct tenant *tenant)
 {
-    SCRATCH_IN(&tenant->tenant_dns->arena);
+    SCRATCH_IN(&tenant->arena);
     AUTO_BUF struct buf routes = {0};
 
     if (tenant->options.pod_name)
@@ -74,7 +69,7 @@ static const char *own_addresses(const struct tenant *tenant)
                           address_default_gateway(buf_str(&routes)));
 }
 
-static struct dns_clients *new_clients(const struct tenant *tenant)
+static struct dns_clients *new_clients(struct tenant *tenant)
 {
     const struct syncer *syncer = &tenant->workers->syncer;
     const char *own_ips = own_addresses(tenant);
@@ -87,7 +82,7 @@ static struct dns_clients *new_clients(const struct tenant *tenant)
 
 static void on_filled(void *arg)
 {
-    const struct tenant *tenant = arg;
+    struct tenant *tenant = arg;
     struct tenant_dns *service = tenant->tenant_dns;
     struct network *network = tenant->network;
 

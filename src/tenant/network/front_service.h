@@ -5,5 +5,4 @@
 #include "tenant/tenant.h"
 
 /* A step, after `network_prepare`. Sets `service_ip`, and the network's ranges, which hold it. */
-void front_service_start(struct tenant *tenant, tenant_done done);
-void front_service_stop(struct tenant *tenant);
+bool front_service_ensure(struct tenant *tenant, struct err *err);

@@ -1,16 +1,14 @@
 #include "tenant/network/network.h"
 
 #include "base/digest.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "contract/pod_contract.h"
 #include "net/cidr.h"
 #include "net/url.h"
 #include "sync/to_host/service/front.h"
-#include "sync/to_host/service/ranges.h"
 #include "tenant/control/workers_state.h"
+#include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
-#include "tenant/preflight.h"
 
 #include <netdb.h>
 #include <string.h>
@@ -20,7 +18,6 @@
 #define WAIT_LIMIT (30 * SECOND)
 
 enum {
-    MAX_SAVED_SIZE = 1 << 20,
     /* Above the ports that Linux gives to outgoing connections, so that they stay free. */
     FIRST_PORT = 61000,
     PORT_TRIES = 50,
@@ -30,16 +27,6 @@ enum {
     OLD_IPV6_BITS = 112,
     IPV6_BITS = 64,
 };
-
-static const json_t *load_saved(const struct tenant *tenant)
-{
-    AUTO_BUF struct buf text = {0};
-    struct err ignored;
-
-    return file_read(datadir_path(&tenant->dir, SAVED_FILE), MAX_SAVED_SIZE, &text, &ignored)
-               ? js_parse(text.data, text.len, NULL)
-               : NULL;
-}
 
 /* The host refuses these as endpoints. */
 static bool is_routable(const struct address *address)
@@ -76,8 +63,7 @@ static const char *choose_address(const struct tenant *tenant)
 
     if (tenant->options.advertise_address)
         address_from_ip(&address, tenant->options.advertise_address, 0);
-    else if (!is_routable(&address) &&
-             !(tenant->host && find_route(preflight_host_server(tenant), &address)))
+    else if (!is_routable(&address) && !(tenant->host && find_route(tenant->host_server, &address)))
         return NULL;
     return is_routable(&address) ? address_ip(&address) : NULL;
 }
@@ -154,11 +140,11 @@ static bool bind_ports(struct tenant *tenant, struct err *err)
 
 bool network_prepare(struct tenant *tenant, struct err *err)
 {
-    struct network *network = tenant->network = NEW(struct network);
-    SCRATCH_IN(&network->arena);
+    struct network *network = tenant->network = tenant_alloc(tenant, sizeof *network);
+    SCRATCH_IN(&tenant->arena);
 
     network->api_fd = network->dns_udp_fd = network->dns_tcp_fd = -1;
-    network->saved = load_saved(tenant);
+    network->saved = datadir_read_json(datadir_path(&tenant->dir, SAVED_FILE));
     network->host.api_port = address_port(&tenant->options.listen);
     network->host.has_replicas = tenant->options.replicated;
     network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
@@ -179,26 +165,17 @@ static void close_socket(int *fd)
     *fd = -1;
 }
 
-static void close_sockets(struct network *network)
+void network_close(struct tenant *tenant)
 {
-    close_socket(&network->api_fd);
-    close_socket(&network->dns_udp_fd);
-    close_socket(&network->dns_tcp_fd);
-}
-
-void network_free(struct tenant *tenant)
-{
-    close_sockets(tenant->network);
-    arena_free(&tenant->network->arena);
-    free(tenant->network);
-    tenant->network = NULL;
-    tenant->service_ip = tenant->service_range = NULL;
+    close_socket(&tenant->network->api_fd);
+    close_socket(&tenant->network->dns_udp_fd);
+    close_socket(&tenant->network->dns_tcp_fd);
 }
 
 bool network_choose_ranges(struct tenant *tenant, struct err *err)
 {
     struct network *network = tenant->network;
-    SCRATCH_IN(&network->arena);
+    SCRATCH_IN(&tenant->arena);
     const char *services = js_str(tenant->config, "privateNodes.serviceRange");
     const char *pods = js_str(tenant->config, "privateNodes.podRange");
     const char *before = js_str(network->saved, "serviceIP");
@@ -251,7 +228,7 @@ static void choose_flag_ranges(struct tenant *tenant)
 bool network_save(struct tenant *tenant, struct err *err)
 {
     struct network *network = tenant->network;
-    SCRATCH_IN(&network->arena);
+    SCRATCH_IN(&tenant->arena);
     json_t *learned = json_pack("{ss sO si}", "serviceIP", tenant->service_ip, "ranges",
                                 network->host.ranges, "dnsPort", network->host.dns_port);
 
@@ -264,7 +241,7 @@ bool network_save(struct tenant *tenant, struct err *err)
                  "an --advertise-address that they can reach",
                  network->unreachable);
         network->host.address = NULL;
-        close_sockets(network);
+        network_close(tenant);
     }
     if (network->api_fd >= 0)
         js_set_int(learned, "apiPort", network->host.api_port);
@@ -273,63 +250,7 @@ bool network_save(struct tenant *tenant, struct err *err)
 
     const char *text = js_dump(learned);
     return text_eq(text, js_dump(network->saved)) ||
-           file_replace(datadir_path(&tenant->dir, SAVED_FILE), text, strlen(text), 0600, err);
-}
-
-/* The caches that `front_is_in_place` reads, ended by NULL. */
-static struct cache **awaited_caches(const struct tenant *tenant)
-{
-    const struct syncer *syncer = &tenant->workers->syncer;
-    struct cache **caches = scratch_alloc(5 * sizeof(struct cache *));
-
-    caches[0] = cluster_cache(syncer->tenant, &RES_SERVICES);
-    caches[1] = cluster_cache(syncer->tenant, &RES_ENDPOINT_SLICES);
-    caches[2] = front_host_slices(syncer);
-    caches[3] = cluster_find_cache(syncer->tenant, &RES_SERVICE_CIDRS);
-    return caches;
-}
-
-void network_stop_waiting(struct tenant *tenant)
-{
-    if (!tenant->network->done)
-        return;
-    tenant->network->done = NULL;
-    timer_stop(&tenant->network->check);
-    timer_stop(&tenant->network->deadline);
-    for (struct cache **cache = awaited_caches(tenant); *cache; cache++)
-        cache_unsubscribe(*cache, tenant->network);
-}
-
-static void go_on(struct tenant *tenant)
-{
-    tenant_done done = tenant->network->done;
-
-    network_stop_waiting(tenant);
-    done(tenant);
-}
-
-static void check(void *tenant)
-{
-    if (front_is_in_place(&((struct tenant *)tenant)->workers->syncer))
-        go_on(tenant);
-}
-
-/* What stands in the way may be the tenant's own policy, which only its clients can remove. */
-static void give_up(void *tenant)
-{
-    log_warn("the Service default/kubernetes or its endpoints are not in place yet; look for a "
-             "refusal above");
-    go_on(tenant);
-}
-
-static void on_state(void *network)
-{
-    timer_start(&((struct network *)network)->check, 0);
-}
-
-static void on_change(void *network, struct cache_event *event UNUSED)
-{
-    on_state(network);
+           datadir_write(&tenant->dir, SAVED_FILE, text, err);
 }
 
 void network_open_api_port(struct tenant *tenant)
@@ -339,16 +260,17 @@ void network_open_api_port(struct tenant *tenant)
     tenant->network->api_fd = -1;
 }
 
-void network_await(struct tenant *tenant, tenant_done done)
+static bool is_in_place(const struct tenant *tenant)
 {
-    struct network *network = tenant->network;
+    return front_is_in_place(&tenant->workers->syncer);
+}
 
+/* What stands in the way may be the tenant's own policy, which only its clients can remove. */
+bool network_await(struct tenant *tenant, struct err *err UNUSED)
+{
     network_open_api_port(tenant);
-    network->done = done;
-    network->check = (struct timer){check, tenant};
-    network->deadline = (struct timer){give_up, tenant};
-    timer_start(&network->deadline, WAIT_LIMIT);
-    for (struct cache **cache = awaited_caches(tenant); *cache; cache++)
-        cache_subscribe(*cache, (struct cache_listener){on_change, on_state, network});
-    on_state(network);
+    if (!lifecycle_wait_for(tenant, is_in_place, WAIT_LIMIT) && !tenant->stopping)
+        log_warn("the Service default/kubernetes or its endpoints are not in place yet; look for a "
+                 "refusal above");
+    return true;
 }

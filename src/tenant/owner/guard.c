@@ -2,18 +2,13 @@
  * marks what it writes. */
 #include "base/int.h"
 #include "sync/copy.h"
+#include "tenant/ask.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/lifecycle.h"
 #include "tenant/owner/internal.h"
 #include "tenant/owner/ownership.h"
 #include "tenant/owner/refusal.h"
 #include "tenant/owner/survey.h"
-
-#define TIMEOUT (15 * SECOND)
-
-enum {
-    STATUS_NOT_FOUND = 404
-};
 
 static struct moment now(void)
 {
@@ -47,7 +42,7 @@ static void on_read(void *arg, const struct kube_reply *reply)
     struct ownership *self = tenant->ownership;
 
     self->read = NULL;
-    if (!kube_ok(reply) && reply->status != STATUS_NOT_FOUND) {
+    if (!kube_ok(reply) && reply->status != 404) {
         kube_client_release(tenant->host, reply);
         return;
     }
@@ -70,7 +65,7 @@ static bool may_write(void *arg)
         return true;
     self->asked_at = now();
     self->read = kube_send(tenant->host, &(struct kube_request){.path = survey_front_path(tenant),
-                                                                .timeout = TIMEOUT,
+                                                                .timeout = ASK_TIMEOUT,
                                                                 .on_done = on_read,
                                                                 .arg = tenant});
     return false;

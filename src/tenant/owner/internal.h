@@ -14,7 +14,6 @@ struct moment {
 
 struct ownership {
     struct tenant *tenant;
-    struct arena arena;
     const char *front_key;
     struct owner_candidate candidate;
     const json_t *found;  /* the record as `ownership_check` saw it, or NULL */

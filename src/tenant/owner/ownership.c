@@ -3,8 +3,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "net/loop.h"
 #include "sync/copy.h"
+#include "tenant/ask.h"
+#include "tenant/lifecycle.h"
 #include "tenant/owner/internal.h"
 #include "tenant/owner/refusal.h"
 #include "tenant/owner/survey.h"
@@ -19,9 +20,7 @@
 #define HANDOVER (OWNER_READ_LASTS + SECOND)
 
 enum {
-    MAX_HELD_SIZE = 64 << 10,
-    MAX_CONFLICTS = 10,
-    STATUS_CONFLICT = 409,
+    MAX_CONFLICTS = 10
 };
 
 static bool is_there(const struct tenant *tenant, const char *name)
@@ -29,26 +28,16 @@ static bool is_there(const struct tenant *tenant, const char *name)
     return !access(datadir_path(&tenant->dir, name), F_OK);
 }
 
-static const json_t *load_held(const struct tenant *tenant)
-{
-    AUTO_BUF struct buf text = {0};
-
-    return file_read(datadir_path(&tenant->dir, HELD_FILE), MAX_HELD_SIZE, &text, &(struct err){0})
-               ? js_get(js_parse(text.data, text.len, NULL), "held")
-               : NULL;
-}
-
 static bool save_held(const struct tenant *tenant, const json_t *held, struct err *err)
 {
     const char *text = js_dump(json_pack("{si sO}", "format", OWNER_FORMAT, "held", held));
 
-    return file_replace(datadir_path(&tenant->dir, HELD_FILE), text, strlen(text), 0600, err);
+    return datadir_write(&tenant->dir, HELD_FILE, text, err);
 }
 
 /* Before the API server starts, which writes: each refused start would bring the state nearer to
  * passing. */
-static bool read_state(const struct tenant *tenant, struct owner_candidate *candidate,
-                       struct err *err)
+static bool read_state(struct tenant *tenant, struct owner_candidate *candidate, struct err *err)
 {
     const json_t *storage = storage_wanted(tenant);
     const char *namespaces = scratch_printf("%s/namespaces", js_str(storage, "prefix"));
@@ -59,6 +48,7 @@ static bool read_state(const struct tenant *tenant, struct owner_candidate *cand
     if (page) {
         candidate->revision = state->revision;
         candidate->is_empty = !page->n_entries;
+        tenant->state_is_verified = true;
     } else if (candidate->is_etcd) {
         err_set(err, err->kind, "%s; check that etcd answers at --etcd-servers", err->text);
     }
@@ -83,13 +73,13 @@ static bool is_own(const struct tenant *tenant, const json_t *record)
 static void remember(struct tenant *tenant, const json_t *found)
 {
     struct ownership *self = tenant->ownership;
-    SCRATCH_IN(&self->arena);
+    SCRATCH_IN(&tenant->arena);
     const json_t *storage = storage_wanted(tenant);
 
     self->front_key = survey_front_key(tenant);
     self->found = js_copy(found);
     self->candidate = (struct owner_candidate){
-        .held = load_held(tenant),
+        .held = js_get(datadir_read_json(datadir_path(&tenant->dir, HELD_FILE)), "held"),
         .storage = scratch_printf("%s %s", js_str(storage, "kind"), js_str(storage, "prefix")),
         .is_etcd = storage_is_etcd(storage),
         /* A replica's folder may be new: it takes the keys from the host. */
@@ -114,7 +104,7 @@ static bool check_prefix(const struct tenant *tenant, struct err *err)
 
 bool ownership_check(struct tenant *tenant, struct err *err)
 {
-    struct ownership *self = tenant->ownership = NEW(struct ownership);
+    struct ownership *self = tenant->ownership = tenant_alloc(tenant, sizeof *self);
     struct owner_candidate *candidate = &self->candidate;
     struct owner_traces traces;
     const char *rival = NULL;
@@ -143,13 +133,6 @@ bool ownership_check(struct tenant *tenant, struct err *err)
 
     enum owner_verdict verdict = owner_judge(&traces, candidate);
     return verdict == OWNER_FIT || refuse_state(tenant, verdict, &traces, err);
-}
-
-void ownership_free(struct tenant *tenant)
-{
-    arena_free(&tenant->ownership->arena);
-    free(tenant->ownership);
-    tenant->ownership = NULL;
 }
 
 static json_t *new_record(const struct tenant *tenant)
@@ -182,11 +165,11 @@ static struct kube_reply write_record(struct tenant *tenant, const json_t *front
 
     js_copy_fields(patch, front, "metadata.resourceVersion");
     obj_set_annotation(patch, ANNOTATION_SERVED_BY, js_dump(record));
-    return survey_ask(tenant, (struct kube_request){.method = "PATCH",
-                                                    .path = survey_front_path(tenant),
-                                                    .body = js_dump(patch),
-                                                    .content_type = "application/merge-patch+json",
-                                                    .unguarded = true});
+    return ask_host(tenant, (struct kube_request){.method = "PATCH",
+                                                  .path = survey_front_path(tenant),
+                                                  .body = js_dump(patch),
+                                                  .content_type = "application/merge-patch+json",
+                                                  .unguarded = true});
 }
 
 /* The record that the host has afterwards. The folder first notes both the old and the new one, so
@@ -196,14 +179,14 @@ static const json_t *claim(struct tenant *tenant, struct err *err)
     const struct ownership *self = tenant->ownership;
     const json_t *wanted = new_record(tenant);
     const json_t *kept = owner_has_held(&self->candidate, self->found) ? self->found : NULL;
-    struct kube_reply reply = {.status = STATUS_CONFLICT};
+    struct kube_reply reply = {.status = 409};
 
-    for (int i = 0; i < MAX_CONFLICTS && reply.status == STATUS_CONFLICT; i++) {
-        reply = survey_ask(tenant, (struct kube_request){.path = survey_front_path(tenant)});
+    for (int i = 0; i < MAX_CONFLICTS && reply.status == 409; i++) {
+        reply = ask_host(tenant, (struct kube_request){.path = survey_front_path(tenant)});
         if (!kube_ok(&reply))
             break;
 
-        const json_t *front = js_parse(reply.body.start, reply.body.len, NULL);
+        const json_t *front = ask_body(reply);
         const json_t *record = owner_record(front);
         if (is_own(tenant, record))
             return record;
@@ -223,24 +206,15 @@ static const json_t *claim(struct tenant *tenant, struct err *err)
     return NULL;
 }
 
-static void end_wait(void *arg UNUSED)
-{
-    loop_stop();
-}
-
 /* The last owner may be alive and out of reach, and may have written since the check. */
 static bool await_handover(struct tenant *tenant, struct err *err)
 {
     const struct ownership *self = tenant->ownership;
     const struct owner_candidate *candidate = &self->candidate;
-    struct timer wait = {end_wait};
     struct owner_traces traces;
 
     log_info("taking the tenant over from %s", js_str(self->found, "holder"));
-    timer_start(&wait, HANDOVER);
-    while (timer_pending(&wait) && !tenant->stopping)
-        loop_run();
-    timer_stop(&wait);
+    lifecycle_wait_for(tenant, NULL, HANDOVER);
     if (candidate->is_restored || candidate->is_etcd)
         return true;
     if (!survey_traces(tenant, &traces, err))
@@ -277,10 +251,7 @@ bool ownership_take(struct tenant *tenant, struct err *err)
     const json_t *record = claim(tenant, err);
     if (!record)
         return false;
-    {
-        SCRATCH_IN(&self->arena);
-        self->record = js_copy(record);
-    }
+    self->record = tenant_copy(tenant, record);
     self->epoch = js_int(record, "epoch");
     if (self->found && !js_is(self->found, "place", js_str(record, "place")) &&
         !await_handover(tenant, err))

@@ -7,7 +7,6 @@
 /* Steps, in this order. The first changes nothing. It refuses to go on if another process serves
  * the tenant, or if the state is empty or older than what the host shows. */
 bool ownership_check(struct tenant *tenant, struct err *err);
-void ownership_free(struct tenant *tenant);
 /* From here on, writes to the host wait until this process is known to be the owner. */
 bool ownership_guard(struct tenant *tenant, struct err *err);
 void ownership_unguard(struct tenant *tenant);

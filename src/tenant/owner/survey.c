@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "contract/synced_kinds.h"
 #include "model/endpoint_labels.h"
-#include "net/loop.h"
 #include "sync/to_host/service/front.h"
+#include "tenant/ask.h"
 #include "tenant/pki/certs.h"
 
 #include <fcntl.h>
@@ -16,57 +16,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TIMEOUT (15 * SECOND)
 #define METADATA_ONLY                                                                              \
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 enum {
-    PAGE_SIZE = 100,
-    STATUS_FORBIDDEN = 403,
-    STATUS_NOT_FOUND = 404,
+    PAGE_SIZE = 100
 };
-
-struct question {
-    struct arena *arena;
-    struct kube_call *call;
-    struct kube_reply reply;
-};
-
-static void on_reply(void *arg, const struct kube_reply *reply)
-{
-    struct question *question = arg;
-    SCRATCH_IN(question->arena);
-
-    question->call = NULL;
-    question->reply = (struct kube_reply){
-        reply->status,
-        {scratch_strndup(reply->body.start, reply->body.len), reply->body.len},
-        scratch_strdup(reply->reason),
-        scratch_strdup(reply->message),
-    };
-    loop_stop();
-}
-
-static struct kube_reply ask(const struct tenant *tenant, struct kube_client *client,
-                             struct kube_request request)
-{
-    struct question question = {scratch_arena(), .reply = {0, {"", 0}, "", "sublet is stopping"}};
-
-    request.timeout = TIMEOUT;
-    request.on_done = on_reply;
-    request.arg = &question;
-    question.call = kube_send(client, &request);
-    while (question.call && !tenant->stopping)
-        loop_run();
-    if (question.call)
-        kube_cancel(question.call);
-    return question.reply;
-}
-
-struct kube_reply survey_ask(struct tenant *tenant, struct kube_request request)
-{
-    return ask(tenant, tenant->host, request);
-}
 
 const char *survey_front_key(const struct tenant *tenant)
 {
@@ -127,13 +82,12 @@ static bool count_kind(const struct tally *tally, const char *api_version, const
             scratch_printf("%s?limit=%d&labelSelector=%s%s%s", path, PAGE_SIZE, selector,
                            token.len ? "&continue=" : "", text_url_escape(buf_str(&token)));
         struct kube_reply reply =
-            survey_ask(tenant, (struct kube_request){.path = page, .accept = METADATA_ONLY});
+            ask_host(tenant, (struct kube_request){.path = page, .accept = METADATA_ONLY});
         struct span items = scan_get(reply.body, "items"), item = {0};
 
         if (!kube_ok(&reply) && (!is_optional || tenant->stopping))
             return cannot_read(tenant, plural, &reply, err);
-        if (!kube_ok(&reply) && reply.status != STATUS_FORBIDDEN &&
-            reply.status != STATUS_NOT_FOUND)
+        if (!kube_ok(&reply) && reply.status != 403 && reply.status != 404)
             log_warn("cannot compare the state with the host's %s: %s", plural, reply.message);
         while (scan_next_item(items, &item))
             count_copy(tally, plural, item);
@@ -166,11 +120,11 @@ bool survey_traces(struct tenant *tenant, struct owner_traces *traces, struct er
 
     /* Last, so that it is of no earlier epoch than any of the copies. */
     struct kube_reply reply =
-        survey_ask(tenant, (struct kube_request){.path = survey_front_path(tenant)});
+        ask_host(tenant, (struct kube_request){.path = survey_front_path(tenant)});
     if (!kube_ok(&reply))
-        return reply.status == STATUS_NOT_FOUND || cannot_read(tenant, "services", &reply, err);
+        return reply.status == 404 || cannot_read(tenant, "services", &reply, err);
 
-    const json_t *front = js_parse(reply.body.start, reply.body.len, NULL);
+    const json_t *front = ask_body(reply);
     if (names_origin(tenant->options.name, front))
         traces->front = front;
     return true;
@@ -221,9 +175,10 @@ static bool is_own(const struct tenant *tenant, const json_t *endpoint, struct a
 }
 
 /* The address may have gone to another program since, so only the tenant's certificate counts. */
-static bool answers(const struct tenant *tenant, const struct address *address)
+static bool answers(struct tenant *tenant, const struct address *address)
 {
     struct kubeconfig config = {.tls_server_name = "kubernetes"};
+    const struct kube_request livez = {.path = "/livez"};
 
     {
         SCRATCH_IN(&config.arena);
@@ -232,12 +187,12 @@ static bool answers(const struct tenant *tenant, const struct address *address)
     }
 
     struct kube_client *client = kube_client_new("owner", &config, 1, &(struct err){0});
-    int status = client ? ask(tenant, client, (struct kube_request){.path = "/livez"}).status : 0;
+    int status = client ? ask_finish(ask_start(tenant, client, livez)).status : 0;
     kube_client_free(client);
     return status != 0;
 }
 
-static const char *answering_endpoint(const struct tenant *tenant, const json_t *slice)
+static const char *answering_endpoint(struct tenant *tenant, const json_t *slice)
 {
     int64_t port = js_int(js_find(js_get(slice, "ports"), "name", "https"), "port");
     struct address address;
@@ -263,7 +218,7 @@ bool survey_rival(struct tenant *tenant, const json_t *record, const char **wher
     if (*where || access(certs_path(tenant, TENANT_CA ".crt"), F_OK))
         return true;
 
-    struct kube_reply reply = survey_ask(tenant, (struct kube_request){.path = path});
+    struct kube_reply reply = ask_host(tenant, (struct kube_request){.path = path});
     if (!kube_ok(&reply))
         return cannot_read(tenant, "endpointslices", &reply, err);
     JS_EACH (slice, scan_tree(reply.body, "items")) {

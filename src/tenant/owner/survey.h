@@ -1,5 +1,5 @@
 /* Finds out what the host shows of a tenant, and whether another process serves it. These calls
- * only read. They run the loop, so they are for awaited steps, and answer in scratch memory. */
+ * only read. They run the loop, so they are for steps, and answer in scratch memory. */
 #pragma once
 
 #include "tenant/owner/record.h"
@@ -8,8 +8,6 @@
 /* Of the front Service. */
 const char *survey_front_key(const struct tenant *tenant);
 const char *survey_front_path(const struct tenant *tenant);
-/* Sends one request to the host. `request` needs no callback. */
-struct kube_reply survey_ask(struct tenant *tenant, struct kube_request request);
 
 bool survey_traces(struct tenant *tenant, struct owner_traces *traces, struct err *err);
 

@@ -1,8 +1,10 @@
 #include "tenant/pki/cert_renewal.h"
 
 #include "base/clock.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "net/loop.h"
+#include "tenant/lifecycle.h"
 #include "tenant/pki/certs.h"
 #include "tenant/publisher.h"
 
@@ -12,7 +14,6 @@
 struct cert_renewal {
     struct timer timer;
     bool renewing;
-    tenant_done on_stopped;
     /* What a renewal hands to the loop. */
     int64_t wait;
     char *admin_cert, *admin_key;
@@ -46,10 +47,7 @@ static void on_renewed(void *arg)
     xreplace(&self->admin_cert, NULL);
     xreplace(&self->admin_key, NULL);
     self->renewing = false;
-    if (self->on_stopped)
-        cert_renewal_stop(tenant, self->on_stopped);
-    else
-        timer_start(&self->timer, (self->wait < LONGEST_WAIT ? self->wait : LONGEST_WAIT) + SECOND);
+    timer_start(&self->timer, int_min(self->wait, LONGEST_WAIT) + SECOND);
 }
 
 static void on_renewal_due(void *arg)
@@ -62,19 +60,15 @@ static void on_renewal_due(void *arg)
 
 bool cert_renewal_start(struct tenant *tenant, struct err *err UNUSED)
 {
-    tenant->cert_renewal = NEW(struct cert_renewal);
+    tenant->cert_renewal = tenant_alloc(tenant, sizeof *tenant->cert_renewal);
     tenant->cert_renewal->timer = (struct timer){on_renewal_due, tenant};
     timer_start(&tenant->cert_renewal->timer, 0);
     return true;
 }
 
-void cert_renewal_stop(struct tenant *tenant, tenant_done done)
+void cert_renewal_stop(struct tenant *tenant)
 {
-    tenant->cert_renewal->on_stopped = done;
-    if (tenant->cert_renewal->renewing)
-        return;
+    while (tenant->cert_renewal->renewing)
+        lifecycle_wait(tenant);
     timer_stop(&tenant->cert_renewal->timer);
-    free(tenant->cert_renewal);
-    tenant->cert_renewal = NULL;
-    done(tenant);
 }

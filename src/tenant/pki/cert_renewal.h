@@ -5,4 +5,4 @@
 
 /* Steps. */
 bool cert_renewal_start(struct tenant *tenant, struct err *err);
-void cert_renewal_stop(struct tenant *tenant, tenant_done done);
+void cert_renewal_stop(struct tenant *tenant);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/int.h"
 #include "base/yaml.h"
 #include "kube/kubeconfig_make.h"
 #include "net/url.h"
@@ -24,7 +25,7 @@ static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA}
 static const struct pki_leaf admin = {"admin", TENANT_CA, "kubernetes-admin", "system:masters"};
 
 static const struct pki_leaf leaves[] = {
-    {"sublet", TENANT_CA, "system:sublet", "system:masters"},
+    {SUBLET_LEAF, TENANT_CA, "system:sublet", "system:masters"},
     {"controller-manager", TENANT_CA, "system:kube-controller-manager"},
     {"controller-manager-serving", TENANT_CA, "kube-controller-manager", NULL, LOOPBACK_HOSTS},
     {"front-proxy-client", FRONT_PROXY_CA, "front-proxy-client"},
@@ -81,9 +82,7 @@ static bool keep_text(struct tenant *tenant, const char *file, const char **text
 
     if (!file_read(certs_path(tenant, file), MAX_FILE_SIZE, &bytes, err))
         return false;
-
-    SCRATCH_IN(&tenant->arena);
-    *text = buf_scratch(&bytes);
+    *text = tenant_strdup(tenant, buf_str(&bytes));
     return true;
 }
 
@@ -96,6 +95,8 @@ bool certs_prepare(struct tenant *tenant, struct err *err)
            ensure_leaves(tenant, err) &&
            keep_text(tenant, TENANT_CA ".crt", &tenant->ca_pem, err) &&
            keep_text(tenant, PRIVATE_CA ".crt", &tenant->private_ca_pem, err) &&
+           keep_text(tenant, PRIVATE_CA ".key", &tenant->private_ca_key_pem, err) &&
+           keep_text(tenant, FRONT_PROXY_CA ".crt", &tenant->front_proxy_ca_pem, err) &&
            keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
            keep_text(tenant, "service-account.key", &tenant->account_key_pem, err);
 }
@@ -248,13 +249,10 @@ bool certs_renew(struct tenant *tenant, struct pki_pair *pair, struct err *err)
 
 int64_t certs_until_first_is_due(const struct tenant *tenant)
 {
-    int64_t first = pki_due(certs_folder(tenant), SERVING_LEAF);
+    const char *folder = certs_folder(tenant);
+    int64_t first = int_min(pki_due(folder, SERVING_LEAF), pki_due(folder, admin.name));
 
-    for (size_t i = 0; i <= COUNT(leaves); i++) {
-        int64_t due =
-            pki_due(certs_folder(tenant), i < COUNT(leaves) ? leaves[i].name : admin.name);
-
-        first = due < first ? due : first;
-    }
+    for (size_t i = 0; i < COUNT(leaves); i++)
+        first = int_min(first, pki_due(folder, leaves[i].name));
     return first - clock_now();
 }

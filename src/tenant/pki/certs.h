@@ -13,6 +13,8 @@
 /* Signs what private nodes serve with. A node states its own addresses, so the tenant's authority
  * would let one pass for the API server. */
 #define NODE_CA "node-ca"
+/* With which sublet logs in to the API server. */
+#define SUBLET_LEAF "sublet"
 
 /* In scratch memory: the folder for the calls of pki.h, and a file in it such as "ca.crt". */
 const char *certs_folder(const struct tenant *tenant);

@@ -7,13 +7,13 @@
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <string.h>
 #include <unistd.h>
 
 #define AUTHORITY_LIFETIME (HOUR * 24 * 365 * 30)
 /* Other machines' clocks may be behind. */
 #define BACKDATE HOUR
+#define MAX_FILE_SIZE (1 << 20)
 
 static bool openssl_failed(struct err *err, const char *name)
 {
@@ -42,22 +42,16 @@ static bool damaged(const char *path, struct err *err)
     return err_set(err, ERR_INVALID, "%s is missing or damaged; restore it from a backup", path);
 }
 
-static EVP_PKEY *read_key(const char *path)
+/* A part that is missing or damaged is NULL. Either path may be NULL. */
+static struct identity read_identity(const char *cert_path, const char *key_path)
 {
-    BIO *file = BIO_new_file(path, "re");
-    EVP_PKEY *key = file ? PEM_read_bio_PrivateKey(file, NULL, NULL, "") : NULL;
+    AUTO_BUF struct buf cert = {0}, key = {0};
 
-    BIO_free(file);
-    return key;
-}
-
-static X509 *read_cert(const char *path)
-{
-    BIO *file = BIO_new_file(path, "re");
-    X509 *cert = file ? PEM_read_bio_X509(file, NULL, NULL, "") : NULL;
-
-    BIO_free(file);
-    return cert;
+    if (cert_path)
+        file_read(cert_path, MAX_FILE_SIZE, &cert, &(struct err){0});
+    if (key_path)
+        file_read(key_path, MAX_FILE_SIZE, &key, &(struct err){0});
+    return identity_parse(cert.data, key.data);
 }
 
 static bool add_to_name(X509_NAME *name, const char *field, const char *value)
@@ -125,8 +119,7 @@ static bool load_authority(struct identity *own, const char *folder, const char 
 {
     const char *cert_path = path_of(folder, name, "crt"), *key_path = path_of(folder, name, "key");
 
-    own->cert = read_cert(cert_path);
-    own->key = read_key(key_path);
+    *own = read_identity(cert_path, key_path);
     if (!own->cert)
         return damaged(cert_path, err);
     return (own->key && X509_check_private_key(own->cert, own->key)) || damaged(key_path, err);
@@ -138,7 +131,7 @@ bool pki_ensure_key(const char *folder, const char *name, struct err *err)
     AUTO_IDENTITY struct identity own = {0};
 
     if (!is_absent(path)) {
-        own.key = read_key(path);
+        own = read_identity(NULL, path);
         return own.key || damaged(path, err);
     }
     own.key = EVP_EC_gen("P-256");
@@ -154,7 +147,7 @@ bool pki_ensure_authority(const char *folder, const char *name, int64_t now, str
         return load_authority(&own, folder, name, err);
     if (!pki_ensure_key(folder, name, err))
         return false;
-    own.key = read_key(path_of(folder, name, "key"));
+    own = read_identity(NULL, path_of(folder, name, "key"));
     return make_authority(&own, name, now) ? save(path, certificate_pem(own.cert), err)
                                            : openssl_failed(err, name);
 }
@@ -186,20 +179,14 @@ static struct pki_pair pair_of(const struct identity *identity)
     return (struct pki_pair){certificate_pem(identity->cert), certificate_key_pem(identity->key)};
 }
 
-static bool issue(struct identity *fresh, struct identity *authority, const char *folder,
-                  const struct pki_leaf *leaf, int64_t now, struct err *err)
+bool pki_issue(struct pki_pair authority, const struct pki_leaf *leaf, int64_t now,
+               struct pki_pair *pair, struct err *err)
 {
-    return load_authority(authority, folder, leaf->authority, err) &&
-           (make_leaf(fresh, leaf, authority, now) || openssl_failed(err, leaf->common_name));
-}
+    AUTO_IDENTITY struct identity signer = identity_parse(authority.cert, authority.key),
+                                  fresh = {0};
 
-bool pki_issue(const char *folder, const struct pki_leaf *leaf, int64_t now, struct pki_pair *pair,
-               struct err *err)
-{
-    AUTO_IDENTITY struct identity authority = {0}, fresh = {0};
-
-    if (!issue(&fresh, &authority, folder, leaf, now, err))
-        return false;
+    if (!signer.cert || !signer.key || !make_leaf(&fresh, leaf, &signer, now))
+        return openssl_failed(err, leaf->common_name);
     *pair = pair_of(&fresh);
     return true;
 }
@@ -208,11 +195,13 @@ bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t no
                      struct pki_pair *pair, struct err *err)
 {
     const char *path = path_of(folder, leaf->name, "pem");
-    AUTO_IDENTITY struct identity old = {read_cert(path), read_key(path)};
+    AUTO_IDENTITY struct identity old = read_identity(path, path);
     AUTO_IDENTITY struct identity authority = {0}, fresh = {0};
 
-    if (!issue(&fresh, &authority, folder, leaf, now, err))
+    if (!load_authority(&authority, folder, leaf->authority, err))
         return false;
+    if (!make_leaf(&fresh, leaf, &authority, now))
+        return openssl_failed(err, leaf->common_name);
 
     bool keep = is_as_good(&old, fresh.cert, &authority, now);
     struct pki_pair chosen = pair_of(keep ? &old : &fresh);
@@ -223,7 +212,7 @@ bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t no
 
 int64_t pki_due(const char *folder, const char *name)
 {
-    AUTO_IDENTITY struct identity leaf = {read_cert(path_of(folder, name, "pem"))};
+    AUTO_IDENTITY struct identity leaf = read_identity(path_of(folder, name, "pem"), NULL);
     struct tm end;
 
     return leaf.cert && ASN1_TIME_to_tm(X509_get0_notAfter(leaf.cert), &end)

@@ -33,6 +33,6 @@ bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t no
                      struct pki_pair *pair, struct err *err);
 /* When the leaf on disk is to be renewed; 0 if it is unusable. */
 int64_t pki_due(const char *folder, const char *name);
-/* A new leaf that is not saved. */
-bool pki_issue(const char *folder, const struct pki_leaf *leaf, int64_t now, struct pki_pair *pair,
-               struct err *err);
+/* A new leaf of `authority`, in place of the one that `leaf` names. This one touches no file. */
+bool pki_issue(struct pki_pair authority, const struct pki_leaf *leaf, int64_t now,
+               struct pki_pair *pair, struct err *err);

@@ -15,7 +15,7 @@
 enum {
     FORMAT = 1,
     MAX_IDENTITY_SIZE = 64 * 1024,
-    MAX_SETTINGS_SIZE = 1 << 20,
+    MAX_FILE_SIZE = 1 << 20,
 };
 
 const char *datadir_path(const struct datadir *dir, const char *name)
@@ -169,6 +169,11 @@ bool datadir_open(struct datadir *dir, const char *path, const char *name,
                                       : check_unused(dir, err);
 }
 
+bool datadir_write(const struct datadir *dir, const char *name, const char *text, struct err *err)
+{
+    return file_replace(datadir_path(dir, name), text, strlen(text), 0600, err);
+}
+
 static bool write_identity(const struct datadir *dir, struct err *err)
 {
     json_t *storage = dir->storage ? js_parse(dir->storage, strlen(dir->storage), NULL) : NULL;
@@ -176,7 +181,7 @@ static bool write_identity(const struct datadir *dir, struct err *err)
                                          "hostNamespace", dir->host_namespace, "kubeVersion",
                                          dir->kube_version, "storage", storage));
 
-    return file_replace(datadir_path(dir, DATADIR_IDENTITY), text, strlen(text), 0600, err);
+    return datadir_write(dir, DATADIR_IDENTITY, text, err);
 }
 
 bool datadir_claim(struct datadir *dir, struct err *err)
@@ -228,11 +233,30 @@ void datadir_close(struct datadir *dir)
     *dir = (struct datadir){.fd = -1};
 }
 
-json_t *datadir_read_settings(const char *path)
+json_t *datadir_read_json(const char *path)
 {
     AUTO_BUF struct buf text = {0};
 
-    return file_read(path, MAX_SETTINGS_SIZE, &text, &(struct err){0})
+    return file_read(path, MAX_FILE_SIZE, &text, &(struct err){0})
                ? js_parse(buf_str(&text), text.len, NULL)
                : NULL;
+}
+
+json_t *datadir_read_keys(const struct datadir *dir, bool (*is_wanted)(const char *name),
+                          struct err *err)
+{
+    const char **names = file_list(datadir_path(dir, "pki"), err);
+    json_t *files = names ? json_object() : NULL;
+
+    for (; names && *names; names++) {
+        AUTO_BUF struct buf content = {0};
+
+        if (!is_wanted(*names))
+            continue;
+        if (!file_read(datadir_path(dir, scratch_printf("pki/%s", *names)), MAX_FILE_SIZE, &content,
+                       err))
+            return NULL;
+        json_object_set(files, *names, js_string(text_base64(buf_str(&content), content.len)));
+    }
+    return files;
 }

@@ -38,5 +38,11 @@ const char *datadir_path(const struct datadir *dir, const char *name);
  * However deep the folder, this fits a socket address and needs no escaping in a URL or in YAML. */
 const char *datadir_socket_path(const struct datadir *dir, const char *name);
 
-/* The settings of a tenant that runs as a pod. NULL if the file is missing or holds no JSON. */
-json_t *datadir_read_settings(const char *path);
+/* Replaces one of the folder's files, which only its owner may read. */
+bool datadir_write(const struct datadir *dir, const char *name, const char *text, struct err *err);
+/* The files under pki/ whose names `is_wanted` accepts, in base64 by their names. NULL on failure.
+ */
+json_t *datadir_read_keys(const struct datadir *dir, bool (*is_wanted)(const char *name),
+                          struct err *err);
+/* One of its records, or a pod's settings. NULL if the file is missing or holds no JSON. */
+json_t *datadir_read_json(const char *path);

@@ -43,7 +43,7 @@ static bool record(const char *folder, const json_t *settings, struct err *err)
 {
     const char *path = in_folder(folder, SNAPSHOT_SETTINGS), *text = js_dump(settings);
 
-    return text_eq(js_dump(datadir_read_settings(path)), text) ||
+    return text_eq(js_dump(datadir_read_json(path)), text) ||
            file_replace(path, text, strlen(text), 0600, err);
 }
 
@@ -127,8 +127,8 @@ static bool differ(const json_t *served, const json_t *wanted, const char *keys)
 const char *migrate_last_snapshot(const char *data_dir, const char *settings_path, struct err *err)
 {
     const char *file = in_folder(data_dir, POD_UPGRADE_SNAPSHOT);
-    const json_t *served = datadir_read_settings(in_folder(data_dir, SNAPSHOT_SETTINGS));
-    const json_t *wanted = settings_path ? datadir_read_settings(settings_path) : NULL;
+    const json_t *served = datadir_read_json(in_folder(data_dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = settings_path ? datadir_read_json(settings_path) : NULL;
 
     /* The file would be of an earlier upgrade, and would take the tenant back further than meant.
      */
@@ -159,8 +159,8 @@ bool migrate_copy_replaced(const char *data_dir, int64_t back, const char *file,
 
 static bool is_another_release(const struct tenant *tenant)
 {
-    const json_t *served = datadir_read_settings(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
-    const json_t *wanted = datadir_read_settings(tenant->options.settings_path);
+    const json_t *served = datadir_read_json(datadir_path(&tenant->dir, SNAPSHOT_SETTINGS));
+    const json_t *wanted = datadir_read_json(tenant->options.settings_path);
 
     return !text_eq(tenant->dir.kube_version, kube_version_text(tenant->programs.version)) ||
            differ(served, wanted, IMAGES);
@@ -192,7 +192,7 @@ bool migrate_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;
     const char *folder = tenant->dir.path;
-    const json_t *settings = path ? datadir_read_settings(path) : NULL;
+    const json_t *settings = path ? datadir_read_json(path) : NULL;
     const char *image = js_str(settings, "image");
 
     return !path ||

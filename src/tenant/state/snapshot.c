@@ -46,7 +46,7 @@ static bool add_manifest(const struct taking *taking, struct err *err)
         "revision", (json_int_t)taking->state->revision, "time", (json_int_t)clock_now());
 
     js_set(manifest, "settings",
-           datadir_read_settings(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
+           datadir_read_json(settings ? settings : datadir_path(dir, SNAPSHOT_SETTINGS)));
     if (snapshot_image_keeps_data(dir, js_get(manifest, "settings")))
         js_set(manifest, "imageKeepsData", json_true());
     return add_json(taking->bundle, SNAPSHOT_MANIFEST, manifest, err);
@@ -58,33 +58,20 @@ static bool is_key_file(const char *name)
     return text_ends(name, ".crt") || text_ends(name, ".key") || text_ends(name, ".pem");
 }
 
-static bool add_given_keys(const struct taking *taking, struct err *err)
+static bool add_keys(const struct taking *taking, struct err *err)
 {
-    JS_EACH_KEY (name, encoded, taking->source->key_files) {
+    const struct snapshot_source *source = taking->source;
+    const json_t *files =
+        source->key_files ? source->key_files : datadir_read_keys(source->dir, is_key_file, err);
+
+    JS_EACH_KEY (name, encoded, files) {
         struct buf content = {0};
 
         content.data = (char *)text_unbase64(js_str(encoded, ""), &content.len);
         if (!bundle_add(taking->bundle, scratch_printf(SNAPSHOT_PKI "%s", name), &content, err))
             return false;
     }
-    return true;
-}
-
-static bool add_own_keys(const struct taking *taking, struct err *err)
-{
-    const struct datadir *dir = taking->source->dir;
-    const char **names = file_list(datadir_path(dir, "pki"), err);
-
-    for (size_t i = 0; names && names[i]; i++) {
-        const char *name = scratch_printf(SNAPSHOT_PKI "%s", names[i]);
-        AUTO_BUF struct buf content = {0};
-
-        if (is_key_file(name) &&
-            !(file_read(datadir_path(dir, name), SNAPSHOT_MAX_KEY_FILE_SIZE, &content, err) &&
-              bundle_add(taking->bundle, name, &content, err)))
-            return false;
-    }
-    return names != NULL;
+    return files != NULL;
 }
 
 /* Moves `from` past the page, and empties it after the last. */
@@ -131,8 +118,7 @@ static bool add_state(struct taking *taking, struct err *err)
 static bool write_bundle(struct taking *taking, const char *file, struct err *err)
 {
     taking->bundle = bundle_create(file, err);
-    return taking->bundle && add_manifest(taking, err) &&
-           (taking->source->key_files ? add_given_keys : add_own_keys)(taking, err) &&
+    return taking->bundle && add_manifest(taking, err) && add_keys(taking, err) &&
            add_state(taking, err) && bundle_commit(taking->bundle, err);
 }
 

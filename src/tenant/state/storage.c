@@ -146,15 +146,16 @@ static int64_t quota_of(const struct tenant *tenant)
     const char *path = tenant->options.settings_path;
 
     return given ? config_bytes(given, "")
-                 : store_quota_default(store_quota_capacity(
-                       tenant->dir.path, path ? datadir_read_settings(path) : NULL));
+                 : store_quota_default(store_quota_capacity(tenant->dir.path,
+                                                            path ? datadir_read_json(path) : NULL));
 }
 
 bool storage_open(struct tenant *tenant, struct err *err)
 {
     if (tenant->options.etcd_servers)
         return true;
-    tenant->store = store_open(datadir_path(&tenant->dir, STATE_FILE), err);
+    tenant->store =
+        store_open(datadir_path(&tenant->dir, STATE_FILE), tenant->state_is_verified, err);
     return tenant->store != NULL;
 }
 

@@ -21,7 +21,7 @@ static void files_are_read_and_completed(void **state UNUSED)
     static const struct {
         const char *name, *text, *want;
     } rows[] = {
-        {"empty", "# nothing\n", "{'sleep':{'after':'10m'}}"},
+        {"no keys", "{} # nothing\n", "{'sleep':{'after':'10m'}}"},
         {"bare key", "sleep:\nranges:\n", "{'sleep':{'after':'10m'}}"},
         {"given", "sleep: {after: 0, enabled: yes}\nmode: safe\ncount: 3",
          "{'sleep':{'after':0,'enabled':true},'mode':'safe','count':3}"},
@@ -78,6 +78,18 @@ static void mistakes_name_file_line_and_key(void **state UNUSED)
     expect_contains("absent", err.text, "absent.yaml: No such file");
 }
 
+static void a_file_that_holds_no_value_is_refused(void **state UNUSED)
+{
+    static const char *const texts[] = {"", "\n", "# nothing\n", "---\n", "null"};
+
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        struct err err = {0};
+
+        assert_null(config_load(folder_write("c.yaml", texts[i]), &err));
+        expect_contains(texts[i], err.text, "c.yaml is empty; to ask for the defaults");
+    }
+}
+
 static void the_real_defaults_pass_their_own_checks(void **state UNUSED)
 {
     struct err err = {0};
@@ -108,9 +120,8 @@ static void zones_and_flags_are_checked(void **state UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(files_are_read_and_completed),
-        TEST(mistakes_name_file_line_and_key),
-        TEST(the_real_defaults_pass_their_own_checks),
+        TEST(files_are_read_and_completed),          TEST(mistakes_name_file_line_and_key),
+        TEST(a_file_that_holds_no_value_is_refused), TEST(the_real_defaults_pass_their_own_checks),
         TEST(zones_and_flags_are_checked),
     };
 

@@ -13,7 +13,7 @@ static void open_db(void)
 {
     struct err err;
 
-    assert_true(db_open(&db, "state.db", &err));
+    assert_true(db_open(&db, "state.db", false, &err));
 }
 
 static int setup(void **state)

@@ -59,6 +59,7 @@ static bool verifies(const char *ca_file, const char *pem, const char *host, int
 static void leaves_serve_their_own_purpose_names_and_authority(void **state UNUSED)
 {
     const char *serving = ensure(new_pki("a"), &server, NOW);
+    AUTO_BUF struct buf cert = {0}, key = {0};
     struct pki_pair unsaved;
     struct err err;
 
@@ -69,7 +70,10 @@ static void leaves_serve_their_own_purpose_names_and_authority(void **state UNUS
     assert_false(verifies("a/ca.crt", serving, NULL, NOW));
     assert_false(verifies("a/other.crt", serving, "api.example", NOW));
 
-    assert_true(pki_issue("a", &client, NOW, &unsaved, &err));
+    assert_true(file_read("a/ca.crt", 4096, &cert, &err) &&
+                file_read("a/ca.key", 4096, &key, &err));
+    assert_false(pki_issue((struct pki_pair){cert.data, "damaged"}, &client, NOW, &unsaved, &err));
+    assert_true(pki_issue((struct pki_pair){cert.data, key.data}, &client, NOW, &unsaved, &err));
     assert_true(verifies("a/ca.crt", unsaved.cert, NULL, NOW));
     assert_false(verifies("a/ca.crt", unsaved.cert, "ann", NOW));
     assert_int_not_equal(access("a/client.pem", F_OK), 0);

@@ -14,13 +14,13 @@ static const char *class_name(const struct translation *translation)
     return name ? name : "";
 }
 
-static bool has_leave(const struct translation *translation)
+static bool is_granted(const struct translation *translation)
 {
     return js_find(js_get(translation->syncer->config, "isolation.storageClasses"), "",
                    class_name(translation));
 }
 
-static const char *needs_leave(const struct translation *translation, const char *cause)
+static const char *needs_grant(const struct translation *translation, const char *cause)
 {
     return scratch_printf("%s, so the claim could bind to a volume that is not this cluster's, and "
                           "isolation.storageClasses does not name \"%s\"",
@@ -36,25 +36,25 @@ void claim_classes_check(struct translation *translation)
 {
     json_t *class = host_class(translation);
 
-    if (has_leave(translation))
+    if (is_granted(translation))
         return;
     if (text_eq(binding_class(translation->original), ""))
-        translation_refuse(translation, CLASS, "%s", needs_leave(translation, "it is empty"));
+        translation_refuse(translation, CLASS, "%s", needs_grant(translation, "it is empty"));
     else if (js_is(class, "provisioner", "kubernetes.io/no-provisioner") &&
              !binding_default_class(json_pack("[O]", class), DEFAULT_MARKS))
         translation_refuse(translation, CLASS, "%s",
-                           needs_leave(translation, "the class has no provisioner"));
+                           needs_grant(translation, "the class has no provisioner"));
 }
 
 bool claim_classes_is_known(const struct translation *translation)
 {
-    return has_leave(translation) || host_class(translation);
+    return is_granted(translation) || host_class(translation);
 }
 
 static void plan_held(struct plan *plan, const struct translation *translation, const char *cause)
 {
     plan_warn(plan, translation->original, "Forbidden", CLASS ": %s",
-              needs_leave(translation, cause));
+              needs_grant(translation, cause));
 }
 
 /* A claim that is given the default class is planned again, since a released volume may fit it. */
@@ -71,7 +71,7 @@ static void on_dry_run(struct plan *plan, void *arg, json_t *reply)
         plan_update(plan, translation->to_host->pair.tenant, translation->original, reply,
                     .owned = CLASS);
     else
-        plan_refuse(plan, needs_leave(translation, CLASS ": the host has no default class"));
+        plan_refuse(plan, needs_grant(translation, CLASS ": the host has no default class"));
 }
 
 /* The host fills its default class into a claim that has none. */

@@ -15,12 +15,8 @@
 #define ANNOTATION_BOUND_IN NAMES_DOMAIN "/bound-in"
 
 static const char *const binding_annotations[] = {
-    "pv.kubernetes.io/bind-completed",
-    "pv.kubernetes.io/bound-by-controller",
-    "volume.beta.kubernetes.io/storage-provisioner",
-    "volume.kubernetes.io/selected-node",
-    "volume.kubernetes.io/storage-provisioner",
-    "volume.kubernetes.io/storage-resizer",
+    BIND_COMPLETED, BOUND_BY_CONTROLLER, "volume.beta.kubernetes.io/storage-provisioner",
+    SELECTED_NODE,  WANTED_PROVISIONER,  "volume.kubernetes.io/storage-resizer",
 };
 
 static void describe_volume(json_t *volume, const json_t *claim, const json_t *copy)
@@ -62,7 +58,7 @@ static json_t *choose_volume(const json_t *offered, const json_t *claim)
 static const struct stand_in_kind volumes = {
     &RES_VOLUMES,
     &RES_STORAGE_CLASSES,
-    "pvc-",
+    VOLUME_PREFIX,
     .binding = "spec.volumeName",
     .class_name = "spec.storageClassName",
     .reference = "spec.claimRef",

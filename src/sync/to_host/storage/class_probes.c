@@ -3,9 +3,10 @@
 #include "model/binding.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
+#include "sync/from_host/stand_in.h"
 
 #define ROLE "class-probe"
-#define PATIENCE (10 * SECOND)
+#define WAIT_LIMIT (10 * SECOND)
 
 static json_t *new_probe(const struct to_host *claims, const char *class)
 {
@@ -23,7 +24,7 @@ static const char *probed_class(const struct to_host *claims, const json_t *clai
 /* By the name of its volume: annotations.allow could let a tenant set the mark. */
 static void index_provisioned(const json_t *claim, json_t *values)
 {
-    if (js_is(claim, "spec.volumeName", scratch_printf("pvc-%s", obj_uid(claim))) &&
+    if (js_is(claim, "spec.volumeName", scratch_printf(VOLUME_PREFIX "%s", obj_uid(claim))) &&
         binding_class(claim))
         json_array_append(values, js_string(binding_class(claim)));
 }
@@ -46,7 +47,7 @@ enum probe_answer class_probes_answer(struct plan *plan, const struct to_host *c
     struct cache *host = claims->pair.host;
     const char *key = obj_key(new_probe(claims, class));
     const json_t *probe = cache_get(host, key);
-    int64_t deadline = js_time(probe, "metadata.creationTimestamp") + PATIENCE;
+    int64_t deadline = js_time(probe, "metadata.creationTimestamp") + WAIT_LIMIT;
 
     if (!*class)
         return PROBE_NOT_MADE;
