@@ -189,9 +189,9 @@ static bool read_review(struct admission_call *call, const char *body, size_t le
 bool admission_review(struct admission *admission, const char *name, const char *body, size_t len,
                       void (*answer)(void *arg, const json_t *review), void *arg)
 {
-    struct admission_call *call = NEW(struct admission_call);
+    struct admission_call *call =
+        NEW_WITH(struct admission_call, .in_handler = true, .answer = answer, .arg = arg);
 
-    *call = (struct admission_call){.in_handler = true, .answer = answer, .arg = arg};
     LIST_INSERT_HEAD(&admission->calls, call, link);
     if (!read_review(call, body, len)) {
         free_call(call);

@@ -42,7 +42,7 @@ static json_t *list_of(const char *words)
     json_t *list = json_array();
 
     for (const char *word; (word = text_next(&words, ' '));)
-        json_array_append(list, js_string(word));
+        js_add_str(list, word);
     return list;
 }
 

@@ -10,11 +10,7 @@
 
 static const char *read_text(const char *folder, const char *name)
 {
-    AUTO_BUF struct buf text = {0};
-
-    return file_read(scratch_printf("%s/%s", folder, name), 1 << 16, &text, &(struct err){0})
-               ? buf_scratch(&text)
-               : "";
+    return file_text(scratch_printf("%s/%s", folder, name), 1 << 16);
 }
 
 /* "max" and -1 are no limit. */

@@ -381,7 +381,7 @@ json_t *js_keys(const json_t *object)
     json_t *keys = json_array();
 
     JS_EACH_KEY (key, value, object)
-        json_array_append(keys, js_string(key));
+        js_add_str(keys, key);
     js_sort_by(keys, "");
     return keys;
 }

@@ -33,8 +33,7 @@ static int line_now(const struct reader *r)
 
 static json_t *refuse(struct reader *r, const char *problem)
 {
-    err_set(r->err, ERR_INVALID, "line %d: %s", line_now(r), problem);
-    return NULL;
+    return err_null(r->err, ERR_INVALID, "line %d: %s", line_now(r), problem);
 }
 
 static bool syntax_error(struct reader *r)
@@ -173,10 +172,9 @@ static json_t *merge(struct reader *r, json_t *object, json_t *sources, int line
     if (!sources)
         return object;
     JS_EACH (source, json_is_array(sources) ? sources : json_pack("[O]", sources)) {
-        if (!json_is_object(source)) {
-            err_set(r->err, ERR_INVALID, "line %d: << takes a mapping or a list of mappings", line);
-            return NULL;
-        }
+        if (!json_is_object(source))
+            return err_null(r->err, ERR_INVALID,
+                            "line %d: << takes a mapping or a list of mappings", line);
         json_object_update_missing(object, source);
     }
     return object;

@@ -37,7 +37,7 @@ struct dns_clients {
 static void add_gateways(json_t *addresses, const char *range)
 {
     for (uint64_t offset = 0; offset < 2; offset++)
-        json_array_append(addresses, js_string(cidr_address(range, offset)));
+        js_add_str(addresses, cidr_address(range, offset));
 }
 
 /* "TENANT/ADDRESS", "TENANT/node NAME" and "TENANT/unreported". A finished pod keeps showing an
@@ -53,26 +53,20 @@ static void index_pod(const json_t *pod, json_t *values)
     JS_EACH (ip, js_bool(pod, "spec.hostNetwork") ? NULL : js_get(pod, "status.podIPs"))
         add_gateways(names, cidr_node_range(js_str(ip, "ip")));
     if (!json_array_size(names))
-        json_array_append(names, js_string(UNREPORTED));
+        js_add_str(names, UNREPORTED);
     json_array_extend(names, js_select(pod, "status.hostIP"));
     json_array_extend(names, js_select(pod, "status.hostIPs[].ip"));
-    json_array_append(names, js_string(scratch_printf("node %s", node)));
+    js_add_str(names, scratch_printf("node %s", node));
 
-    json_t *once = json_object();
     JS_EACH (name, names)
-        json_object_set(once, key_join(tenant, js_str(name, "")), name);
-    json_array_extend(values, js_keys(once));
+        js_add_str(values, key_join(tenant, js_str(name, "")));
 }
 
 static void index_node(const json_t *node, json_t *values)
 {
-    json_t *addresses = js_select(node, "status.addresses[].address"), *once = json_object();
-
+    json_array_extend(values, js_select(node, "status.addresses[].address"));
     JS_EACH (range, js_get(node, "spec.podCIDRs"))
-        add_gateways(addresses, js_str(range, ""));
-    JS_EACH (address, addresses)
-        json_object_set(once, js_str(address, ""), address);
-    json_array_extend(values, js_keys(once));
+        add_gateways(values, js_str(range, ""));
 }
 
 static bool has_pod(const struct dns_clients *clients, const char *name)
@@ -180,11 +174,8 @@ struct dns_clients *dns_clients_new(const char *tenant, const char *own_ips, str
 struct dns_clients *dns_clients_new_private(const char *own_ips, const char *pod_range,
                                             struct cache *nodes)
 {
-    struct dns_clients *clients = NEW(struct dns_clients);
-
-    *clients = (struct dns_clients){
-        .own_ips = own_ips, .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range};
-    return clients;
+    return NEW_WITH(struct dns_clients, .own_ips = own_ips,
+                    .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range);
 }
 
 void dns_clients_free(struct dns_clients *clients)

@@ -48,20 +48,9 @@ void dns_stream_put(struct evbuffer *output, struct span message)
     evbuffer_add(output, message.start, message.len);
 }
 
-static void close_datagrams(struct dns_exchange *exchange)
-{
-    if (!exchange->datagrams)
-        return;
-
-    int fd = event_get_fd(exchange->datagrams);
-    event_free(exchange->datagrams);
-    exchange->datagrams = NULL;
-    close(fd);
-}
-
 void dns_exchange_cancel(struct dns_exchange *exchange)
 {
-    close_datagrams(exchange);
+    loop_close(&exchange->datagrams);
     if (exchange->stream)
         bufferevent_free(exchange->stream);
     timer_stop(&exchange->timeout);
@@ -118,7 +107,7 @@ static void ask_over_tcp(struct dns_exchange *exchange)
     int fd =
         socket(exchange->resolver.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    close_datagrams(exchange);
+    loop_close(&exchange->datagrams);
     timer_start(&exchange->timeout, fd < 0 ? 0 : TIMEOUT);
     if (fd < 0)
         return;

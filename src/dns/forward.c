@@ -135,8 +135,8 @@ static struct question *start_question(struct dns_forwarder *forwarder, const ch
     ldns_pkt_set_edns_do(query, wants_dnssec);
 
     struct map_entry *slot = map_entry(&forwarder->questions, key);
-    struct question *question = slot->value = NEW(struct question);
-    *question = (struct question){forwarder, slot->key, query, .resolver = forwarder->preferred};
+    struct question *question = slot->value =
+        NEW_WITH(struct question, forwarder, slot->key, query, .resolver = forwarder->preferred);
     ask(question);
     return question;
 }
@@ -163,9 +163,7 @@ void dns_forward(struct dns_forwarder *forwarder, const char *name, ldns_rr_type
         return;
     }
 
-    struct waiter *waiter = NEW(struct waiter);
-    *waiter = (struct waiter){question->waiters, done, arg};
-    question->waiters = waiter;
+    question->waiters = NEW_WITH(struct waiter, question->waiters, done, arg);
     forwarder->waiting++;
 }
 

@@ -213,10 +213,8 @@ static void serve(void *arg, const struct dns_arrival *arrival)
     } else if (arrival->fd >= 0) {
         open_connection(server, arrival->fd, arrival->peer);
     } else {
-        struct datagram *datagram = NEW(struct datagram);
-
-        *datagram = (struct datagram){server, arrival->peer};
-        dns_answer(&server->sources, arrival->query, false, send_datagram, datagram);
+        dns_answer(&server->sources, arrival->query, false, send_datagram,
+                   NEW_WITH(struct datagram, server, arrival->peer));
     }
 }
 
@@ -249,8 +247,6 @@ void dns_server_free(struct dns_server *server)
 {
     if (!server)
         return;
-
-    int fd = event_get_fd(server->datagrams);
     dns_access_free(server->access);
     dns_forwarder_free(server->sources.forwarder);
     for (struct connection *each = TAILQ_FIRST(&server->connections), *next; each; each = next) {
@@ -258,7 +254,6 @@ void dns_server_free(struct dns_server *server)
         close_connection(each);
     }
     listener_free(server->listener);
-    event_free(server->datagrams);
-    close(fd);
+    loop_close(&server->datagrams);
     free(server);
 }

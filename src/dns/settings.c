@@ -25,7 +25,7 @@ static json_t *hidden_zones(const json_t *config, const char *resolv_conf)
         for (char *at = name; *at; at++)
             *at = *at == '.' && !at[1] ? '\0' : (char)tolower((unsigned char)*at);
         if (text_starts(name, "svc."))
-            json_array_append(zones, js_string(name + strlen("svc.")));
+            js_add_str(zones, name + strlen("svc."));
     }
     return zones;
 }
@@ -44,7 +44,7 @@ struct dns_settings dns_settings_from(const json_t *config, const char *resolv_c
         count += address_from_ip(&resolvers[count], js_str(server, ""), DNS_PORT) ||
                  address_parse(&resolvers[count], js_str(server, ""));
     for (const char *range; (range = text_next(&private, ' '));)
-        json_array_append(ranges, js_string(range));
+        js_add_str(ranges, range);
     return (struct dns_settings){
         .zone = js_str(config, "dns.zone"),
         .own_ip = own_ip,

@@ -37,11 +37,9 @@ static const char *key_of(const char *name, const json_t *object)
 
 static void count_in_namespace(struct dns_table *table, const json_t *object, int change)
 {
-    struct map_entry *slot = map_entry(&table->namespaces, obj_namespace(object));
+    int *count = map_ensure(&table->namespaces, obj_namespace(object), sizeof *count);
 
-    if (!slot->value)
-        slot->value = NEW(int);
-    if (!(*(int *)slot->value += change))
+    if (!(*count += change))
         free(map_remove(&table->namespaces, obj_namespace(object)));
 }
 

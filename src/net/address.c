@@ -106,13 +106,13 @@ static void set_option(int fd, int level, int name, int value)
 }
 
 /* `bound` receives the address that the kernel settled on. */
-static int open_bound(struct sockaddr *bound, socklen_t size, bool listening, const char *name,
-                      struct err *err)
+static int open_bound(struct sockaddr *bound, socklen_t size, int type, bool listening,
+                      const char *name, struct err *err)
 {
-    int fd = socket(bound->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket(bound->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     if (fd >= 0) {
-        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, type == SOCK_STREAM);
         if (!bind(fd, bound, size) && !(listening && listen(fd, SOMAXCONN)) &&
             !getsockname(fd, bound, &size))
             return fd;
@@ -125,26 +125,21 @@ static int open_bound(struct sockaddr *bound, socklen_t size, bool listening, co
 
 int address_listen(struct address *address, struct err *err)
 {
-    return open_bound(&address->any, address_size(address), true, address_text(address), err);
+    return open_bound(&address->any, address_size(address), SOCK_STREAM, true,
+                      address_text(address), err);
 }
 
 int address_bind_udp(struct address *address, struct err *err)
 {
-    int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    socklen_t size = address_size(address);
-
-    if (fd >= 0 && !bind(fd, &address->any, size) && !getsockname(fd, &address->any, &size))
-        return fd;
-    err_errno(err, "listen on %s (UDP)", address_text(address));
-    if (fd >= 0)
-        close(fd);
-    return -1;
+    return open_bound(&address->any, address_size(address), SOCK_DGRAM, false,
+                      scratch_printf("%s (UDP)", address_text(address)), err);
 }
 
 int address_reserve(struct address *address, struct err *err)
 {
     address_from_ip(address, "127.0.0.1", 0);
-    return open_bound(&address->any, address_size(address), false, "a loopback port", err);
+    return open_bound(&address->any, address_size(address), SOCK_STREAM, false, "a loopback port",
+                      err);
 }
 
 int address_listen_unix(const char *path, struct err *err)
@@ -158,7 +153,7 @@ int address_listen_unix(const char *path, struct err *err)
     memcpy(address.sun_path, path, strlen(path) + 1);
     unlink(path);
 
-    int fd = open_bound((struct sockaddr *)&address, sizeof address, true, path, err);
+    int fd = open_bound((struct sockaddr *)&address, sizeof address, SOCK_STREAM, true, path, err);
     if (fd >= 0 && chmod(path, 0600)) {
         err_errno(err, "listen on %s", path);
         close(fd);

@@ -198,7 +198,7 @@ static json_t *hosts_among(const GENERAL_NAMES *names)
             text = inet_ntop(len == 4 ? AF_INET : AF_INET6, bytes, scratch_alloc(INET6_ADDRSTRLEN),
                              INET6_ADDRSTRLEN);
         if (is_host(name))
-            json_array_append(hosts, js_string(text));
+            js_add_str(hosts, text);
     }
     return hosts;
 }
@@ -270,8 +270,7 @@ const char *certificate_issue(const char *request_pem, const struct certificate_
         return certificate_pem(own.cert);
 
     const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-    (void)err_set(err, ERR_FAILED, "cannot sign: %s", reason ? reason : "bad request");
-    return NULL;
+    return err_null(err, ERR_FAILED, "cannot sign: %s", reason ? reason : "bad request");
 }
 
 static bool add_to_subject(X509_REQ *request, int nid, const char *value)

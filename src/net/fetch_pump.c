@@ -109,10 +109,8 @@ struct fetch_pump *fetch_pump_new(CURL *easy, struct bufferevent **bytes,
     int ends[2];
 
     curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &remote);
-    if (remote == CURL_SOCKET_BAD) {
-        err_set(err, ERR_RETRY, "the connection was closed at once");
-        return NULL;
-    }
+    if (remote == CURL_SOCKET_BAD)
+        return err_null(err, ERR_RETRY, "the connection was closed at once");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends)) {
         err_errno(err, "create a socket pair");
         return NULL;

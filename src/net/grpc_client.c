@@ -226,9 +226,9 @@ void grpc_client_call(struct grpc_client *client, const struct grpc_request *req
 
 static bool answers(const struct addrinfo *address, struct err *err)
 {
-    struct timeval poll = {PROBE_SECONDS};
+    struct timeval patience = {PROBE_SECONDS};
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool ok = fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &poll, sizeof poll) &&
+    bool ok = fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
               !connect(fd, address->ai_addr, address->ai_addrlen);
 
     if (!ok)

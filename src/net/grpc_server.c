@@ -309,8 +309,8 @@ struct grpc_server *grpc_server_new(const char *path, const struct grpc_service 
     if (fd < 0)
         return NULL;
 
-    struct grpc_server *server = NEW(struct grpc_server);
-    *server = (struct grpc_server){.service = *service, .path = xstrdup(path), .users = 1};
+    struct grpc_server *server =
+        NEW_WITH(struct grpc_server, .service = *service, .path = xstrdup(path), .users = 1);
     server->listener = listener_new(fd, on_connection, server);
     return server;
 }

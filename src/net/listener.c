@@ -63,10 +63,7 @@ void listener_free(struct listener *listener)
 {
     if (!listener)
         return;
-
-    int fd = event_get_fd(listener->readable);
     timer_stop(&listener->retry);
-    event_free(listener->readable);
-    close(fd);
+    loop_close(&listener->readable);
     free(listener);
 }

@@ -42,9 +42,8 @@ static void on_resolved(void *arg)
 struct lookup *lookup_start(const char *name, uint16_t port,
                             void (*done)(void *arg, const struct lookup_result *result), void *arg)
 {
-    struct lookup *lookup = NEW(struct lookup);
+    struct lookup *lookup = NEW_WITH(struct lookup, xstrdup(name), port, .done = done, .arg = arg);
 
-    *lookup = (struct lookup){xstrdup(name), port, .done = done, .arg = arg};
     loop_offload(resolve, on_resolved, lookup);
     return lookup;
 }

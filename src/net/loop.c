@@ -69,12 +69,22 @@ void loop_stop(void)
     event_base_loopexit(loop_base(), NULL);
 }
 
+void loop_close(struct event **event)
+{
+    if (!*event)
+        return;
+
+    int fd = event_get_fd(*event);
+    event_free(*event);
+    close(fd);
+    *event = NULL;
+}
+
 static void free_job(struct job *job)
 {
     if (job->finished) {
         pthread_join(job->thread, NULL);
-        event_free(job->finished);
-        close(job->finished_fd);
+        loop_close(&job->finished);
     }
     timer_stop(&job->retry);
     LIST_REMOVE(job, link);

@@ -14,6 +14,8 @@ void loop_run(void);
 void loop_stop(void);
 /* Waits for offloaded work without calling its `done`, and frees the loop. */
 void loop_free(void);
+/* Frees an event, if there is one, closes its descriptor, and leaves NULL. */
+void loop_close(struct event **event);
 
 /* Calls `work` on a thread of its own, then `done` on the loop; each in a scratch scope. */
 void loop_offload(void (*work)(void *arg), void (*done)(void *arg), void *arg);

@@ -11,7 +11,7 @@ json_t *resolv_conf_values(const char *resolv_conf, const char *keyword)
         line = scratch_strndup(line, strcspn(line, "#;"));
         if (text_eq(text_next(&line, ' '), keyword))
             for (const char *word; (word = text_next(&line, ' '));)
-                json_array_append(values, js_string(word));
+                js_add_str(values, word);
     }
     return values;
 }

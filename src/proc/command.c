@@ -32,17 +32,6 @@ struct command {
     struct timer check;
 };
 
-static void capture_stop(struct capture *capture)
-{
-    if (!capture->event)
-        return;
-
-    int fd = event_get_fd(capture->event);
-    event_free(capture->event);
-    close(fd);
-    capture->event = NULL;
-}
-
 static void capture_read(struct capture *capture)
 {
     char chunk[4096];
@@ -56,7 +45,7 @@ static void capture_read(struct capture *capture)
         if (capture->echoed)
             fwrite(chunk, 1, got, stderr);
         if (got == 0 || capture->text.len > MAX_OUTPUT)
-            capture_stop(capture);
+            loop_close(&capture->event);
     }
 }
 
@@ -85,8 +74,8 @@ void command_cancel(struct command *command)
         kill(command->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(command->pid, NULL, 0));
     }
-    capture_stop(&command->out);
-    capture_stop(&command->errors);
+    loop_close(&command->out.event);
+    loop_close(&command->errors.event);
     buf_free(&command->out.text);
     buf_free(&command->errors.text);
     timer_stop(&command->check);

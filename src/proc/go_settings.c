@@ -11,7 +11,7 @@
 static void add_setting(json_t *settings, const char *name, int64_t value)
 {
     if (value > 0 && !getenv(name))
-        json_array_append(settings, js_string(scratch_printf("%s=%" PRId64, name, value)));
+        js_add_str(settings, scratch_printf("%s=%" PRId64, name, value));
 }
 
 json_t *go_settings(struct cgroup_limits limits, int64_t cpus)

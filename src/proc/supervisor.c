@@ -106,12 +106,9 @@ static void on_output(evutil_socket_t fd UNUSED, short what UNUSED, void *superv
 
 static void end_run(struct supervisor *supervisor)
 {
-    int fd = event_get_fd(supervisor->output);
-
     while (read_output(supervisor))
         continue;
-    event_free(supervisor->output);
-    close(fd);
+    loop_close(&supervisor->output);
     timer_stop(&supervisor->grace);
     supervisor->pid = 0;
 }

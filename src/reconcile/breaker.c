@@ -95,20 +95,18 @@ static void forget_within(struct history *history, const char *path)
 
 void breaker_count(struct breaker *breaker, const char *uid, const char *path, uint64_t value_hash)
 {
-    struct map_entry *slot = map_entry(&breaker->objects, uid);
+    struct history *history = map_ensure(&breaker->objects, uid, sizeof *history);
     uint32_t path_hash = (uint32_t)digest_number(path, NULL);
     int64_t now = clock_monotonic();
 
-    if (!slot->value)
-        slot->value = NEW(struct history);
     if (!timer_pending(&breaker->sweep)) {
         breaker->sweep = (struct timer){sweep, breaker};
         timer_start(&breaker->sweep, MEMORY);
     }
 
-    forget_within(slot->value, path);
+    forget_within(history, path);
 
-    struct field *field = slot_for(slot->value, path_hash, now);
+    struct field *field = slot_for(history, path_hash, now);
     if (field->path != path_hash || field->value != (uint32_t)value_hash)
         *field = new_field(path, path_hash, value_hash);
     field->writes++;

@@ -233,12 +233,8 @@ const json_t *diff_settle(const json_t *have, const json_t *want, const char *pa
 {
     const struct position *at = NULL;
 
-    for (const char *key; (key = text_next(&path, '.'));) {
-        struct position *inner = scratch_alloc(sizeof *inner);
-
-        *inner = (struct position){at, key};
-        at = inner;
-    }
+    for (const char *key; (key = text_next(&path, '.'));)
+        at = SCRATCH_NEW(struct position, at, key);
     return settle((struct walk){visit, arg}, have, want, at);
 }
 

@@ -230,11 +230,11 @@ static void on_read(void *arg, const struct kube_reply *reply)
     } else if (action->verb == VERB_POST) {
         succeed(action, NULL);
     } else {
-        bool backoffs = action->verb == VERB_CONFIRM_GONE
-                            ? gone || (action->uid && !text_eq(uid, action->uid))
-                            : !gone && text_eq(scan_str(reply->body, "metadata.resourceVersion"),
-                                               action_version(action));
-        backoffs ? succeed(action, NULL) : fail(action, FAILURE_CONFLICT, "");
+        bool holds = action->verb == VERB_CONFIRM_GONE
+                         ? gone || (action->uid && !text_eq(uid, action->uid))
+                         : !gone && text_eq(scan_str(reply->body, "metadata.resourceVersion"),
+                                            action_version(action));
+        holds ? succeed(action, NULL) : fail(action, FAILURE_CONFLICT, "");
     }
 }
 

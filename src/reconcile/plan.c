@@ -26,9 +26,9 @@ struct action *action_add(struct plan *plan, enum verb verb, struct cache *cache
                           const struct action_options *options)
 {
     struct run *run = plan->run;
-    struct action *action = scratch_alloc(sizeof *action);
+    struct action *action = SCRATCH_NEW(struct action, *run->insert_at, run, verb, *options,
+                                        .cache = cache, .key = key);
 
-    *action = (struct action){*run->insert_at, run, verb, *options, .cache = cache, .key = key};
     *run->insert_at = action;
     run->insert_at = &action->next;
     if (cache) {
@@ -167,8 +167,7 @@ const char *plan_any_refusal(const struct plan *plan)
 
 static json_t *failure_of(const struct backoff *backoff)
 {
-    return backoff && backoff->failure ? js_parse(backoff->failure, strlen(backoff->failure), NULL)
-                                       : NULL;
+    return backoff ? js_parse_text(backoff->failure) : NULL;
 }
 
 json_t *plan_last_failure(const struct plan *plan, const struct cache *cache, const char *key)

@@ -112,12 +112,8 @@ void reconciler_enqueue(struct reconciler *reconciler, const char *key)
 {
     struct map_entry *slot = map_entry(&reconciler->tasks, key);
 
-    if (!slot->value) {
-        struct task *task = NEW(struct task);
-
-        *task = (struct task){.reconciler = reconciler, .key = slot->key};
-        slot->value = task;
-    }
+    if (!slot->value)
+        slot->value = NEW_WITH(struct task, .reconciler = reconciler, .key = slot->key);
     enqueue(slot->value);
 }
 

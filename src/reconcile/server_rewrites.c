@@ -37,11 +37,7 @@ struct server_rewrites {
 
 static struct server *server_named(struct server_rewrites *rewrites, const char *name)
 {
-    struct map_entry *slot = map_entry(&rewrites->servers, name);
-
-    if (!slot->value)
-        slot->value = NEW(struct server);
-    return slot->value;
+    return map_ensure(&rewrites->servers, name, sizeof(struct server));
 }
 
 static void server_forget(struct server *server)

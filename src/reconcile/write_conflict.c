@@ -80,9 +80,8 @@ void write_conflict_count(const struct action *action)
 
 bool write_conflict_check(const struct action *action)
 {
-    struct write_conflict *conflict = scratch_alloc(sizeof *conflict);
+    struct write_conflict *conflict = SCRATCH_NEW(struct write_conflict, action, json_array());
 
-    *conflict = (struct write_conflict){action, json_array()};
     JS_EACH (change, action->changes)
         if (breaker_trip(&action->run->executor->breaker, action->uid, js_str(change, "path"),
                          (uint64_t)js_int(change, "hash")))

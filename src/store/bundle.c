@@ -90,11 +90,10 @@ struct bundle_writer *bundle_create(const char *path, struct err *err)
     if (!libarchive_load(err))
         return NULL;
 
-    struct bundle_writer *writer = NEW(struct bundle_writer);
+    struct bundle_writer *writer =
+        NEW_WITH(struct bundle_writer, libarchive.archive_write_new(),
+                 xstrdup(path ? path : "/dev/null"), path ? xprintf("%s.XXXXXX", path) : NULL, -1);
 
-    *writer =
-        (struct bundle_writer){libarchive.archive_write_new(), xstrdup(path ? path : "/dev/null"),
-                               path ? xprintf("%s.XXXXXX", path) : NULL, -1};
     if (start_archive(writer, err))
         return writer;
     bundle_writer_free(writer);

@@ -177,9 +177,9 @@ static void on_part(struct store_job *job)
 void range_accept(struct worker *worker, struct grpc_call *call, const char *bytes, size_t len,
                   void (*on_sent)(void *arg, size_t bytes), void *arg)
 {
-    struct reading *reading = NEW(struct reading);
+    struct reading *reading =
+        NEW_WITH(struct reading, .worker = worker, .call = call, .on_sent = on_sent, .arg = arg);
 
-    *reading = (struct reading){.worker = worker, .call = call, .on_sent = on_sent, .arg = arg};
     buf_add(&reading->request, bytes, len);
     submit(reading, read_first_part, on_part);
 }

@@ -74,11 +74,7 @@ static void *call(struct etcd_state *etcd, const char *method, const void *messa
 /* What is known of a lease; 0 until it is set. */
 static int64_t *lease_slot(struct etcd_state *etcd, int64_t id)
 {
-    struct map_entry *entry = map_entry(&etcd->leases, scratch_printf("%" PRId64, id));
-
-    if (!entry->value)
-        entry->value = NEW(int64_t);
-    return entry->value;
+    return map_ensure(&etcd->leases, scratch_printf("%" PRId64, id), sizeof(int64_t));
 }
 
 static bool read_expiry(struct etcd_state *etcd, Snapshot__Entry *entry, struct err *err)

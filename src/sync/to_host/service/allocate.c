@@ -404,11 +404,6 @@ static void on_copy(struct reconciler *reconciler UNUSED, void *allocator,
         ((struct allocator *)allocator)->last_release = clock_now();
 }
 
-static void drop_requests(void *allocator)
-{
-    map_clear(&((struct allocator *)allocator)->requests, free_request);
-}
-
 void allocate_start(struct services *services)
 {
     struct syncer *syncer = services->syncer;
@@ -420,7 +415,7 @@ void allocate_start(struct services *services)
     reconciler_needs(allocator->reconciler, services->pair.tenant);
     reconciler_watch(allocator->reconciler, services->pair.host, on_copy);
     ranges_need(allocator->reconciler, syncer);
-    executor_on_free(syncer->executor, drop_requests, allocator);
+    executor_own_map(syncer->executor, &allocator->requests, free_request);
     admission_register(
         syncer->admission,
         &(struct admission_hook){

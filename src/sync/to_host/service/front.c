@@ -172,7 +172,7 @@ static void plan_tenant_endpoints(struct plan *plan, const struct syncer *syncer
 
     JS_EACH (member, members_list(syncer))
         if (js_int(member, "apiPort") == number)
-            json_array_append(addresses, js_string(js_str(member, "address")));
+            js_add_str(addresses, js_str(member, "address"));
     plan_endpoints(plan, cluster_cache(syncer->tenant, &RES_ENDPOINTS),
                    own_endpoints(API_SERVICE, addresses, https), json_array_size(addresses),
                    "subsets");

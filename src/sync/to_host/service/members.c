@@ -106,19 +106,11 @@ static void on_lease(struct reconciler *reconciler, void *context, struct cache_
 
     if (!text_starts(key_name(event->key), lease_prefix(self->syncer->name)))
         return;
-    free(map_remove(&self->heard, event->key));
-    if (event->after.len) {
-        int64_t *heard = NEW(int64_t);
-
-        *heard = clock_monotonic();
-        map_put(&self->heard, event->key, heard);
-    }
+    if (event->after.len)
+        *(int64_t *)map_ensure(&self->heard, event->key, sizeof(int64_t)) = clock_monotonic();
+    else
+        free(map_remove(&self->heard, event->key));
     reconciler_enqueue(reconciler, event->key);
-}
-
-static void forget(void *roll)
-{
-    map_clear(&((struct roll *)roll)->heard, free);
 }
 
 void members_start(struct syncer *syncer)
@@ -128,7 +120,7 @@ void members_start(struct syncer *syncer)
 
     struct roll *self = executor_alloc(syncer->executor, sizeof *self);
     *self = (struct roll){syncer, cluster_cache(syncer->host, &RES_LEASES)};
-    executor_on_free(syncer->executor, forget, self);
+    executor_own_map(syncer->executor, &self->heard, free);
     members_watch(reconciler_new(syncer->executor, "sublet/replicas", plan_lease, self), syncer,
                   on_lease);
 }

@@ -123,7 +123,7 @@ void ranges_pick(const struct syncer *syncer, json_t *service, const char *salt)
         const char *ip = pick_in_family(syncer, js_is(family, "", "IPv6"), salt);
 
         if (ip)
-            json_array_append(addresses, js_string(ip));
+            js_add_str(addresses, ip);
     }
     JS_EACH (range, json_array_size(families) ? NULL : syncer->network->flag_ranges)
         if (!range_index || text_ends(js_str(service, "spec.ipFamilyPolicy"), "DualStack"))

@@ -29,7 +29,7 @@ static bool is_marked(const json_t *service, const char *part)
 static json_t *parked_spec(const json_t *service)
 {
     const char *text = obj_annotation(service, ANNOTATION_PARKED);
-    json_t *spec = text && service_is_external(service) ? js_parse(text, strlen(text), NULL) : NULL;
+    json_t *spec = service_is_external(service) ? js_parse_text(text) : NULL;
 
     return json_is_object(spec) && repair_is_needed(service) ? spec : NULL;
 }

@@ -31,8 +31,7 @@ static const char *canonical(const char *ip)
 static void add_addresses(json_t *values, const json_t *object, const char *pattern)
 {
     JS_EACH (ip, js_select(object, pattern))
-        if (!js_find(values, "", canonical(js_str(ip, ""))))
-            json_array_append(values, js_string(canonical(js_str(ip, ""))));
+        js_add_str(values, canonical(js_str(ip, "")));
 }
 
 /* A finished pod still shows the address that it has given back. */
@@ -63,7 +62,7 @@ static const char *service_key(const json_t *slice)
 
 static void index_by_service(const json_t *slice, json_t *values)
 {
-    json_array_append(values, js_string(service_key(slice)));
+    js_add_str(values, service_key(slice));
 }
 
 static json_t *own_pod_at(const struct endpoints *endpoints, const char *ip)
@@ -106,7 +105,7 @@ static json_t *endpoint_to_host(const struct endpoints *endpoints, const json_t 
             *refused = why;
             return NULL;
         }
-        json_array_append(addresses, js_string(canonical(js_str(address, ""))));
+        js_add_str(addresses, canonical(js_str(address, "")));
     }
     js_set(result, "addresses", addresses);
     js_del_fields(result, "targetRef deprecatedTopology");
