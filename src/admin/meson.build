@@ -4,6 +4,7 @@ sources += files(
   'delete.c',
   'foreign_objects.c',
   'host_survey.c',
+  'invitation.c',
   'lifecycle.c',
   'listing.c',
   'overlay.c',

@@ -1,12 +1,11 @@
 #include "cli/foreground.h"
 
-#include "base/arena.h"
 #include "net/loop.h"
+#include "proc/process.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,22 +69,6 @@ void foreground_wait(void)
     run_loop(&(struct foreground){0});
 }
 
-/* sublet's own stays as it is: the host's credential plugin may run again, and read KUBECONFIG. */
-static char **environment_with(const char *variable)
-{
-    size_t count = 0, kept = 0;
-
-    while (environ[count])
-        count++;
-
-    char **result = (char **)scratch_alloc((count + 2) * sizeof *result);
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(environ[i], variable, strcspn(variable, "=") + 1) != 0)
-            result[kept++] = environ[i];
-    result[kept] = scratch_strdup(variable);
-    return result;
-}
-
 static int spawn(const char *const *command, char **environment, pid_t *child)
 {
     posix_spawnattr_t attributes;
@@ -104,11 +87,12 @@ static int spawn(const char *const *command, char **environment, pid_t *child)
     return error;
 }
 
-bool foreground_run(const char *const *command, const char *variable, int *code, struct err *err)
+/* sublet's own environment stays: a credential plugin may run again, and read KUBECONFIG. */
+bool foreground_run(const char *const *command, const json_t *variables, int *code, struct err *err)
 {
     struct foreground foreground = {0};
 
-    errno = spawn(command, environment_with(variable), &foreground.child);
+    errno = spawn(command, process_environment(variables), &foreground.child);
     if (errno)
         return err_errno(err, "run %s", command[0]);
     run_loop(&foreground);

@@ -27,9 +27,7 @@ static void compare(struct walk *walk, const json_t *before, const json_t *after
 
 static const struct place *enter(const struct place *parent, const char *key, const json_t *item)
 {
-    struct place *place = SCRATCH_NEW(struct place, parent, key, item);
-
-    return place;
+    return SCRATCH_NEW(struct place, parent, key, item);
 }
 
 static void note(struct walk *walk, enum change_kind kind, const json_t *before,
@@ -87,8 +85,8 @@ static bool classify_embedded(const struct walk *outer, const char *before, cons
                               enum change_kind *kind)
 {
     bool may_be_json = outer->embeddings < MAX_EMBEDDINGS && strchr("{[", *before);
-    const json_t *old = may_be_json ? js_parse(before, strlen(before), NULL) : NULL;
-    const json_t *new = old ? js_parse(after, strlen(after), NULL) : NULL;
+    const json_t *old = may_be_json ? js_parse_text(before) : NULL;
+    const json_t *new = old ? js_parse_text(after) : NULL;
     struct change *changes = NULL;
 
     if (!new)

@@ -12,11 +12,7 @@ enum {
 
 static const char *joined(const json_t *texts)
 {
-    AUTO_BUF struct buf out = {0};
-
-    JS_EACH (text, texts)
-        buf_printf(&out, "%s%s", text_index ? ", " : "", js_str(text, ""));
-    return text_one_line(buf_str(&out));
+    return text_one_line(js_join(texts, ", "));
 }
 
 static json_t *cells(const json_t *finding)

@@ -33,6 +33,12 @@ static bool read_cached(const void *arg, const struct host_query *query, json_t 
     return *answer || !query->resource->namespaced || cache == caches->pods;
 }
 
+/* Between two looks at what is being removed. It grows as a deletion drags on. */
+static int64_t removal_pause(const struct plan *plan, const struct steps *steps)
+{
+    return steps->since ? int_min(SOON + (plan->now - steps->since) / 10, MINUTE) : 2 * SOON;
+}
+
 static void conclude(struct plan *plan, struct execution *execution)
 {
     struct steps *steps = &execution->steps;
@@ -43,10 +49,7 @@ static void conclude(struct plan *plan, struct execution *execution)
     if (result->diagnosis.reason || (result->stage && !result->left))
         plan_again_at(plan, plan->now + LOOK_AGAIN);
     else if (result->stage)
-        plan_again_at(plan,
-                      plan->now + (steps->since
-                                       ? int_min(SOON + (plan->now - steps->since) / 10, MINUTE)
-                                       : 2 * SOON));
+        plan_again_at(plan, plan->now + removal_pause(plan, steps));
     if (result->namespace_kept)
         plan_warn(plan, steps->subject, "NamespaceKept", "namespace %s stays, because %s",
                   steps->tenant.namespace, result->namespace_kept);
@@ -83,7 +86,7 @@ static void plan_step(struct plan *plan, struct execution *execution,
         steps->writes |=
             plan_update(plan, cache, object, json_pack("{s{si}}", "spec", "replicas", 0),
                         .owned = "spec.replicas", .subject = steps->subject);
-    } else if (text_eq(obj_uid(cached), obj_uid(object))) {
+    } else if (cached && text_eq(obj_uid(cached), obj_uid(object))) {
         plan_delete(plan, cache, cached, .subject = steps->subject);
         steps->writes = true;
     } else {

@@ -238,3 +238,19 @@ const char *process_find(const char *name)
     errno = ENOENT;
     return NULL;
 }
+
+char **process_environment(const json_t *added)
+{
+    size_t inherited = 0, count = 0;
+
+    while (environ[inherited])
+        inherited++;
+
+    char **env = (char **)scratch_alloc((inherited + json_object_size(added) + 1) * sizeof *env);
+    for (size_t i = 0; i < inherited; i++)
+        if (!json_object_getn(added, environ[i], strcspn(environ[i], "=")))
+            env[count++] = environ[i];
+    JS_EACH_KEY (name, value, added)
+        env[count++] = scratch_printf("%s=%s", name, js_str(value, ""));
+    return env;
+}

@@ -13,6 +13,9 @@
 json_t *process_command(const char *const *words);
 void process_add_arg(json_t *command, const char *fmt, ...) PRINTF_LIKE(2, 3);
 
+/* Our environment with the members of `added` in place of their namesakes, in scratch memory. */
+char **process_environment(const json_t *added);
+
 /* Every child starts here, with no stdin, in a process group of its own. Returns its id, or -1. The
  * kernel kills the child when the calling *thread* ends, so start long-lived ones on the loop. */
 pid_t process_spawn(const json_t *command, char *const *environment, int output, int errors,

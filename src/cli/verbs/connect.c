@@ -111,7 +111,8 @@ static bool run_command(struct connection *connection, const json_t *kubeconfig,
 
     return spool_open(&spool, err) && file_replace(spool.file, text, strlen(text), 0600, err) &&
            foreground_run(connection->args->after_dashes,
-                          scratch_printf("KUBECONFIG=%s", spool.file), &connection->exit_code, err);
+                          json_pack("{so}", "KUBECONFIG", json_string_nocheck(spool.file)),
+                          &connection->exit_code, err);
 }
 
 static void keep_forwarding(const struct connection *connection)

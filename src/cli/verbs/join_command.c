@@ -1,12 +1,8 @@
+#include "admin/invitation.h"
 #include "base/clock.h"
-#include "base/digest.h"
 #include "base/file.h"
-#include "base/yaml.h"
 #include "cli/command.h"
-#include "contract/joining.h"
 #include "kube/kubeconfig_make.h"
-#include "kube/session.h"
-#include "net/certificate.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -21,11 +17,6 @@ static const struct flag flags[] = {
     {"ttl", "DURATION", "How long the token lets machines join", "1h"},
     {"kubelet", "DIR", "Write files for upstream's kubelet there, and print its command"},
     {0},
-};
-
-struct invitation {
-    const char *server, *ca_pem, *ca_hash, *token;
-    const json_t *settings;
 };
 
 /* The line is for a shell, and parts of it are the tenant's word. */
@@ -49,58 +40,6 @@ static bool connect_to_tenant(struct session *session, const struct args *args, 
                               "no tenant is ready in %s; start sublet serve --private-nodes, or "
                               "check --data-dir",
                               folder));
-}
-
-static bool read_invitation(struct session *session, struct invitation *invitation, struct err *err)
-{
-    json_t *settings, *info;
-    struct yaml_tree tree = {0};
-
-    if (!session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_SETTINGS, &settings, err) ||
-        !session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_CLUSTER_INFO, &info, err))
-        return false;
-
-    const char *text = js_str(info, "data.kubeconfig");
-    if (!settings || !yaml_parse(&tree, text, strlen(text), err) || !js_len(tree.root, "clusters"))
-        return err_set(err, ERR_INVALID,
-                       "this cluster takes no nodes; serve a tenant with --private-nodes and an "
-                       "--advertise-address that they can reach");
-
-    const json_t *cluster = js_get(json_array_get(js_get(tree.root, "clusters"), 0), "cluster");
-    *invitation =
-        (struct invitation){js_str(cluster, "server"),
-                            text_unbase64(js_str(cluster, "certificate-authority-data"), NULL),
-                            .settings = js_get(settings, "data")};
-
-    AUTO_IDENTITY struct identity authority = identity_parse(invitation->ca_pem, NULL);
-    invitation->ca_hash = authority.cert ? certificate_key_hash(authority.cert) : NULL;
-    return invitation->ca_hash ||
-           err_set(err, ERR_INVALID, "the ConfigMap " JOIN_CLUSTER_INFO " holds no certificate");
-}
-
-static const char *random_word(size_t len)
-{
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789";
-    char *word = scratch_alloc(len + 1);
-
-    for (size_t i = 0; i < len; i++)
-        word[i] = letters[random_below(strlen(letters))];
-    return word;
-}
-
-static const char *create_token(struct session *session, int64_t ttl, struct err *err)
-{
-    const char *id = random_word(6), *key = random_word(16);
-    json_t *secret =
-        obj_new(&RES_SECRETS, "kube-system", scratch_printf(JOIN_TOKEN_PREFIX "%s", id));
-
-    js_set_str(secret, "type", JOIN_TOKEN_TYPE);
-    js_set(secret, "stringData",
-           json_pack("{ss ss ss ss ss ss}", "token-id", id, "token-secret", key, "expiration",
-                     clock_format(clock_now() + ttl), "auth-extra-groups", JOIN_GROUP,
-                     "usage-bootstrap-authentication", "true", "usage-bootstrap-signing", "true"));
-    return session_create(session, &RES_SECRETS, secret, err) ? scratch_printf("%s.%s", id, key)
-                                                              : NULL;
 }
 
 static bool write_file(const char *folder, const char *name, const char *text, struct err *err)
@@ -148,10 +87,10 @@ static bool run(const struct args *args, struct err *err)
     int64_t ttl = 0;
 
     if (!flags_duration(args, "ttl", SECOND, LONGEST_TTL, "a duration from 1s to 24h", &ttl, err) ||
-        !connect_to_tenant(&session, args, err) || !read_invitation(&session, &invitation, err) ||
+        !connect_to_tenant(&session, args, err) || !invitation_read(&session, &invitation, err) ||
         (folder && !file_make_dirs(folder, 0700, err)))
         return false;
-    invitation.token = create_token(&session, ttl, err);
+    invitation.token = invitation_token(&session, ttl, err);
     if (invitation.token && folder)
         return invite_kubelet(&invitation, folder, err);
     if (invitation.token)

@@ -4,7 +4,6 @@
 #include "proc/process.h"
 
 #include <string.h>
-#include <unistd.h>
 
 static const char *exec_info(const struct kubeconfig *config, const char *ca_pem)
 {
@@ -28,21 +27,11 @@ static const char *exec_info(const struct kubeconfig *config, const char *ca_pem
 static char **environment(const struct kubeconfig *config, const char *ca_pem)
 {
     json_t *added = json_object();
-    size_t inherited = 0, count = 0;
 
     JS_EACH (variable, js_get(config->exec, "env"))
         json_object_set(added, js_str(variable, "name"), js_string(js_str(variable, "value")));
     js_set_str(added, "KUBERNETES_EXEC_INFO", exec_info(config, ca_pem));
-    while (environ[inherited])
-        inherited++;
-
-    char **env = scratch_alloc((inherited + json_object_size(added) + 1) * sizeof *env);
-    for (size_t i = 0; i < inherited; i++)
-        if (!json_object_getn(added, environ[i], strcspn(environ[i], "=")))
-            env[count++] = environ[i];
-    JS_EACH_KEY (name, value, added)
-        env[count++] = scratch_printf("%s=%s", name, js_str(value, ""));
-    return env;
+    return process_environment(added);
 }
 
 struct command *plugin_start(const struct kubeconfig *config, const char *ca_pem,
