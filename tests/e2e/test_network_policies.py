@@ -139,6 +139,23 @@ def test_a_pod_in_the_nodes_network_counts_as_the_node(one, ns):
     assert reaches(ns, "agent", client)
 
 
+def test_the_usual_rules_for_dns_open_dns(one, ns):
+    start(ns, client=one)
+    system = {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}
+    servers = {"namespaceSelector": system, "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}
+    port = {"protocol": "UDP", "port": 53}
+    script = "timeout 2 nslookup kubernetes.default.svc.cluster.local 2>&1; true"
+    ns.create(policy("client", "client", egress=[]))
+    for rule, resolves in [
+        ({"to": [app("client")], "ports": [port]}, False),
+        ({"to": [servers], "ports": [port]}, True),
+        ({"to": [servers], "ports": [port | {"port": 54}]}, False),
+        ({"ports": [port]}, True),
+    ]:
+        ns.patch("networkpolicy", "client", {"spec": {"egress": [rule]}})
+        eventually_equal(lambda: "Name:" in ns.sh("client", script), resolves)
+
+
 def test_a_new_pod_has_its_policy_before_its_status_has_an_address(one, two, ns):
     allowed, denied = start(ns, allowed=one, denied=one)
     ns.create(policy("new", "new", egress=[{"to": [app("allowed")]}]))

@@ -2,10 +2,12 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "contract/joining.h"
 #include "machine/policy/attachments.h"
 #include "machine/policy/nftables.h"
 #include "machine/policy/pods.h"
 #include "machine/policy/ruleset.h"
+#include "net/cidr.h"
 #include "net/loop.h"
 
 #include <fcntl.h>
@@ -19,6 +21,7 @@ enum kind {
     PODS,
     NAMESPACES,
     POLICIES,
+    SETTINGS, /* only a tenant with private nodes has them */
     KINDS
 };
 
@@ -84,6 +87,13 @@ static json_t *summarize_policy(struct span policy)
     return pick(policy, "metadata.namespace metadata.name metadata.creationTimestamp spec");
 }
 
+static json_t *summarize_settings(struct span settings)
+{
+    const char *address = cidr_address(scan_str(settings, "data.dnsAddress"), 0);
+
+    return *address ? js_string(address) : NULL;
+}
+
 static json_t *parse_list(const struct round *round, enum kind kind)
 {
     return js_parse(round->lists[kind].data, round->lists[kind].len, NULL);
@@ -117,9 +127,12 @@ static void work(void *arg)
         json_object_set(namespaces, obj_name(namespace), js_ensure(namespace, "metadata.labels"));
 
     const struct ruleset_input input = {
-        self->node, js_get(json_array_get(parse_list(round, NODE), 0), "spec.podCIDRs"),
+        self->node,
+        js_get(json_array_get(parse_list(round, NODE), 0), "spec.podCIDRs"),
         policy_pods_resolve(parse_list(round, PODS), attachments_read(ATTACHMENTS_FOLDER)),
-        namespaces, parse_list(round, POLICIES)};
+        namespaces,
+        parse_list(round, POLICIES),
+        json_string_value(json_array_get(parse_list(round, SETTINGS), 0))};
     struct ruleset ruleset = ruleset_plan(&input);
 
     xreplace(&round->version, nftables_version(ruleset.commands));
@@ -161,13 +174,13 @@ static bool has_listed(struct enforcer *self)
     bool has_all = true;
 
     for (const struct source *source = self->sources; source < self->sources + KINDS; source++) {
-        if (cache_state(source->cache) == CACHE_UNAVAILABLE) {
+        if (cache_state(source->cache) == CACHE_UNAVAILABLE && source != &self->sources[SETTINGS]) {
             complain(self, scratch_printf("the rules stay as they are until this node may list and "
                                           "watch all %s",
                                           cache_resource(source->cache)->plural));
             return false;
         }
-        has_all &= cache_state(source->cache) == CACHE_SYNCED;
+        has_all &= cache_state(source->cache) != CACHE_LOADING;
     }
     return has_all;
 }
@@ -234,6 +247,7 @@ struct enforcer *enforcer_start(struct cluster *cluster, const char *node,
 {
     struct enforcer *self = NEW(struct enforcer);
     struct cache_options own = {.name = node, .without = "status"};
+    struct cache_options settings = {.namespace = JOIN_NAMESPACE, .name = JOIN_SETTINGS};
     struct err err;
 
     *self = (struct enforcer){node, .next = {begin_round, self}, .on_enforcing = on_enforcing,
@@ -245,6 +259,8 @@ struct enforcer *enforcer_start(struct cluster *cluster, const char *node,
            policy_pod_summary);
     follow(self, NAMESPACES, cluster_cache(cluster, &RES_NAMESPACES), summarize_namespace);
     follow(self, POLICIES, cluster_cache(cluster, &RES_NETWORK_POLICIES), summarize_policy);
+    follow(self, SETTINGS, cluster_cache_with(cluster, &RES_CONFIG_MAPS, settings),
+           summarize_settings);
     self->attachments = attachments_watch(ATTACHMENTS_FOLDER, plan_again, self, &err);
     if (!self->attachments)
         log_warn("network policies: %s; new pods wait until their status has an address", err.text);

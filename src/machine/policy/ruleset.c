@@ -3,6 +3,7 @@
 #include "kube/object.h"
 #include "kube/selector.h"
 #include "machine/policy/table.h"
+#include "net/cidr.h"
 
 #include <string.h>
 
@@ -17,6 +18,10 @@ enum {
     DECLARATION_COST = 2000,
 };
 
+enum {
+    DNS_PORT = 53
+};
+
 #define EACH_FAMILY(family)                                                                        \
     for (enum domain family = DOMAIN_IPV4; (family) <= DOMAIN_IPV6; (family)++)
 
@@ -28,6 +33,7 @@ static const struct direction {
     {"Ingress", "ingress", "from", "daddr", "saddr", "forward"},
     {"Egress", "egress", "to", "saddr", "daddr", "forward input"},
 };
+static const struct direction *const EGRESS = &directions[1];
 
 static const struct protocol {
     const char *name, *header;
@@ -303,6 +309,18 @@ static json_t *match_interface(const char *name)
     return rule_match(json_pack("{s{ss}}", "meta", "key", "iifname"), js_string(name));
 }
 
+/* Whether the connection was first addressed to sublet's DNS. */
+static json_t *match_dns(const struct planner *self)
+{
+    const char *address = self->input->dns_address;
+
+    return address ? rule_match(json_pack("{s{ss ss}}", "ct", "key",
+                                          cidr_is_v6(address) ? "ip6 daddr" : "ip daddr", "dir",
+                                          "original"),
+                                js_string(address))
+                   : NULL;
+}
+
 /* No policy stops replies, neighbour discovery, or a pod that reaches itself through a Service. */
 static void add_hook(struct planner *self, const struct direction *direction, const char *hook,
                      const char *entry)
@@ -328,7 +346,25 @@ static void add_hook(struct planner *self, const struct direction *direction, co
             rule_match(rule_pair(rule_address(family, "saddr"), rule_address(family, "daddr")),
                        table_pair_set(&self->table, loops, family, family)),
             accept);
+    if (direction == EGRESS)
+        TABLE_RULE(&self->table, chain, match_conntrack("status", js_string("dnat")),
+                   match_dns(self), accept);
     TABLE_RULE(&self->table, chain, rule_verdict("jump", entry));
+}
+
+static void add_dns_hook(struct planner *self, const char *entry)
+{
+    const char *chain = table_add_chain(&self->table, "dns", "prerouting");
+
+    TABLE_RULE(&self->table, chain, match_conntrack("state", js_string("new")), match_dns(self),
+               rule_verdict("jump", entry));
+}
+
+static json_t *dns_pod(const char *address)
+{
+    return json_pack("{ss s{ss} s[s] s{s[i] s[i]}}", "namespace", "kube-system", "labels",
+                     "k8s-app", "kube-dns", "addresses", address, "ports", "UDP/dns", DNS_PORT,
+                     "TCP/dns-tcp", DNS_PORT);
 }
 
 /* Policies know a pod by its address, so a pod with a routed link of its own may use no other. */
@@ -361,6 +397,8 @@ struct ruleset ruleset_plan(const struct ruleset_input *input)
 
     JS_EACH (pod, input->pods)
         index_pod(&self, pod);
+    if (input->dns_address)
+        index_pod(&self, dns_pod(input->dns_address));
     json_array_extend(policies, (json_t *)input->policies);
     js_sort_by(policies, "metadata.name");
     js_sort_by(policies, "metadata.creationTimestamp");
@@ -379,6 +417,8 @@ struct ruleset ruleset_plan(const struct ruleset_input *input)
         close_unknown(&self, entries[i], &directions[i]);
         for (const char *rest = directions[i].hooks, *hook; (hook = text_next(&rest, ' '));)
             add_hook(&self, &directions[i], hook, entries[i]);
+        if (&directions[i] == EGRESS && input->dns_address)
+            add_dns_hook(&self, entries[i]);
     }
     if (json_array_size(policies))
         check_sources(&self);

@@ -3,7 +3,11 @@
  * A packet is judged after a Service's address was rewritten, and before it is masqueraded. Egress
  * and ingress have base chains of their own, so it must pass both. What the node itself sends meets
  * neither. A base chain hands an isolated pod's packet to the chain of its namespace. That tries
- * the chain of each policy that selects the pod, and then drops. */
+ * the chain of each policy that selects the pod, and then drops.
+ *
+ * Policies open DNS by port 53 or by the labels of its pods, and sublet's has neither. So what is
+ * sent to its Service is judged before the rewriting, as if such a pod had the Service's address.
+ */
 #pragma once
 
 #include "base/json.h"
@@ -14,6 +18,7 @@ struct ruleset_input {
     const json_t *pods;       /* from `policy_pods_resolve` */
     const json_t *namespaces; /* {NAME: labels} */
     const json_t *policies;
+    const char *dns_address; /* of the Service that leads to sublet's DNS, or NULL */
 };
 
 struct ruleset {

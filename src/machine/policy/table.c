@@ -1,5 +1,9 @@
 #include "machine/policy/table.h"
 
+enum {
+    PRIORITY = -110 /* tracking is at -200, and destination NAT at -100 */
+};
+
 static const char *const types[] = {
     [DOMAIN_IPV4] = "ipv4_addr", [DOMAIN_IPV6] = "ipv6_addr", [DOMAIN_PORTS] = "inet_service"};
 
@@ -26,8 +30,8 @@ json_t *table_command(const char *verb, const char *kind, json_t *fields)
 const char *table_add_chain(struct table *table, const char *role, const char *hook)
 {
     const char *name = scratch_printf("%s_%zu", role, table->chains++);
-    json_t *chain = hook ? json_pack("{ss ss si ss}", "type", "filter", "hook", hook, "prio", 0,
-                                     "policy", "accept")
+    json_t *chain = hook ? json_pack("{ss ss si ss}", "type", "filter", "hook", hook, "prio",
+                                     PRIORITY, "policy", "accept")
                          : json_object();
 
     js_set_str(chain, "name", name);

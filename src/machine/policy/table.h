@@ -17,7 +17,8 @@ json_t *table_commands(const struct table *table);
 /* {VERB: {KIND: fields}}, for an object in the table. */
 json_t *table_command(const char *verb, const char *kind, json_t *fields);
 
-/* Returns its name. With a `hook` it is a base chain, which accepts what no rule drops. */
+/* Returns its name. With a `hook` it is a base chain, which accepts what no rule drops.
+ * It runs after connection tracking, and in "prerouting" before addresses are rewritten. */
 const char *table_add_chain(struct table *table, const char *role, const char *hook);
 /* Takes matches and then a verdict. A rule with a NULL match can never apply, and is left out. */
 #define TABLE_RULE(table, chain, ...)                                                              \
