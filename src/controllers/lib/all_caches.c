@@ -2,7 +2,7 @@
 
 #include "net/loop.h"
 
-#define TIMEOUT (30 * SECOND)
+#define LOADING_TIMEOUT (30 * SECOND)
 
 /* They are many, change often and own nothing. */
 #define UNWATCHED "events events.events.k8s.io"
@@ -198,7 +198,7 @@ struct cache *all_caches_synced(const struct all_caches *caches, const char *id)
 bool kind_cache_is_loading(const struct kind_cache *kind_cache, int64_t now)
 {
     return cache_state(kind_cache->cache) == CACHE_LOADING &&
-           now - kind_cache->waiting_since < TIMEOUT;
+           now - kind_cache->waiting_since < LOADING_TIMEOUT;
 }
 
 bool all_caches_is_loading(const struct all_caches *caches, int64_t now)

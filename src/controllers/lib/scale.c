@@ -155,7 +155,8 @@ static void on_scale(struct plan *plan, void *arg, const struct kube_reply *repl
         deliver(plan, reading, scale, js_str(scale, "status.selector"));
     else
         fail(plan, reading,
-             (struct scale){error, reply->status == 404 && names_object, reply->status != 404});
+             (struct scale){error, .is_missing = reply->status == 404 && names_object,
+                            .may_pass = reply->status != 404});
 }
 
 static void on_kind(struct plan *plan, void *arg, const struct resource *resource,
@@ -196,5 +197,5 @@ void scale_read(struct plan *plan, struct cluster *cluster, const char *namespac
         fail(plan, reading,
              (struct scale){scratch_printf("%s \"%s\" not found", scale_kind_id(reading->resource),
                                            reading->name),
-                            true});
+                            .is_missing = true});
 }

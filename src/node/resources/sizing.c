@@ -12,7 +12,7 @@ enum {
     OOM_BEST_EFFORT = 1000
 };
 
-static int64_t sizing_shares(int64_t millicores)
+static int64_t shares_of(int64_t millicores)
 {
     return int_max(MIN_SHARES, int_min(int_min(millicores, INT32_MAX) * 1024 / 1000, MAX_SHARES));
 }
@@ -25,7 +25,7 @@ int64_t sizing_weight(int64_t shares)
 json_t *sizing_of_amounts(const json_t *requests, const json_t *limits)
 {
     json_t *sizes = json_pack("{si sI}", "cpu_period", CPU_PERIOD, "cpu_shares",
-                              sizing_shares(amounts_millis(requests, "cpu")));
+                              shares_of(amounts_millis(requests, "cpu")));
     int64_t millicores = int_min(amounts_millis(limits, "cpu"), INT32_MAX);
 
     if (millicores)

@@ -12,7 +12,7 @@ struct access_question {
     const char *token;  /* or NULL */
     /* These two are static strings. */
     const char *verb;
-    const char *subresources; /* separated by spaces; leave for one of them is enough */
+    const char *subresources; /* separated by spaces; permission for one of them is enough */
     /* Once, later and in a scratch scope. `status` is 200, or else that of the refusal. */
     void (*on_verdict)(void *arg, int status, const char *refusal);
     void *arg;

@@ -34,7 +34,7 @@ static const char *clean(const char *path)
 }
 
 /* NULL, or why no file may have this path. */
-static const char *atomic_path_problem(const char *path)
+static const char *path_problem(const char *path)
 {
     if (!tree_stays_inside(path))
         return "must be relative, and must not contain '..'";
@@ -178,9 +178,8 @@ bool atomic_write(const char *folder, const json_t *files, int64_t group, struct
     json_t *cleaned = json_object();
 
     JS_EACH_KEY (path, file, files) {
-        if (atomic_path_problem(path))
-            return err_set(err, ERR_INVALID, "invalid path \"%s\": %s", path,
-                           atomic_path_problem(path));
+        if (path_problem(path))
+            return err_set(err, ERR_INVALID, "invalid path \"%s\": %s", path, path_problem(path));
         json_object_set(cleaned, clean(path), file);
     }
     if (!tree_is_name(current) || !holds(join(folder, current), cleaned)) {

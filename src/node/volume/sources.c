@@ -3,7 +3,7 @@
 #include "net/loop.h"
 
 /* A refusal at first is usual: the server's authorizer learns of a pod a moment after the node. */
-#define TIMEOUT (15 * SECOND)
+#define LOADING_TIMEOUT (15 * SECOND)
 
 struct sources {
     void (*on_change)(struct node *node, const char *uid);
@@ -76,7 +76,7 @@ enum source_state sources_get(struct node *node, const json_t *pod, const struct
     }
     if (is_new_user) {
         cache_retry(source->cache);
-        timer_start(&source->timeout, TIMEOUT);
+        timer_start(&source->timeout, LOADING_TIMEOUT);
     }
     return timer_pending(&source->timeout) ? SOURCE_LOADING : SOURCE_UNREADABLE;
 }
