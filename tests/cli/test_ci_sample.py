@@ -12,4 +12,5 @@ def test_every_end_to_end_file_has_a_test_marked_ci():
     listing = subprocess.check_output(command, cwd=ROOT, text=True)
     sampled = {line.partition("::")[0] for line in listing.splitlines() if "::" in line}
     files = {str(file.relative_to(ROOT)) for file in ROOT.glob("tests/e2e/**/test_*.py")}
+    files = {file for file in files if "/multinode/" not in file}  # only in `make test-full`
     assert files and sorted(files - sampled) == []

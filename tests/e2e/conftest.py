@@ -34,6 +34,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("version", versions, scope="module")
 
 
+def pytest_ignore_collect(collection_path):
+    """A lab with one node passes over the folder that needs three."""
+    if collection_path.name == "multinode":
+        return "SUBLET_LAB" not in os.environ or not lab.node_folders()
+    return None
+
+
 def pytest_collection_modifyitems(items):
     def applies(item):
         since = item.get_closest_marker("tenant_since")
@@ -112,8 +119,9 @@ def cluster():
 @pytest.fixture(scope="session", autouse=True)
 def _lab_has_its_classes():
     """Before any test: every tenant copies them, which would break a silence if they came later."""
-    with lab.exclusive("classes"):
-        addons.install(lab.host())
+    if not lab.node_folders():  # a lab with three nodes starts with them
+        with lab.exclusive("classes"):
+            addons.install(lab.host())
 
 
 @pytest.fixture(scope="session")

@@ -2,14 +2,12 @@
 installed from its chart, so it runs as a restricted pod with the rights that the chart grants."""
 
 import base64
-import subprocess
 
 import pytest
 
 from harness import AuditLog, consistently, dig, eventually, fleet, is_ready, lab, make
 from harness.api import unique_name
 from harness.fleet import KIND, helm, virtual_cluster, wait_for
-from harness.images import CTR
 from harness.verbs import PodTenant, sublet
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -138,7 +136,7 @@ def test_a_manifest_of_the_original_api_lives_a_whole_life(host, manager, team, 
 
     pod = tenant.pod()["metadata"]["uid"]
     newer = manager.image + "-newer"
-    subprocess.run([*CTR, "tag", "--force", manager.image, newer], check=True, capture_output=True)
+    lab.ctr_images("tag", "--force", manager.image, newer)
     audit = AuditLog(lab.folder() / "log/audit", tenant.host.namespace)
     manager.install(newer)
     consistently(lambda: audit.writes("statefulsets") == [])

@@ -2,14 +2,12 @@
 
 import contextlib
 import shutil
-import subprocess
 
 import pytest
 
 from harness import consistently, dig, eventually, is_ready, kinds, lab, make
 from harness.addons import FAST
 from harness.disks import small_disk
-from harness.images import CTR
 from harness.verbs import PodTenant, sublet
 
 
@@ -19,7 +17,7 @@ def tenant(pod_images, lab_addons):
     pod_images.apiserver()
     with PodTenant(pod_images.sublet) as tenant:
         tenant.other_image = f"{tenant.image}-other"
-        subprocess.run([*CTR, "tag", "--force", tenant.image, tenant.other_image], check=True)
+        lab.ctr_images("tag", "--force", tenant.image, tenant.other_image)
         tenant.file = tenant.folder / "snapshot"
         yield tenant
 

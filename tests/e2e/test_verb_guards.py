@@ -1,13 +1,11 @@
 """The verbs say what they are about to do, and take nothing away unasked."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
 
 from harness import consistently, dig, eventually, lab, make
-from harness.images import CTR
 from harness.verbs import PodTenant, sublet
 
 
@@ -111,7 +109,7 @@ def test_losing_one_owner_erases_no_volume(running):
 
 def test_an_upgrade_waits_for_what_it_would_withdraw(running):
     tenant, other = running, f"{running.image}-next"
-    subprocess.run([*CTR, "tag", "--force", tenant.image, other], check=True)
+    lab.ctr_images("tag", "--force", tenant.image, other)
     backend = {"service": {"name": "web", "port": {"number": 80}}}
     rule = {
         "host": "shop.test",

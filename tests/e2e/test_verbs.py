@@ -9,9 +9,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness import consistently, dig, eventually, is_ready, make
+from harness import consistently, dig, eventually, is_ready, lab, make
 from harness.api import unique_name
-from harness.images import CTR
 from harness.verbs import PodTenant, sublet
 
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
@@ -164,7 +163,7 @@ def test_create_twice_lose_the_pod_with_a_full_quota_and_delete(pod_tenant, host
 def test_another_image_and_the_way_back(pod_tenant):
     tenant = pod_tenant()
     other = f"{tenant.image}-other"
-    subprocess.run([*CTR, "tag", "--force", tenant.image, other], check=True)
+    lab.ctr_images("tag", "--force", tenant.image, other)
     tenant.create()
     start_workloads(tenant)
     running = containers(tenant)

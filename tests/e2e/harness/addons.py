@@ -49,11 +49,15 @@ def definition(api_version, kind, plural, scope="Namespaced"):
 
 
 def define(api, *args):
-    name = api.apply(definition(*args))["metadata"]["name"]
+    establish(api, definition(*args))
+
+
+def establish(api, crd):
+    name = api.apply(crd)["metadata"]["name"]
     api.wait("crd", name, lambda crd: dig(condition(crd, "Established"), "status") == "True")
 
 
-def install(host):
+def install(host, ingress_controller="lab.local/ingress"):
     """The classes and definitions. They stay on the host afterwards, for other processes."""
 
     def default(prefix):
@@ -72,7 +76,7 @@ def install(host):
         make.obj(*storage, STANDARD, None, default("storageclass"), provisioner=DRIVER, **late),
         make.obj(*storage, FAST, provisioner=DRIVER, allowVolumeExpansion=True),
         make.obj(*storage, LASTING, provisioner=DRIVER, reclaimPolicy="Retain"),
-        make.obj(*ingress, spec={"controller": "lab.local/ingress"}),
+        make.obj(*ingress, spec={"controller": ingress_controller}),
         make.obj(*snapshot, default("snapshot.storage"), driver=DRIVER, deletionPolicy="Delete"),
     ]:
         host.apply(obj)
@@ -87,7 +91,7 @@ def _reference(obj):
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **names}
 
 
-def _set_status(ns, obj, status):
+def set_status(ns, obj, status):
     if any(dig(obj, "status", {}).get(key) != value for key, value in status.items()):
         ns.patch(obj["kind"], obj["metadata"]["name"], {"status": status}, sub="status")
 
@@ -117,7 +121,7 @@ def _claim(ns, claim):
         return
     if dig(claim, "status.phase") == "Bound" and claim["status"]["capacity"] != size:
         ns.patch("pv", spec["volumeName"], {"spec": {"capacity": size}})
-        _set_status(ns, claim, {"capacity": size})
+        set_status(ns, claim, {"capacity": size})
     elif not spec.get("volumeName"):
         name = "pvc-" + claim["metadata"]["uid"]
         _fill(ns, _folder(name), spec.get("dataSource"))
@@ -158,7 +162,7 @@ def _snapshot(ns, snapshot):
         "creationTime": snapshot["metadata"]["creationTimestamp"],
         "restoreSize": claim["status"]["capacity"]["storage"],
     }
-    _set_status(ns, snapshot, status)
+    set_status(ns, snapshot, status)
 
 
 def _content(api, content):
@@ -172,20 +176,20 @@ def _ingress(ns, ingress):
     if dig(ingress, "spec.ingressClassName") == INGRESS_CLASS:
         for tls in dig(ingress, "spec.tls", []):
             ns.get("secret", tls["secretName"])
-        _set_status(ns, ingress, {"loadBalancer": {"ingress": [{"ip": INGRESS_ADDRESS}]}})
+        set_status(ns, ingress, {"loadBalancer": {"ingress": [{"ip": INGRESS_ADDRESS}]}})
 
 
 def _load_balancer(ns, service):
     """Only a name: the node would take over an address."""
     if service["spec"]["type"] == "LoadBalancer" and not dig(service, "spec.loadBalancerClass"):
         hostname = service["metadata"]["uid"] + ".lb.test"
-        _set_status(ns, service, {"loadBalancer": {"ingress": [{"hostname": hostname}]}})
+        set_status(ns, service, {"loadBalancer": {"ingress": [{"hostname": hostname}]}})
 
 
 def _route(ns, route):
     accepted = {"controllerName": "lab.local/gateway", "conditions": _ready(route, "Accepted")}
     parents = [{"parentRef": parent} | accepted for parent in route["spec"]["parentRefs"]]
-    _set_status(ns, route, {"parents": parents})
+    set_status(ns, route, {"parents": parents})
 
 
 def _certificate(ns, certificate):
@@ -193,14 +197,16 @@ def _certificate(ns, certificate):
         spec = certificate["spec"]
         data = {"tls.crt": "for " + " ".join(spec["dnsNames"]), "tls.key": "key"}
         ns.apply(make.secret(spec["secretName"], data, type="kubernetes.io/tls"))
-        _set_status(ns, certificate, {"conditions": _ready(certificate, "Ready")})
+        set_status(ns, certificate, {"conditions": _ready(certificate, "Ready")})
 
 
-CONTROLLERS = {
+STORAGE = {
     "pvc": _claim,
     "pv": _volume,
     "volumesnapshot": _snapshot,
     "volumesnapshotcontent": _content,
+}
+CONTROLLERS = STORAGE | {
     "ingress": _ingress,
     "service": _load_balancer,
     "httproute": _route,
@@ -208,8 +214,8 @@ CONTROLLERS = {
 }
 
 
-def _pass_over(host):
-    for kind, controller in CONTROLLERS.items():
+def pass_over(host, controllers):
+    for kind, controller in controllers.items():
         for obj in host.within(None).list(kind):
             # What it needs may not exist yet, or any more.
             with contextlib.suppress(ApiError, KeyError, OSError):
@@ -221,7 +227,7 @@ def _work(host, stopped):
         while not stopped.is_set():
             with contextlib.suppress(ApiError, OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _pass_over(host)
+                pass_over(host, CONTROLLERS)
             time.sleep(0.5)
 
 

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from . import lab
 
-CTR = ["ctr", "-n", "k8s.io", "images"]
-
 
 def _run(*command):
     return subprocess.check_output(command, text=True)
@@ -26,12 +24,12 @@ def release():
 def _load(name, pack, *aliases):
     """`pack(archive)` is called only if the host lacks the image."""
     with lab.exclusive("image-" + name.split("/")[-1]):
-        if name not in _run(*CTR, "list", "-q").split():
+        if name not in lab.ctr_images("list", "-q").split():
             with tempfile.TemporaryDirectory() as folder:
                 archive = Path(folder, "image.tar")
                 pack(archive)
-                _run(*CTR, "import", archive)
-            _run(*CTR, "tag", "--force", name, *aliases)
+                lab.ctr_images("import", archive)
+            lab.ctr_images("tag", "--force", name, *aliases)
     return name
 
 

@@ -55,11 +55,23 @@ def kube_bin(version):
     return Path(subprocess.check_output(command, text=True).strip())
 
 
+def node_folders():
+    """One for each node of a lab with three, and otherwise none."""
+    return sorted(folder().glob("nodes/*"))
+
+
+def ctr_images(*args):
+    """Runs `ctr images` on each node. Returns what the last one printed."""
+    ways_in = [[ROOT / "lab/realhost", "run", node] for node in node_folders()] or [[]]
+    command = ["ctr", "-n", "k8s.io", "images", *args]
+    return [subprocess.check_output([*way, *command], text=True) for way in ways_in][-1]
+
+
 def load_python_image():
-    images = ["ctr", "-n", "k8s.io", "images"]
-    if make.PYTHON_IMAGE not in subprocess.check_output([*images, "list", "-q"], text=True):
-        archive = subprocess.check_output([ROOT / "lab/python-image"], text=True).strip()
-        subprocess.run([*images, "import", archive], check=True, stdout=subprocess.DEVNULL)
+    if make.PYTHON_IMAGE not in ctr_images("list", "-q"):
+        ctr_images(
+            "import", subprocess.check_output([ROOT / "lab/python-image"], text=True).strip()
+        )
 
 
 def free_port():

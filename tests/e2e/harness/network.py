@@ -27,11 +27,11 @@ def web_service(**spec):
     return make.service("web", **({"ports": ports} | spec))
 
 
-def fetch(address, port=80):
-    """The front page, or None if nothing answers."""
+def fetch(address, port=80, host=None, path="/"):
+    """The page, or None if nothing answers."""
     connection = http.client.HTTPConnection(address, port, timeout=2)
     try:
-        connection.request("GET", "/")
+        connection.request("GET", path, headers={"Host": host} if host else {})
         return connection.getresponse().read().decode()
     except OSError:
         return None
