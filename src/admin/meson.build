@@ -3,6 +3,7 @@ sources += files(
   'apply.c',
   'delete.c',
   'foreign_objects.c',
+  'host_defaults.c',
   'host_survey.c',
   'invitation.c',
   'lifecycle.c',

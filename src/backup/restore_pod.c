@@ -1,5 +1,6 @@
 #include "backup/restore_pod.h"
 
+#include "admin/host_defaults.h"
 #include "admin/preview.h"
 #include "admin/rollout.h"
 #include "backup/node_port.h"
@@ -85,6 +86,11 @@ static json_t *settle(struct pod_restore *restore, struct err *err)
         saved = kept;
     } else if (retained) {
         js_copy_fields(saved, retained, "storage deletionPolicy");
+    } else if (!host_defaults_learn(&restore->session, &restore->choice, err)) {
+        return NULL;
+    } else if (restore->choice.host_chooses_user) {
+        /* The snapshot's user is of another host or namespace. */
+        js_set_int(saved, "pod.user", 0);
     }
     return settle_choice(&restore->choice, settings_complete(saved), err);
 }

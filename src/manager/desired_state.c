@@ -56,6 +56,8 @@ static json_t *defaults_for(const struct caches *caches, const struct desired_st
     json_t *present = settings_complete(caches->policy->defaults);
     json_t *pinned = settings_complete(js_get(pin, "defaults"));
 
+    if (caches->policy->host_chooses_user && !js_get(caches->policy->defaults, "pod.user"))
+        js_set_int(present, "pod.user", 0);
     if (!holds(state, pin)) {
         if (pin)
             js_copy_fields(present, pinned, "storage");

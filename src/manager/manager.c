@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "contract/host_addons.h"
 #include "kube/election.h"
 #include "manager/api.h"
 #include "manager/caches.h"
@@ -94,14 +95,38 @@ static void on_api(void *arg, const struct kube_reply *reply)
     look_again(manager, diagnosis);
 }
 
-static void look(void *arg)
+static void ask_for_api(struct manager *manager)
 {
-    struct manager *manager = arg;
-
     manager->call =
         kube_send(manager->client, &(struct kube_request){.path = resource_group_path(API_VERSION),
                                                           .on_done = on_api,
                                                           .arg = manager});
+}
+
+static void on_openshift(void *arg, const struct kube_reply *reply)
+{
+    struct manager *manager = arg;
+
+    manager->call = NULL;
+    manager->options.policy.host_chooses_user = kube_ok(reply);
+    if (kube_ok(reply) || reply->status == 404 || reply->status == 403)
+        ask_for_api(manager);
+    else
+        look_again(manager,
+                   scratch_printf("cannot ask the host for its kinds: %s", reply->message));
+}
+
+static void look(void *arg)
+{
+    struct manager *manager = arg;
+
+    if (manager->caches)
+        ask_for_api(manager);
+    else
+        manager->call =
+            kube_send(manager->client, &(struct kube_request){.path = OPENSHIFT_SECURITY_PATH,
+                                                              .on_done = on_openshift,
+                                                              .arg = manager});
 }
 
 /* With new caches, so that nothing is planned from what an earlier leader has since changed. */

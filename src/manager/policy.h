@@ -10,6 +10,7 @@ struct policy {
     /* Separated by commas: KEY or NAMESPACE/KEY. A key includes those under it; "*" is all. */
     const char *allowed;
     const json_t *namespace_labels; /* may be NULL */
+    bool host_chooses_user;         /* unless the defaults name one */
 };
 
 /* Whether each entry of such a list names a setting. */

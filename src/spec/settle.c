@@ -108,6 +108,8 @@ json_t *settle_choice(const struct settings_choice *choice, const json_t *before
     json_t *kept = before && !choice->has_file ? js_copy(before) : json_object();
 
     js_copy_fields(kept, before, PINNED);
+    if (choice->host_chooses_user && !js_get(kept, "pod.user"))
+        js_set_int(kept, "pod.user", 0);
 
     json_t *settings = settings_complete(js_merge_patch(kept, choice->given));
     bool ok = align_version(settings, choice->given, err) &&

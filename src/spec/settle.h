@@ -5,8 +5,9 @@
 #include "base/json.h"
 
 struct settings_choice {
-    json_t *given; /* checked */
-    bool has_file; /* that stands for all settings */
+    json_t *given;          /* checked */
+    bool has_file;          /* that stands for all settings */
+    bool host_chooses_user; /* unless one is given */
 };
 
 /* Flags change only what they name. A file stands for all the rest, but for what no default should

@@ -1,3 +1,4 @@
+#include "admin/host_defaults.h"
 #include "admin/rollout.h"
 #include "backup/transfer.h"
 #include "cli/change.h"
@@ -31,7 +32,7 @@ static void print_objects(const struct args *args, const char *namespace, const 
 
 /* It needs no host, and then knows of no tenant. */
 static bool rehearse(struct session *session, const struct args *args,
-                     const struct settings_choice *choice, struct err *err)
+                     struct settings_choice *choice, struct err *err)
 {
     const char *name = args->operands[0], *chosen = flags_get(args, "namespace");
     const char *namespace = chosen ? chosen : tenant_lookup_usual_namespace(name);
@@ -44,6 +45,7 @@ static bool rehearse(struct session *session, const struct args *args,
 
     bool is_known = session_open(session, args, "namespace", &unknown) &&
                     tenant_lookup_search(session, name, &found, &unknown) &&
+                    host_defaults_learn(session, choice, &unknown) &&
                     tenant_lookup_check_own(&found, "", NULL, &unknown);
     if (is_known && found.config_map) {
         namespace = found.namespace;
@@ -92,7 +94,8 @@ static bool run(const struct args *args, struct err *err)
         return rehearse(&session, args, &choice, err);
     if (!session_open_timed(&session, args, err) ||
         !tenant_lookup_read(&session, args->operands[0], &found, err) ||
-        !tenant_lookup_check_own(&found, "", NULL, err))
+        !tenant_lookup_check_own(&found, "", NULL, err) ||
+        !host_defaults_learn(&session, &choice, err))
         return false;
 
     const json_t *settings =
