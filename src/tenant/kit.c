@@ -33,14 +33,12 @@ void kit_use(void)
 
 static bool copy_file(const char *from, const char *to, const struct stat *about)
 {
-    int in = open(from, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int in = open(from, O_RDONLY | O_CLOEXEC);
     int out = in < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, about->st_mode);
     ssize_t sent = -1;
 
     while (out >= 0 && (sent = sendfile(out, in, NULL, INT_MAX)) > 0)
         continue;
-    if (in >= 0)
-        close(in);
     return out >= 0 && !close(out) && !sent;
 }
 

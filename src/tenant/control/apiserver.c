@@ -26,22 +26,6 @@ static const char *const fixed_args[] = {
     "--shutdown-watch-termination-grace-period=1s",
 };
 
-static const char *const hosted_args[] = {
-    "--authorization-mode=RBAC",
-    "--kubelet-preferred-address-types=Hostname",
-    /* Node ports are the host's, and so is the judging of them. */
-    "--service-node-port-range=1-65535",
-    NULL,
-};
-
-static const char *const private_args[] = {
-    "--authorization-mode=Node,RBAC",
-    "--enable-admission-plugins=NodeRestriction",
-    "--enable-bootstrap-token-auth=true",
-    "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
-    NULL,
-};
-
 static const struct certs_arg certs_args[] = {
     {"client-ca-file", TENANT_CA ".crt"},
     {"proxy-client-cert-file", "front-proxy-client.pem"},
@@ -64,8 +48,18 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
         {"kubelet-client-key", client},
     };
 
-    for (const char *const *arg = is_private ? private_args : hosted_args; *arg; arg++)
-        process_add_arg(command, "%s", *arg);
+    if (is_private) {
+        process_add_arg(command, "--authorization-mode=Node,RBAC");
+        process_add_arg(command, "--enable-admission-plugins=NodeRestriction");
+        process_add_arg(command, "--enable-bootstrap-token-auth=true");
+        process_add_arg(command,
+                        "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname");
+    } else {
+        process_add_arg(command, "--authorization-mode=RBAC");
+        process_add_arg(command, "--kubelet-preferred-address-types=Hostname");
+        /* Node ports are the host's, and so is the judging of them. */
+        process_add_arg(command, "--service-node-port-range=1-65535");
+    }
     certs_add_args(tenant, command, files, COUNT(files));
 }
 

@@ -33,7 +33,6 @@ struct replica {
     size_t executor_count;
     bool leads, is_healthy, has_joined, is_leaving;
     struct timer probe, health_limit;
-    struct kube_call *call;
 };
 
 static bool may_write(const void *arg)
@@ -133,7 +132,6 @@ static void on_probed(void *arg, const struct kube_reply *reply)
 {
     struct tenant *tenant = arg;
 
-    tenant->replica->call = NULL;
     timer_start(&tenant->replica->probe, PROBE_INTERVAL);
     if (kube_ok(reply))
         mark_healthy(tenant);
@@ -143,10 +141,9 @@ static void probe(void *arg)
 {
     struct replica *self = ((struct tenant *)arg)->replica;
 
-    self->call = kube_send(self->probe_client, &(struct kube_request){.path = "/readyz",
-                                                                      .timeout = PROBE_TIMEOUT,
-                                                                      .on_done = on_probed,
-                                                                      .arg = arg});
+    kube_send(self->probe_client,
+              &(struct kube_request){
+                  .path = "/readyz", .timeout = PROBE_TIMEOUT, .on_done = on_probed, .arg = arg});
 }
 
 bool replica_prepare(struct tenant *tenant, struct err *err)
@@ -169,7 +166,6 @@ bool replica_prepare(struct tenant *tenant, struct err *err)
 void replica_free(struct tenant *tenant)
 {
     kube_client_free(tenant->replica->lease_client);
-    kube_client_free(tenant->replica->probe_client);
     tenant->replica = NULL;
 }
 
@@ -208,9 +204,8 @@ void replica_leave(struct tenant *tenant)
 {
     struct replica *self = tenant->replica;
 
-    if (self->call)
-        kube_cancel(self->call);
-    self->call = NULL;
+    kube_client_free(self->probe_client);
+    self->probe_client = NULL;
     timer_stop(&self->probe);
     timer_stop(&self->health_limit);
     self->is_leaving = true;

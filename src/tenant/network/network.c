@@ -1,6 +1,7 @@
 #include "tenant/network/network.h"
 
 #include "base/digest.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "contract/pod_contract.h"
 #include "net/cidr.h"
@@ -46,12 +47,10 @@ static bool find_route(const char *server, struct address *local)
     if (!url_parse(server, &url) || getaddrinfo(url.host, url.port, &hints, &found))
         return false;
     for (const struct addrinfo *each = found; each && !routed; each = each->ai_next) {
-        int fd = socket(each->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        AUTO_FD int fd = socket(each->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
         routed = fd >= 0 && !connect(fd, each->ai_addr, each->ai_addrlen) &&
                  !getsockname(fd, &local->any, &(socklen_t){sizeof *local}) && is_routable(local);
-        if (fd >= 0)
-            close(fd);
     }
     freeaddrinfo(found);
     return routed;
@@ -71,8 +70,7 @@ static const char *choose_address(const struct tenant *tenant)
 static bool is_local(const char *ip)
 {
     struct address address;
-    struct err ignored;
-    int fd = address_from_ip(&address, ip, 0) ? address_bind_udp(&address, &ignored) : -1;
+    int fd = address_from_ip(&address, ip, 0) ? address_bind_udp(&address, &(struct err){0}) : -1;
 
     return fd >= 0 && !close(fd);
 }

@@ -57,11 +57,10 @@ static void count_copy(const struct tally *tally, const char *plural, struct spa
         return;
     traces->pods += text_eq(plural, "pods");
     if (stamp_is_later(stamp_of(copy), traces->newest)) {
+        SCRATCH_IN(tally->arena);
+
+        traces->newest_name = scratch_printf("%s/%s", plural, obj_name(copy));
         traces->newest = stamp_of(copy);
-        {
-            SCRATCH_IN(tally->arena);
-            traces->newest_name = scratch_printf("%s/%s", plural, obj_name(copy));
-        }
     }
 }
 

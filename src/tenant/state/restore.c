@@ -219,9 +219,9 @@ static bool write_state(struct restoring *restoring, int64_t revision, struct er
 static int64_t revision_to_pass(const struct restoring *restoring)
 {
     int64_t age = clock_now() - js_int(restoring->snapshot.manifest, "time");
-    int64_t revision = js_int(restoring->snapshot.manifest, "revision") + (age > 0 ? age : 0);
-    struct err unreadable;
-    struct state *old = state_open_file(datadir_path(&restoring->dir, STATE_FILE), &unreadable);
+    int64_t revision = js_int(restoring->snapshot.manifest, "revision") + int_max(age, 0);
+    struct state *old =
+        state_open_file(datadir_path(&restoring->dir, STATE_FILE), &(struct err){0});
 
     if (old && old->revision > revision)
         revision = old->revision;
