@@ -13,7 +13,7 @@
 struct follower {
     const struct syncer *syncer;
     struct definition is;
-    const char *name, *group, *version;
+    const char *name, *group, *versions;
     struct from_host_target target;
     struct cache *on_host;
     struct reconciler *reconciler;
@@ -21,7 +21,7 @@ struct follower {
 
 static const char *source_of(const struct follower *follower, const json_t *host_definition)
 {
-    return scratch_printf("%s %s %" PRId64, follower->version, obj_uid(host_definition),
+    return scratch_printf("%s %s %" PRId64, follower->versions, obj_uid(host_definition),
                           js_int(host_definition, "metadata.generation"));
 }
 
@@ -37,21 +37,31 @@ static void plan_wanted(struct plan *plan, const struct follower *follower, json
 }
 
 /* Only the version that is synced: the host's conversion webhook is not the tenant's to call. */
+static json_t *versions_of(const struct follower *follower, const json_t *definition)
+{
+    json_t *all = js_get(definition, "spec.versions");
+    json_t *version = js_find(all, "name", follower->versions);
+
+    if (follower->is.versions || !version)
+        return follower->is.versions ? all : NULL;
+    js_set(version, "storage", json_true());
+    return json_pack("[o]", version);
+}
+
 static void on_host_definition(struct plan *plan, void *arg, json_t *definition)
 {
     const struct follower *follower = arg;
     json_t *wanted =
         from_host_new(&follower->target, follower->name, source_of(follower, definition));
-    json_t *version = js_find(js_get(definition, "spec.versions"), "name", follower->version);
+    json_t *versions = versions_of(follower, definition);
 
-    if (!version) {
+    if (!versions) {
         plan_refuse(plan, scratch_printf("the host's %s has no version %s", follower->name,
-                                         follower->version));
+                                         follower->versions));
         return;
     }
-    js_set(version, "storage", json_true());
     js_copy_fields(wanted, definition, "spec.group spec.names spec.scope");
-    js_append(wanted, "spec.versions", version);
+    js_set(wanted, "spec.versions", versions);
     obj_set_annotation(wanted, APPROVAL, obj_annotation(definition, APPROVAL));
     plan_wanted(plan, follower, wanted);
 }
@@ -60,18 +70,31 @@ static json_t *without_schema(const struct follower *follower)
 {
     const struct resource *resource = follower->is.resource;
     json_t *wanted = from_host_new(&follower->target, follower->name, "--config");
-    json_t *version = json_pack("{ss sb sb s{s{ss sb}}}", "name", follower->version, "served", true,
-                                "storage", true, "schema", "openAPIV3Schema", "type", "object",
-                                "x-kubernetes-preserve-unknown-fields", true);
+    json_t *versions = json_array();
+    const char *names = follower->versions;
 
-    if (follower->is.has_status)
-        js_ensure(version, "subresources.status");
+    for (const char *name; (name = text_next(&names, ' '));) {
+        json_t *version =
+            json_pack("{ss sb sb s{s{ss sb}}}", "name", name, "served", true, "storage",
+                      !json_array_size(versions), "schema", "openAPIV3Schema", "type", "object",
+                      "x-kubernetes-preserve-unknown-fields", true);
+
+        if (follower->is.has_status)
+            js_ensure(version, "subresources.status");
+        json_array_append(versions, version);
+    }
     js_set(wanted, "spec",
-           json_pack("{ss ss s{ss ss} s[o]}", "group", follower->group, "scope",
+           json_pack("{ss ss s{ss ss} so}", "group", follower->group, "scope",
                      resource->namespaced ? "Namespaced" : "Cluster", "names", "kind",
-                     resource->kind, "plural", resource->plural, "versions", version));
+                     resource->kind, "plural", resource->plural, "versions", versions));
     obj_set_annotation(wanted, APPROVAL, "unapproved, stands in for the host's definition");
     return wanted;
+}
+
+static bool is_on_host(const struct definition *definition)
+{
+    return cache_state(definition->evidence) == CACHE_SYNCED ||
+           (definition->older && cache_state(definition->older) == CACHE_SYNCED);
 }
 
 static void plan_definition(struct plan *plan, void *context, const char *name)
@@ -84,7 +107,7 @@ static void plan_definition(struct plan *plan, void *context, const char *name)
     if (!follower->is.copied || obj_deleting(current) || (current && !source))
         return;
     if (cache_state(follower->on_host) == CACHE_UNAVAILABLE) {
-        if (!current && cache_state(follower->is.evidence) == CACHE_SYNCED)
+        if (!current && is_on_host(&follower->is))
             plan_wanted(plan, follower, without_schema(follower));
     } else if (hosts && !text_eq(source, source_of(follower, hosts))) {
         plan_request(plan, follower->syncer->host, "GET",
@@ -100,6 +123,8 @@ static void on_definition(struct reconciler *reconciler, void *context, struct c
     if (!text_eq(event->key, follower->name))
         return;
     cluster_retry(cache_cluster(event->cache), follower->is.resource);
+    if (follower->is.older)
+        cluster_retry(cache_cluster(event->cache), cache_resource(follower->is.older));
     reconciler_enqueue(reconciler, follower->name);
 }
 
@@ -112,7 +137,11 @@ static void on_evidence(void *arg)
 
 static void stop(void *arg)
 {
-    cache_unsubscribe(((struct follower *)arg)->is.evidence, arg);
+    const struct follower *follower = arg;
+
+    cache_unsubscribe(follower->is.evidence, follower);
+    if (follower->is.older)
+        cache_unsubscribe(follower->is.older, follower);
 }
 
 static void choose_names(struct follower *follower)
@@ -120,7 +149,7 @@ static void choose_names(struct follower *follower)
     SCRATCH_IN(executor_arena(follower->syncer->executor));
     const char *api_version = follower->is.resource->api_version;
 
-    follower->version = key_name(api_version);
+    follower->versions = follower->is.versions ? follower->is.versions : key_name(api_version);
     follower->group = key_namespace(api_version);
     follower->name = crd_name(follower->is.resource);
 }
@@ -142,5 +171,7 @@ void definition_start(struct syncer *syncer, struct definition definition)
     reconciler_watch_optional(follower->reconciler, follower->on_host, on_definition);
     reconciler_enqueue(follower->reconciler, follower->name);
     cache_subscribe(definition.evidence, (struct cache_listener){NULL, on_evidence, follower});
+    if (definition.older)
+        cache_subscribe(definition.older, (struct cache_listener){NULL, on_evidence, follower});
     executor_on_free(syncer->executor, stop, follower);
 }

@@ -11,6 +11,10 @@ struct definition {
      * One that the tenant made is left alone, and none is ever deleted. */
     bool copied;
     bool has_status; /* as a subresource */
+    /* For a kind whose versions need no conversion. The tenant gets all of the host's, or else
+     * these, which are separated by spaces. The first is the stored one. */
+    const char *versions;
+    struct cache *older; /* the same evidence in an older version, or NULL */
 };
 
 /* Call it once the kind's caches exist: they are told when the definition arrives. */

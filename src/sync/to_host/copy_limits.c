@@ -1,5 +1,6 @@
 /* isolation.copies: how much of the host's etcd a tenant may fill. */
 #include "config/config.h"
+#include "reconcile/crd.h"
 #include "reconcile/limits.h"
 #include "sync/kinds.h"
 #include "sync/to_host/service/front.h"
@@ -34,10 +35,11 @@ void copy_limits_start(const struct syncer *syncer)
         const struct resource *resource = cache_resource(slot->value);
         const struct pair *pair = map_get(&syncer->pairs, resource->kind);
 
-        if (is_custom(syncer, resource) &&
-            slot->value == cluster_find_cache(syncer->host, resource))
+        if (slot->value != cluster_find_cache(syncer->host, resource))
+            continue;
+        if (is_custom(syncer, resource))
             limit_count(syncer, slot->value, "customResources");
-        else if (pair && pair->host == slot->value)
+        else if (pair && text_eq(crd_name(cache_resource(pair->host)), crd_name(resource)))
             limit_count(syncer, slot->value, resource->plural);
     }
 }

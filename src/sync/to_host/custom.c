@@ -158,18 +158,6 @@ static void translate(struct translation *translation)
     share_with_host(translation);
 }
 
-/* Each side counts its own generations, so what carries over is how far the controller is behind.
- */
-static void translate_generation(const struct translation *translation, json_t *observed)
-{
-    int64_t latest = js_int(translation->stored, "metadata.generation");
-    int64_t seen = js_int(observed, "");
-    int64_t behind = (seen >= 0 && seen < latest ? latest - seen : 0) + translation->lags;
-    int64_t generation = js_int(translation->original, "metadata.generation");
-
-    json_integer_set(observed, generation > behind ? generation - behind : 0);
-}
-
 static void translate_status(const struct translation *translation, json_t *value,
                              bool has_generations)
 {
@@ -181,7 +169,7 @@ static void translate_status(const struct translation *translation, json_t *valu
         translate_status(translation, item, has_generations);
     JS_EACH_KEY (key, member, value) {
         if (has_generations && text_eq(key, "observedGeneration"))
-            translate_generation(translation, member);
+            translation_carry_generation(translation, member);
         translate_status(translation, member, has_generations);
     }
 }

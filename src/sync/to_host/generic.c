@@ -147,6 +147,9 @@ static void plan_original(struct plan *plan, const struct to_host *to_host, cons
         (translation.why && (!to_host->kind.precious || translation.withdrawn))) {
         if (!to_host->kind.precious || translation.withdrawn)
             copy_plan(plan, to_host->syncer, to_host->pair.host, copy, NULL, "", original);
+        translation.stored = NULL;
+        if (to_host->kind.reflects_always)
+            to_host->kind.reflect(plan, to_host, &translation);
         return;
     }
     /* What a claim or a snapshot is made from is in caches that queue nothing here. */
@@ -155,7 +158,7 @@ static void plan_original(struct plan *plan, const struct to_host *to_host, cons
     translation.lags = translation.why != NULL;
     if (!translation.why && !translation.waits && plan_copy(plan, to_host, &translation))
         return;
-    if (copy && to_host->kind.reflect)
+    if ((copy || to_host->kind.reflects_always) && to_host->kind.reflect)
         to_host->kind.reflect(plan, to_host, &translation);
 }
 

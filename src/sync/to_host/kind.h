@@ -33,6 +33,7 @@ struct to_host_kind {
     /* Brings up what the host says in `stored`. May be NULL. */
     void (*reflect)(struct plan *plan, const struct to_host *to_host,
                     const struct translation *translation);
+    bool reflects_always; /* also for an original that has no copy, or is losing it */
     /* Its copy may hold data, so only a deletion that was seen deletes it (deletion.h). */
     bool precious;
     /* For kinds that bind to storage. An original that was bound, and has no copy, gets no empty

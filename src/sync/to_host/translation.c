@@ -124,3 +124,13 @@ json_t *translation_with_status(const struct translation *translation)
     translate_messages(translation, js_get(desired, "status"));
     return desired;
 }
+
+void translation_carry_generation(const struct translation *translation, json_t *observed)
+{
+    int64_t latest = js_int(translation->stored, "metadata.generation");
+    int64_t seen = js_int(observed, "");
+    int64_t behind = (seen >= 0 && seen < latest ? latest - seen : 0) + translation->lags;
+    int64_t generation = js_int(translation->original, "metadata.generation");
+
+    json_integer_set(observed, generation > behind ? generation - behind : 0);
+}

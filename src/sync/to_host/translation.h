@@ -26,3 +26,6 @@ void translation_check_unset(struct translation *translation, const char *field,
 
 /* The original with the status of its copy, whose messages are put in the tenant's names. */
 json_t *translation_with_status(const struct translation *translation);
+/* Rewrites an `observedGeneration` of the copy. Each side counts its own generations, so what
+ * carries over is how far the controller is behind. */
+void translation_carry_generation(const struct translation *translation, json_t *observed);

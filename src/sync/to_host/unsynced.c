@@ -1,5 +1,6 @@
 #include "sync/to_host/unsynced.h"
 
+#include "kube/session.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
 #include "sync/to_host/deletion.h"
@@ -40,6 +41,44 @@ static void plan_copy(struct plan *plan, void *context, const char *key)
 void unsynced_remove_copies(struct syncer *syncer, const struct resource *resource)
 {
     start(syncer, syncer->host, resource, plan_copy);
+}
+
+struct search {
+    struct syncer *syncer;
+    const struct resource *resource;
+};
+
+static void on_found(struct plan *plan, void *arg, const struct kube_reply *reply)
+{
+    const struct search *search = arg;
+    struct span item = {0};
+
+    if (kube_ok(reply) && scan_next_item(scan_get(reply->body, "items"), &item))
+        unsynced_remove_copies(search->syncer, search->resource);
+    else if (!kube_ok(reply) && reply->status != STATUS_FORBIDDEN &&
+             reply->status != STATUS_NOT_FOUND)
+        plan_again_at(plan, plan->now + MINUTE);
+}
+
+static void plan_search(struct plan *plan, void *context, const char *key UNUSED)
+{
+    const struct search *search = context;
+    struct cluster *host = search->syncer->host;
+    const char *labels = scratch_printf(LABEL_TENANT "=%s," LABEL_NAMESPACE, search->syncer->name);
+
+    plan_request(
+        plan, host, "GET",
+        session_list_path(search->resource, host->namespace, (struct session_query){labels}, 1),
+        NULL, .accept = ACCEPT_METADATA_LIST, .answered = on_found, .arg = context);
+}
+
+void unsynced_remove_any_copies(struct syncer *syncer, const struct resource *resource)
+{
+    struct search *search = executor_alloc(syncer->executor, sizeof *search);
+
+    *search = (struct search){syncer, resource};
+    reconciler_enqueue(reconciler_new(syncer->executor, "sublet/unsynced", plan_search, search),
+                       resource->plural);
 }
 
 static void plan_original(struct plan *plan, void *context, const char *key)
