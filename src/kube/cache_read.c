@@ -250,8 +250,8 @@ static struct cache_index *find_or_add_index(struct cache *cache, struct cache_i
         index->next = cache->indexes;
         index->cache = cache;
         cache->indexes = index;
+        fill_index(index);
     }
-    fill_index(index);
     return index;
 }
 
