@@ -98,6 +98,7 @@ simulations = [
   'sync/pod_sync',
   'sync/pod_translate',
   'sync/retention',
+  'sync/routes',
   'sync/service_sync',
   'tenant/ownership',
   'tenant/published',

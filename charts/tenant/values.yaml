@@ -126,9 +126,12 @@ quota:
   hard:
     configmaps: '2000'
     count/endpointslices.discovery.k8s.io: '2000'
+    count/grpcroutes.gateway.networking.k8s.io: '1000'
+    count/httproutes.gateway.networking.k8s.io: '1000'
     count/ingresses.networking.k8s.io: '500'
     count/networkpolicies.networking.k8s.io: '1000'
     count/poddisruptionbudgets.policy: '500'
+    count/tlsroutes.gateway.networking.k8s.io: '1000'
     count/volumesnapshots.snapshot.storage.k8s.io: '1000'
     persistentvolumeclaims: '100'
     pods: '250'

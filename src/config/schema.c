@@ -328,6 +328,10 @@ static void add_volumes_and_ingresses(struct buf *rows)
     ROW("isolation.storage.ownVolumes", CONFIG_BOOL, "false",
         .help =
             "Accepts PersistentVolumes that are made in the tenant. They still have no effect.");
+    ROW("isolation.gateways[]", CONFIG_STRING, .check = check_key,
+        .help =
+            "The host's Gateways that the tenant's [routes](kinds.md#routes) may attach to, each "
+            "as `NAMESPACE/NAME`. Without any, no route is copied.");
     ROW("isolation.hostnames", CONFIG_LIST, "[]",
         .help = "The [host names](kinds.md#host-names) that Ingresses, routes and annotations may "
                 "claim, such as `*.blue.example.com`.");

@@ -2,12 +2,16 @@
 
 #include "base/arena.h"
 #include "base/text.h"
+#include "contract/gateway_api.h"
 
 const struct synced_kind synced_kinds[] = {
     {&RES_PODS, 15000, 250},
     {&RES_SERVICES, 5000, 250},
     {&RES_ENDPOINT_SLICES, 2000, 2000},
     {&RES_INGRESSES, 1000, 500, "sync.ingresses"},
+    {&RES_HTTP_ROUTES, 2000, 1000, "sync.httpRoutes"},
+    {&RES_GRPC_ROUTES, 2000, 1000, "sync.grpcRoutes"},
+    {&RES_TLS_ROUTES, 2000, 1000, "sync.tlsRoutes"},
     {&RES_SECRETS, 25000, 2000},
     {&RES_CONFIG_MAPS, 10000, 2000},
     {&RES_NETWORK_POLICIES, 1000, 1000, "sync.networkPolicies"},

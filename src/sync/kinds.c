@@ -30,6 +30,7 @@ void kinds_start(struct syncer *syncer)
             unsynced_remove_copies(syncer, kinds[i].resource);
         }
     }
+    routes_start(syncer);
     custom_start(syncer);
     imports_start(syncer);
 }

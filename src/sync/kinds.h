@@ -11,6 +11,7 @@ void snapshots_start(struct syncer *syncer);
 void ingresses_start(struct syncer *syncer);
 void policies_start(struct syncer *syncer);
 void budgets_start(struct syncer *syncer);
+void routes_start(struct syncer *syncer);
 void custom_start(struct syncer *syncer);
 void imports_start(struct syncer *syncer);
 
