@@ -1,5 +1,6 @@
 /* Where a pod's copy differs from it, beyond what sublet translates. Events say so too, but only
  * for an hour, and only of what was dropped. */
+#include "contract/own_objects.h"
 #include "inspect/why/inquiry.h"
 #include "model/pod.h"
 #include "reconcile/diff.h"
@@ -81,15 +82,21 @@ static void compare_grants(const struct comparison *it, const json_t *copy)
     }
 }
 
-/* The requests that the host's LimitRange fills in are no fault, and the tenant cannot help them.
- */
-static json_t *with_default_requests(const json_t *container, const json_t *kept,
-                                     const json_t *copy)
+/* What sublet's own LimitRange fills in is no fault. Only a tenant that runs as a pod has one. */
+static json_t *with_default_requests(const struct inquiry *inquiry, const json_t *container,
+                                     const json_t *kept, const json_t *copy)
 {
-    json_t *filled = js_copy(container), *requests = js_get(kept, "resources.requests");
+    const struct why_query own = {&RES_LIMIT_RANGES, true, .namespace = obj_namespace(copy),
+                                  OWN_NAME};
+    json_t *filled = js_copy(container);
 
-    if (requests && obj_annotation(copy, "kubernetes.io/limit-ranger"))
-        json_object_update_missing(js_ensure(filled, "resources.requests"), requests);
+    if (obj_annotation(copy, "kubernetes.io/limit-ranger") &&
+        js_find(js_get(copy, "metadata.ownerReferences"), "name", OWN_RUNNING))
+        JS_EACH (requests, js_select(inquiry_list(inquiry, own), "[].spec.limits[].defaultRequest"))
+            JS_EACH_KEY (resource, amount, requests)
+                if (!js_entry(container, "resources.requests", resource) &&
+                    json_equal(amount, js_entry(kept, "resources.requests", resource)))
+                    js_set_entry(filled, "resources.requests", resource, amount);
     return filled;
 }
 
@@ -113,7 +120,7 @@ void inquire_fields(struct inquiry *inquiry, const json_t *pod, const json_t *co
 
             it.prefix = scratch_printf("spec.%s[%s]", list, name);
             if (kept)
-                compare(it, with_default_requests(container, kept, copy), kept,
+                compare(it, with_default_requests(inquiry, container, kept, copy), kept,
                         TRANSLATED_IN_CONTAINER);
             else
                 note_dropped(&it, it.prefix);

@@ -26,6 +26,10 @@
 #define CHILD(kind, name, owner, fields)                                                           \
     "{'kind':'" kind "','metadata':{'name':'" name "','labels':{'app':'x'},"                       \
     "'ownerReferences':[{'controller':true,'uid':'" owner "'}]}," fields "}"
+#define DEFAULTED(cpu)                                                                             \
+    "{'metadata':{'annotations':{'kubernetes.io/limit-ranger':'set'},'ownerReferences':[{'name':"  \
+    "'sublet-running'}]},'spec':{'containers':[{'name':'app','image':'web:1','resources':{"        \
+    "'requests':{'cpu':'" cpu "'}}}]}}"
 #define SELECTS "'selector':{'matchLabels':{'app':'x'}}"
 #define CRASHING "'spec':{" CONTAINERS "},'status':{" APP("Running", LOOPS("'exitCode':3")) "}"
 #define MOUNTS ",'initContainers':[{'name':'i','volumeMounts':[{'name':'v'}]}]"
@@ -78,6 +82,10 @@ static struct why_source source_of(const char *objects, const char *on_host)
     struct clusters *clusters = scratch_alloc(sizeof *clusters);
 
     *clusters = (struct clusters){json_array(), json_array()};
+    json_array_append(
+        clusters->host,
+        J("{'kind':'LimitRange','metadata':{'namespace':'sublet-blue','name':'sublet'},"
+          "'spec':{'limits':[{'defaultRequest':{'cpu':'10m'}}]}}"));
     JS_EACH (given, J("[%s]", objects)) {
         json_t *object = js_merge_patch(J("{'metadata':{'namespace':'ns','name':'x'}}"), given);
 
@@ -237,9 +245,11 @@ static void changes_by_the_host_are_noted(void **state UNUSED)
         {"rewritten", POD_WITH("", READY),
          "FieldRewritten: the host set spec.containers[app].image to \"mirror/web:1\"",
          "{'spec':{'containers':[{'name':'app','image':'mirror/web:1'}]}}"},
-        {"requests of a LimitRange", POD_WITH("", READY), "",
-         "{'metadata':{'annotations':{'kubernetes.io/limit-ranger':'set'}},'spec':{'containers':"
-         "[{'name':'app','image':'web:1','resources':{'requests':{'cpu':'10m'}}}]}}"},
+        {"requests of sublet's LimitRange", POD_WITH("", READY), "", DEFAULTED("10m")},
+        {"requests of another", POD_WITH("", READY),
+         "FieldRewritten: the host set spec.containers[app].resources to "
+         "{\"requests\":{\"cpu\":\"7m\"}}",
+         DEFAULTED("7m")},
         {"a command stays private",
          "{'kind':'Pod','spec':{'containers':[{'name':'app','args':['a']}]},'status':{" READY "}}",
          "FieldRewritten: the host rewrote spec.containers[app].args[0]",
