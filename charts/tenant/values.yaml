@@ -9,9 +9,9 @@ name: ''
 # tenant to etcd, follow docs/how-to/run-replicas.md.
 keepClaim: true
 
-# The tenant's Kubernetes, from 1.30 to 1.34. A minor version alone means the patch that
-# sublet is tested with.
-kubeVersion: '1.34'
+# The tenant's Kubernetes, such as "1.36". It is required, so that a newer chart does not
+# upgrade the tenant.
+kubeVersion: ''
 
 # sublet's image. By default localhost/sublet:APP_VERSION. Set it, so that a newer chart does
 # not replace the pod.

@@ -83,6 +83,10 @@ json_t *change_prepare(struct session *session, const struct tenant_lookup *foun
         return NULL;
     preview_changes(found, settings);
 
+    const char *warning = kube_version_warning(settings_version(settings));
+    if (warning)
+        session_progress("%s", warning);
+
     bool ok = check_ttl(session, found, settings, force, err) &&
               (!found->config_map || check_withdrawals(session, found, settings, force, err));
     return ok ? settings : NULL;

@@ -241,6 +241,10 @@ static void add_pods(struct buf *rows)
     ROW("isolation.pods.schedulers", CONFIG_LIST, "['*']",
         .help = "Allows these schedulers of the host, besides the default one.");
     ROW("isolation.pods.schedulers[]", CONFIG_STRING);
+    ROW("isolation.pods.fields", CONFIG_LIST, "[]",
+        .help = "Allows these fields of pods, containers and security contexts, which sublet does "
+                "not know to be harmless. They reach the host unchanged.");
+    ROW("isolation.pods.fields[]", CONFIG_STRING);
 }
 
 static void add_services(struct buf *rows)

@@ -54,6 +54,7 @@ sources += files(
   'volumes/reclaim.c',
   'volumes/snapshot.c',
   'volumes/storage_protection.c',
+  'volumes/unused_claims.c',
   'workloads/cronjob/cron.c',
   'workloads/cronjob/cronjob.c',
   'workloads/cronjob/zone.c',

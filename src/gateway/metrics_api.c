@@ -20,8 +20,9 @@ enum {
 static const struct kind {
     struct resource resource;
     json_t *(*to_tenant)(const struct syncer *syncer, const json_t *metrics);
-} pods = {{METRICS_API_VERSION, "PodMetrics", "pods", true}, metrics_api_pod_to_tenant},
-  nodes = {{METRICS_API_VERSION, "NodeMetrics", "nodes", false}, metrics_api_node_to_tenant};
+} pods = {{METRICS_API_GROUP "/v1beta1", "PodMetrics", "pods", true}, metrics_api_pod_to_tenant},
+  nodes = {{METRICS_API_GROUP "/v1beta1", "NodeMetrics", "nodes", false},
+           metrics_api_node_to_tenant};
 
 struct metrics_api {
     const struct syncer *syncer;
@@ -37,6 +38,7 @@ struct query {
     struct kube_call *host_call;
     struct arena arena;
     const struct kind *kind;
+    const char *api_version;
     const char *namespace, *name; /* or NULL */
     const json_t *labels, *fields;
 };
@@ -82,11 +84,11 @@ static void reply_failure(struct http_call *call, int code, const char *reason, 
                                  js_string(message))));
 }
 
-static void reply_discovery(struct http_call *call)
+static void reply_discovery(struct http_call *call, const char *version)
 {
     const struct resource *const offered[] = {&nodes.resource, &pods.resource};
     json_t *list = json_pack("{ss ss ss}", "apiVersion", "v1", "kind", "APIResourceList",
-                             "groupVersion", METRICS_API_VERSION);
+                             "groupVersion", key_join(METRICS_API_GROUP, version));
 
     for (size_t i = 0; i < COUNT(offered); i++)
         js_append(list, "resources",
@@ -111,11 +113,13 @@ static bool is_asked_for(const struct query *query, const json_t *metrics)
 static void collect(const struct query *query, struct span item, struct map *found)
 {
     SCRATCH;
-    const json_t *metrics =
+    json_t *metrics =
         query->kind->to_tenant(query->api->syncer, js_parse(item.start, item.len, NULL));
 
-    if (metrics && is_asked_for(query, metrics))
-        free(map_put(found, obj_key(metrics), xstrdup(js_dump(metrics))));
+    if (!metrics || !is_asked_for(query, metrics))
+        return;
+    js_set_str(metrics, "apiVersion", query->api_version);
+    free(map_put(found, obj_key(metrics), xstrdup(js_dump(metrics))));
 }
 
 static void reply_items(const struct query *query, struct span items)
@@ -138,7 +142,7 @@ static void reply_items(const struct query *query, struct span items)
         http_reply(query->call, 200, "application/json",
                    scratch_printf("{\"apiVersion\":\"%s\",\"kind\":\"%sList\",\"metadata\":{},"
                                   "\"items\":[%s]}",
-                                  resource->api_version, resource->kind, buf_str(&text)));
+                                  query->api_version, resource->kind, buf_str(&text)));
     else if (text.len)
         http_reply(query->call, 200, "application/json", text.data);
     else
@@ -181,7 +185,12 @@ static void on_host_reply(void *arg, const struct kube_reply *reply)
 static const char *host_path(const struct query *query)
 {
     const struct syncer *syncer = query->api->syncer;
-    const char *path = resource_path(&query->kind->resource, syncer->host->namespace, NULL, NULL);
+    struct resource resource = query->kind->resource;
+
+    resource.api_version =
+        key_join(METRICS_API_GROUP, metrics_api_service_host_version(query->api->offer));
+
+    const char *path = resource_path(&resource, syncer->host->namespace, NULL, NULL);
     const char *selector = scratch_printf(LABEL_TENANT "=%s", syncer->name);
 
     if (query->kind == &nodes)
@@ -216,8 +225,10 @@ static bool read_query(struct query *query, const char *target)
 {
     SCRATCH_IN(&query->arena);
     const char *rest = http_target_path(target) + strlen(METRICS_API_PATH);
-    const char *plural = text_next(&rest, '/');
 
+    query->api_version = key_join(METRICS_API_GROUP, text_next(&rest, '/'));
+
+    const char *plural = text_next(&rest, '/');
     if (text_eq(plural, "namespaces")) {
         query->namespace = text_next(&rest, '/');
         plural = text_next(&rest, '/');
@@ -255,13 +266,15 @@ void metrics_api_serve(struct metrics_api *api, struct http_call *call,
 {
     const char *path = http_target_path(head->target);
     const char *watch = http_target_value(head->target, "watch");
+    const char *rest = text_starts(path, METRICS_API_PATH) ? path + strlen(METRICS_API_PATH) : "";
+    const char *version = text_next(&rest, '/');
 
     if (!text_eq(head->method, "GET") || (watch && !text_among(watch, "0 false")))
         reply_failure(call, 405, "MethodNotAllowed", "metrics can only be read and listed");
-    else if (text_among(path, METRICS_API_PATH " " METRICS_API_PATH "/"))
-        reply_discovery(call);
-    else if (!text_starts(path, METRICS_API_PATH "/"))
+    else if (!version || !text_among(version, METRICS_API_VERSIONS))
         reply_failure(call, 404, "NotFound", "the server could not find the requested resource");
+    else if (!text_next(&rest, '/'))
+        reply_discovery(call, version);
     else if (!api || api->count >= MAX_WAITING ||
              cache_state(api->syncer->pods.tenant) != CACHE_SYNCED)
         reply_failure(call, 503, "ServiceUnavailable", "sublet is busy; try again");

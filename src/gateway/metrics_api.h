@@ -5,8 +5,10 @@
 #include "sync/syncer.h"
 
 #define METRICS_API_HOST "metrics.sublet.invalid"
-#define METRICS_API_VERSION "metrics.k8s.io/v1beta1"
-#define METRICS_API_PATH "/apis/" METRICS_API_VERSION
+#define METRICS_API_GROUP "metrics.k8s.io"
+/* They have the same fields. A tenant gets both, whichever the host has. */
+#define METRICS_API_VERSIONS "v1beta1 v1"
+#define METRICS_API_PATH "/apis/" METRICS_API_GROUP "/"
 
 struct metrics_api;
 
@@ -26,5 +28,7 @@ json_t *metrics_api_node_to_tenant(const struct syncer *syncer, const json_t *me
  * It belongs to the executor. */
 struct metrics_api_service;
 struct metrics_api_service *metrics_api_service_start(const struct syncer *syncer);
+/* The version in which the host has it, such as "v1". */
+const char *metrics_api_service_host_version(const struct metrics_api_service *offer);
 /* Asks the host again whether it has one. */
 void metrics_api_service_recheck(struct metrics_api_service *offer);

@@ -2,7 +2,6 @@
 #include "kube/client.h"
 #include "net/loop.h"
 
-#define API_SERVICE "v1beta1.metrics.k8s.io"
 #define SERVICE_NAMESPACE "kube-system"
 #define SERVICE_NAME "sublet-metrics"
 #define SERVICE_KEY SERVICE_NAMESPACE "/" SERVICE_NAME
@@ -14,6 +13,7 @@ struct metrics_api_service {
     struct cache *api_services, *services;
     struct reconciler *reconciler;
     enum offer on_host;
+    bool found_v1, asks_for_v1; /* v1beta1 is asked for first */
     unsigned failures;
     struct kube_call *call;
     struct timer recheck;
@@ -29,17 +29,22 @@ static json_t *wanted_service(void)
     return service;
 }
 
+static const char *api_service_name(const char *version)
+{
+    return scratch_printf("%s." METRICS_API_GROUP, version);
+}
+
 /* The connection never leaves the egress socket. With a caBundle, applying the usual manifest of a
  * metrics server over this one would be refused. */
-static json_t *wanted_api_service(void)
+static json_t *wanted_api_service(const char *version)
 {
-    json_t *api_service = obj_new(&RES_API_SERVICES, NULL, API_SERVICE);
+    json_t *api_service = obj_new(&RES_API_SERVICES, NULL, api_service_name(version));
 
     js_set(api_service, "spec",
-           json_pack("{ss ss si si sb s{ss ss si}}", "group", "metrics.k8s.io", "version",
-                     "v1beta1", "groupPriorityMinimum", 100, "versionPriority", 100,
-                     "insecureSkipTLSVerify", true, "service", "namespace", SERVICE_NAMESPACE,
-                     "name", SERVICE_NAME, "port", 443));
+           json_pack("{ss ss si si sb s{ss ss si}}", "group", METRICS_API_GROUP, "version", version,
+                     "groupPriorityMinimum", 100, "versionPriority", 100, "insecureSkipTLSVerify",
+                     true, "service", "namespace", SERVICE_NAMESPACE, "name", SERVICE_NAME, "port",
+                     443));
     return api_service;
 }
 
@@ -58,38 +63,64 @@ static void keep(struct plan *plan, struct cache *cache, const json_t *current,
         plan_create(plan, cache, wanted, .owned = owned);
 }
 
+/* One server answers for the whole group, so it is the tenant's if any version is. */
+static bool yields(const struct metrics_api_service *offer)
+{
+    const char *versions = METRICS_API_VERSIONS;
+
+    for (const char *version; (version = text_next(&versions, ' '));) {
+        const json_t *api_service = cache_get(offer->api_services, api_service_name(version));
+
+        if (api_service && !is_ours(api_service))
+            return true;
+    }
+    return false;
+}
+
 static void plan_offer(struct plan *plan, void *context, const char *key UNUSED)
 {
     const struct metrics_api_service *offer = context;
-    const json_t *api_service = cache_get(offer->api_services, API_SERVICE);
     const json_t *service = cache_get(offer->services, SERVICE_KEY);
-    bool yields = api_service && !is_ours(api_service);
+    const char *versions = METRICS_API_VERSIONS;
+    bool serves = offer->on_host == OFFER_YES && !yields(offer);
 
     if (offer->on_host == OFFER_UNKNOWN)
         return;
-    if (offer->on_host == OFFER_YES && !yields) {
+    if (serves)
         keep(plan, offer->services, service, wanted_service(), "spec.type spec.externalName");
-        keep(plan, offer->api_services, api_service, wanted_api_service(), "spec");
-        return;
+    for (const char *version; (version = text_next(&versions, ' '));) {
+        const json_t *api_service = cache_get(offer->api_services, api_service_name(version));
+
+        if (serves)
+            keep(plan, offer->api_services, api_service, wanted_api_service(version), "spec");
+        else if (is_ours(api_service) && !obj_deleting(api_service))
+            plan_delete(plan, offer->api_services, api_service, .if_unchanged = true);
     }
-    if (api_service && !yields && !obj_deleting(api_service))
-        plan_delete(plan, offer->api_services, api_service, .if_unchanged = true);
-    if (js_is(service, "spec.externalName", METRICS_API_HOST) && !obj_deleting(service))
+    if (!serves && js_is(service, "spec.externalName", METRICS_API_HOST) && !obj_deleting(service))
         plan_delete(plan, offer->services, service);
 }
 
 static void on_change(struct reconciler *reconciler, void *context UNUSED,
                       struct cache_event *event)
 {
-    if (text_eq(event->key, API_SERVICE) || text_eq(event->key, SERVICE_KEY))
-        reconciler_enqueue(reconciler, API_SERVICE);
+    if (text_ends(event->key, "." METRICS_API_GROUP) || text_eq(event->key, SERVICE_KEY))
+        reconciler_enqueue(reconciler, METRICS_API_GROUP);
 }
+
+static void ask_host(void *arg);
 
 static void on_discovery(void *arg, const struct kube_reply *reply)
 {
     struct metrics_api_service *offer = arg;
 
     offer->call = NULL;
+    if (kube_ok(reply))
+        offer->found_v1 = offer->asks_for_v1;
+    offer->asks_for_v1 = reply->status == 404 && !offer->asks_for_v1;
+    if (offer->asks_for_v1) {
+        ask_host(offer);
+        return;
+    }
     if (kube_ok(reply)) {
         offer->on_host = OFFER_YES;
     } else if (reply->status == 404 || reply->status == 403) {
@@ -98,7 +129,7 @@ static void on_discovery(void *arg, const struct kube_reply *reply)
     } else {
         timer_start(&offer->recheck, clock_backoff(offer->failures++, SECOND, RECHECK_INTERVAL));
     }
-    reconciler_enqueue(offer->reconciler, API_SERVICE);
+    reconciler_enqueue(offer->reconciler, METRICS_API_GROUP);
 }
 
 static void ask_host(void *arg)
@@ -106,10 +137,17 @@ static void ask_host(void *arg)
     struct metrics_api_service *offer = arg;
 
     if (!offer->call)
-        offer->call =
-            kube_send(offer->host->client, &(struct kube_request){.path = METRICS_API_PATH,
-                                                                  .on_done = on_discovery,
-                                                                  .arg = offer});
+        offer->call = kube_send(offer->host->client,
+                                &(struct kube_request){.path = offer->asks_for_v1
+                                                                   ? METRICS_API_PATH "v1"
+                                                                   : METRICS_API_PATH "v1beta1",
+                                                       .on_done = on_discovery,
+                                                       .arg = offer});
+}
+
+const char *metrics_api_service_host_version(const struct metrics_api_service *offer)
+{
+    return offer->found_v1 ? "v1" : "v1beta1";
 }
 
 void metrics_api_service_recheck(struct metrics_api_service *offer)

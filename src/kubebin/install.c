@@ -12,7 +12,12 @@
 
 #define RELEASE_SITE "https://dl.k8s.io/release"
 
+enum {
+    NEWEST_IN_CONDA = 34
+};
+
 struct order {
+    int minor;
     const char *version, *names;
     const char *prefix; /* the programs go into its bin/ */
     const atomic_bool *cancelled;
@@ -52,12 +57,24 @@ static bool fetch_from_site(const struct order *order, const char *site, struct 
     return true;
 }
 
+static const char *mirror(void)
+{
+    const char *url = getenv("SUBLET_KUBE_MIRROR");
+
+    return url && *url ? url : NULL;
+}
+
+int install_default_minor(void)
+{
+    return !mirror() && process_find("micromamba") ? NEWEST_IN_CONDA : KUBE_DEFAULT_MINOR;
+}
+
 static bool fetch(const struct order *order, struct err *err)
 {
-    const char *mirror = getenv("SUBLET_KUBE_MIRROR"), *micromamba = process_find("micromamba");
+    const char *micromamba = order->minor <= NEWEST_IN_CONDA ? process_find("micromamba") : NULL;
 
-    if (mirror && *mirror)
-        return fetch_from_site(order, mirror, err);
+    if (mirror())
+        return fetch_from_site(order, mirror(), err);
     return micromamba ? fetch_with_micromamba(order, micromamba, err)
                       : fetch_from_site(order, RELEASE_SITE, err);
 }
@@ -77,7 +94,7 @@ static bool move_into_place(const struct order *order, const char *folder, struc
     return true;
 }
 
-bool install_programs(const char *version, const char *names, const char *folder,
+bool install_programs(struct kube_version version, const char *names, const char *folder,
                       const atomic_bool *cancelled, struct err *err)
 {
     char *draft = scratch_printf("%s.draft-XXXXXX", folder);
@@ -87,7 +104,8 @@ bool install_programs(const char *version, const char *names, const char *folder
     if (!mkdtemp(draft))
         return err_errno(err, "create folder %s", draft);
 
-    const struct order order = {version, names, scratch_printf("%s/prefix", draft), cancelled};
+    const struct order order = {version.minor, kube_version_text(version), names,
+                                scratch_printf("%s/prefix", draft), cancelled};
     bool installed = fetch(&order, err) && move_into_place(&order, folder, err);
     file_remove_tree(draft);
     return installed;

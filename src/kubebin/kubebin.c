@@ -128,14 +128,32 @@ static bool find_version(const struct kubebin_request *request, struct kube_vers
         return true;
     if (!cache_root())
         return err_set(err, ERR_FAILED, "nowhere to install Kubernetes; set HOME, or --kube-bin");
-    if (install_programs(kube_version_text(exact), names, cache_folder(exact), request->cancelled,
-                         err) &&
+    if (install_programs(exact, names, cache_folder(exact), request->cancelled, err) &&
         use_folder(request, cache_folder(exact), programs, err))
         return true;
-    return err_set(err, ERR_FAILED,
+    return err_set(err, err->kind,
                    "install Kubernetes %s: %s; choose another --kube-version, or supply the "
                    "programs with --kube-bin",
                    kube_version_text(exact), err->text);
+}
+
+/* Programs on PATH are the user's choice. A mirror may have only older versions. */
+static bool find_default(const struct kubebin_request *request, struct kube_programs *programs,
+                         struct err *err)
+{
+    struct kube_version want = {install_default_minor(), -1};
+    struct err older;
+
+    if (use_folder(request, NULL, programs, &older) && kube_version_is_supported(programs->version))
+        want.minor = programs->version.minor;
+    if (find_version(request, want, programs, err))
+        return true;
+    for (older = *err; older.kind == ERR_NOT_FOUND && want.minor-- > KUBE_OLDEST_MINOR;)
+        if (find_version(request, want, programs, &older))
+            return true;
+    if (older.kind != ERR_NOT_FOUND)
+        *err = older;
+    return false;
 }
 
 static bool check_version(struct kube_version version, const char *last_version, struct err *err)
@@ -145,6 +163,8 @@ static bool check_version(struct kube_version version, const char *last_version,
     if (!kube_version_is_supported(version))
         return err_set(err, ERR_INVALID, "Kubernetes %s is not supported; use " KUBE_SUPPORTED,
                        kube_version_text(version));
+    if (kube_version_warning(version))
+        log_warn("%s", kube_version_warning(version));
     if (!last_version || !kube_version_parse(last_version, &last))
         return true;
     if (version.minor < last.minor)
@@ -162,7 +182,7 @@ bool kubebin_find(const struct kubebin_request *request, struct kube_programs *p
                   struct err *err)
 {
     const char *text = request->version ? request->version : request->last_version;
-    struct kube_version want = {KUBE_NEWEST_MINOR, -1};
+    struct kube_version want;
 
     if (request->folder) {
         if (!use_folder(request, request->folder, programs, err))
@@ -170,7 +190,9 @@ bool kubebin_find(const struct kubebin_request *request, struct kube_programs *p
                            err->text);
         return check_version(programs->version, request->last_version, err);
     }
-    if (text && !kube_version_parse(text, &want))
+    if (!text)
+        return find_default(request, programs, err) && check_version(programs->version, NULL, err);
+    if (!kube_version_parse(text, &want))
         return err_set(err, ERR_INVALID, "\"%s\" is no Kubernetes version; set --kube-version",
                        text);
     return check_version(want, request->last_version, err) &&

@@ -15,7 +15,7 @@ struct kube_programs {
 
 struct kubebin_request {
     const char *folder;       /* or NULL */
-    const char *version;      /* or NULL: `last_version`, else the newest supported */
+    const char *version;      /* or NULL: `last_version`, else the default that can be had */
     const char *last_version; /* what the tenant ran before, or NULL */
     bool with_controller_manager, with_scheduler;
     bool with_proxy, without_apiserver; /* for a node */

@@ -98,7 +98,8 @@ static json_t *settings_part(void)
 static json_t *spec_schema(void)
 {
     static const char *const descriptions[][2] = {
-        {"clusterVersionName", "A ClusterVersion's name, or a version such as 1.34.3."},
+        {"clusterVersionName", "A ClusterVersion's name, or a version such as 1.36.2. Without it, "
+                               "a tenant keeps the version that it runs."},
         {"clusterDomain", "The tenant's DNS zone."},
         {"opaqueMetaPrefixes", "Has no effect."},
         {"transparentMetaPrefixes", "Has no effect."},
@@ -124,7 +125,6 @@ static json_t *spec_schema(void)
     js_set(fields, "opaqueMetaPrefixes", list_of(typed("string")));
     js_set(fields, "transparentMetaPrefixes", list_of(typed("string")));
     js_set(fields, "pkiExpireDays", formatted("integer", "int64"));
-    js_append(schema, "required", js_string("clusterVersionName"));
     for (size_t i = 0; i < COUNT(descriptions); i++)
         js_set_str(js_get(fields, descriptions[i][0]), "description", descriptions[i][1]);
     return schema;

@@ -110,6 +110,14 @@ static bool choose_version(const struct caches *caches, struct desired_state *st
     const json_t *version = cache_get(caches->versions, name);
     struct kube_version number;
 
+    if (!*name && state->before) {
+        js_copy_fields(settings, state->before, "kubeVersion apiServerImage");
+        return true;
+    }
+    if (!*name)
+        name = js_str(state->cluster, "status.kubeVersion");
+    if (!*name)
+        return true;
     js_set_str(settings, "apiServerImage", "");
     if (version) {
         if (!follow_cluster_version(version, settings, &state->problem))

@@ -137,6 +137,10 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
         vc_status_plan(plan, caches, &state, hindrance);
         return;
     }
+
+    const char *warning = kube_version_warning(settings_version(state.settings));
+    if (warning)
+        plan_warn(plan, cluster, "NewerVersion", "%s", warning);
     JS_EACH_KEY (pattern, rival, state.withheld)
         plan_warn(plan, cluster, "HostnamesTaken",
                   "it is not granted %s, since the older VirtualCluster %s has such names; choose "

@@ -5,9 +5,9 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Oldest first. */
-static const struct kube_version tested[] = {
-    {30, 3}, {31, 4}, {32, 3}, {33, 4}, {KUBE_NEWEST_MINOR, 3}};
+/* Oldest first. A patch never changes: tenants that name only the minor version would follow. */
+static const struct kube_version known[] = {{30, 3}, {31, 4}, {32, 3}, {33, 4}, {34, 3},
+                                            {35, 6}, {36, 2}, {37, 3}, {38, 0}};
 
 static bool take_number(const char **text, int *number)
 {
@@ -40,7 +40,17 @@ bool kube_version_parse(const char *text, struct kube_version *version)
 
 bool kube_version_is_supported(struct kube_version version)
 {
-    return version.minor >= tested[0].minor && version.minor <= tested[COUNT(tested) - 1].minor;
+    return version.minor >= KUBE_OLDEST_MINOR;
+}
+
+const char *kube_version_warning(struct kube_version version)
+{
+    int newest = known[COUNT(known) - 1].minor;
+
+    return version.minor <= newest ? NULL
+                                   : scratch_printf("Kubernetes %s is newer than this sublet knows "
+                                                    "(1.%d); its new features may not work",
+                                                    kube_version_text(version), newest);
 }
 
 const char *kube_version_text(struct kube_version version)
@@ -51,7 +61,8 @@ const char *kube_version_text(struct kube_version version)
 
 struct kube_version kube_version_exact(struct kube_version version)
 {
-    return version.patch < 0 && kube_version_is_supported(version)
-               ? tested[version.minor - tested[0].minor]
-               : version;
+    if (version.patch >= 0 || !kube_version_is_supported(version))
+        return version;
+    return kube_version_warning(version) ? (struct kube_version){version.minor, 0}
+                                         : known[version.minor - KUBE_OLDEST_MINOR];
 }

@@ -3,11 +3,13 @@
 
 #include <stdbool.h>
 
-#define KUBE_SUPPORTED "1.30 to 1.34"
-#define KUBE_NEWEST "1.34"
+#define KUBE_SUPPORTED "1.30 or later"
+/* For new tenants: the newest that the tests have run. */
+#define KUBE_DEFAULT "1.36"
 
 enum {
-    KUBE_NEWEST_MINOR = 34
+    KUBE_OLDEST_MINOR = 30,
+    KUBE_DEFAULT_MINOR = 36
 };
 
 /* 1.MINOR.PATCH. */
@@ -21,7 +23,9 @@ bool kube_version_parse(const char *text, struct kube_version *version);
 /* Likewise at the start of `text`. Returns what follows, or NULL. */
 const char *kube_version_take(const char *text, struct kube_version *version);
 bool kube_version_is_supported(struct kube_version version);
+/* What to tell the user of a version that is newer than sublet knows; else NULL. */
+const char *kube_version_warning(struct kube_version version);
 /* In scratch memory. */
 const char *kube_version_text(struct kube_version version);
-/* Gives a minor version alone the patch that sublet is tested with. */
+/* Gives a minor version alone its usual patch, or 0 if sublet does not know it. */
 struct kube_version kube_version_exact(struct kube_version version);

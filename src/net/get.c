@@ -51,7 +51,10 @@ bool http_get(struct http_get get, struct err *err)
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &get);
 
     CURLcode result = curl_easy_perform(curl);
+    long status = 0;
+
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_cleanup(curl);
-    return result == CURLE_OK ||
-           err_set(err, ERR_FAILED, "%s", *detail ? detail : curl_easy_strerror(result));
+    return result == CURLE_OK || err_set(err, status == 404 ? ERR_NOT_FOUND : ERR_FAILED, "%s",
+                                         *detail ? detail : curl_easy_strerror(result));
 }

@@ -16,5 +16,6 @@ struct http_get {
     bool is_local; /* no proxy, and little patience */
 };
 
-/* It follows redirects, but never from https to http. A status from 400 up is a failure. */
+/* It follows redirects, but never from https to http. A status from 400 up is a failure, and
+ * 404 is ERR_NOT_FOUND. */
 bool http_get(struct http_get get, struct err *err);

@@ -58,11 +58,19 @@ bool difference_in_map(const struct difference *difference)
     return difference->at && named(difference->at->parent, USER_MAPS);
 }
 
+/* There `resources: {}` says that the node can resize, and the API server asks for it. */
+static bool in_container_status(const struct position *at)
+{
+    return at->parent && named(at->parent->parent, "containerStatuses initContainerStatuses") &&
+           named(at, "resources");
+}
+
 static bool is_empty(const json_t *value, const struct position *at)
 {
     if (!json_is_object(value))
         return !value || json_is_null(value) || (json_is_array(value) && !json_array_size(value));
-    if (!named(at, USER_MAPS " " PLAIN_STRUCTS) || named(at->parent, SWITCH_MAPS))
+    if (!named(at, USER_MAPS " " PLAIN_STRUCTS) || named(at->parent, SWITCH_MAPS) ||
+        in_container_status(at))
         return false;
     JS_EACH_KEY (key, member, value)
         if (!is_empty(member, &(struct position){at, key}))

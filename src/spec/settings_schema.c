@@ -140,9 +140,10 @@ static const char *default_quota(void)
 
 static void add_release_and_lifetime(struct buf *rows)
 {
-    ROW("kubeVersion", CONFIG_STRING, KUBE_NEWEST, .check = check_version, .flag = "kube-version",
-        .help = "The tenant's Kubernetes, from " KUBE_SUPPORTED
-                ". A minor version alone means the patch that sublet is tested with.");
+    ROW("kubeVersion", CONFIG_STRING, KUBE_DEFAULT, .check = check_version, .flag = "kube-version",
+        .help = "The tenant's Kubernetes, " KUBE_SUPPORTED
+                ". A minor version alone means [a fixed patch](compatibility.md#versions). The "
+                "chart has no default.");
     ROW("image", CONFIG_STRING, SUBLET_IMAGE, .check = check_image, .flag = "image",
         .help = "sublet's image. A tenant keeps it until you change it. The default is that of the "
                 "build.");

@@ -26,6 +26,7 @@ def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
     ("chart", "values", "said"),
     [
         ("tenant", {"kubeVersion": "1.22"}, "not supported; use 1.30"),
+        ("tenant", {"kubeVersion": ""}, "set kubeVersion: to the version that the tenant runs"),
         ("tenant", {"kubeVersion": 1.3}, "kubeVersion"),
         ("tenant", {"name": "Blue.1"}, "lower-case letters"),
         ("tenant", {"storage": {"class": "fast"}}, "class"),
@@ -95,6 +96,17 @@ def test_a_tenants_pod_stays_out_of_meshes_and_pins_no_node():
     assert waived.split(",") == local
     asked = pod_template("tenant", {"pod": {"labels": {"sidecar.istio.io/inject": "true"}}})
     assert asked["metadata"]["labels"]["sidecar.istio.io/inject"] == "true"
+
+
+@pytest.mark.parametrize(
+    ("named", "exact"), [("1.35", "1.35.6"), ("v1.38.1", "1.38.1"), ("1.100", "1.100.0")]
+)
+def test_the_chart_and_create_choose_the_same_patch(named, exact):
+    command = [lab.program(), "create", "x", "--dry-run", f"--kube-version={named}"]
+    made = subprocess.run(command, capture_output=True, text=True, check=True)
+    rendered = fleet.helm("template", "x", "charts/tenant", values={"kubeVersion": named})
+    for text in made.stdout, rendered.stdout:
+        assert f"kube-apiserver:v{exact}" in text
 
 
 def test_one_value_points_the_manager_and_its_tenants_at_a_registry():

@@ -96,10 +96,31 @@ def test_the_cache_comes_before_path_and_path_before_installing(machine):
     assert "1.32.10 from the cache" in machine.serve("--kube-version=1.32")
 
 
-def test_without_a_flag_it_is_the_folders_version_or_else_the_newest(machine):
+def test_a_new_tenant_gets_the_newest_tested_version_that_its_source_has(machine):
+    def new_tenant_runs():
+        shutil.rmtree(machine.tenant.data_dir, ignore_errors=True)
+        return machine.serve()
+
+    assert "install Kubernetes 1.36.2" in new_tenant_runs()
+    for published, chosen in [("1.34.3", "1.34.3"), ("1.36.2", "1.36.2"), ("1.38.0", "1.36.2")]:
+        machine.publish(published)
+        assert f"{chosen} from the site" in new_tenant_runs()
+    write_programs(machine.bin, "1.33.1", "PATH")
+    assert "1.33.1 from PATH" in new_tenant_runs()
+
+
+def test_a_version_newer_than_sublet_knows_runs_with_a_warning(machine):
+    machine.publish("1.99.0")
+    command = machine.command("--kube-version=1.99", "--log-level=warn")
+    said = subprocess.run(command, env=machine.env, capture_output=True, text=True).stderr
+    assert said.count("1.99 is newer than this sublet knows") == 1
+    assert "1.99.0 from the site" in said
+
+
+def test_without_a_flag_a_folder_keeps_its_version(machine):
     write_programs(machine.cache / "1.31.4", "1.31.4", "the cache")
-    machine.publish("1.34.3")
-    assert "1.34.3 from the site" in machine.serve()
+    machine.publish("1.36.2")
+    assert "1.36.2 from the site" in machine.serve()
 
     path = machine.tenant.data_dir / "tenant.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"kubeVersion": "1.31.4"}))
@@ -115,7 +136,7 @@ def test_a_download_that_fails_its_checksum_leaves_nothing(machine):
 
 def test_a_version_that_cannot_be_had(machine):
     assert "404; choose another --kube-version" in machine.serve("--kube-version=1.33.99")
-    assert "must be 1.30 to 1.34" in machine.serve("--kube-version=1.29", code=2)
+    assert "must be 1.30 or later" in machine.serve("--kube-version=1.29", code=2)
     write_programs(machine.bin, "1.29.1", "PATH")
     assert "1.29.1 is not supported" in machine.serve(f"--kube-bin={machine.bin}")
 
@@ -142,6 +163,7 @@ def test_micromamba_installs_where_it_exists(machine):
         f'mkdir -p "$2" && cp -r {packaged} "$2/bin"',
     )
     del machine.env["SUBLET_KUBE_MIRROR"]
+    assert "nothing provides kubernetes-server==1.34.3" in machine.serve()
     assert "nothing provides kubernetes-server==1.33.9" in machine.serve("--kube-version=1.33.9")
     assert "1.33.4 from micromamba" in machine.serve("--kube-version=1.33")
     assert sorted(files_in(machine.cache)) == ["1.33.4", *(f"1.33.4/{name}" for name in PROGRAMS)]

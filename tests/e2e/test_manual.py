@@ -118,6 +118,8 @@ def blue(terminal, pod_images, lab_addons):
     """The tenant inside the host that the examples make or use."""
     pod_images.apiserver()
     terminal.stand_ins = {REGISTRY_IMAGE: pod_images.sublet, "=nginx": f"={make.IMAGE}"}
+    terminal.stand_ins["(create blue) (--image)"] = rf"\1 --kube-version={lab.NEWEST} \2"
+    terminal.stand_ins[rf"(?<![\d.]){re.escape(lab.DEFAULT)}\b"] = lab.NEWEST
     with PodTenant(pod_images.sublet, "blue") as tenant:
         yield tenant
 

@@ -179,6 +179,7 @@ def test_the_chart_and_the_verb_open_the_health_port_to_one_namespace(tmp_path):
     values = tmp_path / "values.yaml"
     values.write_text("{logFormat: json, networkPolicy: {monitoringNamespace: watchers}}")
     chart = ["helm", "template", "blue", lab.ROOT / "charts/tenant", "-f", values]
+    chart.append(f"--set=kubeVersion={lab.DEFAULT}")
     verb = [lab.program(), "create", "blue", "-n", "a", "-f", values, "--dry-run", "-o", "json"]
     for objects in (
         yaml.safe_load_all(subprocess.check_output(chart)),

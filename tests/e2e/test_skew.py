@@ -1,4 +1,4 @@
-"""Tenant and host of different versions. Each test holds on every pair of 1.30 to 1.34."""
+"""Tenant and host of different versions. Each test holds on every supported pair."""
 
 import json
 import re
@@ -300,13 +300,75 @@ def test_pod_level_resources_arrive_or_give_one_warning(eager_tenant, eager):
             assert "spec.resources" in only_warning(eager, name, "FieldDropped")
 
 
+@pytest.mark.tenant_since("1.33")
+def test_a_resize_is_accepted_though_the_first_container_asks_for_nothing(ns):
+    def second(cpu):
+        return {"name": "second", "image": make.IMAGE, "resources": {"requests": {"cpu": cpu}}}
+
+    pod = make.pod("a")
+    pod["spec"]["containers"].append(second("10m"))
+    ns.create(pod)
+    ns.wait_ready("a")
+    ns.patch("pod", "a", {"spec": {"containers": [second("20m")]}}, sub="resize", how="strategic")
+    path = "status.containerStatuses.1.resources.requests.cpu"
+    ns.wait("pod", "a", lambda pod: dig(pod, path) == "20m" or condition(pod, "PodResizePending"))
+
+
+@pytest.mark.tenant_since("1.36")
+@pytest.mark.parametrize("part", ["resources", "initContainers"])
+def test_the_resizes_of_1_36_are_passed_on_or_the_pod_says_why_not(tenant, ns, part):
+    def sized(cpu):
+        resources = {"requests": {"cpu": cpu, "memory": "32Mi"}}
+        init = {"name": "init", "image": make.IMAGE, "command": ["true"], "resources": resources}
+        return {part: resources if part == "resources" else [init]}
+
+    def host_cpu():
+        path = "spec.resources" if part == "resources" else "spec.initContainers.0.resources"
+        return dig(tenant.host_pod(ns.namespace, "a"), path + ".requests.cpu")
+
+    ns.create(make.pod("a", **sized("10m")))
+    ns.wait_ready("a")
+    ns.patch("pod", "a", {"spec": sized("20m")}, sub="resize", how="strategic")
+    if lab.host_version() >= "1.36":
+        eventually_equal(host_cpu, "20m")
+    elif host_cpu():
+        ns.wait(
+            "pod", "a", lambda pod: condition(pod, "PodResizePending")["reason"] == "Infeasible"
+        )
+        assert host_cpu() == "10m"
+    else:
+        assert "spec.resources" in only_warning(ns, "a", "FieldDropped")
+
+
+@pytest.mark.tenant_since("1.35")
+def test_a_pod_learns_the_zone_of_its_node(tenant, ns, host):
+    key = "topology.kubernetes.io/zone"
+    variable = {
+        "name": "ZONE",
+        "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{key}']"}},
+    }
+    zone = host.get("node", lab.NODE)["metadata"]["labels"].get(key)
+    if not zone:
+        pytest.skip("the host's node is in no zone")
+    ns.create(make.pod("a", main={"env": [variable]}, nodeSelector={key: zone}))
+    pod = ns.wait_ready("a")
+    assert pod["metadata"]["labels"][key] == zone
+    if lab.host_version() >= "1.35":
+        assert ns.sh("a", "echo $ZONE") == zone + "\n"
+    tenant.assert_quiet(3)
+
+
 @pytest.mark.ci
 @pytest.mark.tenant_since("1.31")
-def test_a_dropped_image_volume_gives_one_warning(eager_tenant, eager):
+def test_an_image_volume_arrives_or_gives_one_warning(eager_tenant, eager):
     volumes = [{"name": "tools", "image": {"reference": make.IMAGE}}]
     main = {"volumeMounts": [{"name": "tools", "mountPath": "/tools"}]}
     for name, token in (("a", True), ("b", False)):  # without a token, whole lists vanish
         eager.create(make.pod(name, volumes=volumes, main=main, automountServiceAccountToken=token))
+        if lab.host_version() >= "1.35":
+            copy = eventually(lambda name=name: eager_tenant.host_pod(eager.namespace, name))
+            assert dig(copy, "spec.volumes.0.image.reference") == make.IMAGE
+            return
         eager.wait_ready(name)
     eager_tenant.assert_quiet(3)
     for name in "ab":

@@ -265,6 +265,8 @@ def test_a_host_that_renews_tokens_and_loses_its_metrics(proxy, new_tenant, tmp_
 
     pods = f"/apis/{metrics.API_VERSION}/pods"
     assert eventually(lambda: api.request("GET", pods))["items"] == []
+    stable = eventually(lambda: api.request("GET", "/apis/metrics.k8s.io/v1/pods"))
+    assert (stable["apiVersion"], stable["items"]) == ("metrics.k8s.io/v1", [])
     tenant.settle()
     writes = tenant.record_writes()
     tenant.restart()

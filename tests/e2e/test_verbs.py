@@ -242,7 +242,7 @@ def test_retained_state_and_claims_are_adopted(host, new_namespace, pod_tenant):
 @pytest.mark.parametrize(
     ("args", "code", "words"),
     [
-        (["--kube-version=1.99"], 2, "--kube-version must be 1.30 to 1.34"),
+        (["--kube-version=1.29"], 2, "--kube-version must be 1.30 or later"),
         (["--expose=Open"], 2, "--expose must be one of these: ClusterIP, NodePort"),
         (["--ttl=soon"], 2, "--ttl must be a duration"),
         (["--storage-class=missing"], 1, "the host has no StorageClass missing"),
@@ -293,6 +293,13 @@ def test_create_says_why_the_pod_cannot_start(host_ns, team_tenant, settings, wo
     assert words in line
     tenant.run("delete")
     eventually(lambda: contents(host_ns) == before)
+
+
+def test_a_version_newer_than_sublet_knows_gets_a_warning(pod_tenant):
+    tenant = pod_tenant()
+    said = tenant.create("--kube-version=1.99", paused=True).stderr
+    assert "Kubernetes 1.99.0 is newer than this sublet knows" in said
+    assert tenant.listed()["kubeVersion"] == "1.99.0"
 
 
 def test_what_is_not_the_verbs_is_left_alone(host_ns, pod_tenant):

@@ -192,6 +192,10 @@ def test_bad_requests_get_clear_errors(store):
     assert raw("KV/Txn", b"\x12\x07\x0a\x05" + sorted_range) == unsupported
     assert raw("KV/Range", b"\x0a\x7f") == (Code.INTERNAL, "grpc: malformed RangeRequest")
     assert raw("Auth/UserList", b"")[0] == Code.UNIMPLEMENTED
+    # On this answer, an API server of 1.37 or later lists in pages.
+    stream = client.channel.unary_stream("/etcdserverpb.KV/RangeStream")
+    whole = pb.RangeRequest(key=b"a", range_end=b"z").SerializeToString()
+    assert refusal(lambda: list(stream(whole)))[0] == Code.UNIMPLEMENTED
     too_large = (Code.INVALID_ARGUMENT, "etcdserver: request is too large")
     assert refusal(client.put, key=b"a", value=bytes(1600_000)) == too_large
     assert "larger than max" in refusal(client.put, key=b"a", value=bytes(3 << 20))[1]

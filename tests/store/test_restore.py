@@ -182,7 +182,6 @@ def test_what_would_not_start_is_refused_before_anything_changes(blue):
     before = files_in(blue.path)
     for snapshot, words in [
         (blue.snapshot("namesake", OTHER_UID), "another tenant named blue"),
-        (blue.snapshot("newer", kubeVersion="1.99.0"), "upgrade sublet"),
         (blue.snapshot("locked", more=encrypted), "lacks their key"),
     ]:
         assert words in blue.restore(snapshot, code=1)
@@ -190,6 +189,11 @@ def test_what_would_not_start_is_refused_before_anything_changes(blue):
 
     blue.restore("--overwrite", blue.snapshot("namesake", OTHER_UID))
     assert (blue.word(), blue.word("--before-restore")) == ("namesake", "first")
+
+
+def test_a_snapshot_of_a_newer_kubernetes_is_restored(blue):
+    blue.restore(blue.snapshot("newer", kubeVersion="1.99.0"))
+    assert blue.word() == "newer"
 
 
 def test_data_that_the_snapshot_does_not_know_is_listed(blue):

@@ -87,7 +87,8 @@ spec:
                 description: The tenant's DNS zone.
                 type: string
               clusterVersionName:
-                description: A ClusterVersion's name, or a version such as 1.34.3.
+                description: A ClusterVersion's name, or a version such as 1.36.2.
+                  Without it, a tenant keeps the version that it runs.
                 type: string
               config:
                 description: The configuration file of sublet serve.
@@ -322,8 +323,6 @@ spec:
               ttl:
                 description: Time after which the tenant is deleted; 0 is never.
                 x-kubernetes-int-or-string: true
-            required:
-            - clusterVersionName
             type: object
           status:
             properties:

@@ -53,13 +53,17 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 
 {{/* With its patch. The tag of apiServerImage decides, if it is a version. */}}
 {{- define "tenant.version" -}}
-{{- $tested := (.Files.Get "files/facts.json" | fromJson).versions -}}
+{{- if not .Values.kubeVersion -}}
+  {{- fail (printf "set kubeVersion: to the version that the tenant runs, or for a new tenant to one such as %q" (.Files.Get "files/facts.json" | fromJson).defaultVersion) -}}
+{{- end -}}
+{{- $known := (.Files.Get "files/facts.json" | fromJson).versions -}}
 {{- $tag := .Values.apiServerImage | splitList "@" | first | regexFind ":v?1\\.[0-9]+\\.[0-9]+([-_][^/:]*)?$" -}}
 {{- $version := $tag | default .Values.kubeVersion | regexFind "^:?v?1\\.[0-9]+(\\.[0-9]+)?" | trimPrefix ":" | trimPrefix "v" -}}
-{{- if not (hasKey $tested (regexFind "^1\\.[0-9]+" $version)) -}}
-  {{- fail (printf "Kubernetes %q is not supported; use %s" ($version | default .Values.kubeVersion) (keys $tested | sortAlpha | join ", ")) -}}
+{{- $oldest := keys $known | sortAlpha | first -}}
+{{- if semverCompare (print "<" $oldest) $version -}}
+  {{- fail (printf "Kubernetes %q is not supported; use %s or later" $version $oldest) -}}
 {{- end -}}
-{{- get $tested $version | default $version -}}
+{{- get $known $version | default (semver $version).String -}}
 {{- end -}}
 
 {{/* Takes (list ROOT IMAGE). The first part of a name is a registry only if it looks like a host. */}}

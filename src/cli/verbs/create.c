@@ -117,6 +117,6 @@ const struct command create_command = {
     .min_operands = 1,
     .max_operands = 1,
     .flags = flags,
-    .example = "sublet create blue --kube-version 1.33",
+    .example = "sublet create blue --kube-version 1.35",
     .run = run,
 };

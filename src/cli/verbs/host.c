@@ -29,7 +29,7 @@ enum {
 static const struct flag flags[] = {
     {"data-dir", "DIR", "The host's folder, which `down` removes", "/var/lib/sublet-host"},
     {"port", "PORT", "For up: the API's port on 127.0.0.1 (default: a free one)"},
-    {"kube-version", "VERSION", "For up: Kubernetes " KUBE_SUPPORTED " (default: the newest)"},
+    {"kube-version", "VERSION", "For up: Kubernetes " KUBE_SUPPORTED " (default: as for serve)"},
     {"kube-bin", "DIR", "For up: folder with the Kubernetes programs"},
     {"config", "FILE", "For up: further settings, as for serve"},
     {0},

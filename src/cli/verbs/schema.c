@@ -1,6 +1,7 @@
 /* What scripts/charts and scripts/reference write their files from. The help does not list it. */
 #include "cli/command.h"
 #include "contract/synced_kinds.h"
+#include "model/kube_version.h"
 #include "spec/objects.h"
 
 #include <stdio.h>
@@ -34,12 +35,23 @@ static json_t *describe_kinds(const struct resource *const *kind)
     return kinds;
 }
 
+static json_t *describe_versions(void)
+{
+    json_t *versions = json_object();
+
+    for (struct kube_version at = {KUBE_OLDEST_MINOR, -1}; !kube_version_warning(at); at.minor++)
+        json_object_set(versions, kube_version_text(at),
+                        js_string(kube_version_text(kube_version_exact(at))));
+    return versions;
+}
+
 static bool run(const struct args *args UNUSED, struct err *err UNUSED)
 {
-    puts(
-        js_dump(json_pack("{so so so so}", "settings", describe_rows(settings_schema()), "config",
-                          describe_rows(config_schema()), "ownKinds", describe_kinds(objects_kinds),
-                          "syncedKinds", describe_kinds(synced_kinds_resources()))));
+    puts(js_dump(json_pack("{so so so so so ss}", "settings", describe_rows(settings_schema()),
+                           "config", describe_rows(config_schema()), "ownKinds",
+                           describe_kinds(objects_kinds), "syncedKinds",
+                           describe_kinds(synced_kinds_resources()), "versions",
+                           describe_versions(), "defaultVersion", KUBE_DEFAULT)));
     return true;
 }
 

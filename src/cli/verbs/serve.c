@@ -20,7 +20,7 @@ static const struct flag flags[] = {
     {"host-namespace", "NS", "Host namespace for its pods (default: sublet-NAME)"},
     {"private-nodes", NULL, "Run pods on nodes that join this tenant, and use no host"},
     {"kube-version", "VERSION",
-     "Kubernetes " KUBE_SUPPORTED " (default: as before, or the newest)"},
+     "Kubernetes " KUBE_SUPPORTED " (default: as before, or up to " KUBE_DEFAULT ")"},
     {"kube-bin", "DIR", "Folder with the Kubernetes programs, in place of --kube-version"},
     {"listen", "ADDR:PORT", "Where clients connect (default: port " DEFAULT_PORT ")"},
     {"advertise-address", "IP", "Address at which pods and private nodes reach this process"},

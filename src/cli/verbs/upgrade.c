@@ -110,6 +110,6 @@ const struct command upgrade_command = {
     .min_operands = 1,
     .max_operands = 1,
     .flags = flags,
-    .example = "sublet upgrade blue --kube-version 1.34",
+    .example = "sublet upgrade blue --kube-version 1.36",
     .run = run,
 };

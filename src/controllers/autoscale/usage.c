@@ -19,7 +19,10 @@ enum {
     LANES = 4 /* kubelets read at once */
 };
 
-static const struct resource pod_metrics = {"metrics.k8s.io/v1beta1", "PodMetrics", "pods", true};
+/* They have the same fields, and a host may offer either. */
+static const struct resource pod_metrics[] = {
+    {"metrics.k8s.io/v1beta1", "PodMetrics", "pods", true},
+    {"metrics.k8s.io/v1", "PodMetrics", "pods", true}};
 
 struct sample {
     uint64_t reading;          /* the last that had it */
@@ -41,6 +44,7 @@ struct usage {
     struct map waiting; /* "NAME KEY" -> struct reconciler */
     struct map unread_nodes;
     struct lane lanes[LANES];
+    size_t asked; /* of pod_metrics */
     uint64_t reading;
     int64_t read_at; /* monotonic; 0 if there is no reading */
     int64_t first_read_at;
@@ -228,12 +232,25 @@ static void take_pod_metrics(struct usage *usage, struct span metrics)
     }
 }
 
+static void on_metrics(void *arg, const struct kube_reply *reply);
+
+static void ask_metrics_api(struct usage *usage, size_t version)
+{
+    usage->asked = version;
+    ask(usage->lanes, resource_path(&pod_metrics[version], usage->host->namespace, NULL, NULL),
+        on_metrics);
+}
+
 static void on_metrics(void *arg, const struct kube_reply *reply)
 {
     struct lane *lane = arg;
     struct span items = scan_get(reply->body, "items");
 
     lane->call = NULL;
+    if (reply->status == 404 && lane->usage->asked + 1 < COUNT(pod_metrics)) {
+        ask_metrics_api(lane->usage, lane->usage->asked + 1);
+        return;
+    }
     if (!kube_ok(reply)) {
         ask_kubelets(lane->usage);
         return;
@@ -251,8 +268,7 @@ bool usage_await(struct usage *usage, int64_t max_age, struct reconciler *reconc
     map_put(&usage->waiting, scratch_printf("%s %s", reconciler_name(reconciler), key), reconciler);
     if (!is_reading(usage)) {
         usage->reading++;
-        ask(usage->lanes, resource_path(&pod_metrics, usage->host->namespace, NULL, NULL),
-            on_metrics);
+        ask_metrics_api(usage, 0);
     }
     return false;
 }
@@ -299,7 +315,7 @@ json_t *usage_of_pod(const struct usage *usage, const char *key)
             ? key
             : key_join(usage->host->namespace,
                        names_host(usage->tenant_name, key_namespace(key), key_name(key)));
-    json_t *metrics = obj_new(&pod_metrics, key_namespace(key), key_name(key));
+    json_t *metrics = obj_new(pod_metrics, key_namespace(key), key_name(key));
     struct span spec = scan_get(cache_peek(usage->pods, key), "spec");
 
     add_containers(usage, metrics, host_key, scan_get(spec, "initContainers"));

@@ -10,7 +10,8 @@
 
 enum {
     /* A long run of creates or deletes shows in the status after this many. */
-    STATUS_LAG = 500
+    STATUS_LAG = 500,
+    TERMINATING_SINCE = 35
 };
 
 struct replicas {
@@ -21,6 +22,7 @@ struct replicas {
 struct members {
     struct pod_brief *pods; /* neither finished nor terminating */
     size_t count;
+    int64_t terminating; /* and not finished */
 };
 
 static bool is_inactive(struct span pod)
@@ -33,9 +35,14 @@ static struct members active_members(const struct cache *pods, const json_t *key
 {
     struct members members = {pods_brief(pods, keys)};
 
-    for (size_t i = 0; i < json_array_size(keys); i++)
-        if (!members.pods[i].deleting && !pod_brief_finished(&members.pods[i]))
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        if (pod_brief_finished(&members.pods[i]))
+            continue;
+        if (members.pods[i].deleting)
+            members.terminating++;
+        else
             members.pods[members.count++] = members.pods[i];
+    }
     return members;
 }
 
@@ -156,6 +163,9 @@ static void write_status(struct plan *plan, struct cache *sets, const json_t *se
     js_set_count(desired, "status.fullyLabeledReplicas", labelled);
     js_set_count(desired, "status.readyReplicas", ready);
     js_set_count(desired, "status.availableReplicas", available);
+    if (text_eq(cache_resource(sets)->kind, RES_REPLICA_SETS.kind) &&
+        discovery_minor(cache_cluster(sets)->discovery) >= TERMINATING_SINCE)
+        js_set_int(desired, "status.terminatingReplicas", members.terminating);
     js_set_count(desired, "status.observedGeneration", js_int(set, "metadata.generation"));
     if (!failure)
         condition_remove(desired, "ReplicaFailure");

@@ -13,7 +13,7 @@
 #define SAFE_NETWORK_SYSCTLS                                                                       \
     "ip_local_port_range ip_local_reserved_ports ip_unprivileged_port_start ping_group_range "     \
     "tcp_fin_timeout tcp_keepalive_intvl tcp_keepalive_probes tcp_keepalive_time tcp_rmem "        \
-    "tcp_syncookies tcp_wmem"
+    "tcp_notsent_lowat tcp_slow_start_after_idle tcp_syncookies tcp_wmem"
 
 enum {
     NAMESPACE_POD,

@@ -9,8 +9,6 @@
 #include "node/resources/machine.h"
 #include "reconcile/diff.h"
 
-/* The Kubernetes release whose kubelet this one follows. Programs read it as a version number. */
-#define KUBELET_VERSION "v1.34.0+sublet-" SUBLET_VERSION
 #define HEARTBEAT (5 * MINUTE)
 #define LEASE_PERIOD (10 * SECOND)
 #define LEASE_NAMESPACE "kube-node-lease"
@@ -79,6 +77,7 @@ static void set_status(json_t *object, const struct node *node)
 {
     const char *problem = machine_runtime_problem(node);
     json_t *info = js_ensure(object, "status.nodeInfo"), *addresses = json_array();
+    int minor = discovery_minor(node->cluster->discovery);
 
     JS_EACH (ip, machine_addresses(node))
         json_array_append(addresses, json_pack("{ss sO}", "type", "InternalIP", "address", ip));
@@ -91,7 +90,9 @@ static void set_status(json_t *object, const struct node *node)
     js_set(object, "status.allocatable",
            js_merge_patch(js_get(object, "status.capacity"), machine_allocatable(node)));
     json_object_update(info, js_get(machine_last_stats(node), "info"));
-    js_set_str(info, "kubeletVersion", KUBELET_VERSION);
+    /* A kubelet may be neither newer than its API server nor much older. */
+    if (minor)
+        js_set_str(info, "kubeletVersion", scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor));
     if (*machine_runtime_version(node))
         js_set_str(info, "containerRuntimeVersion", machine_runtime_version(node));
     for (size_t i = 0; i < COUNT(pressures); i++) {
@@ -268,6 +269,11 @@ void registration_forget_runtime(struct node *node)
     xreplace(&node->registration->told_ranges, NULL);
 }
 
+static void on_server_version(void *node)
+{
+    registration_enqueue(node);
+}
+
 bool registration_start(struct node *node, struct err *err UNUSED)
 {
     struct registration *registration = executor_alloc(node->executor, sizeof *registration);
@@ -278,10 +284,12 @@ bool registration_start(struct node *node, struct err *err UNUSED)
     /* Also when it may not be read, so that the refusal to create it is shown. */
     reconciler_watch_optional(registration->status, node->node_cache, NULL);
     reconciler_follow(registration->lease, node->node_cache, on_new_node);
+    discovery_subscribe(node->cluster->discovery, on_server_version, node);
     return true;
 }
 
 void registration_stop(struct node *node)
 {
+    discovery_unsubscribe(node->cluster->discovery, node);
     free(node->registration->told_ranges);
 }

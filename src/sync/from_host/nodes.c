@@ -7,6 +7,10 @@
 #define ANNOTATION_STAND_IN NAMES_DOMAIN "/stand-in"
 #define UNSEEN "StandIn"
 
+enum {
+    DECLARED_FEATURES_SINCE = 36
+};
+
 /* A DaemonSet's pods follow the Nodes, so they must not keep one. */
 static void index_pod_by_node(const json_t *pod, json_t *values)
 {
@@ -68,6 +72,16 @@ bool nodes_is_shown(const struct syncer *syncer, const char *name)
            (js_bool(syncer->config, "nodes.all") && cache_has(syncer->host_nodes, name));
 }
 
+/* So that the tenant lets these resizes through to the host, which has the last word. The host's
+ * other features stay out: ExtendWebSocketsToKubelet would change what reaches sublet. */
+static void declare_features(const struct syncer *syncer, json_t *node)
+{
+    if (discovery_minor(syncer->tenant->discovery) >= DECLARED_FEATURES_SINCE)
+        js_set(node, "status.declaredFeatures",
+               json_pack("[ss]", "InPlacePodLevelResourcesVerticalScaling",
+                         "InPlacePodVerticalScalingInitContainers"));
+}
+
 static void plan_node(struct plan *plan, void *context, const char *name)
 {
     const struct syncer *syncer = context;
@@ -86,6 +100,7 @@ static void plan_node(struct plan *plan, void *context, const char *name)
     }
 
     json_t *wanted = stand_in(name, cache_get(syncer->host_nodes, name), plan->now);
+    declare_features(syncer, wanted);
     if (!node) {
         plan_create(plan, nodes, wanted);
         return;

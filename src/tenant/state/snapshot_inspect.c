@@ -1,7 +1,6 @@
 #include "tenant/state/snapshot.h"
 
 #include "base/file.h"
-#include "model/kube_version.h"
 #include "net/grpc.h"
 #include "store/bundle.h"
 
@@ -111,14 +110,7 @@ bool snapshot_inspect(const char *file, struct snapshot_summary *summary, struct
 bool snapshot_check_servable(const struct snapshot_summary *summary, bool as_clone, struct err *err)
 {
     const struct clone *clone = &summary->contents.clone;
-    struct kube_version ran;
 
-    if (kube_version_parse(js_str(summary->manifest, "kubeVersion"), &ran) &&
-        ran.minor > KUBE_NEWEST_MINOR)
-        return err_set(err, ERR_INVALID,
-                       "the snapshot is of Kubernetes %s, and this sublet runs " KUBE_SUPPORTED
-                       "; upgrade sublet",
-                       kube_version_text(ran));
     if (clone->needs_own_key && as_clone)
         return err_set(err, ERR_INVALID,
                        "cannot clone: the snapshot's Secrets are encrypted with a key that a clone "

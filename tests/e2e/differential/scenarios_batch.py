@@ -235,3 +235,14 @@ def a_cronjob_skips_a_late_run_and_notices_a_manual_one(ns):
     miss_runs(ns)
     ns.kubectl("create", "job", "manual", "--from=cronjob/c")
     return heard(ns, "c", "UnexpectedJob")
+
+
+@scenario(since="1.36", **with_pods)
+def a_job_that_has_run_is_changed_while_suspended(ns):
+    ns.create(make.job("j", IDLE))
+    ns.wait("job", "j", ready(1))
+    ns.patch("job", "j", {"spec": {"suspend": True}})
+    ns.wait("job", "j", lambda job: has("Suspended")(job) and not dig(job, "status.active"))
+    eventually(lambda: not ns.list("pods"))
+    template = {"spec": {"nodeSelector": {"kubernetes.io/os": "linux"}}}
+    return "startTime" in ns.patch("job", "j", {"spec": {"template": template}})["status"]

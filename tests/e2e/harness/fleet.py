@@ -56,6 +56,9 @@ def wait_for(api, name, phase, reason=None, timeout=300):
 def helm(*args, values=None, check=True):
     """Returns the CompletedProcess. A chart is named by its path from the repository's root."""
     __tracebackhide__ = True
+    if "charts/tenant" in args:  # which requires a version
+        runs = args[0] in ("install", "upgrade")
+        values = {"kubeVersion": lab.NEWEST if runs else lab.DEFAULT} | (values or {})
     command = ["helm", *map(str, args), *(["-f", "-"] if values is not None else [])]
     done = subprocess.run(
         command, input=json.dumps(values), cwd=lab.ROOT, capture_output=True, text=True

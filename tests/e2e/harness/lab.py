@@ -21,7 +21,8 @@ from .wait import eventually
 
 ROOT = Path(__file__).resolve().parents[3]
 NODE, NODE_IP = "node-1", "10.200.0.1"
-NEWEST = "1.34"
+NEWEST = "1.34"  # that conda-forge has too
+DEFAULT = "1.36"  # of `sublet create`
 
 
 def folder():

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -42,7 +44,18 @@ class PodTenant:
 
     def run(self, verb, *args, code=0):
         __tracebackhide__ = True
+        if verb == "create" and self._would_default(args):
+            args = (*args, f"--kube-version={lab.NEWEST}")
         return sublet(verb, self.name, *self.flags, *args, code=code)
+
+    def _would_default(self, args):
+        """Whether it would get sublet's default version, which the lab may lack."""
+        words = [str(arg) for arg in (*self.flags, *args)]
+        words += [Path(word).read_text() for word in words if os.path.isfile(word)]
+        return not (
+            re.search("kube-version|apiserver-image|kubeVersion|apiServerImage", " ".join(words))
+            or any(self.host.find(kind, "sublet") for kind in ("configmap", "pvc"))
+        )
 
     def refused(self, verb, *args, code=1):
         """The last line that a failing verb prints."""

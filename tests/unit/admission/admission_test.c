@@ -89,10 +89,13 @@ static void hooks_answer_what_is_meant_for_them(void **state UNUSED)
     arena_free(&answers);
 }
 
+static const char *host_metrics_version;
+
 static void play_servers(struct world_request *request)
 {
-    if (text_eq(request->path, METRICS_API_PATH))
-        request->status = host_metrics_status;
+    if (text_starts(request->path, METRICS_API_PATH))
+        request->status =
+            text_ends(request->path, host_metrics_version) ? host_metrics_status : 404;
     if (!strstr(request->path, "podtemplates"))
         return;
     request->status = 201;
@@ -126,6 +129,7 @@ static void begin(uint64_t seed)
     announcements = 0;
     probes_to_ignore = 4;
     host_metrics_status = 200;
+    host_metrics_version = "v1beta1";
     world_begin(seed, start);
     world.hook = play_servers;
     world_run_for(2 * MINUTE);
@@ -190,14 +194,27 @@ static void metrics_follow_the_host_and_yield_to_the_tenant(void **state UNUSED)
         if (i < 2)
             world_restart();
         world_run_for(6 * MINUTE);
-        assert_int_equal(js_len(world_list(TENANT, &RES_API_SERVICES), ""), steps[i].offered);
+        assert_int_equal(js_len(world_list(TENANT, &RES_API_SERVICES), ""), 2 * steps[i].offered);
         assert_int_equal(js_len(world_list(TENANT, &RES_SERVICES), ""), steps[i].offered);
     }
     world_take_writes();
     world_patch(TENANT, &RES_API_SERVICES, METRICS_API, J("{'spec':{'service':{'name':'own'}}}"));
     world_settle();
-    expect_text("yields", world_take_writes(), "DELETE tenant services kube-system/sublet-metrics");
+    expect_text("yields", world_take_writes(),
+                "DELETE tenant apiservices v1.metrics.k8s.io; DELETE tenant services "
+                "kube-system/sublet-metrics");
     world_expect_quiet("yielded");
+    end();
+}
+
+static void metrics_are_offered_when_the_host_has_only_v1(void **state UNUSED)
+{
+    begin(0);
+    host_metrics_version = "v1";
+    world_restart();
+    world_run_for(MINUTE);
+    expect_json("versions", js_select(world_list(TENANT, &RES_API_SERVICES), "[].spec.version"),
+                "['v1','v1beta1']");
     end();
 }
 
@@ -207,6 +224,7 @@ int main(void)
         TEST(hooks_answer_what_is_meant_for_them),
         TEST(registrations_come_back_and_then_rest),
         TEST(metrics_follow_the_host_and_yield_to_the_tenant),
+        TEST(metrics_are_offered_when_the_host_has_only_v1),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

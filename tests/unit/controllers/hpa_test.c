@@ -225,6 +225,59 @@ static void a_target_that_is_absent_or_off_needs_no_timer(void **state UNUSED)
     world_end();
 }
 
+static int queue_length;
+
+static void answer_queue_length(struct world_request *request)
+{
+    answer_custom_metrics(request);
+    if (strstr(request->path, "/external.metrics.k8s.io/v1beta1/"))
+        request->reply = J("{'items':[{'value':'%d'}]}", queue_length);
+}
+
+static void only_a_target_that_it_emptied_is_filled_again(void **state UNUSED)
+{
+    begin(0, 2, 0,
+          AT_ONCE ",'minReplicas':0,'metrics':[" NAMED("External", "external", "",
+                                                       "'averageValue':'10'") "]");
+    load.hook = answer_queue_length;
+    queue_length = 0;
+    world_set_version(TENANT, "v1.37.0");
+    world_restart();
+    load_run_for(MINUTE);
+    assert_int_equal(load_replicas(), 0);
+    assert_true(condition_is_true(world_get(TENANT, &autoscalers, "ns/h"), "ScaledToZero"));
+    assert_int_equal(js_int(world_get(TENANT, &autoscalers, "ns/h"), "status.observedGeneration"),
+                     1);
+    world_expect_quiet("empty");
+
+    queue_length = 30;
+    load_run_for(MINUTE);
+    assert_int_equal(load_replicas(), 3);
+    expect_contains("filled", conditions(), "NotScaledToZero");
+
+    world_patch(TENANT, &RES_DEPLOYMENTS, "ns/web", J("{'spec':{'replicas':0}}"));
+    load_run_for(MINUTE);
+    assert_int_equal(load_replicas(), 0);
+    expect_contains("by hand", conditions(), "ScalingDisabled");
+    world_end();
+}
+
+static void offer_only_v1(struct world_request *request)
+{
+    if (text_starts(request->path, "/apis/metrics.k8s.io/v1beta1/"))
+        request->status = 404;
+}
+
+static void usage_is_read_from_a_host_with_only_v1(void **state UNUSED)
+{
+    begin(0, 4, 70, "");
+    load.sources = LOAD_HOST_API;
+    load.hook = offer_only_v1;
+    world_run_for(10 * SECOND);
+    assert_int_equal(load_replicas(), 6);
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +287,8 @@ int main(void)
         TEST(two_autoscalers_do_not_fight),
         TEST(noise_writes_nothing_on_a_rough_network),
         TEST(a_target_that_is_absent_or_off_needs_no_timer),
+        TEST(only_a_target_that_it_emptied_is_filled_again),
+        TEST(usage_is_read_from_a_host_with_only_v1),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -401,6 +401,21 @@ static void expiry_and_orphans_converge_on_a_rough_network(void **state UNUSED)
     }
 }
 
+static void suspending_clears_the_start_time_from_1_36(void **state UNUSED)
+{
+    for (int minor = 35; minor <= 36; minor++) {
+        begin(0, "");
+        world_set_version(TENANT, scratch_printf("v1.%d.0", minor));
+        world_restart();
+        change("'suspend':true");
+        assert_int_equal(!js_get(job(), "status.startTime"), minor == 36);
+        world_expect_quiet("suspended");
+        change("'suspend':false");
+        assert_non_null(js_get(job(), "status.startTime"));
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -417,6 +432,7 @@ int main(void)
         TEST(index_sets_agree_with_a_bitmap),
         TEST(sleep_does_not_shorten_the_delay_after_deleted_pods),
         TEST(expiry_and_orphans_converge_on_a_rough_network),
+        TEST(suspending_clears_the_start_time_from_1_36),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "contract/folder_order.h"
 #include "controllers/registry.h"
+#include "model/condition.h"
 #include "node/volume/folders.h"
 #include "node/volume/tree.h"
 #include "support/folder.h"
@@ -456,6 +457,36 @@ static void nothing_is_left_after_any_history(void **state UNUSED)
     }
 }
 
+static void start_unused_claims(void)
+{
+    unused_claims_start(&(struct controllers){world.executor, world.tenant});
+}
+
+static const char *unused(void)
+{
+    world_settle();
+    return js_str(condition_find(world_get(TENANT, &RES_CLAIMS, "ns/c"), "Unused"), "status");
+}
+
+static void a_bound_claim_says_whether_it_is_unused_from_1_37(void **state UNUSED)
+{
+    world_begin(0, start_unused_claims);
+    world_put(TENANT, &RES_CLAIMS,
+              J("{'metadata':{'namespace':'ns','name':'c'},'status':{'phase':'Bound'}}"));
+    expect_text("1.34", unused(), "");
+    world_set_version(TENANT, "v1.37.0");
+    world_restart();
+    expect_text("no pod", unused(), "True");
+    world_put(TENANT, &RES_PODS,
+              J("{'metadata':{'namespace':'ns','name':'p'},'spec':{'volumes':"
+                "[{'name':'v','persistentVolumeClaim':{'claimName':'c'}}]}}"));
+    expect_text("a pod", unused(), "False");
+    world_patch(TENANT, &RES_PODS, "ns/p", J("{'status':{'phase':'Succeeded'}}"));
+    expect_text("a finished pod", unused(), "True");
+    world_expect_quiet("unused");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -471,6 +502,7 @@ int main(void)
         TEST(no_order_reaches_outside_the_nodes_folders),
         TEST(a_node_that_is_deleted_holds_nothing_up),
         TEST(nothing_is_left_after_any_history),
+        TEST(a_bound_claim_says_whether_it_is_unused_from_1_37),
     };
 
     return cmocka_run_group_tests(tests, folder_setup, folder_teardown);

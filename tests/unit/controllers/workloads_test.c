@@ -623,6 +623,76 @@ static void sleep_does_not_hasten_the_replacement_of_failed_daemons(void **state
     world_end();
 }
 
+static void run_version(const char *version)
+{
+    world_set_version(TENANT, version);
+    world_restart();
+    settle();
+}
+
+static void a_parallel_set_replaces_broken_pods_outside_its_budget(void **state UNUSED)
+{
+    world_begin(0, start);
+    put(&RES_STATEFUL_SETS, "broken",
+        "{'replicas':3,'podManagementPolicy':'Parallel','updateStrategy':{'type':'RollingUpdate',"
+        "'rollingUpdate':{'maxUnavailable':1,'partition':1}}}");
+    settle();
+    change(&RES_STATEFUL_SETS, with_image("v1"));
+    settle();
+    expect_json("above the partition", images(), "['broken','v1','v1']");
+    change(&RES_STATEFUL_SETS, with_image("v2"));
+    settle();
+    expect_json("healthy pods wait for room", images(), "['broken','v1','v1']");
+    change(&RES_STATEFUL_SETS, J("{'updateStrategy':{'rollingUpdate':{'partition':0}}}"));
+    settle();
+    expect_json("all", images(), "['v2','v2','v2']");
+    world_expect_quiet("rolled");
+    world_end();
+}
+
+static void a_set_that_updates_on_delete_completes_from_1_37(void **state UNUSED)
+{
+    begin(&RES_STATEFUL_SETS, "{'replicas':1,'updateStrategy':{'type':'OnDelete'}}");
+
+    const char *first = js_str(stored(&RES_STATEFUL_SETS), "status.currentRevision");
+    change(&RES_STATEFUL_SETS, with_image("v2"));
+    settle();
+    world_delete(TENANT, &RES_PODS, KEY "-0", 0);
+    run_version("v1.36.2");
+    expect_text("1.36", js_str(stored(&RES_STATEFUL_SETS), "status.currentRevision"), first);
+    run_version("v1.37.0");
+    assert_string_not_equal(js_str(stored(&RES_STATEFUL_SETS), "status.currentRevision"), first);
+    world_expect_quiet("complete");
+    world_end();
+}
+
+static void terminating_pods_are_counted_from_1_35(void **state UNUSED)
+{
+    const struct resource *const kinds[] = {&RES_DEPLOYMENTS, &RES_REPLICA_SETS,
+                                            &RES_REPLICATION_CONTROLLERS};
+    const char *path = "status.terminatingReplicas";
+
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        bool counts = kinds[i] != &RES_REPLICATION_CONTROLLERS;
+
+        begin(kinds[i], "{'replicas':2}");
+        assert_null(js_get(stored(kinds[i]), path));
+        run_version("v1.35.0");
+        assert_int_equal(js_int_or(stored(kinds[i]), path, -1), counts ? 0 : -1);
+
+        const char *key = obj_key(json_array_get(all(&RES_PODS), 0));
+        world_delete(TENANT, &RES_PODS, key, 30);
+        world_settle();
+        assert_int_equal(js_int_or(stored(kinds[i]), path, -1), counts ? 1 : -1);
+        world_patch(TENANT, &RES_PODS, key, J("{'status':{'phase':'Failed'}}"));
+        world_settle();
+        assert_int_equal(js_int_or(stored(kinds[i]), path, -1), counts ? 0 : -1);
+        settle();
+        world_expect_quiet(kinds[i]->kind);
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -643,6 +713,9 @@ int main(void)
         TEST(failed_daemons_are_replaced_ever_more_slowly),
         TEST(every_kind_converges_on_a_rough_network),
         TEST(sleep_does_not_hasten_the_replacement_of_failed_daemons),
+        TEST(a_parallel_set_replaces_broken_pods_outside_its_budget),
+        TEST(a_set_that_updates_on_delete_completes_from_1_37),
+        TEST(terminating_pods_are_counted_from_1_35),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,6 +28,33 @@ static void test_a_tenant_is_made_reported_upgraded_and_removed(void **state UNU
     world_end();
 }
 
+static void test_a_tenant_without_a_version_keeps_the_one_that_it_runs(void **state UNUSED)
+{
+    static const char *const rows[][2] = {{"null", "'1.36.2'"}, {"'1.33'", "'1.33.4'"}};
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(0, "{}", NULL);
+        put(scratch_printf("{'clusterVersionName':%s}", rows[i][0]));
+        world_settle();
+        become_ready();
+        change("{'clusterVersionName':null}");
+        expect_state(rows[i][0], "Running Ready");
+        expect_json(rows[i][0], js_get(cluster(), "status.kubeVersion"), rows[i][1]);
+        world_expect_quiet(rows[i][0]);
+        world_end();
+    }
+}
+
+static void test_a_newer_version_runs_with_a_warning(void **state UNUSED)
+{
+    begin(0, "{}", NULL);
+    put("{'clusterVersionName':'1.99'}");
+    expect_state("made", "Pending Starting");
+    expect_contains("image", js_dump(own(&RES_STATEFUL_SETS)), "kube-apiserver:v1.99.0");
+    expect_contains("event", world_take_events(), "NewerVersion: Kubernetes 1.99.0 is newer");
+    world_end();
+}
+
 static void test_namespaces_are_named_as_the_api_has_it(void **state UNUSED)
 {
     const char *wide = "aaaaaaaaaaaaaaaaaaaaaaaaaaa-aaaaaaaaaaaaaaaaaaaaaaaaaa-aaaaaaaa";
@@ -541,6 +568,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_a_tenant_is_made_reported_upgraded_and_removed),
+        TEST(test_a_tenant_without_a_version_keeps_the_one_that_it_runs),
+        TEST(test_a_newer_version_runs_with_a_warning),
         TEST(test_namespaces_are_named_as_the_api_has_it),
         TEST(test_a_bad_object_makes_nothing_and_holds_up_no_other),
         TEST(test_the_administrator_can_allow_more),

@@ -17,7 +17,7 @@ static void the_defaults_pass_their_own_checks(void **state UNUSED)
     expect_text("error", err.text, "");
     expect_text("again", js_dump(settings_complete(defaults)), js_dump(defaults));
     expect_json("serve's defaults stay serve's", js_get(defaults, "config"), "{}");
-    assert_int_equal(settings_version(defaults).minor, KUBE_NEWEST_MINOR);
+    assert_int_equal(settings_version(defaults).minor, KUBE_DEFAULT_MINOR);
 }
 
 static void maps_merge_with_their_defaults(void **state UNUSED)
@@ -35,7 +35,7 @@ static void mistakes_name_the_line(void **state UNUSED)
         const char *text, *want;
     } rows[] = {
         {"\nkubeVersion: 1.30", "line 2: kubeVersion must be text; put it in quotes"},
-        {"kubeVersion: '1.12'", "line 1: kubeVersion must be 1.30 to 1.34"},
+        {"kubeVersion: '1.12'", "line 1: kubeVersion must be 1.30 or later"},
         {"storage:\n  size: big", "line 2: storage.size must be a quantity"},
         {"storage: {size: -1Gi}", "storage.size must be a quantity"},
         {"storage:\n  classname: a",
@@ -132,9 +132,10 @@ static void changes_are_judged(void **state UNUSED)
         const json_t *before = settings_complete(J("{'kubeVersion':'%s'}", rows[i].from));
         struct err err = {0};
 
-        assert_int_equal(
-            settings_check_change(before, complete(rows[i].after), rows[i].served, &err),
-            !rows[i].refusal);
+        assert_int_equal(settings_check_change(before,
+                                               js_merge_patch(before, J("%s", rows[i].after)),
+                                               rows[i].served, &err),
+                         !rows[i].refusal);
         expect_contains(rows[i].after, err.text, rows[i].refusal ? rows[i].refusal : "");
     }
 }

@@ -477,6 +477,99 @@ static void no_pod_takes_the_room_that_sublets_own_pod_leaves(void **state UNUSE
     }
 }
 
+static void run_versions(const char *tenant, const char *host)
+{
+    world_set_version(TENANT, tenant);
+    world_set_version(HOST, host);
+    world_restart();
+    world_settle();
+}
+
+#define ZONE "topology.kubernetes.io/zone"
+
+static void expect_zone_in_binding(struct world_request *request)
+{
+    if (text_eq(request->subresource, "binding"))
+        expect_json("binding", js_get(request->body, "metadata.labels"), "{'" ZONE "':'a'}");
+}
+
+static void the_zone_is_known_from_the_start_where_both_sides_bind_with_it(void **state UNUSED)
+{
+    static const struct {
+        const char *tenant, *host, *labels;
+        bool from_host;
+    } rows[] = {
+        {"v1.35.0", "v1.35.0", "{}", true},
+        {"v1.34.0", "v1.35.0", "{}", false},
+        {"v1.35.0", "v1.34.0", "{}", false},
+        {"v1.35.0", "v1.35.0", "{'" ZONE "':'own'}", false},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        json_t *fields =
+            J("{'metadata':{'labels':%s},'spec':{'containers':[{'name':'app'}]}}", rows[i].labels);
+        json_t *variable = J("{'name':'ZONE'}");
+
+        js_set_str(variable, "valueFrom.fieldRef.fieldPath", "metadata.labels['" ZONE "']");
+        js_append(json_array_get(js_get(fields, "spec.containers"), 0), "env", variable);
+        sync_begin(0, NULL);
+        run_versions(rows[i].tenant, rows[i].host);
+        world.hook = expect_zone_in_binding;
+        world_put(TENANT, &RES_PODS,
+                  js_merge_patch(fields, J("{'metadata':{'namespace':'ns','name':'p'}}")));
+        world_settle();
+        expect_contains(
+            rows[i].tenant, js_dump(js_get(copy(), "spec.containers")),
+            scratch_printf("metadata.labels['%s']", rows[i].from_host ? ZONE : names_label(ZONE)));
+        change(HOST,
+               "{'metadata':{'labels':{'" ZONE "':'a','other':'b'}},'spec':{'nodeName':'n1'}}");
+        expect_contains("bound", sync_take_writes(), "ns/p/binding");
+        world_expect_quiet("bound");
+        world_end();
+    }
+}
+
+static void a_whole_pod_is_resized_from_1_36(void **state UNUSED)
+{
+    const char *features = "status.declaredFeatures";
+
+    begin_running("{'spec':{'resources':{'limits':{'cpu':'1'}}}}", NULL);
+    assert_null(js_get(world_get(TENANT, &RES_NODES, "n1"), features));
+    run_versions("v1.36.0", "v1.36.0");
+    expect_json(
+        "declared", js_get(world_get(TENANT, &RES_NODES, "n1"), features),
+        "['InPlacePodLevelResourcesVerticalScaling','InPlacePodVerticalScalingInitContainers']");
+    change(TENANT, "{'spec':{'resources':{'limits':{'cpu':'2'}}}}");
+    expect_contains("resize", sync_take_writes(), "PATCH host pods p-ns/resize");
+    expect_text("limit", js_str(copy(), "spec.resources.limits.cpu"), "2");
+    world_expect_quiet("resized");
+    world_end();
+}
+
+static void drop_mount_options(struct world_request *request)
+{
+    JS_EACH (mount, request->side == HOST
+                        ? js_select(request->object, "spec.containers[].volumeMounts[]")
+                        : NULL)
+        js_del(mount, "bindMountOptions");
+}
+
+static void a_pod_never_starts_without_its_mount_options(void **state UNUSED)
+{
+    for (int dropped = 0; dropped <= 1; dropped++) {
+        sync_begin(0, NULL);
+        world.hook = dropped ? drop_mount_options : NULL;
+        sync_put_pod(
+            "p",
+            "{'spec':{'volumes':[{'name':'v','emptyDir':{}}],'containers':[{'name':'app',"
+            "'volumeMounts':[{'name':'v','mountPath':'/v','bindMountOptions':['noexec']}]}]}}");
+        world_run_for(MINUTE);
+        assert_int_equal(!copy(), dropped);
+        assert_int_equal(count_in(js_str(pod(), "status.message"), "bindMountOptions"), dropped);
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -498,6 +591,9 @@ int main(void)
         TEST(a_resize_waits_for_a_host_that_offers_it),
         TEST(tokens_are_renewed_by_half_their_life),
         TEST(pods_converge_on_a_rough_network),
+        TEST(the_zone_is_known_from_the_start_where_both_sides_bind_with_it),
+        TEST(a_whole_pod_is_resized_from_1_36),
+        TEST(a_pod_never_starts_without_its_mount_options),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -118,6 +118,13 @@ static void forbidden_pods_never_reach_the_host_until_allowed(void **state UNUSE
         const char *spec, *field, *leave;
     } rows[] = {
         {"{'hostPID':true}", "spec.hostPID", "'hostNamespaces':true"},
+        {"{'workloadRef':{'name':'w'}}", "spec.workloadRef", "'fields':['workloadRef']"},
+        {"{'schedulingGroup':{'podGroupName':'g'}}", "spec.schedulingGroup",
+         "'fields':['schedulingGroup']"},
+        {"{'evictionResponders':[{'name':'r'}]}", "spec.evictionResponders",
+         "'fields':['evictionResponders']"},
+        {APP("'future':1"), "spec.containers[0].future", "'fields':['*']"},
+        {"{'securityContext':{'future':1}}", "spec.securityContext.future", "'fields':['future']"},
         {"{'volumes':[{'name':'v','hostPath':{}}]}", "spec.volumes[0].hostPath",
          "'volumeTypes':['hostPath']"},
         {"{'volumes':[{'name':'v','fromTheFuture':{}}]}", "spec.volumes[0].fromTheFuture",

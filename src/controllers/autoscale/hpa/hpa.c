@@ -13,7 +13,9 @@
 
 enum {
     MAX_METRICS = 50,
-    RIVALS_NAMED = 10
+    RIVALS_NAMED = 10,
+    GENERATIONS_SINCE = 37,
+    SCALED_TO_ZERO_SINCE = 37
 };
 
 static const struct resource autoscaler_kind = {"autoscaling/v2", "HorizontalPodAutoscaler",
@@ -29,7 +31,39 @@ static void finish(struct plan *plan, const struct hpa_round *round)
     round->memory->next_round = plan->now + PERIOD;
     if (round->memory->scaled_at)
         js_set_str(round->desired, "status.lastScaleTime", clock_format(round->memory->scaled_at));
+    if (discovery_minor(round->tenant->discovery) >= GENERATIONS_SINCE)
+        js_set(round->desired, "status.observedGeneration",
+               js_get(round->hpa, "metadata.generation"));
     hpa_plan_status(plan, round);
+}
+
+/* One version earlier, a minimum of 0 shows that the feature gate is on. */
+static bool records_zero(const struct hpa_round *round)
+{
+    return condition_find(round->hpa, "ScaledToZero") ||
+           discovery_minor(round->tenant->discovery) >=
+               SCALED_TO_ZERO_SINCE - !js_int_or(round->hpa, "spec.minReplicas", 1);
+}
+
+static void record_zero(const struct hpa_round *round)
+{
+    if (!records_zero(round))
+        return;
+    if (round->memory->emptied)
+        condition_set(round->desired, "ScaledToZero", "True", "ScaledToZero",
+                      "the HPA controller scaled the workload to zero");
+    else
+        condition_set(round->desired, "ScaledToZero", "False", "NotScaledToZero",
+                      "the HPA controller did not scale the workload to zero");
+}
+
+/* A target that a person has set to 0 stays there. */
+static bool is_switched_off(const struct hpa_round *round)
+{
+    if (round->scale.replicas)
+        return false;
+    return records_zero(round) ? !condition_is_true(round->desired, "ScaledToZero")
+                               : js_int_or(round->hpa, "spec.minReplicas", 1) > 0;
 }
 
 static void give_up(struct plan *plan, const struct hpa_round *round, const char *type,
@@ -50,9 +84,12 @@ static void on_rescaled(struct plan *plan, void *arg, const struct kube_reply *r
     const struct hpa_round *round = arg;
 
     /* A write without an answer may have been made, so it counts against the rate. */
-    if (reply->status < 300 || reply->status >= 500)
+    if (reply->status < 300 || reply->status >= 500) {
         hpa_log_add(&round->memory->changes, plan->now, round->new_size - round->scale.replicas);
+        round->memory->emptied = !round->new_size;
+    }
     if (kube_ok(reply)) {
+        record_zero(round);
         round->memory->scaled_at = plan->now;
         condition_set(
             round->desired, "AbleToScale", "True", "SucceededRescale",
@@ -289,12 +326,18 @@ static void on_scale(struct plan *plan, void *arg, const struct scale *scale)
     struct hpa_round *round = arg;
     int64_t least = js_int_or(round->hpa, "spec.minReplicas", 1);
     int64_t most = js_int(round->hpa, "spec.maxReplicas");
-    bool is_off = scale->error ? scale->is_missing : !scale->replicas && least;
 
+    round->scale = *scale;
+    if (!scale->error && scale->replicas)
+        round->memory->emptied = false;
+    /* The status that was to say so may not have been written. */
+    if (round->memory->emptied)
+        record_zero(round);
+
+    bool is_off = scale->error ? scale->is_missing : is_switched_off(round);
     /* A change to a target of a built-in kind brings the next round by itself. */
     if (!is_off || !scale_cache(round->tenant, js_get(round->hpa, "spec.scaleTargetRef")))
         plan_again_at(plan, plan->now + PERIOD);
-    round->scale = *scale;
     xreplace(&round->memory->selector, scale->selector ? scale->selector_text : NULL);
     if (scale->error) {
         plan_warn(plan, round->hpa, "FailedGetScale", "%s", scale->error);
@@ -309,7 +352,7 @@ static void on_scale(struct plan *plan, void *arg, const struct scale *scale)
     js_set(round->desired, "status.currentReplicas",
            scale->replicas ? json_integer(scale->replicas) : NULL);
     js_del(round->desired, "status.currentMetrics");
-    if (!scale->replicas && least) {
+    if (is_off) {
         condition_set(round->desired, "ScalingActive", "False", "ScalingDisabled",
                       "scaling is disabled since the replica count of the target is zero");
         conclude(plan, round, 0);

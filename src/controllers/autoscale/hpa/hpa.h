@@ -16,6 +16,7 @@ struct hpa_log {
 struct hpa_memory {
     char *uid, *selector;
     int64_t next_round, scaled_at, stabilized_at;
+    bool emptied; /* its last write set the target to 0 */
     struct hpa_log proposals, changes;
 };
 

@@ -79,6 +79,7 @@ static bool is_news(const struct hpa_round *round, int64_t now)
             return true;
     return js_int(stored, "currentReplicas") != js_int(fresh, "currentReplicas") ||
            js_int(stored, "desiredReplicas") != js_int(fresh, "desiredReplicas") ||
+           js_int(stored, "observedGeneration") != js_int(fresh, "observedGeneration") ||
            js_time(stored, "lastScaleTime") != js_time(fresh, "lastScaleTime") ||
            metrics_have_moved(round);
 }

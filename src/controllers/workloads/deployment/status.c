@@ -2,6 +2,10 @@
 #include "controllers/workloads/deployment/rollout.h"
 #include "model/condition.h"
 
+enum {
+    TERMINATING_SINCE = 35
+};
+
 static bool has_deadline(const struct rollout *rollout)
 {
     return js_int_or(rollout->deployment, "spec.progressDeadlineSeconds", INT32_MAX) != INT32_MAX;
@@ -67,6 +71,8 @@ void rollout_count(struct rollout *rollout)
                  rollout->current ? js_int(rollout->current->stored, "status.replicas") : 0);
     js_set_count(status, "readyReplicas", sum(rollout, "status.readyReplicas"));
     js_set_count(status, "availableReplicas", available);
+    if (discovery_minor(cache_cluster(rollout->refs->owners)->discovery) >= TERMINATING_SINCE)
+        js_set_int(status, "terminatingReplicas", sum(rollout, "status.terminatingReplicas"));
     js_set_count(status, "unavailableReplicas",
                  int_min(int_max(rollout_total_size(rollout) - available, 0), INT32_MAX));
     if (available >= rollout->replicas - rollout->unavailable)

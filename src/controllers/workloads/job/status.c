@@ -4,6 +4,10 @@
 
 #define UNCOUNTED "status.uncountedTerminatedPods"
 
+enum {
+    START_CLEARED_SINCE = 36
+};
+
 static bool may_untrack(const struct job_pass *pass, const struct job_pod *pod)
 {
     if (!pod->tracked)
@@ -88,6 +92,8 @@ static const json_t *set_suspension(const struct job_pass *pass, json_t *desired
         return NULL;
     if (pass->suspended && !condition_is_true(pass->job, "Suspended")) {
         change = job_condition(pass, "Suspended", "True", "JobSuspended", "Job suspended");
+        if (discovery_minor(cache_cluster(pass->jobs)->discovery) >= START_CLEARED_SINCE)
+            js_del(desired, "status.startTime");
     } else if (job_is_resuming(pass)) {
         change = job_condition(pass, "Suspended", "False", "JobResumed", "Job resumed");
         if (!plan_refusal(pass->plan, pass->jobs, obj_key(pass->job), "status"))

@@ -1,6 +1,19 @@
 #include "controllers/workloads/statefulset/claims.h"
 
+#include <ctype.h>
+
 #define POLICY "spec.persistentVolumeClaimRetentionPolicy"
+
+enum {
+    CAPITALS_SINCE = 35
+};
+
+const char *claims_event_verb(const struct cache *cache, const char *verb)
+{
+    if (discovery_minor(cache_cluster(cache)->discovery) < CAPITALS_SINCE)
+        return verb;
+    return scratch_printf("%c%s", toupper((unsigned char)*verb), verb + 1);
+}
 
 static const json_t *templates(const json_t *set)
 {
@@ -49,9 +62,9 @@ bool claims_are_leaving(const struct claimant *claimant)
 
         if (*scan_str(claim, "metadata.deletionTimestamp")) {
             plan_warn(claimant->plan, claimant->set, "FailedCreate",
-                      "create Pod %s in StatefulSet %s failed error: pvc %s is being deleted",
-                      claimant->pod_name, obj_name(claimant->set),
-                      claims_name(template, claimant->pod_name));
+                      "%s Pod %s in StatefulSet %s failed error: pvc %s is being deleted",
+                      claims_event_verb(claimant->claims, "create"), claimant->pod_name,
+                      obj_name(claimant->set), claims_name(template, claimant->pod_name));
             return true;
         }
         /* It belongs to this ordinal's last pod, so the garbage collector is about to take it. */
@@ -90,7 +103,8 @@ static void create(const struct claimant *claimant, const json_t *template)
     if (js_is(set, POLICY ".whenDeleted", "Delete") && !obj_controller(claim))
         obj_set_controller(claim, set);
     *creation =
-        (struct creation){set, scratch_printf("create Claim %s Pod %s in StatefulSet %s",
+        (struct creation){set, scratch_printf("%s Claim %s Pod %s in StatefulSet %s",
+                                              claims_event_verb(claimant->claims, "create"),
                                               obj_name(claim), claimant->pod_name, obj_name(set))};
     plan_create(claimant->plan, claimant->claims, claim, .subject = set,
                 .preface = scratch_printf("%s failed error: ", creation->deed),

@@ -11,6 +11,8 @@ struct claimant {
     const char *pod_name;
 };
 
+/* The first word of an Event, such as "create", as the tenant's version spells it. */
+const char *claims_event_verb(const struct cache *cache, const char *verb);
 /* "TEMPLATE-OWNER". */
 const char *claims_name(const json_t *template, const char *owner_name);
 /* Puts a volume for each claim into `pod`. */

@@ -10,6 +10,10 @@
 #define NAME_LABEL "statefulset.kubernetes.io/pod-name"
 #define INDEX_LABEL "apps.kubernetes.io/pod-index"
 
+enum {
+    ON_DELETE_COMPLETES_SINCE = 37
+};
+
 struct stateful_sets {
     struct controller_ref_manager pods, revisions;
     struct cache *claims;
@@ -132,7 +136,8 @@ static struct deed *deed_new(const struct step *step, const char *reason, const 
 {
     struct deed *deed = scratch_alloc(sizeof *deed);
     const char *text =
-        scratch_printf("%s Pod %s in StatefulSet %s", verb, pod_name, obj_name(step->set));
+        scratch_printf("%s Pod %s in StatefulSet %s", claims_event_verb(step->sets->claims, verb),
+                       pod_name, obj_name(step->set));
 
     *deed = (struct deed){step->set, reason, text, scratch_printf("%s failed error: ", text)};
     return deed;
@@ -302,15 +307,22 @@ static void roll(struct step *step)
 
     for (int64_t slot = 0; at_once && slot < step->slot_count; slot++)
         room -= !is_healthy(step->slots[slot]);
-    for (int64_t slot = step->slot_count - 1; slot >= js_int(bounds, "partition") && room > 0;
-         slot--) {
-        if (is_outdated(step, step->slots[slot])) {
-            delete_member(step, step->slots[slot]);
-            room--;
-        } else if (!at_once && !is_healthy(step->slots[slot])) {
+    for (int64_t slot = step->slot_count - 1; slot >= js_int(bounds, "partition"); slot--) {
+        const struct member *member = step->slots[slot];
+
+        /* One that is down costs nothing more, and may never come up on its old revision. */
+        if (is_outdated(step, member) && ((at_once && !is_healthy(member)) || room-- > 0))
+            delete_member(step, member);
+        else if (!at_once && !is_healthy(member))
             return;
-        }
     }
+}
+
+static bool may_complete(const struct step *step)
+{
+    return js_is(step->set, "spec.updateStrategy.type", "RollingUpdate") ||
+           discovery_minor(cache_cluster(step->sets->claims)->discovery) >=
+               ON_DELETE_COMPLETES_SINCE;
 }
 
 static void write_status(const struct step *step)
@@ -323,8 +335,7 @@ static void write_status(const struct step *step)
         available += step->members[i].available;
     }
 
-    bool done = js_is(step->set, "spec.updateStrategy.type", "RollingUpdate") &&
-                step->on_latest >= step->replicas && ready >= step->replicas;
+    bool done = may_complete(step) && step->on_latest >= step->replicas && ready >= step->replicas;
     js_copy_fields(desired, step->set, "status");
     json_t *status = js_ensure(desired, "status");
     js_set_count(status, "observedGeneration", js_int(step->set, "metadata.generation"));

@@ -19,12 +19,14 @@
 /* Settings that confine a pod, and that a host may lack. A pod must not run without them, and the
  * reply to a create comes too late, so a dry run goes first. */
 static const struct {
-    const char *field, *value;
+    const char *field, *value; /* NULL: any */
 } guards[] = {
     {"spec.hostUsers", "false"},
     {"spec.securityContext.supplementalGroupsPolicy", "\"Strict\""},
     {"spec.containers[].volumeMounts[].recursiveReadOnly", "\"Enabled\""},
     {"spec.initContainers[].volumeMounts[].recursiveReadOnly", "\"Enabled\""},
+    {"spec.containers[].volumeMounts[].bindMountOptions[]"},
+    {"spec.initContainers[].volumeMounts[].bindMountOptions[]"},
 };
 
 struct creation {
@@ -38,7 +40,7 @@ static size_t count_guard(const json_t *pod, size_t guard)
     size_t count = 0;
 
     JS_EACH (value, js_select(pod, guards[guard].field))
-        count += text_eq(js_dump(value), guards[guard].value);
+        count += !guards[guard].value || text_eq(js_dump(value), guards[guard].value);
     return count;
 }
 
@@ -56,10 +58,13 @@ static void on_dry_run(struct plan *plan, void *arg, json_t *reply)
 
     for (size_t guard = 0; guard < COUNT(guards); guard++) {
         if (count_guard(reply, guard) < count_guard(creation->sent, guard)) {
+            const char *value = guards[guard].value;
+
             plan_note_dropped(plan, creation->syncer->pods.host, guards[guard].field);
-            plan_refuse(plan, scratch_printf("The host does not support %s: %s, and without it the "
-                                             "pod would be less isolated, so it is not started",
-                                             guards[guard].field, guards[guard].value));
+            plan_refuse(plan,
+                        scratch_printf("The host does not support %s%s%s, and without it the "
+                                       "pod would be less isolated, so it is not started",
+                                       guards[guard].field, value ? ": " : "", value ? value : ""));
         }
     }
 }

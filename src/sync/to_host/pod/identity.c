@@ -4,17 +4,32 @@
 #include "model/pod.h"
 #include "sync/to_host/pod/translate.h"
 
+enum {
+    TOPOLOGY_LABELS_SINCE = 35
+};
+
+/* The host's own binding then sets it, before any container starts. The tenant's comes later. */
+static bool comes_with_binding(const struct syncer *syncer, const json_t *pod, const char *label)
+{
+    return text_among(label, TOPOLOGY_LABELS) && !obj_label(pod, label) &&
+           discovery_minor(syncer->host->discovery) >= TOPOLOGY_LABELS_SINCE &&
+           discovery_minor(syncer->tenant->discovery) >= TOPOLOGY_LABELS_SINCE;
+}
+
 static const char *in_annotation(json_t *copy, const char *key, const char *value)
 {
     obj_set_annotation(copy, key, value);
     return scratch_printf("metadata.annotations['%s']", key);
 }
 
-static const char *translate_path(json_t *copy, const json_t *pod, const char *path)
+static const char *translate_path(const struct syncer *syncer, json_t *copy, const json_t *pod,
+                                  const char *path)
 {
     const char *label = downward_subscript(path, "metadata.labels");
     const char *annotation = downward_subscript(path, "metadata.annotations");
 
+    if (label && comes_with_binding(syncer, pod, label))
+        return path;
     if (label)
         return scratch_printf("metadata.labels['%s']", names_label(label));
     if (annotation)
@@ -30,7 +45,7 @@ static const char *translate_path(json_t *copy, const json_t *pod, const char *p
     return path;
 }
 
-void pod_translate_identity(json_t *copy, const json_t *pod)
+void pod_translate_identity(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
     json_t *references = js_select(pod_containers(copy), "[].env[].valueFrom.fieldRef");
 
@@ -40,5 +55,5 @@ void pod_translate_identity(json_t *copy, const json_t *pod)
         js_select(copy, "spec.volumes[].projected.sources[].downwardAPI.items[].fieldRef"));
     JS_EACH (reference, references)
         js_set_str(reference, "fieldPath",
-                   translate_path(copy, pod, js_str(reference, "fieldPath")));
+                   translate_path(syncer, copy, pod, js_str(reference, "fieldPath")));
 }

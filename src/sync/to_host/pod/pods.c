@@ -9,6 +9,7 @@
 #include "sync/to_host/pod/create.h"
 #include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/rules.h"
+#include "sync/to_host/pod/translate.h"
 #include "sync/to_host/pod/unmarked.h"
 #include "sync/to_host/pod/update.h"
 #include "sync/to_host/storage/claim_users.h"
@@ -120,6 +121,21 @@ static void plan_start(struct plan *plan, const struct syncer *syncer, const jso
         pod_plan_create(plan, syncer, pod);
 }
 
+/* With the copy's topology, which a stand-in for an unreadable Node could not give. */
+static json_t *binding_like(const json_t *pod, const json_t *copy)
+{
+    const char *labels = TOPOLOGY_LABELS;
+    json_t *binding =
+        json_pack("{ss ss s{ss ss ss} s{ss ss}}", "apiVersion", "v1", "kind", "Binding", "metadata",
+                  "namespace", obj_namespace(pod), "name", obj_name(pod), "uid", obj_uid(pod),
+                  "target", "kind", "Node", "name", js_str(copy, "spec.nodeName"));
+
+    for (const char *label; (label = text_next(&labels, ' '));)
+        if (obj_label(copy, label))
+            obj_set_label(binding, label, obj_label(copy, label));
+    return binding;
+}
+
 /* True if the pod must be bound before it can be given its status. */
 static bool plan_binding(struct plan *plan, const struct syncer *syncer, const json_t *pod,
                          const json_t *copy)
@@ -130,11 +146,8 @@ static bool plan_binding(struct plan *plan, const struct syncer *syncer, const j
         js_len(pod, "spec.schedulingGates"))
         return false;
     plan_await(plan, syncer->nodes, node, pod);
-    plan_post(plan, syncer->pods.tenant, pod,
-              json_pack("{ss ss s{ss ss ss} s{ss ss}}", "apiVersion", "v1", "kind", "Binding",
-                        "metadata", "namespace", obj_namespace(pod), "name", obj_name(pod), "uid",
-                        obj_uid(pod), "target", "kind", "Node", "name", node),
-              .subresource = "binding", .reason = "FailedScheduling");
+    plan_post(plan, syncer->pods.tenant, pod, binding_like(pod, copy), .subresource = "binding",
+              .reason = "FailedScheduling");
     return true;
 }
 

@@ -11,11 +11,33 @@
     "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports "        \
     "net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout "      \
     "net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes net.ipv4.tcp_keepalive_time "      \
-    "net.ipv4.tcp_rmem net.ipv4.tcp_wmem net.ipv4.tcp_syncookies"
+    "net.ipv4.tcp_rmem net.ipv4.tcp_wmem net.ipv4.tcp_syncookies "                                 \
+    "net.ipv4.tcp_notsent_lowat net.ipv4.tcp_slow_start_after_idle"
 #define BASELINE_SELINUX_TYPES "container_t container_init_t container_kvm_t container_engine_t"
 #define OWN_VOLUMES                                                                                \
     "name configMap downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret"
 #define OWN_PROJECTIONS "configMap downwardAPI secret serviceAccountToken"
+/* What a newer Kubernetes adds may name an object of the host, or lift a restriction. Left out on
+ * purpose: workloadRef and schedulingGroup name the host's groups of pods, and evictionResponders
+ * could hold up a drain. */
+#define POD_FIELDS                                                                                 \
+    "activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy "  \
+    "enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers "    \
+    "hostname hostnameOverride imagePullSecrets initContainers nodeName nodeSelector os overhead " \
+    "preemptionPolicy priority priorityClassName readinessGates resourceClaims resources "         \
+    "restartPolicy runtimeClassName schedulerName schedulingGates securityContext serviceAccount " \
+    "serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain "                        \
+    "terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes"
+#define CONTAINER_FIELDS                                                                           \
+    "args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports "           \
+    "readinessProbe resizePolicy resources restartPolicy restartPolicyRules securityContext "      \
+    "startupProbe stdin stdinOnce targetContainerName terminationMessagePath "                     \
+    "terminationMessagePolicy tty volumeDevices volumeMounts workingDir"
+#define SECURITY_FIELDS                                                                            \
+    "allowPrivilegeEscalation appArmorProfile capabilities fsGroup fsGroupChangePolicy "           \
+    "privileged procMount readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser "               \
+    "seLinuxChangePolicy seLinuxOptions seccompProfile supplementalGroups "                        \
+    "supplementalGroupsPolicy sysctls windowsOptions"
 #define SETTINGS "isolation.pods."
 enum {
     MAX_VIOLATIONS = 20
@@ -28,6 +50,7 @@ struct rule {
 };
 
 static const struct rule pod_rules[] = {
+    {"*", "fields", POD_FIELDS},
     {"hostNetwork", "hostNamespaces"},
     {"hostPID", "hostNamespaces"},
     {"hostIPC", "hostNamespaces"},
@@ -41,6 +64,7 @@ static const struct rule pod_rules[] = {
 };
 
 static const struct rule container_rules[] = {
+    {"*", "fields", CONTAINER_FIELDS},
     {"securityContext.privileged", "privileged"},
     {"securityContext.capabilities.add[]", "capabilities", BASELINE_CAPABILITIES},
     {"securityContext.procMount", "unconfined", "Default"},
@@ -59,6 +83,7 @@ static const struct rule container_rules[] = {
 };
 
 static const struct rule shared_rules[] = {
+    {"securityContext.*", "fields", SECURITY_FIELDS},
     {"securityContext.windowsOptions.hostProcess", "privileged"},
     {"securityContext.windowsOptions.gmsaCredentialSpecName", "privileged"},
     {"securityContext.windowsOptions.gmsaCredentialSpec", "privileged"},

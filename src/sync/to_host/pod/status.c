@@ -13,7 +13,7 @@
 /* qosClass cannot change, and the host's defaults can give the copy another. */
 #define TENANT_FIELDS                                                                              \
     "qosClass nominatedNodeName resourceClaimStatuses extendedResourceClaimStatus "                \
-    "observedGeneration conditions"
+    "nodeAllocatableResourceClaimStatuses observedGeneration conditions"
 
 enum {
     EXIT_KILLED = 137
@@ -82,8 +82,7 @@ static void report_resources(json_t *status, const json_t *host_containers)
 {
     const json_t *container = js_find(host_containers, "name", js_str(status, "name"));
 
-    if (js_get(status, "state.running") && !js_get(status, "resources") &&
-        js_len(container, "resources"))
+    if (js_get(status, "state.running") && !js_get(status, "resources"))
         js_copy_fields(status, container, "resources");
 }
 

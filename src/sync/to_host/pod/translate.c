@@ -60,7 +60,7 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
     policies_label_pod(syncer, copy, pod);
     tokens_mount(syncer, copy, pod);
     links_inject(syncer, copy, pod);
-    pod_translate_identity(copy, pod);
+    pod_translate_identity(syncer, copy, pod);
     pod_translate_network(syncer, copy, pod);
     pod_translate_scheduling(syncer, copy, pod);
     pod_translate_for_autoscalers(syncer->config, copy, pod);

@@ -18,7 +18,8 @@
                     "spec.nodeSelector spec.affinity.nodeAffinity"
 
 enum {
-    MARK_LENGTH = 6
+    MARK_LENGTH = 6,
+    POD_RESIZE_SINCE = 36
 };
 
 struct update {
@@ -54,7 +55,11 @@ static const char *placement_mark(const json_t *pod)
 
 static const char *resources_mark(const json_t *pod)
 {
-    return value_mark("resources", js_select(lasting_containers(pod), "[].resources"));
+    json_t *all = js_select(lasting_containers(pod), "[].resources");
+
+    if (js_get(pod, "spec.resources"))
+        json_array_append(all, js_get(pod, "spec.resources"));
+    return value_mark("resources", all);
 }
 
 void pod_record_sent(json_t *copy, const json_t *pod)
@@ -170,6 +175,13 @@ static json_t *resized(const struct update *update)
             js_set(target, "resources",
                    js_merge_patch(js_get(target, "resources"), js_get(container, "resources")));
     }
+    /* A host that dropped the field at the start would drop it again. */
+    if (js_get(update->pod, "spec.resources") &&
+        (js_get(desired, "spec.resources") ||
+         discovery_minor(update->syncer->host->discovery) >= POD_RESIZE_SINCE))
+        js_set(desired, "spec.resources",
+               js_merge_patch(js_get(desired, "spec.resources"),
+                              js_get(update->pod, "spec.resources")));
     return desired;
 }
 
@@ -188,8 +200,8 @@ static bool plan_resize(const struct update *update, const char **problem)
     enum offer offer = discovery_offers(syncer->host->discovery, "pods/resize");
     if (offer == OFFER_YES) {
         if (!plan_update(update->plan, syncer->pods.host, update->copy, desired,
-                         .subresource = "resize", .owned = CONTAINER_LISTS, .subject = update->pod,
-                         .optional = true))
+                         .subresource = "resize", .owned = CONTAINER_LISTS " spec.resources",
+                         .subject = update->pod, .optional = true))
             return false;
         *problem = plan_refusal(update->plan, syncer->pods.host, obj_key(update->copy), "resize");
     } else if (diff_equal(desired, update->copy)) {
