@@ -36,7 +36,8 @@ static json_t *wanted_crd(const struct installer *self, const json_t *current)
     assert(parsed);
 
     json_t *crd = js_merge_patch(obj_new(&RES_CRDS, NULL, name_of(self)), tree.root);
-    js_copy_fields(crd, current, "metadata.annotations");
+    json_object_update_missing(js_ensure(crd, "metadata.annotations"),
+                               js_get(current, "metadata.annotations"));
     obj_set_annotation(crd, REVISION, revision(self));
     return crd;
 }

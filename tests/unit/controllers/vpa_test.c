@@ -204,6 +204,9 @@ static void the_definition_is_installed_once_and_restored(void **state UNUSED)
     world_delete(TENANT, &RES_CRDS, CRD, 0);
     world_settle();
     expect_text("restored", world_take_writes(), "POST tenant customresourcedefinitions " CRD);
+    /* An API server refuses a definition in a k8s.io group without it. */
+    assert_non_null(
+        obj_annotation(world_get(TENANT, &RES_CRDS, CRD), "api-approved.kubernetes.io"));
     world_put(TENANT, &RES_CRDS, J("{'metadata':{'name':'" CRD "'},'spec':{'theirs':true}}"));
     world_restart();
     world_settle();
