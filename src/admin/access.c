@@ -77,9 +77,8 @@ static const char *balancer_url(const json_t *service, const json_t *port)
 /* The pod's own node serves the port under any traffic policy. Nodes may not be readable. */
 static const char *node_address(struct session *session, const json_t *pod)
 {
-    struct err ignored;
     const json_t *node =
-        session_get(session, &RES_NODES, NULL, js_str(pod, "spec.nodeName"), &ignored);
+        session_get(session, &RES_NODES, NULL, js_str(pod, "spec.nodeName"), &(struct err){0});
     const json_t *external = js_find(js_get(node, "status.addresses"), "type", "ExternalIP");
 
     return external ? js_str(external, "address") : js_str(pod, "status.hostIP");

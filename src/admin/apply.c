@@ -1,7 +1,9 @@
-#include "admin/apply.h"
+#include "admin/lifecycle.h"
 
 #include "admin/withdrawals.h"
+#include "controllers/cluster/quota/charge.h"
 #include "kube/quantity.h"
+#include "model/resources.h"
 #include "spec/objects.h"
 #include "sync/from_host/classes.h"
 
@@ -42,6 +44,12 @@ static bool is_ours(const struct lifecycle *tenant, const json_t *object)
            text_eq(obj_label(object, LABEL_TENANT), tenant->name);
 }
 
+static const json_t *list_labelled(const struct apply *apply, const struct resource *resource)
+{
+    return host_survey_read(apply->survey, resource, apply->tenant->namespace,
+                            .list = {LABEL_TENANT, .metadata_only = true});
+}
+
 /* A tenant that `serve` runs from elsewhere has no ConfigMap, but it does have a Service. */
 static bool check_vacant(const struct apply *apply)
 {
@@ -51,10 +59,13 @@ static bool check_vacant(const struct apply *apply)
     if (!apply->home || is_ours(tenant, find_own(apply, &RES_CONFIG_MAPS, OWN_NAME)))
         return true;
 
-    bool adopts = tenant->owner || is_ours(tenant, find_own(apply, &RES_CONFIG_MAPS, OWN_VOLUMES));
+    /* Another `create` of this tenant may have stored its settings between two reads. */
+    const json_t *listed =
+        js_find(list_labelled(apply, &RES_CONFIG_MAPS), "metadata.name", OWN_NAME);
+    bool adopts = tenant->owner || is_ours(tenant, listed) ||
+                  is_ours(tenant, find_own(apply, &RES_CONFIG_MAPS, OWN_VOLUMES));
     for (size_t i = 0; i < COUNT(kinds); i++)
-        JS_EACH (object, host_survey_read(apply->survey, kinds[i], tenant->namespace,
-                                          .list = {LABEL_TENANT, .metadata_only = true}))
+        JS_EACH (object, list_labelled(apply, kinds[i]))
             if (!adopts || !text_eq(obj_label(object, LABEL_TENANT), tenant->name))
                 return refuse(apply, "NamespaceTaken",
                               scratch_printf("namespace %s belongs to another tenant, %s, whose %s "
@@ -94,26 +105,50 @@ static bool check_names(const struct apply *apply)
     return true;
 }
 
+/* What a quota would count of the namespace's pods, Services and claims. */
+static json_t *measure_usage(const struct apply *apply)
+{
+    static const struct resource *const kinds[] = {&RES_PODS, &RES_SERVICES, &RES_CLAIMS};
+    json_t *usage = json_object();
+
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        JS_EACH (object, host_survey_read(apply->survey, kinds[i], apply->tenant->namespace,
+                                          .need = READ_IF_ALLOWED))
+            amounts_add(usage, js_get(charge_of(object), "usage"), 1);
+    return usage;
+}
+
 /* A quota below what is in use would keep the tenant's own pod from ever starting again. */
 static bool check_quota(const struct apply *apply, const json_t *wanted, const json_t *stored)
 {
     const struct lifecycle *tenant = apply->tenant;
-    bool has_new_limit = false;
+    const json_t *measured = NULL;
+    bool has_new_count = false;
 
-    JS_EACH_KEY (resource, hard, stored ? js_get(wanted, "spec.hard") : NULL) {
-        const char *used = js_str(js_entry(stored, "status.used", resource), "");
+    if (!stored && !find_own(apply, &RES_STATEFUL_SETS, OWN_NAME))
+        return true;
+    JS_EACH_KEY (resource, hard, js_get(wanted, "spec.hard")) {
         const json_t *was = js_entry(stored, "spec.hard", resource);
         int64_t limit = quantity_millis(quantity_text(hard));
 
-        has_new_limit |= !was;
-        if (quantity_millis(used) > limit && limit < quantity_millis(quantity_text(was)))
+        /* The host has counted nothing for a new limit. */
+        if (!was && text_starts(resource, "count/")) {
+            has_new_count = true;
+            continue;
+        }
+        if (!was && !measured)
+            measured = measure_usage(apply);
+
+        const char *used = quantity_text(
+            json_object_get(was ? js_get(stored, "status.used") : measured, resource));
+        if (quantity_millis(used) > limit && (!was || limit < quantity_millis(quantity_text(was))))
             return refuse(apply, APPLY_QUOTA_IN_USE,
                           scratch_printf("quota.hard would allow %s of %s, but %s are in use; "
                                          "remove workloads first",
                                          quantity_text(hard), resource, used));
     }
-    /* The host has not counted for a new limit. A verb asks about those before, with --force. */
-    if (!has_new_limit || !tenant->owner)
+    /* A verb asks about new counts before, with --force. */
+    if (!has_new_count || !tenant->owner)
         return true;
 
     const struct tenant_change same = {tenant->name, tenant->namespace, tenant->settings,

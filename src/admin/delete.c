@@ -1,6 +1,6 @@
-#include "admin/delete.h"
+/* Plans how a tenant leaves the host, in steps that any later plan can carry on from. */
+#include "admin/lifecycle.h"
 
-#include "admin/foreign_objects.h"
 #include "contract/pod_contract.h"
 #include "contract/synced_kinds.h"
 #include "spec/objects.h"

@@ -1,10 +1,8 @@
-#include "admin/foreign_objects.h"
+#include "admin/lifecycle.h"
 
 #include "contract/own_objects.h"
 #include "contract/pod_contract.h"
-#include "kube/object.h"
-
-#include <string.h>
+#include "kube/api_resources.h"
 
 /* Nobody keeps anything there, so what has a namesake in it was put in every namespace. */
 #define UNUSED_NAMESPACE "kube-node-lease"
@@ -19,40 +17,28 @@ enum {
     MAX_NAMED = 5
 };
 
-static const char *kind_id(const char *api_version, const char *kind)
+/* Of a kind, or of an owner reference. */
+static const char *kind_id(const json_t *typed)
 {
-    return key_join(key_namespace(api_version), kind);
-}
-
-static void add_kinds(json_t *kinds, const char *api_version, const json_t *served)
-{
-    JS_EACH (entry, js_get(served, "resources")) {
-        const char *id = kind_id(api_version, js_str(entry, "kind"));
-        const json_t *verbs = js_get(entry, "verbs");
-
-        if (js_bool(entry, "namespaced") && js_find(verbs, "", "list") &&
-            js_find(verbs, "", "delete") && !js_is(entry, "kind", "Event") &&
-            !json_object_get(kinds, id))
-            json_object_set(kinds, id,
-                            json_pack("{ss ss ss}", "apiVersion", api_version, "kind",
-                                      js_str(entry, "kind"), "plural", js_str(entry, "name")));
-    }
+    return key_join(key_namespace(js_str(typed, "apiVersion")), js_str(typed, "kind"));
 }
 
 /* Those that a namespace can hold, by `kind_id`. NULL until all groups have answered. */
 static json_t *find_kinds(struct host_survey *survey)
 {
-    json_t *versions = json_pack("[s]", "v1"), *kinds = json_object();
+    json_t *served = json_array(), *kinds = json_object();
 
-    json_array_extend(
-        versions, js_select(host_survey_get(survey, "/apis"), "groups[].versions[].groupVersion"));
-    JS_EACH (version, versions) {
+    JS_EACH (version, kinds_versions(host_survey_get(survey, "/apis"))) {
         const char *name = js_str(version, "");
 
         /* These store nothing, and are often down. */
         if (!text_ends(key_namespace(name), "metrics.k8s.io"))
-            add_kinds(kinds, name, host_survey_get(survey, resource_group_path(name)));
+            kinds_add(served, name, host_survey_get(survey, resource_group_path(name)));
     }
+    JS_EACH (kind, served)
+        if (js_bool(kind, "namespaced") && js_contains(kind, "verbs", "delete") &&
+            !js_is(kind, "kind", "Event"))
+            json_object_set(kinds, kind_id(kind), kind);
     return json_array_size(survey->questions) ? NULL : kinds;
 }
 
@@ -88,7 +74,7 @@ static bool has_only_owners_here(const json_t *object, const json_t *kinds)
     const json_t *owners = js_get(object, "metadata.ownerReferences");
 
     JS_EACH (owner, owners)
-        if (!json_object_get(kinds, kind_id(js_str(owner, "apiVersion"), js_str(owner, "kind"))) &&
+        if (!json_object_get(kinds, kind_id(owner)) &&
             !(js_is(owner, "kind", "Namespace") && js_is(owner, "name", obj_namespace(object))))
             return false;
     return json_array_size(owners) > 0;
@@ -101,8 +87,7 @@ static json_t *find_others(struct host_survey *survey, const char *tenant, const
     json_t *others = json_array();
 
     JS_EACH_KEY (id, kind, kinds) {
-        const struct resource resource = {js_str(kind, "apiVersion"), js_str(kind, "kind"),
-                                          js_str(kind, "plural"), true};
+        const struct resource resource = kinds_resource(kind);
 
         JS_EACH (object, host_survey_read(survey, &resource, namespace, .list.metadata_only = true))
             if (!is_tenants(object, tenant) && !is_hosts(object) &&

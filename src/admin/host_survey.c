@@ -182,19 +182,15 @@ static void ask_round(struct plan *plan, struct round *round)
 {
     if (!(round->unanswered = advance(&round->survey)))
         round->then(plan, round->arg, &round->survey);
-    JS_EACH (question, round->survey.questions) {
-        struct asked *asked = SCRATCH_NEW(struct asked, round, question);
-
+    JS_EACH (question, round->survey.questions)
         plan_request(plan, round->host, "GET", js_str(question, "path"), NULL,
                      .accept = json_string_value(js_get(question, "accept")), .answered = on_answer,
-                     .arg = asked, .alongside = question_index > 0);
-    }
+                     .arg = SCRATCH_NEW(struct asked, round, question),
+                     .alongside = question_index > 0);
 }
 
 void host_survey_plan(struct plan *plan, struct cluster *host, struct host_survey survey,
                       host_survey_fn *then, void *arg)
 {
-    struct round *round = SCRATCH_NEW(struct round, survey, host, then, arg);
-
-    ask_round(plan, round);
+    ask_round(plan, SCRATCH_NEW(struct round, survey, host, then, arg));
 }

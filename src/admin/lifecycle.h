@@ -1,9 +1,13 @@
-/* A tenant's lifecycle on the host, as pure planners: apply.h, progress.h and delete.h. Each is a
- * check (host_survey.h) that takes a `struct lifecycle` to a `struct lifecycle_plan`. The manager
- * carries the plans out for good (manager/steps.h), and a verb until one is done (rollout.h). */
+/* A tenant's lifecycle on the host, as pure planners. Each is a check (host_survey.h) that takes a
+ * `struct lifecycle` to a `struct lifecycle_plan`. The manager carries the plans out for good
+ * (manager/steps.h), and a verb until one is done (rollout.h). */
 #pragma once
 
 #include "admin/host_survey.h"
+
+#define APPLY_QUOTA_IN_USE "QuotaInUse"
+#define DIAGNOSIS_MEMORY "OutOfMemory"
+#define DIAGNOSIS_PLACEMENT "Unschedulable"
 
 struct lifecycle {
     const char *name, *namespace;
@@ -50,6 +54,26 @@ struct lifecycle_plan {
     const char *namespace_kept; /* why a namespace that was made for it stays, or NULL */
 };
 
+/* apply.c. A tenant's objects, from its settings. A diagnosis leaves no steps, so a name that is
+ * taken leaves nothing half-made. Only with APPLY_QUOTA_IN_USE is all but the quota planned. */
+void *apply_plan(struct host_survey *survey, const void *lifecycle);
+
+/* progress.c. Done once each pod of the StatefulSet's present template is ready. */
+void *progress_plan(struct host_survey *survey, const void *lifecycle);
+/* Done once the pod OWN_HOLDER is ready. */
+void *progress_plan_holder(struct host_survey *survey, const void *lifecycle);
+/* pod_diagnosis.c. Why a tenant's own pod does not come up. `pod` may be NULL. */
+struct diagnosis diagnosis_of_pod(const json_t *pod);
+
+/* delete.c. Only its own pods, and then its workloads: a pause. */
+void *delete_plan_pods(struct host_survey *survey, const void *lifecycle);
+/* All of it. A namespace that was made for it goes too, unless it holds others' objects. */
+void *delete_plan(struct host_survey *survey, const void *lifecycle);
+/* foreign_objects.c. Why the namespace must stay for others' objects, or NULL. */
+const char *foreign_objects_objection(struct host_survey *survey, const char *tenant,
+                                      const char *namespace);
+
+/* lifecycle.c */
 void lifecycle_add(struct lifecycle_plan *plan, struct lifecycle_step step);
 /* Deletes `object`, unless it is NULL or that is under way, and waits for it in `stage`. */
 void lifecycle_remove(struct lifecycle_plan *plan, const char *stage,

@@ -1,6 +1,6 @@
 #include "admin/listing.h"
 
-#include "admin/pod_diagnosis.h"
+#include "admin/lifecycle.h"
 #include "admin/tenant_lookup.h"
 #include "contract/pod_contract.h"
 #include "spec/objects.h"

@@ -4,7 +4,7 @@ sources += files(
   'delete.c',
   'foreign_objects.c',
   'host_survey.c',
-  'invitation.c',
+  'join_info.c',
   'lifecycle.c',
   'listing.c',
   'overlay.c',

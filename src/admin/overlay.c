@@ -87,8 +87,3 @@ json_t *overlay_onto(const json_t *current, const json_t *wanted)
                        js_dump(json_pack("{si so}", "format", FORMAT, "fields", fields)));
     return desired;
 }
-
-json_t *overlay_new(const json_t *wanted)
-{
-    return overlay_onto(json_object(), wanted);
-}

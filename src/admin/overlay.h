@@ -5,7 +5,5 @@
 
 #include "base/json.h"
 
-/* A copy of `wanted` to create. */
-json_t *overlay_new(const json_t *wanted);
-/* A copy of `current` to update to. */
+/* A copy of `current` to update to. From an empty `current`, the object to create. */
 json_t *overlay_onto(const json_t *current, const json_t *wanted);

@@ -1,10 +1,10 @@
-#include "admin/pod_diagnosis.h"
+#include "admin/lifecycle.h"
 
 #include "model/condition.h"
 
 #include <string.h>
 
-static const char *last_words(const json_t *ending)
+static const char *termination_message(const json_t *ending)
 {
     char *log = scratch_strdup(js_str(ending, "message"));
 
@@ -36,7 +36,7 @@ static struct diagnosis diagnosis_of_container(const json_t *pod, const json_t *
     if (!ending)
         ending = js_get(status, "lastState.terminated");
     if (strstr(reason, "Image"))
-        return (struct diagnosis){DIAGNOSIS_IMAGE,
+        return (struct diagnosis){"ImageUnavailable",
                                   scratch_printf("cannot get the image %s; check its name, the "
                                                  "registry and imagePullSecrets",
                                                  js_str(status, "image")),
@@ -46,22 +46,21 @@ static struct diagnosis diagnosis_of_container(const json_t *pod, const json_t *
     if (js_is(ending, "reason", "OOMKilled"))
         return out_of_memory(pod, js_int(status, "restartCount") > 1);
     if (js_int(ending, "exitCode"))
-        return (struct diagnosis){
-            "ContainerFailed",
-            scratch_printf("container %s ended: %s", js_str(status, "name"), last_words(ending)),
-            js_int(status, "restartCount") > 1};
+        return (struct diagnosis){"ContainerFailed",
+                                  scratch_printf("container %s ended: %s", js_str(status, "name"),
+                                                 termination_message(ending)),
+                                  js_int(status, "restartCount") > 1};
     return (struct diagnosis){0};
 }
 
 struct diagnosis diagnosis_of_pod(const json_t *pod)
 {
     const json_t *scheduled = condition_find(pod, "PodScheduled");
-    json_t *statuses = js_select(pod, "status.initContainerStatuses[]");
 
     if (js_is(scheduled, "status", "False") && *js_str(scheduled, "message"))
         return (struct diagnosis){DIAGNOSIS_PLACEMENT, js_str(scheduled, "message")};
-    json_array_extend(statuses, js_get(pod, "status.containerStatuses"));
-    JS_EACH (status, statuses)
+    JS_EACH (status,
+             js_select_all(pod, "status.initContainerStatuses[] status.containerStatuses[]"))
         if (!js_bool(status, "ready") && diagnosis_of_container(pod, status).reason)
             return diagnosis_of_container(pod, status);
     return (struct diagnosis){0};

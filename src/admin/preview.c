@@ -25,7 +25,7 @@ static const char *pod_of(const char *name, const json_t *settings)
 
 void preview_changes(const struct tenant_lookup *found, const json_t *settings)
 {
-    json_t *before = json_object(), *after = json_object(), *keys = json_object();
+    json_t *before = json_object(), *after = json_object();
     bool changes = false;
 
     if (!found->config_map)
@@ -33,9 +33,7 @@ void preview_changes(const struct tenant_lookup *found, const json_t *settings)
     /* As they are stored, so that a default of this release shows as the change that it is. */
     flatten(before, "", objects_stored_settings(found->config_map));
     flatten(after, "", js_copy(settings));
-    json_object_update(keys, before);
-    json_object_update(keys, after);
-    JS_EACH (item, js_keys(keys)) {
+    JS_EACH (item, js_keys(js_union(before, after))) {
         const char *key = js_str(item, "");
         const char *was = shown(json_object_get(before, key));
         const char *next = shown(json_object_get(after, key));

@@ -1,6 +1,5 @@
-#include "admin/progress.h"
+#include "admin/lifecycle.h"
 
-#include "admin/pod_diagnosis.h"
 #include "base/int.h"
 #include "model/pod.h"
 #include "spec/objects.h"
@@ -34,7 +33,7 @@ static void look_at_placement(struct host_survey *survey, const json_t *pod,
     if (message &&
         (strstr(message, "no storage class is set") || text_starts(message, "storageclass.")))
         plan->diagnosis = (struct diagnosis){
-            PROGRESS_NO_CLASS,
+            "StorageClassNotFound",
             scratch_printf("%s; delete the tenant, and create it with another storage.className "
                            "(--storage-class)",
                            message),

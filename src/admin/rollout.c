@@ -1,12 +1,10 @@
 #include "admin/rollout.h"
 
-#include "admin/apply.h"
-#include "admin/delete.h"
-#include "admin/progress.h"
 #include "spec/objects.h"
 
 /* Long enough for the host's own second try. */
-#define HOPELESS_AFTER (20 * SECOND)
+#define GIVE_UP_AFTER (20 * SECOND)
+#define MAX_ATTEMPTS 5
 
 bool rollout_retained(struct session *session, const struct tenant_lookup *found, json_t **before,
                       struct err *err)
@@ -26,9 +24,9 @@ bool rollout_retained(struct session *session, const struct tenant_lookup *found
     return true;
 }
 
-static const struct lifecycle_plan *plan_checked(struct session *session,
-                                                 const struct tenant_lookup *found,
-                                                 const json_t *settings, struct err *err)
+const struct lifecycle_plan *rollout_check(struct session *session,
+                                           const struct tenant_lookup *found,
+                                           const json_t *settings, struct err *err)
 {
     const char *name = found->name, *namespace = found->namespace;
     const struct lifecycle tenant = {
@@ -52,12 +50,6 @@ static const struct lifecycle_plan *plan_checked(struct session *session,
             ok = err_wrap(err, "change %s", what);
     }
     return ok ? plan : NULL;
-}
-
-bool rollout_check(struct session *session, const struct tenant_lookup *found,
-                   const json_t *settings, struct err *err)
-{
-    return plan_checked(session, found, settings, err) != NULL;
 }
 
 static const char *remedy(const struct session *session, const json_t *object)
@@ -124,10 +116,15 @@ static bool perform_all(struct session *session, const struct lifecycle_plan *pl
 bool rollout_apply(struct session *session, struct tenant_lookup *found, const json_t *settings,
                    struct err *err)
 {
-    const struct lifecycle_plan *plan = plan_checked(session, found, settings, err);
+    /* After a conflict with another verb, a new plan starts from what that one has made. */
+    for (int attempt = 1;; attempt++) {
+        const struct lifecycle_plan *plan = rollout_check(session, found, settings, err);
 
-    if (!plan || !perform_all(session, plan, err))
-        return false;
+        if (plan && perform_all(session, plan, err))
+            break;
+        if (!plan || session->status != STATUS_CONFLICT || attempt == MAX_ATTEMPTS)
+            return false;
+    }
     found->settings = js_copy(settings);
     found->config_map = session_get(session, &RES_CONFIG_MAPS, found->namespace, OWN_NAME, err);
     return found->config_map != NULL;
@@ -173,7 +170,7 @@ static bool converge(struct session *session, host_check_fn *planner, struct lif
                      bool writes, struct err *err)
 {
     struct poll poll = session_poll(session);
-    int64_t last_hope = clock_monotonic();
+    int64_t last_progress = clock_monotonic();
     json_t *told = json_object();
 
     for (;;) {
@@ -189,8 +186,8 @@ static bool converge(struct session *session, host_check_fn *planner, struct lif
         if (!plan->stage && !survey.failure)
             return true;
         if (!plan->diagnosis.is_lasting)
-            last_hope = clock_monotonic();
-        else if (clock_monotonic() - last_hope > HOPELESS_AFTER)
+            last_progress = clock_monotonic();
+        else if (clock_monotonic() - last_progress > GIVE_UP_AFTER)
             return err_set(err, ERR_FAILED, "tenant %s cannot start: %s", tenant->name, cause);
         if (plan->left && !json_object_get(told, plan->stage))
             poll = session_poll(session);

@@ -2,15 +2,17 @@
  * up early when waiting cannot help. */
 #pragma once
 
+#include "admin/lifecycle.h"
 #include "admin/tenant_lookup.h"
 
 /* What a tenant that does not exist starts from: the version and storage of its retained state, if
  * there is any. Else `*before` is NULL. */
 bool rollout_retained(struct session *session, const struct tenant_lookup *found, json_t **before,
                       struct err *err);
-/* All that can be known without a write. */
-bool rollout_check(struct session *session, const struct tenant_lookup *found,
-                   const json_t *settings, struct err *err);
+/* The plan, or NULL for any error that can be known without a write. */
+const struct lifecycle_plan *rollout_check(struct session *session,
+                                           const struct tenant_lookup *found,
+                                           const json_t *settings, struct err *err);
 /* Checks, and then brings the host to `settings` and `found` up to date. `delete` finds whatever a
  * failure leaves. */
 bool rollout_apply(struct session *session, struct tenant_lookup *found, const json_t *settings,

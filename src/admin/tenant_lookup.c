@@ -135,11 +135,11 @@ static bool refer_to_helm(const struct tenant_lookup *found, const char *key, co
 bool tenant_lookup_check_own(const struct tenant_lookup *found, const char *key, const char *value,
                              struct err *err)
 {
-    const char *keeper = tenant_lookup_owner(found->config_map);
+    const char *owner = tenant_lookup_owner(found->config_map);
 
-    if (text_eq(keeper, "manager"))
+    if (text_eq(owner, "manager"))
         return refer_to_manager(found, key, value, err);
-    return !text_eq(keeper, "Helm") || refer_to_helm(found, key, value, err);
+    return !text_eq(owner, "Helm") || refer_to_helm(found, key, value, err);
 }
 
 const char *tenant_lookup_served_version(struct session *session, const struct tenant_lookup *found)

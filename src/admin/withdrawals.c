@@ -37,7 +37,7 @@ static const char *keep(const struct review *review, const char *key, json_t *va
     }
     if (!js_get(review->keep, path))
         js_set(review->keep, path, js_copy(js_get(review->config, key)));
-    if (!js_find(js_get(review->keep, path), "", js_str(value, "")))
+    if (!js_contains(review->keep, path, js_str(value, "")))
         js_append(review->keep, path, value);
     return scratch_printf("%s in %s", js_dump(value), path);
 }
@@ -138,8 +138,8 @@ static void check_references(const struct review *review, size_t index, const js
 
     json_t *rules = json_array_get(kinds, index);
     /* A path that is too long to list is reported again. */
-    for (const char *path; (path = unlisted_reference(rules, copy)) &&
-                           !js_find(js_get(rules, "verbatim"), "", path);) {
+    for (const char *path;
+         (path = unlisted_reference(rules, copy)) && !js_contains(rules, "verbatim", path);) {
         js_append(rules, "verbatim", js_string(path));
         js_set(review->keep, key, kinds);
         lose(review, copy,
@@ -188,14 +188,14 @@ static void check_drains(const struct review *review)
 }
 
 /* Rights in one namespace do not show the classes, so the claims are asked first. */
-static bool needs_leave(const struct review *review, const json_t *claim)
+static bool needs_grant(const struct review *review, const json_t *claim)
 {
     const struct tenant_change *change = review->change;
     const char *name = js_str(claim, "spec.storageClassName");
     const json_t *own = js_find(host_survey_read(review->survey, &RES_CLAIMS, change->namespace),
                                 "metadata.name", OWN_NAME);
 
-    if (js_find(js_get(review->config, "isolation.storageClasses"), "", name))
+    if (js_contains(review->config, "isolation.storageClasses", name))
         return false;
     if (!*name)
         return true;
@@ -217,7 +217,7 @@ static void check_storage(const struct review *review)
              js_bool(review->config, "sync.claims") ? copies_of(review, &RES_CLAIMS) : NULL) {
         const char *class = js_str(claim, "spec.storageClassName");
 
-        if (needs_leave(review, claim))
+        if (needs_grant(review, claim))
             lose(review, claim,
                  scratch_printf("it stays, but new claims of its class, \"%s\", need leave", class),
                  keep(review, "isolation.storageClasses", js_string(class)));

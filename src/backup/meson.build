@@ -1,7 +1,6 @@
 sources += files(
   'exec.c',
   'node_port.c',
-  'own_claim.c',
   'restore_host.c',
   'restore_pod.c',
   'spool.c',

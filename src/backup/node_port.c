@@ -28,7 +28,6 @@ bool node_port_reclaim(struct session *session, const struct tenant_lookup *foun
                        const json_t *manifest, struct err *err)
 {
     int64_t wanted = js_int(manifest, FIELD);
-    json_t *patch = json_object();
 
     if (!wanted || js_int(found->settings, "expose.service.nodePort"))
         return true;
@@ -38,8 +37,8 @@ bool node_port_reclaim(struct session *session, const struct tenant_lookup *foun
     if (!given || given == wanted)
         return service != NULL;
     js_set_int(api_port(service), FIELD, wanted);
-    js_copy_fields(patch, service, "spec.ports");
-    if (!session_patch(session, &RES_SERVICES, found->namespace, OWN_NAME, patch, err))
+    if (!session_patch(session, &RES_SERVICES, found->namespace, OWN_NAME,
+                       js_pick(service, "spec.ports"), err))
         session_progress("the API has the node port %d, since it cannot have %d again: %s",
                          (int)given, (int)wanted, err->text);
     return true;

@@ -15,8 +15,8 @@ struct comparison {
     const struct snapshot_summary *snapshot;
     json_t *volumes; /* the set of those that the host has, by their keys in the state */
     struct restore_report report;
-    const char *stranger; /* an object of another tenant of this name */
-    bool strangers_run, has_own;
+    const char *foreign; /* an object of another tenant of this name */
+    bool foreign_pods_run, has_own;
 };
 
 /* The kinds whose copies hold data, ended by a zeroed one. */
@@ -36,10 +36,7 @@ static const struct resource *data_kinds(const json_t *config)
 /* What the keys of a kind start with in the state. */
 static const char *key_prefix(const struct resource *kind)
 {
-    const char *slash = strchr(kind->api_version, '/');
-
-    return scratch_printf("%.*s%s/", slash ? (int)(slash + 1 - kind->api_version) : 0,
-                          kind->api_version, kind->plural);
+    return scratch_printf("%s/", key_join(key_namespace(kind->api_version), kind->plural));
 }
 
 static bool knows(const struct snapshot_summary *snapshot, const char *key, const char *uid)
@@ -87,13 +84,13 @@ static bool check_same_tenant(const struct comparison *comparison, struct err *e
 {
     const char *name = comparison->snapshot->name;
 
-    return !comparison->stranger || (comparison->has_own && !comparison->strangers_run) ||
+    return !comparison->foreign || (comparison->has_own && !comparison->foreign_pods_run) ||
            err_set(err, ERR_INVALID,
                    "the snapshot is of another tenant named %s than the one whose %s is on the "
                    "host: their namespaces kube-system have different UIDs; to have both, make a "
                    "clone with --as-new; to replace this one and erase its volumes, run sublet "
                    "delete %s --purge first",
-                   name, comparison->stranger, name);
+                   name, comparison->foreign, name);
 }
 
 static bool is_unreadable(const struct session *session)
@@ -120,9 +117,9 @@ static bool compare_kind(struct comparison *comparison, const struct resource *k
         if (!origin || !store)
             continue;
         if (*identity && !text_eq(store, identity)) {
-            comparison->strangers_run |= kind == &RES_PODS;
-            if (!comparison->stranger)
-                comparison->stranger = scratch_printf("%s %s", kind->kind, obj_key(copy));
+            comparison->foreign_pods_run |= kind == &RES_PODS;
+            if (!comparison->foreign)
+                comparison->foreign = scratch_printf("%s %s", kind->kind, obj_key(copy));
             continue;
         }
         comparison->has_own = true;

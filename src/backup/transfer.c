@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "contract/pod_contract.h"
 #include "model/pod.h"
+#include "proc/process.h"
 #include "spec/objects.h"
 #include "tenant/state/room.h"
 #include "tenant/state/snapshot.h"
@@ -13,6 +14,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define DATA_DIR_FLAG ("--data-dir=" POD_DATA_DIR)
+#define SUBLET(verb, ...) COMMAND(POD_PROGRAM, verb, DATA_DIR_FLAG, __VA_ARGS__)
 
 bool transfer_is_kept(struct kept_snapshot kept)
 {
@@ -66,28 +70,23 @@ static bool run(struct session *session, const struct tenant_lookup *found, cons
                                : run_in_holder(session, found, own_pod, &exec, err);
 }
 
-static json_t *sublet(const char *verb, const char *file)
-{
-    return json_pack("[ssss]", POD_PROGRAM, verb, "--data-dir=" POD_DATA_DIR, file);
-}
-
 static bool download(struct session *session, const struct tenant_lookup *found,
                      struct kept_snapshot kept, int fd, struct err *err)
 {
-    json_t *command = sublet("snapshot", "-"), *pod;
+    json_t *command = SUBLET("snapshot", "-"), *pod;
 
     if (!session_find(session, &RES_PODS, found->namespace, tenant_lookup_pod(session, found), &pod,
                       err))
         return false;
     if (kept.before_upgrade)
-        json_array_append(command, js_string("--before-upgrade"));
+        js_add_str(command, "--before-upgrade");
     if (kept.restores_back)
         json_array_extend(command, json_pack("[ss]", "--before-restore",
                                              scratch_printf("--back=%d", (int)kept.restores_back)));
     /* A tenant that serves may have settings that are newer than its last start. In one that does
      * not, they may show an upgrade that never began. */
     if (kept.before_upgrade != is_serving(pod))
-        json_array_append(command, js_string("--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY));
+        js_add_str(command, "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY);
     return run(session, found, pod, (struct exec){.command = command, .input = -1, .output = fd},
                err) &&
            (!fsync(fd) || err_errno(err, "write the snapshot"));
@@ -103,13 +102,12 @@ bool transfer_download(struct session *session, const struct tenant_lookup *foun
     if (lstat(file, &status) == 0 && !S_ISREG(status.st_mode))
         return err_set(err, ERR_INVALID, "%s is not a regular file", file);
 
-    int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return err_errno(err, "write %s", file);
 
     bool ok = download(session, found, kept, fd, err) && snapshot_inspect(draft, &summary, err) &&
               node_port_record(session, found, draft, err) && file_move(draft, file, err);
-    close(fd);
     unlink(draft);
     return ok;
 }
@@ -117,18 +115,14 @@ bool transfer_download(struct session *session, const struct tenant_lookup *foun
 bool transfer_upload(struct session *session, const struct tenant_lookup *found, const char *file,
                      struct err *err)
 {
-    json_t *command = sublet("restore", "-"), *pod;
-    int fd = open(file, O_RDONLY | O_CLOEXEC);
+    json_t *command = SUBLET("restore", "-", "--at-next-start"), *pod;
+    AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
         return err_errno(err, "read %s", file);
-    json_array_append(command, js_string("--at-next-start"));
-
-    bool ok =
-        session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
-        run(session, found, pod, (struct exec){.command = command, .input = fd, .output = -1}, err);
-    close(fd);
-    return ok;
+    return session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
+           run(session, found, pod, (struct exec){.command = command, .input = fd, .output = -1},
+               err);
 }
 
 /* A tenant that does not serve is not asked, and passes. */
@@ -137,7 +131,7 @@ static bool try_snapshot(struct session *session, const struct tenant_lookup *fo
 {
     json_t *pod;
 
-    json_array_append(command, js_string("--dry-run"));
+    js_add_str(command, "--dry-run");
     return session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_serving(pod) ||
             run(session, found, pod, (struct exec){.command = command, .input = -1, .output = -1},
@@ -146,10 +140,8 @@ static bool try_snapshot(struct session *session, const struct tenant_lookup *fo
 
 bool transfer_can_undo(struct session *session, const struct tenant_lookup *found)
 {
-    json_t *command = sublet("snapshot", "-");
-
-    json_array_append(command, js_string("--before-restore"));
-    return try_snapshot(session, found, command, &(struct err){0});
+    return try_snapshot(session, found, SUBLET("snapshot", "-", "--before-restore"),
+                        &(struct err){0});
 }
 
 bool transfer_is_same_release(const json_t *a, const json_t *b)
@@ -164,7 +156,7 @@ bool transfer_check_upgrade(struct session *session, const struct tenant_lookup 
     const json_t *before = found->settings;
 
     if (!before || !settings_have_claim(before) || transfer_is_same_release(before, settings) ||
-        try_snapshot(session, found, sublet("snapshot", POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT),
+        try_snapshot(session, found, SUBLET("snapshot", POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT),
                      err))
         return true;
     if (text_starts(err->text, ROOM_LACKING))

@@ -1,11 +1,14 @@
 #include "base/text.h"
 
 #include "base/buf.h"
+#include "base/int.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <openssl/evp.h>
 #include <string.h>
+
+#define MAX_WORD 253
 
 bool text_eq(const char *a, const char *b)
 {
@@ -48,6 +51,26 @@ const char *text_next(const char **rest, char separator)
         start++;
     *rest = strchrnul(start, separator);
     return *start ? scratch_strndup(start, *rest - start) : NULL;
+}
+
+int64_t text_distance(const char *a, const char *b)
+{
+    size_t width = strnlen(a, MAX_WORD), height = strnlen(b, MAX_WORD);
+    int64_t rows[3][MAX_WORD + 1] = {0};
+
+    for (size_t j = 0; j <= height; j++) {
+        int64_t *row = rows[j % 3];
+        const int64_t *above = rows[(j + 2) % 3], *second_above = rows[(j + 1) % 3];
+
+        for (size_t i = 0; i <= width; i++) {
+            row[i] = !i || !j ? (int64_t)(i + j)
+                              : int_min(int_min(above[i], row[i - 1]) + 1,
+                                        above[i - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[i] = int_min(row[i], second_above[i - 2] + 1);
+        }
+    }
+    return rows[height % 3][width];
 }
 
 size_t text_bom_size(const char *text, size_t len)
@@ -103,6 +126,15 @@ const char *text_one_line(const char *text)
             buf_add_char(&out, *text);
     }
     return buf_scratch(&out);
+}
+
+const char *text_lower(const char *text)
+{
+    char *copy = scratch_strdup(text);
+
+    for (char *at = copy; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return copy;
 }
 
 const char *text_url_escape(const char *text)

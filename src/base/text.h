@@ -15,6 +15,9 @@ bool text_among(const char *word, const char *words);
 /* The next piece of `*rest` up to `separator`, skipping empty ones; NULL at the end. */
 const char *text_next(const char **rest, char separator);
 
+/* How many letters must be added, dropped, replaced, or swapped with their neighbour. */
+int64_t text_distance(const char *a, const char *b);
+
 /* Of the byte order mark that Windows puts before UTF-8; 0 if there is none. */
 size_t text_bom_size(const char *text, size_t len);
 
@@ -26,6 +29,8 @@ const char *text_replace(const char *text, const char *from, const char *to);
 const char *text_cut(const char *text, size_t limit);
 /* With control characters written as escapes. */
 const char *text_one_line(const char *text);
+/* In lower case. */
+const char *text_lower(const char *text);
 /* Safe as one path segment or query value of a URL. */
 const char *text_url_escape(const char *text);
 

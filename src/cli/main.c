@@ -47,14 +47,12 @@ const struct command *command_at(size_t index)
 
 static void print_overview(FILE *to)
 {
-    AUTO_BUF struct buf text = {0};
-
-    buf_add_str(&text, "sublet runs virtual Kubernetes clusters.\n\n"
-                       "Usage:\n  sublet COMMAND [flags]\n\nCommands:\n");
+    (void)fputs("sublet runs virtual Kubernetes clusters.\n\n"
+                "Usage:\n  sublet COMMAND [flags]\n\nCommands:\n",
+                to);
     for (size_t i = 0; i < COUNT(commands); i++)
-        buf_printf(&text, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
-    buf_add_str(&text, "\nRun 'sublet COMMAND --help' for its flags and an example.\n");
-    (void)fputs(buf_str(&text), to);
+        (void)fprintf(to, "  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    (void)fputs("\nRun 'sublet COMMAND --help' for its flags and an example.\n", to);
 }
 
 static void print_help(const struct command *command)

@@ -1,12 +1,10 @@
 #include "config/config.h"
 
 #include "base/clock.h"
-#include "base/int.h"
 #include "base/yaml.h"
 #include "kube/quantity.h"
 #include "net/cidr.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum {
@@ -71,26 +69,6 @@ static const struct node *plant(const struct config_row *schema)
     return root;
 }
 
-/* In single-letter changes, whatever the case. `typed` has at most MAX_SHOWN_KEY bytes. */
-static int64_t distance(const char *typed, const char *known)
-{
-    int64_t len = (int64_t)strlen(typed), costs[MAX_SHOWN_KEY + 1];
-
-    for (int64_t i = 0; i <= len; i++)
-        costs[i] = i;
-    for (; *known; known++) {
-        int64_t diagonal = costs[0]++;
-
-        for (int64_t i = 1; i <= len; i++) {
-            int64_t changed = diagonal + (tolower((unsigned char)typed[i - 1]) != tolower(*known));
-
-            diagonal = costs[i];
-            costs[i] = int_min(changed, int_min(costs[i], costs[i - 1]) + 1);
-        }
-    }
-    return costs[len];
-}
-
 static const char *advise(const struct checker *checker, const struct node *parent, const char *key)
 {
     AUTO_BUF struct buf known = {0};
@@ -100,7 +78,7 @@ static const char *advise(const struct checker *checker, const struct node *pare
     if (strchr(key, '.'))
         return "write each part as a key of its own, indented under the one before";
     for (const struct node *child = parent->children; child; child = child->next) {
-        int64_t cost = distance(key, child->name);
+        int64_t cost = text_distance(text_lower(key), text_lower(child->name));
 
         buf_printf(&known, "%s%s", known.len ? ", " : "", child->name);
         if (cost < best) {

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "inspect/noise.h"
+#include "kube/selector.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -33,10 +34,8 @@ static const struct place *enter(const struct place *parent, const char *key, co
 static void note(struct walk *walk, enum change_kind kind, const json_t *before,
                  const json_t *after, const struct place *at)
 {
-    struct change *change = SCRATCH_NEW(struct change, NULL, kind, at, before, after);
-
-    *walk->tail = change;
-    walk->tail = &change->next;
+    *walk->tail = SCRATCH_NEW(struct change, NULL, kind, at, before, after);
+    walk->tail = &(*walk->tail)->next;
 }
 
 const char *changes_path(const struct place *at)
@@ -267,14 +266,11 @@ struct change *changes_between(const json_t *before, const json_t *after, int64_
 /* In managedFields an item is "k:" and its key fields, or "v:" and its value. */
 static bool names_item(const char *key, const json_t *item)
 {
-    const json_t *named = strlen(key) > 2 ? js_parse(key + 2, strlen(key + 2), NULL) : NULL;
+    const json_t *named = strlen(key) > 2 ? js_parse_text(key + 2) : NULL;
 
     if (!text_starts(key, "k:"))
         return text_starts(key, "v:") && json_equal(named, item);
-    JS_EACH_KEY (field, value, named)
-        if (!json_equal(value, json_object_get(item, field)))
-            return false;
-    return true;
+    return selector_map_matches(named, item);
 }
 
 /* Follows `at` into a manager's fields. `depth` counts the steps taken, and is -1 if the manager

@@ -1,9 +1,9 @@
 #include "inspect/churn.h"
 
 #include "base/map.h"
-#include "inspect/kinds.h"
-#include "inspect/ledger.h"
 #include "inspect/routine.h"
+#include "inspect/write_history.h"
+#include "kube/api_resources.h"
 #include "kube/object.h"
 #include "net/loop.h"
 
@@ -37,7 +37,7 @@ struct churn {
     struct arena arena;
     struct map watches; /* by the kind's id */
     char *broken;       /* groups, as JSON */
-    struct ledger *ledger;
+    struct write_history *history;
     unsigned starting, discoveries_due;
     int64_t began_at;
 };
@@ -76,9 +76,9 @@ static void on_line(void *arg, struct span line)
     if (text_among(scan_str(object, "kind"), DEFINING_KINDS))
         churn->discoveries_due = DISCOVERIES;
     if (text_eq(type, "DELETED"))
-        ledger_delete(churn->ledger, object);
+        write_history_delete(churn->history, object);
     else if (!js_find(watch->ignored_names, "", scan_str(object, "metadata.name")))
-        ledger_write(churn->ledger, object, clock_now());
+        write_history_add(churn->history, object, clock_now());
 }
 
 static void on_end(void *arg, const struct kube_reply *reply)
@@ -156,11 +156,10 @@ static void add_watch(struct churn *churn, const json_t *kind)
     struct watch *watch = map_get(&churn->watches, js_str(kind, "id"));
     const json_t *names = ignored_names(churn, kind);
 
-    if ((watch && !watch->is_gone) || !names || !js_bool(kind, "watchable") ||
+    if ((watch && !watch->is_gone) || !names || !js_contains(kind, "verbs", "watch") ||
         routine_is_kind(js_str(kind, "id")) || (churn->namespace && !resource.namespaced))
         return;
-    if (!watch)
-        map_put(&churn->watches, js_str(kind, "id"), watch = NEW(struct watch));
+    watch = map_ensure(&churn->watches, js_str(kind, "id"), sizeof *watch);
 
     SCRATCH_IN(&churn->arena);
     watch->churn = churn;
@@ -200,9 +199,9 @@ static bool check_namespace(const struct churn *churn, struct err *err)
 struct churn *churn_start(struct session *session, const char *namespace, const char *ignored,
                           struct err *err)
 {
-    struct churn *churn = NEW(struct churn);
+    struct churn *churn =
+        NEW_WITH(struct churn, session, namespace, ignored, .history = write_history_new(BUDGET));
 
-    *churn = (struct churn){session, namespace, ignored, .ledger = ledger_new(BUDGET)};
     if (discover(churn, err) && check_namespace(churn, err)) {
         churn->began_at = clock_monotonic();
         if (js_int(churn_report(churn, 0), "kinds"))
@@ -229,7 +228,7 @@ static void free_watch(void *arg)
 void churn_free(struct churn *churn)
 {
     map_clear(&churn->watches, free_watch);
-    ledger_free(churn->ledger);
+    write_history_free(churn->history);
     arena_free(&churn->arena);
     free(churn->broken);
     free(churn);
@@ -257,8 +256,8 @@ void churn_run(struct churn *churn, int64_t duration)
 json_t *churn_report(const struct churn *churn, size_t limit)
 {
     int64_t duration = clock_monotonic() - churn->began_at, watched = 0;
-    json_t *report = ledger_report(churn->ledger, duration, limit);
-    json_t *skipped = js_parse(churn->broken, strlen(churn->broken), NULL);
+    json_t *report = write_history_report(churn->history, duration, limit);
+    json_t *skipped = js_parse_text(churn->broken);
 
     MAP_EACH (slot, &churn->watches) {
         const struct watch *watch = slot->value;

@@ -1,4 +1,4 @@
-/* Watches every kind of a cluster, and feeds a ledger. It lists nothing, so its cost follows the
+/* Watches every kind of a cluster, and feeds a history. It lists nothing, so its cost follows the
  * number of writes and not that of objects. */
 #pragma once
 
@@ -15,7 +15,7 @@ void churn_free(struct churn *churn);
 /* Runs the loop for that long, or until `loop_stop`. */
 void churn_run(struct churn *churn, int64_t duration);
 
-/* The ledger's report, with `seconds`, the number of `kinds` watched, and `skipped`: a {kind,
+/* The history's report, with `seconds`, the number of `kinds` watched, and `skipped`: a {kind,
  * reason} for each that is not. */
 json_t *churn_report(const struct churn *churn, size_t limit);
 

@@ -2,8 +2,6 @@ sources += files(
   'changes.c',
   'churn.c',
   'churn_table.c',
-  'kinds.c',
-  'ledger.c',
   'noise.c',
   'routine.c',
   'why/containers.c',
@@ -15,4 +13,5 @@ sources += files(
   'why/remedies.c',
   'why/target.c',
   'why/workloads.c',
+  'write_history.c',
 )

@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-#define GRAVE_LIFETIME MINUTE
+#define TOMBSTONE_LIFETIME MINUTE
 
 /* Stops a late watch event from bringing back an object that a reply has reported gone. */
-struct grave {
+struct tombstone {
     char *uid;
     struct cache_entry *last_state;
-    int64_t dug_at;
+    int64_t deleted_at;
 };
 
 static uint64_t version_number(const char *resource_version)
@@ -56,8 +56,8 @@ static struct span skeleton_of(struct span metadata, bool is_named)
 
 static bool is_unwanted(const struct cache *cache, struct span object)
 {
-    for (size_t i = 0; i < cache->wish_count; i++)
-        if (cache->wishes[i].wants(cache->wishes[i].arg, key_of(object), object))
+    for (size_t i = 0; i < cache->filter_count; i++)
+        if (cache->filters[i].wants(cache->filters[i].arg, key_of(object), object))
             return false;
     return cache->options.sparse;
 }
@@ -110,50 +110,49 @@ static struct cache_entry *replace(struct cache *cache, const char *key, struct 
     return old;
 }
 
-static void grave_free(void *arg)
+static void tombstone_free(void *arg)
 {
-    struct grave *grave = arg;
+    struct tombstone *tombstone = arg;
 
-    if (grave) {
-        entry_free(grave->last_state);
-        free(grave->uid);
+    if (tombstone) {
+        entry_free(tombstone->last_state);
+        free(tombstone->uid);
     }
-    free(grave);
+    free(tombstone);
 }
 
-static void sweep_graves(void *arg)
+static void sweep_tombstones(void *arg)
 {
     struct cache *cache = arg;
 
-    MAP_EACH (slot, &cache->graves)
-        if (clock_monotonic() - ((struct grave *)slot->value)->dug_at >= GRAVE_LIFETIME)
-            grave_free(map_remove(&cache->graves, slot->key));
-    if (cache->graves.count)
-        timer_start(&cache->sweep, GRAVE_LIFETIME / 2);
+    MAP_EACH (slot, &cache->tombstones)
+        if (clock_monotonic() - ((struct tombstone *)slot->value)->deleted_at >= TOMBSTONE_LIFETIME)
+            tombstone_free(map_remove(&cache->tombstones, slot->key));
+    if (cache->tombstones.count)
+        timer_start(&cache->sweep, TOMBSTONE_LIFETIME / 2);
 }
 
-static void dig_grave(struct cache *cache, const char *key, struct span last_state)
+static void add_tombstone(struct cache *cache, const char *key, struct span last_state)
 {
-    struct grave *grave = NEW(struct grave);
+    struct tombstone *tombstone =
+        NEW_WITH(struct tombstone, xstrdup(scan_str(last_state, "metadata.uid")),
+                 cache->remember_deleted ? entry_new(cache, last_state) : NULL, clock_monotonic());
 
-    grave->uid = xstrdup(scan_str(last_state, "metadata.uid"));
-    grave->last_state = cache->remember_deleted ? entry_new(cache, last_state) : NULL;
-    grave->dug_at = clock_monotonic();
-    grave_free(map_put(&cache->graves, key, grave));
+    tombstone_free(map_put(&cache->tombstones, key, tombstone));
     if (!timer_pending(&cache->sweep))
-        timer_start(&cache->sweep, GRAVE_LIFETIME);
+        timer_start(&cache->sweep, TOMBSTONE_LIFETIME);
 }
 
 static void store_if_newer(struct cache *cache, struct span object)
 {
     const char *key = key_of(object);
     const struct cache_entry *known = map_get(&cache->entries, key);
-    const struct grave *grave = map_get(&cache->graves, key);
+    const struct tombstone *tombstone = map_get(&cache->tombstones, key);
     uint64_t version = version_of(object);
 
     if (!*key || (known && version && version <= known->version))
         return;
-    if (grave && text_eq(grave->uid, scan_str(object, "metadata.uid")))
+    if (tombstone && text_eq(tombstone->uid, scan_str(object, "metadata.uid")))
         return;
     entry_free(replace(cache, key, entry_new(cache, object)));
 }
@@ -182,8 +181,8 @@ void cache_store_reply(struct cache *cache, struct span object)
 
 void cache_keep_whole(struct cache *cache, cache_wants_fn *wants, const void *arg)
 {
-    cache->wishes = xrealloc(cache->wishes, (cache->wish_count + 1) * sizeof *cache->wishes);
-    cache->wishes[cache->wish_count++] = (struct cache_wish){wants, arg};
+    cache->filters = xrealloc(cache->filters, (cache->filter_count + 1) * sizeof *cache->filters);
+    cache->filters[cache->filter_count++] = (struct cache_filter){wants, arg};
 }
 
 void cache_trim(struct cache *cache, const char *key)
@@ -199,7 +198,7 @@ void cache_store_gone(struct cache *cache, const char *key, const char *uid)
     struct span known = cache_peek(cache, key);
 
     if (known.len && text_eq(scan_str(known, "metadata.uid"), uid)) {
-        dig_grave(cache, key, known);
+        add_tombstone(cache, key, known);
         entry_free(replace(cache, key, NULL));
     }
 }
@@ -213,7 +212,7 @@ static void store_deletion(struct cache *cache, struct span object)
     if (known && version && version < known->version)
         return;
     if (cache->remember_deleted)
-        dig_grave(cache, key, object);
+        add_tombstone(cache, key, object);
     if (known)
         entry_free(replace(cache, key, NULL));
 }
@@ -236,8 +235,8 @@ void cache_list_begin(struct cache *cache)
 {
     cache->listing++;
     cache->watched_version = 0;
-    MAP_EACH (slot, &cache->graves)
-        xreplace(&((struct grave *)slot->value)->uid, NULL);
+    MAP_EACH (slot, &cache->tombstones)
+        xreplace(&((struct tombstone *)slot->value)->uid, NULL);
 }
 
 void cache_list_item(struct cache *cache, struct span object)
@@ -309,9 +308,9 @@ void cache_remember_deleted(struct cache *cache)
 
 json_t *cache_get_deleted(const struct cache *cache, const char *key)
 {
-    const struct grave *grave = map_get(&cache->graves, key);
+    const struct tombstone *tombstone = map_get(&cache->tombstones, key);
 
-    return grave ? cache_parse(cache, cache_entry_span(grave->last_state)) : NULL;
+    return tombstone ? cache_parse(cache, cache_entry_span(tombstone->last_state)) : NULL;
 }
 
 struct cache *cache_new(struct cluster *cluster, const struct resource *resource,
@@ -328,7 +327,7 @@ struct cache *cache_new(struct cluster *cluster, const struct resource *resource
     options.name = xstrdup(options.name);
     options.field_selector = xstrdup(options.field_selector);
     cache->options = options;
-    cache->sweep = (struct timer){sweep_graves, cache};
+    cache->sweep = (struct timer){sweep_tombstones, cache};
     return cache;
 }
 
@@ -369,9 +368,9 @@ void cache_free(struct cache *cache)
     timer_stop(&cache->sweep);
     cache_free_indexes(cache);
     map_clear(&cache->entries, entry_free);
-    map_clear(&cache->graves, grave_free);
+    map_clear(&cache->tombstones, tombstone_free);
     free(cache->listeners);
-    free(cache->wishes);
+    free(cache->filters);
     free((char *)cache->options.namespace);
     free((char *)cache->options.label_selector);
     free((char *)cache->options.name);

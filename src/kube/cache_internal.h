@@ -15,7 +15,7 @@ struct cache_entry {
     char bytes[];
 };
 
-struct cache_wish {
+struct cache_filter {
     cache_wants_fn *wants;
     const void *arg;
 };
@@ -34,13 +34,13 @@ struct cache {
     struct cache_index *indexes;
 
     bool remember_deleted;
-    struct map graves;
+    struct map tombstones;
     struct timer sweep;
 
     struct cache_listener *listeners;
     size_t listener_count;
-    struct cache_wish *wishes;
-    size_t wish_count;
+    struct cache_filter *filters;
+    size_t filter_count;
 };
 
 /* Empty for NULL. */

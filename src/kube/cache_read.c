@@ -142,25 +142,6 @@ size_t cache_count(const struct cache *cache, const char *namespace)
     return set ? set->count : 0;
 }
 
-static const struct map *index_set(const struct cache_index *index, const char *value);
-
-json_t *cache_index_keys(const struct cache_index *index, const char *value)
-{
-    return keys_of(index_set(index, value));
-}
-
-json_t *cache_index_list(const struct cache_index *index, const char *value)
-{
-    return objects_of(index->cache, cache_index_keys(index, value));
-}
-
-size_t cache_index_count(const struct cache_index *index, const char *value)
-{
-    const struct map *set = index_set(index, value);
-
-    return set ? set->count : 0;
-}
-
 static void add_place(struct map *sets, const char *value, const char *key,
                       struct cache_entry *entry)
 {
@@ -235,6 +216,23 @@ static const struct map *index_set(const struct cache_index *index, const char *
 {
     fill_index((struct cache_index *)index);
     return map_get(&index->sets, value);
+}
+
+json_t *cache_index_keys(const struct cache_index *index, const char *value)
+{
+    return keys_of(index_set(index, value));
+}
+
+json_t *cache_index_list(const struct cache_index *index, const char *value)
+{
+    return objects_of(index->cache, cache_index_keys(index, value));
+}
+
+size_t cache_index_count(const struct cache_index *index, const char *value)
+{
+    const struct map *set = index_set(index, value);
+
+    return set ? set->count : 0;
 }
 
 static struct cache_index *find_or_add_index(struct cache *cache, struct cache_index like)

@@ -17,7 +17,7 @@ enum {
 /* A server that is starting answers before it knows its CRDs, hence the first. */
 static const char *const steps[] = {"/readyz", "/api", "/apis"};
 
-struct edition {
+struct kind_set {
     struct arena memory;
     const struct kind *kinds;
     struct map by_id, by_kind;
@@ -27,7 +27,7 @@ struct edition {
 struct catalog {
     struct cluster *cluster;
     struct cache *sources[2];
-    struct edition published, draft;
+    struct kind_set published, draft;
     size_t step;
     struct kube_call *call;
     struct timer next;
@@ -37,12 +37,12 @@ struct catalog {
     void *arg;
 };
 
-static void edition_free(struct edition *edition)
+static void kind_set_free(struct kind_set *set)
 {
-    map_clear(&edition->by_id, NULL);
-    map_clear(&edition->by_kind, NULL);
-    arena_free(&edition->memory);
-    *edition = (struct edition){0};
+    map_clear(&set->by_id, NULL);
+    map_clear(&set->by_kind, NULL);
+    arena_free(&set->memory);
+    *set = (struct kind_set){0};
 }
 
 static const char *kind_key(const char *api_version, const char *kind)
@@ -51,28 +51,27 @@ static const char *kind_key(const char *api_version, const char *kind)
 }
 
 /* Versions come best first, so the first of a name stays. */
-static void edition_add(struct edition *edition, struct kind found)
+static void kind_set_add(struct kind_set *set, struct kind found)
 {
     const char *key = kind_key(found.resource.api_version, found.resource.kind);
 
-    if (map_get(&edition->by_id, found.id))
+    if (map_get(&set->by_id, found.id))
         return;
 
-    SCRATCH_IN(&edition->memory);
-    struct kind *kind = scratch_alloc(sizeof *kind);
-    *kind = found;
-    kind->next = edition->kinds;
+    SCRATCH_IN(&set->memory);
+    struct kind *kind = scratch_memdup(&found, sizeof found);
+    kind->next = set->kinds;
     kind->id = scratch_strdup(found.id);
     kind->resource.api_version = scratch_strdup(found.resource.api_version);
     kind->resource.kind = scratch_strdup(found.resource.kind);
     kind->resource.plural = scratch_strdup(found.resource.plural);
-    edition->kinds = kind;
-    map_put(&edition->by_id, kind->id, kind);
-    if (!map_get(&edition->by_kind, key))
-        map_put(&edition->by_kind, key, kind);
+    set->kinds = kind;
+    map_put(&set->by_id, kind->id, kind);
+    if (!map_get(&set->by_kind, key))
+        map_put(&set->by_kind, key, kind);
 }
 
-static void read_resource(struct edition *edition, const char *api_version, struct span entry)
+static void read_resource(struct kind_set *set, const char *api_version, struct span entry)
 {
     SCRATCH;
     const char *plural = scan_str(entry, "resource"), *group = key_namespace(api_version);
@@ -87,19 +86,19 @@ static void read_resource(struct edition *edition, const char *api_version, stru
 
     if (*plural && !strchr(plural, '/') && js_find(verbs, "", "list") &&
         js_find(verbs, "", "delete"))
-        edition_add(edition, kind);
+        kind_set_add(set, kind);
 }
 
 static void note_broken(struct catalog *catalog, const char *api_version)
 {
     for (const struct kind *old = catalog->published.kinds; old; old = old->next)
         if (text_eq(old->resource.api_version, api_version))
-            edition_add(&catalog->draft, *old);
+            kind_set_add(&catalog->draft, *old);
 
     SCRATCH_IN(&catalog->draft.memory);
     if (!catalog->draft.broken)
         catalog->draft.broken = json_array();
-    json_array_append(catalog->draft.broken, js_string(api_version));
+    js_add_str(catalog->draft.broken, api_version);
 }
 
 static void read_group(struct catalog *catalog, struct span group)
@@ -120,7 +119,7 @@ static void read_group(struct catalog *catalog, struct span group)
     }
 }
 
-static bool editions_agree(const struct edition *a, const struct edition *b)
+static bool kind_sets_equal(const struct kind_set *a, const struct kind_set *b)
 {
     for (const struct kind *kind = a->kinds; kind; kind = kind->next) {
         const struct kind *other = map_get(&b->by_id, kind->id);
@@ -136,11 +135,11 @@ static void publish(struct catalog *catalog)
 {
     js_sort_by(catalog->draft.broken, "");
     catalog->is_current = !catalog->wanted;
-    if (editions_agree(&catalog->draft, &catalog->published))
+    if (kind_sets_equal(&catalog->draft, &catalog->published))
         return;
-    edition_free(&catalog->published);
+    kind_set_free(&catalog->published);
     catalog->published = catalog->draft;
-    catalog->draft = (struct edition){0};
+    catalog->draft = (struct kind_set){0};
     catalog->on_change(catalog->arg);
 }
 
@@ -148,7 +147,7 @@ static void end_read(struct catalog *catalog, bool failed)
 {
     unsigned earlier = catalog->reads++;
 
-    edition_free(&catalog->draft);
+    kind_set_free(&catalog->draft);
     catalog->step = 0;
     if (catalog->wanted)
         timer_start(&catalog->next, FIRST_DELAY);
@@ -245,8 +244,8 @@ void catalog_free(struct catalog *catalog)
     if (catalog->call)
         kube_cancel(catalog->call);
     timer_stop(&catalog->next);
-    edition_free(&catalog->published);
-    edition_free(&catalog->draft);
+    kind_set_free(&catalog->published);
+    kind_set_free(&catalog->draft);
     free(catalog);
 }
 

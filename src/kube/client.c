@@ -686,8 +686,3 @@ struct endpoint *kube_client_endpoint(struct kube_client *client)
 {
     return &client->endpoint;
 }
-
-struct kube_limits *kube_client_limits(struct kube_client *client)
-{
-    return &client->endpoint.limits;
-}

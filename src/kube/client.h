@@ -4,7 +4,6 @@
 
 #include "base/jsonscan.h"
 #include "kube/kubeconfig.h"
-#include "kube/limits.h"
 
 struct kube_client;
 struct kube_call;
@@ -51,8 +50,6 @@ void kube_client_rest(struct kube_client *client);
 void kube_client_guard(struct kube_client *client, bool (*may_write)(void *arg), void *arg);
 /* Has the held writes asked about again, or ends each with `failure` unless that is NULL. */
 void kube_client_release(struct kube_client *client, const struct kube_reply *failure);
-/* They may be changed before the first call. */
-struct kube_limits *kube_client_limits(struct kube_client *client);
 /* For raw streams, which go the same way (endpoint.h). */
 struct endpoint *kube_client_endpoint(struct kube_client *client);
 

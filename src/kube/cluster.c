@@ -25,10 +25,7 @@ static void stop_cache(struct cache *cache)
 
 struct cluster *cluster_new(const char *name, struct kube_client *client, const char *namespace)
 {
-    struct cluster *cluster = NEW(struct cluster);
-
-    *cluster = (struct cluster){name, client, namespace, discovery_new(name, client)};
-    return cluster;
+    return NEW_WITH(struct cluster, name, client, namespace, discovery_new(name, client));
 }
 
 void cluster_free(struct cluster *cluster)
@@ -112,4 +109,14 @@ void cache_retry(struct cache *cache)
 {
     if (cache->state == CACHE_UNAVAILABLE)
         reflector_retry(cache->reflector);
+}
+
+void cluster_compact(struct cluster *cluster)
+{
+    MAP_EACH (slot, &cluster->caches) {
+        struct cache *cache = slot->value;
+
+        reflector_restart_watch(cache->reflector);
+        cache_compact(cache);
+    }
 }

@@ -32,6 +32,11 @@ void cluster_retry(struct cluster *cluster, const struct resource *resource);
 /* Stops and frees a cache that nobody uses any more, such as that of a deleted CRD. */
 void cluster_drop_cache(struct cluster *cluster, struct cache *cache);
 
+/* For a cluster that will rest: allocates its caches and watches again, since small pieces that
+ * were made amid other work each pin a page of the heap. The caches miss no change, and the watches
+ * resume in the loop's next turn. Not from inside a callback of the cluster. */
+void cluster_compact(struct cluster *cluster);
+
 /* Still loading, and not likely to end soon: its list has kept failing for half a minute. */
 bool cache_is_stalled(const struct cache *cache);
 /* Synced, and its watch is not known to be failing. */

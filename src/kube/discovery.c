@@ -136,10 +136,7 @@ enum offer discovery_offers(const struct discovery *discovery, const char *name)
 
 void discovery_subscribe(struct discovery *discovery, void (*on_change)(void *arg), void *arg)
 {
-    struct listener *listener = NEW(struct listener);
-
-    *listener = (struct listener){discovery->listeners, on_change, arg};
-    discovery->listeners = listener;
+    discovery->listeners = NEW_WITH(struct listener, discovery->listeners, on_change, arg);
 }
 
 void discovery_unsubscribe(struct discovery *discovery, const void *arg)

@@ -126,10 +126,10 @@ json_t *endpoint_headers(const struct endpoint *endpoint, const struct identity 
     const char *authorization = endpoint_authorization(endpoint, identity);
     json_t *lines = json_array();
 
-    json_array_append(lines, js_string(scratch_printf("Host: %s", endpoint->url.authority)));
-    json_array_append(lines, js_string("User-Agent: sublet/" SUBLET_VERSION));
+    js_add_str(lines, scratch_printf("Host: %s", endpoint->url.authority));
+    js_add_str(lines, "User-Agent: sublet/" SUBLET_VERSION);
     if (authorization)
-        json_array_append(lines, js_string(scratch_printf("Authorization: %s", authorization)));
+        js_add_str(lines, scratch_printf("Authorization: %s", authorization));
     JS_EACH (line, endpoint->config.impersonation)
         json_array_append(lines, js_copy(line));
     return lines;

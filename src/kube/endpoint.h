@@ -5,9 +5,16 @@
 #include "base/jsonscan.h"
 #include "kube/auth/credentials.h"
 #include "kube/kubeconfig.h"
-#include "kube/limits.h"
 #include "net/fetch.h"
 #include "net/url.h"
+
+/* How long a client waits, and how much it reads. They may be changed before its first call. */
+struct kube_limits {
+    int64_t silence;        /* with calls open, before the server is probed */
+    int64_t probe_timeout;  /* after which its connections count as dead */
+    int64_t plugin_timeout; /* for one run of an exec plugin */
+    size_t reply_bytes, line_bytes;
+};
 
 struct endpoint {
     struct kubeconfig config;

@@ -326,8 +326,7 @@ static bool read_service_account(struct kubeconfig *config, const char *folder, 
 {
     SCRATCH_IN(&config->arena);
     const char *host = getenv("KUBERNETES_SERVICE_HOST"), *port = getenv("KUBERNETES_SERVICE_PORT");
-    AUTO_BUF struct buf namespace = {0};
-    struct err ignored;
+    const char *namespace = file_text(absolute("namespace", folder), 1024);
 
     if (!host || !*host)
         return err_set(err, ERR_NOT_FOUND, "KUBERNETES_SERVICE_HOST is not set; name a kubeconfig");
@@ -340,8 +339,8 @@ static bool read_service_account(struct kubeconfig *config, const char *folder, 
                        "there is none, and this pod cannot read a token at %s; name a kubeconfig "
                        "or set automountServiceAccountToken",
                        config->token_file);
-    if (file_read(absolute("namespace", folder), 1024, &namespace, &ignored) && namespace.len)
-        config->namespace = scratch_strndup(namespace.data, strcspn(namespace.data, " \r\n"));
+    if (*namespace)
+        config->namespace = scratch_strndup(namespace, strcspn(namespace, " \r\n"));
     return true;
 }
 

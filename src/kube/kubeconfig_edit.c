@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define EXTENSION "sublet.dev"
-#define LOCK_PATIENCE (3 * SECOND)
+#define LOCK_TIMEOUT (3 * SECOND)
 #define NEW_FILE "apiVersion: v1\nkind: Config\n"
 
 static const char *const lists[] = {"clusters", "contexts", "users"};
@@ -81,7 +81,7 @@ static const char *choose_file(const json_t *one, struct err *err)
 static const char *lock(const char *file, struct err *err)
 {
     const char *path = scratch_printf("%s.lock", file);
-    int64_t deadline = clock_monotonic() + LOCK_PATIENCE;
+    int64_t deadline = clock_monotonic() + LOCK_TIMEOUT;
     int fd;
 
     while ((fd = open(path, O_CREAT | O_EXCL | O_CLOEXEC, 0)) < 0 && errno == EEXIST &&
@@ -90,10 +90,9 @@ static const char *lock(const char *file, struct err *err)
     if (fd >= 0)
         return close(fd), path;
     if (errno == EEXIST)
-        err_set(err, ERR_FAILED, "%s is locked; if no program is changing it, remove %s", file,
-                path);
-    else
-        err_errno(err, "change %s", file);
+        return err_null(err, ERR_FAILED, "%s is locked; if no program is changing it, remove %s",
+                        file, path);
+    err_errno(err, "change %s", file);
     return NULL;
 }
 

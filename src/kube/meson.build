@@ -1,4 +1,5 @@
 sources += files(
+  'api_resources.c',
   'auth/credentials.c',
   'auth/plugin.c',
   'cache_feed.c',
@@ -6,7 +7,6 @@ sources += files(
   'catalog.c',
   'client.c',
   'cluster.c',
-  'compact.c',
   'discovery.c',
   'dns_name.c',
   'election.c',

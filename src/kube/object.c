@@ -80,7 +80,7 @@ void obj_set_annotation(json_t *object, const char *key, const char *value)
 
 bool obj_has_finalizer(const json_t *object, const char *finalizer)
 {
-    return js_find(js_get(object, "metadata.finalizers"), "", finalizer) != NULL;
+    return js_contains(object, "metadata.finalizers", finalizer);
 }
 
 void obj_set_finalizer(json_t *object, const char *finalizer, bool present)

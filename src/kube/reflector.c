@@ -16,7 +16,7 @@ enum {
     PAGE_BYTES = 4 << 20,
 };
 #define SHORTEST_WATCH (5 * MINUTE)
-#define PATIENCE (30 * SECOND)
+#define STALLED_AFTER (30 * SECOND)
 
 struct reflector {
     struct cache *cache;
@@ -203,7 +203,7 @@ static void start(void *arg)
 
 bool reflector_keeps_failing(const struct reflector *reflector)
 {
-    return reflector->failures && clock_monotonic() - reflector->made_at > PATIENCE;
+    return reflector->failures && clock_monotonic() - reflector->made_at > STALLED_AFTER;
 }
 
 bool reflector_is_watching(const struct reflector *reflector)

@@ -3,7 +3,6 @@
 #include "base/buf.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <string.h>
 
 const struct resource
@@ -99,11 +98,9 @@ bool resource_is_builtin(const struct resource *resource)
 
 const char *resource_guess_plural(const char *kind)
 {
-    char *word = scratch_strdup(kind);
+    const char *word = text_lower(kind);
     size_t len = strlen(word);
 
-    for (size_t i = 0; i < len; i++)
-        word[i] = (char)tolower((unsigned char)word[i]);
     if (len > 1 && word[len - 1] == 'y' && !strchr("aeiou", word[len - 2]))
         return scratch_printf("%.*sies", (int)len - 1, word);
     return scratch_printf("%s%s", word, text_ends(word, "s") || text_ends(word, "x") ? "es" : "s");

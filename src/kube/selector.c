@@ -29,12 +29,17 @@ bool selector_requirement_matches(const json_t *requirement, const json_t *label
     return (text_eq(test, "Gt") && number > bound) || (text_eq(test, "Lt") && number < bound);
 }
 
+static bool all_match(const json_t *requirements, const json_t *values)
+{
+    JS_EACH (requirement, requirements)
+        if (!selector_requirement_matches(requirement, values))
+            return false;
+    return true;
+}
+
 bool selector_matches(const json_t *selector, const json_t *labels)
 {
-    JS_EACH (requirement, js_get(selector, "matchExpressions"))
-        if (!selector_requirement_matches(requirement, labels))
-            return false;
-    return json_is_object(selector) &&
+    return json_is_object(selector) && all_match(js_get(selector, "matchExpressions"), labels) &&
            selector_map_matches(js_get(selector, "matchLabels"), labels);
 }
 
@@ -124,14 +129,6 @@ const char *selector_format(const json_t *selector)
             buf_add_char(&out, ')');
     }
     return buf_scratch(&out);
-}
-
-static bool all_match(const json_t *requirements, const json_t *values)
-{
-    JS_EACH (requirement, requirements)
-        if (!selector_requirement_matches(requirement, values))
-            return false;
-    return true;
 }
 
 bool selector_node_matches(const json_t *selector, const char *name, const json_t *labels)

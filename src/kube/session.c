@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define MANAGER "fieldManager=sublet"
+#define APPLY "application/apply-patch+yaml"
 #define SHORTEST_PAUSE (SECOND / 10)
 #define LONGEST_PAUSE (2 * SECOND)
 
@@ -37,8 +38,7 @@ bool session_connect(struct session *session, const char *peer, const char *path
 
 void session_close(struct session *session)
 {
-    if (session->client)
-        kube_client_free(session->client);
+    kube_client_free(session->client);
     session->client = NULL;
 }
 
@@ -175,68 +175,57 @@ json_t *session_list(struct session *session, const struct resource *resource,
     return kept;
 }
 
+static json_t *send_write(struct session *session, const char *method, const char *content_type,
+                          const char *path, const char *query, const json_t *body, struct err *err)
+{
+    const char *target = scratch_printf("%s?%s" MANAGER, path, query);
+
+    return session_send(session, (struct kube_request){method, target, js_dump(body), content_type},
+                        err);
+}
+
+static const char *path_of(const struct resource *resource, const json_t *object)
+{
+    return resource_path(resource, obj_namespace(object), obj_name(object), NULL);
+}
+
 json_t *session_create(struct session *session, const struct resource *resource,
                        const json_t *object, struct err *err)
 {
     const char *path = resource_path(resource, obj_namespace(object), NULL, NULL);
 
-    return session_send(session,
-                        (struct kube_request){.method = "POST",
-                                              .path = scratch_printf("%s?" MANAGER, path),
-                                              .body = js_dump(object)},
-                        err);
-}
-
-static json_t *apply(struct session *session, const struct resource *resource, const json_t *object,
-                     const char *query, struct err *err)
-{
-    const char *path = resource_path(resource, obj_namespace(object), obj_name(object), NULL);
-
-    return session_send(
-        session,
-        (struct kube_request){.method = "PATCH",
-                              .path = scratch_printf("%s?%sforce=true&" MANAGER, path, query),
-                              .body = js_dump(object),
-                              .content_type = "application/apply-patch+yaml"},
-        err);
+    return send_write(session, "POST", NULL, path, "", object, err);
 }
 
 json_t *session_apply(struct session *session, const struct resource *resource,
                       const json_t *object, struct err *err)
 {
-    return apply(session, resource, object, "", err);
+    return send_write(session, "PATCH", APPLY, path_of(resource, object), "force=true&", object,
+                      err);
 }
 
 bool session_try_apply(struct session *session, const struct resource *resource,
                        const json_t *object, struct err *err)
 {
-    return apply(session, resource, object, "dryRun=All&", err);
+    return send_write(session, "PATCH", APPLY, path_of(resource, object), "dryRun=All&force=true&",
+                      object, err);
 }
 
 json_t *session_patch(struct session *session, const struct resource *resource,
                       const char *namespace, const char *name, const json_t *patch, struct err *err)
 {
-    const char *path = resource_path(resource, namespace, name, NULL);
-
-    return session_send(session,
-                        (struct kube_request){.method = "PATCH",
-                                              .path = scratch_printf("%s?" MANAGER, path),
-                                              .body = js_dump(patch),
-                                              .content_type = "application/merge-patch+json"},
-                        err);
+    return send_write(session, "PATCH", "application/merge-patch+json",
+                      resource_path(resource, namespace, name, NULL), "", patch, err);
 }
 
 bool session_delete(struct session *session, const struct resource *resource, const json_t *object,
                     struct err *err)
 {
     json_t *options = json_pack("{ss}", "propagationPolicy", "Background");
-    const char *path = resource_path(resource, obj_namespace(object), obj_name(object), NULL);
+    const char *path = path_of(resource, object);
 
     js_set(options, "preconditions.uid", js_get(object, "metadata.uid"));
-    return session_send(
-               session,
-               (struct kube_request){.method = "DELETE", .path = path, .body = js_dump(options)},
-               err) ||
+    return session_send(session, (struct kube_request){"DELETE", path, js_dump(options)}, err) ||
            session->status == STATUS_NOT_FOUND ||
            (session->status == STATUS_CONFLICT && strstr(err->text, "UID"));
 }

@@ -42,3 +42,9 @@ bool host_stop(struct host *host, struct err *err);
 bool host_remove(struct host *host, struct err *err);
 /* Moves this process into a running host, but for its PID: only children get one there. */
 bool host_enter(const struct host *host, struct err *err);
+
+/* host_verbs.c. Starts it unless it runs, waits for its node, and writes HOST_KUBECONFIG. */
+bool host_up(struct host *host, const struct host_options *options, struct err *err);
+/* These two end this process as the command, or `ctr images VERB`, ends. */
+bool host_exec(const struct host *host, char *const *command, struct err *err);
+bool host_exec_ctr(const struct host *host, const char *verb, const char *operand, struct err *err);

@@ -6,6 +6,7 @@ sources += files(
   'host_needs.c',
   'host_seal.c',
   'host_start.c',
+  'host_verbs.c',
   'network.c',
   'routes.c',
 )

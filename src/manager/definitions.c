@@ -1,4 +1,4 @@
-#include "manager/definitions.h"
+#include "manager/planners.h"
 
 #include "manager/api.h"
 #include "reconcile/crd.h"

@@ -74,7 +74,7 @@ static bool read_image_version(const char *image, struct kube_version *version)
            ((name = strstr(name, "-v1.")) && kube_version_take(name + 1, version));
 }
 
-/* A ClusterVersion is the administrator's, so what it says needs no leave. */
+/* A ClusterVersion is the administrator's, so what it says needs no permission. */
 static bool follow_cluster_version(const json_t *version, json_t *settings, struct err *err)
 {
     const json_t *server = js_get(version, "spec.apiServer");
@@ -155,8 +155,8 @@ static bool check_change(struct desired_state *state)
 }
 
 /* A name that the tenant's API already has stays its own. */
-static bool check_leave(const struct caches *caches, struct desired_state *state,
-                        const json_t *given, const json_t *base)
+static bool check_policy(const struct caches *caches, struct desired_state *state,
+                         const json_t *given, const json_t *base)
 {
     json_t *granted = js_copy(base);
 
@@ -185,7 +185,7 @@ bool desired_state_read(const struct caches *caches, struct desired_state *state
     js_set(base, HOSTNAMES_KEY,
            hostname_patterns_grant(caches->clusters, state->cluster, js_get(base, HOSTNAMES_KEY),
                                    state->withheld));
-    if (!check_leave(caches, state, given, base))
+    if (!check_policy(caches, state, given, base))
         return refuse(state, "Forbidden");
     if (!choose_version(caches, state, base))
         return false;

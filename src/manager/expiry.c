@@ -1,4 +1,4 @@
-#include "manager/expiry.h"
+#include "manager/planners.h"
 
 #include "manager/steps.h"
 #include "spec/objects.h"
@@ -10,7 +10,7 @@ static void index_by_grantee(const json_t *binding, json_t *values)
     const json_t *subject = json_array_get(js_get(binding, "subjects"), 0);
 
     if (!js_is(subject, "namespace", obj_namespace(binding)))
-        json_array_append(values, js_string(js_str(subject, "namespace")));
+        js_add_str(values, js_str(subject, "namespace"));
 }
 
 static json_t *published_elsewhere(const struct caches *caches, const char *namespace)
@@ -49,6 +49,7 @@ static void on_deletion(struct plan *plan, struct steps *steps, const struct lif
         plan_warn(plan, steps->subject, result->diagnosis.reason, "%s", result->diagnosis.message);
 }
 
+/* A key is that of a StatefulSet. */
 static void plan_expiry(struct plan *plan, void *context, const char *key)
 {
     const struct caches *caches = context;

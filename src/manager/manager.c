@@ -5,18 +5,15 @@
 #include "kube/election.h"
 #include "manager/api.h"
 #include "manager/caches.h"
-#include "manager/definitions.h"
 #include "manager/planners.h"
 #include "manager/status.h"
 #include "net/loop.h"
 #include "net/monitor.h"
 
-#include <signal.h>
-
 enum {
     MAX_IN_FLIGHT = 32,
     /* Looks at the host, half a second apart, after which what is amiss is worth a warning. */
-    PATIENCE = 10,
+    WARN_AFTER = 10,
 };
 
 struct manager {
@@ -36,15 +33,15 @@ struct manager {
 
 static void look_again(struct manager *manager, const char *diagnosis)
 {
-    if (diagnosis && ++manager->looks == PATIENCE)
+    if (diagnosis && ++manager->looks == WARN_AFTER)
         log_warn("%s", diagnosis);
-    if (!diagnosis && manager->looks >= PATIENCE)
+    if (!diagnosis && manager->looks >= WARN_AFTER)
         log_info("the manager can work now");
     if (!diagnosis)
         manager->looks = 0;
-    timer_start(&manager->next_look, !diagnosis                  ? MINUTE
-                                     : manager->looks < PATIENCE ? SECOND / 2
-                                                                 : 5 * SECOND);
+    timer_start(&manager->next_look, !diagnosis                    ? MINUTE
+                                     : manager->looks < WARN_AFTER ? SECOND / 2
+                                                                   : 5 * SECOND);
 }
 
 /* A host need not have snapshots. */
@@ -166,9 +163,8 @@ static void on_resigned(void *arg UNUSED)
     loop_stop();
 }
 
-static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
+static void on_signal(void *arg)
 {
-    SCRATCH;
     struct manager *manager = arg;
 
     if (manager->stopping)
@@ -189,26 +185,20 @@ static struct kube_client *connect_to_host(struct manager_options *options, stru
     return kube_client_new("host", &config, MAX_IN_FLIGHT, err);
 }
 
-static void stand(struct manager *manager)
+static void run_election(struct manager *manager)
 {
     const struct election_options candidate = {manager->lease_client, manager->options.namespace,
                                                MANAGER_LEASE,         election_identity(),
                                                on_leadership,         manager};
-    struct event *signals[] = {
-        evsignal_new(loop_base(), SIGTERM, on_signal, manager),
-        evsignal_new(loop_base(), SIGINT, on_signal, manager),
-    };
 
-    for (size_t i = 0; i < COUNT(signals); i++)
-        evsignal_add(signals[i], NULL);
+    loop_on_termination(on_signal, manager);
     log_info("standing for the Lease %s/" MANAGER_LEASE " as %s; health and metrics are on %s",
              candidate.namespace, candidate.identity,
              address_text(&manager->options.health_listen));
     manager->election = election_new(&candidate);
     loop_run();
     election_free(manager->election);
-    for (size_t i = 0; i < COUNT(signals); i++)
-        event_free(signals[i]);
+    loop_on_termination(NULL, NULL);
 }
 
 bool manager_run(const struct manager_options *options, struct err *err)
@@ -223,7 +213,7 @@ bool manager_run(const struct manager_options *options, struct err *err)
 
     bool started = monitor != NULL;
     if (started)
-        stand(&manager);
+        run_election(&manager);
     monitor_free(monitor);
     kube_client_free(manager.lease_client);
     kube_client_free(manager.client);

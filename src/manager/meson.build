@@ -1,5 +1,6 @@
 sources += files(
   'api.c',
+  'apply.c',
   'caches.c',
   'definitions.c',
   'desired_state.c',
@@ -9,6 +10,5 @@ sources += files(
   'policy.c',
   'status.c',
   'steps.c',
-  'upkeep.c',
   'virtual_cluster.c',
 )

@@ -2,8 +2,6 @@
 
 #include "contract/pod_contract.h"
 #include "manager/api.h"
-#include "manager/expiry.h"
-#include "manager/virtual_cluster.h"
 #include "spec/objects.h"
 #include "sync/from_host/classes.h"
 

@@ -5,6 +5,8 @@
 #include "model/condition.h"
 #include "spec/objects.h"
 
+#define PHASES "Pending Running Updating Paused Error Deleting"
+
 static const struct metric virtual_clusters_metric = {
     "sublet_virtual_clusters", "VirtualClusters by phase; 0 on a manager that stands by."};
 
@@ -105,13 +107,13 @@ void vc_status_plan(struct plan *plan, const struct caches *caches,
 
 void vc_status_measure(const struct caches *caches)
 {
-    const char *phases = VC_STATUS_PHASES;
+    const char *phases = PHASES;
     json_t *counts = json_object();
 
     JS_EACH (key, caches ? cache_keys(caches->clusters, NULL) : NULL) {
         const char *phase = scan_str(cache_peek(caches->clusters, js_str(key, "")), "status.phase");
 
-        phase = text_among(phase, VC_STATUS_PHASES) ? phase : "Pending";
+        phase = text_among(phase, PHASES) ? phase : "Pending";
         js_set_int(counts, phase, js_int(counts, phase) + 1);
     }
     for (const char *phase; (phase = text_next(&phases, ' '));)

@@ -4,8 +4,6 @@
 #include "admin/lifecycle.h"
 #include "manager/desired_state.h"
 
-#define VC_STATUS_PHASES "Pending Running Updating Paused Error Deleting"
-
 struct vc_status {
     const char *phase, *reason, *message;
 };

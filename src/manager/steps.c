@@ -1,6 +1,6 @@
 #include "manager/steps.h"
 
-#include "admin/delete.h"
+#include "admin/lifecycle.h"
 #include "base/int.h"
 #include "spec/objects.h"
 
@@ -9,7 +9,7 @@
 #define SOON (2 * SECOND)
 #define LOOK_AGAIN (15 * SECOND)
 /* How long a namespace's contents are asked for while the host fails to tell. */
-#define CENSUS_PATIENCE (5 * MINUTE)
+#define CONTENTS_TIMEOUT (5 * MINUTE)
 
 struct execution {
     struct steps steps;
@@ -136,7 +136,7 @@ static bool is_anothers(const struct steps *steps, const struct resource *resour
 void steps_delete(struct plan *plan, struct steps steps)
 {
     steps.tenant.record = &RES_STATEFUL_SETS; /* it says that the tenant's time is up */
-    steps.tenant.is_patient = plan->now < steps.since + CENSUS_PATIENCE;
+    steps.tenant.is_patient = plan->now < steps.since + CONTENTS_TIMEOUT;
     steps.tenant.is_superseded =
         is_anothers(&steps, &RES_STATEFUL_SETS) || is_anothers(&steps, &RES_CONFIG_MAPS);
     steps_plan(plan, delete_plan, steps);

@@ -1,9 +1,8 @@
-#include "manager/virtual_cluster.h"
+#include "manager/planners.h"
 
 #include "manager/api.h"
 #include "manager/status.h"
 #include "manager/steps.h"
-#include "manager/upkeep.h"
 #include "reconcile/finalizer.h"
 #include "spec/hostname_patterns.h"
 #include "spec/objects.h"
@@ -79,9 +78,8 @@ static bool plan_expiry(struct plan *plan, const struct caches *caches,
                         const struct desired_state *state)
 {
     const json_t *set = caches_own(caches, &RES_STATEFUL_SETS, state->namespace);
-    int64_t born = js_time(state->cluster, "metadata.creationTimestamp");
     int64_t ttl = state->settings ? config_duration(state->settings, "ttl") : 0;
-    int64_t end = ttl ? born + ttl : 0;
+    int64_t end = ttl ? obj_created(state->cluster) + ttl : 0;
 
     /* Breaking the spec does not stop the clock. */
     if (!state->settings && caches_is_marked(set, state->key))
@@ -95,8 +93,7 @@ static bool plan_expiry(struct plan *plan, const struct caches *caches,
     return true;
 }
 
-static struct vc_status find_hindrance(const struct caches *caches,
-                                       const struct desired_state *state)
+static struct vc_status find_error(const struct caches *caches, const struct desired_state *state)
 {
     const json_t *namespace = cache_get(caches->namespaces, state->namespace);
 
@@ -132,9 +129,9 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
     if (plan_expiry(plan, caches, &state))
         return;
 
-    struct vc_status hindrance = find_hindrance(caches, &state);
-    if (hindrance.phase) {
-        vc_status_plan(plan, caches, &state, hindrance);
+    struct vc_status error = find_error(caches, &state);
+    if (error.phase) {
+        vc_status_plan(plan, caches, &state, error);
         return;
     }
     JS_EACH_KEY (pattern, rival, state.withheld)
@@ -142,10 +139,10 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
                   "it is not granted %s, since the older VirtualCluster %s has such names; choose "
                   "another name, or have the manager's pattern hold {namespace} too",
                   pattern, js_str(rival, ""));
-    upkeep_plan(plan, caches, &state);
+    cluster_apply_plan(plan, caches, &state);
 }
 
-static void index_by_wishes(const json_t *cluster, json_t *values)
+static void index_by_references(const json_t *cluster, json_t *values)
 {
     json_array_append(values,
                       json_pack("s+", "version ", js_str(cluster, "spec.clusterVersionName")));
@@ -156,7 +153,7 @@ static void enqueue_those(struct reconciler *reconciler, const struct caches *ca
                           const char *what, const char *value)
 {
     reconciler_enqueue_all(reconciler,
-                           cache_index_keys(cache_index(caches->clusters, index_by_wishes),
+                           cache_index_keys(cache_index(caches->clusters, index_by_references),
                                             scratch_printf("%s %s", what, value)));
 }
 

@@ -1,6 +1,5 @@
 #include "model/unlisted.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* Endings of paths, in lower case and without "[]". */
@@ -18,10 +17,8 @@ enum {
 
 static bool has_ending(const char *path, const char *endings)
 {
-    char *plain = scratch_strdup(text_replace(path, "[]", ""));
+    const char *plain = text_lower(text_replace(path, "[]", ""));
 
-    for (char *at = plain; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
     for (const char *ending; (ending = text_next(&endings, ' '));)
         if (text_ends(plain, ending))
             return true;

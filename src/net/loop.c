@@ -21,6 +21,7 @@ struct job {
 
 static struct event_base *base;
 static LIST_HEAD(, job) jobs;
+static void (*on_termination)(void *arg);
 
 /* libevent keeps a small record for every descriptor number that it has seen. Made as connections
  * come, each would pin a page of its own between their buffers. */
@@ -67,6 +68,28 @@ void loop_run(void)
 void loop_stop(void)
 {
     event_base_loopexit(loop_base(), NULL);
+}
+
+static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
+{
+    SCRATCH;
+
+    on_termination(arg);
+}
+
+void loop_on_termination(void (*stop)(void *arg), void *arg)
+{
+    static const int signals[] = {SIGTERM, SIGINT};
+    static struct event *events[COUNT(signals)];
+
+    on_termination = stop;
+    for (size_t i = 0; i < COUNT(signals); i++) {
+        if (events[i])
+            event_free(events[i]);
+        events[i] = stop ? evsignal_new(loop_base(), signals[i], on_signal, arg) : NULL;
+        if (stop)
+            evsignal_add(events[i], NULL);
+    }
 }
 
 void loop_close(struct event **event)

@@ -14,6 +14,8 @@ void loop_run(void);
 void loop_stop(void);
 /* Waits for offloaded work without calling its `done`, and frees the loop. */
 void loop_free(void);
+/* Calls `stop` on the loop, in a scratch scope, at each SIGTERM or SIGINT. NULL ends that. */
+void loop_on_termination(void (*stop)(void *arg), void *arg);
 /* Frees an event, if there is one, closes its descriptor, and leaves NULL. */
 void loop_close(struct event **event);
 

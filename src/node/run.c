@@ -25,7 +25,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -153,7 +152,7 @@ static const struct {
     {cert_rotation_start, cert_rotation_stop},
 };
 
-static void on_signal(evutil_socket_t signal UNUSED, short what UNUSED, void *arg)
+static void on_signal(void *arg)
 {
     ((struct node *)arg)->stopping = true;
     loop_stop();
@@ -163,15 +162,10 @@ bool node_run(const struct node_options *options, struct err *err)
 {
     SCRATCH;
     struct node node = {.options = *options, .lock = -1};
-    struct event *signals[] = {
-        evsignal_new(loop_base(), SIGTERM, on_signal, &node),
-        evsignal_new(loop_base(), SIGINT, on_signal, &node),
-    };
     size_t started = 0;
     bool ok = true;
 
-    for (size_t i = 0; i < COUNT(signals); i++)
-        evsignal_add(signals[i], NULL);
+    loop_on_termination(on_signal, &node);
     while (ok && !node.stopping && started < COUNT(steps))
         ok = steps[started++].start(&node, err);
     if (ok && !node.stopping) {
@@ -182,8 +176,7 @@ bool node_run(const struct node_options *options, struct err *err)
         if (steps[started].stop)
             steps[started].stop(&node);
     file_close(&node.lock);
-    for (size_t i = 0; i < COUNT(signals); i++)
-        event_free(signals[i]);
+    loop_on_termination(NULL, NULL);
     metrics_reset();
     return ok || node.stopping;
 }

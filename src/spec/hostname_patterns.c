@@ -69,7 +69,7 @@ json_t *hostname_patterns_rivals(struct cache *clusters, const char *pattern, co
     return rivals;
 }
 
-static const char *seniority(struct cache *clusters, const char *key)
+static const char *creation_order(struct cache *clusters, const char *key)
 {
     return scratch_printf("%s %s",
                           scan_str(cache_peek(clusters, key), "metadata.creationTimestamp"), key);
@@ -85,7 +85,8 @@ json_t *hostname_patterns_grant(struct cache *clusters, const json_t *cluster,
         const char *names = expand(js_str(pattern, ""), key);
 
         JS_EACH (rival, hostname_patterns_rivals(clusters, js_str(pattern, ""), key))
-            if (strcmp(seniority(clusters, js_str(rival, "")), seniority(clusters, key)) < 0)
+            if (strcmp(creation_order(clusters, js_str(rival, "")), creation_order(clusters, key)) <
+                0)
                 json_object_set(withheld, names, rival);
         if (!json_object_get(withheld, names))
             json_array_append(granted, js_string(names));

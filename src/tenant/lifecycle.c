@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "net/loop.h"
 
-#include <signal.h>
-
 /* The API server connects to the store once for each resource. */
 #define USUAL_DESCRIPTORS 160
 
@@ -156,7 +154,7 @@ void lifecycle_resume(struct tenant *tenant, tenant_done done)
     tenant->lifecycle->on_settled = done;
 }
 
-static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *arg)
+static void on_signal(void *arg)
 {
     request_stop(arg);
 }
@@ -164,19 +162,13 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *ar
 bool lifecycle_run(struct tenant *tenant, const struct step *steps, size_t count, struct err *err)
 {
     struct lifecycle lifecycle = {steps, count, tenant_alloc(tenant, count * sizeof(bool))};
-    struct event *signals[] = {
-        evsignal_new(loop_base(), SIGTERM, on_signal, tenant),
-        evsignal_new(loop_base(), SIGINT, on_signal, tenant),
-    };
 
-    for (size_t i = 0; i < COUNT(signals); i++)
-        evsignal_add(signals[i], NULL);
+    loop_on_termination(on_signal, tenant);
     loop_reserve(USUAL_DESCRIPTORS);
     tenant->lifecycle = &lifecycle;
     serve(tenant);
     tenant->lifecycle = NULL;
-    for (size_t i = 0; i < COUNT(signals); i++)
-        event_free(signals[i]);
+    loop_on_termination(NULL, NULL);
     *err = lifecycle.failure;
     return err->kind == ERR_NONE;
 }

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -330,3 +331,12 @@ def test_a_damaged_snapshot_makes_nothing(host, tmp_path):
     file.write_bytes(os.urandom(1000))
     assert "not a sublet snapshot" in sublet("restore", name, file, code=1).stderr
     assert not host.find("namespace", f"sublet-{name}")
+
+
+def test_identical_creates_that_race_all_succeed(pod_tenant):
+    tenant = pod_tenant()
+    flags = ["--image", tenant.image, *tenant.settings({"paused": True})]
+    with ThreadPoolExecutor(6) as pool:
+        runs = [pool.submit(tenant.run, "create", *flags) for _ in range(6)]
+    assert sum("made namespace" in run.result().stderr for run in runs) == 1
+    assert tenant.listed()["state"] == "paused"

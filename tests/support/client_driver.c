@@ -8,6 +8,7 @@
  * joins it to the Unix socket at PATH. "rest": true calls kube_client_rest. The end of stdin ends
  * the program. */
 #include "base/map.h"
+#include "kube/endpoint.h"
 #include "kube/stream.h"
 #include "net/loop.h"
 
@@ -227,7 +228,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", err.text);
         return 1;
     }
-    set_limits(kube_client_limits(client), options);
+    set_limits(&kube_client_endpoint(client)->limits, options);
 
     struct bufferevent *input = bufferevent_socket_new(loop_base(), STDIN_FILENO, 0);
     bufferevent_setcb(input, on_input, NULL, on_input_end, NULL);

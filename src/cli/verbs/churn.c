@@ -5,7 +5,6 @@
 #include "net/loop.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -50,7 +49,7 @@ static int draw(const struct churn *churn, int lines)
     return lines;
 }
 
-static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *deadline)
+static void on_signal(void *deadline)
 {
     *(int64_t *)deadline = 0;
     loop_stop();
@@ -59,12 +58,9 @@ static void on_signal(evutil_socket_t number UNUSED, short what UNUSED, void *de
 static void watch(struct churn *churn, int64_t duration, bool live)
 {
     int64_t deadline = duration ? clock_monotonic() + duration : INT64_MAX;
-    struct event *signals[] = {evsignal_new(loop_base(), SIGINT, on_signal, &deadline),
-                               evsignal_new(loop_base(), SIGTERM, on_signal, &deadline)};
     int lines = 0;
 
-    for (size_t i = 0; i < COUNT(signals); i++)
-        evsignal_add(signals[i], NULL);
+    loop_on_termination(on_signal, &deadline);
     (void)fprintf(stderr, "Watching %" PRId64 " kinds; Ctrl-C ends it.\n",
                   js_int(churn_report(churn, 0), "kinds"));
     for (int64_t left; (left = deadline - clock_monotonic()) > 0;) {
@@ -73,8 +69,7 @@ static void watch(struct churn *churn, int64_t duration, bool live)
         churn_run(churn, int_min(left, SECOND));
     }
     erase_lines(lines);
-    for (size_t i = 0; i < COUNT(signals); i++)
-        event_free(signals[i]);
+    loop_on_termination(NULL, NULL);
 }
 
 static bool conclude(const json_t *report, bool as_json, struct err *err)

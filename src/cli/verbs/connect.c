@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/yaml.h"
 #include "cli/command.h"
+#include "cli/common_flags.h"
 #include "cli/foreground.h"
-#include "cli/session_flags.h"
 #include "kube/kubeconfig_edit.h"
 #include "kube/kubeconfig_make.h"
 
@@ -153,7 +153,7 @@ static bool add_context(const struct connection *connection, const json_t *kubec
     return !connection->admin.forwarder || kubeconfig_remove(file, kubeconfig, err);
 }
 
-static bool hand_over(struct connection *connection, struct err *err)
+static bool deliver_kubeconfig(struct connection *connection, struct err *err)
 {
     const json_t *kubeconfig = make_kubeconfig(connection, err);
 
@@ -174,7 +174,7 @@ static bool run(const struct args *args, struct err *err)
     bool ok = read_flags(&connection, err) &&
               session_open_timed(&connection.admin.host, args, err) &&
               admin_find(&connection.admin, args->operands[0], err) &&
-              choose_route(&connection, err) && hand_over(&connection, err);
+              choose_route(&connection, err) && deliver_kubeconfig(&connection, err);
 
     admin_close(&connection.admin);
     if (connection.exit_code)

@@ -2,8 +2,8 @@
 #include "backup/transfer.h"
 #include "cli/change.h"
 #include "cli/command.h"
+#include "cli/common_flags.h"
 #include "cli/output.h"
-#include "cli/session_flags.h"
 #include "cli/settings_flags.h"
 #include "spec/objects.h"
 

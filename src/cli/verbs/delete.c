@@ -1,6 +1,6 @@
 #include "admin/rollout.h"
 #include "cli/command.h"
-#include "cli/session_flags.h"
+#include "cli/common_flags.h"
 #include "spec/objects.h"
 
 #include <stdio.h>
@@ -23,12 +23,6 @@ static const json_t *made_namespace(struct session *session, const struct tenant
     return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
 }
 
-/* Settings that cannot be read may have said Retain. */
-static bool is_retained(const struct tenant_lookup *found)
-{
-    return !found->settings || settings_retain(found->settings);
-}
-
 static bool run(const struct args *args, struct err *err)
 {
     AUTO_SESSION struct session session = {0};
@@ -41,7 +35,9 @@ static bool run(const struct args *args, struct err *err)
 
     const char *objection = NULL;
     bool exists = found.config_map || found.has_volumes;
-    bool retain = exists && is_retained(&found) && !flags_get(args, "purge");
+    /* Settings that cannot be read may have said Retain. */
+    bool retain =
+        exists && (!found.settings || settings_retain(found.settings)) && !flags_get(args, "purge");
 
     if (!exists && !made_namespace(&session, &found))
         return flags_get(args, "ignore-not-found") || tenant_lookup_not_found(&found, err);

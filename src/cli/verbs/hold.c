@@ -2,8 +2,6 @@
 
 #include <signal.h>
 
-static const struct flag flags[] = {{0}};
-
 /* As a container's first process it gets only the signals that it waits for. */
 static bool run(const struct args *args UNUSED, struct err *err UNUSED)
 {
@@ -21,7 +19,7 @@ static bool run(const struct args *args UNUSED, struct err *err UNUSED)
 const struct command hold_command = {
     .name = "hold",
     .summary = "Wait until told to stop, as the pod that opens a paused tenant's volume does",
-    .flags = flags,
+    .flags = (const struct flag[]){{0}},
     .example = "sublet hold",
     .run = run,
 };

@@ -1,8 +1,6 @@
 #include "cli/command.h"
 #include "tenant/kit.h"
 
-static const struct flag flags[] = {{0}};
-
 static bool run(const struct args *args, struct err *err)
 {
     return kit_install(args->operands[0], err);
@@ -14,7 +12,7 @@ const struct command install_command = {
     .operands = "DIR",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = flags,
+    .flags = (const struct flag[]){{0}},
     .example = "sublet install /volume",
     .run = run,
 };

@@ -1,4 +1,4 @@
-#include "admin/invitation.h"
+#include "admin/join_info.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/command.h"
@@ -48,19 +48,19 @@ static bool write_file(const char *folder, const char *name, const char *text, s
 }
 
 /* Paths inside are relative, so that the folder can be copied to any place on the machine. */
-static bool invite_kubelet(const struct invitation *invitation, const char *folder, struct err *err)
+static bool print_kubelet_command(const struct join_info *info, const char *folder, struct err *err)
 {
     json_t *config =
         json_pack("{ss ss sb sb s[s] ss}", "apiVersion", "kubelet.config.k8s.io/v1beta1", "kind",
                   "KubeletConfiguration", "rotateCertificates", true, "serverTLSBootstrap", true,
-                  "clusterDNS", js_str(invitation->settings, "dnsAddress"), "clusterDomain",
-                  js_str(invitation->settings, "dnsZone"));
-    const json_t *bootstrap = kubeconfig_of_one("sublet", invitation->server, invitation->ca_pem,
-                                                json_pack("{ss}", "token", invitation->token));
+                  "clusterDNS", js_str(info->settings, "dnsAddress"), "clusterDomain",
+                  js_str(info->settings, "dnsZone"));
+    const json_t *bootstrap = kubeconfig_of_one("sublet", info->server, info->ca_pem,
+                                                json_pack("{ss}", "token", info->token));
     const char *at = quoted(folder);
 
     js_set_str(config, "authentication.x509.clientCAFile", "ca.crt");
-    if (!write_file(folder, "ca.crt", invitation->ca_pem, err) ||
+    if (!write_file(folder, "ca.crt", info->ca_pem, err) ||
         !write_file(folder, "kubelet.json", js_dump(config), err) ||
         !write_file(folder, "bootstrap.kubeconfig", js_dump(bootstrap), err))
         return false;
@@ -70,32 +70,31 @@ static bool invite_kubelet(const struct invitation *invitation, const char *fold
     return true;
 }
 
-static void invite_node(const struct invitation *invitation)
+static void print_node_command(const struct join_info *info)
 {
     printf("sublet node --server %s --token %s --ca-hash %s --cluster-dns %s --cluster-domain %s "
            "--network\n",
-           quoted(invitation->server), invitation->token, invitation->ca_hash,
-           quoted(js_str(invitation->settings, "dnsAddress")),
-           quoted(js_str(invitation->settings, "dnsZone")));
+           quoted(info->server), info->token, info->ca_hash,
+           quoted(js_str(info->settings, "dnsAddress")), quoted(js_str(info->settings, "dnsZone")));
 }
 
 static bool run(const struct args *args, struct err *err)
 {
     const char *folder = flags_get(args, "kubelet");
     AUTO_SESSION struct session session = {0};
-    struct invitation invitation = {0};
+    struct join_info info = {0};
     int64_t ttl = 0;
 
     if (!flags_duration(args, "ttl", SECOND, LONGEST_TTL, "a duration from 1s to 24h", &ttl, err) ||
-        !connect_to_tenant(&session, args, err) || !invitation_read(&session, &invitation, err) ||
+        !connect_to_tenant(&session, args, err) || !join_info_read(&session, &info, err) ||
         (folder && !file_make_dirs(folder, 0700, err)))
         return false;
-    invitation.token = invitation_token(&session, ttl, err);
-    if (invitation.token && folder)
-        return invite_kubelet(&invitation, folder, err);
-    if (invitation.token)
-        invite_node(&invitation);
-    return invitation.token != NULL;
+    info.token = join_token_create(&session, ttl, err);
+    if (info.token && folder)
+        return print_kubelet_command(&info, folder, err);
+    if (info.token)
+        print_node_command(&info);
+    return info.token != NULL;
 }
 
 const struct command join_command = {

@@ -1,9 +1,9 @@
+#include "admin/lifecycle.h"
 #include "admin/listing.h"
-#include "admin/pod_diagnosis.h"
 #include "base/clock.h"
 #include "cli/command.h"
+#include "cli/common_flags.h"
 #include "cli/output.h"
-#include "cli/session_flags.h"
 
 #include <stdio.h>
 
@@ -23,7 +23,7 @@ static const char *state_for_people(const json_t *tenant)
     return js_is(tenant, "reason", DIAGNOSIS_PLACEMENT) ? "unschedulable" : "failing";
 }
 
-static void tell_troubles(const json_t *tenant)
+static void print_warnings(const json_t *tenant)
 {
     int64_t end = js_time(tenant, "expires");
 
@@ -49,7 +49,7 @@ static void print_table(const json_t *tenants)
     output_table(rows);
     (void)fflush(stdout);
     JS_EACH (tenant, tenants)
-        tell_troubles(tenant);
+        print_warnings(tenant);
 }
 
 static bool run(const struct args *args, struct err *err)

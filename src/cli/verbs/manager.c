@@ -1,7 +1,7 @@
 #include "manager/manager.h"
 
 #include "cli/command.h"
-#include "cli/monitoring.h"
+#include "cli/common_flags.h"
 #include "cli/output.h"
 #include "manager/api.h"
 #include "spec/hostname_patterns.h"

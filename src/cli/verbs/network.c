@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/metrics.h"
 #include "base/text.h"
-#include "cli/checks.h"
 #include "cli/command.h"
+#include "cli/common_flags.h"
 #include "net/loop.h"
 
 #include <signal.h>

@@ -1,8 +1,7 @@
 #include "node/run.h"
 
-#include "cli/checks.h"
 #include "cli/command.h"
-#include "cli/monitoring.h"
+#include "cli/common_flags.h"
 #include "cli/verbs/network.h"
 #include "kube/quantity.h"
 #include "net/address.h"

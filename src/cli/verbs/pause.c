@@ -1,7 +1,7 @@
 /* pause and resume. */
 #include "admin/rollout.h"
 #include "cli/command.h"
-#include "cli/session_flags.h"
+#include "cli/common_flags.h"
 
 #include <stdio.h>
 

@@ -2,9 +2,8 @@
 #include "backup/spool.h"
 #include "backup/transfer.h"
 #include "base/file.h"
-#include "cli/checks.h"
 #include "cli/command.h"
-#include "cli/session_flags.h"
+#include "cli/common_flags.h"
 #include "tenant/state/migrate.h"
 #include "tenant/state/room.h"
 

@@ -2,7 +2,7 @@
 #include "backup/transfer.h"
 #include "cli/change.h"
 #include "cli/command.h"
-#include "cli/session_flags.h"
+#include "cli/common_flags.h"
 #include "cli/settings_flags.h"
 #include "spec/settings.h"
 

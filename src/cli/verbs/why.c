@@ -1,17 +1,16 @@
 #include "inspect/why/why.h"
-#include "cli/session_flags.h"
+#include "cli/common_flags.h"
 
 #include "admin/access.h"
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/local.h"
-#include "inspect/why/live.h"
 #include "tenant/state/datadir.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#define PATIENCE (2 * MINUTE)
+#define READY_TIMEOUT (2 * MINUTE)
 
 static const struct flag flags[] = {
     {"namespace", "NS", "The object's namespace in the tenant", "default", .letter = 'n'},
@@ -79,7 +78,7 @@ static json_t *ask_local(const struct args *args, const struct local_tenant *loc
 static json_t *ask_pod(const struct args *args, struct err *err)
 {
     const char *name = args->operands[0];
-    struct admin admin = {.host.timeout = PATIENCE};
+    struct admin admin = {.host.timeout = READY_TIMEOUT};
     struct address local;
     json_t *diagnosis = NULL;
 

@@ -3,9 +3,7 @@
 #include "base/buf.h"
 #include "base/int.h"
 #include "model/condition.h"
-#include "sync/from_host/classes.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -21,11 +19,7 @@ enum {
 
 const char *inquiry_name(const json_t *object)
 {
-    char *name = scratch_printf("%s/%s", js_str(object, "kind"), obj_name(object));
-
-    for (char *at = name; *at != '/'; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return name;
+    return scratch_printf("%s/%s", text_lower(js_str(object, "kind")), obj_name(object));
 }
 
 static void add_entry(const struct inquiry *inquiry, json_t *entries, const json_t *object,

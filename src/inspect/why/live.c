@@ -1,8 +1,7 @@
-#include "inspect/why/live.h"
 
 #include "contract/names.h"
-#include "inspect/kinds.h"
 #include "inspect/why/why.h"
+#include "kube/api_resources.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* From what the user typed to an object of the tenant's, or to what they may have meant. */
 #include "contract/names.h"
-#include "inspect/kinds.h"
 #include "inspect/why/inquiry.h"
+#include "kube/api_resources.h"
 
 #include <string.h>
 
@@ -45,7 +45,7 @@ static bool is_called_on_host(const json_t *object, const void *names)
                    tenant_and_name[1]);
 }
 
-/* Without leave to read the host, each of the tenant's names is tried. */
+/* Without the right to read the host, each of the tenant's names is tried. */
 static json_t *by_host_name(const struct why_source *source, const struct resource *resource,
                             const char *name, struct err *err)
 {

@@ -2,7 +2,7 @@
  * of it is in scratch memory. */
 #pragma once
 
-#include "kube/object.h"
+#include "kube/session.h"
 
 struct why_query {
     const struct resource *resource;
@@ -27,9 +27,20 @@ struct why_source {
  * not. Each is {reason, object, count, message, remedy}, and `hostObject` if there is a copy. */
 json_t *why_diagnose(const struct why_source *source, const json_t *object);
 
-/* Finds KIND/NAME among `kinds` (see kinds.h), also by its name on the host, and diagnoses it. An
- * error suggests near names. */
+/* Finds KIND/NAME among `kinds` (see kube/api_resources.h), also by its name on the host, and
+ * diagnoses it. An error suggests near names. */
 json_t *why_answer(const struct why_source *source, const json_t *kinds, const char *target,
                    const char *namespace, struct err *err);
 
 const char *why_text(const json_t *diagnosis);
+
+struct why_clusters {
+    const char *name;
+    const char *host_namespace;    /* NULL if it has nodes of its own */
+    struct session *tenant, *host; /* the second need not be connected */
+};
+
+/* live.c. As `why_answer`, from a running tenant and its host. It only reads, and waits for the
+ * replies. If the host could not be read, `hostError` says why. */
+json_t *why_ask(const struct why_clusters *clusters, const char *target, const char *namespace,
+                struct err *err);

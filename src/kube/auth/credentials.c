@@ -1,6 +1,7 @@
 #include "kube/auth/credentials.h"
 
 #include "base/file.h"
+#include "base/int.h"
 #include "base/log.h"
 #include "kube/auth/plugin.h"
 #include "net/loop.h"
@@ -119,9 +120,9 @@ static bool adopt(struct credentials *credentials, const char *const parts[PART_
     if (same_pems && text_eq(old->token, token))
         return true;
 
-    struct identity *identity = NEW(struct identity);
-    *identity = (struct identity){1, xstrdup(parts[PART_CA]), xstrdup(parts[PART_CERT]),
-                                  xstrdup(parts[PART_KEY]), xstrdup(token)};
+    struct identity *identity =
+        NEW_WITH(struct identity, 1, xstrdup(parts[PART_CA]), xstrdup(parts[PART_CERT]),
+                 xstrdup(parts[PART_KEY]), xstrdup(token));
     identity_release(credentials->current);
     credentials->current = identity;
     return true;
@@ -210,9 +211,8 @@ static bool take_answer(struct credentials *credentials, const char *output, str
         return false;
 
     /* A plugin may repeat a cached answer to its last moment, and is not asked for each request. */
-    int64_t soonest = clock_now() + SECOND,
-            due = answer.expiry ? answer.expiry - RENEW_EARLY : INT64_MAX;
-    credentials->fresh_until = due > soonest ? due : soonest;
+    credentials->fresh_until =
+        answer.expiry ? int_max(answer.expiry - RENEW_EARLY, clock_now() + SECOND) : INT64_MAX;
     credentials->failures = 0;
     xreplace(&credentials->failure, NULL);
     return true;

@@ -4,7 +4,7 @@
 #include "base/int.h"
 #include "base/log.h"
 #include "base/metrics.h"
-#include "kube/compact.h"
+#include "kube/cluster.h"
 #include "net/loop.h"
 #include "store/store.h"
 #include "tenant/control/apiserver.h"

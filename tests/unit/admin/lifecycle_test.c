@@ -1,7 +1,5 @@
 /* The lifecycle's planners. Each row must give the same plan for a verb and for the manager. */
-#include "admin/apply.h"
-#include "admin/delete.h"
-#include "admin/progress.h"
+#include "admin/lifecycle.h"
 #include "base/buf.h"
 #include "spec/objects.h"
 #include "support/expect.h"
@@ -27,6 +25,12 @@
            "'sublet.dev/control-plane':'blue','controller-revision-hash':'" revision "'}",         \
            ",'spec':{'nodeName':'n'},'status':{'phase':'Running','conditions':[{'type':'Ready',"   \
            "'status':'" ready "'}]}")
+#define LIMITED(name, memory, phase)                                                               \
+    OBJECT("Pod", name, "",                                                                        \
+           ",'status':{'phase':'" phase                                                            \
+           "'},'spec':{'containers':[{'resources':{'limits':{'memory':'" memory "'}}}]}")
+#define USES_5GI                                                                                   \
+    LIMITED("a", "2Gi", "Running") LIMITED("b", "3Gi", "Running") LIMITED("c", "9Gi", "Failed")
 #define PAUSED "{'paused':true}"
 #define REPLICAS "{'replicas':2,'etcd':{'servers':['http://a']}}"
 
@@ -62,6 +66,14 @@ static const struct row {
      "put ResourceQuota"},
     {"too little memory", apply_plan, "{'quota':{'hard':{'limits.memory':'9Gi'}}}",
      QUOTA("'limits.memory':'5Gi'"), "{'quota':{'hard':{'limits.memory':'4Gi'}}}", "QuotaInUse"},
+    {"a new limit below use", apply_plan, "{}", USES_5GI,
+     "{'quota':{'hard':{'limits.memory':'4Gi'}}}",
+     "QuotaInUse: quota.hard would allow 4Gi of limits.memory, but 5Gi", "put ResourceQuota"},
+    {"a new limit that fits", apply_plan, "{}", USES_5GI,
+     "{'quota':{'hard':{'limits.memory':'5Gi'}}}", "put ResourceQuota", "QuotaInUse"},
+    {"a new quota below use", apply_plan, "{'quota':{'enabled':false}}", USES_5GI,
+     "{'quota':{'hard':{'pods':1}}}", "QuotaInUse: quota.hard would allow 1 of pods, but 2",
+     "put ResourceQuota"},
     {"a quota that was exceeded may rise", apply_plan, "{'quota':{'hard':{'pods':2}}}",
      QUOTA("'pods':'9'"), "{'quota':{'hard':{'pods':3}}}", "put ResourceQuota", "QuotaInUse"},
 

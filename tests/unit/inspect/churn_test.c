@@ -2,7 +2,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "inspect/churn.h"
-#include "inspect/ledger.h"
+#include "inspect/write_history.h"
 #include "kube/object.h"
 #include "support/expect.h"
 
@@ -41,11 +41,11 @@ static json_t *write_as(const json_t *object, const char *writer, const json_t *
     return next;
 }
 
-static void feed(struct ledger *ledger, const json_t *object, int64_t now)
+static void feed(struct write_history *history, const json_t *object, int64_t now)
 {
     const char *text = js_dump(object);
 
-    ledger_write(ledger, (struct span){text, strlen(text)}, now);
+    write_history_add(history, (struct span){text, strlen(text)}, now);
 }
 
 static json_t *new_object(const char *kind, const char *name)
@@ -75,7 +75,7 @@ struct row {
 
 static json_t *play(const struct row *row, int writes)
 {
-    struct ledger *ledger = ledger_new(ROOMY);
+    struct write_history *history = write_history_new(ROOMY);
     json_t *object = new_object(row->kind, "x");
 
     for (int turn = 0; turn < writes; turn++) {
@@ -86,11 +86,11 @@ static json_t *play(const struct row *row, int writes)
         patch = text_replace(patch, "~", js_str(object, "metadata.resourceVersion"));
         object = write_as(object, is_second ? row->second_writer : "a",
                           J("%s", text_replace(patch, "\x60", "\\\"")), turn);
-        feed(ledger, object, NOW);
+        feed(history, object, NOW);
     }
 
-    json_t *report = ledger_report(ledger, 30 * SECOND, 10);
-    ledger_free(ledger);
+    json_t *report = write_history_report(history, 30 * SECOND, 10);
+    write_history_free(history);
     return report;
 }
 
@@ -191,7 +191,7 @@ static void healthy_writes_are_not(void **state UNUSED)
 
 static void a_secret_is_judged_by_its_plain_text_and_never_shown(void **state UNUSED)
 {
-    struct ledger *ledger = ledger_new(ROOMY);
+    struct write_history *history = write_history_new(ROOMY);
     json_t *secret = new_object("Secret", "x");
 
     for (int turn = 0; turn < WRITES; turn++) {
@@ -199,34 +199,34 @@ static void a_secret_is_judged_by_its_plain_text_and_never_shown(void **state UN
 
         secret = write_as(secret, "a\033[2J",
                           J("{'data':{'k':'%s'}}", text_base64(text, strlen(text))), turn);
-        feed(ledger, secret, NOW);
+        feed(history, secret, NOW);
     }
 
     const char *gone = js_dump(secret);
-    ledger_delete(ledger, (struct span){gone, strlen(gone)});
-    expect_text("table", churn_table(ledger_report(ledger, MINUTE, 10), 0),
+    write_history_delete(history, (struct span){gone, strlen(gone)});
+    expect_text("table", churn_table(write_history_report(history, MINUTE, 10), 0),
                 "PER-MINUTE  FAULT       OBJECT       WRITERS   FIELDS\n"
                 "7           timestamps  Secret ns/x  a\\x1b[2J  data.k\n"
                 "Found in 8 writes to 0 kinds over 0 s.\n");
-    ledger_free(ledger);
+    write_history_free(history);
 }
 
-static void a_full_ledger_keeps_what_it_follows_and_counts_the_rest(void **state UNUSED)
+static void a_full_history_keeps_what_it_follows_and_counts_the_rest(void **state UNUSED)
 {
-    struct ledger *ledger = ledger_new(1);
+    struct write_history *history = write_history_new(1);
 
     for (int turn = 0; turn < 6; turn++) {
         json_t *patch = J(NOTE("'00:00:0%d'"), turn);
 
-        feed(ledger, write_as(new_object("ConfigMap", turn ? "late" : "early"), "a", patch, turn),
+        feed(history, write_as(new_object("ConfigMap", turn ? "late" : "early"), "a", patch, turn),
              turn < 3 ? NOW : NOW + 2 * MINUTE);
     }
 
-    json_t *report = ledger_report(ledger, MINUTE, 10);
+    json_t *report = write_history_report(history, MINUTE, 10);
     expect_json("until the first has rested", js_get(report, "unjudged"), "2");
     expect_json("then", js_select(report, "findings[].name"), "['late']");
-    expect_json("past the limit", js_get(ledger_report(ledger, MINUTE, 0), "more"), "1");
-    ledger_free(ledger);
+    expect_json("past the limit", js_get(write_history_report(history, MINUTE, 0), "more"), "1");
+    write_history_free(history);
 }
 
 int main(void)
@@ -235,7 +235,7 @@ int main(void)
         TEST(loops_are_named),
         TEST(healthy_writes_are_not),
         TEST(a_secret_is_judged_by_its_plain_text_and_never_shown),
-        TEST(a_full_ledger_keeps_what_it_follows_and_counts_the_rest),
+        TEST(a_full_history_keeps_what_it_follows_and_counts_the_rest),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* Compacting a cluster changes nothing that its users can see. */
-#include "kube/compact.h"
+#include "kube/cluster.h"
 #include "support/seeds.h"
 #include "support/world.h"
 

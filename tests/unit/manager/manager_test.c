@@ -446,8 +446,9 @@ static void test_an_overlay_keeps_what_others_add(void **state UNUSED)
     };
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        const json_t *stored = js_merge_patch(overlay_new(J("{'spec':%s}", rows[i].first)),
-                                              J("{'spec':%s}", rows[i].others));
+        const json_t *stored =
+            js_merge_patch(overlay_onto(json_object(), J("{'spec':%s}", rows[i].first)),
+                           J("{'spec':%s}", rows[i].others));
 
         expect_json(rows[i].name,
                     js_get(overlay_onto(stored, J("{'spec':%s}", rows[i].then)), "spec"),

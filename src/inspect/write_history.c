@@ -1,4 +1,4 @@
-#include "inspect/ledger.h"
+#include "inspect/write_history.h"
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -59,7 +59,7 @@ struct subject {
     struct finding *findings[FAULT_COUNT];
 };
 
-struct ledger {
+struct write_history {
     struct map subjects; /* by `identity` */
     size_t budget, used;
     int64_t writes, unjudged, swept_at;
@@ -73,12 +73,9 @@ struct write {
     const char *author; /* NULL if the write left no trace of one */
 };
 
-struct ledger *ledger_new(size_t budget)
+struct write_history *write_history_new(size_t budget)
 {
-    struct ledger *ledger = NEW(struct ledger);
-
-    ledger->budget = budget;
-    return ledger;
+    return NEW_WITH(struct write_history, .budget = budget);
 }
 
 static void free_subject(void *arg)
@@ -99,10 +96,10 @@ static void free_subject(void *arg)
     free(subject);
 }
 
-void ledger_free(struct ledger *ledger)
+void write_history_free(struct write_history *history)
 {
-    map_clear(&ledger->subjects, free_subject);
-    free(ledger);
+    map_clear(&history->subjects, free_subject);
+    free(history);
 }
 
 static void add_text(struct map *set, const char *text)
@@ -266,13 +263,13 @@ static void judge(struct write *write)
             ->rewrites++;
 }
 
-static void keep(struct ledger *ledger, struct subject *subject, struct span state)
+static void keep(struct write_history *history, struct subject *subject, struct span state)
 {
     free(subject->bytes);
-    subject->bytes = memcpy(xmalloc(state.len), state.start, state.len);
+    subject->bytes = xmemdup(state.start, state.len);
     subject->len = state.len;
 
-    ledger->used -= subject->cost;
+    history->used -= subject->cost;
     subject->cost = sizeof *subject + state.len + (size_t)OVERHEAD * (subject->field_count + 2);
     for (int fault = 0; fault < FAULT_COUNT; fault++) {
         const struct finding *finding = subject->findings[fault];
@@ -281,29 +278,29 @@ static void keep(struct ledger *ledger, struct subject *subject, struct span sta
             subject->cost +=
                 (size_t)OVERHEAD * (finding->fields.count + finding->writers.count + 4);
     }
-    ledger->used += subject->cost;
+    history->used += subject->cost;
 }
 
-static void forget(struct ledger *ledger, const char *uid)
+static void forget(struct write_history *history, const char *uid)
 {
-    struct subject *subject = map_remove(&ledger->subjects, uid);
+    struct subject *subject = map_remove(&history->subjects, uid);
 
-    ledger->used -= subject->cost;
+    history->used -= subject->cost;
     free_subject(subject);
 }
 
-static bool make_room(struct ledger *ledger, int64_t now)
+static bool make_room(struct write_history *history, int64_t now)
 {
-    if (ledger->used >= ledger->budget && now - ledger->swept_at > RESTED / 4) {
-        ledger->swept_at = now;
-        MAP_EACH (slot, &ledger->subjects) {
+    if (history->used >= history->budget && now - history->swept_at > RESTED / 4) {
+        history->swept_at = now;
+        MAP_EACH (slot, &history->subjects) {
             const struct subject *subject = slot->value;
 
             if (now - subject->written_at > RESTED && !has_findings(subject))
-                forget(ledger, slot->key);
+                forget(history, slot->key);
         }
     }
-    return ledger->used < ledger->budget;
+    return history->used < history->budget;
 }
 
 /* An aggregated API may give no UIDs. */
@@ -314,40 +311,39 @@ static const char *identity(struct span object)
                           scan_str(object, "metadata.name"));
 }
 
-void ledger_write(struct ledger *ledger, struct span object, int64_t now)
+void write_history_add(struct write_history *history, struct span object, int64_t now)
 {
     SCRATCH;
     const char *id = identity(object);
-    struct subject *subject = map_get(&ledger->subjects, id);
+    struct subject *subject = map_get(&history->subjects, id);
 
-    ledger->writes++;
-    if (subject && ledger->used > ledger->budget + GROWTH && !has_findings(subject)) {
-        forget(ledger, id);
+    history->writes++;
+    if (subject && history->used > history->budget + GROWTH && !has_findings(subject)) {
+        forget(history, id);
         subject = NULL;
     }
-    if (!subject && !make_room(ledger, now)) {
-        ledger->unjudged++;
+    if (!subject && !make_room(history, now)) {
+        history->unjudged++;
         return;
     }
-    if (!subject)
-        map_put(&ledger->subjects, id, subject = NEW(struct subject));
+    subject = map_ensure(&history->subjects, id, sizeof *subject);
 
     struct write write = {subject, js_parse(subject->bytes, subject->len, NULL), .now = now};
     subject->writes++;
     subject->written_at = now;
     if (write.before && (write.after = js_parse(object.start, object.len, NULL)))
         judge(&write);
-    keep(ledger, subject, object);
+    keep(history, subject, object);
 }
 
-void ledger_delete(struct ledger *ledger, struct span object)
+void write_history_delete(struct write_history *history, struct span object)
 {
     SCRATCH;
     const char *id = identity(object);
-    const struct subject *subject = map_get(&ledger->subjects, id);
+    const struct subject *subject = map_get(&history->subjects, id);
 
     if (subject && !has_findings(subject))
-        forget(ledger, id);
+        forget(history, id);
 }
 
 struct row {
@@ -372,7 +368,7 @@ static json_t *sorted_texts(const struct map *set)
     json_t *texts = json_array();
 
     MAP_EACH (entry, set)
-        json_array_append(texts, js_string(entry->key));
+        js_add_str(texts, entry->key);
     js_sort_by(texts, "");
     return texts;
 }
@@ -393,14 +389,14 @@ static json_t *describe(const struct row *row, int64_t duration)
     return described;
 }
 
-json_t *ledger_report(const struct ledger *ledger, int64_t duration, size_t limit)
+json_t *write_history_report(const struct write_history *history, int64_t duration, size_t limit)
 {
-    struct row *rows = xmalloc((ledger->subjects.count + 1) * sizeof(struct row[FAULT_COUNT]));
-    json_t *report = json_pack("{sI sI s[]}", "writes", (json_int_t)ledger->writes, "unjudged",
-                               (json_int_t)ledger->unjudged, "findings");
+    struct row *rows = xmalloc((history->subjects.count + 1) * sizeof(struct row[FAULT_COUNT]));
+    json_t *report = json_pack("{sI sI s[]}", "writes", (json_int_t)history->writes, "unjudged",
+                               (json_int_t)history->unjudged, "findings");
     size_t count = 0;
 
-    MAP_EACH (slot, &ledger->subjects) {
+    MAP_EACH (slot, &history->subjects) {
         const struct subject *subject = slot->value;
 
         for (int fault = 0; fault < FAULT_COUNT; fault++)

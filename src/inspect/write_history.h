@@ -6,18 +6,18 @@
 #include "base/json.h"
 #include "base/jsonscan.h"
 
-struct ledger;
+struct write_history;
 
 /* While it holds `budget` bytes, writes to further objects are only counted. */
-struct ledger *ledger_new(size_t budget);
-void ledger_free(struct ledger *ledger);
+struct write_history *write_history_new(size_t budget);
+void write_history_free(struct write_history *history);
 
 /* `object` is a watch event's, with its kind and managedFields. */
-void ledger_write(struct ledger *ledger, struct span object, int64_t now);
+void write_history_add(struct write_history *history, struct span object, int64_t now);
 /* What was found about it stays. */
-void ledger_delete(struct ledger *ledger, struct span object);
+void write_history_delete(struct write_history *history, struct span object);
 
 /* {writes, unjudged, findings}. A finding is {apiVersion, kind, namespace, name, fault, rewrites,
  * perMinute, fields, writers}, and never holds a value. The busiest comes first; all but the first
  * `limit` are counted in `more`. */
-json_t *ledger_report(const struct ledger *ledger, int64_t duration, size_t limit);
+json_t *write_history_report(const struct write_history *history, int64_t duration, size_t limit);

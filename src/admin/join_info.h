@@ -3,12 +3,12 @@
 
 #include "kube/session.h"
 
-struct invitation {
+struct join_info {
     const char *server, *ca_pem, *ca_hash, *token;
     const json_t *settings;
 };
 
 /* All but the token. */
-bool invitation_read(struct session *session, struct invitation *invitation, struct err *err);
+bool join_info_read(struct session *session, struct join_info *info, struct err *err);
 /* Makes a bootstrap token in the tenant. NULL on failure. */
-const char *invitation_token(struct session *session, int64_t ttl, struct err *err);
+const char *join_token_create(struct session *session, int64_t ttl, struct err *err);

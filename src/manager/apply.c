@@ -1,9 +1,7 @@
-#include "manager/upkeep.h"
+#include "manager/planners.h"
 
-#include "admin/apply.h"
-#include "admin/delete.h"
+#include "admin/lifecycle.h"
 #include "admin/overlay.h"
-#include "admin/progress.h"
 #include "admin/withdrawals.h"
 #include "base/buf.h"
 #include "kube/quantity.h"
@@ -15,7 +13,7 @@
 /* On a VirtualCluster: the image to which it moves, whatever that withdraws. */
 #define ANNOTATION_FORCE NAMES_DOMAIN "/force"
 
-struct upkeep {
+struct cluster_apply {
     const struct caches *caches;
     struct desired_state state;
     struct tenant_change change;
@@ -63,17 +61,18 @@ static json_t *recorded_part(const json_t *wanted)
 
 static bool put(struct plan *plan, const struct steps *steps, const struct lifecycle_step *step)
 {
-    const struct upkeep *upkeep = steps->arg;
-    const struct desired_state *state = &upkeep->state;
+    const struct cluster_apply *self = steps->arg;
+    const struct desired_state *state = &self->state;
     const json_t *wanted = step->object, *current = step->current;
     struct cache *cache = caches_cache(steps->caches, step->resource);
     json_t *desired;
 
-    if (step->resource == &RES_NAMESPACES && !upkeep->is_refused)
+    if (step->resource == &RES_NAMESPACES && !self->is_refused)
         vc_status_plan(plan, steps->caches, state,
                        vc_status_progress(state, "Creating", "its objects are being made"));
     if (!current) {
-        desired = step->resource->namespaced ? overlay_new(recorded_part(wanted)) : js_copy(wanted);
+        desired = step->resource->namespaced ? overlay_onto(json_object(), recorded_part(wanted))
+                                             : js_copy(wanted);
         js_copy_fields(desired, wanted, "spec");
         plan_create(plan, cache, desired, .subject = state->cluster);
         return true;
@@ -89,49 +88,47 @@ static bool put(struct plan *plan, const struct steps *steps, const struct lifec
                        .subject = state->cluster);
 }
 
-static void report_error(struct plan *plan, const struct upkeep *upkeep, const char *reason,
+static void report_error(struct plan *plan, const struct cluster_apply *self, const char *reason,
                          const char *message)
 {
-    vc_status_plan(plan, upkeep->caches, &upkeep->state,
-                   (struct vc_status){"Error", reason, message});
+    vc_status_plan(plan, self->caches, &self->state, (struct vc_status){"Error", reason, message});
 }
 
 static void on_progress(struct plan *plan, struct steps *steps, const struct lifecycle_plan *result)
 {
-    const struct upkeep *upkeep = steps->arg;
+    const struct cluster_apply *self = steps->arg;
 
-    if (upkeep->is_refused)
+    if (self->is_refused)
         plan_again_at(plan, plan->now); /* it was of something that is no longer wanted */
-    else if (upkeep->quota.reason)
-        report_error(plan, upkeep, upkeep->quota.reason, upkeep->quota.message);
+    else if (self->quota.reason)
+        report_error(plan, self, self->quota.reason, self->quota.message);
     else if (!steps->writes)
-        vc_status_plan(plan, upkeep->caches, &upkeep->state,
-                       vc_status_judge(upkeep->caches, &upkeep->state, result));
+        vc_status_plan(plan, self->caches, &self->state,
+                       vc_status_judge(self->caches, &self->state, result));
 }
 
 /* Ready is reported only by a plan that has nothing left to write. */
 static void on_applied(struct plan *plan, struct steps *steps, const struct lifecycle_plan *result)
 {
-    struct upkeep *upkeep = steps->arg;
+    struct cluster_apply *self = steps->arg;
 
     if (result->diagnosis.reason && !text_eq(result->diagnosis.reason, APPLY_QUOTA_IN_USE)) {
-        if (upkeep->is_refused)
+        if (self->is_refused)
             plan_again_at(plan, plan->now);
         else
-            report_error(plan, upkeep, result->diagnosis.reason, result->diagnosis.message);
+            report_error(plan, self, result->diagnosis.reason, result->diagnosis.message);
     } else if (!steps->writes) {
-        upkeep->quota = result->diagnosis;
+        self->quota = result->diagnosis;
         steps->then = on_progress;
-        steps_plan(plan,
-                   js_bool(upkeep->state.settings, "paused") ? delete_plan_pods : progress_plan,
+        steps_plan(plan, js_bool(self->state.settings, "paused") ? delete_plan_pods : progress_plan,
                    *steps);
     }
 }
 
-static void apply(struct plan *plan, struct upkeep *upkeep)
+static void apply(struct plan *plan, struct cluster_apply *self)
 {
-    const struct caches *caches = upkeep->caches;
-    const struct desired_state *state = &upkeep->state;
+    const struct caches *caches = self->caches;
+    const struct desired_state *state = &self->state;
     const struct lifecycle tenant = {
         obj_name(state->cluster),           state->namespace, state->key,
         caches_objects(caches, state->key), state->settings,  desired_state_objects(state),
@@ -139,48 +136,48 @@ static void apply(struct plan *plan, struct upkeep *upkeep)
     const char *refusal = plan_any_refusal(plan);
 
     /* A write that is refused ends the plan, so this comes first. */
-    upkeep->is_refused = refusal && !plan_refusal(plan, caches->clusters, state->key, "status");
-    if (upkeep->is_refused)
-        report_error(plan, upkeep, STEPS_REFUSED, refusal);
+    self->is_refused = refusal && !plan_refusal(plan, caches->clusters, state->key, "status");
+    if (self->is_refused)
+        report_error(plan, self, STEPS_REFUSED, refusal);
     steps_plan(plan, apply_plan,
                (struct steps){caches, tenant, state->cluster, .put = put, .then = on_applied,
-                              .arg = upkeep});
+                              .arg = self});
 }
 
 static void on_withdrawals(struct plan *plan, void *arg, const struct host_survey *survey)
 {
-    struct upkeep *upkeep = arg;
+    struct cluster_apply *self = arg;
     AUTO_BUF struct buf message = {0};
 
     if (!survey->failure && !js_len(survey->findings, "losses")) {
-        apply(plan, upkeep);
+        apply(plan, self);
         return;
     }
     buf_printf(&message,
                "the new image waits for the settings below, in the spec or in refreshed defaults, "
                "or for the annotation " ANNOTATION_FORCE "=%s",
-               js_str(upkeep->state.settings, "image"));
+               js_str(self->state.settings, "image"));
     JS_EACH (loss, js_get(survey->findings, "losses"))
         buf_printf(&message, ". %s", js_str(loss, ""));
     if (survey->failure)
         buf_printf(&message, ". What it would withdraw is not all known: %s", survey->failure);
     /* No watch here reports the tenant's copies. */
     plan_again_at(plan, plan->now + (host_survey_may_pass(survey) ? 5 * SECOND : MINUTE));
-    report_error(plan, upkeep, "UpgradeHeld", buf_scratch(&message));
+    report_error(plan, self, "UpgradeHeld", buf_scratch(&message));
 }
 
-void upkeep_plan(struct plan *plan, const struct caches *caches, const struct desired_state *state)
+void cluster_apply_plan(struct plan *plan, const struct caches *caches,
+                        const struct desired_state *state)
 {
-    struct upkeep *upkeep =
-        SCRATCH_NEW(struct upkeep, caches, *state,
+    struct cluster_apply *self =
+        SCRATCH_NEW(struct cluster_apply, caches, *state,
                     {obj_name(state->cluster), state->namespace, state->before, state->settings});
 
-    if (state->before && withdrawals_moves_image(&upkeep->change) &&
+    if (state->before && withdrawals_moves_image(&self->change) &&
         !text_eq(obj_annotation(state->cluster, ANNOTATION_FORCE),
                  js_str(state->settings, "image")))
-        host_survey_plan(plan, caches->host,
-                         (struct host_survey){withdrawals_find, &upkeep->change}, on_withdrawals,
-                         upkeep);
+        host_survey_plan(plan, caches->host, (struct host_survey){withdrawals_find, &self->change},
+                         on_withdrawals, self);
     else
-        apply(plan, upkeep);
+        apply(plan, self);
 }

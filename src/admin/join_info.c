@@ -1,4 +1,4 @@
-#include "admin/invitation.h"
+#include "admin/join_info.h"
 
 #include "base/clock.h"
 #include "base/digest.h"
@@ -8,30 +8,30 @@
 
 #include <string.h>
 
-bool invitation_read(struct session *session, struct invitation *invitation, struct err *err)
+bool join_info_read(struct session *session, struct join_info *info, struct err *err)
 {
-    json_t *settings, *info;
+    json_t *settings, *cluster_info;
     struct yaml_tree tree = {0};
 
     if (!session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_SETTINGS, &settings, err) ||
-        !session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_CLUSTER_INFO, &info, err))
+        !session_find(session, &RES_CONFIG_MAPS, JOIN_NAMESPACE, JOIN_CLUSTER_INFO, &cluster_info,
+                      err))
         return false;
 
-    const char *text = js_str(info, "data.kubeconfig");
+    const char *text = js_str(cluster_info, "data.kubeconfig");
     if (!settings || !yaml_parse(&tree, text, strlen(text), err) || !js_len(tree.root, "clusters"))
         return err_set(err, ERR_INVALID,
                        "this cluster takes no nodes; serve a tenant with --private-nodes and an "
                        "--advertise-address that they can reach");
 
     const json_t *cluster = js_get(json_array_get(js_get(tree.root, "clusters"), 0), "cluster");
-    *invitation =
-        (struct invitation){js_str(cluster, "server"),
-                            text_unbase64(js_str(cluster, "certificate-authority-data"), NULL),
-                            .settings = js_get(settings, "data")};
+    *info = (struct join_info){js_str(cluster, "server"),
+                               text_unbase64(js_str(cluster, "certificate-authority-data"), NULL),
+                               .settings = js_get(settings, "data")};
 
-    AUTO_IDENTITY struct identity authority = identity_parse(invitation->ca_pem, NULL);
-    invitation->ca_hash = authority.cert ? certificate_key_hash(authority.cert) : NULL;
-    return invitation->ca_hash ||
+    AUTO_IDENTITY struct identity authority = identity_parse(info->ca_pem, NULL);
+    info->ca_hash = authority.cert ? certificate_key_hash(authority.cert) : NULL;
+    return info->ca_hash ||
            err_set(err, ERR_INVALID, "the ConfigMap " JOIN_CLUSTER_INFO " holds no certificate");
 }
 
@@ -45,7 +45,7 @@ static const char *random_word(size_t len)
     return word;
 }
 
-const char *invitation_token(struct session *session, int64_t ttl, struct err *err)
+const char *join_token_create(struct session *session, int64_t ttl, struct err *err)
 {
     const char *id = random_word(6), *key = random_word(16);
     json_t *secret =
