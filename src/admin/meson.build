@@ -5,7 +5,7 @@ sources += files(
   'foreign_objects.c',
   'host_defaults.c',
   'host_survey.c',
-  'invitation.c',
+  'join_info.c',
   'lifecycle.c',
   'listing.c',
   'overlay.c',
