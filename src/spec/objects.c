@@ -1,6 +1,7 @@
 #include "spec/objects.h"
 
 #include "base/clock.h"
+#include "contract/gateway_api.h"
 #include "contract/pod_contract.h"
 #include "contract/rights.h"
 
@@ -92,6 +93,16 @@ static void add_published_elsewhere(const struct maker *maker, const json_t *sec
     add_grant(maker, namespace, scratch_printf("sublet-publish-%s", name),
               json_pack("[{s[s] s[s] s[s] s[ssss]}]", "apiGroups", "", "resources", "secrets",
                         "resourceNames", name, "verbs", "get", "list", "watch", "patch"));
+}
+
+/* So that serve can show that one Gateway in the tenant. */
+static void add_gateway_reader(const struct maker *maker, const char *key)
+{
+    add_grant(maker, key_namespace(key),
+              scratch_printf("sublet:%s:gateway:%s", maker->namespace, key_name(key)),
+              json_pack("[{s[s] s[s] s[s] s[sss]}]", "apiGroups", GATEWAY_GROUP, "resources",
+                        RES_GATEWAYS.plural, "resourceNames", key_name(key), "verbs", "get", "list",
+                        "watch"));
 }
 
 static void add_bounds(const struct maker *maker)
@@ -223,6 +234,8 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add_grant(&maker, namespace, OWN_NAME, rules);
     JS_EACH (secret, js_get(settings, "publish.secrets"))
         add_published_elsewhere(&maker, secret);
+    JS_EACH (key, js_get(config, "isolation.gateways"))
+        add_gateway_reader(&maker, js_str(key, ""));
     add_bounds(&maker);
     add_storage(&maker);
     add_service(&maker);

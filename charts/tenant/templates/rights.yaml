@@ -57,3 +57,9 @@ metadata:
 {{ include "tenant.grant" (list $ (print "sublet-publish-" .name) .namespace (list $rule)) }}
 {{- end }}
 {{- end }}
+{{- range dig "isolation" "gateways" list .Values.config }}
+---
+# The tenant may read this one Gateway, to show it.
+{{- $rule := dict "apiGroups" (list "gateway.networking.k8s.io") "resources" (list "gateways") "resourceNames" (list (base .)) "verbs" $read }}
+{{ include "tenant.grant" (list $ (printf "sublet:%s:gateway:%s" $.Release.Namespace (base .)) (dir .) (list $rule)) }}
+{{- end }}

@@ -265,6 +265,22 @@ static void a_rule_in_the_configuration_comes_first(void **state UNUSED)
     }
 }
 
+static void the_fence_opens_a_backends_port(void **state UNUSED)
+{
+    const char *ports = "[].spec.ingress[].ports[].port";
+
+    begin(0, "v1alpha2");
+    sync_put(
+        &RES_SERVICES, "web",
+        "{'spec':{'selector':{'a':'b'},'clusterIP':'None','ports':[{'protocol':'TCP','port':80,"
+        "'targetPort':8080},{'protocol':'TCP','port':81,'targetPort':8081}]}}");
+    put(&RES_HTTP_ROUTES, "{}");
+    expect_json("open", js_select(world_list(HOST, &RES_NETWORK_POLICIES), ports), "[8080]");
+    put(&RES_HTTP_ROUTES, "{'hostnames':['a.test']}");
+    expect_json("shut", js_select(world_list(HOST, &RES_NETWORK_POLICIES), ports), "[]");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,6 +292,7 @@ int main(void)
         TEST(any_version_on_the_host_or_none_will_do),
         TEST(without_a_grant_copies_go_and_then_nothing_is_watched),
         TEST(a_rule_in_the_configuration_comes_first),
+        TEST(the_fence_opens_a_backends_port),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

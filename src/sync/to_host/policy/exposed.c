@@ -2,6 +2,8 @@
 
 #include "model/endpoint_labels.h"
 #include "sync/copy.h"
+#include "sync/to_host/route/routes.h"
+#include "sync/to_host/route/translate.h"
 
 static struct cache *host_services(const struct syncer *syncer)
 {
@@ -17,13 +19,19 @@ static struct cache *host_ingresses(const struct syncer *syncer)
                : NULL;
 }
 
-/* Each with a `name` and a `port`. */
-static json_t *backends_of(const json_t *ingress)
+/* Likewise. It ends with NULL. */
+static struct cache **host_routes(const struct syncer *syncer)
 {
-    json_t *backends = js_select(ingress, "spec.rules[].http.paths[].backend.service");
+    static struct cache *none;
 
-    json_array_extend(backends, js_select(ingress, "spec.defaultBackend.service"));
-    return backends;
+    return js_len(syncer->config, "isolation.network.ingressFrom") ? &none : routes_on_host(syncer);
+}
+
+/* Of an Ingress or a route, each with a `name` and a `port`. */
+static json_t *backends_of(const json_t *object)
+{
+    return js_select_all(object, "spec.rules[].http.paths[].backend.service "
+                                 "spec.defaultBackend.service " ROUTE_BACKENDS);
 }
 
 static const char *backend_key(const char *service, const json_t *port)
@@ -31,19 +39,26 @@ static const char *backend_key(const char *service, const json_t *port)
     return scratch_printf("%s/%s", service, js_dump(port));
 }
 
-static void index_by_backend(const json_t *ingress, json_t *values)
+static void index_by_backend(const json_t *object, json_t *values)
 {
     json_t *once = json_object();
 
-    JS_EACH (backend, backends_of(ingress)) {
-        const json_t *number = js_get(backend, "port.number");
+    JS_EACH (backend, backends_of(object)) {
+        const json_t *port =
+            json_array_get(js_select_all(backend, "port.number port.name port"), 0);
 
-        json_object_set(
-            once,
-            backend_key(js_str(backend, "name"), number ? number : js_get(backend, "port.name")),
-            backend);
+        if (port)
+            json_object_set(once, backend_key(js_str(backend, "name"), port), backend);
     }
     json_array_extend(values, js_keys(once));
+}
+
+static bool leads_to(struct cache *cache, const json_t *service, const json_t *port)
+{
+    const struct cache_index *backends = cache_index(cache, index_by_backend);
+
+    return cache_index_count(backends, backend_key(obj_name(service), js_get(port, "port"))) ||
+           cache_index_count(backends, backend_key(obj_name(service), js_get(port, "name")));
 }
 
 static bool is_exposed(const struct syncer *syncer, const json_t *service, const json_t *port)
@@ -51,12 +66,12 @@ static bool is_exposed(const struct syncer *syncer, const json_t *service, const
     if (text_among(js_str(service, "spec.type"), "NodePort LoadBalancer") ||
         js_len(service, "spec.externalIPs"))
         return true;
-    if (!host_ingresses(syncer) || !js_is(port, "protocol", "TCP"))
+    if (!js_is(port, "protocol", "TCP"))
         return false;
-
-    const struct cache_index *backends = cache_index(host_ingresses(syncer), index_by_backend);
-    return cache_index_count(backends, backend_key(obj_name(service), js_get(port, "port"))) ||
-           cache_index_count(backends, backend_key(obj_name(service), js_get(port, "name")));
+    for (struct cache **routes = host_routes(syncer); *routes; routes++)
+        if (leads_to(*routes, service, port))
+            return true;
+    return host_ingresses(syncer) && leads_to(host_ingresses(syncer), service, port);
 }
 
 static json_t *policy_port(const json_t *protocol, const json_t *port)
@@ -165,6 +180,8 @@ void exposed_watch(struct reconciler *reconciler, const struct syncer *syncer, t
     reconciler_watch(reconciler, tenant_slices(syncer), trigger);
     if (host_ingresses(syncer))
         reconciler_watch_optional(reconciler, host_ingresses(syncer), trigger);
+    for (struct cache **routes = host_routes(syncer); *routes; routes++)
+        reconciler_watch_optional(reconciler, *routes, trigger);
 }
 
 static void add_origin(const struct syncer *syncer, json_t *keys, const json_t *service)

@@ -1,4 +1,5 @@
-/* Gateway API's routes, for the host's Gateways to serve (docs/reference/kinds.md#routes). */
+#include "sync/to_host/route/routes.h"
+
 #include "contract/gateway_api.h"
 #include "contract/synced_kinds.h"
 #include "sync/from_host/definitions.h"
@@ -156,4 +157,17 @@ void routes_start(struct syncer *syncer)
         gateways_start(syncer);
     define(syncer, &RES_GATEWAYS, true);
     define(syncer, &RES_REFERENCE_GRANTS, false);
+}
+
+struct cache **routes_on_host(const struct syncer *syncer)
+{
+    struct cache **caches = scratch_alloc(sizeof(void * [2 * COUNT(kinds) + 1])), **next = caches;
+
+    for (const struct route_kind *kind = kinds; kind < kinds + COUNT(kinds); kind++) {
+        if (is_synced(syncer, kind))
+            *next++ = cluster_cache(syncer->host, kind->usual);
+        if (is_synced(syncer, kind) && kind->older.kind)
+            *next++ = cluster_cache(syncer->host, &kind->older);
+    }
+    return caches;
 }
