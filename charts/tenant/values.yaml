@@ -94,7 +94,7 @@ pod:
 
 expose:
   # The server's address in kubeconfigs. Its host name goes in the certificate. The default is
-  # the Ingress's address.
+  # the address of the Ingress, or else of the TLSRoute.
   url: ''
   # Further DNS names and IP addresses for the certificate.
   names: []
@@ -112,6 +112,13 @@ expose:
     className: ''
     # Further annotations for the Ingress.
     annotations: {}
+  tlsRoute:
+    # Makes a TLSRoute with this name. The host needs Gateway API 1.5 or later.
+    host: ''
+    # The route's Gateway, as `NAMESPACE/NAME`. It needs a listener that passes TLS through.
+    gateway: ''
+    # That listener's name. By default the route attaches to each one that fits.
+    sectionName: ''
 
 publish:
   # Further published kubeconfigs.

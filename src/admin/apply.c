@@ -1,6 +1,7 @@
 #include "admin/lifecycle.h"
 
 #include "admin/withdrawals.h"
+#include "contract/gateway_api.h"
 #include "controllers/cluster/quota/charge.h"
 #include "kube/quantity.h"
 #include "model/resources.h"
@@ -87,6 +88,21 @@ static bool check_storage_class(const struct apply *apply)
                   scratch_printf("the host has no StorageClass %s; choose one of kubectl get "
                                  "storageclasses for storage.className (--storage-class)",
                                  class));
+}
+
+static bool check_tls_routes(const struct apply *apply)
+{
+    const json_t *route = js_find(apply->tenant->wanted, "kind", RES_TLS_ROUTES.kind);
+
+    if (!route || find_current(apply, route))
+        return true;
+
+    const json_t *served =
+        host_survey_get(apply->survey, resource_group_path(RES_TLS_ROUTES.api_version));
+    return js_find(js_get(served, "resources"), "name", RES_TLS_ROUTES.plural) ||
+           refuse(apply, "KindNotFound",
+                  "the host has no TLSRoutes in " GATEWAY_GROUP "/v1; install Gateway API 1.5 or "
+                  "later, or remove expose.tlsRoute");
 }
 
 static bool check_names(const struct apply *apply)
@@ -216,7 +232,7 @@ void *apply_plan(struct host_survey *survey, const void *lifecycle)
                               "is gone",
                               tenant->namespace));
     else if (host_survey_is_complete(survey) && check_vacant(&apply) && check_names(&apply) &&
-             check_storage_class(&apply))
+             check_storage_class(&apply) && check_tls_routes(&apply))
         plan_steps(&apply);
     return apply.plan;
 }

@@ -1,6 +1,7 @@
 #include "config/checks.h"
 
 #include "kube/dns_name.h"
+#include "kube/object.h"
 #include "net/address.h"
 #include "net/url.h"
 
@@ -10,6 +11,15 @@ const char *check_dns_name(const json_t *value)
 {
     return is_dns_subdomain(js_str(value, "")) ? NULL
                                                : "a DNS name in lower case, without a final dot";
+}
+
+const char *check_key(const json_t *value)
+{
+    const char *key = js_str(value, ""), *slash = strchr(key, '/');
+
+    return slash && is_dns_subdomain(key_namespace(key)) && is_dns_subdomain(slash + 1)
+               ? NULL
+               : "NAMESPACE/NAME";
 }
 
 const char *check_port(const json_t *value)

@@ -6,6 +6,7 @@
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 const char *check_dns_name(const json_t *value);
+const char *check_key(const json_t *value); /* NAMESPACE/NAME */
 const char *check_port(const json_t *value);
 const char *check_certificate_name(const json_t *value);
 const char *check_server_url(const json_t *value);

@@ -37,15 +37,6 @@ static const char *check_interval(const json_t *value)
     return interval >= SECOND && interval <= 10 * MINUTE ? NULL : "from 1s to 10m";
 }
 
-static const char *check_key(const json_t *value)
-{
-    const char *key = js_str(value, ""), *slash = strchr(key, '/');
-
-    return slash && is_dns_subdomain(key_namespace(key)) && is_dns_subdomain(slash + 1)
-               ? NULL
-               : "NAMESPACE/NAME";
-}
-
 static const char *check_host_key(const json_t *value)
 {
     return check_key(value) && check_dns_name(value) ? "NAME or NAMESPACE/NAME" : NULL;

@@ -1,5 +1,6 @@
 #include "manager/caches.h"
 
+#include "contract/gateway_api.h"
 #include "manager/api.h"
 #include "spec/objects.h"
 
@@ -21,6 +22,13 @@ struct cache *caches_cache(const struct caches *caches, const struct resource *r
             return cluster_cache_with(caches->host, resource,
                                       (struct cache_options){.label_selector = OBJECTS_SELECTOR});
     return NULL;
+}
+
+void caches_watch(struct reconciler *reconciler, const struct caches *caches,
+                  const struct resource *resource, trigger_fn *trigger)
+{
+    (resource == &RES_TLS_ROUTES ? reconciler_watch_optional : reconciler_watch)(
+        reconciler, caches_cache(caches, resource), trigger);
 }
 
 json_t *caches_own(const struct caches *caches, const struct resource *resource,

@@ -169,9 +169,11 @@ static bool check_policy(const struct caches *caches, struct desired_state *stat
                          const json_t *given, const json_t *base)
 {
     json_t *granted = js_copy(base);
+    const char *paths = "expose.ingress.host expose.tlsRoute.host";
 
-    if (js_is(state->before, "expose.ingress.host", js_str(given, "expose.ingress.host")))
-        js_copy_fields(granted, given, "expose.ingress.host");
+    for (const char *path; (path = text_next(&paths, ' '));)
+        if (js_is(state->before, path, js_str(given, path)))
+            js_copy_fields(granted, given, path);
     return policy_admits(caches->policy, obj_namespace(state->cluster), given, granted,
                          &state->problem);
 }

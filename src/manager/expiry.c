@@ -84,13 +84,18 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
         reconciler_enqueue(reconciler, key_join(key_namespace(event->key), OWN_NAME));
 }
 
+static void ignore(struct reconciler *reconciler UNUSED, void *context UNUSED,
+                   struct cache_event *event UNUSED)
+{
+}
+
 void expiry_start(struct caches *caches)
 {
     struct reconciler *expiry =
         reconciler_new(caches->executor, "sublet-expiry", plan_expiry, caches);
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        reconciler_needs(expiry, caches_cache(caches, *kind));
+        caches_watch(expiry, caches, *kind, ignore);
     reconciler_needs(expiry, caches->namespaces);
     reconciler_watch(expiry, caches_cache(caches, &RES_STATEFUL_SETS), NULL);
     reconciler_watch(expiry, caches->pods, on_pod);

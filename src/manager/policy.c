@@ -5,10 +5,12 @@
 
 #include <string.h>
 
+#define GATEWAYS_KEY "config.isolation.gateways"
+
 struct question {
     const struct policy *policy;
     const char *namespace;
-    const json_t *hostnames; /* the tenant's */
+    const json_t *hostnames, *gateways; /* the tenant's */
     const struct config_row *schema;
     struct err *err;
 };
@@ -76,16 +78,25 @@ static bool stays_at_home(const struct question *question, const json_t *secrets
     return true;
 }
 
-static bool is_own_name(const struct question *question, const json_t *host)
+/* The tenant's API may have the names and Gateways that its workloads may have. */
+static bool is_granted(const struct question *question, const char *path, const json_t *value)
 {
-    return !narrows(question->policy->defaults, "config.sync.ingresses") &&
-           hostname_patterns_cover(question->hostnames, js_str(host, ""));
+    const json_t *defaults = question->policy->defaults;
+
+    if (text_eq(path, "expose.tlsRoute.gateway"))
+        return js_contains(question->gateways, "", js_str(value, ""));
+    return ((text_eq(path, "expose.ingress.host") && !narrows(defaults, "config.sync.ingresses")) ||
+            (text_eq(path, "expose.tlsRoute.host") &&
+             !narrows(defaults, "config.sync.tlsRoutes"))) &&
+           hostname_patterns_cover(question->hostnames, js_str(value, ""));
 }
 
 static const char *qualifier(const char *path)
 {
-    if (text_eq(path, "expose.ingress.host"))
+    if (text_among(path, "expose.ingress.host expose.tlsRoute.host"))
         return " outside the tenant's " HOSTNAMES_KEY;
+    if (text_eq(path, "expose.tlsRoute.gateway"))
+        return " outside the tenant's " GATEWAYS_KEY;
     return text_eq(path, "publish.secrets") ? " in another namespace" : "";
 }
 
@@ -94,7 +105,7 @@ static bool admits(const struct question *question, const char *path, const char
 {
     if (is_open(question, path) || is_allowed(question, path) ||
         (text_eq(path, "publish.secrets") && stays_at_home(question, value)) ||
-        (text_eq(path, "expose.ingress.host") && is_own_name(question, value)))
+        is_granted(question, path, value))
         return true;
     if (!json_is_object(value))
         return json_equal(value, preset) || json_equal(value, granted) ||
@@ -117,9 +128,11 @@ static bool admits(const struct question *question, const char *path, const char
 bool policy_admits(const struct policy *policy, const char *namespace, const json_t *given,
                    const json_t *granted, struct err *err)
 {
-    /* The author's own list is judged like any other setting. */
+    /* The author's own lists are judged like any other setting. */
     const json_t *hostnames = js_get(js_get(given, HOSTNAMES_KEY) ? given : granted, HOSTNAMES_KEY);
+    const json_t *gateways = js_get(js_get(given, GATEWAYS_KEY) ? given : granted, GATEWAYS_KEY);
 
-    return admits(&(struct question){policy, namespace, hostnames, settings_schema(), err}, "", "",
-                  given, settings_complete(policy->defaults), granted);
+    return admits(
+        &(struct question){policy, namespace, hostnames, gateways, settings_schema(), err}, "", "",
+        given, settings_complete(policy->defaults), granted);
 }

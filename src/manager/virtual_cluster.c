@@ -213,5 +213,5 @@ void virtual_clusters_start(struct caches *caches)
     reconciler_watch(reconciler, caches->namespaces, on_object);
     reconciler_watch(reconciler, caches->pods, on_object);
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        reconciler_watch(reconciler, caches_cache(caches, *kind), on_object);
+        caches_watch(reconciler, caches, *kind, on_object);
 }

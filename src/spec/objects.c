@@ -16,9 +16,13 @@ enum {
 };
 
 const struct resource *const objects_kinds[] = {
-    &RES_CONFIG_MAPS,      &RES_SERVICE_ACCOUNTS, &RES_ROLES,  &RES_ROLE_BINDINGS, &RES_SECRETS,
-    &RES_RESOURCE_QUOTAS,  &RES_LIMIT_RANGES,     &RES_CLAIMS, &RES_SERVICES,      &RES_INGRESSES,
-    &RES_NETWORK_POLICIES, &RES_STATEFUL_SETS,    NULL,
+    &RES_CONFIG_MAPS,   &RES_SERVICE_ACCOUNTS,
+    &RES_ROLES,         &RES_ROLE_BINDINGS,
+    &RES_SECRETS,       &RES_RESOURCE_QUOTAS,
+    &RES_LIMIT_RANGES,  &RES_CLAIMS,
+    &RES_SERVICES,      &RES_INGRESSES,
+    &RES_TLS_ROUTES,    &RES_NETWORK_POLICIES,
+    &RES_STATEFUL_SETS, NULL,
 };
 
 struct maker {
@@ -177,6 +181,26 @@ static void add_ingress(const struct maker *maker)
                         "name", "https"));
 }
 
+/* With the defaults spelled out, so that the stored one compares equal. */
+static void add_tls_route(const struct maker *maker)
+{
+    const char *host = js_str(maker->settings, "expose.tlsRoute.host");
+    const char *gateway = js_str(maker->settings, "expose.tlsRoute.gateway");
+
+    if (!*host)
+        return;
+
+    json_t *route = add(maker, &RES_TLS_ROUTES);
+    js_append(route, "spec.hostnames", js_string(host));
+    js_append(route, "spec.parentRefs",
+              json_pack("{ss ss ss ss so*}", "group", GATEWAY_GROUP, "kind", RES_GATEWAYS.kind,
+                        "namespace", key_namespace(gateway), "name", key_name(gateway),
+                        "sectionName", given(maker, "expose.tlsRoute.sectionName")));
+    js_append(route, "spec.rules",
+              json_pack("{s[{ss ss ss si si}]}", "backendRefs", "group", "", "kind",
+                        RES_SERVICES.kind, "name", OWN_NAME, "port", HTTPS_PORT, "weight", 1));
+}
+
 static json_t *policy_port(const char *protocol, int number)
 {
     return json_pack("{ss si}", "protocol", protocol, "port", number);
@@ -240,6 +264,7 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add_storage(&maker);
     add_service(&maker);
     add_ingress(&maker);
+    add_tls_route(&maker);
     add_network_policy(&maker);
     add_stateful_set(&maker, config_text);
     return maker.objects;

@@ -19,7 +19,7 @@
 /* Finds the ConfigMap, StatefulSet and so on of every tenant, and none of their workloads. */
 #define OBJECTS_SELECTOR "app.kubernetes.io/name=sublet," LABEL_TENANT
 
-/* The kinds that `objects_make` gives. Ends with NULL. */
+/* The kinds that `objects_make` gives. The host may lack that of the TLSRoute. Ends with NULL. */
 extern const struct resource *const objects_kinds[];
 
 /* From complete settings, in the order in which to apply them, with the ConfigMap that holds the

@@ -177,6 +177,8 @@ bool settings_check_whole(const json_t *settings, struct err *err)
         js_is(settings, "expose.service.type", "ClusterIP"))
         return err_set(err, ERR_INVALID,
                        "expose.service.nodePort needs the type NodePort or LoadBalancer");
+    if (*js_str(settings, "expose.tlsRoute.host") && !*js_str(settings, "expose.tlsRoute.gateway"))
+        return err_set(err, ERR_INVALID, "expose.tlsRoute.host needs expose.tlsRoute.gateway");
     if (!exceeds(js_get(settings, "storage.size"), json_integer(0)))
         return err_set(err, ERR_INVALID, "storage.size must be more than 0");
     return check_etcd(settings, err) && check_ranges(settings, err) && check_quota(settings, err);
@@ -292,10 +294,20 @@ const char *settings_helper_image(const json_t *settings)
     return *image ? in_registry(settings, image) : NULL;
 }
 
+static json_t *exposed_hosts(const json_t *settings)
+{
+    json_t *hosts = json_array();
+
+    JS_EACH (host, js_select_all(settings, "expose.ingress.host expose.tlsRoute.host"))
+        if (*js_str(host, ""))
+            json_array_append(hosts, host);
+    return hosts;
+}
+
 const char *settings_url(const json_t *settings)
 {
     const char *url = js_str(settings, "expose.url");
-    const char *host = js_str(settings, "expose.ingress.host");
+    const char *host = js_str(json_array_get(exposed_hosts(settings), 0), "");
 
     if (*url)
         return url;
@@ -354,7 +366,6 @@ json_t *settings_config(const json_t *settings)
 {
     json_t *config =
         js_get(settings, "config") ? js_copy(js_get(settings, "config")) : json_object();
-    const char *host = js_str(settings, "expose.ingress.host");
 
     if (!js_get(config, "isolation.network.fence"))
         js_set(config, "isolation.network.fence", js_get(settings, "networkPolicy.enabled"));
@@ -362,8 +373,8 @@ json_t *settings_config(const json_t *settings)
         js_set_str(config, "expose.url", settings_url(settings));
     JS_EACH (name, js_get(settings, "expose.names"))
         js_append(config, "expose.names", name);
-    if (*host)
-        js_append(config, "expose.names", js_string(host));
+    JS_EACH (host, exposed_hosts(settings))
+        js_append(config, "expose.names", host);
     JS_EACH (secret, js_get(settings, "publish.secrets"))
         js_append(config, "publish.secrets", secret);
     return config;

@@ -56,6 +56,11 @@ static const char *check_optional_name(const json_t *value)
     return is_empty(value) ? NULL : check_dns_name(value);
 }
 
+static const char *check_optional_key(const json_t *value)
+{
+    return is_empty(value) ? NULL : check_key(value);
+}
+
 static const char *check_optional_url(const json_t *value)
 {
     return is_empty(value) ? NULL : check_server_url(value);
@@ -237,7 +242,7 @@ static void add_access(struct buf *rows)
 {
     ROW("expose.url", CONFIG_STRING, "", .check = check_optional_url, .open = true,
         .help = "The server's address in kubeconfigs. Its host name goes in the certificate. The "
-                "default is the Ingress's address.");
+                "default is the address of the Ingress, or else of the TLSRoute.");
     ROW("expose.names", CONFIG_LIST, "[]", .open = true,
         .help = "Further DNS names and IP addresses for the certificate.");
     ROW("expose.names[]", CONFIG_STRING, .check = check_certificate_name);
@@ -256,6 +261,14 @@ static void add_access(struct buf *rows)
     ROW("expose.ingress.annotations", CONFIG_MAP, "{}", .check = check_keys,
         .help = "Further annotations for the Ingress.");
     ROW("expose.ingress.annotations.*", CONFIG_STRING);
+    ROW("expose.tlsRoute.host", CONFIG_STRING, "", .check = check_optional_name,
+        .help = "Makes a TLSRoute with this name. The host needs Gateway API 1.5 or later.");
+    ROW("expose.tlsRoute.gateway", CONFIG_STRING, "", .check = check_optional_key,
+        .help = "The route's Gateway, as `NAMESPACE/NAME`. It needs a listener that passes TLS "
+                "through.");
+    ROW("expose.tlsRoute.sectionName", CONFIG_STRING, "", .check = check_optional_name,
+        .open = true, .closed_by = "expose.tlsRoute.sectionName",
+        .help = "That listener's name. By default the route attaches to each one that fits.");
     ROW("publish.secrets", CONFIG_LIST, "[]",
         .help = "Further [published kubeconfigs](tenants.md#published-kubeconfigs).");
     ROW("publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true,

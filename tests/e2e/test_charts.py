@@ -32,6 +32,7 @@ def test_a_chart_is_sound_and_renders_the_same_each_time(chart):
         ("tenant", {"storage": {"class": "fast"}}, "class"),
         ("tenant", {"deletionPolicy": "Keep"}, "Retain"),
         ("tenant", {"expose": {"service": {"nodePort": 30443}}}, "needs the type NodePort"),
+        ("tenant", {"expose": {"tlsRoute": {"host": "a.test"}}}, "needs expose.tlsRoute.gateway"),
         ("tenant", {"replicas": 3}, "need etcd.servers"),
         ("manager", {"defaults": {"storag": {}}}, "storag"),
         ("manager", {"allow": "image"}, "allow"),
@@ -56,6 +57,19 @@ def test_the_chart_and_create_agree_on_a_tenant_on_etcd(replicas):
     assert rendered == by_name(made["items"])
     assert rendered["StatefulSet", "sublet"]["spec"]["replicas"] == replicas
     assert (("PersistentVolumeClaim", "sublet") in rendered) == (replicas == 1)
+
+
+def test_the_chart_and_create_agree_on_gateways():
+    route = {"host": "a.test", "gateway": "gw/public", "sectionName": "tls"}
+    values = {"expose": {"tlsRoute": route}, "config": {"isolation": {"gateways": ["gw/web"]}}}
+    command = [lab.program(), "create", "x", "-n", "y", "-f", "-", "--dry-run", "-o", "json"]
+    made = yaml.safe_load(subprocess.check_output(command, input=yaml.safe_dump(values), text=True))
+
+    def in_order(objects):
+        return sorted(objects, key=lambda obj: (obj["kind"], obj["metadata"]["name"]))
+
+    assert in_order(fleet.render("tenant", "x", "y", values)) == in_order(made["items"])
+    assert "TLSRoute" in [obj["kind"] for obj in made["items"]]
 
 
 def pod_template(chart, values, *flags):

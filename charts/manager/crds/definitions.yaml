@@ -145,6 +145,15 @@ spec:
                         - LoadBalancer
                         type: string
                     type: object
+                  tlsRoute:
+                    properties:
+                      gateway:
+                        type: string
+                      host:
+                        type: string
+                      sectionName:
+                        type: string
+                    type: object
                   url:
                     type: string
                 type: object

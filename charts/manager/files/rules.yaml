@@ -37,7 +37,7 @@
   verbs: [list, delete]
 - apiGroups: ["gateway.networking.k8s.io"]
   resources: [tlsroutes]
-  verbs: [list, delete]
+  verbs: [get, list, watch, create, patch, update, delete]
 - apiGroups: ["networking.k8s.io"]
   resources: [ingresses]
   verbs: [get, list, watch, create, patch, update, delete]

@@ -84,10 +84,11 @@ kustomize.toolkit.fluxcd.io/prune: disabled
   {{- $_ := set $config.isolation.network "fence" .Values.networkPolicy.enabled -}}
 {{- end -}}
 {{- $shown := dict -}}
-{{- if or $expose.url $expose.ingress.host -}}
-  {{- $_ := set $shown "url" ($expose.url | default (print "https://" $expose.ingress.host)) -}}
+{{- $hosts := list $expose.ingress.host (dig "tlsRoute" "host" "" $expose) | compact -}}
+{{- if or $expose.url $hosts -}}
+  {{- $_ := set $shown "url" ($expose.url | default (print "https://" (first $hosts))) -}}
 {{- end -}}
-{{- with append $expose.names $expose.ingress.host | compact -}}
+{{- with concat $expose.names $hosts | compact -}}
   {{- $_ := set $shown "names" . -}}
 {{- end -}}
 {{- with $shown }}{{ $_ := set $config "expose" . }}{{ end -}}

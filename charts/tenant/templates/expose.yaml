@@ -46,3 +46,27 @@ spec:
             backend:
               service: {name: sublet, port: {name: https}}
 {{- end }}
+{{- $route := .Values.expose.tlsRoute | default dict }}
+{{- if $route.host }}
+{{- if not (regexMatch "^[^/]+/[^/]+$" ($route.gateway | default "")) }}
+  {{- fail "expose.tlsRoute.host needs expose.tlsRoute.gateway, as NAMESPACE/NAME" }}
+{{- end }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: TLSRoute
+metadata:
+  {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
+spec:
+  hostnames: [{{ quote $route.host }}]
+  parentRefs:
+    - group: gateway.networking.k8s.io
+      kind: Gateway
+      namespace: {{ dir $route.gateway | quote }}
+      name: {{ base $route.gateway | quote }}
+      {{- with $route.sectionName }}
+      sectionName: {{ quote . }}
+      {{- end }}
+  rules:
+    - backendRefs:
+        - {group: "", kind: Service, name: sublet, port: 443, weight: 1}
+{{- end }}

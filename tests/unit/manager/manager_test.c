@@ -105,6 +105,12 @@ static void test_a_bad_object_makes_nothing_and_holds_up_no_other(void **state U
         {"{'expose':{'service':{'annotations':{'a':'b'}}}}", "Forbidden"},
         {"{'expose':{'ingress':{'annotations':{'a':'b'}}}}", "Forbidden"},
         {"{'expose':{'ingress':{'host':'bank.example'}}}", "Forbidden"},
+        {"{'expose':{'tlsRoute':{'host':'bank.example'}}}", "Forbidden: spec.expose.tlsRoute.host"},
+        {"{'expose':{'tlsRoute':{'host':'b.a.example','gateway':'gw/private'}}}",
+         "Forbidden: spec.expose.tlsRoute.gateway"},
+        {"{'expose':{'tlsRoute':{'host':'b.a.example'}}}", "needs expose.tlsRoute.gateway"},
+        {"{'expose':{'tlsRoute':{'host':'b.a.example','gateway':'gw/public'}}}", "KindNotFound"},
+        {"{'config':{'isolation':{'gateways':['gw/private']}}}", "Forbidden"},
         {"{'publish':{'secrets':[{'name':'a','namespace':'argocd'}]}}", "in another namespace"},
         {"{'config':{'isolation':{'pods':{'privileged':true}}}}", "Forbidden"},
         {"{'config':{'isolation':{'network':{'blocked':[]}}}}", "Forbidden"},
@@ -115,7 +121,7 @@ static void test_a_bad_object_makes_nothing_and_holds_up_no_other(void **state U
 
     begin(0,
           "{'ttl':'100h','pod':{'nodeSelector':{'pool':'teams'}},"
-          "'config':{'isolation':{'hostnames':['*.a.example']}}}",
+          "'config':{'isolation':{'hostnames':['*.a.example'],'gateways':['gw/public']}}}",
           "other/*,teams/image");
     world_put(TENANT, &RES_CLUSTER_VERSIONS, J("{'metadata':{'name':'empty'}}"));
     for (size_t i = 0; i < COUNT(rows); i++) {
