@@ -11,6 +11,7 @@ support = static_library('support',
   'support/seeds.c',
   'support/world.c',
   'support/world_clock.c',
+  'support/world_kubelet.c',
   'support/world_random.c',
   'support/world_store.c',
   'support/world_wire.c',
@@ -76,6 +77,7 @@ simulations = [
   'controllers/workloads',
   'dns/dns',
   'dns/dns_clients',
+  'gateway/kubelet_filter',
   'gateway/streams',
   'kube/compact',
   'kube/election',
@@ -105,7 +107,8 @@ simulations = [
 ]
 simulated = []
 foreach function : ['clock_now', 'clock_monotonic', 'timer_start', 'timer_stop', 'loop_offload',
-                    'kube_send', 'kube_cancel', 'getrandom']
+                    'kube_send', 'kube_cancel', 'kubelet_get_start', 'kubelet_get_cancel',
+                    'getrandom']
   simulated += ['-Wl,--wrap=' + function, '-Wl,--undefined=__wrap_' + function]
 endforeach
 

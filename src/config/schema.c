@@ -197,6 +197,12 @@ static void add_pods(struct buf *rows)
         .help = "Maps a tenant's `NAMESPACE/ACCOUNT` to a host account, for cloud identity.");
     ROW("nodes.all", CONFIG_BOOL, "false",
         .help = "Shows every host node in the tenant, not only those that run its pods.");
+    ROW("nodes.kubeletTLS.ca", CONFIG_STRING,
+        .help = "Further authorities, as PEM, for the certificates of [the host's "
+                "kubelets](../how-to/monitor-workloads.md#kubelet-certificates).");
+    ROW("nodes.kubeletTLS.insecureSkipVerify", CONFIG_BOOL, "false",
+        .help =
+            "Sends sublet's host credentials to kubelets without verifying their certificates.");
     ROW("metrics.enabled", CONFIG_BOOL, "true", .open = true, .closed_by = "config.metrics",
         .help = "Serves [`metrics.k8s.io`](autoscaling.md#kubectl-top) in the tenant while the "
                 "host has it.");

@@ -20,7 +20,10 @@ static const struct metric streams_metric = {"sublet_streams",
     "upgrade sec-websocket-extensions sec-websocket-protocol x-stream-protocol-version"
 #define REQUEST_HEADERS NEGOTIATION " sec-websocket-key sec-websocket-version"
 #define UPGRADE_HEADERS NEGOTIATION " sec-websocket-accept"
-#define CONTENT_HEADERS "content-length content-type transfer-encoding"
+
+enum {
+    MAX_CHUNK_LINE = 1024
+};
 
 struct kubelet {
     const struct syncer *syncer;
@@ -41,6 +44,7 @@ struct stream {
     struct kube_exchange *exchange;
     struct relay *relay;
     struct spdy_pings pings;
+    size_t chunk_left;
 };
 
 static void forget_request(struct stream *stream)
@@ -79,6 +83,35 @@ static void on_relayed(void *arg)
     abandon(stream);
 }
 
+/* A log must end with its connection. Go's client gives the last bytes of a chunked or counted body
+ * together with the end, and the API server's WebSocket writer drops those. */
+static bool unchunk(void *state, struct evbuffer *from, struct evbuffer *to)
+{
+    size_t *left = state;
+
+    while (evbuffer_get_length(from)) {
+        if (*left) {
+            int moved = evbuffer_remove_buffer(from, to, *left);
+
+            if (moved <= 0)
+                return false;
+            *left -= (size_t)moved;
+            continue;
+        }
+
+        char *line = evbuffer_readln(from, NULL, EVBUFFER_EOL_CRLF);
+        if (!line)
+            return evbuffer_get_length(from) < MAX_CHUNK_LINE;
+        *left = strtoul(line, NULL, 16);
+
+        bool is_last = *line && !*left;
+        free(line);
+        if (is_last)
+            return false;
+    }
+    return true;
+}
+
 /* Only an upgrade opens the way to the host: bytes after any other request would be read there as
  * a second one, with sublet's rights. */
 static void start_relay(struct stream *stream, const struct kube_answer *answer)
@@ -90,10 +123,14 @@ static void start_relay(struct stream *stream, const struct kube_answer *answer)
 
     if (upgraded && stream->is_spdy)
         options = spdy_pings_start(&stream->pings, client, SPDY_PING_PAUSE);
+    if (!upgraded && http_header(answer->head, "Transfer-Encoding")) {
+        options.convert[0] = unchunk;
+        options.state = &stream->chunk_left;
+    }
     stream->call = NULL;
     buf_add_str(&head, upgraded ? "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n"
                                 : "HTTP/1.1 200 OK\r\nConnection: close\r\n");
-    http_copy_headers(&head, answer->head, upgraded ? UPGRADE_HEADERS : CONTENT_HEADERS);
+    http_copy_headers(&head, answer->head, upgraded ? UPGRADE_HEADERS : "content-type");
     buf_add_str(&head, "\r\n");
     bufferevent_write(client, head.data, head.len);
     stream->relay = relay_start_with(answer->bytes, client, &options, on_relayed, stream);

@@ -19,6 +19,11 @@ struct kubelet *kubelet_new(const struct syncer *syncer);
 void kubelet_free(struct kubelet *kubelet);
 void kubelet_serve(struct kubelet *kubelet, struct http_call *call, const struct http_head *head);
 
+/* Whether the container of that name in `copy` is the one in `pod`, and not one that the host
+ * added. */
+bool kubelet_is_tenants_container(const struct syncer *syncer, const json_t *pod,
+                                  const json_t *copy, const char *container);
+
 /* Where a request leads. Strings are in scratch memory. */
 struct kubelet_route {
     const char *pod; /* the tenant's key */

@@ -72,8 +72,8 @@ static const char *list_with(const json_t *pod, const char *container)
 }
 
 /* Nor may a namesake lead into one that the host's administrator is debugging with. */
-static bool is_tenants(const struct syncer *syncer, const json_t *pod, const json_t *copy,
-                       const char *container)
+bool kubelet_is_tenants_container(const struct syncer *syncer, const json_t *pod,
+                                  const json_t *copy, const char *container)
 {
     const json_t *ephemeral = js_find(js_get(copy, "spec.ephemeralContainers"), "name", container);
 
@@ -106,7 +106,7 @@ static struct kubelet_route route_to_copy(const struct syncer *syncer,
     if (container && !list)
         return not_yet(404, scratch_printf("container \"%s\" not found in pod \"%s\"", container,
                                            key_name(key)));
-    if (container && (!is_placed || !is_tenants(syncer, pod, copy, container)))
+    if (container && (!is_placed || !kubelet_is_tenants_container(syncer, pod, copy, container)))
         return not_yet(400, scratch_printf("container \"%s\" in pod \"%s\" is not available",
                                            container, key_name(key)));
 
@@ -122,8 +122,8 @@ struct kubelet_route kubelet_route(const struct syncer *syncer, const char *meth
     const struct kubelet_operation *operation = find_operation(text_next(&rest, '/'));
 
     if (!operation)
-        return refuse(403, "a virtual cluster's nodes offer only logs, exec, attach and "
-                           "port-forward for its pods");
+        return refuse(403, "a virtual cluster's nodes offer only their pods' logs, exec, attach, "
+                           "port-forward, metrics and statistics");
     if (!text_among(method, operation->methods))
         return refuse(405, "that method is not allowed here");
 

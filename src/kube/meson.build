@@ -24,6 +24,7 @@ sources += files(
   'streams/channels.c',
   'streams/exchange.c',
   'streams/forwarder.c',
+  'streams/kubelet_get.c',
   'streams/portforward.c',
   'streams/spdy_pings.c',
 )

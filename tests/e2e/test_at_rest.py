@@ -10,7 +10,7 @@ from differential import scenarios_accounts as accounts
 from differential import scenarios_deletion as deletion
 from differential.scenario import CONFIG
 from differential.scenarios_endpoints import hand_written
-from harness import condition, dig, eventually, make
+from harness import condition, dig, eventually, make, usage
 from harness.api import unique_name
 
 SECONDS = int(os.environ.get("SUBLET_REST_SECONDS", "30"))
@@ -95,7 +95,8 @@ def add_housekeeping(ns, closing):
 @pytest.mark.timeout(SECONDS + 900)
 def test_nothing_is_written_at_rest_or_by_a_restart(volume_class, new_tenant, version):
     leave = {"isolation": CONFIG["isolation"] | {"storageClasses": [volume_class]}}
-    tenant = new_tenant(version, config=CONFIG | VPA | leave, controllers="builtin")
+    config = CONFIG | VPA | leave | usage.from_kubelet()
+    tenant = new_tenant(version, config=config, controllers="builtin")
     ns = tenant.api.new_namespace()
     add_workloads(ns)
     add_housekeeping(ns, tenant.api.new_namespace())

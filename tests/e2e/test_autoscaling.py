@@ -3,9 +3,10 @@
 import time
 
 import pytest
+import yaml
 
-from harness import ApiError, condition, dig, eventually, make, usage
-from harness.proxy import HostProxy, status
+from harness import ApiError, condition, dig, eventually, lab, make, usage
+from harness.proxy import HostProxy
 
 CONFIG = {"verticalPodAutoscaler": {"enabled": True, "interval": "2s"}}
 BUSY = "trap exit TERM; while :; do :; done"
@@ -35,12 +36,19 @@ def memory_requests(ns, app):
 def bare_host(tmp_path_factory):
     with HostProxy(tmp_path_factory.mktemp("proxy")) as proxy:
         proxy.answer = usage.hidden
+        # The kubelet is asked directly, and needs real credentials.
+        kubeconfig, pki = yaml.safe_load(proxy.kubeconfig.read_text()), lab.folder() / "pki"
+        user = {"client-certificate": f"{pki}/admin.crt", "client-key": f"{pki}/admin.key"}
+        kubeconfig["users"][0]["user"] = user
+        proxy.kubeconfig.write_text(yaml.safe_dump(kubeconfig))
         yield proxy
 
 
 @pytest.fixture(scope="module")
 def tenant(bare_host, module_tenant, version):
-    return module_tenant(version, config=CONFIG, host_kubeconfig=bare_host.kubeconfig)
+    return module_tenant(
+        version, config=CONFIG | usage.from_kubelet(), host_kubeconfig=bare_host.kubeconfig
+    )
 
 
 def test_the_vertical_modes(tenant, ns):
@@ -99,10 +107,7 @@ def test_a_busy_pod_gets_company(ns):
 
 
 def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespace, version):
-    def refuse(request):
-        return status(403, "Forbidden") if "/proxy/" in request.path else usage.hidden(request)
-
-    proxy.answer = refuse
+    proxy.answer = usage.hidden  # and the kubelet's certificate is unknown
     tenant = new_tenant(version, config=CONFIG, host_kubeconfig=proxy.kubeconfig)
     ns = new_namespace(tenant.api)
     ns.create(make.deployment("web", pod=requesting(cpu="5m")))

@@ -181,7 +181,7 @@ def test_the_endpoints_serve_only_the_api_server_and_outlive_bad_requests(tenant
     assert ask_inside(tenant, discovery, "kubelet-client", **top) is None
     assert ask_inside(tenant, discovery, "front-proxy-client", **top) == 200
 
-    for path in (f"/run/{ns.namespace}/p/main", "/logs/", "/pods", "/metrics", "/configz"):
+    for path in (f"/run/{ns.namespace}/p/main", "/logs/", "/runningpods/", "/configz"):
         assert ask_inside(tenant, f"GET {path} HTTP/1.1") == 403
     assert ask_inside(tenant, "\0\1\2") == 400
     assert ask_inside(tenant, logs + "\r\nContent-Length: 9") == 413

@@ -77,7 +77,7 @@ static void answer(struct world_request *request)
         request->status = served ? 200 : 404;
         request->reply = pod_metrics(request->side);
         request->message = "no such API";
-    } else if (text_eq(path, "/api/v1/nodes/n/proxy/metrics/resource")) {
+    } else if (text_eq(path, "/kubelet/metrics/resource")) {
         request->status = load.sources & LOAD_KUBELET ? 200 : 403;
         request->text = kubelet_metrics();
     } else if (load.hook) {

@@ -4,6 +4,7 @@
 #include "contract/names.h"
 #include "kube/client.h"
 #include "kube/quantity.h"
+#include "kube/streams/kubelet_get.h"
 #include "net/loop.h"
 
 #include <inttypes.h>
@@ -34,12 +35,15 @@ struct sample {
 struct lane {
     struct usage *usage;
     struct kube_call *call;
+    struct kubelet_get *get;
 };
 
 struct usage {
     const char *tenant_name;
     struct cluster *host;
     struct cache *pods, *host_pods;
+    struct cache *host_nodes; /* NULL with private nodes */
+    const json_t *kubelet_tls;
     struct map samples; /* "HOST NAMESPACE/HOST POD/CONTAINER" -> struct sample */
     struct map waiting; /* "NAME KEY" -> struct reconciler */
     struct map unread_nodes;
@@ -55,7 +59,7 @@ struct usage {
 static bool is_reading(const struct usage *usage)
 {
     for (size_t i = 0; i < LANES; i++)
-        if (usage->lanes[i].call)
+        if (usage->lanes[i].call || usage->lanes[i].get)
             return true;
     return false;
 }
@@ -160,14 +164,22 @@ static void on_kubelet(void *arg, const struct kube_reply *reply);
 
 static void ask_next_kubelet(struct lane *lane)
 {
-    struct map *nodes = &lane->usage->unread_nodes;
+    struct usage *usage = lane->usage;
+    struct map *nodes = &usage->unread_nodes;
     const struct map_entry *node = map_after(nodes, NULL);
 
     if (!node)
         return;
-    ask(lane,
-        scratch_printf("%s/metrics/resource", resource_path(&RES_NODES, NULL, node->key, "proxy")),
-        on_kubelet);
+    if (usage->host_nodes)
+        lane->get = kubelet_get_start(
+            usage->host->client,
+            &(struct kubelet_request){cache_get(usage->host_nodes, node->key), "/metrics/resource",
+                                      usage->kubelet_tls, .on_done = on_kubelet, .arg = lane});
+    else
+        ask(lane,
+            scratch_printf("%s/metrics/resource",
+                           resource_path(&RES_NODES, NULL, node->key, "proxy")),
+            on_kubelet);
     map_remove(nodes, scratch_strdup(node->key));
 }
 
@@ -177,6 +189,7 @@ static void on_kubelet(void *arg, const struct kube_reply *reply)
     struct usage *usage = lane->usage;
 
     lane->call = NULL;
+    lane->get = NULL;
     usage->any_kubelet_answered |= kube_ok(reply);
     for (const char *rest = kube_ok(reply) ? reply->body.start : ""; *rest;) {
         SCRATCH;
@@ -327,9 +340,11 @@ static void stop(void *arg)
 {
     struct usage *usage = arg;
 
-    for (size_t i = 0; i < LANES; i++)
+    for (size_t i = 0; i < LANES; i++) {
         if (usage->lanes[i].call)
             kube_cancel(usage->lanes[i].call);
+        kubelet_get_cancel(usage->lanes[i].get);
+    }
     timer_stop(&usage->expiry);
     map_clear(&usage->waiting, NULL);
     map_clear(&usage->unread_nodes, NULL);
@@ -345,8 +360,12 @@ struct usage *usage_start(const struct controllers *controllers)
         .host = controllers->host,
         .pods = cluster_cache(controllers->tenant, &RES_PODS),
         .host_pods = cluster_cache(controllers->host, &RES_PODS),
+        .kubelet_tls = js_get(controllers->config, "nodes.kubeletTLS"),
         .expiry = {forget, usage},
     };
+    if (controllers->host != controllers->tenant)
+        usage->host_nodes = cluster_cache_with(controllers->host, &RES_NODES,
+                                               (struct cache_options){.without = "status.images"});
     for (size_t i = 0; i < LANES; i++)
         usage->lanes[i].usage = usage;
     executor_on_free(controllers->executor, stop, usage);

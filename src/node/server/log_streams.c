@@ -129,24 +129,15 @@ static void on_lost(struct bufferevent *client UNUSED, short what UNUSED, void *
     end(stream);
 }
 
+/* The log ends with its connection. Over a WebSocket, the API server drops the bytes that it reads
+ * together with the end of a chunked body. */
 static void begin_reply(struct log_stream *stream)
 {
     stream->client = http_call_take(stream->call);
     stream->call = NULL;
     bufferevent_setcb(stream->client, on_input, on_sent, on_lost, stream);
     evbuffer_add_printf(bufferevent_get_output(stream->client),
-                        "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n"
-                        "Transfer-Encoding: chunked\r\n\r\n");
-}
-
-static void send_chunk(struct log_stream *stream)
-{
-    struct evbuffer *output = bufferevent_get_output(stream->client);
-
-    evbuffer_add_printf(output, "%zx\r\n", stream->part.len);
-    evbuffer_add(output, buf_str(&stream->part), stream->part.len);
-    evbuffer_add(output, "\r\n", 2);
-    buf_free(&stream->part);
+                        "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n");
 }
 
 static void on_part(void *arg)
@@ -160,13 +151,13 @@ static void on_part(void *arg)
         end(stream);
         return;
     }
-    if (stream->part.len)
-        send_chunk(stream);
+    bufferevent_write(stream->client, buf_str(&stream->part), stream->part.len);
+    buf_free(&stream->part);
     stream->is_due |= stream->progress == LOG_HAS_MORE;
     stream->is_complete =
         stream->progress == LOG_AT_LIMIT || (stream->progress == LOG_CAUGHT_UP && !stream->follows);
     if (stream->is_complete)
-        send_chunk(stream);
+        on_sent(stream->client, stream);
     else if (stream->progress == LOG_HAS_MORE)
         advance(stream);
     else

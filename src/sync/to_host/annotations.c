@@ -101,6 +101,14 @@ static const char BOOKKEEPING[] =
     "kubernetes.io/change-cause kubernetes.io/description kubernetes.io/limit-ranger "
     "kubernetes.io/ingress.class";
 
+/* What monitoring and operators read inside the tenant, and what would mislead the host's own. */
+static const char FOR_THE_TENANT[] =
+    "prometheus.io/* k8s.grafana.com/* profiles.grafana.com/* "
+    "ad.datadoghq.com/* co.elastic.logs/* co.elastic.metrics/* fluentbit.io/* "
+    "instrumentation.opentelemetry.io/* sidecar.opentelemetry.io/* resource.opentelemetry.io/* "
+    "metrics.dynatrace.com/* newrelic.io/* telegraf.influxdata.com/* operator.prometheus.io/* "
+    "reloader.stakater.com/* configmap.reloader.stakater.com/* secret.reloader.stakater.com/*";
+
 static bool matches(const char *text, const char *pattern)
 {
     if (text_ends(pattern, "*"))
@@ -212,7 +220,8 @@ static bool might_be_obeyed(const char *key)
 {
     const char *slash = strchr(key, '/');
 
-    return slash && memchr(key, '.', (size_t)(slash - key)) && !matches_any(key, BOOKKEEPING);
+    return slash && memchr(key, '.', (size_t)(slash - key)) && !matches_any(key, BOOKKEEPING) &&
+           !matches_any(key, FOR_THE_TENANT);
 }
 
 static const char *why_not_permitted(const struct rule *rule)

@@ -18,6 +18,8 @@
 static const char *const fixed_args[] = {
     "--allow-privileged=true",
     "--endpoint-reconciler-type=none",
+    /* For nodes/proxy the API server looks a name up itself, and few nodes' names resolve. */
+    "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname",
     "--requestheader-allowed-names=front-proxy-client",
     "--requestheader-extra-headers-prefix=X-Remote-Extra-",
     "--requestheader-group-headers=X-Remote-Group",
@@ -52,11 +54,8 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
         process_add_arg(command, "--authorization-mode=Node,RBAC");
         process_add_arg(command, "--enable-admission-plugins=NodeRestriction");
         process_add_arg(command, "--enable-bootstrap-token-auth=true");
-        process_add_arg(command,
-                        "--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname");
     } else {
         process_add_arg(command, "--authorization-mode=RBAC");
-        process_add_arg(command, "--kubelet-preferred-address-types=Hostname");
         /* Node ports are the host's, and so is the judging of them. */
         process_add_arg(command, "--service-node-port-range=1-65535");
     }

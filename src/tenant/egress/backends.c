@@ -2,6 +2,7 @@
 
 #include "admission/webhooks.h"
 #include "gateway/kubelet.h"
+#include "gateway/kubelet_reports.h"
 #include "gateway/metrics_api.h"
 #include "sync/from_host/nodes.h"
 #include "tenant/control/workers_state.h"
@@ -29,6 +30,7 @@ struct backends {
     /* Only while the workers run. */
     struct admission *admission;
     struct kubelet *kubelet;
+    struct kubelet_reports *reports;
     struct metrics_api *metrics_api;
     bool webhooks_are_in_force;
 };
@@ -59,10 +61,10 @@ static void on_kubelet(void *arg, struct http_call *call, const struct http_head
 {
     const struct backends *backends = arg;
 
-    if (backends->kubelet)
-        kubelet_serve(backends->kubelet, call, head);
-    else
+    if (!backends->kubelet)
         http_reply_text(call, 503, NOT_RUNNING);
+    else if (!kubelet_reports_serve(backends->reports, call, head, tls_server_dialled(call)))
+        kubelet_serve(backends->kubelet, call, head);
 }
 
 static void on_metrics_api(void *backends, struct http_call *call, const struct http_head *head,
@@ -122,6 +124,7 @@ bool backends_start(struct tenant *tenant, struct err *err UNUSED)
         tunnels_reach_nodes(backends->tunnels, is_client, tenant);
     } else {
         backends->kubelet = kubelet_new(syncer);
+        backends->reports = kubelet_reports_new(syncer);
         backends->metrics_api = metrics_api_new(syncer);
     }
     backends->webhooks_are_in_force = false;
@@ -139,9 +142,11 @@ void backends_stop(struct tenant *tenant)
 
     tunnels_set_syncer(backends->tunnels, NULL);
     kubelet_free(backends->kubelet);
+    kubelet_reports_free(backends->reports);
     metrics_api_free(backends->metrics_api);
     backends->admission = NULL;
     backends->kubelet = NULL;
+    backends->reports = NULL;
     backends->metrics_api = NULL;
 }
 

@@ -24,6 +24,7 @@ static bool configure(SSL_CTX *context, const struct tls_server *server, const c
     AUTO_IDENTITY struct identity client_ca = identity_parse(server->client_ca_pem, NULL);
     AUTO_IDENTITY struct identity own = identity_parse(pair.cert, pair.key);
     if (!context || !own.cert || !own.key ||
+        !X509_alias_set1(own.cert, (const unsigned char *)host, -1) ||
         SSL_CTX_use_cert_and_key(context, own.cert, own.key, NULL, 1) != 1 ||
         (server->client_ca_pem &&
          !X509_STORE_add_cert(SSL_CTX_get_cert_store(context), client_ca.cert)))
@@ -72,6 +73,14 @@ void tls_server_accept(struct tls_server *server, int fd, const char *host)
 
     if (stream)
         http_server_adopt(server->http, stream);
+}
+
+/* Each certificate carries it as its alias, which is not sent. */
+const char *tls_server_dialled(const struct http_call *call)
+{
+    const SSL *tls = bufferevent_openssl_get_ssl(http_call_stream(call));
+
+    return (const char *)X509_alias_get0(SSL_get_certificate(tls), NULL);
 }
 
 void tls_server_close(struct tls_server *server)

@@ -18,5 +18,7 @@ struct tls_server {
 
 /* Takes over `fd`, on which the client expects `host`, a DNS name or an IP address. */
 void tls_server_accept(struct tls_server *server, int fd, const char *host);
+/* The name or address that the client of `call` dialled. Lent until the call ends. */
+const char *tls_server_dialled(const struct http_call *call);
 /* Frees `http` too. */
 void tls_server_close(struct tls_server *server);

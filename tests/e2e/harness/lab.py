@@ -56,6 +56,11 @@ def kube_bin(version):
     return Path(subprocess.check_output(command, text=True).strip())
 
 
+def kubelet_ca():
+    """The authority that the one node's kubelet made for its own certificate."""
+    return Path("/var/lib/kubelet/pki/kubelet.crt").read_text()
+
+
 def node_folders():
     """One for each node of a lab with three, and otherwise none."""
     return sorted(folder().glob("nodes/*"))

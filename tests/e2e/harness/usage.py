@@ -82,3 +82,8 @@ def set_pod(pod, cpu, memory="1Mi"):
 
 def set_node(name, cpu, memory="1Gi"):
     _put("NodeMetrics", name, {}, usage={"cpu": cpu, "memory": memory})
+
+
+def from_kubelet():
+    """The configuration with which a tenant can read usage from the lab's kubelet."""
+    return {"nodes": {"kubeletTLS": {"ca": lab.kubelet_ca()}}}

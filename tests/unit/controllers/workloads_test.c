@@ -387,6 +387,29 @@ static void a_webhook_cannot_cause_endless_replica_sets(void **state UNUSED)
     world_end();
 }
 
+static void a_revision_has_64_bits(void **state UNUSED)
+{
+    static const char *const rows[][2] = {
+        {"3546343826724305832", "3546343826724305833"},
+        {"4294967295", "4294967296"},
+        {"9223372036854775807", "9223372036854775807"},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const char *key = "deployment.kubernetes.io/revision";
+
+        begin(&RES_DEPLOYMENTS, "{'replicas':1}");
+        world_patch(TENANT, &RES_REPLICA_SETS, obj_key(json_array_get(all(&RES_REPLICA_SETS), 0)),
+                    J("{'metadata':{'annotations':{'%s':'%s'}}}", key, rows[i][0]));
+        change(&RES_DEPLOYMENTS, with_image("v2"));
+        settle();
+        expect_text(rows[i][0], obj_annotation(world_get(TENANT, &RES_DEPLOYMENTS, KEY), key),
+                    rows[i][1]);
+        world_expect_quiet(rows[i][0]);
+        world_end();
+    }
+}
+
 static void revisions_are_spelled_as_go_does(void **state UNUSED)
 {
     const char *text = "{\"b\":\"<a>&\\u001f\\\\u001F\\u2028\\u20ac\\n\",\"a\":null}";
@@ -705,6 +728,7 @@ int main(void)
         TEST(a_stuck_rollout_scales_in_proportion),
         TEST(the_deadline_waits_for_a_pause),
         TEST(a_webhook_cannot_cause_endless_replica_sets),
+        TEST(a_revision_has_64_bits),
         TEST(revisions_are_spelled_as_go_does),
         TEST(a_revision_is_known_in_either_spelling),
         TEST(pods_below_the_partition_come_back_as_they_were),

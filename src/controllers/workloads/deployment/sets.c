@@ -43,10 +43,9 @@ void rollout_load(struct rollout *rollout, const json_t *keys)
 int64_t rollout_annotation(const struct rollout_set *set, const char *key, int64_t absent)
 {
     const char *text = obj_annotation(set->desired, key);
-    int64_t number;
+    int64_t number, most = text_eq(key, REVISION) ? INT64_MAX : UINT32_MAX;
 
-    return text && text_to_int(text, &number) && number >= 0 && number <= UINT32_MAX ? number
-                                                                                     : absent;
+    return text && text_to_int(text, &number) && number >= 0 && number <= most ? number : absent;
 }
 
 static void annotate(struct rollout_set *set, const char *key, int64_t number)
@@ -75,11 +74,10 @@ void rollout_stamp_current(struct rollout *rollout)
 
     ROLLOUT_EACH (set, rollout)
         if (set != current)
-            next = int_max(next, rollout_annotation(set, REVISION, 0) + 1);
+            next = int_max(next, int_min(rollout_annotation(set, REVISION, 0), INT64_MAX - 1) + 1);
     JS_EACH_KEY (key, value, js_get(rollout->deployment, "metadata.annotations"))
         if (!text_among(key, NOT_INHERITED))
             obj_set_annotation(current->desired, key, js_str(value, ""));
-    next = int_min(next, UINT32_MAX);
     if (rollout_annotation(current, REVISION, 0) < next) {
         remember_revision(current);
         annotate(current, REVISION, next);

@@ -46,8 +46,9 @@ int64_t job_pod_ended_at(struct span metadata, struct span status)
         if (scan_is(condition, "type", "Ready") && scan_is(condition, "status", "False"))
             time = clock_parse(scan_str(condition, "lastTransitionTime"));
     if (!time && deadline)
-        time = deadline -
-               js_int(scan_tree(metadata, "deletionGracePeriodSeconds"), "") % INT32_MAX * SECOND;
+        time = deadline - int_min(js_int(scan_tree(metadata, "deletionGracePeriodSeconds"), ""),
+                                  INT64_MAX / 2 / SECOND) *
+                              SECOND;
     return time ? time : clock_parse(scan_str(metadata, "creationTimestamp"));
 }
 

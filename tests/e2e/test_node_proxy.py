@@ -1,0 +1,213 @@
+"""What monitoring reads through nodes/proxy, from the lab's real kubelet."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from harness import ApiError, Tenant, dig, eventually, lab, make, mocks
+from harness.api import unique_name
+from harness.connection import write_kubeconfig
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+RBAC = "rbac.authorization.k8s.io"
+PAGES = ["metrics", "metrics/cadvisor", "metrics/probes", "metrics/resource", "stats/summary"]
+SCRAPED = {"prometheus.io/scrape": "true", "prometheus.io/port": "80"}
+
+
+@contextlib.contextmanager
+def cluster_wide(api, account, rules):
+    """Grants `rules` to a service account of the view's namespace, and yields the role's name."""
+    name = unique_name("monitor")
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": api.namespace}
+    reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
+    api.create(make.obj(RBAC + "/v1", "ClusterRole", name, rules=rules))
+    api.create(
+        make.obj(RBAC + "/v1", "ClusterRoleBinding", name, roleRef=reference, subjects=[subject])
+    )
+    try:
+        yield name
+    finally:
+        api.delete("clusterrolebinding", name)
+        api.delete("clusterrole", name)
+
+
+def rule(verbs, *resources):
+    return {"apiGroups": [""], "resources": list(resources), "verbs": verbs.split()}
+
+
+@pytest.fixture(scope="module")
+def tenant(version):
+    """It has no setting and no nodes/proxy, and its host's authorities include the kubelet's."""
+    made = Tenant(version, namespace_only=True)
+    link = made.host.connection
+    authorities = link.ca + lab.kubelet_ca()
+    write_kubeconfig(made.host_kubeconfig, link.server, authorities, made.host.token("e2e-serve"))
+    rules = [rule("get list watch", "nodes"), rule("get", "nodes/metrics", "nodes/stats")]
+    with cluster_wide(made.host, "e2e-serve", rules), made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def shop(tenant):
+    """A namespace with the pod "web". A stranger runs beside it on the host."""
+    ns = tenant.api.new_namespace("shop")
+    tenant.host.create(make.pod("stranger", labels={"sublet.dev/tenant": tenant.name}))
+    probe = {"readinessProbe": {"exec": {"command": ["true"]}, "periodSeconds": 5}}
+    ns.create(make.pod("web", annotations=SCRAPED, main=probe))
+    ns.wait_ready("web")
+    tenant.host.wait_ready("stranger")
+    return ns
+
+
+def read(api, page):
+    return api.request("GET", f"/api/v1/nodes/{lab.NODE}/proxy/{page}")
+
+
+def text_of(api, page):
+    reply = read(api, page)
+    return reply if isinstance(reply, str) else json.dumps(reply)
+
+
+@pytest.mark.ci
+def test_each_page_has_the_tenants_pods_in_its_names_and_nothing_else(tenant, shop, host):
+    uid = dig(shop.get("pod", "web"), "metadata.uid")
+    copy = tenant.host_pod("shop", "web")["metadata"]
+    stranger = tenant.host.get("pod", "stranger")["metadata"]
+    hidden = [copy["name"], copy["namespace"], copy["uid"], "stranger", stranger["uid"]]
+    for page in ("metrics/cadvisor", "metrics/probes", "metrics/resource"):
+        eventually(lambda page=page: 'namespace="shop",pod="web"' in read(shop, page), page)
+    eventually(lambda: stranger["uid"] in read(host, "metrics/cadvisor"))
+    assert f"pod{uid}" in read(shop, "metrics/cadvisor").replace("_", "-")
+    assert "kubernetes_build_info{" in read(shop, "metrics")
+
+    summary = read(shop, "stats/summary")
+    assert dig(summary, "node.nodeName") == lab.NODE
+    [stats] = summary["pods"]
+    assert stats["podRef"] == {"namespace": "shop", "name": "web", "uid": uid}
+    assert [container["name"] for container in stats["containers"]] == ["main"]
+    assert "network" not in read(shop, "stats/summary?only_cpu_and_memory=true")["pods"][0]
+    assert [dig(pod, "metadata.uid") for pod in read(shop, "pods")["items"]] == [uid]
+
+    for page in [*PAGES, "pods"]:
+        text = text_of(shop, page)
+        assert [word for word in hidden if word in text] == [], page
+    for page in ("configz", "logs/", "runningpods/", "debug/pprof/", "metrics/slis"):
+        with pytest.raises(ApiError, match="offer only"):
+            read(shop, page)
+    assert shop.events("web", "AnnotationDropped") == []
+
+
+def test_many_readers_take_turns_and_large_lists_arrive_whole(tenant, shop):
+    bulk = {"bulk": "x" * 200_000}
+    shop.patch("pod", "web", {"metadata": {"annotations": bulk}})
+    for name in ("a", "b"):
+        shop.create(make.pod(name, annotations=bulk, nodeName=lab.NODE))
+    eventually(lambda: len(read(shop, "pods")["items"]) == 3)
+    with ThreadPoolExecutor(20) as pool:
+        pages = list(pool.map(lambda page: text_of(shop, page), ["pods", "metrics/resource"] * 10))
+    assert all("web" in page for page in pages)
+    for name in ("a", "b"):
+        shop.delete("pod", name)
+        shop.wait_gone("pod", name)
+
+
+def node_job(shop, page):
+    """The usual job for kubelets behind the API server, but for where its credentials are."""
+    link = shop.connection
+    access = {
+        "tls_config": {"ca_file": "ca.crt"},
+        "authorization": {"credentials": shop.token("default")},
+    }
+    return access | {
+        "job_name": page,
+        "scheme": "https",
+        "kubernetes_sd_configs": [access | {"role": "node", "api_server": link.server}],
+        "relabel_configs": [
+            {"action": "labelmap", "regex": "__meta_kubernetes_node_label_(.+)"},
+            {"target_label": "__address__", "replacement": link.server.removeprefix("https://")},
+            {
+                "source_labels": ["__meta_kubernetes_node_name"],
+                "regex": "(.+)",
+                "target_label": "__metrics_path__",
+                "replacement": f"/api/v1/nodes/$1/proxy/{page}",
+            },
+        ],
+    }
+
+
+@contextlib.contextmanager
+def prometheus(folder, jobs):
+    """Yields a function that calls its API."""
+    config = {"global": {"scrape_interval": "5s"}, "scrape_configs": jobs}
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{lab.free_port()}"
+    command = [
+        str(CACHE / "sublet-tools/prometheus"),
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address={address}",
+    ]
+
+    def ask(path, **query):
+        with contextlib.suppress(OSError):
+            reply = lab.http_get(f"http://{address}/api/v1/{path}?{urlencode(query)}")
+            return json.loads(reply)["data"]["result"]
+        return []
+
+    with subprocess.Popen(lab.dies_with_us(command), cwd=folder) as process:
+        try:
+            yield ask
+        finally:
+            process.kill()
+
+
+def test_prometheus_graphs_a_containers_memory(tenant, shop, tmp_path):
+    (tmp_path / "ca.crt").write_text(shop.connection.ca)
+    jobs = [node_job(shop, page) for page in PAGES if page.startswith("metrics")]
+    rules = [rule("get list watch", "nodes", "nodes/proxy")]
+    query = 'container_memory_working_set_bytes{namespace="shop",pod="web",container="main",id!=""}'
+    with cluster_wide(shop, "default", rules), prometheus(tmp_path, jobs) as ask:
+        eventually(lambda: len(ask("query", query="up == 1")) == len(jobs), "every target")
+        eventually(lambda: ask("query", query=f"count_over_time({query}[5m]) > 1"))
+        now = time.time()
+        [graph] = ask("query_range", query=query, start=now - 60, end=now, step=1)
+        assert len(graph["values"]) > 1
+        assert all(0 < float(value) < 2**30 for _, value in graph["values"])
+        namespaces = ask("query", query='count by (namespace) ({namespace!=""})')
+        assert [series["metric"] for series in namespaces] == [{"namespace": "shop"}]
+
+
+def test_a_kubelet_that_cannot_be_verified_gets_no_credentials(proxy, new_tenant):
+    """The Node leads to a server whose certificate is the cluster's, but for another name."""
+    tokens = []
+
+    def answer(request):
+        tokens.append(request.headers["Authorization"])
+        return 200, {}, b"scrape_error 0\n"
+
+    with mocks.serving(answer, tls=True) as port:
+
+        def redirect(text):
+            return text.replace('"Port":10250', f'"Port":{port}')
+
+        proxy.rewrite = lambda _, code, text: (code, redirect(text))
+        proxy.rewrite_event = lambda line: redirect(line.decode()).encode()
+        tenant = new_tenant(config={"nodes": {"all": True}}, host_kubeconfig=proxy.kubeconfig)
+        tenant.api.wait("node", lab.NODE, lambda node: dig(node, "status.capacity"))
+        with pytest.raises(ApiError, match="cannot be verified.*nodes.kubeletTLS"):
+            read(tenant.api, "metrics/resource")
+        assert tokens == []
+
+        tenant.stop()
+        tenant.config["nodes"]["kubeletTLS"] = {"insecureSkipVerify": True}
+        tenant.start()
+        assert eventually(lambda: read(tenant.api, "metrics/resource")) == "scrape_error 0\n"
+        assert set(tokens) == {"Bearer any"}
