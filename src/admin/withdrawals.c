@@ -16,7 +16,8 @@
 #define NAMING_ANNOTATIONS                                                                         \
     NGINX_PREFIX "server-alias external-dns.alpha.kubernetes.io/hostname "                         \
                  "external-dns.alpha.kubernetes.io/internal-hostname cert-manager.io/common-name " \
-                 "cert-manager.io/alt-names"
+                 "cert-manager.io/alt-names external-dns.kubernetes.io/hostname "                  \
+                 "external-dns.kubernetes.io/internal-hostname"
 #define NO_PROVISIONER "kubernetes.io/no-provisioner"
 
 struct review {

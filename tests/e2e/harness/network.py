@@ -27,9 +27,9 @@ def web_service(**spec):
     return make.service("web", **({"ports": ports} | spec))
 
 
-def fetch(address, port=80, host=None, path="/"):
+def fetch(address, port=80, host=None, path="/", timeout=2):
     """The page, or None if nothing answers."""
-    connection = http.client.HTTPConnection(address, port, timeout=2)
+    connection = http.client.HTTPConnection(address, port, timeout=timeout)
     try:
         connection.request("GET", path, headers={"Host": host} if host else {})
         return connection.getresponse().read().decode()
