@@ -1,4 +1,4 @@
-.PHONY: all image install release setup lint test test-full matrix crash-test quiet-test chaos soak bench fuzz demo demo-down clean
+.PHONY: all image install release setup lint test test-full matrix crash-test quiet-test chaos conformance soak bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -46,6 +46,11 @@ quiet-test: setup
 SEEDS ?= 1-100
 chaos: setup
 	SUBLET_CHAOS_SEEDS=$(SEEDS) scripts/e2e -v -n4 tests/e2e/chaos
+
+# ON=host, FOCUS=Netpol and the rest become options of the script.
+conformance: all
+	@scripts/conformance $${ON:+--on "$$ON"} $${FOCUS:+--focus "$$FOCUS"} $${SKIP:+--skip "$$SKIP"} \
+	  $${PROGRAMS:+--programs "$$PROGRAMS"}
 
 soak: setup all
 	scripts/in-lab /usr/bin/python3 bench/soak.py

@@ -25,7 +25,7 @@ def unpacked(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
     package = output(lab.ROOT / "scripts/deb", program, folder).strip()
     depends = output("dpkg-deb", "--field", package, "Depends")
-    assert "libsqlite3-0 (>=" in depends and "libarchive13" in depends
+    assert "libsqlite3-0 (>=" in depends and "libarchive13" in depends and "libnftables1" in depends
     output("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root"
 

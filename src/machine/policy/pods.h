@@ -7,7 +7,7 @@
 /* {namespace, name, uid, created, deleting, node, labels, addresses, ports}, where `ports` has the
  * named ones as {"PROTOCOL/NAME": [NUMBER]}. NULL for a pod that has no network of its own: one
  * that has finished, or uses the node's. */
-json_t *policy_pod_summary(struct span pod);
+json_t *policy_pod_summary(struct span object);
 
 /* Copies of those summaries that have an address, with each address left to one pod. A pod's status
  * lags behind, so this node's `attachments` (attachments.h) count for more. */
