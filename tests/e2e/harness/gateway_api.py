@@ -1,9 +1,11 @@
-"""Minimal definitions of Gateway API's kinds: any fields, and the defaults that matter."""
+"""Routes, and minimal definitions of Gateway API's kinds: any fields, and a few defaults."""
 
-from . import addons
+from . import addons, make
+from .wait import eventually
 
 GROUP = "gateway.networking.k8s.io"
 API = GROUP + "/v1"
+GATEWAY = "traefik/public"  # a lab with three nodes has it
 
 
 def _object(default=None, **properties):
@@ -59,3 +61,33 @@ def install(host):
     for kind in SPECS:
         older = ["v1beta1"] if kind == "ReferenceGrant" else []
         addons.establish(host, definition(kind, "v1", *older))
+
+
+def route(name, host, kind="HTTPRoute", backend=None, **spec):
+    """From GATEWAY to port 80 of the Service `backend`, or of its own name."""
+    namespace, gateway = GATEWAY.split("/")
+    usual = {
+        "parentRefs": [{"namespace": namespace, "name": gateway}],
+        "hostnames": [host] if host else [],
+        "rules": [{"backendRefs": [{"name": backend or name, "port": 80}]}],
+    }
+    return make.obj(API, kind, name, spec=usual | spec)
+
+
+def wait_served(tenant, kinds):
+    for kind in kinds.split():
+        eventually(lambda kind=kind: tenant.api.list(kind) == [])
+    return tenant
+
+
+def wait_condition(ns, name, kind, status, route_kind="httproute"):
+    """Returns that condition of the route's one parent, once it is about the present spec."""
+
+    def reached():
+        found = ns.get(route_kind, name)
+        parent = found["status"]["parents"][0]
+        wanted = {each["type"]: each for each in parent["conditions"]}[kind]
+        assert wanted["status"] == status, wanted
+        return wanted["observedGeneration"] == found["metadata"]["generation"] and wanted
+
+    return eventually(reached, f"{kind} of {name}")

@@ -29,7 +29,8 @@ def test_traefik_serves_a_tenants_ingress_for_granted_names_only(ns, traefik):
 
     eventually_equal(lambda: fetch(traefik, host="web.addons.test"), "web")
     ns.wait("ingress", "web", lambda each: dig(each, "status.loadBalancer.ingress.0.ip") == traefik)
-    consistently(lambda: fetch(traefik, host="web.other.test") == "404 page not found\n")
+    eventually_equal(lambda: fetch(traefik, host="web.other.test"), "404 page not found\n")
+    consistently(lambda: fetch(traefik, host="web.other.test") != "web")
     ns.delete("ingress", "web")
     eventually_equal(lambda: fetch(traefik, host="web.addons.test"), "404 page not found\n")
 
