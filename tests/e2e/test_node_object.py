@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import condition, dig, eventually
+from harness import condition, dig, eventually, lab
 from harness.machine import Machine
 
 FLAGS = ["--node-labels=disk=ssd", "--register-with-taints=gpu=yes:NoSchedule", "--max-pods=42"]
@@ -29,6 +29,7 @@ def test_it_describes_the_machine(cluster, machine):
     assert status["capacity"]["memory"] == machine.sh("head -1 /proc/meminfo").split()[1] + "Ki"
     assert status["nodeInfo"]["kernelVersion"] == machine.sh("uname -r").strip()
     assert status["nodeInfo"]["containerRuntimeVersion"].startswith("containerd://1")
+    assert status["nodeInfo"]["kubeletVersion"].startswith(f"v{lab.NEWEST}.0+sublet-")
     assert dig(status, "daemonEndpoints.kubeletEndpoint.Port") == 10250
     assert {c["type"]: c["status"] for c in status["conditions"]} == {
         "MemoryPressure": "False",

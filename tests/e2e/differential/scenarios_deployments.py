@@ -189,11 +189,10 @@ def a_deployment_shows_why_its_pods_are_refused(ns):
 
 @scenario(KINDS, adjust=conditions_by_type, since="1.35")
 def a_deployment_counts_its_terminating_pods(ns):
-    deaf = {"main": {"command": ["sleep", "3600"]}, "terminationGracePeriodSeconds": 600}
+    deaf = {"main": {"command": ["sleep", "3600"]}, "terminationGracePeriodSeconds": 20}
     ns.create(make.deployment(APP, 1, pod=deaf))
     seen = [reaches(ns, "deploy", readyReplicas=1)]
     edit(ns, "deploy", replicas=0)
     seen.append(reaches(ns, "deploy", replicas=0, terminatingReplicas=1))
-    ns.kubectl("delete", "pods", "--all", "--grace-period=1")
     seen.append(reaches(ns, "deploy", terminatingReplicas=0))
     return [deployment["status"]["terminatingReplicas"] for deployment in seen]
