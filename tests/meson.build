@@ -61,6 +61,7 @@ units = [
 simulations = [
   'admin/withdrawals',
   'admission/admission',
+  'controllers/attach_detach',
   'controllers/cronjob',
   'controllers/disruption',
   'controllers/endpoints',

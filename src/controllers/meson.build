@@ -42,6 +42,7 @@ sources += files(
   'lib/selected.c',
   'lib/template.c',
   'registry.c',
+  'volumes/attach_detach.c',
   'volumes/binder.c',
   'volumes/content.c',
   'volumes/definitions.c',

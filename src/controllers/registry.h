@@ -48,6 +48,7 @@ enum {
     ROW(join_tokens_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                     \
     ROW(request_cleaner_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                 \
     ROW(unused_claims_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                   \
+    ROW(attach_detach_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                   \
     ROW(volume_binder_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)
 
 #define CONTROLLER_DECLARATION(start, modes) void start(const struct controllers *controllers);
