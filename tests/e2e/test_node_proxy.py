@@ -12,9 +12,10 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from harness import ApiError, Tenant, dig, eventually, lab, make, mocks
+from harness import ApiError, Tenant, consistently, dig, eventually, lab, make, mocks
 from harness.api import unique_name
 from harness.connection import write_kubeconfig
+from parity.cases_streams import streamed
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 RBAC = "rbac.authorization.k8s.io"
@@ -185,14 +186,9 @@ def test_prometheus_graphs_a_containers_memory(tenant, shop, tmp_path):
         assert [series["metric"] for series in namespaces] == [{"namespace": "shop"}]
 
 
-def test_a_kubelet_that_cannot_be_verified_gets_no_credentials(proxy, new_tenant):
-    """The Node leads to a server whose certificate is the cluster's, but for another name."""
-    tokens = []
-
-    def answer(request):
-        tokens.append(request.headers["Authorization"])
-        return 200, {}, b"scrape_error 0\n"
-
+@contextlib.contextmanager
+def played_kubelet(proxy, answer):
+    """Behind `proxy`, the Node leads to a server whose certificate is for another name."""
     with mocks.serving(answer, tls=True) as port:
 
         def redirect(text):
@@ -200,14 +196,39 @@ def test_a_kubelet_that_cannot_be_verified_gets_no_credentials(proxy, new_tenant
 
         proxy.rewrite = lambda _, code, text: (code, redirect(text))
         proxy.rewrite_event = lambda line: redirect(line.decode()).encode()
-        tenant = new_tenant(config={"nodes": {"all": True}}, host_kubeconfig=proxy.kubeconfig)
-        tenant.api.wait("node", lab.NODE, lambda node: dig(node, "status.capacity"))
+        yield
+
+
+def on_every_node(proxy, new_tenant, **tls):
+    config = {"nodes": {"all": True, "kubeletTLS": tls}}
+    tenant = new_tenant(config=config, host_kubeconfig=proxy.kubeconfig)
+    tenant.api.wait("node", lab.NODE, lambda node: dig(node, "status.capacity"))
+    return tenant
+
+
+def test_a_kubelet_that_cannot_be_verified_gets_no_credentials(proxy, new_tenant):
+    requests = []
+    with played_kubelet(proxy, requests.append):
+        tenant = on_every_node(proxy, new_tenant)
         with pytest.raises(ApiError, match="cannot be verified.*nodes.kubeletTLS"):
             read(tenant.api, "metrics/resource")
-        assert tokens == []
+    assert requests == []
 
-        tenant.stop()
-        tenant.config["nodes"]["kubeletTLS"] = {"insecureSkipVerify": True}
-        tenant.start()
-        assert eventually(lambda: read(tenant.api, "metrics/resource")) == "scrape_error 0\n"
-        assert set(tokens) == {"Bearer any"}
+
+def test_a_large_answer_for_a_slow_reader_costs_little_memory(proxy, new_tenant):
+    kept = b'machine_cpu_cores{a="%s"} 1\n' % (b"a" * 1000)
+    page = (kept + b'm{a="",namespace="other",pod="p"} 1\n') * 60_000
+
+    def answer(request):
+        assert request.headers["Authorization"] == "Bearer any"
+        return (200, {}, page) if request.path == "/metrics" else (403, {}, b"user=secret")
+
+    with played_kubelet(proxy, answer):
+        tenant = on_every_node(proxy, new_tenant, insecureSkipVerify=True)
+        with pytest.raises(ApiError, match="^[^=]*must grant get on nodes/metrics[^=]*$"):
+            read(tenant.api, "metrics/resource")
+        before = tenant.anonymous_memory()
+        with streamed(tenant.api, f"/api/v1/nodes/{lab.NODE}/proxy/metrics") as response:
+            consistently(lambda: tenant.anonymous_memory() - before < 16 << 20)
+            is_whole = response.read() == kept * 60_000
+        assert is_whole
