@@ -1,11 +1,12 @@
-.PHONY: all image install release setup lint test test-full matrix crash-test quiet-test chaos conformance soak bench fuzz demo demo-down clean
+.PHONY: all image install release setup lint test test-full test-vm matrix crash-test quiet-test chaos conformance soak bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
 	@ninja -C build sublet
 
+# CROSS=no leaves out the other one of amd64 and arm64.
 image: all
-	@scripts/image build/sublet build/sublet-image.tar $(IMAGE)
+	@scripts/image $(if $(filter no,$(CROSS)),,--cross) build/sublet build/sublet-image.tar $(IMAGE)
 
 PREFIX ?= /usr/local
 install: all
@@ -30,6 +31,9 @@ test: setup
 
 test-full: setup
 	@scripts/test full
+
+test-vm: all
+	@scripts/test vm
 
 matrix: setup
 	@scripts/test matrix
@@ -62,4 +66,4 @@ demo-down:
 	@scripts/demo down
 
 clean:
-	rm -rf build build-asan build-fuzz
+	rm -rf build build-asan build-cross build-fuzz

@@ -20,7 +20,13 @@ add_project_arguments(
   language: 'c',
 )
 
-hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection']
+# As on amd64, where the tests run.
+if host_machine.cpu_family() == 'aarch64'
+  add_project_arguments('-fsigned-char', language: 'c')
+endif
+
+hardening = ['-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection',
+             '-mbranch-protection=standard']
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
   hardening += ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2']
 endif

@@ -162,7 +162,7 @@ def test_installing(terminal):
     build, push, load = examples("docs/how-to/install.md")
     first_step, *_sessions = examples("docs/getting-started.md")
     terminal.stand_ins = {
-        "make image": f"make -C {lab.ROOT} image",
+        "make image": f"make -C {lab.ROOT} image CROSS=no",
         "make install": f"make -C {lab.ROOT} install DESTDIR={terminal.folder}",
         "build/": f"{lab.ROOT}/build/",
         r"docker://\S+": "oci:pushed",

@@ -248,6 +248,8 @@ static json_t *answer(const char *method, const json_t *request)
     if (text_eq(method, "ListContainers"))
         return json_pack("{so}", "containers",
                          listing(request, sim.containers, "id pod_sandbox_id state labels"));
+    if (js_bool(request, "verbose") && sim.settings)
+        return json_pack("{s{ss}}", "info", "config", sim.settings);
     return text_eq(method, "Version") ? json_pack("{ss}", "runtime_name", "sim") : json_object();
 }
 

@@ -16,6 +16,7 @@ struct sim {
     const char *passing;
     const char *failing; /* calls that fail, by name */
     const char *absent_image;
+    const char *settings;       /* what a verbose status shows, as containerd's does */
     enum err_kind cgroup_fault; /* of each change to a pod's cgroup */
     int64_t cgroup_shares;      /* as last asked for */
     bool is_down;

@@ -64,8 +64,7 @@ json_t *config_of_resources(const struct pod_context *context, const json_t *con
     json_t *resources = sizing_of_container(context->view->pod, container,
                                             amounts_units(machine_capacity(node), "memory"));
 
-    if (cgroups_are_unified(node))
-        js_set(resources, "unified", json_pack("{ss}", "memory.oom.group", "1"));
+    cgroups_confine_container(node, context->view->pod, resources);
     return resources;
 }
 

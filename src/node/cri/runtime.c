@@ -34,7 +34,8 @@ struct runtime {
     struct map pods;
     struct timer relist;
     char *problem, *traits;
-    size_t traits_read; /* how many of `trait_calls` have been answered */
+    char *next_traits;  /* until all of `trait_calls` have been answered */
+    size_t traits_read; /* how many have */
     bool listed;
 };
 
@@ -205,7 +206,6 @@ static void note_problem(struct node *node, const struct grpc_status *status)
     if (!node->runtime->problem)
         log_warn("%s", problem);
     xreplace(&node->runtime->problem, problem);
-    xreplace(&node->runtime->traits, NULL);
     node->runtime->traits_read = 0;
     timer_start(&node->runtime->relist, RELIST_PERIOD);
 }
@@ -270,10 +270,23 @@ static void on_sandboxes_listed(void *arg, const struct grpc_status *status, con
 
 static void relist(void *arg);
 
+/* containerd 1 has no RuntimeConfig, but its status shows its settings. */
+static json_t *traits_of_status(json_t *status)
+{
+    const json_t *settings = js_get(js_parse_text(js_str(status, "info.config")), "containerd");
+    const json_t *usual = js_entry(settings, "runtimes", js_str(settings, "defaultRuntimeName"));
+
+    js_del(status, "info");
+    if (js_bool(usual, "options.SystemdCgroup"))
+        js_set_int(status, "linux.cgroup_driver", RUNTIME_DRIVER_SYSTEMD);
+    return status;
+}
+
 static void on_traits(void *arg, const struct grpc_status *status, json_t *reply)
 {
     struct node *node = arg;
-    bool is_last = ++node->runtime->traits_read == COUNT(trait_calls);
+    struct runtime *runtime = node->runtime;
+    bool is_first = !runtime->traits_read, is_last = ++runtime->traits_read == COUNT(trait_calls);
 
     /* Older runtimes do not know the last call. */
     if (!reply && !(is_last && status->code == GRPC_UNIMPLEMENTED)) {
@@ -281,7 +294,11 @@ static void on_traits(void *arg, const struct grpc_status *status, json_t *reply
         return;
     }
     if (reply)
-        xreplace(&node->runtime->traits, js_dump(js_merge_patch(runtime_traits(node), reply)));
+        xreplace(&runtime->next_traits,
+                 js_dump(is_first ? traits_of_status(reply)
+                                  : js_union(js_parse_text(runtime->next_traits), reply)));
+    if (is_last)
+        xreplace(&runtime->traits, runtime->next_traits);
     relist(node);
 }
 
@@ -291,7 +308,8 @@ static void relist(void *arg)
     size_t next = node->runtime->traits_read;
 
     if (next < COUNT(trait_calls))
-        cri_call(node->cri, trait_calls[next], NULL, 30 * SECOND, on_traits, node);
+        cri_call(node->cri, trait_calls[next], next ? NULL : json_pack("{sb}", "verbose", true),
+                 30 * SECOND, on_traits, node);
     else
         cri_call_plain(node->cri, "ListPodSandbox", on_sandboxes_listed, node);
 }
@@ -375,5 +393,6 @@ void runtime_stop(struct node *node)
     map_clear(&node->runtime->pods, free_pod);
     free(node->runtime->problem);
     free(node->runtime->traits);
+    free(node->runtime->next_traits);
     free(node->runtime);
 }

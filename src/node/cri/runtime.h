@@ -4,6 +4,10 @@
 
 #include "node/node.h"
 
+enum {
+    RUNTIME_DRIVER_SYSTEMD = 0 /* as `linux.cgroup_driver` in the traits */
+};
+
 struct runtime_listener {
     void (*on_pod)(struct node *node, const char *uid); /* it has been read */
     void (*on_all)(struct node *node); /* the runtime can be listed, at last or again */

@@ -14,10 +14,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    DRIVER_SYSTEMD = 0
-};
-
 /* What systemd was last asked to do with a slice, and how far that has come. */
 struct slice {
     struct node *node;
@@ -64,24 +60,17 @@ void cgroups_stop(struct node *node)
     free(node->cgroups);
 }
 
-bool cgroups_are_unified(const struct node *node)
-{
-    return node->cgroups->unified;
-}
-
 static bool uses_systemd(const struct node *node)
 {
     const json_t *told = js_get(runtime_traits(node), "linux");
 
-    return told ? js_int(told, "cgroup_driver") == DRIVER_SYSTEMD
+    return told ? js_int(told, "cgroup_driver") == RUNTIME_DRIVER_SYSTEMD
                 : text_eq(node->options.cgroup_driver, "systemd");
 }
 
-/* `name` is such as "burstable/podUID", or "" for kubepods itself. Under systemd each folder is a
- * slice that repeats the names of those above it. */
-static const char *path_of(const struct node *node, const char *name)
+/* Under systemd each folder is a slice that repeats the names of those above it. */
+static const char *driver_path(const struct node *node, const char *parts)
 {
-    const char *parts = scratch_printf("%s/kubepods/%s", node->options.cgroup_root, name);
     const char *path = "", *slice = "";
     bool systemd = uses_systemd(node);
 
@@ -90,6 +79,17 @@ static const char *path_of(const struct node *node, const char *name)
         path = scratch_printf(systemd ? "%s/%s.slice" : "%s/%s", path, systemd ? slice : part);
     }
     return path;
+}
+
+const char *cgroups_root(const struct node *node)
+{
+    return driver_path(node, node->options.cgroup_root);
+}
+
+/* `name` is such as "burstable/podUID", or "" for kubepods itself. */
+static const char *path_of(const struct node *node, const char *name)
+{
+    return driver_path(node, scratch_printf("%s/kubepods/%s", node->options.cgroup_root, name));
 }
 
 static const char *pod_name(const char *qos, const char *uid)
@@ -102,6 +102,21 @@ static const char *pod_name(const char *qos, const char *uid)
 const char *cgroups_pod_parent(const struct node *node, const json_t *pod)
 {
     return path_of(node, pod_name(pod_qos(pod), obj_uid(pod)));
+}
+
+/* A kernel that does not account for swap lacks the files, and runc fails if told to write them. */
+void cgroups_confine_container(const struct node *node, const json_t *pod, json_t *sizes)
+{
+    const char *mount = node->cgroups->mount, *parent = cgroups_pod_parent(node, pod);
+
+    if (node->cgroups->unified) {
+        js_set_entry(sizes, "unified", "memory.oom.group", json_string("1"));
+        if (!access(scratch_printf("%s%s/memory.swap.max", mount, parent), F_OK))
+            js_set_entry(sizes, "unified", "memory.swap.max", json_string("0"));
+    } else if (!access(scratch_printf("%s/memory%s/memory.memsw.limit_in_bytes", mount, parent),
+                       F_OK)) {
+        js_set_count(sizes, "memory_swap_limit_in_bytes", js_int(sizes, "memory_limit_in_bytes"));
+    }
 }
 
 static void on_command_done(void *arg, const char *output UNUSED, const char *failure)
@@ -241,8 +256,10 @@ static bool remove_slice(struct node *node, const char *path, const char *uid, s
 {
     struct cgroups *cgroups = node->cgroups;
     const char *hierarchy = cgroups->unified ? "" : "/memory";
-    const json_t *commands = json_pack("[oo]", COMMAND("systemctl", "stop", slice_of(path)),
-                                       COMMAND("systemctl", "revert", slice_of(path)));
+    /* A reload would have systemd read every unit of the machine again, for each pod. */
+    const json_t *commands =
+        json_pack("[oo]", COMMAND("systemctl", "stop", slice_of(path)),
+                  COMMAND("systemctl", "revert", "--no-reload", slice_of(path)));
 
     if (!map_get(&cgroups->slices, path) &&
         access(scratch_printf("%s%s%s", cgroups->mount, hierarchy, path), F_OK))

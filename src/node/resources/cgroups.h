@@ -9,11 +9,14 @@ typedef void cgroups_result_fn(struct node *node, const char *uid);
 
 void cgroups_start(struct node *node, cgroups_result_fn *on_result);
 void cgroups_stop(struct node *node);
-/* Whether the machine has cgroup v2. */
-bool cgroups_are_unified(const struct node *node);
 
+/* The path of --cgroup-root in each hierarchy. It needs no `cgroups_start`. */
+const char *cgroups_root(const struct node *node);
 /* As the runtime takes it. */
 const char *cgroups_pod_parent(const struct node *node, const json_t *pod);
+/* Adds to a container's sizes that it gets no swap, and on cgroup v2 that an OOM kill ends all of
+ * its processes. The pod must have its sandbox. */
+void cgroups_confine_container(const struct node *node, const json_t *pod, json_t *sizes);
 
 /* These three are true once the change has taken effect. While systemd is at work they fail with
  * ERR_RETRY: call again after `on_result`. After any other failure, a call is a new try. */

@@ -5,6 +5,7 @@
 #include "net/loop.h"
 #include "node/background_task.h"
 #include "node/cri/cri.h"
+#include "node/resources/cgroups.h"
 #include "node/resources/machine_stats.h"
 #include "node/resources/threshold.h"
 
@@ -73,9 +74,8 @@ static json_t *stats_input(const struct node *node)
     const char *images = node->machine->image_folder;
 
     return json_pack("{so so so so}", "dataDir", js_string(node->options.data_dir), "imageDir",
-                     js_string(images ? images : ""), "cgroupRoot",
-                     js_string(node->options.cgroup_root), "resolvConf",
-                     js_string(node->options.resolv_conf));
+                     js_string(images ? images : ""), "cgroupRoot", js_string(cgroups_root(node)),
+                     "resolvConf", js_string(node->options.resolv_conf));
 }
 
 static void on_stats(void *arg, json_t *stats)

@@ -208,6 +208,36 @@ static void test_cgroup_v2_files(void **state UNUSED)
     end_on_v2();
 }
 
+static void test_a_container_gets_no_swap(void **state UNUSED)
+{
+    static const struct {
+        const char *mount, *file, *sizes, *want;
+    } rows[] = {
+        {"v2", NULL, "{}", "{'unified': {'memory.oom.group': '1'}}"},
+        {"v2", "v2/kubepods/burstable/poda-b/memory.swap.max", "{}",
+         "{'unified': {'memory.oom.group': '1', 'memory.swap.max': '0'}}"},
+        {"v1", NULL, "{'memory_limit_in_bytes': 9}", "{'memory_limit_in_bytes': 9}"},
+        {"v1", "v1/memory/kubepods/burstable/poda-b/memory.memsw.limit_in_bytes",
+         "{'memory_limit_in_bytes': 9}",
+         "{'memory_limit_in_bytes': 9, 'memory_swap_limit_in_bytes': 9}"},
+        {"v1", NULL, "{}", "{}"},
+    };
+
+    begin_on_v2("cgroupfs");
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        json_t *sizes = J("%s", rows[i].sizes);
+
+        cgroups_stop(&node);
+        node.options.cgroup_mount = rows[i].mount;
+        cgroups_start(&node, on_result);
+        if (rows[i].file)
+            folder_write(rows[i].file, "");
+        cgroups_confine_container(&node, J(SIZED), sizes);
+        expect_json(rows[i].want, sizes, rows[i].want);
+    }
+    end_on_v2();
+}
+
 #define SLICE "kubepods-burstable-poda_b.slice"
 #define SET_SLICE "set-property --runtime " SLICE " CPUWeight=10 CPUQuota=50% MemoryMax=1048576\n"
 
@@ -248,7 +278,17 @@ static void test_systemd_gets_slices(void **state UNUSED)
         assert_int_equal(err.kind, ERR_RETRY);
         loop_run();
     }
-    expect_text("removed", folder_read("told"), SET_SLICE "stop " SLICE "\nrevert " SLICE "\n");
+    expect_text("removed", folder_read("told"),
+                SET_SLICE "stop " SLICE "\nrevert --no-reload " SLICE "\n");
+    end_on_v2();
+}
+
+static void test_under_systemd_the_root_is_a_slice(void **state UNUSED)
+{
+    begin_on_v2("systemd");
+    expect_text("the top", cgroups_root(&node), "");
+    node.options.cgroup_root = "/a/b-c";
+    expect_text("below it", cgroups_root(&node), "/a.slice/a-b_c.slice");
     end_on_v2();
 }
 
@@ -278,7 +318,9 @@ int main(void)
         TEST(test_classes_of_service),
         TEST(test_pressure_and_taints_bar_pods),
         TEST(test_cgroup_v2_files),
+        TEST(test_a_container_gets_no_swap),
         TEST(test_systemd_gets_slices),
+        TEST(test_under_systemd_the_root_is_a_slice),
         TEST(test_a_failure_of_systemd_is_returned_and_retried),
     };
 

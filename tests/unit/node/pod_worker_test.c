@@ -3,6 +3,7 @@
 #include "model/pod.h"
 #include "node/cri/cri.h"
 #include "node/pod/pods.h"
+#include "node/resources/cgroups.h"
 #include "support/folder.h"
 #include "support/sim_runtime.h"
 
@@ -391,6 +392,32 @@ static void test_a_pod_waits_for_systemd(void **state UNUSED)
     world_end();
 }
 
+static bool uses_slices(void)
+{
+    return text_starts(cgroups_pod_parent(&sim.node, J("{}")), "/kubepods.slice/");
+}
+
+static void test_the_cgroup_driver_is_that_of_containerds_default_runtime(void **state UNUSED)
+{
+    const char *names = "runc other";
+
+    sim_begin(0);
+    for (const char *name; (name = text_next(&names, ' '));) {
+        bool before = uses_slices();
+
+        sim.is_down = true;
+        world_run_for(5 * SECOND);
+        assert_int_equal(uses_slices(), before);
+        sim.settings = js_dump(J("{'containerd': {'defaultRuntimeName': '%s', 'runtimes': {"
+                                 "'runc': {'options': {'SystemdCgroup': true}}, 'other': {}}}}",
+                                 name));
+        sim.is_down = false;
+        world_run_for(5 * SECOND);
+        assert_int_equal(uses_slices(), text_eq(name, "runc"));
+    }
+    world_end();
+}
+
 static void test_a_failed_cgroup_change_is_retried(void **state UNUSED)
 {
     begin_with("'containers': [" CPU("1") ", {'name': 'b', 'image': 'app:1'}]");
@@ -624,6 +651,7 @@ int main(void)
         TEST(test_deletion_ends_with_nothing_left),
         TEST(test_a_resize_waits_for_room),
         TEST(test_a_pod_waits_for_systemd),
+        TEST(test_the_cgroup_driver_is_that_of_containerds_default_runtime),
         TEST(test_a_failed_cgroup_change_is_retried),
         TEST(test_a_cgroup_change_that_is_taken_back_is_undone),
         TEST(test_a_critical_pod_preempts_as_few_as_it_must),
