@@ -4,13 +4,6 @@
 #include "model/pod.h"
 #include "sync/copy.h"
 
-static const char *claim_of(const json_t *pod, const json_t *volume)
-{
-    return js_get(volume, "ephemeral")
-               ? scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name"))
-               : js_str(volume, "persistentVolumeClaim.claimName");
-}
-
 static json_t *describe(const struct syncer *syncer, const char *host_key)
 {
     const json_t *copy = cache_get(syncer->pods.host, host_key);
@@ -28,7 +21,8 @@ static json_t *describe(const struct syncer *syncer, const char *host_key)
             js_set_entry(known, "images", js_str(container, "name"),
                          js_string(js_str(container, "image")));
     JS_EACH (volume, js_get(pod, "spec.volumes"))
-        js_set_entry(known, "claims", js_str(volume, "name"), js_string(claim_of(pod, volume)));
+        js_set_entry(known, "claims", js_str(volume, "name"),
+                     js_string(pod_volume_claim(pod, volume)));
     return known;
 }
 

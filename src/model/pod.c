@@ -51,6 +51,13 @@ static bool unset_or_same(const json_t *toleration, const json_t *taint, const c
     return js_is(toleration, field, "") || js_is(toleration, field, js_str(taint, field));
 }
 
+const char *pod_volume_claim(const json_t *pod, const json_t *volume)
+{
+    if (js_get(volume, "ephemeral"))
+        return scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name"));
+    return js_str(volume, "persistentVolumeClaim.claimName");
+}
+
 bool pod_exit_code_matches(const json_t *requirement, int64_t exit_code)
 {
     bool listed = false;

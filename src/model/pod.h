@@ -14,6 +14,8 @@ json_t *pod_containers(const json_t *pod);
 json_t *pod_lasting_containers(const json_t *pod);
 /* Of a container of any kind, in a pod's `status`. */
 json_t *pod_container_status(const json_t *status, const char *name);
+/* The name of the claim that one of its volumes uses, also an ephemeral one; or "". */
+const char *pod_volume_claim(const json_t *pod, const json_t *volume);
 /* An {operator, values}, as in a restart rule or a Job's failure policy. */
 bool pod_exit_code_matches(const json_t *requirement, int64_t exit_code);
 /* Whether one of `tolerations` covers `taint`. */

@@ -1,5 +1,6 @@
 /* A claim, owned by its pod, for each generic ephemeral volume. */
 #include "controllers/registry.h"
+#include "model/pod.h"
 
 struct ephemeral {
     struct cache *pods, *claims;
@@ -7,7 +8,7 @@ struct ephemeral {
 
 static const char *claim_key(const json_t *pod, const json_t *volume)
 {
-    return scratch_printf("%s-%s", obj_key(pod), js_str(volume, "name"));
+    return key_join(obj_namespace(pod), pod_volume_claim(pod, volume));
 }
 
 static void index_claims(const json_t *pod, json_t *keys)

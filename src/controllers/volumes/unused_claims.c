@@ -15,9 +15,7 @@ struct unused_claims {
 static void index_claims(const json_t *pod, json_t *claims)
 {
     JS_EACH (volume, pod_is_finished(pod) ? NULL : js_get(pod, "spec.volumes")) {
-        const char *name = js_get(volume, "ephemeral")
-                               ? scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name"))
-                               : js_str(volume, "persistentVolumeClaim.claimName");
+        const char *name = pod_volume_claim(pod, volume);
 
         if (*name)
             json_array_append(claims, js_string(key_join(obj_namespace(pod), name)));

@@ -113,9 +113,7 @@ static bool explain_claims(const struct pod_case *it)
     bool unbound = false;
 
     JS_EACH (volume, js_get(it->pod, "spec.volumes")) {
-        const char *name = js_get(volume, "ephemeral")
-                               ? scratch_printf("%s-%s", obj_name(it->pod), js_str(volume, "name"))
-                               : js_str(volume, "persistentVolumeClaim.claimName");
+        const char *name = pod_volume_claim(it->pod, volume);
         const struct why_query query = {&RES_CLAIMS, .namespace = obj_namespace(it->pod), name};
 
         JS_EACH (claim, *name ? inquiry_list(it->inquiry, query) : NULL)

@@ -38,13 +38,6 @@ json_t *volume_projections(const json_t *volume)
     return json_pack("[o]", source);
 }
 
-const char *volume_claim_name(const json_t *pod, const json_t *volume)
-{
-    if (js_get(volume, "ephemeral"))
-        return scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name"));
-    return json_string_value(js_get(volume, "persistentVolumeClaim.claimName"));
-}
-
 const char *volume_token_key(const json_t *volume, const json_t *token_source)
 {
     return scratch_printf("%s/%s", js_str(volume, "name"), js_str(token_source, "path"));
@@ -322,7 +315,7 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
     if (host_path)
         return add_host_path(desired, host_path, js_str(host_path, "type"), err) ? desired : NULL;
     js_set(desired, "group", js_get(facts->pod, "spec.securityContext.fsGroup"));
-    if (volume_claim_name(facts->pod, volume))
+    if (*pod_volume_claim(facts->pod, volume))
         made = add_claim(desired, facts, volume, err);
     else if (has_files)
         made = add_files(desired, facts, volume, err);

@@ -12,8 +12,6 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
 
 /* The sources of its files, each as in a projected volume; NULL if it is no such volume. */
 json_t *volume_projections(const json_t *volume);
-/* The name of the claim that it stands for, or NULL. */
-const char *volume_claim_name(const json_t *pod, const json_t *volume);
 /* Names a `serviceAccountToken` source by its file, below the pod's volumes. */
 const char *volume_token_key(const json_t *volume, const json_t *token_source);
 /* Those that a container mounts; the others are never made. */

@@ -2,6 +2,7 @@
 
 #include "base/int.h"
 #include "kube/client.h"
+#include "model/pod.h"
 #include "net/jwt.h"
 #include "node/volume/desired.h"
 
@@ -81,7 +82,7 @@ static void answer(struct plan *plan, const struct question *question, json_t *b
 
     if (problem)
         problem = scratch_printf("error processing PVC %s/%s: %s", obj_namespace(inputs->pod),
-                                 volume_claim_name(inputs->pod, question->volume), problem);
+                                 pod_volume_claim(inputs->pod, question->volume), problem);
     inputs->on_claim(plan, inputs, js_str(question->volume, "name"), problem ? NULL : bound,
                      problem);
 }
@@ -134,9 +135,9 @@ static void on_claim(struct plan *plan, void *arg, const struct kube_reply *repl
 void volume_inputs_plan_claim(struct plan *plan, const struct volume_inputs *inputs,
                               const json_t *volume)
 {
-    const char *claim = volume_claim_name(inputs->pod, volume);
+    const char *claim = pod_volume_claim(inputs->pod, volume);
 
-    if (claim && !json_object_get(inputs->bound, js_str(volume, "name")))
+    if (*claim && !json_object_get(inputs->bound, js_str(volume, "name")))
         plan_request(plan, inputs->node->cluster, "GET",
                      resource_path(&RES_CLAIMS, obj_namespace(inputs->pod), claim, NULL), NULL,
                      .answered = on_claim, .arg = SCRATCH_NEW(struct question, inputs, volume));

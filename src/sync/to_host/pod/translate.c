@@ -1,5 +1,6 @@
 #include "sync/to_host/pod/translate.h"
 
+#include "model/pod.h"
 #include "sync/copy.h"
 #include "sync/kinds.h"
 #include "sync/to_host/annotations.h"
@@ -27,9 +28,8 @@ static void use_tenant_claims(json_t *copy, const json_t *pod)
 {
     JS_EACH (volume, js_get(copy, "spec.volumes")) {
         if (js_get(volume, "ephemeral")) {
+            js_set_str(volume, "persistentVolumeClaim.claimName", pod_volume_claim(pod, volume));
             js_del(volume, "ephemeral");
-            js_set_str(volume, "persistentVolumeClaim.claimName",
-                       scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name")));
         }
     }
 }

@@ -1,5 +1,6 @@
 #include "sync/to_host/storage/claim_users.h"
 
+#include "model/pod.h"
 #include "sync/copy.h"
 #include "sync/to_host/storage/rebind.h"
 
@@ -9,9 +10,7 @@
 /* NULL for a volume of another sort. */
 static const char *claim_key(const json_t *pod, const json_t *volume)
 {
-    const char *name = js_get(volume, "ephemeral")
-                           ? scratch_printf("%s-%s", obj_name(pod), js_str(volume, "name"))
-                           : js_str(volume, CLAIM_NAME);
+    const char *name = pod_volume_claim(pod, volume);
 
     return *name ? key_join(obj_namespace(pod), name) : NULL;
 }
