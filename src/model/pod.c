@@ -1,5 +1,6 @@
 #include "model/pod.h"
 
+#include "kube/object.h"
 #include "kube/selector.h"
 #include "model/condition.h"
 
