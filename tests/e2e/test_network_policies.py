@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 import sys
 from pathlib import Path
 
@@ -29,6 +30,13 @@ try:
 except TimeoutError:
     pass
 """
+SEND_AS = """
+import socket, sys
+client = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+client.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
+client.bind((sys.argv[1], 0))
+client.sendto(sys.argv[2].encode(), (sys.argv[3], int(sys.argv[4])))
+"""
 
 
 def policy(name, app, **rules):
@@ -54,6 +62,13 @@ def reaches(ns, pod, address, port=8080):
     host = f"[{address}]" if ":" in address else address
     script = f"timeout 2 wget -qO- http://{host}:{port} >/dev/null 2>&1 && echo yes; true"
     return "yes" in ns.sh(pod, script)
+
+
+def python_in_pod(machine, address, script):
+    """The command that runs a script in the network of the pod with that address."""
+    enter = [f"nsenter --net=/run/netns/{name}" for name in machine.sh("ls /run/netns").split()]
+    (found,) = [way for way in enter if f" {address}/" in machine.sh(f"{way} ip address; true")]
+    return [*found.split(), sys.executable, "-c", script]
 
 
 def table_handle(machine):
@@ -139,6 +154,19 @@ def test_a_pod_in_the_nodes_network_counts_as_the_node(one, ns):
     assert reaches(ns, "agent", client)
 
 
+def test_a_pod_cannot_escape_its_policy_under_another_pods_address(one, ns):
+    shut, free = start(ns, shut=one, free=one)
+    ns.create(policy("shut", "shut", egress=[]))
+    eventually(lambda: not reaches(ns, "shut", free))
+    with socket.socket(type=socket.SOCK_DGRAM) as outside:
+        outside.bind((lab.NODE_IP, 0))
+        outside.settimeout(30)
+        for sender in shut, free:
+            words = [free, sender, *map(str, outside.getsockname())]
+            one.sh(shlex.join([*python_in_pod(one, sender, SEND_AS), *words]))
+        assert outside.recv(100).decode() == free
+
+
 def test_the_usual_rules_for_dns_open_dns(one, ns):
     start(ns, client=one)
     system = {"matchLabels": {"kubernetes.io/metadata.name": "kube-system"}}
@@ -217,13 +245,6 @@ class Bridge:
         )
         eventually(lambda: ("may list" if kubeconfig else "enforcing") in self.enforcer.log())
 
-    def python(self, address, script):
-        """The command that runs a script in the network of the pod with that address."""
-        names = self.machine.sh("ls /run/netns").split()
-        enter = [f"nsenter --net=/run/netns/{name}" for name in names]
-        (found,) = [way for way in enter if f" {address}/" in self.machine.sh(f"{way} ip address")]
-        return [*found.split(), sys.executable, "-c", script]
-
 
 @pytest.fixture(scope="module")
 def bridge():
@@ -239,8 +260,8 @@ def test_pods_on_one_bridge_are_separated_in_both_families_and_by_protocol(bridg
     web, client = start(ns, web=machine, client=machine)
     addresses = [entry["ip"] for entry in dig(ns.get("pod", "web"), "status.podIPs")]
     assert len(addresses) == 2
-    machine.start("echo", *bridge.python(web, ECHO))
-    ask = shlex.join(bridge.python(client, ASK))
+    machine.start("echo", *python_in_pod(machine, web, ECHO))
+    ask = shlex.join(python_in_pod(machine, client, ASK))
 
     def open_ports():
         return [
