@@ -10,9 +10,9 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
 
-from guest import SLOW, Cluster, Guest
+from guest import SLOW, Cluster, Guest, patiently
 
-from harness import eventually, lab, make
+from harness import lab, make
 
 RUNTIME_CONFIG = f"""version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -46,7 +46,7 @@ def guest(folder):
     os.environ["PATH"] = f"{lab.kube_bin(lab.NEWEST)}:{os.environ['PATH']}"
     package = subprocess.check_output([lab.ROOT / "scripts/deb", lab.program(), folder], text=True)
     guest = Guest(folder)
-    eventually(guest.boot_id, "the guest to boot", SLOW)
+    patiently(guest.boot_id, "the guest to boot")
     guest.run("cat >/var/tmp/sublet.deb", Path(package.strip()).read_bytes())
     guest.install_package()
     guest.sudo("[ -e /swap ] || { fallocate -l 512M /swap; mkswap /swap; swapon /swap; }")
@@ -74,9 +74,7 @@ def cluster(guest):
 def ns(cluster):
     view = cluster.api.new_namespace()
     yield view
-    view.delete("pods", grace=1)
-    view.delete("networkpolicies")
-    eventually(lambda: not view.list("pods"), timeout=SLOW)
+    view.clear()
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -92,4 +90,6 @@ def pytest_runtest_makereport(item):
 
 def pytest_collection_modifyitems(items):
     """The demo goes first, while the guest has nothing else to do."""
+    for item in items:
+        item.add_marker(pytest.mark.timeout(4 * SLOW))
     items.sort(key=lambda item: "cluster" in item.fixturenames)

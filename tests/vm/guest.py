@@ -1,14 +1,45 @@
 """The emulated Debian machine of lab/vm, and the cluster that its systemd units run."""
 
+import inspect
 import re
 import shlex
 import subprocess
+import time
 
-from harness import Api, dig, is_ready, lab
+from harness import Api, dig, eventually, lab
 from harness.private import node_is_ready
 
 SLOW = 600  # seconds for what takes a few on a real machine
 ADDRESS, NODE = "10.0.2.15", "vm"
+
+
+def patiently(check, what=None):
+    """Like `eventually`, but it asks seldom, since each answer takes the guest's one processor."""
+    __tracebackhide__ = True
+    return eventually(lambda: time.sleep(3) or check(), what or inspect.getsource(check), SLOW)
+
+
+def patiently_equal(read, want):
+    __tracebackhide__ = True
+
+    def is_equal():
+        got = read()
+        assert got == want, f"got {got!r}, want {want!r}"
+        return True
+
+    patiently(is_equal, inspect.getsource(read))
+
+
+class PatientApi(Api):
+    def wait(self, kind, name, check=bool):
+        __tracebackhide__ = True
+        once = super().wait
+        return patiently(lambda: once(kind, name, check, timeout=0), f"{kind} {name}")
+
+    def clear(self):
+        self.delete("networkpolicies")
+        self.delete("pods", grace=1)
+        patiently(lambda: not self.list("pods"))
 
 
 class Guest:
@@ -63,18 +94,18 @@ class Cluster:
         port = (guest.folder / "ports").read_text().split()[1]
         outside = guest.folder / "kubeconfig"
         outside.write_text(re.sub(r"https://[\w.:]+", f"https://127.0.0.1:{port}", self.kubeconfig))
-        self.api = Api(outside)
+        self.api = PatientApi(outside)
         line = shlex.split(guest.sudo("sublet join-command --data-dir /var/lib/sublet/blue"))
         self.join_flags = re.sub(r"--data-dir[= ]\S+", "", " ".join(line[2:]))
 
     def start_node(self, flags=""):
         self.guest.write("/etc/sublet-node.env", f"FLAGS={self.join_flags} {flags}\n")
         self.guest.sudo("systemctl enable sublet-node; systemctl restart sublet-node")
-        return self.api.wait("node", NODE, node_is_ready, SLOW)
+        return self.api.wait("node", NODE, node_is_ready)
 
 
 def start(ns, pod):
-    return ns.wait("pod", ns.create(pod)["metadata"]["name"], is_ready, SLOW)
+    return ns.wait_ready(ns.create(pod)["metadata"]["name"])
 
 
 def container_id(pod):

@@ -1,9 +1,9 @@
 """`sublet node` on cgroup v2, beside a containerd that has systemd make its cgroups."""
 
 import pytest
-from guest import NODE, SLOW, container_id, start
+from guest import NODE, container_id, patiently, patiently_equal, start
 
-from harness import condition, dig, eventually, eventually_equal, make
+from harness import condition, dig, make
 
 PODS = "/sys/fs/cgroup/kubepods.slice"
 SIZES = ("cpu.weight", "cpu.max", "memory.max")
@@ -14,8 +14,8 @@ def amounts(cpu, memory):
     return {"cpu": cpu, "memory": memory}
 
 
-def sized(name, script=None, spec=None, **resources):
-    return make.pod(name, script, main={"resources": resources}, **(spec or {}))
+def sized(name, script=None, **resources):
+    return make.pod(name, script, main={"resources": resources})
 
 
 def holding(megabytes):
@@ -43,65 +43,74 @@ def state(pod):
     return dig(pod, "status.containerStatuses")[0]
 
 
+@pytest.fixture(scope="module")
+def classes(cluster):
+    """A namespace with a pod of each class of service."""
+    ns = cluster.api.new_namespace()
+    burstable = {"requests": amounts("250m", "64Mi"), "limits": amounts("1", "96Mi")}
+    ns.create(sized("guaranteed", limits=amounts("500m", "64Mi")))
+    ns.create(sized("burstable", holding(40), **burstable))
+    ns.create(sized("best-effort"))
+    for name in ("guaranteed", "burstable", "best-effort"):
+        ns.wait_ready(name)
+    yield ns
+    ns.clear()
+
+
 @pytest.mark.parametrize(
-    ("resources", "want", "oom_score"),
+    ("name", "want", "oom_score"),
     [
-        ({"limits": amounts("500m", "64Mi")}, ("20", "50000 100000", str(64 * MI)), "-997"),
-        (
-            {"requests": amounts("250m", "32Mi"), "limits": amounts("1", "96Mi")},
-            ("10", "100000 100000", str(96 * MI)),
-            "990",
-        ),
-        ({}, ("1", "max 100000", "max"), "1000"),
+        ("guaranteed", ("20", "50000 100000", str(64 * MI)), "-997"),
+        ("burstable", ("10", "100000 100000", str(96 * MI)), "979"),
+        ("best-effort", ("1", "max 100000", "max"), "1000"),
     ],
-    ids=["guaranteed", "burstable", "best-effort"],
 )
-def test_a_pod_gets_its_sizes_and_no_swap(guest, ns, resources, want, oom_score):
-    pod = start(ns, sized("web", **resources))
+def test_a_pod_gets_its_sizes_and_no_swap(guest, classes, name, want, oom_score):
+    pod = classes.get("pod", name)
     assert sizes(guest, slice_of(pod)) == sizes(guest, scope_of(pod)) == want
     rules = {"memory.swap.max": "0", "memory.oom.group": "1"}
     assert guest.read(scope_of(pod), *rules) == rules
-    assert ns.sh("web", "cat /proc/1/oom_score_adj").strip() == oom_score
+    assert (
+        guest.run(f"cat /proc/$(head -1 {scope_of(pod)}/cgroup.procs)/oom_score_adj") == oom_score
+    )
 
 
-def test_the_classes_are_weighed_by_their_requests(guest, ns):
-    start(ns, sized("web", requests={"cpu": "750m"}))
-    status = ns.get("node", NODE)["status"]
+def test_the_classes_are_weighed_by_their_requests(guest, classes):
+    status = classes.get("node", NODE)["status"]
     weight = 1 + (int(status["allocatable"]["cpu"]) * 1024 - 2) * 9999 // 262142
     total = int(guest.run("awk '/MemTotal/ { print $2 }' /proc/meminfo")) * 1024
     assert sizes(guest, PODS) == (str(weight), "max 100000", str(total))
-    assert sizes(guest, f"{PODS}/kubepods-burstable.slice") == ("30", "max 100000", "max")
+    assert sizes(guest, f"{PODS}/kubepods-burstable.slice") == ("10", "max 100000", "max")
+    assert sizes(guest, f"{PODS}/kubepods-besteffort.slice") == ("1", "max 100000", "max")
 
 
-def test_a_resize_is_in_place_and_outlasts_a_reload_of_systemd(guest, ns):
-    pod = start(ns, sized("web", limits=amounts("500m", "64Mi")))
+def test_the_node_reports_what_a_container_uses(guest, classes):
+    def used():
+        lines = classes.get("node", NODE, "proxy/metrics/resource").splitlines()
+        own = [line for line in lines if 'pod="burstable"' in line]
+        return [float(x.split()[1]) for x in own if x.startswith("container_memory_working")][0]
+
+    patiently(lambda: used() > 40 * MI)
+    peak = guest.read(scope_of(classes.get("pod", "burstable")), "memory.peak")["memory.peak"]
+    assert used() <= int(peak)
+
+
+def test_a_resize_is_in_place_and_outlasts_a_reload_of_systemd(guest, classes):
+    pod = classes.get("pod", "guaranteed")
     for new, want in [
-        (amounts("1", "128Mi"), ("39", "100000 100000", str(128 * MI))),
+        (amounts("750m", "128Mi"), ("30", "75000 100000", str(128 * MI))),
         (amounts("250m", "48Mi"), ("10", "25000 100000", str(48 * MI))),
     ]:
         resources = {"requests": new, "limits": new}
         patch = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
-        ns.patch("pod", "web", patch, "resize", "strategic")
-        now = ns.wait("pod", "web", lambda p, r=resources: state(p)["resources"] == r, SLOW)
+        classes.patch("pod", "guaranteed", patch, "resize", "strategic")
+        now = classes.wait("pod", "guaranteed", lambda p, r=resources: state(p)["resources"] == r)
         assert container_id(now) == container_id(pod)
         assert sizes(guest, scope_of(pod)) == want
-        eventually_equal(lambda: sizes(guest, slice_of(pod)), want)
+        patiently_equal(lambda: sizes(guest, slice_of(pod)), want)
     guest.sudo("systemctl daemon-reload")
     assert sizes(guest, slice_of(pod)) == sizes(guest, scope_of(pod)) == want
     assert guest.read(scope_of(pod), "memory.swap.max") == {"memory.swap.max": "0"}
-
-
-def test_a_deleted_pod_leaves_nothing_in_systemd_and_causes_no_reload(guest, ns):
-    reloads = "journalctl -b _PID=1 | grep -c Reloading || true"
-    pod = start(ns, sized("web", limits=amounts("500m", "64Mi")))
-    name = slice_of(pod).rpartition("/")[2]
-    traces = f"find /run/systemd {PODS} -name '{name}*'; systemctl list-units --no-legend '{name}'"
-    before = guest.sudo(reloads)
-    assert guest.sudo(traces)
-    ns.delete("pod", "web")
-    ns.wait_gone("pod", "web")
-    assert guest.sudo(traces) == ""
-    assert guest.sudo(reloads) == before
 
 
 def test_a_container_over_its_limit_is_killed_whole_although_swap_is_free(guest, ns):
@@ -109,37 +118,25 @@ def test_a_container_over_its_limit_is_killed_whole_although_swap_is_free(guest,
     script = f"until [ -e /tmp/go ]; do sleep 1; done; {holding(100)}"
     start(ns, sized("hog", script, limits={"memory": "32Mi"}))
     ns.kubectl("exec", "hog", "--", "touch", "/tmp/go", check=False)
-    pod = ns.wait("pod", "hog", lambda pod: state(pod)["restartCount"] == 1, SLOW)
+    pod = ns.wait("pod", "hog", lambda pod: state(pod)["restartCount"] == 1)
     ending = dig(state(pod), "lastState.terminated")
     assert (ending["reason"], ending["exitCode"]) == ("OOMKilled", 137)
 
 
-def test_the_node_reports_what_a_container_uses(guest, ns):
-    pod = start(ns, sized("hog", holding(40)))
-    series = f'container_memory_working_set_bytes{{container="main",namespace="{ns.namespace}"'
-
-    def used():
-        lines = ns.get("node", NODE, "proxy/metrics/resource").splitlines()
-        return [float(line.split()[1]) for line in lines if line.startswith(series)][0]
-
-    eventually(lambda: used() > 40 * MI)
-    assert used() <= int(guest.read(scope_of(pod), "memory.peak")["memory.peak"])
-
-
-def test_lack_of_memory_evicts_the_pod_that_exceeds_its_request(guest, cluster, ns):
-    modest = start(ns, sized("modest", holding(20), requests={"memory": "64Mi"}))
+def test_lack_of_memory_evicts_the_pod_furthest_over_its_request(guest, cluster, classes, ns):
+    others = [state(pod) for pod in classes.list("pods")]
     free = int(guest.run("awk '/MemAvailable/ { print $2 }' /proc/meminfo")) // 1024
     level = f"--eviction-hard=memory.available<{free - 250}Mi"
     cluster.start_node(f"{level} --check-period=2s --eviction-linger=20s")
     try:
         ns.create(sized("hog", holding(500), requests={"memory": "16Mi"}))
-        ns.wait("node", NODE, lambda n: condition(n, "MemoryPressure")["status"] == "True", SLOW)
+        ns.wait("node", NODE, lambda n: condition(n, "MemoryPressure")["status"] == "True")
         status = ns.wait_phase("hog", "Failed")["status"]
         assert status["reason"] == "Evicted"
         assert "low on resource: memory" in status["message"]
         assert "Container main was using" in status["message"]
         ns.wait("node", NODE, lambda n: condition(n, "MemoryPressure")["status"] == "False")
-        assert state(ns.get("pod", "modest")) == state(modest)
+        assert [state(pod) for pod in classes.list("pods")] == others
     finally:
         cluster.start_node()
 
@@ -152,6 +149,17 @@ def test_a_pod_over_its_disk_limit_is_evicted(ns):
     status = ns.wait_phase("hog", "Failed")["status"]
     assert status["reason"] == "Evicted"
     assert '"data" exceeds the limit "4Mi"' in status["message"]
+
+
+def test_deleted_pods_leave_nothing_in_systemd_and_cause_no_reload(guest, classes):
+    reloads = "journalctl -b _PID=1 | grep -c Reloading"
+    name = "'kubepods*-pod*'"
+    traces = f"find /run/systemd {PODS} -name {name}; systemctl list-units --no-legend {name}"
+    before = guest.sudo(reloads)
+    assert guest.sudo(traces)
+    classes.clear()
+    assert guest.sudo(traces) == ""
+    assert guest.sudo(reloads) == before
 
 
 def test_the_limit_of_the_root_slice_is_the_capacity(guest, cluster):

@@ -4,16 +4,14 @@ import json
 import subprocess
 import time
 
-import pytest
-from guest import SLOW
+from guest import patiently
 
-from harness import eventually, lab, make
+from harness import lab, make
 
 LEFT = """ls -d /sys/fs/cgroup/sublet-host-* /var/tmp/sublet-demo-* || true
 pgrep -l 'kube|sublet' || true"""
 
 
-@pytest.mark.timeout(3 * SLOW)
 def test_the_demo_runs_and_leaves_nothing(guest, capsys):
     files = ["scripts/demo", "lab/demo.yaml", "lab/realhost"]
     version = lab.kube_bin(lab.NEWEST).parent.name
@@ -32,10 +30,10 @@ def test_the_demo_runs_and_leaves_nothing(guest, capsys):
         guest.run("scripts/demo kubectl create -f -", pod)
         folder = "/sys/fs/cgroup/sublet-host-*/kubepods/pod*"
         want = {"cpu.max": "50000 100000", "cpu.weight": "20", "memory.max": str(64 << 20)}
-        eventually(lambda: guest.read(folder, *want) == want, timeout=SLOW)
+        patiently(lambda: guest.read(folder, *want) == want)
         container = f"$(dirname $(grep -lx {64 << 20} {folder}/*/memory.max))"
         want |= {"memory.swap.max": "0", "memory.oom.group": "1"}
-        eventually(lambda: guest.read(container, *want) == want, timeout=SLOW)
+        patiently(lambda: guest.read(container, *want) == want)
     finally:
         guest.run("scripts/demo down")
     assert guest.run(LEFT) == ""

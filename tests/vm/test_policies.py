@@ -1,8 +1,8 @@
 """NetworkPolicies on Debian's kernel, whose nftables are modules."""
 
-from guest import start
+from guest import patiently, patiently_equal, start
 
-from harness import dig, eventually, eventually_equal, make
+from harness import dig, make
 
 SERVER = "echo hello >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
 
@@ -20,7 +20,7 @@ def test_policies_hold_for_pods_and_services_and_after_a_flush(guest, ns):
     address = dig(start(ns, make.pod("web", SERVER, {"app": "web"})), "status.podIP")
     for name in ("friend", "stranger"):
         start(ns, make.pod(name, labels={"role": name}))
-    eventually(lambda: reaches(ns, "stranger", "web"))
+    patiently(lambda: reaches(ns, "stranger", "web"))
 
     def table():
         return {
@@ -31,10 +31,10 @@ def test_policies_hold_for_pods_and_services_and_after_a_flush(guest, ns):
     friends = [{"from": [{"podSelector": {"matchLabels": {"role": "friend"}}}]}]
     ns.create(policy("friends", podSelector={"matchLabels": {"app": "web"}}, ingress=friends))
     want = {"friend": [True, True], "stranger": [False, False]}
-    eventually_equal(table, want)
+    patiently_equal(table, want)
 
     guest.sudo("nft delete table inet sublet_policies")
-    eventually_equal(table, want)
+    patiently_equal(table, want)
 
     ns.create(policy("shut-in", podSelector={}, policyTypes=["Egress"]))
-    eventually(lambda: not reaches(ns, "friend", address))
+    patiently(lambda: not reaches(ns, "friend", address))

@@ -3,11 +3,18 @@
 import json
 
 import pytest
-from guest import SLOW, container_id, start
+from guest import container_id, patiently, start
 
-from harness import dig, eventually, is_ready, make
+from harness import dig, is_ready, make
 
 UNITS = ("sublet@blue", "sublet-node")
+
+
+@pytest.fixture(scope="module")
+def ns(cluster):
+    view = cluster.api.new_namespace()
+    start(view, make.pod("web", main={"resources": {"limits": {"memory": "64Mi"}}}))
+    return view
 
 
 def pids(guest):
@@ -16,7 +23,7 @@ def pids(guest):
 
 def assert_undisturbed(ns, pod):
     name = dig(pod, "metadata.name")
-    eventually(lambda: ns.sh(name, "echo here") == "here\n", timeout=SLOW)
+    patiently(lambda: ns.sh(name, "echo here") == "here\n")
     assert container_id(ns.wait_ready(name)) == container_id(pod)
 
 
@@ -26,25 +33,25 @@ def test_serve_is_not_root_and_its_folder_is_private(guest, cluster):
 
 
 def test_an_upgrade_of_the_package_restarts_the_units_and_no_pod(guest, ns):
-    pod, before = start(ns, make.pod("web")), pids(guest)
+    pod, before = ns.get("pod", "web"), pids(guest)
     guest.install_package()
     assert not pids(guest) & (before | {"0"})
     assert_undisturbed(ns, pod)
-    assert "Failed with result" not in guest.sudo("journalctl -b -u 'sublet*'")
+    assert "Failed with result" not in guest.sudo("journalctl -b -u sublet@blue -u sublet-node")
 
 
 def test_killed_units_come_back(guest, ns):
-    pod, before = start(ns, make.pod("web")), pids(guest)
+    pod, before = ns.get("pod", "web"), pids(guest)
     guest.sudo(f"kill -KILL {' '.join(before)}")
-    eventually(lambda: not pids(guest) & (before | {"0"}))
+    patiently(lambda: not pids(guest) & (before | {"0"}))
     assert_undisturbed(ns, pod)
-    assert guest.run("pgrep -c kube-apiserver; pgrep -c kube-proxy").split() == ["1", "1"]
+    patiently(lambda: guest.run("pgrep -c kube-apiserver; pgrep -c kube-proxy") == "1\n1")
 
 
 def test_a_wrong_flag_is_not_retried(guest, cluster):
     guest.write("/etc/sublet/typo.env", "FLAGS=--lisen=:1\n")
     guest.sudo("systemctl start sublet@typo")
-    eventually(lambda: guest.unit("sublet@typo", "ActiveState") == "failed")
+    patiently(lambda: guest.unit("sublet@typo", "ActiveState") == "failed")
     assert guest.unit("sublet@typo", "NRestarts") == "0"
     assert "--lisen" in guest.sudo("journalctl -u sublet@typo")
 
@@ -59,25 +66,23 @@ def test_a_tenant_on_a_host_runs_from_its_unit(guest, cluster):
     try:
         guest.serve("green", "--listen=:9443")
         pod = json.dumps(make.pod("web", "echo hello; sleep inf")).encode()
-        eventually(lambda: guest.sudo(f"{kubectl} apply -f -", pod), timeout=SLOW)
-        eventually(lambda: is_ready(host.list("pods")[0]), timeout=SLOW)
-        eventually(lambda: guest.sudo(f"{kubectl} logs web") == "hello")
+        patiently(lambda: guest.sudo(f"{kubectl} apply -f -", pod))
+        patiently(lambda: is_ready(host.list("pods")[0]))
+        patiently(lambda: guest.sudo(f"{kubectl} logs web") == "hello")
     finally:
         guest.sudo("systemctl disable --now sublet@green")
-        host.delete("pods", grace=1)
+        host.clear()
 
 
-@pytest.mark.timeout(3 * SLOW)
 def test_all_comes_back_after_a_reboot(guest, ns):
-    start(ns, make.pod("web", main={"resources": {"limits": {"memory": "64Mi"}}}))
     before = guest.boot_id()
     guest.sudo("systemd-run --on-active=1 --timer-property=AccuracySec=1s systemctl reboot")
-    eventually(lambda: guest.boot_id() != before, timeout=SLOW)
+    patiently(lambda: guest.boot_id() != before)
 
     def is_back(pod):
         return is_ready(pod) and dig(pod, "status.containerStatuses")[0]["restartCount"] == 1
 
-    ns.wait("pod", "web", is_back, SLOW)
+    ns.wait("pod", "web", is_back)
     slices = "/sys/fs/cgroup/kubepods.slice/kubepods-burstable.slice/*.slice"
     assert guest.read(slices, "memory.max") == {"memory.max": str(64 << 20)}
 
