@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "contract/gateway_api.h"
 #include "contract/host_addons.h"
 #include "kube/election.h"
 #include "manager/api.h"
@@ -45,11 +46,12 @@ static void look_again(struct manager *manager, const char *diagnosis)
                                                                    : 5 * SECOND);
 }
 
-/* A host need not have snapshots. */
+/* A host need not have snapshots or Gateway API. */
 static bool is_awaited(const struct cache *cache)
 {
     return cache_state(cache) != CACHE_SYNCED &&
-           !resource_equal(cache_resource(cache), &RES_SNAPSHOT_CLASSES);
+           !resource_equal(cache_resource(cache), &RES_SNAPSHOT_CLASSES) &&
+           !resource_equal(cache_resource(cache), &RES_TLS_ROUTES);
 }
 
 /* NULL once each cache has listed. One that was refused would wait minutes before it asks again. */
