@@ -201,8 +201,9 @@ def played_kubelet(proxy, answer):
 
 def on_every_node(proxy, new_tenant, **tls):
     config = {"nodes": {"all": True, "kubeletTLS": tls}}
-    tenant = new_tenant(config=config, host_kubeconfig=proxy.kubeconfig)
-    tenant.api.wait("node", lab.NODE, lambda node: dig(node, "status.capacity"))
+    tenant = new_tenant(config=config, host_kubeconfig=proxy.kubeconfig, start=False)
+    tenant.env = {"ASAN_OPTIONS": "quarantine_size_mb=1"}  # it would count as sublet's memory
+    tenant.start().api.wait("node", lab.NODE, lambda node: dig(node, "status.capacity"))
     return tenant
 
 
