@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define DATA_DIR_FLAG ("--data-dir=" POD_DATA_DIR)
-#define SUBLET(verb, ...) COMMAND(POD_PROGRAM, verb, DATA_DIR_FLAG, __VA_ARGS__)
+#define SUBLET(verb, ...) COMMAND((POD_PROGRAM), verb, DATA_DIR_FLAG, __VA_ARGS__)
 
 bool transfer_is_kept(struct kept_snapshot kept)
 {

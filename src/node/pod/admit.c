@@ -77,7 +77,8 @@ static bool preempt(void *node, const json_t *step, struct err *err UNUSED)
 
 static bool balance(void *node, const json_t *room, struct err *err)
 {
-    return cgroups_balance(node, js_get(room, "allocatable"), js_get(room, "active"), err) ||
+    return cgroups_balance(node, machine_capacity(node), js_get(room, "allocatable"),
+                           js_get(room, "active"), err) ||
            err->kind == ERR_RETRY;
 }
 

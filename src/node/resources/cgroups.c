@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "model/resources.h"
 #include "node/cri/runtime.h"
-#include "node/resources/machine.h"
 #include "node/resources/sizing.h"
 #include "proc/command.h"
 #include "proc/process.h"
@@ -290,12 +289,12 @@ bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err)
     return ok;
 }
 
-bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t *active,
-                     struct err *err)
+bool cgroups_balance(struct node *node, const json_t *capacity, const json_t *allocatable,
+                     const json_t *active, struct err *err)
 {
     json_t *burstable = json_object();
     /* Bound to the allocatable memory, pods would be killed before any could be evicted. */
-    const json_t *bound = js_pick(machine_capacity(node), "memory");
+    const json_t *bound = js_pick(capacity, "memory");
 
     JS_EACH (pod, active)
         if (text_eq(pod_qos(pod), "Burstable"))

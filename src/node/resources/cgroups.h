@@ -25,5 +25,5 @@ void cgroups_confine_container(const struct node *node, const json_t *pod, json_
 bool cgroups_set_pod(struct node *node, const json_t *pod, const json_t *sizes, struct err *err);
 bool cgroups_remove_pod(struct node *node, const char *uid, struct err *err);
 /* Bounds all pods together, and weighs the classes by what the `active` pods request. */
-bool cgroups_balance(struct node *node, const json_t *allocatable, const json_t *active,
-                     struct err *err);
+bool cgroups_balance(struct node *node, const json_t *capacity, const json_t *allocatable,
+                     const json_t *active, struct err *err);
