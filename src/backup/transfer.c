@@ -156,7 +156,7 @@ bool transfer_check_upgrade(struct session *session, const struct tenant_lookup 
     const json_t *before = found->settings;
 
     if (!before || !settings_have_claim(before) || transfer_is_same_release(before, settings) ||
-        try_snapshot(session, found, SUBLET("snapshot", POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT),
+        try_snapshot(session, found, SUBLET("snapshot", (POD_DATA_DIR "/" POD_UPGRADE_SNAPSHOT)),
                      err))
         return true;
     if (text_starts(err->text, ROOM_LACKING))
