@@ -2,7 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/common_flags.h"
-#include "cli/verbs/network.h"
+#include "cli/daemons/network.h"
 #include "kube/quantity.h"
 #include "net/address.h"
 #include "net/url.h"

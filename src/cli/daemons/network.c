@@ -1,4 +1,4 @@
-#include "cli/verbs/network.h"
+#include "cli/daemons/network.h"
 
 #include "base/file.h"
 #include "base/metrics.h"
