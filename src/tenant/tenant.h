@@ -44,6 +44,7 @@ struct tenant {
     struct tenant_dns *tenant_dns;
     struct network *network;
     struct ownership *ownership;
+    struct proxy_setup *proxy_setup;
     struct published *published;
     struct executor *publishing;
     struct lifecycle *lifecycle;

@@ -33,9 +33,10 @@ enum state {
 struct sleep {
     enum state state;
     int64_t since;
-    int64_t last_client, awake_at, wake_began, wake_took;
+    int64_t last_client, last_person, awake_at, wake_began, wake_took;
     int64_t alarm_at; /* while asleep; INT64_MAX for none */
     struct timer timer, trim;
+    struct sleep_observer *observers;
 };
 
 static const char *never_sleeps_because(const struct tenant *tenant)
@@ -92,6 +93,21 @@ static void enter(struct tenant *tenant, enum state state)
     timer_stop(&sleep->timer);
 }
 
+static void tell_asleep(struct tenant *tenant, bool is_asleep)
+{
+    for (struct sleep_observer *each = tenant->sleep->observers; each; each = each->next)
+        if (each->on_asleep)
+            each->on_asleep(tenant, is_asleep);
+}
+
+static void note_person(struct tenant *tenant)
+{
+    tenant->sleep->last_person = clock_monotonic();
+    for (struct sleep_observer *each = tenant->sleep->observers; each; each = each->next)
+        if (each->on_person)
+            each->on_person(tenant);
+}
+
 static void consider_sleep(void *arg);
 
 static void on_awake(struct tenant *tenant)
@@ -106,7 +122,7 @@ static void on_awake(struct tenant *tenant)
     consider_sleep(tenant);
 }
 
-static void wake(struct tenant *tenant, const char *cause)
+void sleep_wake(struct tenant *tenant, const char *cause)
 {
     struct sleep *sleep = tenant->sleep;
 
@@ -117,16 +133,17 @@ static void wake(struct tenant *tenant, const char *cause)
     enter(tenant, WAKING);
     sleep->wake_began = clock_monotonic();
     lifecycle_resume(tenant, on_awake);
+    tell_asleep(tenant, false);
 }
 
 static void on_alarm(void *tenant)
 {
-    wake(tenant, "timer");
+    sleep_wake(tenant, "timer");
 }
 
 static void on_host_change(struct tenant *tenant)
 {
-    wake(tenant, "host change");
+    sleep_wake(tenant, "host change");
 }
 
 static void trim(void *arg UNUSED)
@@ -136,6 +153,7 @@ static void trim(void *arg UNUSED)
 
 static void on_asleep(struct tenant *tenant)
 {
+    tell_asleep(tenant, true);
     store_release(tenant->store);
     cluster_compact(tenant->workers->host);
     kube_client_rest(tenant->host);
@@ -180,7 +198,10 @@ static void on_clients(void *arg)
     if (tenant->sleep->state == AWAKE)
         consider_sleep(tenant);
     else
-        wake(tenant, "client");
+        sleep_wake(tenant, "client");
+    JS_EACH (client, gate_clients(tenant->gate))
+        if (!workers_pod_at(tenant, js_str(client, "ip")))
+            note_person(tenant);
 }
 
 bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
@@ -188,6 +209,7 @@ bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
     struct sleep *sleep = tenant->sleep = tenant_alloc(tenant, sizeof *sleep);
 
     *sleep = (struct sleep){.last_client = clock_monotonic(),
+                            .last_person = clock_monotonic(),
                             .wake_began = tenant->began_at,
                             .timer = {.arg = tenant},
                             .trim = {trim}};
@@ -203,6 +225,26 @@ void sleep_stop(struct tenant *tenant)
     timer_stop(&tenant->sleep->timer);
     timer_stop(&tenant->sleep->trim);
     tenant->sleep = NULL;
+}
+
+void sleep_observe(struct tenant *tenant, struct sleep_observer *observer)
+{
+    observer->next = tenant->sleep->observers;
+    tenant->sleep->observers = observer;
+}
+
+void sleep_unobserve(struct tenant *tenant, const struct sleep_observer *observer)
+{
+    for (struct sleep_observer **at = &tenant->sleep->observers; *at; at = &(*at)->next)
+        if (*at == observer) {
+            *at = observer->next;
+            return;
+        }
+}
+
+int64_t sleep_last_person(const struct tenant *tenant)
+{
+    return tenant->sleep->last_person;
 }
 
 bool sleep_is_dormant(const struct tenant *tenant)
