@@ -100,6 +100,7 @@ simulations = [
   'sync/pod_faults',
   'sync/pod_sync',
   'sync/pod_translate',
+  'sync/quota_view',
   'sync/retention',
   'sync/routes',
   'sync/service_sync',

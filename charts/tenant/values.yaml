@@ -124,6 +124,11 @@ publish:
   # Further published kubeconfigs.
   secrets: []
 
+clusterRole:
+  # Lets sublet read the host's classes, Nodes and kubelet metrics, to show them in the tenant.
+  # `create` goes on without them if you may not grant that. The chart then needs `false`.
+  enabled: true
+
 quota:
   # Gives the host namespace a ResourceQuota. The quota also counts the tenant's own pod, its
   # claim and two Services.

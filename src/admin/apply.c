@@ -1,5 +1,6 @@
 #include "admin/lifecycle.h"
 
+#include "admin/cluster_role.h"
 #include "admin/withdrawals.h"
 #include "contract/gateway_api.h"
 #include "controllers/cluster/quota/charge.h"
@@ -30,6 +31,8 @@ static const json_t *find_own(const struct apply *apply, const struct resource *
 
 static const json_t *find_current(const struct apply *apply, const json_t *wanted)
 {
+    if (cluster_role_includes(wanted))
+        return cluster_role_find(apply->survey, wanted);
     if (text_eq(obj_namespace(wanted), apply->tenant->namespace))
         return find_own(apply, objects_resource(wanted), obj_name(wanted));
     return host_survey_read(apply->survey, objects_resource(wanted), obj_namespace(wanted),

@@ -1,6 +1,7 @@
 /* Plans how a tenant leaves the host, in steps that any later plan can carry on from. */
 #include "admin/lifecycle.h"
 
+#include "admin/cluster_role.h"
 #include "contract/pod_contract.h"
 #include "contract/synced_kinds.h"
 #include "spec/objects.h"
@@ -107,6 +108,15 @@ static bool is_at_home(const struct deletion *deletion, const json_t *object)
     return text_eq(obj_namespace(object), deletion->tenant->namespace);
 }
 
+static json_t *find_elsewhere(const struct deletion *deletion, const json_t *named)
+{
+    if (cluster_role_includes(named))
+        return cluster_role_find(deletion->survey, named);
+    return is_at_home(deletion, named) ? NULL
+                                       : host_survey_read(deletion->survey, objects_resource(named),
+                                                          obj_namespace(named), obj_name(named));
+}
+
 /* In its namespace by their labels, and elsewhere as its settings name them. */
 static json_t *look_up_objects(const struct deletion *deletion)
 {
@@ -115,18 +125,17 @@ static json_t *look_up_objects(const struct deletion *deletion)
     json_t *objects = json_array();
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        JS_EACH (object,
-                 host_survey_read(deletion->survey, *kind, tenant->namespace,
-                                  .list = {labels, .metadata_only = true}, .need = READ_IF_ALLOWED))
+        JS_EACH (object, (*kind)->namespaced
+                             ? host_survey_read(deletion->survey, *kind, tenant->namespace,
+                                                .list = {labels, .metadata_only = true},
+                                                .need = READ_IF_ALLOWED)
+                             : NULL)
             if (is_own(object))
                 json_array_append(objects, object);
     JS_EACH (named, tenant->settings
                         ? objects_make(tenant->name, tenant->namespace, tenant->settings)
                         : NULL) {
-        json_t *object = is_at_home(deletion, named)
-                             ? NULL
-                             : host_survey_read(deletion->survey, objects_resource(named),
-                                                obj_namespace(named), obj_name(named));
+        json_t *object = find_elsewhere(deletion, named);
 
         if (text_eq(obj_label(object, LABEL_TENANT), tenant->name))
             json_array_append(objects, object);

@@ -1,6 +1,7 @@
 sources += files(
   'access.c',
   'apply.c',
+  'cluster_role.c',
   'delete.c',
   'foreign_objects.c',
   'host_defaults.c',

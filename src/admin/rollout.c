@@ -1,5 +1,6 @@
 #include "admin/rollout.h"
 
+#include "admin/cluster_role.h"
 #include "spec/objects.h"
 
 /* Long enough for the host's own second try. */
@@ -46,7 +47,8 @@ const struct lifecycle_plan *rollout_check(struct session *session,
 
         if (obj_deleting(step->current))
             ok = err_set(err, ERR_RETRY, "%s is being deleted; try again once it is gone", what);
-        else if (step->current && !session_try_apply(session, step->resource, step->object, err))
+        else if (step->current && !cluster_role_includes(step->object) &&
+                 !session_try_apply(session, step->resource, step->object, err))
             ok = err_wrap(err, "change %s", what);
     }
     return ok ? plan : NULL;
@@ -97,6 +99,10 @@ static bool perform(struct session *session, const struct lifecycle_step *step, 
         return scale(session, obj_namespace(object), 0, err) || err->kind == ERR_NOT_FOUND;
     if (step->resource == &RES_NAMESPACES)
         return make_namespace(session, object, err);
+    /* The binding is the step after its role. */
+    if (cluster_role_includes(object))
+        return step->resource != &RES_CLUSTER_ROLES ||
+               cluster_role_apply(session, object, step->next->object, err);
     /* Of two tenants that race for a namespace, only one can create its settings. */
     return ((step->current || !holds_settings(step) ||
              session_create(session, step->resource, object, err)) &&

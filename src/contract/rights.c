@@ -22,7 +22,23 @@ const struct right host_rights[] = {
     {"", "v1", "pods/exec", STREAM, .optional = true},
     {"", "v1", "pods/attach", STREAM, .optional = true},
     {"", "v1", "pods/portforward", STREAM, .optional = true},
+    {"", "v1", "resourcequotas", READ, .optional = true},
     {"metrics.k8s.io", "v1beta1", "pods", "get list", .optional = true},
+};
+
+/* Never nodes/proxy, which allows exec in every pod of the host. */
+static const struct right cluster_rights[] = {
+    {"", "v1", "nodes", READ},
+    {"", "v1", "nodes/metrics", "get"},
+    {"", "v1", "nodes/stats", "get"},
+    {"metrics.k8s.io", "v1beta1", "nodes", "get list"},
+    {"networking.k8s.io", "v1", "ingressclasses", READ},
+    {"networking.k8s.io", "v1", "servicecidrs", READ},
+    {"node.k8s.io", "v1", "runtimeclasses", READ},
+    {"resource.k8s.io", "v1", "deviceclasses", READ},
+    {"scheduling.k8s.io", "v1", "priorityclasses", READ},
+    {"snapshot.storage.k8s.io", "v1", "volumesnapshotclasses", READ},
+    {"storage.k8s.io", "v1", "storageclasses", READ},
 };
 
 const size_t host_rights_count = COUNT(host_rights);
@@ -69,4 +85,14 @@ json_t *rights_role_rules(const json_t *config)
 void rights_add_for_replicas(json_t *rules)
 {
     add_rule(rules, replica_right.group, replica_right.resource, replica_right.verbs);
+}
+
+json_t *rights_cluster_role_rules(void)
+{
+    json_t *rules = json_array();
+
+    for (size_t i = 0; i < COUNT(cluster_rights); i++)
+        add_rule(rules, cluster_rights[i].group, cluster_rights[i].resource,
+                 cluster_rights[i].verbs);
+    return rules;
 }

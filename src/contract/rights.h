@@ -1,4 +1,4 @@
-/* What sublet must be allowed to do in a tenant's host namespace. */
+/* What sublet must be allowed to do on a tenant's host. */
 #pragma once
 
 #include "base/json.h"
@@ -21,3 +21,5 @@ extern const struct right replica_right;
  * names. `config` is as for --config, with or without its defaults, or NULL. */
 json_t *rights_role_rules(const json_t *config);
 void rights_add_for_replicas(json_t *rules);
+/* What sublet reads outside the namespace, to show the tenant a whole cluster. It runs without. */
+json_t *rights_cluster_role_rules(void);

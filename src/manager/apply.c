@@ -71,8 +71,9 @@ static bool put(struct plan *plan, const struct steps *steps, const struct lifec
         vc_status_plan(plan, steps->caches, state,
                        vc_status_progress(state, "Creating", "its objects are being made"));
     if (!current) {
-        desired = step->resource->namespaced ? overlay_onto(json_object(), recorded_part(wanted))
-                                             : js_copy(wanted);
+        desired = step->resource != &RES_NAMESPACES
+                      ? overlay_onto(json_object(), recorded_part(wanted))
+                      : js_copy(wanted);
         js_copy_fields(desired, wanted, "spec");
         plan_create(plan, cache, desired, .subject = state->cluster);
         return true;

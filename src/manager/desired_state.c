@@ -64,6 +64,9 @@ static json_t *defaults_for(const struct caches *caches, const struct desired_st
         return present;
     }
     js_copy_fields(pinned, present, UNPINNED);
+    /* A new manager shows no tenant more of the host by itself. */
+    js_set(pinned, "clusterRole.enabled",
+           json_boolean(js_bool(pin, "defaults.clusterRole.enabled")));
     return pinned;
 }
 

@@ -36,7 +36,11 @@ static json_t *objects_of(const struct caches *caches, const char *name, const c
     json_t *found = published_elsewhere(caches, namespace), *objects = json_array();
 
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        json_array_extend(found, cache_list(caches_cache(caches, *kind), namespace));
+        if ((*kind)->namespaced)
+            json_array_extend(found, cache_list(caches_cache(caches, *kind), namespace));
+        else
+            json_array_append(found, cache_get(caches_cache(caches, *kind),
+                                               objects_cluster_role_name(namespace)));
     JS_EACH (object, found)
         if (text_eq(obj_label(object, LABEL_TENANT), name) && !obj_label(object, LABEL_NAMESPACE))
             json_array_append(objects, object);

@@ -15,9 +15,13 @@ enum {
     HTTPS_PORT = 443
 };
 
+const struct resource RES_CLUSTER_ROLE_BINDINGS = {RBAC_GROUP "/v1", "ClusterRoleBinding",
+                                                   "clusterrolebindings", false};
+
 const struct resource *const objects_kinds[] = {
     &RES_CONFIG_MAPS,   &RES_SERVICE_ACCOUNTS,
     &RES_ROLES,         &RES_ROLE_BINDINGS,
+    &RES_CLUSTER_ROLES, &RES_CLUSTER_ROLE_BINDINGS,
     &RES_SECRETS,       &RES_RESOURCE_QUOTAS,
     &RES_LIMIT_RANGES,  &RES_CLAIMS,
     &RES_SERVICES,      &RES_INGRESSES,
@@ -73,14 +77,18 @@ static void add_config(const struct maker *maker, const char *config_text)
         add_in(maker, &RES_CONFIG_MAPS, maker->namespace, OWN_RUNNING);
 }
 
+/* For the whole host, if `namespace` is NULL. */
 static void add_grant(const struct maker *maker, const char *namespace, const char *name,
                       json_t *rules)
 {
-    js_set(add_in(maker, &RES_ROLES, namespace, name), "rules", rules);
+    const struct resource *role = namespace ? &RES_ROLES : &RES_CLUSTER_ROLES;
 
-    json_t *binding = add_in(maker, &RES_ROLE_BINDINGS, namespace, name);
+    js_set(add_in(maker, role, namespace, name), "rules", rules);
+
+    json_t *binding =
+        add_in(maker, namespace ? &RES_ROLE_BINDINGS : &RES_CLUSTER_ROLE_BINDINGS, namespace, name);
     js_set(binding, "roleRef",
-           json_pack("{ss ss ss}", "apiGroup", RBAC_GROUP, "kind", "Role", "name", name));
+           json_pack("{ss ss ss}", "apiGroup", RBAC_GROUP, "kind", role->kind, "name", name));
     js_set(binding, "subjects",
            json_pack("[{ss ss ss}]", "kind", "ServiceAccount", "name", OWN_NAME, "namespace",
                      maker->namespace));
@@ -256,6 +264,8 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add_config(&maker, config_text);
     add(&maker, &RES_SERVICE_ACCOUNTS);
     add_grant(&maker, namespace, OWN_NAME, rules);
+    if (js_bool(settings, "clusterRole.enabled"))
+        add_grant(&maker, NULL, objects_cluster_role_name(namespace), rights_cluster_role_rules());
     JS_EACH (secret, js_get(settings, "publish.secrets"))
         add_published_elsewhere(&maker, secret);
     JS_EACH (key, js_get(config, "isolation.gateways"))
@@ -268,6 +278,11 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add_network_policy(&maker);
     add_stateful_set(&maker, config_text);
     return maker.objects;
+}
+
+const char *objects_cluster_role_name(const char *namespace)
+{
+    return scratch_printf("sublet:%s", namespace);
 }
 
 const struct resource *objects_resource(const json_t *object)

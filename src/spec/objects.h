@@ -19,12 +19,16 @@
 /* Finds the ConfigMap, StatefulSet and so on of every tenant, and none of their workloads. */
 #define OBJECTS_SELECTOR "app.kubernetes.io/name=sublet," LABEL_TENANT
 
+extern const struct resource RES_CLUSTER_ROLE_BINDINGS;
+
 /* The kinds that `objects_make` gives. The host may lack that of the TLSRoute. Ends with NULL. */
 extern const struct resource *const objects_kinds[];
 
 /* From complete settings, in the order in which to apply them, with the ConfigMap that holds the
  * settings first. Those for a Secret that is published elsewhere are in that namespace. */
 json_t *objects_make(const char *name, const char *namespace, const json_t *settings);
+/* Also that of its binding. These two are the only cluster-wide objects among them. */
+const char *objects_cluster_role_name(const char *namespace);
 const struct resource *objects_resource(const json_t *object);
 /* Whether it stays when the tenant is deleted. */
 bool objects_is_retained(const json_t *object);

@@ -283,6 +283,10 @@ static void add_access(struct buf *rows)
 
 static void add_limits(struct buf *rows)
 {
+    ROW("clusterRole.enabled", CONFIG_BOOL, "true", .open = true, .closed_by = "clusterRole",
+        .help = "Lets sublet [read the host's classes, Nodes and kubelet "
+                "metrics](tenants.md#the-cluster-role), to show them in the tenant. `create` goes "
+                "on without them if you may not grant that. The chart then needs `false`.");
     ROW("quota.enabled", CONFIG_BOOL, "true",
         .help = "Gives the host namespace a ResourceQuota. The quota also counts the tenant's own "
                 "pod, its claim and two Services.");

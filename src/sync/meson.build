@@ -10,6 +10,7 @@ sources += files(
   'from_host/mirror.c',
   'from_host/nodes.c',
   'from_host/object.c',
+  'from_host/quota.c',
   'from_host/stand_in.c',
   'kinds.c',
   'marks.c',

@@ -1,6 +1,7 @@
 #include "sync/start.h"
 
 #include "sync/from_host/nodes.h"
+#include "sync/from_host/quota.h"
 #include "sync/kinds.h"
 #include "sync/messages.h"
 #include "sync/to_host/links.h"
@@ -39,6 +40,7 @@ void syncer_start(struct syncer *syncer)
     pod_admission_start(syncer);
     priority_classes_start(syncer);
     kinds_start(syncer);
+    quota_view_start(syncer);
     events_start(syncer);
     copy_limits_start(syncer);
 }

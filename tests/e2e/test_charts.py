@@ -72,6 +72,19 @@ def test_the_chart_and_create_agree_on_gateways():
     assert "TLSRoute" in [obj["kind"] for obj in made["items"]]
 
 
+def test_the_cluster_role_only_reads_and_can_be_left_out():
+    def cluster_wide(values):
+        objects = fleet.render("tenant", "x", "y", values)
+        return [obj for obj in objects if "namespace" not in obj["metadata"]]
+
+    role, binding = sorted(cluster_wide({}), key=lambda obj: obj["kind"])
+    assert {verb for rule in role["rules"] for verb in rule["verbs"]} == {"get", "list", "watch"}
+    resources = {name for rule in role["rules"] for name in rule["resources"]}
+    assert {name for name in resources if "/" in name} == {"nodes/metrics", "nodes/stats"}
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "name": "sublet", "namespace": "y"}]
+    assert cluster_wide({"clusterRole": {"enabled": False}}) == []
+
+
 def pod_template(chart, values, *flags):
     text = fleet.helm("template", "x", f"charts/{chart}", *flags, values=values).stdout
     kinds = ("StatefulSet", "Deployment")

@@ -234,7 +234,7 @@ def test_a_frozen_leader_writes_nothing_when_it_thaws(api, strict, manager):
 
 
 def by_key(objects):
-    return {(o["kind"], o["metadata"]["namespace"], o["metadata"]["name"]): o for o in objects}
+    return {(o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]): o for o in objects}
 
 
 def without_the_managers_notes(obj):

@@ -1,4 +1,4 @@
-"""A tenant of `create` may not read the host's classes, and still knows which of them retain."""
+"""A tenant without its ClusterRole may not read the host's classes, and still knows which of them retain."""
 
 import pytest
 
@@ -12,7 +12,7 @@ POLICY = "spec.persistentVolumeReclaimPolicy"
 def test_a_class_that_retains_keeps_the_volume_of_a_created_tenant(host, pod_images, lab_addons):
     pod_images.apiserver()
     with PodTenant(pod_images.sublet) as tenant:
-        tenant.create()
+        tenant.create(clusterRole={"enabled": False})
         ns, volumes = tenant.api().within("default"), {}
         for name, policy in {addons.LASTING: "Retain", addons.FAST: "Delete"}.items():
             ns.create(kinds.claim(name, name))

@@ -86,6 +86,11 @@ spec:
               clusterDomain:
                 description: The tenant's DNS zone.
                 type: string
+              clusterRole:
+                properties:
+                  enabled:
+                    type: boolean
+                type: object
               clusterVersionName:
                 description: A ClusterVersion's name, or a version such as 1.36.2.
                   Without it, a tenant keeps the version that it runs.

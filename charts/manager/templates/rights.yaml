@@ -33,7 +33,7 @@ rules:
     resources: [pods]
     verbs: [watch]
 
-  # What a tenant is made of, and what it leaves behind.
+  # What a tenant is made of, what it leaves behind, and what its ClusterRole grants.
   {{- .Files.Get "files/rules.yaml" | trim | nindent 2 }}
 
   # A tenant's Role covers the custom resources that its settings name, which are not known here.

@@ -44,6 +44,27 @@ metadata:
   {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
 ---
 {{ include "tenant.grant" (list . "sublet" .Release.Namespace $rules) }}
+{{- /* With --reuse-values an older release has no such key, and stays as it is. */}}
+{{- if (.Values.clusterRole | default dict).enabled }}
+{{- $name := print "sublet:" .Release.Namespace }}
+{{- $metadata := omit (include "tenant.metadata" (list . $name) | fromYaml) "namespace" }}
+---
+# With rights in one namespace only, set clusterRole.enabled=false.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- (.Files.Get "files/facts.json" | fromJson).clusterRules | toYaml | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: sublet, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 {{- range .Values.publish.secrets }}
 {{- if and .namespace (ne .namespace $.Release.Namespace) }}
 ---

@@ -18,7 +18,7 @@ for module in sorted(Path(__file__).parent.glob("cases_*.py")):
 
 
 def applicable(version, variant):
-    """Both variants have rights in their namespace only."""
+    """Neither variant may read every cluster-wide kind."""
     for name, played in CASES.items():
         if version >= (played.since or "") and not (variant and played.cluster_rights):
             yield name

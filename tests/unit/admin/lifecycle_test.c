@@ -31,6 +31,7 @@
            "'},'spec':{'containers':[{'resources':{'limits':{'memory':'" memory "'}}}]}")
 #define USES_5GI                                                                                   \
     LIMITED("a", "2Gi", "Running") LIMITED("b", "3Gi", "Running") LIMITED("c", "9Gi", "Failed")
+#define NO_CLUSTER_ROLE GONE("ClusterRole", "sublet:home") GONE("ClusterRoleBinding", "sublet:home")
 #define PAUSED "{'paused':true}"
 #define REPLICAS "{'replicas':2,'etcd':{'servers':['http://a']}}"
 
@@ -53,6 +54,13 @@ static const struct row {
      "[] StorageClassNotFound"},
     {"what is dropped goes first", apply_plan, "{}", "", "{'networkPolicy':{'enabled':false}}",
      "[delete NetworkPolicy/sublet; put ConfigMap/sublet;"},
+    {"the ClusterRole comes before the pod", apply_plan, NULL, "", "{}",
+     "put RoleBinding/sublet; put ClusterRole/sublet:home; put ClusterRoleBinding/sublet:home;"},
+    {"and can be taken away", apply_plan, "{}", "", "{'clusterRole':{'enabled':false}}",
+     "[delete ClusterRole/sublet:home; delete ClusterRoleBinding/sublet:home; put", "put Cluster"},
+    {"somebody else's ClusterRole", apply_plan, NULL,
+     "{'kind':'ClusterRole','metadata':{'name':'sublet:home'}},", "{}",
+     "[] NameTaken: the ClusterRole sublet:home exists"},
     {"the claim is never dropped", apply_plan, "{}", "", REPLICAS, "put StatefulSet", "delete"},
     {"a pause keeps the pods' owner at first", apply_plan, "{}", "", PAUSED, "put Stateful",
      "delete"},
@@ -107,14 +115,17 @@ static const struct row {
     {"then copies", delete_plan, PAUSED,
      COPY("Service") COPY("PersistentVolumeClaim") OBJECT("Secret", "x", OF("green"), ""), "{}",
      "[delete Service/w; delete PersistentVolumeClaim/w; ]"},
-    {"retained claims stay", delete_plan, PAUSED, COPY("PersistentVolumeClaim") NAMESPACE(MADE),
-     "{'deletionPolicy':'Retain'}", "delete Role/sublet", "PersistentVolumeClaim"},
-    {"a namespace that was made goes", delete_plan, PAUSED, NAMESPACE(MADE), "{}",
+    {"then what is outside the namespace", delete_plan, PAUSED, NAMESPACE(MADE), "{}",
+     "[delete ClusterRole/sublet:home; delete ClusterRoleBinding/sublet:home; ]"},
+    {"retained claims stay", delete_plan, PAUSED,
+     NO_CLUSTER_ROLE COPY("PersistentVolumeClaim") NAMESPACE(MADE), "{'deletionPolicy':'Retain'}",
+     "delete Role/sublet", "PersistentVolumeClaim"},
+    {"a namespace that was made goes", delete_plan, PAUSED, NO_CLUSTER_ROLE NAMESPACE(MADE), "{}",
      "[delete Namespace/home; ] removing namespace home"},
     {"unless it holds others' objects", delete_plan, PAUSED,
-     NAMESPACE(MADE) OBJECT("Secret", "theirs", "", ""), "{}", "not the tenant's: Secret theirs",
-     "delete Namespace"},
-    {"what leads to the rest goes later", delete_plan, PAUSED, "", "{}",
+     NO_CLUSTER_ROLE NAMESPACE(MADE) OBJECT("Secret", "theirs", "", ""), "{}",
+     "not the tenant's: Secret theirs", "delete Namespace"},
+    {"what leads to the rest goes later", delete_plan, PAUSED, NO_CLUSTER_ROLE, "{}",
      "delete PersistentVolumeClaim/sublet", "sublet-volumes"},
     {"nothing is left", delete_plan, NULL, NAMESPACE(""), "{}", "[] done"},
 };

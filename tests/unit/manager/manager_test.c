@@ -455,9 +455,37 @@ static void test_tenants_expire(void **state UNUSED)
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
         JS_EACH (object, world_list(TENANT, *kind))
             assert_false(text_among(obj_namespace(object), "blue argocd"));
+    expect_json("bindings",
+                js_select(world_list(TENANT, &RES_CLUSTER_ROLE_BINDINGS), "[].metadata.name"),
+                "['sublet:lasting']");
     assert_null(world_get(TENANT, &RES_STATEFUL_SETS, "kept/sublet"));
     assert_non_null(world_get(TENANT, &RES_CLAIMS, "kept/sublet"));
     assert_non_null(world_get(TENANT, &RES_STATEFUL_SETS, "lasting/sublet"));
+    world_end();
+}
+
+static void test_a_tenant_from_before_the_cluster_role_gets_it_on_a_refresh(void **state UNUSED)
+{
+    begin(0, "{}", NULL);
+    put("{}");
+    assert_int_equal(count(&RES_CLUSTER_ROLES) + count(&RES_CLUSTER_ROLE_BINDINGS), 2);
+
+    json_t *set = own(&RES_STATEFUL_SETS), *template = pod_template();
+    json_t *pin = js_parse_text(obj_annotation(set, "sublet.dev/pin"));
+    js_del_fields(pin, "defaults.clusterRole settings.clusterRole");
+    obj_set_annotation(set, "sublet.dev/pin", js_dump(pin));
+    world_put(TENANT, &RES_STATEFUL_SETS, set);
+    world_settle();
+    assert_int_equal(count(&RES_CLUSTER_ROLES) + count(&RES_CLUSTER_ROLE_BINDINGS), 0);
+    world_expect_quiet("pinned");
+
+    world_patch(TENANT, &RES_VIRTUAL_CLUSTERS, VC,
+                J("{'metadata':{'annotations':{'sublet.dev/refresh':'1'}}}"));
+    world_settle();
+    assert_int_equal(count(&RES_CLUSTER_ROLES) + count(&RES_CLUSTER_ROLE_BINDINGS), 2);
+    assert_true(json_equal(pod_template(), template));
+    delete_cluster();
+    assert_int_equal(count(&RES_CLUSTER_ROLES) + count(&RES_CLUSTER_ROLE_BINDINGS), 0);
     world_end();
 }
 
@@ -590,6 +618,7 @@ int main(void)
         TEST(test_a_quota_does_not_fall_below_what_is_in_use),
         TEST(test_an_outdated_pod_that_is_not_ready_is_deleted),
         TEST(test_tenants_expire),
+        TEST(test_a_tenant_from_before_the_cluster_role_gets_it_on_a_refresh),
         TEST(test_an_overlay_keeps_what_others_add),
         TEST(test_any_history_ends_where_a_fresh_start_does),
     };
