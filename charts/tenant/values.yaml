@@ -143,6 +143,7 @@ quota:
     count/ingresses.networking.k8s.io: '500'
     count/networkpolicies.networking.k8s.io: '1000'
     count/poddisruptionbudgets.policy: '500'
+    count/resourceclaims.resource.k8s.io: '1000'
     count/tlsroutes.gateway.networking.k8s.io: '1000'
     count/volumesnapshots.snapshot.storage.k8s.io: '1000'
     persistentvolumeclaims: '100'

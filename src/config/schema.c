@@ -221,7 +221,8 @@ static void add_pods(struct buf *rows)
     ROW("isolation.pods.probeHosts", CONFIG_BOOL, "false",
         .help = "Allows `host` in probes and hooks.");
     ROW("isolation.pods.resourceClaims", CONFIG_BOOL, "false",
-        .help = "Allows `resourceClaims`. Their objects must then be synced as custom resources.");
+        .help = "Allows `resourceClaims` without `isolation.deviceClasses`, for claims that you "
+                "sync as custom resources.");
     ROW("isolation.pods.unconfined", CONFIG_BOOL, "false",
         .help = "Allows unconfined seccomp and AppArmor profiles, any SELinux options, and an "
                 "unmasked `/proc`.");
@@ -322,6 +323,10 @@ static void add_volumes_and_ingresses(struct buf *rows)
     ROW("isolation.snapshotClasses", CONFIG_LIST, "['*']",
         .help = "The VolumeSnapshotClasses that the tenant sees and may use.");
     ROW("isolation.snapshotClasses[]", CONFIG_STRING);
+    ROW("isolation.deviceClasses[]", CONFIG_STRING,
+        .help =
+            "The DeviceClasses that the tenant sees and may [claim "
+            "devices](../how-to/grant-devices.md) of. Without any, no ResourceClaim is copied.");
     ROW("isolation.storage.chooseVolumes", CONFIG_BOOL, "false",
         .help = "Allows a claim's `volumeName` and `selector`, and a snapshot's "
                 "`volumeSnapshotContentName`. They then name the host's objects. The tenant can "

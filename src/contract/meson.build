@@ -1,4 +1,5 @@
 sources += files(
+  'device_api.c',
   'folder_order.c',
   'gateway_api.c',
   'names.c',

@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/text.h"
+#include "contract/device_api.h"
 #include "contract/gateway_api.h"
 
 const struct synced_kind synced_kinds[] = {
@@ -16,6 +17,7 @@ const struct synced_kind synced_kinds[] = {
     {&RES_CONFIG_MAPS, 10000, 2000},
     {&RES_NETWORK_POLICIES, 1000, 1000, "sync.networkPolicies"},
     {&RES_DISRUPTION_BUDGETS, 1000, 500, "sync.disruptionBudgets"},
+    {&RES_RESOURCE_CLAIMS, 2000, 1000, "sync.resourceClaims"},
     {&RES_SNAPSHOTS, 2000, 1000, "sync.volumeSnapshots", .holds_data = true},
     {&RES_CLAIMS, 2000, 100, "sync.claims", .holds_data = true},
     {0},

@@ -78,6 +78,7 @@ sources += files(
   'workloads/job/verdict.c',
   'workloads/pod_gc.c',
   'workloads/replicaset.c',
+  'workloads/resource_claim.c',
   'workloads/statefulset/claims.c',
   'workloads/statefulset/statefulset.c',
 )

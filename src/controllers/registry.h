@@ -25,6 +25,7 @@ enum {
     ROW(endpoint_slices_start, MODE_BUILT_IN)                                                      \
     ROW(endpoint_mirror_start, MODE_BUILT_IN)                                                      \
     ROW(ephemeral_volume_start, MODE_BUILT_IN)                                                     \
+    ROW(resource_claim_start, MODE_BUILT_IN)                                                       \
     ROW(pod_gc_start, MODE_BUILT_IN)                                                               \
     ROW(role_aggregation_start, MODE_BUILT_IN)                                                     \
     ROW(signing_request_start, MODE_BUILT_IN)                                                      \

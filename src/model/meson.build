@@ -1,6 +1,7 @@
 sources += files(
   'binding.c',
   'condition.c',
+  'devices.c',
   'downward.c',
   'drains.c',
   'hostnames.c',

@@ -1,6 +1,8 @@
 #include "sync/kinds.h"
 
 #include "contract/synced_kinds.h"
+#include "sync/to_host/devices/claims.h"
+#include "sync/to_host/devices/users.h"
 #include "sync/to_host/unsynced.h"
 
 static const struct {
@@ -31,6 +33,8 @@ void kinds_start(struct syncer *syncer)
         }
     }
     routes_start(syncer);
+    device_claims_start(syncer);
+    device_users_start(syncer);
     custom_start(syncer);
     imports_start(syncer);
 }

@@ -1,9 +1,13 @@
+#include "contract/device_api.h"
 #include "support/keeping.h"
 
 #define QUOTAS (&RES_RESOURCE_QUOTAS)
 #define CPU(amount) "{'name':'c','resources':{'requests':{'cpu':'" amount "'}}}"
 #define SIDECAR(amount)                                                                            \
     "{'name':'s','restartPolicy':'Always','resources':{'requests':{'cpu':'" amount "'}}}"
+#define GPUS "gpu.deviceclass.resource.k8s.io/devices"
+#define OF_CLASS(class, more) "{'deviceClassName':'" class "'," more "}"
+#define REQUESTS(list) "'spec':{'devices':{'requests':[" list "]}}"
 #define SELECTOR(scope, test)                                                                      \
     ",'scopeSelector':{'matchExpressions':[{'scopeName':'" scope "','operator':" test "}]}"
 
@@ -34,6 +38,14 @@ static void each_object_costs_what_upstream_charges(void **state UNUSED)
          "4"},
         {"a sidecar stays", "cpu", "", &RES_PODS,
          "'spec':{'initContainers':[" SIDECAR("1") "],'containers':[" CPU("1") "]}", "2"},
+        {"devices add up", GPUS, "", &RES_RESOURCE_CLAIMS,
+         REQUESTS("{'exactly':" OF_CLASS("gpu", "'count':2") "},{'exactly':" OF_CLASS(
+             "gpu", "'allocationMode':'All'") "}"),
+         "34"},
+        {"the largest alternative of the class", GPUS, "", &RES_RESOURCE_CLAIMS,
+         REQUESTS("{'firstAvailable':[" OF_CLASS("gpu", "'count':2") "," OF_CLASS(
+             "gpu", "'count':3") "," OF_CLASS("tpu", "'count':9") "]}"),
+         "3"},
         {"overhead", "cpu", "", &RES_PODS,
          "'spec':{'overhead':{'cpu':'1'},'containers':[" CPU("1") "]}", "2"},
         {"no limit, no overhead", "limits.cpu", "", &RES_PODS, "'spec':{'overhead':{'cpu':'1'}}",
@@ -136,10 +148,30 @@ static void any_history_ends_with_the_true_count(void **state UNUSED)
     }
 }
 
+static void claims_count_as_the_extended_resource_of_their_class(void **state UNUSED)
+{
+    keeping_begin(0, start, NULL);
+    keeping_put(QUOTAS, "ns/q", "'spec':{'hard':{'requests.a.test/gpu':'9'}}");
+    keeping_put(&RES_PODS, "ns/p",
+                "'spec':{'containers':[{'resources':{'requests':{'a.test/gpu':'1'}}}]}");
+    keeping_put(&RES_RESOURCE_CLAIMS, "ns/for-p",
+                "'metadata':{'annotations':{'resource.kubernetes.io/extended-resource-claim':"
+                "'true'}}," REQUESTS("{'exactly':" OF_CLASS("gpu", "'count':1") "}"));
+    keeping_put(&RES_RESOURCE_CLAIMS, "ns/own",
+                REQUESTS("{'exactly':" OF_CLASS("gpu", "'count':2") "}"));
+    world_run_for(MINUTE);
+    expect_json("unrelated", used(), "{'requests.a.test/gpu':'1'}");
+    keeping_put(&RES_DEVICE_CLASSES, "gpu", "'spec':{'extendedResourceName':'a.test/gpu'}");
+    world_settle();
+    expect_json("related", used(), "{'requests.a.test/gpu':'3'}");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_object_costs_what_upstream_charges),
+        TEST(claims_count_as_the_extended_resource_of_their_class),
         TEST(what_admission_counted_stands_until_things_are_calm),
         TEST(any_history_ends_with_the_true_count),
     };

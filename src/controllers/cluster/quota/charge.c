@@ -6,6 +6,7 @@
 #include "kube/quantity.h"
 #include "kube/selector.h"
 #include "model/binding.h"
+#include "model/devices.h"
 #include "model/pod.h"
 #include "model/resources.h"
 
@@ -14,6 +15,13 @@
 #define COMPUTE "cpu memory ephemeral-storage"
 #define BY_CLASS ".storageclass.storage.k8s.io/"
 #define CLAIM_SCOPE "VolumeAttributesClass"
+#define BY_DEVICE_CLASS ".deviceclass.resource.k8s.io/devices"
+/* Before a class, for the devices that no pod's own requests have counted. No quota has the key. */
+#define CLAIMED "claimed "
+
+enum {
+    MAX_DEVICES_IN_CLAIM = 32
+};
 
 static void set_count(json_t *amounts, const char *name, size_t count)
 {
@@ -103,6 +111,45 @@ static void charge_claim(json_t *charge, json_t *usage, const json_t *claim)
               js_str(claim, "status.modifyVolumeStatus.targetVolumeAttributesClassName"));
 }
 
+/* A request costs, in each class, the most that any of its alternatives could take. */
+static void charge_devices(json_t *usage, const json_t *claim)
+{
+    bool is_for_requests =
+        text_eq(obj_annotation(claim, "resource.kubernetes.io/extended-resource-claim"), "true");
+
+    JS_EACH (request, js_select(claim, "spec.devices.requests[]")) {
+        json_t *most = json_object();
+
+        JS_EACH (alternative, devices_alternatives(request)) {
+            const char *class = js_str(alternative, "deviceClassName");
+            int64_t count = js_is(alternative, "allocationMode", "All")
+                                ? MAX_DEVICES_IN_CLAIM
+                                : js_int_or(alternative, "count", 1);
+            json_t *cost = json_object();
+
+            set_count(cost, scratch_printf("%s" BY_DEVICE_CLASS, class), (size_t)count);
+            if (!is_for_requests)
+                set_count(cost, scratch_printf(CLAIMED "%s", class), (size_t)count);
+            amounts_raise(most, cost);
+        }
+        amounts_add(usage, most, 1);
+    }
+}
+
+void charge_add_extended(json_t *sums, const json_t *device_class)
+{
+    const char *name = obj_name(device_class);
+    const char *resource = js_str(device_class, "spec.extendedResourceName");
+    json_t *claimed = json_object_get(sums, scratch_printf(CLAIMED "%s", name));
+
+    if (claimed && *resource)
+        amounts_add(sums,
+                    json_pack("{sO sO}", scratch_printf("requests.%s", resource), claimed,
+                              scratch_printf("requests." DEVICES_RESOURCE_PREFIX "%s", name),
+                              claimed),
+                    1);
+}
+
 json_t *charge_of(const json_t *object)
 {
     json_t *charge = json_object(), *usage = js_ensure(charge, "usage");
@@ -111,6 +158,8 @@ json_t *charge_of(const json_t *object)
         charge_pod(charge, usage, object);
     else if (js_is(object, "kind", RES_SERVICES.kind))
         charge_service(usage, object);
+    else if (js_is(object, "kind", RES_RESOURCE_CLAIMS.kind))
+        charge_devices(usage, object);
     else
         charge_claim(charge, usage, object);
     return charge;
@@ -149,7 +198,8 @@ bool charge_covers(const char *name)
 
     return is_extended || text_starts(name, "hugepages-") ||
            text_starts(name, "requests.hugepages-") ||
-           text_ends(name, BY_CLASS "persistentvolumeclaims") ||
+           text_starts(name, "requests." DEVICES_RESOURCE_PREFIX) ||
+           text_ends(name, BY_DEVICE_CLASS) || text_ends(name, BY_CLASS "persistentvolumeclaims") ||
            text_ends(name, BY_CLASS "requests.storage") ||
            text_among(name, COMPUTE " requests.cpu requests.memory requests.ephemeral-storage "
                                     "limits.cpu limits.memory limits.ephemeral-storage pods "

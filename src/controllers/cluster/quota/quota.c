@@ -1,5 +1,6 @@
 /* The status of ResourceQuotas. Admission adds to `used` before an object exists, so a count made
  * at that moment would be too low: only a new spec or a release of usage is counted at once. */
+#include "contract/device_api.h"
 #include "controllers/cluster/quota/charge.h"
 #include "controllers/lib/all_caches.h"
 #include "controllers/registry.h"
@@ -13,7 +14,7 @@
 struct quotas {
     struct all_caches *caches;
     struct reconciler *reconciler;
-    struct cache *cache, *charged[3];
+    struct cache *cache, *device_classes, *charged[4];
     struct map usages; /* of the namespaces that have a quota */
 };
 
@@ -75,7 +76,10 @@ static void plan_quota(struct plan *plan, void *context, const char *key)
     if (!quota)
         return;
 
-    const json_t *sums = sum_charges(plan, map_get(&self->usages, key_namespace(key)), quota);
+    json_t *sums = sum_charges(plan, map_get(&self->usages, key_namespace(key)), quota);
+    JS_EACH (class, cache_list(self->device_classes, NULL))
+        charge_add_extended(sums, class);
+
     json_t *desired = json_object(), *used = js_ensure(desired, "status.used");
     js_set(desired, "status.hard", js_get(quota, "spec.hard"));
     JS_EACH_KEY (name, limit, js_get(quota, "spec.hard")) {
@@ -199,6 +203,13 @@ static void on_kinds(void *arg)
     reconciler_enqueue_all(self->reconciler, cache_keys(self->cache, NULL));
 }
 
+static void on_device_class(struct reconciler *reconciler UNUSED, void *context,
+                            struct cache_event *event)
+{
+    if (cache_event_changed(event, "spec.extendedResourceName"))
+        on_kinds(context);
+}
+
 void quota_start(const struct controllers *controllers)
 {
     struct cluster *tenant = controllers->tenant;
@@ -208,12 +219,14 @@ void quota_start(const struct controllers *controllers)
         controllers->caches,
         reconciler_new(controllers->executor, "resourcequota-controller", plan_quota, self),
         cluster_cache(tenant, &RES_RESOURCE_QUOTAS),
+        cluster_cache(tenant, &RES_DEVICE_CLASSES),
         {cluster_cache(tenant, &RES_PODS), cluster_cache(tenant, &RES_SERVICES),
-         cluster_cache(tenant, &RES_CLAIMS)},
+         cluster_cache(tenant, &RES_CLAIMS), cluster_cache(tenant, &RES_RESOURCE_CLAIMS)},
     };
     /* These first, or what they hold already would be counted twice. */
     for (size_t i = 0; i < COUNT(self->charged); i++)
-        reconciler_watch(self->reconciler, self->charged[i], on_charged);
+        reconciler_watch_optional(self->reconciler, self->charged[i], on_charged);
+    reconciler_watch_optional(self->reconciler, self->device_classes, on_device_class);
     reconciler_watch(self->reconciler, self->cache, on_quota);
     all_caches_join(controllers->caches,
                     (struct all_caches_user){self->reconciler, on_object, on_kinds, self});

@@ -6,6 +6,7 @@
 #include "sync/copy.h"
 #include "sync/from_host/issued_secrets.h"
 #include "sync/to_host/annotations.h"
+#include "sync/to_host/devices/users.h"
 #include "sync/to_host/links.h"
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/pod/drain_owners.h"
@@ -152,7 +153,8 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     js_del(copy, "spec.ephemeralContainers");
     *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
-    if (!claim_users_await(plan, syncer, pod) || !await_mounted(plan, syncer, pod))
+    if (!claim_users_await(plan, syncer, pod) || !device_users_await(plan, syncer, pod) ||
+        !await_mounted(plan, syncer, pod))
         return;
     links_await(plan, syncer, pod);
     tokens_await(plan, syncer, pod);

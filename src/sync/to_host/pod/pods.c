@@ -6,6 +6,7 @@
 #include "sync/copy.h"
 #include "sync/marks.h"
 #include "sync/owners.h"
+#include "sync/to_host/devices/users.h"
 #include "sync/to_host/pod/create.h"
 #include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/rules.h"
@@ -156,7 +157,8 @@ static void plan_pair(struct plan *plan, const struct syncer *syncer, const json
 {
     struct pod_facts facts = {pod, copy};
 
-    if (claim_users_replace(plan, syncer, pod, copy))
+    if (claim_users_replace(plan, syncer, pod, copy) ||
+        device_users_replace(plan, syncer, pod, copy))
         return;
     pod_plan_update(plan, syncer, &facts);
     if (js_len(pod, "spec.readinessGates"))

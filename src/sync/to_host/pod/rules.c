@@ -1,6 +1,7 @@
 #include "sync/to_host/pod/rules.h"
 
 #include "base/buf.h"
+#include "model/devices.h"
 
 #include <string.h>
 
@@ -59,7 +60,6 @@ static const struct rule pod_rules[] = {
     {"volumes[].projected.sources[].*", "volumeTypes", OWN_PROJECTIONS},
     {"runtimeClassName", "runtimeClasses"},
     {"schedulerName", "schedulers", "default-scheduler"},
-    {"resourceClaims[].name", "resourceClaims"},
     {0},
 };
 
@@ -108,21 +108,26 @@ bool pod_rule_allows(const json_t *config, const char *path, const char *value)
     return json_is_true(setting) || js_find(setting, "", "*") || js_find(setting, "", value);
 }
 
+static void add_violation(json_t *violations, const char *field, const char *value,
+                          const char *setting)
+{
+    if (json_array_size(violations) < MAX_VIOLATIONS)
+        json_array_append(violations,
+                          json_pack("{so so}", "field", js_string(field), "problem",
+                                    js_string(scratch_printf(
+                                        "%s is not allowed on the host, unless its administrator "
+                                        "sets %s",
+                                        text_cut(value, 100), setting))));
+}
+
 static void judge(const struct check *check, const char *value, const char *field)
 {
     const struct rule *rule = check->rule;
     const char *setting = scratch_printf(SETTINGS "%s", rule->setting);
 
-    if ((rule->harmless && text_among(value, rule->harmless)) ||
-        pod_rule_allows(check->config, setting, value) ||
-        json_array_size(check->violations) >= MAX_VIOLATIONS)
-        return;
-    json_array_append(check->violations,
-                      json_pack("{so so}", "field", js_string(field), "problem",
-                                js_string(scratch_printf(
-                                    "%s is not allowed on the host, unless its administrator "
-                                    "sets %s",
-                                    text_cut(value, 100), setting))));
+    if (!(rule->harmless && text_among(value, rule->harmless)) &&
+        !pod_rule_allows(check->config, setting, value))
+        add_violation(check->violations, field, value, setting);
 }
 
 static void follow(const struct check *check, const json_t *value, const char *pattern,
@@ -156,12 +161,36 @@ static void apply(const json_t *config, const struct rule *rules, const json_t *
         follow(&(struct check){config, rule, violations}, value, rule->pattern, path);
 }
 
+static void check_claims(const json_t *config, const json_t *spec, const char *path,
+                         json_t *violations)
+{
+    if (devices_are_synced(config) || js_bool(config, SETTINGS "resourceClaims"))
+        return;
+    JS_EACH (entry, js_get(spec, "resourceClaims"))
+        add_violation(violations, scratch_printf("%s.resourceClaims[%zu].name", path, entry_index),
+                      js_str(entry, "name"),
+                      js_len(config, DEVICES_GRANTED) ? "sync.resourceClaims" : DEVICES_GRANTED);
+}
+
+/* For such a request, the host's scheduler makes a claim of that class itself. */
+static void check_device_requests(const json_t *config, const json_t *container, const char *path,
+                                  json_t *violations)
+{
+    JS_EACH_KEY (
+        name, amount,
+        js_union(js_get(container, "resources.limits"), js_get(container, "resources.requests")))
+        if (text_starts(name, DEVICES_RESOURCE_PREFIX) &&
+            !pod_rule_allows(config, DEVICES_GRANTED, name + strlen(DEVICES_RESOURCE_PREFIX)))
+            add_violation(violations, scratch_printf("%s.resources", path), name, DEVICES_GRANTED);
+}
+
 json_t *pod_container_violations(const json_t *config, const json_t *container, const char *path)
 {
     json_t *violations = json_array();
 
     apply(config, container_rules, container, path, violations);
     apply(config, shared_rules, container, path, violations);
+    check_device_requests(config, container, path, violations);
     return violations;
 }
 
@@ -172,6 +201,7 @@ json_t *pod_violations(const json_t *config, const json_t *spec, const char *pat
 
     apply(config, pod_rules, spec, path, violations);
     apply(config, shared_rules, spec, path, violations);
+    check_claims(config, spec, path, violations);
     for (const char *list; (list = text_next(&lists, ' '));)
         JS_EACH (container, js_get(spec, list))
             if (json_array_size(violations) < MAX_VIOLATIONS)

@@ -4,6 +4,7 @@
 #include "sync/copy.h"
 #include "sync/kinds.h"
 #include "sync/to_host/annotations.h"
+#include "sync/to_host/devices/users.h"
 #include "sync/to_host/links.h"
 #include "sync/to_host/pod/grants.h"
 #include "sync/to_host/pod/references.h"
@@ -53,6 +54,7 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
     js_copy_fields(copy, pod, "spec");
     translate_metadata(syncer, copy, pod);
     use_tenant_claims(copy, pod);
+    device_users_translate(syncer, copy, pod);
     rename_references(syncer, copy, pod);
 
     /* From here on, names that are added are the host's. */
