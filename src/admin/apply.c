@@ -148,7 +148,7 @@ static bool check_quota(const struct apply *apply, const json_t *wanted, const j
         return true;
     JS_EACH_KEY (resource, hard, js_get(wanted, "spec.hard")) {
         const json_t *was = js_entry(stored, "spec.hard", resource);
-        int64_t limit = quantity_millis(quantity_text(hard));
+        const char *limit = quantity_text(hard);
 
         /* The host has counted nothing for a new limit. */
         if (!was && text_starts(resource, "count/")) {
@@ -160,11 +160,11 @@ static bool check_quota(const struct apply *apply, const json_t *wanted, const j
 
         const char *used = quantity_text(
             json_object_get(was ? js_get(stored, "status.used") : measured, resource));
-        if (quantity_millis(used) > limit && (!was || limit < quantity_millis(quantity_text(was))))
+        if (quantity_exceeds(used, limit) && (!was || quantity_exceeds(quantity_text(was), limit)))
             return refuse(apply, APPLY_QUOTA_IN_USE,
                           scratch_printf("quota.hard would allow %s of %s, but %s are in use; "
                                          "remove workloads first",
-                                         quantity_text(hard), resource, used));
+                                         limit, resource, used));
     }
     /* A verb asks about new counts before, with --force. */
     if (!has_new_count || !tenant->owner)

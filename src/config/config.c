@@ -313,7 +313,7 @@ int64_t config_seconds(const json_t *config, const char *path)
 int64_t config_bytes(const json_t *config, const char *path)
 {
     const json_t *value = js_get(config, path);
+    int64_t millis = quantity_millis(json_is_number(value) ? js_dump(value) : js_str(value, ""));
 
-    return (quantity_millis(json_is_number(value) ? js_dump(value) : js_str(value, "")) + 999) /
-           1000;
+    return millis / 1000 + (millis % 1000 > 0);
 }

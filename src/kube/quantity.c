@@ -80,6 +80,14 @@ bool quantity_equal(const char *a, const char *b)
     return quantity_parse(a, &first) && quantity_parse(b, &second) && first.nanos == second.nanos;
 }
 
+bool quantity_exceeds(const char *a, const char *b)
+{
+    struct quantity first, second;
+
+    return (quantity_parse(a, &first) ? first.nanos : 0) >
+           (quantity_parse(b, &second) ? second.nanos : 0);
+}
+
 static const char *digits(__int128 value)
 {
     char text[48], *at = text + sizeof text;
@@ -113,7 +121,7 @@ const char *quantity_format(struct quantity quantity)
 
 int64_t quantity_millis(const char *text)
 {
-    const __int128 per_milli = QUANTITY_UNIT / 1000, cap = INT64_MAX / 4;
+    const __int128 per_milli = QUANTITY_UNIT / 1000, cap = INT64_MAX;
     struct quantity quantity;
 
     if (!quantity_parse(text, &quantity))

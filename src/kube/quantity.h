@@ -23,10 +23,12 @@ const char *quantity_text(const json_t *value);
 bool quantity_parse(const char *text, struct quantity *quantity);
 /* By value. Text that is no quantity equals nothing. */
 bool quantity_equal(const char *a, const char *b);
+/* Whether `a` is more than `b`. Text that is no quantity counts as 0. */
+bool quantity_exceeds(const char *a, const char *b);
 /* The canonical form that an API server stores, in scratch memory. */
 const char *quantity_format(struct quantity quantity);
 
-/* In thousandths, rounded up and capped far inside 64 bits; 0 for text that is no quantity. */
+/* In thousandths, rounded up and capped at 64 bits (8 PiB); 0 for text that is no quantity. */
 int64_t quantity_millis(const char *text);
 /* Whether it is 0, or `least` bytes or more. To Kubernetes, 500m is half a byte, and never meant.
  */

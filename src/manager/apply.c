@@ -27,7 +27,7 @@ static void keep_claim(json_t *desired, const json_t *current)
     json_t *size = js_get(desired, path);
 
     js_copy_fields(desired, current, "spec");
-    if (quantity_millis(quantity_text(size)) > quantity_millis(js_str(current, path)))
+    if (quantity_exceeds(quantity_text(size), js_str(current, path)))
         js_set(desired, path, size);
 }
 

@@ -1,5 +1,6 @@
 #include "model/resources.h"
 
+#include "base/int.h"
 #include "model/condition.h"
 #include "model/pod.h"
 
@@ -83,7 +84,7 @@ json_t *pod_amounts(const json_t *pod, const char *which)
 
 int64_t amounts_millis(const json_t *amounts, const char *name)
 {
-    return quantity_millis(js_str(json_object_get(amounts, name), ""));
+    return int_min(quantity_millis(js_str(json_object_get(amounts, name), "")), INT64_MAX / 1024);
 }
 
 int64_t amounts_units(const json_t *amounts, const char *name)

@@ -6,8 +6,8 @@
 
 /* For these three, absent or malformed reads as zero. */
 struct quantity amounts_get(const json_t *amounts, const char *name);
+/* Both are rounded up, and capped above any machine's size so that a thousand can be added. */
 int64_t amounts_millis(const json_t *amounts, const char *name);
-/* Rounded up, and capped so that a thousand of them can be added. */
 int64_t amounts_units(const json_t *amounts, const char *name);
 
 void amounts_set(json_t *amounts, const char *name, struct quantity quantity);

@@ -101,8 +101,7 @@ const char *limits_reserve(struct action *action)
         return scratch_printf(
             "this cluster's objects on the host would pass their limit of %s in "
             "all; delete or shrink some, or have the host's administrator raise %s",
-            quantity_from_millis(limits->limit.most * 1000, QUANTITY_BINARY),
-            limits->limit.setting);
+            quantity_from_units(limits->limit.most, QUANTITY_BINARY), limits->limit.setting);
     action->reserved_in = tally;
     action->reserved_bytes = growth > 0 ? growth : 0;
     limits->bytes += action->reserved_bytes;

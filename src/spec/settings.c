@@ -88,8 +88,7 @@ bool settings_check_namespace(const char *namespace, struct err *err)
 
 static bool exceeds(const json_t *value, const json_t *limit)
 {
-    return value && limit &&
-           quantity_millis(quantity_text(value)) > quantity_millis(quantity_text(limit));
+    return value && limit && quantity_exceeds(quantity_text(value), quantity_text(limit));
 }
 
 static json_t *times(const json_t *amount, int64_t count)

@@ -34,6 +34,8 @@ static void answer_custom_metrics(struct world_request *request)
          "{'describedObject':{'name':'web-001'},'value':'30'}]}"},
         {"/apis/external.metrics.k8s.io/v1beta1/namespaces/ns/m?",
          "{'items':[{'value':'20'},{'value':'10000m'}]}"},
+        {"/apis/external.metrics.k8s.io/v1beta1/namespaces/ns/huge?",
+         "{'items':[{'value':'5P'},{'value':'4P'}]}"},
     };
 
     const char *target = scratch_printf("%s?%s", request->path, request->query);
@@ -102,6 +104,10 @@ static void the_first_round(void **state UNUSED)
          "Door metric m"},
         {"external", "'metrics':[" NAMED("External", "external", "", "'averageValue':'6'") "]", 3,
          0, 0, 5, "external metric m"},
+        {"petabytes",
+         "'metrics':[{'type':'External','external':{'metric':{'name':'huge'},"
+         "'target':{'averageValue':'3P'}}}]",
+         2, 0, 0, 3, "external metric huge"},
         {"a broken metric allows a rise", "'metrics':[" BROKEN "," CPU "]", 2, 100, 0, 4, ""},
         {"but no fall", AT_ONCE ",'metrics':[" BROKEN "," CPU "]", 4, 1, 0, 4,
          "FailedGetExternalMetric"},

@@ -89,6 +89,9 @@ static void quantities_take_their_canonical_form(void **state UNUSED)
                     quantity_parse(rows[i][0], &quantity) ? quantity_format(quantity) : NULL,
                     rows[i][1]);
     assert_true(quantity_parse("9e2000000000", &quantity));
+    assert_true(quantity_exceeds("7Ei", "6Ei") && !quantity_exceeds("1Ei", "1024Pi"));
+    assert_true(quantity_millis("8Pi") == INT64_C(1000) << 53);
+    assert_true(quantity_millis("1Ei") == INT64_MAX);
 }
 
 static void selectors_match(void **state UNUSED)

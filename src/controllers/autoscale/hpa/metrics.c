@@ -19,7 +19,11 @@ struct fetch {
 
 static int64_t add_capped(int64_t sum, int64_t more)
 {
-    return int_max(int_min(sum + more, INT64_MAX / 2), INT64_MIN / 2);
+    int64_t total;
+
+    if (__builtin_add_overflow(sum, more, &total))
+        return more > 0 ? INT64_MAX : -INT64_MAX;
+    return total;
 }
 
 static const char *selector_query(const char *name, const json_t *selector)
