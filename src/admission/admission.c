@@ -77,17 +77,23 @@ void admission_deny_as(struct admission_call *call, int code, const char *reason
 
     json_t *status = json_pack("{ss si ss}", "status", "Failure", "code", code, "reason", reason);
     js_set_str(status, "message", field ? scratch_printf("%s: %s", field, message) : message);
-    if (field) {
-        /* For the reason Invalid, kubectl prints these in place of the message. */
-        js_set_str(status, "details.kind", js_str(call->request, "kind.kind"));
-        js_set_str(status, "details.name", js_str(call->request, "name"));
-        js_append(status, "details.causes",
-                  json_pack("{ss so so}", "reason",
-                            code == 403 ? "FieldValueForbidden" : "FieldValueInvalid", "field",
-                            js_string(field), "message", js_string(message)));
-    }
     js_set(call->response, "allowed", json_false());
     js_set(call->response, "status", status);
+    if (field)
+        admission_add_cause(call,
+                            json_pack("{ss so so}", "reason",
+                                      code == 403 ? "FieldValueForbidden" : "FieldValueInvalid",
+                                      "field", js_string(field), "message", js_string(message)));
+}
+
+/* For the reason Invalid, kubectl prints the details in place of the message. */
+void admission_add_cause(struct admission_call *call, const json_t *cause)
+{
+    SCRATCH_IN(&call->arena);
+
+    js_set_str(call->response, "status.details.kind", js_str(call->request, "kind.kind"));
+    js_set_str(call->response, "status.details.name", js_str(call->request, "name"));
+    js_append(call->response, "status.details.causes", js_copy(cause));
 }
 
 void admission_deny(struct admission_call *call, const char *field, const char *message)

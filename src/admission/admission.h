@@ -36,6 +36,8 @@ void admission_deny(struct admission_call *call, const char *field, const char *
 /* With a status of one's own, such as 422 "Invalid". `field` may be NULL in both. */
 void admission_deny_as(struct admission_call *call, int code, const char *reason, const char *field,
                        const char *message);
+/* After a denial: adds a StatusCause, which is {reason, field, message}. */
+void admission_add_cause(struct admission_call *call, const json_t *cause);
 /* Shown to the client, as kubectl's "Warning: MESSAGE". */
 void admission_warn(struct admission_call *call, const char *message);
 /* Answers with the JSON patch from the request's object to `object`, a changed copy of it. */

@@ -261,6 +261,9 @@ static void add_services(struct buf *rows)
     ROW("dns.resolvers[]", CONFIG_STRING, .check = check_resolver,
         .help = "Where queries for other names go, each as `IP` or `IP:PORT`. With an empty list, "
                 "other names do not exist. The default is those of `/etc/resolv.conf`.");
+    ROW("dns.searches[]", CONFIG_STRING, .check = check_dns_name,
+        .help = "The search domains that pods get after the cluster's own. The default is those "
+                "of `/etc/resolv.conf`, without the host's cluster domains.");
     ROW("dns.port", CONFIG_INT, "0", .check = check_port,
         .help = "The port that DNS listens on. `0` picks one, or 1053 in a tenant's pod.");
     ROW("dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name, .open = true,

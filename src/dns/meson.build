@@ -7,6 +7,7 @@ sources += files(
   'forward.c',
   'memo.c',
   'packet.c',
+  'searches.c',
   'server.c',
   'settings.c',
   'table.c',

@@ -259,6 +259,20 @@ static void shuffle_from(ldns_rr_list *records, size_t first)
     }
 }
 
+/* As CoreDNS does, the targets share a weight of 100. */
+static void share_weight(const ldns_rr_list *records, size_t first)
+{
+    size_t count = ldns_rr_list_rr_count(records) - first;
+
+    for (size_t i = 0; i < count; i++) {
+        const ldns_rr *record = ldns_rr_list_rr(records, first + i);
+
+        if (ldns_rr_get_type(record) == LDNS_RR_TYPE_SRV)
+            ldns_write_uint16(ldns_rdf_data(ldns_rr_rdf(record, 1)),
+                              (uint16_t)(count < 100 ? 100 / count : 1));
+    }
+}
+
 /* False if `name` is for the outside to answer. */
 static bool look_up(struct lookup *lookup, const char *name)
 {
@@ -278,6 +292,7 @@ static bool look_up(struct lookup *lookup, const char *name)
         add_record(lookup, LDNS_SECTION_AUTHORITY, lookup->settings->zone, LDNS_RR_TYPE_SOA,
                    soa_fields(lookup));
     ldns_pkt_set_aa(lookup->reply, true);
+    share_weight(ldns_pkt_answer(lookup->reply), earlier);
     shuffle_from(ldns_pkt_answer(lookup->reply), earlier);
     return true;
 }

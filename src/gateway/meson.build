@@ -7,4 +7,5 @@ sources += files(
   'kubelet_route.c',
   'metrics_api.c',
   'metrics_api_service.c',
+  'metrics_table.c',
 )

@@ -1,5 +1,6 @@
 #include "gateway/metrics_api.h"
 
+#include "gateway/metrics_table.h"
 #include "kube/client.h"
 #include "kube/selector.h"
 #include "model/pod.h"
@@ -41,6 +42,8 @@ struct query {
     const char *api_version;
     const char *namespace, *name; /* or NULL */
     const json_t *labels, *fields;
+    bool as_table;
+    const char *include; /* in its rows, or NULL */
 };
 
 static json_t *describe(const struct kind *kind, const json_t *original, const json_t *metrics)
@@ -119,7 +122,9 @@ static void collect(const struct query *query, struct span item, struct map *fou
     if (!metrics || !is_asked_for(query, metrics))
         return;
     js_set_str(metrics, "apiVersion", query->api_version);
-    free(map_put(found, obj_key(metrics), xstrdup(js_dump(metrics))));
+
+    const json_t *shown = query->as_table ? metrics_table_row(metrics, query->include) : metrics;
+    free(map_put(found, obj_key(metrics), xstrdup(js_dump(shown))));
 }
 
 static void reply_items(const struct query *query, struct span items)
@@ -138,7 +143,9 @@ static void reply_items(const struct query *query, struct span items)
         buf_printf(&text, "%s%s", key_index ? "," : "", (char *)map_get(&found, js_str(key, "")));
     map_clear(&found, free);
 
-    if (!query->name)
+    if (query->as_table && (text.len || !query->name))
+        http_reply(query->call, 200, "application/json", metrics_table_text(buf_str(&text)));
+    else if (!query->name)
         http_reply(query->call, 200, "application/json",
                    scratch_printf("{\"apiVersion\":\"%s\",\"kind\":\"%sList\",\"metadata\":{},"
                                   "\"items\":[%s]}",
@@ -237,19 +244,22 @@ static bool read_query(struct query *query, const char *target)
     query->name = text_next(&rest, '/');
     query->labels = selector_in(target, "labelSelector");
     query->fields = selector_in(target, "fieldSelector");
+    query->include = http_target_value(target, "includeObject");
     /* The API server would have authorized a pod's name alone as a cluster-wide object's. */
     return text_eq(plural, query->kind->resource.plural) && !text_next(&rest, '/') &&
            (query->kind == &nodes || query->namespace || !query->name);
 }
 
-static void start_query(struct metrics_api *api, struct http_call *call, const char *target)
+static void start_query(struct metrics_api *api, struct http_call *call,
+                        const struct http_head *head)
 {
     struct query *query = NEW(struct query);
 
-    *query = (struct query){.api = api, .call = call};
+    *query = (struct query){
+        .api = api, .call = call, .as_table = metrics_table_is_wanted(http_header(head, "Accept"))};
     TAILQ_INSERT_TAIL(&api->queries, query, link);
     api->count++;
-    if (!read_query(query, target)) {
+    if (!read_query(query, head->target)) {
         reply_failure(call, 404, "NotFound", "the server could not find the requested resource");
     } else if (!query->labels || !query->fields) {
         reply_failure(call, 400, "BadRequest",
@@ -279,7 +289,7 @@ void metrics_api_serve(struct metrics_api *api, struct http_call *call,
              cache_state(api->syncer->pods.tenant) != CACHE_SYNCED)
         reply_failure(call, 503, "ServiceUnavailable", "sublet is busy; try again");
     else
-        start_query(api, call, head->target);
+        start_query(api, call, head);
 }
 
 struct metrics_api *metrics_api_new(const struct syncer *syncer)

@@ -9,7 +9,37 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* As Go's %q, but that characters beyond ASCII are never escaped. */
+/* Beyond ASCII: controls, spaces, format characters, and those for private use or for no use. */
+static const uint32_t unprintable[][2] = {
+    {0x80, 0xa0},       {0xad, 0xad},        {0x600, 0x605},     {0x61c, 0x61c},
+    {0x6dd, 0x6dd},     {0x70f, 0x70f},      {0x890, 0x891},     {0x8e2, 0x8e2},
+    {0x1680, 0x1680},   {0x180e, 0x180e},    {0x2000, 0x200f},   {0x2028, 0x202f},
+    {0x205f, 0x206f},   {0x3000, 0x3000},    {0xe000, 0xf8ff},   {0xfdd0, 0xfdef},
+    {0xfeff, 0xfeff},   {0xfff0, 0xfffb},    {0xfffe, 0xffff},   {0x110bd, 0x110bd},
+    {0x110cd, 0x110cd}, {0x13430, 0x1343f},  {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a},
+    {0xe0000, 0xe00ff}, {0xe01f0, 0x10ffff},
+};
+
+/* Adds the character of several bytes at the start of `text`, which is UTF-8. Returns its size. */
+static size_t add_wide(struct buf *out, const char *text)
+{
+    uint32_t code = 0;
+    size_t size = 1;
+
+    for (; (text[size] & 0xc0) == 0x80; size++)
+        code = code << 6 | (text[size] & 0x3f);
+    code |= (uint32_t)(text[0] & (0x7f >> size)) << 6 * (size - 1);
+    for (size_t i = 0; i < COUNT(unprintable); i++) {
+        if (code >= unprintable[i][0] && code <= unprintable[i][1]) {
+            buf_printf(out, code > 0xffff ? "\\U%08" PRIx32 : "\\u%04" PRIx32, code);
+            return size;
+        }
+    }
+    buf_add(out, text, size);
+    return size;
+}
+
+/* As Go's %q, which also escapes the code points that its version of Unicode has not assigned. */
 static void add_quoted(struct buf *out, const json_t *string)
 {
     static const char special[] = "\a\b\f\n\r\t\v\\\"", letters[] = "abfnrtv\\\"";
@@ -21,6 +51,8 @@ static void add_quoted(struct buf *out, const json_t *string)
 
         if (escape)
             buf_printf(out, "\\%c", letters[escape - special]);
+        else if (text[i] & 0x80)
+            i += add_wide(out, text + i) - 1;
         else if (iscntrl((unsigned char)text[i]))
             buf_printf(out, "\\x%02x", (unsigned char)text[i]);
         else

@@ -12,4 +12,5 @@ sources += files(
   'resources.c',
   'service_links.c',
   'unlisted.c',
+  'users.c',
 )

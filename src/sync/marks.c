@@ -3,8 +3,6 @@
 #include "kube/client.h"
 #include "sync/copy.h"
 
-/* What an API server makes of sublet's User-Agent. */
-#define FIELD_MANAGER "sublet"
 #define ANNOTATIONS                                                                                \
     ANNOTATION_FORMAT " " ANNOTATION_NAMESPACE " " ANNOTATION_NAME " " ANNOTATION_ROLE             \
                       " " ANNOTATION_STORE " " ANNOTATION_UID

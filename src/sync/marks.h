@@ -5,6 +5,9 @@
 
 #include "sync/syncer.h"
 
+/* What an API server makes of sublet's User-Agent. */
+#define FIELD_MANAGER "sublet"
+
 struct marks_repair {
     const struct syncer *syncer;
     struct cache *cache;

@@ -8,6 +8,7 @@
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/pod/admit.h"
 #include "sync/to_host/pod/pods.h"
+#include "sync/to_host/pod/refresh.h"
 #include "sync/to_host/service/services.h"
 #include "sync/to_host/tokens.h"
 
@@ -37,6 +38,7 @@ void syncer_start(struct syncer *syncer)
     services_start(syncer);
     nodes_start(syncer);
     pod_sync_start(syncer);
+    pod_refresh_start(syncer);
     pod_admission_start(syncer);
     priority_classes_start(syncer);
     kinds_start(syncer);

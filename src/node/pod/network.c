@@ -19,22 +19,23 @@ enum {
 
 static const char *short_name(const json_t *pod)
 {
-    char *name = scratch_strdup(text_cut(
-        *js_str(pod, "spec.hostname") ? js_str(pod, "spec.hostname") : obj_name(pod), MAX_LABEL));
+    const json_t *names = js_select_all(pod, "spec.hostnameOverride spec.hostname metadata.name");
+    char *name = scratch_strdup(text_cut(js_str(json_array_get(names, 0), ""), MAX_LABEL));
 
     for (size_t len = strlen(name); len && strchr("-.", name[len - 1]);)
         name[--len] = '\0';
     return name;
 }
 
-/* NULL without a subdomain. */
+/* NULL without a subdomain, which `hostnameOverride` also sets aside. */
 static const char *full_name(const struct node_options *options, const json_t *pod)
 {
     const char *subdomain = js_str(pod, "spec.subdomain");
 
-    return *subdomain ? scratch_printf("%s.%s.%s.svc.%s", short_name(pod), subdomain,
-                                       obj_namespace(pod), options->cluster_domain)
-                      : NULL;
+    return *subdomain && !js_get(pod, "spec.hostnameOverride")
+               ? scratch_printf("%s.%s.%s.svc.%s", short_name(pod), subdomain, obj_namespace(pod),
+                                options->cluster_domain)
+               : NULL;
 }
 
 const char *pod_network_hostname(const struct node *node, const json_t *pod, struct err *err)

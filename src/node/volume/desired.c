@@ -7,6 +7,7 @@
 #include "model/downward.h"
 #include "model/pod.h"
 #include "model/resources.h"
+#include "model/users.h"
 #include "node/volume/tree.h"
 
 #include <string.h>
@@ -190,27 +191,12 @@ static bool add_downward(const struct projection *projection, const json_t *item
     return true;
 }
 
-/* The user that all of the pod's containers run as, or -1. */
-static int64_t common_user(const json_t *pod)
-{
-    int64_t fallback = js_int_or(pod, "spec.securityContext.runAsUser", -1), user = -1;
-
-    JS_EACH (container, pod_sized_containers(pod)) {
-        int64_t own = js_int_or(container, "securityContext.runAsUser", fallback);
-
-        if (container_index && own != user)
-            return -1;
-        user = own;
-    }
-    return user;
-}
-
 static bool add_token(const struct projection *projection, const json_t *source, struct err *err)
 {
     const json_t *pod = projection->facts->pod;
     const json_t *token =
         json_object_get(projection->facts->tokens, volume_token_key(projection->volume, source));
-    int64_t user = common_user(pod);
+    int64_t user = pod_common_user(pod);
 
     if (!token)
         return err_set(err, ERR_RETRY, "its token has not come yet");

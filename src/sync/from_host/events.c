@@ -97,6 +97,18 @@ static void plan_shown(struct plan *plan, const struct syncer *syncer, json_t *w
                     .shared = true, .silent = true);
 }
 
+/* A kubelet's last Events may come after the pod has gone, and after a namesake has come. */
+static const json_t *find(const struct cache *cache, const char *key, const char *uid)
+{
+    const json_t *object = cache_get(cache, key);
+
+    if (!text_eq(cache_resource(cache)->kind, RES_PODS.kind) || text_eq(obj_uid(object), uid))
+        return object;
+
+    const json_t *gone = cache_get_deleted(cache, key);
+    return gone && text_eq(obj_uid(gone), uid) ? gone : object;
+}
+
 static void plan_host_event(struct plan *plan, void *context, const char *key)
 {
     const struct syncer *syncer = context;
@@ -107,8 +119,9 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     if (!pair || age > TOO_OLD)
         return;
 
-    const json_t *copy = cache_get(
-        pair->host, key_join(syncer->host->namespace, js_str(event, "involvedObject.name")));
+    const char *uid = js_str(event, "involvedObject.uid");
+    const json_t *copy = find(
+        pair->host, key_join(syncer->host->namespace, js_str(event, "involvedObject.name")), uid);
     if (!copy || cache_state(pair->tenant) == CACHE_LOADING) {
         if (age < WAIT_LIMIT || cache_state(pair->host) == CACHE_LOADING ||
             cache_state(pair->tenant) == CACHE_LOADING)
@@ -117,11 +130,12 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     }
 
     const char *origin = copy_origin(syncer, copy);
-    const json_t *original = origin ? cache_get(pair->tenant, origin) : NULL;
-    const char *uid = js_str(event, "involvedObject.uid");
+    const json_t *original =
+        origin ? find(pair->tenant, origin, obj_annotation(copy, ANNOTATION_UID)) : NULL;
+    const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
     if (copy_is_of(copy, original) && (!*uid || text_eq(uid, obj_uid(copy))) &&
         !is_about_hidden_container(event, original) && !is_about_earlier_holder(event, copy) &&
-        !obj_deleting(cache_get(syncer->namespaces, obj_namespace(original))))
+        !obj_deleting(namespace) && (namespace || cache_has(pair->tenant, origin)))
         plan_shown(plan, syncer, to_tenant(syncer, event, copy, original));
 }
 
@@ -130,6 +144,7 @@ void events_start(struct syncer *syncer)
     struct reconciler *events =
         reconciler_new(syncer->executor, "sublet/events", plan_host_event, syncer);
 
+    cache_remember_deleted(syncer->pods.tenant);
     reconciler_watch(events, cluster_cache(syncer->host, &RES_EVENTS), NULL);
     reconciler_needs(events, from_host_events(syncer));
     reconciler_needs(events, syncer->namespaces);

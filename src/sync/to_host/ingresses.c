@@ -6,6 +6,7 @@
 #include "sync/to_host/annotations.h"
 #include "sync/to_host/generic.h"
 #include "sync/to_host/pod/references.h"
+#include "sync/to_host/service/load_balancer.h"
 
 #define OLD_CLASS_KEY "kubernetes.io/ingress.class"
 #define TLS_SECRETS "spec.tls[].secretName"
@@ -51,9 +52,8 @@ static void translate(struct translation *translation)
 static void reflect(struct plan *plan, const struct to_host *to_host,
                     const struct translation *translation)
 {
-    /* With no class to say whose it is, a controller in the tenant may be the one that answers. */
-    if (class_of(translation) || js_len(translation->stored, "status.loadBalancer.ingress"))
-        plan_status(plan, to_host->pair.tenant, translation->original, translation->stored);
+    load_balancer_plan_status(plan, to_host->pair.tenant, translation->original,
+                              translation->stored, (struct action_options){.owned = "status"});
 }
 
 static void index_references(const void *to_host UNUSED, const json_t *ingress, json_t *values)

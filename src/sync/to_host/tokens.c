@@ -2,6 +2,7 @@
 
 #include "base/int.h"
 #include "model/pod.h"
+#include "model/users.h"
 #include "net/jwt.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
@@ -40,14 +41,25 @@ static const char *data_key(size_t source_index)
     return scratch_printf("token-%zu", source_index);
 }
 
+/* A kubelet gives a token to the pod's user or group, whatever the volume's mode. A Secret's file
+ * stays root's, so the one user of a pod without a group reads it as everybody. */
+static json_t *file_mode(const json_t *pod)
+{
+    int64_t user = pod_common_user(pod);
+
+    if (user == 0 || js_get(pod, "spec.securityContext.fsGroup"))
+        return json_integer(0600);
+    return user > 0 ? json_integer(0644) : NULL;
+}
+
 void tokens_mount(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
     JS_EACH (source, token_sources(copy)) {
         js_set(source, "secret",
-               json_pack("{ss s[{ss ss}]}", "name",
+               json_pack("{ss s[{ss ss so*}]}", "name",
                          obj_name(secret_new(syncer, obj_key(pod), obj_uid(pod))), "items", "key",
-                         data_key(source_index), "path",
-                         js_str(source, "serviceAccountToken.path")));
+                         data_key(source_index), "path", js_str(source, "serviceAccountToken.path"),
+                         "mode", file_mode(pod)));
         js_del(source, "serviceAccountToken");
     }
 }

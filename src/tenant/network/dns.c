@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "contract/joining.h"
 #include "dns/feed.h"
+#include "dns/searches.h"
 #include "dns/server.h"
 #include "net/cidr.h"
 #include "tenant/control/workers_state.h"
@@ -40,6 +41,8 @@ bool tenant_dns_prepare(struct tenant *tenant, struct err *err UNUSED)
     file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &(struct err){0});
     service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
                                           tenant->network->host.ranges, tenant_dns_ip(tenant));
+    tenant->network->host.searches =
+        dns_searches(&service->settings, tenant->config, buf_str(&resolv_conf));
     if (tenant->network->host.address && !service->settings.resolver_count &&
         !js_get(tenant->config, "dns.resolvers"))
         log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "

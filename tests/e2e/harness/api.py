@@ -25,6 +25,7 @@ class ApiError(Transient):
         self.code = code
         self.reason = status.get("reason", "")
         self.message = status.get("message", "")
+        self.details = status.get("details", {})
         super().__init__(f"{request}: {code} {self.reason}: {self.message}")
 
 

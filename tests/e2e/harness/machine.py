@@ -167,8 +167,8 @@ class Machine:
 class BareCluster:
     """An API server with the Node authorizer and the lab's CA, and no controller or scheduler."""
 
-    def __init__(self, version=lab.NEWEST):
-        self.version, self.port = version, lab.free_port()
+    def __init__(self, version=lab.NEWEST, flags=()):
+        self.version, self.flags, self.port = version, flags, lab.free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="sublet-bare-"))
         self.process = self.api = None
 
@@ -207,7 +207,7 @@ class BareCluster:
             "audit-policy-file": lab.folder() / "audit.yaml",
             "audit-log-path": self.folder / "audit",
         }
-        command = [lab.kube_bin(self.version) / "kube-apiserver"]
+        command = [lab.kube_bin(self.version) / "kube-apiserver", *self.flags]
         command += [f"--{name}={value}" for name, value in flags.items()]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(lab.dies_with_us(command), stdout=log, stderr=log)

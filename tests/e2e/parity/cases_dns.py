@@ -69,7 +69,7 @@ def a_headless_service_names_its_ready_endpoints(ns):
     resolves(ns, "one." + name, "AAAA", ["2001:db8::1"])
     resolves(ns, "192-0-2-2." + name, "A", ["192.0.2.2"])
     resolves(ns, "late." + name, "A", "NXDOMAIN")
-    targets = [f"0 100 7946 {host}.{name}" for host in ("192-0-2-2", "one")]
+    targets = [f"0 50 7946 {host}.{name}" for host in ("192-0-2-2", "one")]
     resolves(ns, "_gossip._tcp." + name, "SRV", targets)
     resolves(ns, reverse("2001:db8::1"), "PTR", ["one." + name])
 

@@ -263,6 +263,19 @@ def top_shows_pods_by_label_and_by_name(ns):
     return refusal(lambda: ns.get(usage.API_VERSION + "/PodMetrics", "c"))
 
 
+@case(on_host=False, needs="metrics_api")
+def get_podmetrics_has_the_columns_of_metrics_server(ns):
+    def table(*args):
+        return [line.split() for line in ns.kubectl("get", "podmetrics", *args).stdout.splitlines()]
+
+    for name, cpu in (("a", "250m"), ("b", "100m")):
+        usage.set_pod(ns.create(make.pod(name, labels={"app": name}, **HELD)), cpu, "64Mi")
+    want = [["NAME", "CPU", "MEMORY"], ["a", "250m", "64Mi"], ["b", "100m", "64Mi"]]
+    eventually_equal(lambda: [row[:3] for row in table()], want)
+    assert table("a", "--show-labels")[1][-1] == "app=a"
+    assert [row[0] for row in table("--sort-by=.containers[0].usage.cpu")] == ["NAME", "b", "a"]
+
+
 @case(needs="metrics_api", cluster_rights=True)
 def top_shows_the_nodes_that_pods_run_on(ns):
     running(ns)

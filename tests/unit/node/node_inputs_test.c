@@ -190,6 +190,10 @@ static void a_host_name_fits_the_kernel(void **state UNUSED)
     expect_text("cut",
                 pod_network_hostname(&node, J("{'metadata':{'name':'%s'}}", long_name), &err),
                 scratch_printf("%061d", 0));
+    expect_text(
+        "override",
+        pod_network_hostname(&node, J("{'spec':{'hostname':'h','hostnameOverride':'a.b'}}"), &err),
+        "a.b");
     assert_null(pod_network_hostname(&node, J(full, long_name), &err));
     expect_contains("too long", err.text, "64 characters is the max, 72");
 }

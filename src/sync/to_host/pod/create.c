@@ -1,7 +1,5 @@
 #include "sync/to_host/pod/create.h"
 
-#include "contract/host_addons.h"
-#include "kube/client.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
 #include "sync/from_host/issued_secrets.h"
@@ -11,7 +9,9 @@
 #include "sync/to_host/mounted.h"
 #include "sync/to_host/pod/drain_owners.h"
 #include "sync/to_host/pod/grants.h"
+#include "sync/to_host/pod/helper.h"
 #include "sync/to_host/pod/references.h"
+#include "sync/to_host/pod/refresh.h"
 #include "sync/to_host/pod/translate.h"
 #include "sync/to_host/pod/update.h"
 #include "sync/to_host/storage/claim_users.h"
@@ -77,6 +77,10 @@ static bool collect_dropped(void *arg, const struct difference *difference)
 
     if (difference->have || !difference->want)
         return true;
+    /* The pod did not ask for it: it only has a dot in its name. */
+    if (text_eq(path, "spec.hostnameOverride") && !js_get(creation->pod, path) &&
+        !js_bool(creation->pod, "spec.setHostnameAsFQDN"))
+        return true;
     /* Of a list or an item that vanished, name what was in it: "spec.volumes[model].image". */
     if (text_ends(field, "volumes") || text_ends(field, "volumes[]") ||
         text_ends(field, "volumeMounts"))
@@ -121,8 +125,9 @@ static bool await_mounted(struct plan *plan, const struct syncer *syncer, const 
     return true;
 }
 
-static void send_copy(struct plan *plan, struct creation *creation)
+static void send_copy(struct plan *plan, void *arg)
 {
+    struct creation *creation = arg;
     struct cache *copies = creation->syncer->pods.host;
 
     if (has_guard(creation->sent))
@@ -132,22 +137,13 @@ static void send_copy(struct plan *plan, struct creation *creation)
                 .then = on_created, .arg = creation);
 }
 
-/* OpenShift chooses the helper's user itself, and refuses any other. */
-static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_reply *reply)
-{
-    struct creation *creation = arg;
-
-    if (kube_ok(reply))
-        js_del(pod_hosts_helper(creation->sent, creation->pod), "securityContext.runAsUser");
-    send_copy(plan, creation);
-}
-
 void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
     struct creation *creation = scratch_alloc(sizeof *creation);
     json_t *copy = pod_to_host(syncer, pod);
 
     pod_record_sent(copy, pod);
+    pod_record_mounted(syncer, copy, pod);
     copy_record_keys(copy);
     pod_opt_out_of_meshes(syncer->config, copy);
     js_del(copy, "spec.ephemeralContainers");
@@ -161,9 +157,5 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     if (!drain_owners_are_ready(syncer, pod))
         return;
     drain_owners_set(syncer, copy, pod);
-    if (pod_hosts_helper(copy, pod))
-        plan_request(plan, syncer->host, "GET", OPENSHIFT_SECURITY_PATH, NULL,
-                     .answered = on_openshift_answer, .arg = creation);
-    else
-        send_copy(plan, creation);
+    helper_plan_fit(plan, syncer, copy, pod, send_copy, creation);
 }

@@ -1,76 +1,34 @@
 /* The pod's host name, /etc/hosts and resolv.conf, and what follows from its having the tenant's
  * DNS. */
+#include "sync/to_host/service/network.h"
 #include "contract/host_addons.h"
+#include "sync/to_host/pod/helper.h"
 #include "sync/to_host/pod/translate.h"
 
 #include <string.h>
 
-#define HOSTS_HELPER "sublet-hosts"
 enum {
-    MAX_HOSTNAME = 63,
-    MAX_FQDN = 64,
+    MAX_HOSTNAME = 63, /* a kubelet cuts `hostnameOverride` to this too */
     MAX_NAMESERVERS = 3,
-    NOBODY = 65534
+    MAX_SEARCHES = 32,
+    MAX_SEARCH_LINE = 2048
 };
-
-/* $1 is the host name and $2 the full name. It needs nothing but a shell. */
-static const char hosts_script[] =
-    "while IFS= read -r line; do case $line in"
-    " [0-9a-f]*\"\t$1\") printf '%s\\t%s\\t%s\\n' \"${line%%\t*}\" \"$2\" \"$1\";;"
-    " *) printf '%s\\n' \"$line\";; esac; done </etc/hosts >/" HOSTS_HELPER "/hosts";
 
 static const char *hostname_of(const json_t *pod)
 {
     if (*js_str(pod, "spec.hostname"))
         return js_str(pod, "spec.hostname");
 
-    char *hostname = scratch_strdup(text_replace(text_cut(obj_name(pod), MAX_HOSTNAME), ".", "-"));
-    for (size_t len = strlen(hostname); len && hostname[len - 1] == '-'; len--)
+    char *hostname = scratch_strdup(text_cut(obj_name(pod), MAX_HOSTNAME));
+    for (size_t len = strlen(hostname); len && strchr("-.", hostname[len - 1]); len--)
         hostname[len - 1] = '\0';
     return hostname;
 }
 
-static json_t *hosts_helper(const struct syncer *syncer, const json_t *copy, const char *fqdn)
+static bool is_for_windows(const json_t *pod)
 {
-    json_t *helper =
-        json_pack("{ss ss s[ssssss] s[{ss ss}] s{sb sb si sb s{s[s]} s{ss}}}", "name", HOSTS_HELPER,
-                  "image", syncer->helper_image, "command", "sh", "-c", hosts_script, "sh",
-                  js_str(copy, "spec.hostname"), fqdn, "volumeMounts", "name", HOSTS_HELPER,
-                  "mountPath", "/" HOSTS_HELPER, "securityContext", "allowPrivilegeEscalation", 0,
-                  "runAsNonRoot", 1, "runAsUser", NOBODY, "readOnlyRootFilesystem", 1,
-                  "capabilities", "drop", "ALL", "seccompProfile", "type", "RuntimeDefault");
-
-    /* Like the first container, so that it changes neither the pod's size nor its QoS class. */
-    js_copy_fields(helper, json_array_get(js_get(copy, "spec.containers"), 0),
-                   "resources.requests.cpu resources.requests.memory resources.limits.cpu "
-                   "resources.limits.memory");
-    return helper;
-}
-
-/* The line needs the pod's address, which is known only once it runs. */
-static void add_fqdn_to_hosts(const struct syncer *syncer, json_t *copy, const char *fqdn)
-{
-    json_t *containers = js_select(copy, "spec.initContainers[]");
-    json_t *init_containers = json_pack("[o]", hosts_helper(syncer, copy, fqdn));
-
-    json_array_extend(init_containers, containers);
-    json_array_extend(containers, js_get(copy, "spec.containers"));
-    JS_EACH (container, containers)
-        if (!js_find(js_get(container, "volumeMounts"), "mountPath", "/etc/hosts"))
-            js_append(container, "volumeMounts",
-                      json_pack("{ss ss ss}", "name", HOSTS_HELPER, "mountPath", "/etc/hosts",
-                                "subPath", "hosts"));
-    js_set(copy, "spec.initContainers", init_containers);
-    /* One on disk would keep Cluster Autoscaler from removing the node. */
-    js_append(copy, "spec.volumes",
-              json_pack("{ss s{ss}}", "name", HOSTS_HELPER, "emptyDir", "medium", "Memory"));
-}
-
-json_t *pod_hosts_helper(const json_t *copy, const json_t *pod)
-{
-    return js_len(copy, "spec.initContainers") > js_len(pod, "spec.initContainers")
-               ? js_find(js_get(copy, "spec.initContainers"), "name", HOSTS_HELPER)
-               : NULL;
+    return js_is(pod, "spec.os.name", "windows") ||
+           js_is(js_entry(pod, "spec.nodeSelector", "kubernetes.io/os"), "", "windows");
 }
 
 static void translate_hostname(const struct syncer *syncer, json_t *copy, const json_t *pod)
@@ -81,13 +39,16 @@ static void translate_hostname(const struct syncer *syncer, json_t *copy, const 
 
     /* The kubelet would build the full name from the host's namespace. */
     js_del_fields(copy, "spec.subdomain spec.setHostnameAsFQDN");
-    js_set_str(copy, "spec.hostname", hostname);
-    if (!*subdomain || js_bool(pod, "spec.hostNetwork"))
+    js_set_str(copy, "spec.hostname", text_replace(hostname, ".", "-"));
+    if (js_bool(pod, "spec.hostNetwork") || js_get(pod, "spec.hostnameOverride"))
         return;
-    if (js_bool(pod, "spec.setHostnameAsFQDN") && strlen(fqdn) <= MAX_FQDN)
+    if (*subdomain && js_bool(pod, "spec.setHostnameAsFQDN") && strlen(fqdn) <= MAX_HOSTNAME)
         js_set_str(copy, "spec.hostnameOverride", fqdn);
-    else if (syncer->helper_image)
-        add_fqdn_to_hosts(syncer, copy, fqdn);
+    else if (strchr(hostname, '.'))
+        js_set_str(copy, "spec.hostnameOverride", hostname);
+    /* Its line in /etc/hosts needs the pod's address, which is known only once it runs. */
+    if (*subdomain && syncer->helper_image && !is_for_windows(pod))
+        helper_add(syncer, copy, hostname, fqdn);
 }
 
 static void append_new(json_t *list, const json_t *more, size_t limit)
@@ -95,6 +56,15 @@ static void append_new(json_t *list, const json_t *more, size_t limit)
     JS_EACH (item, more)
         if (json_array_size(list) < limit && !js_find(list, "", js_str(item, "")))
             json_array_append(list, item);
+}
+
+/* A kubelet drops what does not fit, where the host's API server would refuse the pod. */
+static void add_searches(const struct syncer *syncer, json_t *searches, const json_t *own)
+{
+    append_new(searches, syncer->network ? syncer->network->searches : NULL, MAX_SEARCHES);
+    append_new(searches, own, MAX_SEARCHES);
+    while (strlen(js_join(searches, " ")) > MAX_SEARCH_LINE)
+        json_array_remove(searches, json_array_size(searches) - 1);
 }
 
 static void translate_dns(const struct syncer *syncer, json_t *copy, const json_t *pod)
@@ -115,7 +85,7 @@ static void translate_dns(const struct syncer *syncer, json_t *copy, const json_
                                scratch_printf("%s.svc.%s", obj_namespace(pod), zone),
                                scratch_printf("svc.%s", zone), zone, "options");
     append_new(js_get(config, "nameservers"), js_get(own, "nameservers"), MAX_NAMESERVERS);
-    append_new(js_get(config, "searches"), js_get(own, "searches"), SIZE_MAX);
+    add_searches(syncer, js_get(config, "searches"), js_get(own, "searches"));
     if (!js_find(js_get(own, "options"), "name", "ndots"))
         js_append(config, "options", json_pack("{ss ss}", "name", "ndots", "value", "5"));
     json_array_extend(js_get(config, "options"), js_get(own, "options"));

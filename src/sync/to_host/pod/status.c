@@ -3,6 +3,7 @@
 #include "model/condition.h"
 #include "model/pod.h"
 #include "sync/messages.h"
+#include "sync/to_host/pod/helper.h"
 
 #include <string.h>
 
@@ -150,6 +151,7 @@ static void copy_status(const struct syncer *syncer, const struct pod_facts *fac
     js_set(result, "status", status);
     copy_containers(syncer, facts, result);
     copy_conditions(syncer, facts, result);
+    helper_hide(result, facts->copy, facts->pod);
 }
 
 /* As a kubelet reports containers that it has lost sight of. */

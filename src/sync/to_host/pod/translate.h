@@ -20,5 +20,3 @@ void pod_translate_for_autoscalers(const json_t *config, json_t *copy, const jso
 
 /* For a create. A mesh injects only then, so these are never added to a pod that exists. */
 void pod_opt_out_of_meshes(const json_t *config, json_t *copy);
-/* The container that sublet has added to write /etc/hosts, or NULL. */
-json_t *pod_hosts_helper(const json_t *copy, const json_t *pod);

@@ -7,6 +7,7 @@
 #include "reconcile/diff.h"
 #include "sync/copy.h"
 #include "sync/to_host/pod/drain_owners.h"
+#include "sync/to_host/pod/refresh.h"
 #include "sync/to_host/pod/rules.h"
 #include "sync/to_host/pod/translate.h"
 
@@ -254,6 +255,8 @@ void pod_plan_update(struct plan *plan, const struct syncer *syncer, struct pod_
         discovery_offers(syncer->host->discovery, "pods/resize") == OFFER_YES)
         return;
     pod_record_sent(update.wanted, facts->pod);
+    obj_set_annotation(update.wanted, ANNOTATION_MOUNTED,
+                       obj_annotation(facts->copy, ANNOTATION_MOUNTED));
     if (resizing || !is_live)
         obj_set_annotation(update.wanted, ANNOTATION_SENT_RESOURCES,
                            obj_annotation(facts->copy, ANNOTATION_SENT_RESOURCES));

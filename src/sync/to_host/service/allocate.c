@@ -7,6 +7,7 @@
 #include "net/loop.h"
 #include "reconcile/diff.h"
 #include "sync/kinds.h"
+#include "sync/messages.h"
 #include "sync/to_host/service/allocation.h"
 #include "sync/to_host/service/internal.h"
 #include "sync/to_host/service/ranges.h"
@@ -103,6 +104,8 @@ static bool answer(void *allocator, const json_t *details, struct err *err UNUSE
     if (denial) {
         admission_deny_as(request->call, (int)js_int(denial, "code"), js_str(denial, "reason"),
                           NULL, js_str(denial, "message"));
+        JS_EACH (cause, js_get(denial, "causes"))
+            admission_add_cause(request->call, cause);
     } else if (copy) {
         json_t *service = named_object(request->review, request->key);
 
@@ -129,9 +132,16 @@ static void plan_allow(struct plan *plan, const struct request *request, const j
 
 static void plan_deny(struct plan *plan, const struct request *request, struct denial denial)
 {
+    json_t *causes = js_copy(denial.causes);
+
+    JS_EACH (cause, causes)
+        js_set_str(cause, "message",
+                   message_to_tenant(request->allocator->services->syncer, js_str(cause, "message"),
+                                     named_object(request->review, request->key)));
     plan_operate(plan, &answering, request->allocator,
-                 json_pack("{ss s{si ss so}}", "key", request->key, "denial", "code", denial.code,
-                           "reason", denial.reason, "message", js_string(denial.message)));
+                 json_pack("{ss s{si ss so so*}}", "key", request->key, "denial", "code",
+                           denial.code, "reason", denial.reason, "message",
+                           js_string(denial.message), "causes", causes));
 }
 
 /* Lets go of what `holder`, a copy, has and the tenant no longer does. False if that must wait. */

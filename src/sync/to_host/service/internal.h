@@ -53,6 +53,7 @@ json_t *service_forbidden(const json_t *config, const json_t *service);
 struct denial {
     int code;
     const char *reason, *message;
+    const json_t *causes; /* in the host's names, or NULL */
 };
 
 /* Whether another Service holds the address or the port. */

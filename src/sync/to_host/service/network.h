@@ -8,6 +8,7 @@ struct host_network {
     const json_t *flag_ranges; /* of those, one for each family, as the API server was told */
     bool follows_host;         /* the host's ServiceCIDRs can be read, and count too */
     bool can_add_ranges;       /* the tenant has ServiceCIDRs */
+    const json_t *searches;    /* the search domains that the nodes give to pods, or NULL */
 
     const char *address; /* where pods reach sublet, or NULL if they cannot */
     uint16_t api_port, dns_port;

@@ -38,7 +38,7 @@ struct denial refusal_denial(const json_t *failure, const char *refusal)
     int64_t code = js_int(failure, "code");
 
     if (refusal && code == 422)
-        return (struct denial){422, "Invalid", refusal};
+        return (struct denial){422, "Invalid", refusal, js_get(failure, "causes")};
     if (refusal && code == 500)
         return (struct denial){500, "InternalError",
                                scratch_printf("the host failed; try again: %s", refusal)};

@@ -3,6 +3,7 @@
 #include "sync/marks.h"
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/internal.h"
+#include "sync/to_host/service/load_balancer.h"
 #include "sync/to_host/service/ranges.h"
 
 #include "sync/copy_plan.h"
@@ -39,16 +40,14 @@ static void plan_removal(struct plan *plan, const struct services *services, con
 static void plan_load_balancer(struct plan *plan, const struct services *services,
                                const json_t *service, const json_t *copy)
 {
-    if (!js_is(service, "spec.type", "LoadBalancer") || !copy_is_of(copy, service))
-        return;
-    /* A class that the host does not serve may belong to a controller inside the tenant. */
-    if (js_get(service, "spec.loadBalancerClass") && !js_len(copy, "status.loadBalancer") &&
-        !js_len(copy, "status.conditions"))
-        return;
-    plan_update(plan, services->pair.tenant, service, copy, .subresource = "status",
-                .owned = js_len(copy, "status.conditions") ? "status.loadBalancer status.conditions"
-                                                           : "status.loadBalancer",
-                .verbatim = true, .shared = true, .optional = true);
+    const char *owned = js_len(copy, "status.conditions") ? "status.loadBalancer status.conditions"
+                                                          : "status.loadBalancer";
+
+    if (js_is(service, "spec.type", "LoadBalancer") && copy_is_of(copy, service))
+        load_balancer_plan_status(
+            plan, services->pair.tenant, service, copy,
+            (struct action_options){
+                .owned = owned, .verbatim = true, .shared = true, .optional = true});
 }
 
 static void plan_service(struct plan *plan, void *context, const char *key)

@@ -1,0 +1,16 @@
+/* The init container that puts a pod's full name in /etc/hosts. The tenant never sees it. */
+#pragma once
+
+#include "sync/syncer.h"
+
+/* Adds it, with the user and the size that every host admits. `copy` has the host's names. */
+void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname, const char *fqdn);
+
+/* Before a create: gives the helper of `copy`, if there is one, the user and the size that suit the
+ * pod best and that the host admits. Then it plans on with `then`. `arg` may be scratch memory. */
+void helper_plan_fit(struct plan *plan, const struct syncer *syncer, json_t *copy,
+                     const json_t *pod, void (*then)(struct plan *plan, void *arg), void *arg);
+
+/* Makes `result`, which has the status for `pod`, read as if there were no helper. If the helper
+ * cannot run, the containers that wait for it say why. */
+void helper_hide(json_t *result, const json_t *copy, const json_t *pod);
