@@ -77,6 +77,7 @@ subdir('src/tenant')
 subdir('src/manager')
 subdir('src/inspect')
 subdir('src/backup')
+subdir('src/router')
 subdir('src/machine')
 subdir('src/cli')
 

@@ -47,6 +47,7 @@ units = [
   'node/tree_copy',
   'proc/supervisor',
   'reconcile/diff',
+  'router/router',
   'spec/settings',
   'store/db',
   'sync/annotations',

@@ -20,6 +20,18 @@ allow: []
 # For the namespaces that the manager makes.
 namespaceLabels: {}
 
+# docs/reference/router.md describes these. With a domain, a router runs and new tenants use it.
+router:
+  domain: ""
+  replicas: 2
+  maxPerTenant: 1024
+  service:
+    type: LoadBalancer
+    port: 443
+    nodePort: 0
+    annotations: {}
+
+# The pods of the manager and of the router.
 pod:
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -94,7 +94,7 @@ pod:
 
 expose:
   # The server's address in kubeconfigs. Its host name goes in the certificate. The default is
-  # the address of the Ingress, or else of the TLSRoute.
+  # the address of the Ingress, or else of the TLSRoute, or else of the router.
   url: ''
   # Further DNS names and IP addresses for the certificate.
   names: []
@@ -119,6 +119,11 @@ expose:
     gateway: ''
     # That listener's name. By default the route attaches to each one that fits.
     sectionName: ''
+  router:
+    # Lets the router of this domain serve the API, under the name `HOST-NAMESPACE.DOMAIN`.
+    domain: ''
+    # The port at which clients reach that router.
+    port: 443
 
 publish:
   # Further published kubeconfigs.

@@ -91,7 +91,7 @@ bool admin_route(struct admin *admin, struct err *err)
     struct route *route = &admin->route;
     json_t *service, *pod;
 
-    *route = (struct route){settings_url(found->settings)};
+    *route = (struct route){settings_url(found->settings, found->namespace)};
     if (route->server)
         return true;
     if (!session_find(session, &RES_SERVICES, found->namespace, OWN_NAME, &service, err))

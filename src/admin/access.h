@@ -20,7 +20,7 @@ struct admin {
 
 /* Waits until the tenant is ready, and reads the credentials that it has published. */
 bool admin_find(struct admin *admin, const char *name, struct err *err);
-/* Makes the route its external URL or Ingress name, else its load balancer, else its node port. */
+/* Makes the route the URL of its settings, else its load balancer, else its node port. */
 bool admin_route(struct admin *admin, struct err *err);
 /* Makes the route a port-forward. Port 0 in `local` becomes the one that was chosen. */
 bool admin_forward(struct admin *admin, struct address *local, struct err *err);

@@ -68,7 +68,7 @@ static json_t *describe(json_t *const *listed, const json_t *config_map)
     }
     if (settings) {
         js_set_str(tenant, "image", settings_image(settings));
-        js_set_str(tenant, "url", settings_url(settings));
+        js_set_str(tenant, "url", settings_url(settings, namespace));
     }
     if (settings && !js_get(tenant, "kubeVersion"))
         js_set_str(tenant, "kubeVersion", kube_version_text(settings_version(settings)));

@@ -35,6 +35,7 @@ extern const struct command list_command;
 extern const struct command pause_command;
 extern const struct command resume_command;
 extern const struct command restore_command;
+extern const struct command router_command;
 extern const struct command schema_command;
 extern const struct command serve_command;
 extern const struct command snapshot_command;

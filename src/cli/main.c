@@ -28,6 +28,7 @@ static const struct command *const commands[] = {
     &why_command,
     &churn_command,
     &manager_command,
+    &router_command,
     &host_command,
     &join_command,
     &node_command,
@@ -116,7 +117,7 @@ int main(int argc, char **argv)
     bool wants_help = argc > 1 && text_among(argv[1], "help --help -h");
     struct err err = {0};
 
-    if (argc > 1 && text_among(argv[1], "serve manager node"))
+    if (argc > 1 && text_among(argv[1], "serve manager router node"))
         tunables_apply(argv);
     heap_setup();
     kit_use();

@@ -11,6 +11,7 @@ sources += files(
   'daemons/manager.c',
   'daemons/network.c',
   'daemons/node.c',
+  'daemons/router.c',
   'daemons/serve.c',
   'flags.c',
   'foreground.c',

@@ -22,6 +22,8 @@
     {"sleep-after", "DURATION", "Idle time before the tenant sleeps; 0 is never"},                 \
     {"ttl", "DURATION", "Age at which a manager deletes the tenant"},                              \
     {"expose", "TYPE", "The Service's type: ClusterIP, NodePort or LoadBalancer"},                 \
+    {"router-domain", "DOMAIN", "Serve its API through the router of this domain",                 \
+     .may_be_empty = true},                                                                        \
     HOSTNAMES_FLAG,                                                                                \
     {"deletion-policy", "POLICY", "Retain keeps state and claims when the tenant is deleted"}
 // clang-format on

@@ -48,3 +48,11 @@ const char *check_server_url(const json_t *value)
                ? NULL
                : "https://HOST or https://HOST:PORT, in lower case";
 }
+
+/* It must leave room for any namespace in front. */
+const char *check_router_domain(const json_t *value)
+{
+    return is_dns_subdomain(scratch_printf("%063d.%s", 0, js_str(value, "")))
+               ? NULL
+               : "a DNS name in lower case, such as k8s.example.com, of at most 189 characters";
+}

@@ -10,3 +10,4 @@ const char *check_key(const json_t *value); /* NAMESPACE/NAME */
 const char *check_port(const json_t *value);
 const char *check_certificate_name(const json_t *value);
 const char *check_server_url(const json_t *value);
+const char *check_router_domain(const json_t *value);

@@ -171,6 +171,11 @@ static void add_api_server(struct buf *rows)
     ROW("expose.url", CONFIG_STRING, .check = check_server_url,
         .help = "The server in [published kubeconfigs](tenants.md#published-kubeconfigs), as "
                 "`https://HOST[:PORT]`. HOST goes in the certificate.");
+    ROW("expose.router.domain", CONFIG_STRING, .check = check_router_domain, .required = true,
+        .help = "The domain of a [router](router.md). `HOST-NAMESPACE.DOMAIN` goes in the "
+                "certificate, and makes the default of `expose.url`.");
+    ROW("expose.router.port", CONFIG_INT, .check = check_port,
+        .help = "The port in that URL. The default is 443.");
     ROW("publish.secrets", CONFIG_LIST,
         .help = "Host Secrets in which to keep a [kubeconfig](tenants.md#published-kubeconfigs).");
     ROW("publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true,

@@ -4,5 +4,6 @@ sources += files(
   'gateway_api.c',
   'names.c',
   'rights.c',
+  'router_name.c',
   'synced_kinds.c',
 )

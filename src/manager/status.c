@@ -74,11 +74,11 @@ static void set_condition(json_t *cluster, const char *type, bool holds, const c
 }
 
 /* What runs, as against what is asked for. */
-static void record_running(json_t *status, const json_t *settings)
+static void record_running(json_t *status, const json_t *settings, const char *namespace)
 {
     js_set_str(status, "kubeVersion", kube_version_text(settings_version(settings)));
     js_set_str(status, "image", settings_image(settings));
-    js_set_str(status, "url", settings_url(settings));
+    js_set_str(status, "url", settings_url(settings, namespace));
 }
 
 void vc_status_plan(struct plan *plan, const struct caches *caches,
@@ -96,7 +96,7 @@ void vc_status_plan(struct plan *plan, const struct caches *caches,
     js_set_str(status, "clusterNamespace", state->namespace);
     js_set_int(status, "observedGeneration", js_int(desired, "metadata.generation"));
     if (ready)
-        record_running(status, state->settings);
+        record_running(status, state->settings, state->namespace);
     set_condition(desired, "Ready", ready, vc_status.reason, message);
     set_condition(desired, "Available", available, available ? "PodReady" : "PodNotReady", NULL);
     if (plan_status(plan, caches->clusters, state->cluster, desired, .without_null = true) &&

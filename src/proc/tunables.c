@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 void tunables_apply(char *const *argv)
@@ -18,4 +19,14 @@ void tunables_apply(char *const *argv)
     }
     /* A child may need GnuTLS. */
     unsetenv("GNUTLS_NO_IMPLICIT_INIT");
+}
+
+void tunables_raise_file_limit(void)
+{
+    struct rlimit files;
+
+    if (!getrlimit(RLIMIT_NOFILE, &files)) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
 }

@@ -4,6 +4,7 @@
 #include "contract/gateway_api.h"
 #include "contract/pod_contract.h"
 #include "contract/rights.h"
+#include "contract/router_name.h"
 
 #include <string.h>
 
@@ -162,6 +163,8 @@ static void add_service(const struct maker *maker)
                   "targetPort", "https", "nodePort", given(maker, "expose.service.nodePort"));
 
     js_set(service, "metadata.annotations", given(maker, "expose.service.annotations"));
+    obj_set_annotation(service, ANNOTATION_ROUTER_DOMAIN,
+                       json_string_value(given(maker, "expose.router.domain")));
     js_set(service, "spec",
            json_pack("{so so s[o]}", "type", given(maker, "expose.service.type"), "selector",
                      own_pod_labels(maker), "ports", port));

@@ -1,5 +1,6 @@
 #include "spec/settings.h"
 
+#include "contract/router_name.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
 #include "kube/quantity.h"
@@ -303,7 +304,7 @@ static json_t *exposed_hosts(const json_t *settings)
     return hosts;
 }
 
-const char *settings_url(const json_t *settings)
+static const char *written_url(const json_t *settings)
 {
     const char *url = js_str(settings, "expose.url");
     const char *host = js_str(json_array_get(exposed_hosts(settings), 0), "");
@@ -311,6 +312,13 @@ const char *settings_url(const json_t *settings)
     if (*url)
         return url;
     return *host ? scratch_printf("https://%s", host) : NULL;
+}
+
+const char *settings_url(const json_t *settings, const char *namespace)
+{
+    const char *url = written_url(settings);
+
+    return url ? url : router_name_url(js_get(settings, "expose"), namespace);
 }
 
 bool settings_retain(const json_t *settings)
@@ -368,8 +376,10 @@ json_t *settings_config(const json_t *settings)
 
     if (!js_get(config, "isolation.network.fence"))
         js_set(config, "isolation.network.fence", js_get(settings, "networkPolicy.enabled"));
-    if (settings_url(settings))
-        js_set_str(config, "expose.url", settings_url(settings));
+    if (written_url(settings))
+        js_set_str(config, "expose.url", written_url(settings));
+    if (*js_str(settings, "expose.router.domain"))
+        js_copy_fields(config, settings, "expose.router");
     JS_EACH (name, js_get(settings, "expose.names"))
         js_append(config, "expose.names", name);
     JS_EACH (host, exposed_hosts(settings))

@@ -50,7 +50,7 @@ const char *settings_image(const json_t *settings);
 const char *settings_apiserver_image(const json_t *settings);
 const char *settings_helper_image(const json_t *settings);
 /* Where clients outside the host reach the API, or NULL. */
-const char *settings_url(const json_t *settings);
+const char *settings_url(const json_t *settings, const char *namespace);
 bool settings_retain(const json_t *settings);
 bool settings_use_etcd(const json_t *settings);
 /* A single pod keeps its data folder in a claim. Several need nothing that they cannot fetch. */

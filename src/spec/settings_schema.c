@@ -66,6 +66,11 @@ static const char *check_optional_url(const json_t *value)
     return is_empty(value) ? NULL : check_server_url(value);
 }
 
+static const char *check_optional_domain(const json_t *value)
+{
+    return is_empty(value) ? NULL : check_router_domain(value);
+}
+
 static const char *check_replicas(const json_t *value)
 {
     return js_int(value, "") >= 1 && js_int(value, "") <= 9 ? NULL : "from 1 to 9";
@@ -242,7 +247,8 @@ static void add_access(struct buf *rows)
 {
     ROW("expose.url", CONFIG_STRING, "", .check = check_optional_url, .open = true,
         .help = "The server's address in kubeconfigs. Its host name goes in the certificate. The "
-                "default is the address of the Ingress, or else of the TLSRoute.");
+                "default is the address of the Ingress, or else of the TLSRoute, or else of the "
+                "router.");
     ROW("expose.names", CONFIG_LIST, "[]", .open = true,
         .help = "Further DNS names and IP addresses for the certificate.");
     ROW("expose.names[]", CONFIG_STRING, .check = check_certificate_name);
@@ -269,6 +275,13 @@ static void add_access(struct buf *rows)
     ROW("expose.tlsRoute.sectionName", CONFIG_STRING, "", .check = check_optional_name,
         .open = true, .closed_by = "expose.tlsRoute.sectionName",
         .help = "That listener's name. By default the route attaches to each one that fits.");
+    ROW("expose.router.domain", CONFIG_STRING, "", .check = check_optional_domain,
+        .flag = "router-domain", .open = true, .closed_by = "expose.router.domain",
+        .help = "Lets the [router](router.md) of this domain serve the API, under the name "
+                "`HOST-NAMESPACE.DOMAIN`.");
+    ROW("expose.router.port", CONFIG_INT, "443", .check = check_port, .open = true,
+        .closed_by = "expose.router.domain",
+        .help = "The port at which clients reach that router.");
     ROW("publish.secrets", CONFIG_LIST, "[]",
         .help = "Further [published kubeconfigs](tenants.md#published-kubeconfigs).");
     ROW("publish.secrets[].name", CONFIG_STRING, .check = check_dns_name, .required = true,

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "config/config.h"
+#include "contract/router_name.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/control/components.h"
@@ -40,6 +41,9 @@ static bool inspect_folder(struct tenant *tenant, struct err *err)
     if (!datadir_open(&tenant->dir, options->data_dir, options->name, options->host_namespace, err))
         return false;
     tenant->host_namespace = tenant->dir.host_namespace;
+
+    SCRATCH_IN(&tenant->arena);
+    router_name_expose(js_get(tenant->config, "expose"), tenant->host_namespace);
     return true;
 }
 

@@ -254,6 +254,18 @@ def test_the_charts(terminal, blue, host):
             helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
 
 
+def test_one_address_for_all(terminal, blue, host):
+    install, create, check = examples("docs/how-to/share-one-address.md")
+    with lab.exclusive("manager"):
+        try:
+            terminal.run(install + create)
+            service = host.within("sublet-system").get("service", "sublet-router")
+            terminal.stand_ins["ADDRESS"] = service["spec"]["clusterIP"]
+            eventually(lambda: "kube-system" in terminal.run(check))
+        finally:
+            helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
+
+
 def test_serving_by_hand_and_snapshots(terminal):
     # The second needs a running systemd; test_package.py runs the unit's command.
     serve, _under_systemd = examples("docs/how-to/serve.md")

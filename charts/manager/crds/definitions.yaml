@@ -135,6 +135,13 @@ spec:
                     items:
                       type: string
                     type: array
+                  router:
+                    properties:
+                      domain:
+                        type: string
+                      port:
+                        type: integer
+                    type: object
                   service:
                     properties:
                       annotations:

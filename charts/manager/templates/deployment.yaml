@@ -1,7 +1,5 @@
 {{- $pod := .Values.pod -}}
 {{- $hash := dict "sublet.dev/config-hash" (include "manager.defaults" . | sha256sum) -}}
-{{- $nodes := merge (deepCopy ($pod.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") -}}
-{{- $user := dig "user" (ternary 0 65532 (.Capabilities.APIVersions.Has "security.openshift.io/v1")) $pod -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -24,34 +22,7 @@ spec:
       annotations: {{ merge $hash $pod.annotations | toJson }}
     spec:
       serviceAccountName: sublet-manager
-      enableServiceLinks: false
-      {{- if not (hasKey $nodes "kubernetes.io/arch") }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
-      {{- end }}
-      nodeSelector: {{ toJson $nodes }}
-      {{- range $key, $value := pick $pod "tolerations" "priorityClassName" }}
-      {{- with $value }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        {{- with $user }}
-        runAsUser: {{ toJson . }}
-        runAsGroup: {{ toJson . }}
-        {{- end }}
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "manager.podSpec" . | nindent 6 }}
       containers:
         - name: manager
           image: {{ include "manager.image" . | quote }}
@@ -74,20 +45,7 @@ spec:
             {{- end }}
           ports:
             - {name: health, containerPort: 8080}
-          readinessProbe:
-            httpGet: {path: /readyz, port: health}
-            periodSeconds: 2
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /healthz, port: health}
-            periodSeconds: 30
-            timeoutSeconds: 10
-          resources: {{ toJson $pod.resources }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- include "manager.container" . | nindent 10 }}
           volumeMounts:
             - {name: defaults, mountPath: /etc/sublet, readOnly: true}
       volumes:

@@ -2,7 +2,7 @@
 {{- $labels := merge (include "manager.selector" . | fromYaml) $monitoring.labels -}}
 {{- if $monitoring.podMonitor }}
 ---
-# For the manager, and for every tenant's own pod, however that was made.
+# For the manager, the router and every tenant's own pod, however that was made.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -13,7 +13,7 @@ spec:
   namespaceSelector: {any: true}
   selector:
     matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [sublet, sublet-manager]}
+      - {key: app.kubernetes.io/name, operator: In, values: [sublet, sublet-manager, sublet-router]}
       # A tenant's workload may carry such a label too.
       - {key: sublet.dev/namespace, operator: DoesNotExist}
   podMetricsEndpoints:

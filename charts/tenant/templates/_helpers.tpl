@@ -91,6 +91,7 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- with concat $expose.names $hosts | compact -}}
   {{- $_ := set $shown "names" . -}}
 {{- end -}}
+{{- if dig "router" "domain" "" $expose }}{{ $_ := set $shown "router" $expose.router }}{{ end -}}
 {{- with $shown }}{{ $_ := set $config "expose" . }}{{ end -}}
 {{- with .Values.publish.secrets }}{{ $_ := set $config "publish" (dict "secrets" .) }}{{ end -}}
 {{- toJson $config -}}

@@ -1,5 +1,7 @@
 {{- $service := .Values.expose.service -}}
 {{- $ingress := .Values.expose.ingress -}}
+{{- $annotations := deepCopy ($service.annotations | default dict) -}}
+{{- with dig "router" "domain" "" .Values.expose }}{{ $_ := set $annotations "sublet.dev/router-domain" . }}{{ end -}}
 {{- if and $service.nodePort (eq $service.type "ClusterIP") -}}
   {{- fail "expose.service.nodePort needs the type NodePort or LoadBalancer" -}}
 {{- end -}}
@@ -7,7 +9,7 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
-  {{- with $service.annotations }}
+  {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 spec:

@@ -2,11 +2,11 @@
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "contract/pod_contract.h"
+#include "proc/tunables.h"
 #include "tenant/run.h"
 #include "tenant/tenant.h"
 
 #include <string.h>
-#include <sys/resource.h>
 
 #define DEFAULT_PORT "8443"
 
@@ -119,17 +119,6 @@ static bool adapt_to_pod(struct tenant_options *options, struct err *err)
     return true;
 }
 
-/* Each client of the gate takes two descriptors. */
-static void raise_file_limit(void)
-{
-    struct rlimit files;
-
-    if (!getrlimit(RLIMIT_NOFILE, &files)) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 static bool run(const struct args *args, struct err *err)
 {
     struct tenant_options options;
@@ -137,7 +126,7 @@ static bool run(const struct args *args, struct err *err)
     if (!read_options(args, &options, err) ||
         !monitoring_apply(args, &options.health_listen, err) || !adapt_to_pod(&options, err))
         return false;
-    raise_file_limit();
+    tunables_raise_file_limit();
     return tenant_run(&options, err);
 }
 

@@ -1,0 +1,5 @@
+sources += files(
+  'client_hello.c',
+  'passthrough.c',
+  'router.c',
+)
