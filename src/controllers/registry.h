@@ -29,7 +29,10 @@ enum {
     ROW(pod_gc_start, MODE_BUILT_IN)                                                               \
     ROW(role_aggregation_start, MODE_BUILT_IN)                                                     \
     ROW(signing_request_start, MODE_BUILT_IN)                                                      \
+    ROW(request_cleaner_start, MODE_BUILT_IN)                                                      \
     ROW(token_secret_start, MODE_BUILT_IN)                                                         \
+    ROW(legacy_token_cleaner_start, MODE_BUILT_IN)                                                 \
+    ROW(policy_status_start, MODE_BUILT_IN)                                                        \
     ROW(job_start, MODE_BUILT_IN)                                                                  \
     ROW(job_orphans_start, MODE_BUILT_IN)                                                          \
     ROW(job_ttl_start, MODE_BUILT_IN)                                                              \
@@ -47,7 +50,6 @@ enum {
     ROW(taint_eviction_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                  \
     ROW(pod_ranges_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                      \
     ROW(join_tokens_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                     \
-    ROW(request_cleaner_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                 \
     ROW(unused_claims_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                   \
     ROW(attach_detach_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                   \
     ROW(volume_binder_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)

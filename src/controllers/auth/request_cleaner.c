@@ -1,4 +1,4 @@
-/* Removes old signing requests, of which each node leaves two at every renewal. */
+/* Removes old signing requests, such as the two that a node leaves at every renewal. */
 #include "base/int.h"
 #include "controllers/registry.h"
 #include "model/condition.h"

@@ -28,8 +28,6 @@ static const struct {
     {"node-route-controller"},
     {"service-lb-controller"},
     /* Housekeeping. */
-    {"certificatesigningrequest-cleaner-controller", .if_hosted = true},
-    {"legacy-serviceaccount-token-cleaner-controller"},
     {"storage-version-migrator-controller"},
     {"storageversion-garbage-collector-controller"},
 };

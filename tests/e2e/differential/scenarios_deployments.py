@@ -12,7 +12,7 @@ from differential.workloads import (
     reaches,
     release,
 )
-from harness import dig, eventually_equal, make
+from harness import dig, eventually, eventually_equal, make
 
 KINDS = "deployments replicasets pods"
 REVISION = "deployment.kubernetes.io/revision"
@@ -85,6 +85,22 @@ def a_deployment_is_undone(ns):
         if revision != "4":
             ns.kubectl("rollout", "undo", "deploy", APP)
     return ns.kubectl("rollout", "history", "deploy", APP).stdout
+
+
+@scenario(KINDS, adjust=conditions_by_type)
+def a_deployment_is_undone_by_the_old_annotation(ns):
+    ns.create(make.deployment(APP, 0) | {"metadata": {"name": APP, "annotations": {"by": "me"}}})
+    rolled_out(ns, 0)
+    ns.kubectl("set", "env", "deploy", APP, "STEP=2")
+    rolled_out(ns, 0)
+    ns.kubectl("annotate", "deploy", APP, "--overwrite", "by=you")
+    reasons = {"9": "RevisionNotFound", "2": "TemplateUnchanged", "0": ""}
+    for revision, reason in reasons.items():
+        ns.kubectl("annotate", "deploy", APP, f"deprecated.deployment.rollback.to={revision}")
+        eventually(lambda reason=reason: ns.events(APP, "DeploymentRollback" + reason))
+        ns.wait("deploy", APP, lambda d: "rollback.to" not in str(d["metadata"]["annotations"]))
+    ns.wait("deploy", APP, lambda d: d["metadata"]["annotations"][REVISION] == "3")
+    return sorted({e["message"] for e in ns.events(APP) if "Rollback" in e["reason"]})
 
 
 @scenario(KINDS, adjust=conditions_by_type)

@@ -85,7 +85,7 @@ static void the_active_list_is_sorted_and_ignores_progress(void **state UNUSED)
     put("", "");
     world_run_for(130 * SECOND);
     expect_json("names", js_select(status(), "active[].name"), "['c-31557601','c-31557602']");
-    expect_json("versions", js_select(status(), "active[].resourceVersion"), "[]");
+    assert_int_equal(json_array_size(js_select(status(), "active[].resourceVersion")), 2);
     world_take_writes();
     world_patch(TENANT, &RES_JOBS, JOB("01"),
                 J("{'status':{'active':1,'conditions':[{'type':'Suspended','status':'False'}]}}"));

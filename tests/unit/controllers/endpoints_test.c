@@ -99,6 +99,57 @@ static void named_ports_split_pods_and_families_split_slices(void **state UNUSED
     world_end();
 }
 
+static void put_zoned_node(char zone, const char *cpu)
+{
+    keeping_put(&RES_NODES, scratch_printf("%c", zone),
+                "'metadata':{'labels':{'topology.kubernetes.io/zone':'%c'}},"
+                "'status':{'allocatable':{'cpu':'%s'}," READY("True") "}",
+                zone, cpu);
+}
+
+static const char *served_zones(void)
+{
+    json_t *zones = from_slices("[].endpoints[].hints.forZones[].name");
+
+    js_sort_by(zones, "");
+    return js_join(zones, "");
+}
+
+static void automatic_hints_follow_the_cpu_of_the_zones(void **state UNUSED)
+{
+    static const struct {
+        const char *cpu_of_a, *homes, *served, *event;
+    } rows[] = {
+        {"1", "aabb", "aabb", "TopologyAwareHintsEnabled"},
+        {"1", "aaaa", "aabb", "TopologyAwareHintsEnabled"},
+        {"3", "abbb", "aaab", "TopologyAwareHintsEnabled"},
+        {"1", "aaabbbb", "aaabbbb", "TopologyAwareHintsEnabled"},
+        {"1", "a", "", "Insufficient number of endpoints (1 endpoints, 2 zones)"},
+        {"1", "aab", "", "overload threshold (3 endpoints, 2 zones)"},
+        {"0", "aabb", "", "Insufficient Node information"},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(0, "");
+        world_patch(
+            TENANT, &RES_SERVICES, "ns/web",
+            J("{'metadata':{'annotations':{'service.kubernetes.io/topology-mode':'Auto'}}}"));
+        put_zoned_node('a', rows[i].cpu_of_a);
+        put_zoned_node('b', "1");
+        for (unsigned at = 0; rows[i].homes[at]; at++)
+            put_pod(at, scratch_printf("'spec':{'nodeName':'%c'}", rows[i].homes[at]));
+        world_settle();
+        expect_text(rows[i].homes, served_zones(), rows[i].served);
+        expect_contains(rows[i].homes, world_take_events(), rows[i].event);
+        world_expect_quiet(rows[i].homes);
+
+        world_patch(TENANT, &RES_NODES, "b", J("{'status':{" READY("False") "}}"));
+        world_settle();
+        expect_text("with one zone left", served_zones(), "");
+        world_end();
+    }
+}
+
 static void one_change_is_one_write_and_keeps_the_order(void **state UNUSED)
 {
     begin(0, "");
@@ -249,6 +300,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_pod_is_listed_by_its_state),
         TEST(named_ports_split_pods_and_families_split_slices),
+        TEST(automatic_hints_follow_the_cpu_of_the_zones),
         TEST(one_change_is_one_write_and_keeps_the_order),
         TEST(a_flapping_pod_is_always_followed),
         TEST(published_addresses_do_not_follow_readiness),

@@ -13,6 +13,8 @@ static void start(void)
 
     controllers.caches = all_caches_start(&controllers);
     ephemeral_volume_start(&controllers);
+    legacy_token_cleaner_start(&controllers);
+    policy_status_start(&controllers);
     pod_gc_start(&controllers);
     role_aggregation_start(&controllers);
     service_cidr_start(&controllers);
@@ -184,6 +186,63 @@ static void sleep_does_not_spare_a_pod_without_a_node(void **state UNUSED)
     world_end();
 }
 
+static void put_token(const char *name, const char *labels)
+{
+    keeping_put(&RES_SECRETS, key_join("ns", name),
+                "'type':'kubernetes.io/service-account-token','metadata':{'labels':{%s},"
+                "'creationTimestamp':'2020-01-01T00:00:00Z',"
+                "'annotations':{'kubernetes.io/service-account.name':'a'}}",
+                labels);
+}
+
+static void a_generated_token_is_marked_after_a_year_and_deleted_after_two(void **state UNUSED)
+{
+#define LEGACY(label, date) "'kubernetes.io/legacy-token-" label "':'" date "'"
+    begin(0);
+    keeping_put(&RES_SERVICE_ACCOUNTS, "ns/a",
+                "'secrets':[{'name':'idle'},{'name':'invalid'},{'name':'mounted'},{'name':'used'},"
+                "{'name':'vague'}]");
+    keeping_put(&RES_PODS, "ns/p", "'spec':{'volumes':[{'secret':{'secretName':'mounted'}}]}");
+    put_token("by-hand", "");
+    put_token("idle", LEGACY("last-used", "2028-12-31"));
+    put_token("invalid", LEGACY("invalid-since", "2028-12-31"));
+    put_token("mounted", "");
+    put_token("used", LEGACY("last-used", "2029-01-01"));
+    put_token("vague", LEGACY("last-used", "once"));
+    expect_text("while uses are not tracked", keeping_writes(), "");
+
+    keeping_put(&RES_CONFIG_MAPS,
+                "kube-system/kube-apiserver-legacy-service-account-token-tracking",
+                "'data':{'since':'2025-01-01'}");
+    expect_text("tracked", keeping_writes(),
+                "PATCH tenant secrets ns/idle; DELETE tenant secrets ns/invalid");
+    expect_text("date",
+                obj_label(world_get(TENANT, &RES_SECRETS, "ns/idle"),
+                          "kubernetes.io/legacy-token-invalid-since"),
+                "2030-01-01");
+    world_expect_quiet("cleaned");
+    world_delete(TENANT, &RES_PODS, "ns/p", 0);
+    expect_text("no longer mounted", keeping_writes(), "PATCH tenant secrets ns/mounted");
+    world_end();
+}
+
+static void a_policy_shows_its_generation_and_no_stale_check(void **state UNUSED)
+{
+    static const struct resource policies = {"admissionregistration.k8s.io/v1",
+                                             "ValidatingAdmissionPolicy",
+                                             "validatingadmissionpolicies"};
+
+    begin(0);
+    keeping_put(&policies, "p",
+                "'spec':{'a':1},'status':{'observedGeneration':1,'typeChecking':{'a':1}}");
+    expect_text("checked by upstream", keeping_writes(), "");
+    world_patch(TENANT, &policies, "p", J("{'spec':{'a':2}}"));
+    world_expect_quiet("changed");
+    expect_json("status", js_get(world_get(TENANT, &policies, "p"), "status"),
+                "{'observedGeneration':2}");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +253,8 @@ int main(void)
         TEST(an_ephemeral_volume_never_takes_a_namesake),
         TEST(a_range_stays_while_an_address_needs_it),
         TEST(sleep_does_not_spare_a_pod_without_a_node),
+        TEST(a_generated_token_is_marked_after_a_year_and_deleted_after_two),
+        TEST(a_policy_shows_its_generation_and_no_stale_check),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -387,6 +387,42 @@ static void a_webhook_cannot_cause_endless_replica_sets(void **state UNUSED)
     world_end();
 }
 
+static void the_rollback_annotation_undoes_a_rollout(void **state UNUSED)
+{
+    static const struct {
+        const char *asked, *image, *event;
+    } rows[] = {
+        {"0", "v2", "to revision 2"},
+        {"1", "v1", "to revision 1"},
+        {"3", "v3", "DeploymentRollbackTemplateUnchanged"},
+        {"7", "v3", "DeploymentRollbackRevisionNotFound"},
+    };
+    const char *key = "deprecated.deployment.rollback.to";
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin(&RES_DEPLOYMENTS, "{'replicas':1}");
+        change(&RES_DEPLOYMENTS, with_image("v2"));
+        settle();
+        world_patch(TENANT, &RES_DEPLOYMENTS, KEY,
+                    json_pack("{so s{s{ss}}}", "spec", with_image("v3"), "metadata", "annotations",
+                              "cause", "third"));
+        settle();
+        world_patch(TENANT, &RES_DEPLOYMENTS, KEY,
+                    J("{'metadata':{'annotations':{'%s':'%s'}}}", key, rows[i].asked));
+        settle();
+
+        const json_t *deployment = stored(&RES_DEPLOYMENTS);
+        expect_text(rows[i].asked, image_of(json_array_get(all(&RES_PODS), 0)), rows[i].image);
+        expect_contains(rows[i].asked, world_take_events(), rows[i].event);
+        expect_text(rows[i].asked, obj_annotation(deployment, "cause"),
+                    text_eq(rows[i].image, "v3") ? "third" : NULL);
+        assert_null(obj_annotation(deployment, key));
+        assert_int_equal(json_array_size(all(&RES_REPLICA_SETS)), 3);
+        world_expect_quiet(rows[i].asked);
+        world_end();
+    }
+}
+
 static void a_revision_has_64_bits(void **state UNUSED)
 {
     static const char *const rows[][2] = {
@@ -728,6 +764,7 @@ int main(void)
         TEST(a_stuck_rollout_scales_in_proportion),
         TEST(the_deadline_waits_for_a_pause),
         TEST(a_webhook_cannot_cause_endless_replica_sets),
+        TEST(the_rollback_annotation_undoes_a_rollout),
         TEST(a_revision_has_64_bits),
         TEST(revisions_are_spelled_as_go_does),
         TEST(a_revision_is_known_in_either_spelling),

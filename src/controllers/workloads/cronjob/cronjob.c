@@ -71,6 +71,18 @@ static bool is_listed(const json_t *cronjob, const char *uid)
     return js_find(js_get(cronjob, "status.active"), "uid", uid) != NULL;
 }
 
+/* An entry keeps the resourceVersion that it was made with, so a Job's progress causes no write. */
+static void list_as_active(struct pass *pass, const json_t *job)
+{
+    json_t *entry = js_copy(js_find(js_get(pass->cronjob, "status.active"), "uid", obj_uid(job)));
+
+    if (!entry) {
+        entry = obj_reference(job);
+        js_set(entry, "resourceVersion", js_get(job, "metadata.resourceVersion"));
+    }
+    js_append(pass->desired, "status.active", entry);
+}
+
 static void record_job(struct pass *pass, const json_t *job)
 {
     int64_t scheduled = unrecorded_time(pass, job);
@@ -83,7 +95,7 @@ static void record_job(struct pass *pass, const json_t *job)
     if (outcome)
         return;
     if (scheduled || is_listed(pass->cronjob, obj_uid(job)))
-        js_append(pass->desired, "status.active", obj_reference(job));
+        list_as_active(pass, job);
     else
         plan_warn(pass->plan, pass->cronjob, "UnexpectedJob",
                   "Saw a job that the controller did not create or forgot: %s", obj_name(job));
@@ -98,7 +110,7 @@ static void check_stray(struct pass *pass, const json_t *reference)
     if (!job || !js_is(reference, "uid", obj_uid(job)))
         plan_confirm_gone(pass->plan, pass->self->refs.children, key, js_str(reference, "uid"));
     else if (!job_outcome(job))
-        js_append(pass->desired, "status.active", obj_reference(job));
+        list_as_active(pass, job);
 }
 
 static void report_departures(const struct pass *pass)

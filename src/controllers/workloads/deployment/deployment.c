@@ -114,6 +114,8 @@ static void plan_deployment(struct plan *plan, void *context, const char *key)
         rollout_write_status(&rollout);
         return;
     }
+    if (!paused && rollout_roll_back(&rollout))
+        return;
     rollout_note_pause(&rollout);
     if (rollout.current)
         rollout_stamp_current(&rollout);

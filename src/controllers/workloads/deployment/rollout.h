@@ -8,6 +8,11 @@
 #define REVISION_HISTORY "deployment.kubernetes.io/revision-history"
 #define DESIRED_REPLICAS "deployment.kubernetes.io/desired-replicas"
 #define MAX_REPLICAS "deployment.kubernetes.io/max-replicas"
+#define ROLLBACK_TO "deprecated.deployment.rollback.to"
+/* The annotations that do not pass between a Deployment and its sets. */
+#define NOT_INHERITED                                                                              \
+    "kubectl.kubernetes.io/last-applied-configuration " ROLLBACK_TO " " REVISION                   \
+    " " REVISION_HISTORY " " DESIRED_REPLICAS " " MAX_REPLICAS
 
 struct rollout_set {
     const json_t *stored; /* NULL if it is yet to be created */
@@ -57,6 +62,11 @@ bool rollout_was_scaled(const struct rollout *rollout);
 void rollout_scale(struct rollout *rollout);
 /* One step of a rolling update. */
 void rollout_roll(struct rollout *rollout);
+
+/* rollback.c */
+
+/* Carries out ROLLBACK_TO. True if the plan should end there. */
+bool rollout_roll_back(const struct rollout *rollout);
 
 /* status.c */
 

@@ -11,10 +11,6 @@ enum {
     MAX_TWINS = 3
 };
 
-#define NOT_INHERITED                                                                              \
-    "kubectl.kubernetes.io/last-applied-configuration deprecated.deployment.rollback.to " REVISION \
-    " " REVISION_HISTORY " " DESIRED_REPLICAS " " MAX_REPLICAS
-
 static const json_t *template_of(const json_t *object)
 {
     return js_get(object, "spec.template");
