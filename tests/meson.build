@@ -108,6 +108,7 @@ simulations = [
   'sync/pod_translate',
   'sync/quota_view',
   'sync/retention',
+  'sync/static_volumes',
   'sync/routes',
   'sync/service_sync',
   'tenant/ownership',

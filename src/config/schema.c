@@ -340,8 +340,8 @@ static void add_volumes_and_ingresses(struct buf *rows)
                 "`volumeSnapshotContentName`. They then name the host's objects. The tenant can "
                 "name its own volumes and contents without this key.");
     ROW("isolation.storage.ownVolumes", CONFIG_BOOL, "false",
-        .help =
-            "Accepts PersistentVolumes that are made in the tenant. They still have no effect.");
+        .help = "Has no effect. [PersistentVolumes that are made in the "
+                "tenant](kinds.md#static-volumes) are always accepted.");
     ROW("isolation.gateways[]", CONFIG_STRING, .check = check_key,
         .help =
             "The host's Gateways that the tenant's [routes](kinds.md#routes) may attach to, each "

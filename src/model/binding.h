@@ -11,6 +11,9 @@
 #define DEFAULT_STORAGE_CLASS "storageclass.kubernetes.io/is-default-class"
 #define DEFAULT_SNAPSHOT_CLASS "snapshot.storage.kubernetes.io/is-default-class"
 
+/* Of a volume that is provisioned, before its claim's UID. */
+#define VOLUME_PREFIX "pvc-"
+
 #define REQUESTED_SIZE "spec.resources.requests.storage"
 #define VOLUME_SIZE "spec.capacity.storage"
 

@@ -11,5 +11,6 @@ sources += files(
   'reconciler.c',
   'server_rewrites.c',
   'update.c',
+  'volume_binding.c',
   'write_conflict.c',
 )

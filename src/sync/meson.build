@@ -79,6 +79,7 @@ sources += files(
   'to_host/storage/class_probes.c',
   'to_host/storage/rebind.c',
   'to_host/storage/snapshots.c',
+  'to_host/storage/static_volumes.c',
   'to_host/tokens.c',
   'to_host/translation.c',
   'to_host/unsynced.c',

@@ -1,5 +1,7 @@
 """The isolation rules of the further kinds, imports, and what the host is left with."""
 
+import json
+
 import pytest
 
 from harness import ApiError, addons, dig, eventually, eventually_equal, kinds, lab, make, network
@@ -21,16 +23,16 @@ def route(name, **spec):
 
 
 BREACHES = {
-    "spec.volumeName": kinds.claim("a", volumeName="someone-elses"),
-    "spec.selector": kinds.claim("b", selector={"matchLabels": {"a": "b"}}),
-    "spec.storageClassName": kinds.claim("c", addons.STANDARD),
     "spec.source.volumeSnapshotContentName": kinds.snapshot("d", volumeSnapshotContentName="x"),
     "spec.ingressClassName": web("f", ingressClassName="private"),
     "spec.parentRefs[].namespace": route("g", parentRefs=[{"namespace": "x", "name": "y"}]),
 }
-UNGRANTED = {"spec.rules[0].host": web("e", host="red.test")}
-VOLUME = make.obj("v1", "PersistentVolume", "own", spec={"hostPath": {"path": "/data"}})
-VOLUME["spec"] |= {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
+UNGRANTED = {
+    "spec.volumeName": kinds.claim("a", volumeName="someone-elses"),
+    "spec.selector": kinds.claim("b", selector={"matchLabels": {"a": "b"}}),
+    "spec.storageClassName": kinds.claim("c", addons.STANDARD),
+    "spec.rules[0].host": web("e", host="red.test"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -76,11 +78,18 @@ def tenant(module_tenant, shared, lab_addons):
 
 @pytest.mark.ci
 def test_a_breach_is_refused_at_once_by_field(tenant, ns):
-    for field, obj in (BREACHES | {"spec": VOLUME}).items():
+    for field, obj in BREACHES.items():
         with pytest.raises(ApiError) as refusal:
             ns.create(obj)
         assert refusal.value.code == 403
         assert field + ": " in refusal.value.message
+        assert not tenant.host_objects(obj["kind"], ns.namespace)
+
+
+def test_what_lacks_a_grant_is_accepted_with_a_warning(tenant, ns):
+    for field, obj in UNGRANTED.items():
+        assert f"Warning: {field}: " in ns.kubectl("create", "-f-", stdin=json.dumps(obj)).stderr
+        eventually(lambda obj=obj: ns.events(obj["metadata"]["name"], "Forbidden"))
         assert not tenant.host_objects(obj["kind"], ns.namespace)
 
 

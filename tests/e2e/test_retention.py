@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ApiError, addons, dig, eventually, kinds, lab, make
+from harness import addons, dig, eventually, kinds, lab, make
 from harness.api import unique_name
 
 pytestmark = pytest.mark.usefixtures("lab_addons")
@@ -186,9 +186,11 @@ def test_a_namespace_that_is_made_again_is_issued_a_new_key(tenant):
 def test_a_class_without_a_provisioner_needs_leave(tenant, ns, host, classes):
     local = classes[1]
     ns.wait("storageclass", local)
-    for storage_class in (local, ""):
-        with pytest.raises(ApiError, match=r"isolation\.storageClasses does not name"):
-            ns.create(kinds.claim("data", storage_class))
+    for name, storage_class in {"local": local, "none": ""}.items():
+        ns.create(kinds.claim(name, storage_class))
+        (event,) = eventually(lambda name=name: ns.events(name, "Forbidden"))
+        assert "isolation.storageClasses does not name" in event["message"]
+    assert not tenant.host_objects("pvc", ns.namespace)
     assert not host.get("pv", local)["spec"].get("claimRef")
 
 

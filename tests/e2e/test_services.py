@@ -1,5 +1,6 @@
 """What only a tenant's Services show: isolation, repair, leftovers, and the way back to sublet."""
 
+import json
 import socket
 
 import pytest
@@ -87,14 +88,27 @@ def test_endpoints_are_judged_by_what_the_host_says(tenant, ns):
 
     by_hand = make.endpoint_slice("by-hand", "web", [own, FOREIGN, ALLOWED], {"http": 8080})
     old_style = make.obj("v1", "Endpoints", "web", subsets=[{"addresses": [{"ip": FOREIGN}]}])
-    assert f"endpoints[].addresses[]: {FOREIGN}" in refused(ns.create, by_hand)
-    assert f"subsets[].addresses[].ip: {FOREIGN}" in refused(ns.create, old_style)
-
-    create_unchecked(ns, by_hand)
+    for field, obj in {
+        "endpoints[].addresses[]": by_hand,
+        "subsets[].addresses[].ip": old_style,
+    }.items():
+        done = ns.kubectl("create", "-f-", stdin=json.dumps(obj))
+        assert f"Warning: {field}: {FOREIGN}" in done.stderr
     assert FOREIGN in warning(ns, "web", "Forbidden")
     eventually_equal(lambda: host_endpoints(tenant, ns), [own, ALLOWED])
     ns.delete("pod", "web")
     eventually_equal(lambda: host_endpoints(tenant, ns), [ALLOWED])
+
+
+def test_endpoints_may_name_a_pod_before_the_host_reports_its_address(tenant, ns):
+    """A kubelet reports it only after the postStart hook, when the pod has long known it."""
+    hook = {"exec": {"command": ["sh", "-c", "until [ -e /tmp/go ]; do sleep 0.1; done"]}}
+    ns.create(web_service(selector=None))
+    ns.create(make.pod("web", main={"lifecycle": {"postStart": hook}}))
+    own = eventually(lambda: ns.kubectl("exec", "web", "--", "hostname", "-i", check=False).stdout)
+    ns.create(make.endpoint_slice("early", "web", [own.strip()], {"http": 8080}))
+    ns.sh("web", "touch /tmp/go")
+    eventually_equal(lambda: host_endpoints(tenant, ns), [own.strip()])
 
 
 def test_a_service_that_missed_the_webhook_gets_a_valid_address(tenant, ns, host_ns):

@@ -78,13 +78,12 @@ static json_t *needed_claims(const json_t *pod)
     if (!*js_str(pod, "spec.nodeName") || has_stopped(pod))
         return claims;
     JS_EACH (source, js_get(pod, "spec.volumes")) {
-        const char *claim = js_str(source, "persistentVolumeClaim.claimName");
+        const char *name = pod_volume_claim(pod, source), *key = key_join(obj_namespace(pod), name);
 
-        if (*claim)
-            js_add_str(claims, key_join(obj_namespace(pod), claim));
-        else if (js_get(source, "ephemeral"))
-            js_add_str(claims, scratch_printf("%s-%s %s", obj_key(pod), js_str(source, "name"),
-                                              obj_uid(pod)));
+        if (js_get(source, "ephemeral"))
+            js_add_str(claims, scratch_printf("%s %s", key, obj_uid(pod)));
+        else if (*name)
+            js_add_str(claims, key);
     }
     return claims;
 }

@@ -5,7 +5,7 @@
 
 static const char *volume_name(const json_t *claim)
 {
-    return scratch_printf("pvc-%s", obj_uid(claim));
+    return scratch_printf(VOLUME_PREFIX "%s", obj_uid(claim));
 }
 
 static bool is_waiting(const json_t *claim)

@@ -89,7 +89,8 @@ static bool retains(const struct stand_ins *all, const json_t *copy, const json_
 
 static bool is_released(const json_t *current, const json_t *copy)
 {
-    return text_eq(obj_annotation(current, ANNOTATION_RELEASED), last_uid(copy));
+    return from_host_source(current, STAND_IN_ROLE) &&
+           text_eq(obj_annotation(current, ANNOTATION_RELEASED), last_uid(copy));
 }
 
 bool stand_in_is_released(const struct to_host *to_host, const json_t *copy)
@@ -109,7 +110,9 @@ bool stand_in_plan_keeping(struct plan *plan, const struct to_host *to_host, con
 
     const char *name = stand_in_name(to_host, copy);
     const json_t *current = cache_get(all->target.cache, name);
-    bool keeps = retains(all, copy, current);
+    /* What somebody has made under its name can keep the copy, but cannot give it up. */
+    bool keeps = retains(all, copy, current) ||
+                 (!from_host_source(current, STAND_IN_ROLE) && retains(all, copy, NULL));
 
     /* The policy may have been changed just before, and the two watches are in no order. */
     if (current)
@@ -161,6 +164,7 @@ static void plan_wanted(struct plan *plan, const struct stand_ins *all, const js
     }
 
     json_t *desired = js_copy(current);
+    js_copy_fields(wanted, current, all->kind->driver);
     js_copy_fields(desired, wanted, "spec");
     js_copy_fields(wanted, current, "status.lastPhaseTransitionTime");
     copy_merge_metadata(desired, wanted);
@@ -181,7 +185,7 @@ static json_t *describe(const struct stand_ins *all, const char *name, const jso
     const char *source = js_str(copy, all->kind->binding);
     json_t *wanted = from_host_new(&all->target, name, *source ? source : obj_name(copy));
 
-    all->kind->describe(wanted, original, copy);
+    all->kind->describe(all->to_host->syncer, wanted, original, copy);
     js_set(wanted, all->kind->reference, obj_reference(original));
     return wanted;
 }

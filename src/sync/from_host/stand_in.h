@@ -6,6 +6,7 @@
  * (rebind.h), and whose deletion deletes the copy. */
 #pragma once
 
+#include "model/binding.h"
 #include "sync/from_host/object.h"
 #include "sync/to_host/kind.h"
 
@@ -17,8 +18,6 @@
 /* On a released stand-in: the UID of the copy's last original. */
 #define ANNOTATION_RELEASED NAMES_DOMAIN "/released-by"
 
-/* Of a volume that is provisioned, before its claim's UID. */
-#define VOLUME_PREFIX "pvc-"
 #define STAND_IN_ROLE "stand-in"
 #define STAND_IN_DRIVER "stand-in." NAMES_DOMAIN
 
@@ -30,8 +29,10 @@ struct stand_in_kind {
     const char *class_name; /* in a copy */
     const char *reference;  /* at which a stand-in names its original */
     const char *policy;     /* Delete or Retain, in a stand-in */
+    const char *driver;     /* in a stand-in, which keeps the one that it was made with */
     /* All but the reference and the policy. */
-    void (*describe)(json_t *stand_in, const json_t *original, const json_t *copy);
+    void (*describe)(const struct syncer *syncer, json_t *stand_in, const json_t *original,
+                     const json_t *copy);
     /* The one of these stand-ins, which no original holds, that `original` binds to; or NULL. */
     json_t *(*choose)(const json_t *stand_ins, const json_t *original);
 };

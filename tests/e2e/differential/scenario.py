@@ -12,7 +12,6 @@ SCENARIOS = {}
 # Of the tenants on which they are played.
 CONFIG = {
     "isolation": {
-        "storage": {"ownVolumes": True},
         "storageClasses": ["*", ""],
         "endpointRanges": ["192.0.2.0/24", "2001:db8::/32"],
         "externalNames": True,

@@ -540,11 +540,13 @@ static void endpoints_go_down_while_the_host_vouches_for_them(void **state UNUSE
     store("web", PORT);
     expect_host_endpoints("allowed range", "['192.0.2.1']");
     expect_contains("event", world_take_events(), "Forbidden: endpoints[].addresses");
-    expect_contains("denial", js_dump(ask("endpointslices", json_pack("{so}", "object", slice))),
+
+    const json_t *verdict = ask("endpointslices", json_pack("{so}", "object", slice));
+    assert_true(js_bool(verdict, "allowed"));
+    expect_contains("warning", js_dump(js_get(verdict, "warnings")),
                     "endpoints[].addresses[]: 10.244.0.1 is not");
-    assert_true(
-        js_bool(ask("endpointslices", json_pack("{sO sO}", "object", slice, "oldObject", slice)),
-                "allowed"));
+    verdict = ask("endpointslices", json_pack("{sO sO}", "object", slice, "oldObject", slice));
+    assert_true(js_bool(verdict, "allowed") && !js_len(verdict, "warnings"));
 
     world_patch(HOST, &RES_PODS, sync_host_key("mine"),
                 J("{'status':{'phase':'Running','podIPs':[{'ip':'10.244.0.1'}]}}"));

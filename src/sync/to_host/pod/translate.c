@@ -9,6 +9,7 @@
 #include "sync/to_host/pod/grants.h"
 #include "sync/to_host/pod/references.h"
 #include "sync/to_host/storage/claim_users.h"
+#include "sync/to_host/storage/static_volumes.h"
 #include "sync/to_host/tokens.h"
 
 static void translate_metadata(const struct syncer *syncer, json_t *copy, const json_t *pod)
@@ -60,6 +61,7 @@ json_t *pod_to_host(const struct syncer *syncer, const json_t *pod)
     /* From here on, names that are added are the host's. */
     pod_apply_grants(syncer->config, copy, pod);
     policies_label_pod(syncer, copy, pod);
+    static_volumes_mount(syncer, copy, pod);
     tokens_mount(syncer, copy, pod);
     links_inject(syncer, copy, pod);
     pod_translate_identity(syncer, copy, pod);

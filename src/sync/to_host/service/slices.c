@@ -201,7 +201,8 @@ static void on_host_pod(struct reconciler *reconciler, void *context, struct cac
     }
 }
 
-/* Only where it is sure to be in vain: the Service may be yet to come, and be headless. */
+/* Only a warning: the address stays in the tenant, and the host may be about to report its pod.
+ * There is none without a Service, which may be yet to come, and be headless. */
 static void admit(void *arg, struct admission_call *call, const json_t *review)
 {
     const struct endpoints *endpoints = arg;
@@ -220,7 +221,8 @@ static void admit(void *arg, struct admission_call *call, const json_t *review)
         const char *why = objection(endpoints, js_str(address, ""));
 
         if (why && !js_find(known, "", js_str(address, ""))) {
-            admission_deny(call, field, why);
+            admission_warn(call,
+                           scratch_printf("%s: %s; until then it gets no traffic", field, why));
             return;
         }
     }

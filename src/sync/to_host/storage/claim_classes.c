@@ -1,11 +1,19 @@
 #include "sync/to_host/storage/claim_classes.h"
 
+#include "kube/dns_name.h"
 #include "model/binding.h"
 #include "sync/from_host/classes.h"
+#include "sync/from_host/stand_in.h"
 #include "sync/to_host/storage/class_probes.h"
+
+#include <string.h>
 
 #define CLASS "spec.storageClassName"
 #define DEFAULT_MARKS DEFAULT_STORAGE_CLASS " storageclass.beta.kubernetes.io/is-default-class"
+
+enum {
+    MAX_DRIVER_NAME = 63
+};
 
 static const char *class_name(const struct translation *translation)
 {
@@ -116,4 +124,16 @@ void claim_classes_create(struct plan *plan, const struct translation *translati
     else
         plan_held(plan, translation,
                   named ? "the host has no such class" : "the host has no default class");
+}
+
+/* The host's binder notes the provisioner on the claim, so this needs no right to read classes. */
+const char *claim_classes_driver(const struct syncer *syncer, const json_t *copy)
+{
+    const char *name = obj_annotation(copy, WANTED_PROVISIONER);
+
+    if (!name && binding_class(copy))
+        name = js_str(classes_on_host(syncer, &RES_STORAGE_CLASSES, binding_class(copy)),
+                      "provisioner");
+    return name && strlen(name) <= MAX_DRIVER_NAME && is_dns_subdomain(name) ? name
+                                                                             : STAND_IN_DRIVER;
 }

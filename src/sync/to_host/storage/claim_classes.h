@@ -11,3 +11,6 @@ void claim_classes_check(struct translation *translation);
 bool claim_classes_is_known(const struct translation *translation);
 /* As `create` in generic.h. */
 void claim_classes_create(struct plan *plan, const struct translation *translation);
+
+/* The CSI driver behind a claim of the host's. STAND_IN_DRIVER if its provisioner is none. */
+const char *claim_classes_driver(const struct syncer *syncer, const json_t *copy);

@@ -1,5 +1,4 @@
 /* PersistentVolumeClaims. The host binds and grows them; the tenant sees a stand-in volume. */
-#include "admission/admission.h"
 #include "kube/quantity.h"
 #include "model/binding.h"
 #include "sync/from_host/classes.h"
@@ -10,16 +9,15 @@
 #include "sync/to_host/storage/claim_users.h"
 #include "sync/to_host/storage/class_probes.h"
 #include "sync/to_host/storage/rebind.h"
-
-/* The tenant's name. A clone has another, and its claims start afresh, as its pods do. */
-#define ANNOTATION_BOUND_IN NAMES_DOMAIN "/bound-in"
+#include "sync/to_host/storage/static_volumes.h"
 
 static const char *const binding_annotations[] = {
     BIND_COMPLETED, BOUND_BY_CONTROLLER, "volume.beta.kubernetes.io/storage-provisioner",
     SELECTED_NODE,  WANTED_PROVISIONER,  "volume.kubernetes.io/storage-resizer",
 };
 
-static void describe_volume(json_t *volume, const json_t *claim, const json_t *copy)
+static void describe_volume(const struct syncer *syncer, json_t *volume, const json_t *claim,
+                            const json_t *copy)
 {
     const char *class_name = binding_class(binding_class(claim) ? claim : copy);
     const json_t *size = js_get(copy, "status.capacity.storage");
@@ -27,7 +25,7 @@ static void describe_volume(json_t *volume, const json_t *claim, const json_t *c
     js_copy_fields(volume, copy, "spec.accessModes spec.volumeMode");
     js_set_str(volume, "spec.storageClassName", class_name && *class_name ? class_name : NULL);
     js_set(volume, VOLUME_SIZE, js_copy(size ? size : js_get(copy, REQUESTED_SIZE)));
-    js_set_str(volume, "spec.csi.driver", STAND_IN_DRIVER);
+    js_set_str(volume, "spec.csi.driver", claim_classes_driver(syncer, copy));
     js_set_str(volume, "spec.csi.volumeHandle", obj_name(volume));
     js_set_str(volume, "status.phase", "Bound");
 }
@@ -63,6 +61,7 @@ static const struct stand_in_kind volumes = {
     .class_name = "spec.storageClassName",
     .reference = "spec.claimRef",
     .policy = "spec.persistentVolumeReclaimPolicy",
+    .driver = "spec.csi.driver",
     .describe = describe_volume,
     .choose = choose_volume,
 };
@@ -110,15 +109,11 @@ static void rename_source(struct translation *translation, const char *field)
         translation_rename(translation, path);
 }
 
-static void translate_new(struct translation *translation)
+/* Such a claim is accepted and stays Pending, since a volume that fits may yet be made here. */
+static void check_binding(struct translation *translation)
 {
     const json_t *claim = translation->original;
-    const char *source_namespace = js_str(claim, "spec.dataSourceRef.namespace");
 
-    if (*source_namespace && !text_eq(source_namespace, obj_namespace(claim)))
-        translation_refuse(translation, "spec.dataSourceRef.namespace", "must be the claim's own");
-    if (!can_judge(translation->to_host) || wants_stand_in(translation))
-        return;
     translation_check_class(translation, "spec.storageClassName", binding_class(claim),
                             "storageClasses");
     translation_check_unset(translation, "spec.selector", "storage.chooseVolumes");
@@ -127,10 +122,27 @@ static void translate_new(struct translation *translation)
     else
         translation_check_unset(translation, "spec.volumeName", "storage.chooseVolumes");
     claim_classes_check(translation);
-    js_set_str(translation->copy, "spec.storageClassName", binding_class(claim));
-    js_del(translation->copy, "spec.dataSourceRef.namespace");
-    rename_source(translation, "spec.dataSource");
-    rename_source(translation, "spec.dataSourceRef");
+    if (!translation->why)
+        return;
+    translation->why =
+        scratch_printf("%s, so it binds only to a volume that is made here", translation->why);
+    translation->lacks_grant = true;
+}
+
+static void translate_new(struct translation *translation)
+{
+    const json_t *claim = translation->original;
+    const char *source_namespace = js_str(claim, "spec.dataSourceRef.namespace");
+
+    if (can_judge(translation->to_host) && !wants_stand_in(translation)) {
+        check_binding(translation);
+        js_set_str(translation->copy, "spec.storageClassName", binding_class(claim));
+        js_del(translation->copy, "spec.dataSourceRef.namespace");
+        rename_source(translation, "spec.dataSource");
+        rename_source(translation, "spec.dataSourceRef");
+    }
+    if (*source_namespace && !text_eq(source_namespace, obj_namespace(claim)))
+        translation_refuse(translation, "spec.dataSourceRef.namespace", "must be the claim's own");
 }
 
 static void create(struct plan *plan, const struct translation *translation)
@@ -184,14 +196,18 @@ static void translate(struct translation *translation)
 {
     const char *attributes = js_str(translation->original, "spec.volumeAttributesClassName");
 
+    translation->stays =
+        !translation->stored && static_volumes_serve(translation->to_host, translation->original);
+    if (translation->stays)
+        return;
+    translation->stored ? translate_change(translation) : translate_new(translation);
     if (*attributes)
         translation_check_class(translation, "spec.volumeAttributesClassName", attributes,
                                 "storageClasses");
-    translation->stored ? translate_change(translation) : translate_new(translation);
 }
 
-static void reflect(struct plan *plan, const struct to_host *to_host,
-                    const struct translation *translation)
+static void reflect_copy(struct plan *plan, const struct to_host *to_host,
+                         const struct translation *translation)
 {
     const json_t *claim = translation->original, *copy = translation->stored;
     json_t *desired = translation_with_status(translation);
@@ -212,6 +228,15 @@ static void reflect(struct plan *plan, const struct to_host *to_host,
     plan_status(plan, to_host->pair.tenant, claim, desired, .verbatim = true);
 }
 
+static void reflect(struct plan *plan, const struct to_host *to_host,
+                    const struct translation *translation)
+{
+    if (translation->stays)
+        static_volumes_plan_claim(plan, to_host, translation->original);
+    else if (translation->stored)
+        reflect_copy(plan, to_host, translation);
+}
+
 static bool was_bound(const struct syncer *syncer, const json_t *claim)
 {
     return text_eq(obj_annotation(claim, ANNOTATION_BOUND_IN), syncer->name) &&
@@ -223,27 +248,17 @@ static json_t *lost(const json_t *claim UNUSED)
     return json_pack("{ss}", "phase", "Lost");
 }
 
-static void admit_volume(void *arg UNUSED, struct admission_call *call,
-                         const json_t *request UNUSED)
-{
-    admission_deny(call, "spec",
-                   "a PersistentVolume made here never reaches the host, so no claim could bind to "
-                   "it; give the claim a StorageClass, or turn on isolation.storage.ownVolumes");
-}
-
 void claims_start(struct syncer *syncer)
 {
     struct to_host *to_host = to_host_start(
-        syncer, (struct to_host_kind){&RES_CLAIMS, translate, reflect, .precious = true, was_bound,
-                                      lost, .hook = "claims", .create = create});
+        syncer, (struct to_host_kind){&RES_CLAIMS, translate, reflect, .reflects_always = true,
+                                      .precious = true, was_bound, lost, .hook = "claims",
+                                      .create = create});
 
     classes_start(syncer, &RES_STORAGE_CLASSES);
     stand_ins_start(to_host, &volumes);
     rebind_start(to_host);
     class_probes_start(to_host);
     claim_users_start(syncer, to_host->pair);
-    if (!js_bool(syncer->config, "isolation.storage.ownVolumes"))
-        admission_register(syncer->admission, &(struct admission_hook){
-                                                  "volumes", .resources = RES_VOLUMES.plural,
-                                                  .operations = "CREATE", .handler = admit_volume});
+    static_volumes_start(to_host);
 }

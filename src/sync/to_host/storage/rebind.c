@@ -23,8 +23,8 @@ static bool is_on_offer(const struct to_host *to_host, const json_t *stand_in)
 {
     const json_t *copy = stand_in_copy(to_host, obj_name(stand_in));
 
-    return copy && !obj_deleting(copy) && !obj_deleting(stand_in) &&
-           !to_host_original_of(to_host, copy);
+    return copy && from_host_source(stand_in, STAND_IN_ROLE) && !obj_deleting(copy) &&
+           !obj_deleting(stand_in) && !to_host_original_of(to_host, copy);
 }
 
 json_t *rebind_choose(const struct to_host *to_host, const json_t *original)

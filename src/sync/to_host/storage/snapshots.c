@@ -5,19 +5,33 @@
 #include "sync/from_host/stand_in.h"
 #include "sync/kinds.h"
 #include "sync/to_host/generic.h"
+#include "sync/to_host/storage/claim_classes.h"
 #include "sync/to_host/storage/rebind.h"
 
 #define CLASS "spec.volumeSnapshotClassName"
 #define CONTENT "spec.source.volumeSnapshotContentName"
 #define BINDING "status.boundVolumeSnapshotContentName"
 
-static void describe_content(json_t *content, const json_t *snapshot UNUSED, const json_t *copy)
+static const char *driver_of(const struct syncer *syncer, const json_t *copy)
+{
+    const json_t *class = classes_on_host(syncer, &RES_SNAPSHOT_CLASSES, js_str(copy, CLASS));
+    const char *source =
+        key_join(obj_namespace(copy), js_str(copy, "spec.source.persistentVolumeClaimName"));
+
+    if (*js_str(class, "driver") && !js_is(class, "driver", STAND_IN_DRIVER))
+        return js_str(class, "driver");
+    return claim_classes_driver(syncer,
+                                cache_get(cluster_cache(syncer->host, &RES_CLAIMS), source));
+}
+
+static void describe_content(const struct syncer *syncer, json_t *content,
+                             const json_t *snapshot UNUSED, const json_t *copy)
 {
     int64_t taken = js_time(copy, "status.creationTime");
     struct quantity size;
 
     js_copy_fields(content, copy, CLASS " status.readyToUse");
-    js_set_str(content, "spec.driver", STAND_IN_DRIVER);
+    js_set_str(content, "spec.driver", driver_of(syncer, copy));
     js_set_str(content, "spec.source.volumeHandle", obj_name(content));
     if (taken)
         js_set_int(content, "status.creationTime", taken * 1000000);
@@ -45,6 +59,7 @@ static const struct stand_in_kind contents = {
     .class_name = CLASS,
     .reference = "spec.volumeSnapshotRef",
     .policy = "spec.deletionPolicy",
+    .driver = "spec.driver",
     .describe = describe_content,
     .choose = choose_content,
 };
