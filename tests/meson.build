@@ -23,10 +23,12 @@ support = static_library('support',
 # FOLDER/NAME is tests/unit/FOLDER/NAME_test.c, and `meson test NAME` runs it.
 units = [
   'admin/lifecycle',
+  'admin/listing',
   'base/base',
   'base/cgroup_limits',
   'base/yaml',
   'cli/flags',
+  'cli/selection',
   'cli/settings_flags',
   'config/config',
   'config/saved_forms',

@@ -52,6 +52,14 @@ logLevel: info
 # The format of the log. One of text, json.
 logFormat: text
 
+# Whom to ask about the tenant. It grants nothing. For a VirtualCluster, the default is its
+# namespace.
+owner: ''
+
+# The labels by which `list` and `upgrade` select the tenant. The flag `--labels` changes
+# single ones.
+labels: {}
+
 storage:
   # The class of the tenant's own volume. It cannot change later. By default the host chooses.
   className: ''

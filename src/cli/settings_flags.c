@@ -46,6 +46,25 @@ static bool take_hostnames(const struct args *args, json_t *given, struct err *e
                         "names in lower case, such as blue.example.com,*.blue.example.com", err);
 }
 
+/* `given` is a merge patch, in which null removes a key. */
+static bool take_labels(const struct args *args, json_t *given, struct err *err)
+{
+    const char *rest = value_of(args, "labels");
+
+    for (const char *pair; rest && (pair = text_next(&rest, ','));) {
+        const char *equals = strchr(pair, '=');
+        const char *key =
+            scratch_strndup(pair, equals ? (size_t)(equals - pair) : strlen(pair) - 1);
+        json_t *value = js_string(equals ? equals + 1 : ""), *alone = json_object();
+
+        js_set_entry(alone, "labels", js_str(js_string(key), ""), value);
+        if ((!equals && !text_ends(pair, "-")) || !settings_check(alone, err))
+            return flags_reject(args, "labels", "labels such as team=shop,tier=test,old-", err);
+        js_set_entry(given, "labels", key, equals ? value : json_null());
+    }
+    return true;
+}
+
 bool settings_flags_read(const struct args *args, struct settings_choice *choice, struct err *err)
 {
     const char *file = value_of(args, "file");
@@ -55,5 +74,6 @@ bool settings_flags_read(const struct args *args, struct settings_choice *choice
     for (const struct config_row *row = settings_schema(); choice->given && row->path; row++)
         if (row->flag && !take_flag(args, row->flag, row->path, choice->given, err))
             return false;
-    return choice->given && take_hostnames(args, choice->given, err);
+    return choice->given && take_hostnames(args, choice->given, err) &&
+           take_labels(args, choice->given, err);
 }

@@ -16,6 +16,8 @@
 #define SETTINGS_FLAGS                                                                             \
     {"file", "FILE", "The tenant's settings, in YAML; flags win over it", .letter = 'f'},          \
     RELEASE_FLAGS,                                                                                 \
+    {"owner", "TEXT", "Whom to ask about the tenant", .may_be_empty = true},                       \
+    {"labels", "LABELS", "Labels to select it by: KEY=VALUE sets one, and KEY- removes it"},       \
     {"registry", "HOST[/PATH]", "A private registry for every image"},                             \
     {"storage-class", "NAME", "For the tenant's state (default: the host's default)"},             \
     {"storage-size", "SIZE", "Of that volume"},                                                    \

@@ -142,7 +142,8 @@ json_t *session_list(struct session *session, const struct resource *resource,
                      const char *namespace, struct session_query query, struct err *err)
 {
     struct arena *callers = scratch_arena();
-    const char *path = session_list_path(resource, namespace, query, PAGE), *next = "";
+    int page_size = query.page_size ? query.page_size : PAGE;
+    const char *path = session_list_path(resource, namespace, query, page_size), *next = "";
     size_t room = query.limit ? query.limit : SIZE_MAX;
     json_t *kept = json_array();
 

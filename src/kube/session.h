@@ -53,6 +53,7 @@ struct session_query {
     size_t limit;                                      /* of the items that are kept, or 0 */
     bool (*keep)(const json_t *item, const void *arg); /* NULL: all */
     const void *arg;
+    int page_size; /* for `session_list`; 0 is a few hundred */
 };
 
 /* Of such a list, to which "&continue=" adds the page. */

@@ -12,6 +12,7 @@
 
 enum {
     MAX_IMAGE = 512,
+    MAX_OWNER = 100,
     MAX_LABEL = 63
 };
 
@@ -129,6 +130,15 @@ static const char *check_keys(const json_t *map)
     return NULL;
 }
 
+static const char *check_owner(const json_t *value)
+{
+    const char *text = js_str(value, "");
+
+    return strlen(text) <= MAX_OWNER && text_eq(text, text_one_line(text)) && !strchr(text, ',')
+               ? NULL
+               : "a line of at most 100 bytes, without a comma";
+}
+
 static const char *default_quota(void)
 {
     json_t *hard = json_pack("{ss ss ss ss ss}", "requests.cpu", "32", "requests.memory", "128Gi",
@@ -186,6 +196,19 @@ static void add_release_and_lifetime(struct buf *rows)
         .help = "The least severe messages that are logged.");
     ROW("logFormat", CONFIG_STRING, "text", "text json", .open = true,
         .help = "The format of the log.");
+}
+
+static void add_description(struct buf *rows)
+{
+    ROW("owner", CONFIG_STRING, "", .check = check_owner, .flag = "owner", .open = true,
+        .closed_by = "owner",
+        .help =
+            "Whom to ask about the tenant. It grants nothing. For a VirtualCluster, the default "
+            "is its namespace.");
+    ROW("labels", CONFIG_MAP, "{}", .check = check_keys, .open = true,
+        .help = "The labels by which `list` and `upgrade` [select](tenants.md#selectors) the "
+                "tenant. The flag `--labels` changes single ones.");
+    ROW("labels.*", CONFIG_STRING, .check = check_label_value);
 }
 
 static void add_state(struct buf *rows)
@@ -352,6 +375,7 @@ const struct config_row *settings_schema(void)
     AUTO_BUF struct buf rows = {0};
 
     add_release_and_lifetime(&rows);
+    add_description(&rows);
     add_state(&rows);
     add_pod(&rows);
     add_access(&rows);

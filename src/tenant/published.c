@@ -158,6 +158,12 @@ static void plan_state(struct plan *plan, void *context, const char *key)
         json_pack("{ss ss ss}", "state", published->asleep ? "asleep" : "awake", "kubeVersion",
                   published->kube_version, "subletVersion", SUBLET_VERSION);
 
+    if (published->asleep) {
+        const json_t *since = js_get(
+            cache_get(cluster_cache(published->host, &RES_CONFIG_MAPS), key), "data.asleepSince");
+
+        js_set_str(data, "asleepSince", since ? js_str(since, "") : clock_format(plan->now));
+    }
     plan_object(plan, published, cluster_cache(published->host, &RES_CONFIG_MAPS),
                 new_published(published, &RES_CONFIG_MAPS, key, data), "data");
 }

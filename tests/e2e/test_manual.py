@@ -184,6 +184,7 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     look, why, log = examples("docs/how-to/troubleshoot.md")
     snapshot, restore, bring_back = examples("docs/how-to/back-up.md")
     upgrade, go_back = examples("docs/how-to/upgrade.md")
+    label, select, upgrade_many = examples("docs/how-to/manage-many.md")
     pause, resume = examples("docs/how-to/pause.md")
     pod_images.apiserver("1.33")
     terminal.stand_ins["(blue -f .*)"] = rf"\1 --kube-version=1.33 --image={pod_images.sublet}"
@@ -218,6 +219,8 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     assert " awake " in listed_after(bring_back)
     assert " 1.34" in listed_after(upgrade)
     assert " 1.33" in listed_after(go_back)
+    assert re.search(r"^blue .* shop@example.com ", terminal.run(label + select), re.M)
+    assert " 1.34" in listed_after(upgrade_many)
     assert " paused " in listed_after(pause)
     assert " awake " in listed_after(resume)
 

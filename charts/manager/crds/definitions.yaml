@@ -179,6 +179,10 @@ spec:
                 items:
                   type: string
                 type: array
+              labels:
+                additionalProperties:
+                  type: string
+                type: object
               limitRange:
                 properties:
                   default:
@@ -220,6 +224,8 @@ spec:
                 items:
                   type: string
                 type: array
+              owner:
+                type: string
               paused:
                 description: Removes the tenant's pods from the host, and keeps its
                   state.

@@ -67,6 +67,27 @@ static void each_format_is_written_and_follows_a_renewal(void **state UNUSED)
     }
 }
 
+static const char *asleep_since(bool asleep)
+{
+    published.asleep = asleep;
+    published_changed(&published);
+    world_settle();
+    return js_str(world_get(HOST, &RES_CONFIG_MAPS, OWN(POD_STATUS)), "data.asleepSince");
+}
+
+static void a_sleep_keeps_the_time_of_its_start(void **state UNUSED)
+{
+    begin(0, "{}");
+
+    const char *first = asleep_since(true);
+    assert_true(clock_parse(first));
+    world_run_for(HOUR);
+    expect_text("later", asleep_since(true), first);
+    expect_text("awake", asleep_since(false), "");
+    assert_true(clock_parse(asleep_since(true)) >= clock_parse(first) + HOUR);
+    world_end();
+}
+
 static void a_changed_configuration_leaves_no_old_credentials(void **state UNUSED)
 {
     begin(0, TARGETS);
@@ -124,6 +145,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_format_is_written_and_follows_a_renewal),
+        TEST(a_sleep_keeps_the_time_of_its_start),
         TEST(a_changed_configuration_leaves_no_old_credentials),
         TEST(a_secret_made_for_it_keeps_its_makers_marks),
         TEST(a_strangers_secret_is_left_alone),
