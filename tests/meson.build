@@ -96,6 +96,7 @@ simulations = [
   'sync/devices',
   'sync/drains',
   'sync/fence',
+  'sync/helper_image',
   'sync/host_addons',
   'sync/hostnames',
   'sync/kinds',

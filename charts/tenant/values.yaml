@@ -21,8 +21,8 @@ image: ''
 # is `registry.k8s.io/kube-apiserver:vVERSION`.
 apiServerImage: ''
 
-# Any image with a shell. With it, a pod that has a `subdomain` finds its full name in
-# `/etc/hosts`.
+# Any image with a shell for the helper, or `none`. The default is sublet's own image, unless
+# that needs pull secrets or one architecture.
 helperImage: ''
 
 # Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in

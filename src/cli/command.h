@@ -30,6 +30,7 @@ extern const struct command node_command;
 extern const struct command create_command;
 extern const struct command delete_command;
 extern const struct command hold_command;
+extern const struct command etc_hosts_command;
 extern const struct command install_command;
 extern const struct command list_command;
 extern const struct command pause_command;

@@ -37,6 +37,7 @@ static const struct command *const commands[] = {
     &completion_command,
     &manual_command,
     &hold_command,
+    &etc_hosts_command,
     &version_command,
 };
 // clang-format on

@@ -13,6 +13,10 @@
 /* sublet and all that it needs: in its image, and again in the API server's container. */
 #define POD_KIT "/sublet"
 #define POD_PROGRAM POD_KIT "/sublet"
+/* The init container that runs sublet's image. */
+#define POD_INSTALLER "install"
+/* For --helper-image, whose default in a pod is that image. */
+#define POD_NO_HELPER "none"
 #define POD_KUBE_BIN "/usr/local/bin"
 #define POD_DATA_DIR "/data/tenant"
 /* In the data folder: the state before the last change of Kubernetes or of the sublet image. */

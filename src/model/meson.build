@@ -4,6 +4,7 @@ sources += files(
   'devices.c',
   'downward.c',
   'drains.c',
+  'etc_hosts.c',
   'hostnames.c',
   'kube_version.c',
   'nginx_limits.c',

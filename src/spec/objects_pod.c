@@ -35,7 +35,7 @@ static void mount(json_t *container, const char *volume, const char *path, bool 
 
 static json_t *installer(const json_t *settings)
 {
-    json_t *container = new_container(settings, "install", settings_image(settings));
+    json_t *container = new_container(settings, POD_INSTALLER, settings_image(settings));
 
     js_set(container, "command", json_pack("[sss]", POD_PROGRAM, "install", "/volume"));
     mount(container, "sublet", "/volume", false);

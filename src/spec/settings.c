@@ -1,5 +1,6 @@
 #include "spec/settings.h"
 
+#include "contract/pod_contract.h"
 #include "contract/router_name.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
@@ -291,6 +292,8 @@ const char *settings_helper_image(const json_t *settings)
 {
     const char *image = js_str(settings, "helperImage");
 
+    if (text_eq(image, POD_NO_HELPER))
+        return image;
     return *image ? in_registry(settings, image) : NULL;
 }
 

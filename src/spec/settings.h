@@ -45,7 +45,7 @@ bool settings_check_upgrade(struct kube_version from, struct kube_version to, st
 struct kube_version settings_version(const json_t *settings);
 /* Whether the image's tag is a version such as v1.34.3 or v1.34.3-vendor.1. */
 bool settings_version_of_image(const char *image, struct kube_version *version);
-/* In `registry`. The helper's is NULL if there is none. */
+/* In `registry`. The helper's is NULL if serve is to choose it. */
 const char *settings_image(const json_t *settings);
 const char *settings_apiserver_image(const json_t *settings);
 const char *settings_helper_image(const json_t *settings);

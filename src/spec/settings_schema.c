@@ -172,8 +172,10 @@ static void add_release_and_lifetime(struct buf *rows)
         .help = "The API server's image. If its tag is a version, that is the tenant's version. "
                 "The default is `registry.k8s.io/kube-apiserver:vVERSION`.");
     ROW("helperImage", CONFIG_STRING, "", .check = check_optional_image,
-        .help = "Any image with a shell. With it, a pod that has a `subdomain` finds its full name "
-                "in `/etc/hosts`.");
+        .help = "Any image with a shell for [the helper](sync.md#host-names-and-the-helper), or "
+                "`none`. "
+                "The default is sublet's own image, unless that needs pull secrets or one "
+                "architecture.");
     ROW("registry", CONFIG_STRING, "", .check = check_registry, .flag = "registry",
         .help = "Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in "
                 "`mirror.example.com/k8s`. The workloads' images do not change.");

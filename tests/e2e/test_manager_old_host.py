@@ -22,6 +22,9 @@ SETTINGS = {
         "pod": {"user": 0},
         "paused": True,
         "sleepAfter": 0,
+        "helperImage": "none",
+        "registry": "mirror.example.com",
+        "clusterRole": {"enabled": False},
     },
     "mirrored": {
         "kubeVersion": "1.32",

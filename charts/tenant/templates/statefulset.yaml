@@ -107,7 +107,7 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
             {{- with .Values.helperImage }}
-            - {{ print "--helper-image=" (include "tenant.inRegistry" (list $ .)) | quote }}
+            - {{ print "--helper-image=" (ternary . (include "tenant.inRegistry" (list $ .)) (eq . "none")) | quote }}
             {{- end }}
             {{- with $etcd.servers }}
             - --replicated

@@ -107,6 +107,12 @@ static bool run(const struct args *args, struct err *err)
                      kube_version_text(settings_version(settings)), found.namespace);
     if (config_duration(settings, "ttl"))
         session_progress("it expires at the age of %s", js_str(settings, "ttl"));
+    if (!settings_helper_image(settings) &&
+        (js_len(settings, "imagePullSecrets") ||
+         js_entry(settings, "pod.nodeSelector", "kubernetes.io/arch")))
+        session_progress(
+            "not every pod could run sublet's image, so hostname -f will be short; set "
+            "helperImage to a public image with a shell");
     return finish(&session, &found, flags_get(args, "wait"), err);
 }
 

@@ -79,7 +79,7 @@ class Stage:
         images.apiserver(version)
         tenant = self.cleanup.enter_context(PodTenant(images.sublet))
         config = merged({"dns": {"resolvers": []}}, config)
-        tenant.create(kubeVersion=version, helperImage=make.IMAGE, config=config)
+        tenant.create(kubeVersion=version, config=config)
         return tenant.api()
 
     def _start(self, run):

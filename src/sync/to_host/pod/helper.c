@@ -1,6 +1,7 @@
 #include "sync/to_host/pod/helper.h"
 
 #include "contract/host_addons.h"
+#include "contract/pod_contract.h"
 #include "kube/client.h"
 #include "model/condition.h"
 #include "model/pod.h"
@@ -14,7 +15,8 @@ enum {
     NOBODY = 65534
 };
 
-/* $1 is the host name and $2 the full name. The pod's own lines follow the kubelet's fixed ones. A
+/* For an image other than sublet's: src/model/etc_hosts.h, in the shell.
+ * $1 is the host name and $2 the full name. The pod's own lines follow the kubelet's fixed ones. A
  * host that could not give the pod its name has put another there, which must still resolve. */
 static const char script[] =
     "own=; while IFS= read -r line; do case $own$line in"
@@ -37,17 +39,51 @@ struct fitting {
     void *arg;
 };
 
-static json_t *new_helper(const struct syncer *syncer, const json_t *copy, const char *hostname,
-                          const char *fqdn)
+static const json_t *own_pod(const struct syncer *syncer)
+{
+    return syncer->own_pod
+               ? cache_get_fields(syncer->pods.host,
+                                  key_join(syncer->host->namespace, syncer->own_pod),
+                                  "spec.initContainers spec.imagePullSecrets spec.nodeSelector")
+               : NULL;
+}
+
+/* That of this very program, or NULL. */
+static const char *own_image(const json_t *own)
+{
+    const json_t *installer = js_find(js_get(own, "spec.initContainers"), "name", POD_INSTALLER);
+
+    return json_string_value(js_get(installer, "image"));
+}
+
+/* A pod whose helper cannot run never starts. So sublet's image is the default only if any node can
+ * pull and run it: the credentials of the tenant's own pod are not for its workloads. */
+static const char *choose_image(const struct syncer *syncer)
+{
+    if (syncer->helper_image)
+        return text_eq(syncer->helper_image, POD_NO_HELPER) ? NULL : syncer->helper_image;
+
+    const json_t *own = own_pod(syncer);
+    return js_len(own, "spec.imagePullSecrets") ||
+                   js_entry(own, "spec.nodeSelector", "kubernetes.io/arch")
+               ? NULL
+               : own_image(own);
+}
+
+static json_t *new_helper(const struct syncer *syncer, const json_t *copy, const char *image,
+                          const char *hostname, const char *fqdn)
 {
     json_t *helper =
         json_pack("{ss ss ss s[{ss ss}] s{sb sb si sb s{s[s]} s{ss}}}", "name", HELPER, "image",
-                  syncer->helper_image, "imagePullPolicy", "IfNotPresent", "volumeMounts", "name",
-                  HELPER, "mountPath", "/" HELPER, "securityContext", "allowPrivilegeEscalation", 0,
+                  image, "imagePullPolicy", "IfNotPresent", "volumeMounts", "name", HELPER,
+                  "mountPath", "/" HELPER, "securityContext", "allowPrivilegeEscalation", 0,
                   "runAsNonRoot", 1, "runAsUser", NOBODY, "readOnlyRootFilesystem", 1,
                   "capabilities", "drop", "ALL", "seccompProfile", "type", "RuntimeDefault");
 
-    js_set(helper, "command", json_pack("[ssssss]", "sh", "-c", script, "sh", hostname, fqdn));
+    js_set(helper, "command",
+           text_eq(image, own_image(own_pod(syncer)))
+               ? json_pack("[sssss]", POD_PROGRAM, "etc-hosts", hostname, fqdn, "/" HELPER "/hosts")
+               : json_pack("[ssssss]", "sh", "-c", script, "sh", hostname, fqdn));
     js_copy_fields(helper, json_array_get(js_get(copy, "spec.containers"), 0),
                    "resources.requests.cpu resources.requests.memory resources.limits.cpu "
                    "resources.limits.memory");
@@ -56,8 +92,12 @@ static json_t *new_helper(const struct syncer *syncer, const json_t *copy, const
 
 void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname, const char *fqdn)
 {
-    json_t *init_containers = json_pack("[o]", new_helper(syncer, copy, hostname, fqdn));
+    const char *image = choose_image(syncer);
 
+    if (!image)
+        return;
+
+    json_t *init_containers = json_pack("[o]", new_helper(syncer, copy, image, hostname, fqdn));
     JS_EACH (container, pod_sized_containers(copy))
         if (!js_find(js_get(container, "volumeMounts"), "mountPath", HOSTS_FILE))
             js_append(container, "volumeMounts",

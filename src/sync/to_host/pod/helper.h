@@ -3,7 +3,8 @@
 
 #include "sync/syncer.h"
 
-/* Adds it, with the user and the size that every host admits. `copy` has the host's names. */
+/* Adds it, if there is an image for it, with the user and the size that every host admits. `copy`
+ * has the host's names. */
 void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname, const char *fqdn);
 
 /* Before a create: gives the helper of `copy`, if there is one, the user and the size that suit the

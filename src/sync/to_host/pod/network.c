@@ -47,7 +47,7 @@ static void translate_hostname(const struct syncer *syncer, json_t *copy, const 
     else if (strchr(hostname, '.'))
         js_set_str(copy, "spec.hostnameOverride", hostname);
     /* Its line in /etc/hosts needs the pod's address, which is known only once it runs. */
-    if (*subdomain && syncer->helper_image && !is_for_windows(pod))
+    if (*subdomain && !is_for_windows(pod))
         helper_add(syncer, copy, hostname, fqdn);
 }
 
