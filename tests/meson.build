@@ -113,6 +113,7 @@ simulations = [
   'sync/retention',
   'sync/static_volumes',
   'sync/routes',
+  'sync/runtime_class',
   'sync/service_sync',
   'tenant/ownership',
   'tenant/published',

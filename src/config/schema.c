@@ -234,7 +234,8 @@ static void add_pods(struct buf *rows)
     ROW("isolation.pods.capabilities[]", CONFIG_STRING,
         .help = "Allows capabilities beyond Pod Security *baseline*.");
     ROW("isolation.pods.runtimeClasses[]", CONFIG_STRING,
-        .help = "Allows these RuntimeClasses of the host.");
+        .help = "The host's [RuntimeClasses](sync.md#runtimeclasses) that the tenant sees, and "
+                "whose handlers it may use.");
     ROW("isolation.pods.sysctls[]", CONFIG_STRING, .help = "Allows sysctls beyond *baseline*.");
     ROW("isolation.pods.tolerations[]", CONFIG_STRING,
         .help =

@@ -9,6 +9,7 @@
 #include "sync/to_host/pod/admit.h"
 #include "sync/to_host/pod/pods.h"
 #include "sync/to_host/pod/refresh.h"
+#include "sync/to_host/pod/runtime_class.h"
 #include "sync/to_host/service/services.h"
 #include "sync/to_host/tokens.h"
 
@@ -41,6 +42,7 @@ void syncer_start(struct syncer *syncer)
     pod_refresh_start(syncer);
     pod_admission_start(syncer);
     priority_classes_start(syncer);
+    runtime_class_start(syncer);
     kinds_start(syncer);
     quota_view_start(syncer);
     events_start(syncer);

@@ -35,15 +35,12 @@ FORBIDDEN = {
     "gmsaCredentialSpecName": context(windowsOptions={"gmsaCredentialSpecName": "x"}),
     "sysctls": {"securityContext": {"sysctls": [{"name": "kernel.msgmax", "value": "1"}]}},
     "tcpSocket.host": {"main": {"livenessProbe": {"tcpSocket": {"host": "x.invalid", "port": 1}}}},
-    "runtimeClassName": {"runtimeClassName": "special"},
 }
-RUNTIME_CLASS = make.obj("node.k8s.io/v1", "RuntimeClass", "special", handler="special")
 
 
 @pytest.mark.ci
 @pytest.mark.parametrize("field", FORBIDDEN)
 def test_a_forbidden_pod_is_refused_at_apply(tenant, ns, field):
-    ns.apply(RUNTIME_CLASS)
     fields = FORBIDDEN[field] | GATED
     for obj in (make.pod("p", **fields), make.deployment("p", pod=fields)):
         with pytest.raises(ApiError, match=field) as refusal:
@@ -66,7 +63,6 @@ def unguarded(module_tenant):
 
 def test_without_the_webhook_a_forbidden_pod_stays_pending_with_an_event(unguarded, new_namespace):
     ns = new_namespace(unguarded.api)
-    ns.apply(RUNTIME_CLASS)
     for index, fields in enumerate(FORBIDDEN.values()):
         ns.create(make.pod(f"p{index}", **fields, **GATED))
     for index, field in enumerate(FORBIDDEN):

@@ -10,7 +10,7 @@
 #define WHOLE                                                                                      \
     "certificatesigningrequests.certificates.k8s.io clusterroles.rbac.authorization.k8s.io "       \
     "endpointslices.discovery.k8s.io servicecidrs.networking.k8s.io "                              \
-    "deviceclasses.resource.k8s.io resourceclaims.resource.k8s.io "                                \
+    "runtimeclasses.node.k8s.io deviceclasses.resource.k8s.io resourceclaims.resource.k8s.io "     \
     "resourceclaimtemplates.resource.k8s.io "                                                      \
     "validatingadmissionpolicies.admissionregistration.k8s.io"
 

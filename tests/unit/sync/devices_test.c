@@ -74,6 +74,7 @@ static void pods_need_a_grant_for_claims_and_for_requests_by_class(void **state 
         {claims, "{'isolation':{'pods':{'resourceClaims':true}}}", 0},
         {request, "{'isolation':{'deviceClasses':['nic']}}", 1},
         {request, "{'isolation':{'deviceClasses':['gpu']}}", 0},
+        {"{'overhead':{'" DEVICES_RESOURCE_PREFIX "gpu':'1'}}", "{}", 1},
     };
 
     for (size_t i = 0; i < COUNT(rows); i++)

@@ -132,7 +132,6 @@ static void forbidden_pods_never_reach_the_host_until_allowed(void **state UNUSE
         {"{'volumes':[{'name':'v','projected':{'sources':[{'clusterTrustBundle':{}}]}}]}",
          "spec.volumes[0].projected.sources[0].clusterTrustBundle",
          "'volumeTypes':['clusterTrustBundle']"},
-        {"{'runtimeClassName':'nvidia'}", "spec.runtimeClassName", "'runtimeClasses':['nvidia']"},
         {"{'securityContext':{'sysctls':[{'name':'kernel.msgmax'}]}}",
          "spec.securityContext.sysctls[0].name", "'sysctls':['kernel.msgmax']"},
         {"{'initContainers':[{'name':'i','securityContext':{'privileged':true}}]}",

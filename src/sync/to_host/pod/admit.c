@@ -2,6 +2,7 @@
 
 #include "admission/admission.h"
 #include "sync/to_host/pod/rules.h"
+#include "sync/to_host/pod/runtime_class.h"
 
 static const char *spec_path(const json_t *object)
 {
@@ -18,7 +19,10 @@ static void admit(void *arg, struct admission_call *call, const json_t *request)
     const char *path = spec_path(object);
     /* What was let in under an earlier configuration can still be scaled, mended and deleted. */
     const json_t *old = pod_violations(config, js_get(js_get(request, "oldObject"), path), path);
+    const char *warning = runtime_class_warning(arg, js_get(object, path));
 
+    if (warning)
+        admission_warn(call, warning);
     JS_EACH (violation, pod_violations(config, js_get(object, path), path))
         if (!js_find(old, "field", js_str(violation, "field")))
             admission_deny(call, js_str(violation, "field"), js_str(violation, "problem"));

@@ -12,6 +12,7 @@
 #include "sync/to_host/pod/helper.h"
 #include "sync/to_host/pod/references.h"
 #include "sync/to_host/pod/refresh.h"
+#include "sync/to_host/pod/runtime_class.h"
 #include "sync/to_host/pod/translate.h"
 #include "sync/to_host/pod/update.h"
 #include "sync/to_host/storage/claim_users.h"
@@ -150,7 +151,7 @@ void pod_plan_create(struct plan *plan, const struct syncer *syncer, const json_
     *creation = (struct creation){syncer, pod, copy, .dropped = json_object()};
 
     if (!claim_users_await(plan, syncer, pod) || !device_users_await(plan, syncer, pod) ||
-        !await_mounted(plan, syncer, pod))
+        !runtime_class_prepare(plan, syncer, copy, pod) || !await_mounted(plan, syncer, pod))
         return;
     links_await(plan, syncer, pod);
     tokens_await(plan, syncer, pod);

@@ -70,34 +70,52 @@ static const char *choose_image(const struct syncer *syncer)
                : own_image(own);
 }
 
-static json_t *new_helper(const struct syncer *syncer, const json_t *copy, const char *image,
-                          const char *hostname, const char *fqdn)
+static bool is_for_windows(const json_t *pod)
 {
-    json_t *helper =
-        json_pack("{ss ss ss s[{ss ss}] s{sb sb si sb s{s[s]} s{ss}}}", "name", HELPER, "image",
-                  image, "imagePullPolicy", "IfNotPresent", "volumeMounts", "name", HELPER,
-                  "mountPath", "/" HELPER, "securityContext", "allowPrivilegeEscalation", 0,
-                  "runAsNonRoot", 1, "runAsUser", NOBODY, "readOnlyRootFilesystem", 1,
-                  "capabilities", "drop", "ALL", "seccompProfile", "type", "RuntimeDefault");
+    return js_is(pod, "spec.os.name", "windows") ||
+           js_is(js_entry(pod, "spec.nodeSelector", "kubernetes.io/os"), "", "windows");
+}
 
-    js_set(helper, "command",
-           text_eq(image, own_image(own_pod(syncer)))
-               ? json_pack("[sssss]", POD_PROGRAM, "etc-hosts", hostname, fqdn, "/" HELPER "/hosts")
-               : json_pack("[ssssss]", "sh", "-c", script, "sh", hostname, fqdn));
-    js_copy_fields(helper, json_array_get(js_get(copy, "spec.containers"), 0),
-                   "resources.requests.cpu resources.requests.memory resources.limits.cpu "
-                   "resources.limits.memory");
-    return helper;
+json_t *helper_new(const struct syncer *syncer, const json_t *copy, const char *name,
+                   json_t *own_command, json_t *shell_command)
+{
+    const char *image = choose_image(syncer);
+
+    if (!image || is_for_windows(copy))
+        return NULL;
+    return json_pack("{ss ss ss so s{sb sb si sb s{s[s]} s{ss}}}", "name", name, "image", image,
+                     "imagePullPolicy", "IfNotPresent", "command",
+                     text_eq(image, own_image(own_pod(syncer))) ? own_command : shell_command,
+                     "securityContext", "allowPrivilegeEscalation", 0, "runAsNonRoot", 1,
+                     "runAsUser", NOBODY, "readOnlyRootFilesystem", 1, "capabilities", "drop",
+                     "ALL", "seccompProfile", "type", "RuntimeDefault");
+}
+
+json_t *helper_least_limits(void)
+{
+    json_t *limits = json_object();
+
+    for (size_t i = 0; i < COUNT(sizes); i++)
+        js_set_str(limits, sizes[i].name, sizes[i].limit);
+    return limits;
 }
 
 void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname, const char *fqdn)
 {
-    const char *image = choose_image(syncer);
+    json_t *helper = helper_new(
+        syncer, copy, HELPER,
+        json_pack("[sssss]", POD_PROGRAM, "etc-hosts", hostname, fqdn, "/" HELPER "/hosts"),
+        json_pack("[ssssss]", "sh", "-c", script, "sh", hostname, fqdn));
 
-    if (!image)
+    if (!helper)
         return;
+    js_append(helper, "volumeMounts",
+              json_pack("{ss ss}", "name", HELPER, "mountPath", "/" HELPER));
+    js_copy_fields(helper, json_array_get(js_get(copy, "spec.containers"), 0),
+                   "resources.requests.cpu resources.requests.memory resources.limits.cpu "
+                   "resources.limits.memory");
 
-    json_t *init_containers = json_pack("[o]", new_helper(syncer, copy, image, hostname, fqdn));
+    json_t *init_containers = json_pack("[o]", helper);
     JS_EACH (container, pod_sized_containers(copy))
         if (!js_find(js_get(container, "volumeMounts"), "mountPath", HOSTS_FILE))
             js_append(container, "volumeMounts",
@@ -110,11 +128,18 @@ void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname,
               json_pack("{ss s{ss}}", "name", HELPER, "emptyDir", "medium", "Memory"));
 }
 
+/* sublet's init containers come before the pod's. */
+static size_t count_added(const json_t *copy, const json_t *pod)
+{
+    size_t all = js_len(copy, "spec.initContainers"), own = js_len(pod, "spec.initContainers");
+
+    return all > own ? all - own : 0;
+}
+
 static json_t *find_helper(const json_t *copy, const json_t *pod)
 {
-    return js_len(copy, "spec.initContainers") > js_len(pod, "spec.initContainers")
-               ? js_find(js_get(copy, "spec.initContainers"), "name", HELPER)
-               : NULL;
+    return count_added(copy, pod) ? js_find(js_get(copy, "spec.initContainers"), "name", HELPER)
+                                  : NULL;
 }
 
 static void lower(json_t *amounts, const char *name, const char *most)
@@ -184,8 +209,13 @@ static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_
     json_t *helper = find_helper(fitting->copy, fitting->pod);
 
     /* OpenShift chooses the user itself, and refuses any other. */
-    if (kube_ok(reply))
-        js_del(helper, "securityContext.runAsUser");
+    JS_EACH (added, kube_ok(reply) ? js_get(fitting->copy, "spec.initContainers") : NULL)
+        if (added_index < count_added(fitting->copy, fitting->pod))
+            js_del(added, "securityContext.runAsUser");
+    if (!helper) {
+        fitting->then(plan, fitting->arg);
+        return;
+    }
     fitting->better = js_copy(fitting->copy);
 
     json_t *better = find_helper(fitting->better, fitting->pod);
@@ -204,7 +234,7 @@ static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_
 void helper_plan_fit(struct plan *plan, const struct syncer *syncer, json_t *copy,
                      const json_t *pod, void (*then)(struct plan *plan, void *arg), void *arg)
 {
-    if (find_helper(copy, pod))
+    if (count_added(copy, pod))
         plan_request(plan, syncer->host, "GET", OPENSHIFT_SECURITY_PATH, NULL,
                      .answered = on_openshift_answer,
                      .arg = SCRATCH_NEW(struct fitting, syncer, pod, copy, NULL, then, arg));

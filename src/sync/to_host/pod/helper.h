@@ -3,6 +3,13 @@
 
 #include "sync/syncer.h"
 
+/* A container without privileges for `copy`, or NULL if there is no image that can run there. The
+ * first command is for sublet's own image, and the second for any other, which has a shell. */
+json_t *helper_new(const struct syncer *syncer, const json_t *copy, const char *name,
+                   json_t *own_command, json_t *shell_command);
+/* The least CPU and memory with which such a container starts. */
+json_t *helper_least_limits(void);
+
 /* Adds it, if there is an image for it, with the user and the size that every host admits. `copy`
  * has the host's names. */
 void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname, const char *fqdn);

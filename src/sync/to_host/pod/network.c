@@ -25,12 +25,6 @@ static const char *hostname_of(const json_t *pod)
     return hostname;
 }
 
-static bool is_for_windows(const json_t *pod)
-{
-    return js_is(pod, "spec.os.name", "windows") ||
-           js_is(js_entry(pod, "spec.nodeSelector", "kubernetes.io/os"), "", "windows");
-}
-
 static void translate_hostname(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
     const char *hostname = hostname_of(pod), *subdomain = js_str(pod, "spec.subdomain");
@@ -47,7 +41,7 @@ static void translate_hostname(const struct syncer *syncer, json_t *copy, const 
     else if (strchr(hostname, '.'))
         js_set_str(copy, "spec.hostnameOverride", hostname);
     /* Its line in /etc/hosts needs the pod's address, which is known only once it runs. */
-    if (*subdomain && !is_for_windows(pod))
+    if (*subdomain)
         helper_add(syncer, copy, hostname, fqdn);
 }
 

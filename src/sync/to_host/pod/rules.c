@@ -58,7 +58,6 @@ static const struct rule pod_rules[] = {
     {"securityContext.sysctls[].name", "sysctls", BASELINE_SYSCTLS},
     {"volumes[].*", "volumeTypes", OWN_VOLUMES},
     {"volumes[].projected.sources[].*", "volumeTypes", OWN_PROJECTIONS},
-    {"runtimeClassName", "runtimeClasses"},
     {"schedulerName", "schedulers", "default-scheduler"},
     {0},
 };
@@ -173,15 +172,13 @@ static void check_claims(const json_t *config, const json_t *spec, const char *p
 }
 
 /* For such a request, the host's scheduler makes a claim of that class itself. */
-static void check_device_requests(const json_t *config, const json_t *container, const char *path,
+static void check_device_requests(const json_t *config, const json_t *amounts, const char *field,
                                   json_t *violations)
 {
-    JS_EACH_KEY (
-        name, amount,
-        js_union(js_get(container, "resources.limits"), js_get(container, "resources.requests")))
+    JS_EACH_KEY (name, amount, amounts)
         if (text_starts(name, DEVICES_RESOURCE_PREFIX) &&
             !pod_rule_allows(config, DEVICES_GRANTED, name + strlen(DEVICES_RESOURCE_PREFIX)))
-            add_violation(violations, scratch_printf("%s.resources", path), name, DEVICES_GRANTED);
+            add_violation(violations, field, name, DEVICES_GRANTED);
 }
 
 json_t *pod_container_violations(const json_t *config, const json_t *container, const char *path)
@@ -190,7 +187,10 @@ json_t *pod_container_violations(const json_t *config, const json_t *container, 
 
     apply(config, container_rules, container, path, violations);
     apply(config, shared_rules, container, path, violations);
-    check_device_requests(config, container, path, violations);
+    check_device_requests(
+        config,
+        js_union(js_get(container, "resources.limits"), js_get(container, "resources.requests")),
+        scratch_printf("%s.resources", path), violations);
     return violations;
 }
 
@@ -202,6 +202,8 @@ json_t *pod_violations(const json_t *config, const json_t *spec, const char *pat
     apply(config, pod_rules, spec, path, violations);
     apply(config, shared_rules, spec, path, violations);
     check_claims(config, spec, path, violations);
+    check_device_requests(config, js_get(spec, "overhead"), scratch_printf("%s.overhead", path),
+                          violations);
     for (const char *list; (list = text_next(&lists, ' '));)
         JS_EACH (container, js_get(spec, list))
             if (json_array_size(violations) < MAX_VIOLATIONS)
