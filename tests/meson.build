@@ -34,6 +34,7 @@ units = [
   'config/saved_forms',
   'controllers/cron',
   'inspect/churn',
+  'inspect/log_files',
   'inspect/why',
   'kube/dns_name',
   'kube/kubeconfig',

@@ -11,6 +11,7 @@ sources += files(
   'listing.c',
   'overlay.c',
   'pod_diagnosis.c',
+  'pod_log.c',
   'preview.c',
   'progress.c',
   'role_token.c',

@@ -123,7 +123,8 @@ static const char *target_of(const struct exec *exec)
 
     buf_printf(&target, "%s?container=%s&stdin=%s&stdout=true&stderr=true",
                resource_path(&RES_PODS, exec->namespace, exec->pod, "exec"),
-               text_url_escape(exec->container), exec->input >= 0 ? "true" : "false");
+               text_url_escape(exec->container),
+               exec->input >= 0 || exec->holds_input_open ? "true" : "false");
     JS_EACH (word, exec->command)
         buf_printf(&target, "&command=%s", text_url_escape(js_str(word, "")));
     return buf_scratch(&target);

@@ -6,7 +6,8 @@
 struct exec {
     const char *namespace, *pod, *container;
     const json_t *command;
-    int input, output; /* files for its stdin and stdout, or -1 */
+    int input, output;     /* files for its stdin and stdout, or -1 */
+    bool holds_input_open; /* with no input: its stdin ends only with the connection */
 };
 
 /* If the command fails, the error is what it wrote to stderr. */

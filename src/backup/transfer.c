@@ -57,8 +57,8 @@ static bool is_serving(const json_t *pod)
     return pod_is_ready(pod) && !obj_deleting(pod);
 }
 
-static bool run(struct session *session, const struct tenant_lookup *found, const json_t *own_pod,
-                struct exec exec, struct err *err)
+bool transfer_run(struct session *session, const struct tenant_lookup *found, const json_t *own_pod,
+                  struct exec exec, struct err *err)
 {
     exec.namespace = found->namespace;
     exec.pod = obj_name(own_pod);
@@ -87,8 +87,8 @@ static bool download(struct session *session, const struct tenant_lookup *found,
      * not, they may show an upgrade that never began. */
     if (kept.before_upgrade != is_serving(pod))
         js_add_str(command, "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY);
-    return run(session, found, pod, (struct exec){.command = command, .input = -1, .output = fd},
-               err) &&
+    return transfer_run(session, found, pod,
+                        (struct exec){.command = command, .input = -1, .output = fd}, err) &&
            (!fsync(fd) || err_errno(err, "write the snapshot"));
 }
 
@@ -121,8 +121,8 @@ bool transfer_upload(struct session *session, const struct tenant_lookup *found,
     if (fd < 0)
         return err_errno(err, "read %s", file);
     return session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
-           run(session, found, pod, (struct exec){.command = command, .input = fd, .output = -1},
-               err);
+           transfer_run(session, found, pod,
+                        (struct exec){.command = command, .input = fd, .output = -1}, err);
 }
 
 /* A tenant that does not serve is not asked, and passes. */
@@ -134,8 +134,8 @@ static bool try_snapshot(struct session *session, const struct tenant_lookup *fo
     js_add_str(command, "--dry-run");
     return session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_serving(pod) ||
-            run(session, found, pod, (struct exec){.command = command, .input = -1, .output = -1},
-                err));
+            transfer_run(session, found, pod,
+                         (struct exec){.command = command, .input = -1, .output = -1}, err));
 }
 
 bool transfer_can_undo(struct session *session, const struct tenant_lookup *found)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "admin/tenant_lookup.h"
+#include "backup/exec.h"
 
 /* One of the snapshots that a tenant keeps. Zeroed, it means none of them. */
 struct kept_snapshot {
@@ -11,6 +12,10 @@ struct kept_snapshot {
 };
 
 bool transfer_is_kept(struct kept_snapshot kept);
+
+/* Fills in where `exec` runs, and runs it. `own_pod` may be NULL. */
+bool transfer_run(struct session *session, const struct tenant_lookup *found, const json_t *own_pod,
+                  struct exec exec, struct err *err);
 
 /* That one, or else a new one. `file` appears whole or not at all. */
 bool transfer_download(struct session *session, const struct tenant_lookup *found,

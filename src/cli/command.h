@@ -33,6 +33,7 @@ extern const struct command hold_command;
 extern const struct command etc_hosts_command;
 extern const struct command install_command;
 extern const struct command list_command;
+extern const struct command logs_command;
 extern const struct command pause_command;
 extern const struct command resume_command;
 extern const struct command restore_command;

@@ -72,9 +72,9 @@ bool local_find(const char *name, const char *data_dir, struct local_tenant *fou
             return err_set(err, ERR_USAGE,
                            "both %s and %s serve a tenant %s; choose with --data-dir",
                            found->data_dir, folder, name);
-        *found =
-            (struct local_tenant){folder, resolved(process, flags_get(&args, "host-kubeconfig")),
-                                  flags_get(&args, "host-context")};
+        *found = (struct local_tenant){
+            folder, resolved(process, flags_get(&args, "host-kubeconfig")),
+            flags_get(&args, "host-context"), resolved(process, flags_get(&args, "config"))};
     }
     return true;
 }

@@ -6,7 +6,7 @@
 /* In scratch memory; what is not known is NULL. */
 struct local_tenant {
     const char *data_dir;
-    const char *host_kubeconfig, *host_context; /* as its serve was given them */
+    const char *host_kubeconfig, *host_context, *config; /* as its serve was given them */
 };
 
 /* Among this user's processes; only the one with `data_dir`, unless that is NULL. Finding none is

@@ -27,6 +27,7 @@ sources += files(
   'verbs/delete.c',
   'verbs/join_command.c',
   'verbs/list.c',
+  'verbs/logs.c',
   'verbs/pause.c',
   'verbs/restore.c',
   'verbs/snapshot.c',

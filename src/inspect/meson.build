@@ -2,6 +2,7 @@ sources += files(
   'changes.c',
   'churn.c',
   'churn_table.c',
+  'log_files.c',
   'noise.c',
   'routine.c',
   'why/containers.c',

@@ -185,6 +185,7 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     snapshot, restore, bring_back = examples("docs/how-to/back-up.md")
     upgrade, go_back = examples("docs/how-to/upgrade.md")
     label, select, upgrade_many = examples("docs/how-to/manage-many.md")
+    own_log, api_log, audit_log = examples("docs/how-to/read-logs.md")
     pause, resume = examples("docs/how-to/pause.md")
     pod_images.apiserver("1.33")
     terminal.stand_ins["(blue -f .*)"] = rf"\1 --kube-version=1.33 --image={pod_images.sublet}"
@@ -210,7 +211,7 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
 
     assert " awake " in listed_after("")
     eventually(lambda: terminal.replay(why) or True)
-    terminal.run(log)
+    assert terminal.run(log) and terminal.run(own_log) and terminal.run(api_log)
 
     terminal.run(snapshot)
     shop.create(make.configmap("later", {}))
@@ -223,6 +224,7 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     assert " 1.34" in listed_after(upgrade_many)
     assert " paused " in listed_after(pause)
     assert " awake " in listed_after(resume)
+    eventually(lambda: '"verb":"create"' in terminal.run(audit_log), "the node port to reopen")
 
 
 def test_recovering_a_volume(terminal, lab_addons, tenant):
