@@ -24,10 +24,16 @@ struct cache *caches_cache(const struct caches *caches, const struct resource *r
     return NULL;
 }
 
+bool caches_is_optional(const struct resource *resource)
+{
+    return resource_equal(resource, &RES_SNAPSHOT_CLASSES) ||
+           resource_equal(resource, &RES_TLS_ROUTES);
+}
+
 void caches_watch(struct reconciler *reconciler, const struct caches *caches,
                   const struct resource *resource, trigger_fn *trigger)
 {
-    (resource == &RES_TLS_ROUTES ? reconciler_watch_optional : reconciler_watch)(
+    (caches_is_optional(resource) ? reconciler_watch_optional : reconciler_watch)(
         reconciler, caches_cache(caches, resource), trigger);
 }
 

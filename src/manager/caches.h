@@ -14,7 +14,9 @@ struct caches {
 
 /* One of those, or the cache of one of `objects_kinds`. NULL for any other kind. */
 struct cache *caches_cache(const struct caches *caches, const struct resource *resource);
-/* For one of `objects_kinds`. Planning goes on if the host has no TLSRoutes. */
+/* Whether a host may lack the kind, so that nothing waits for its cache. */
+bool caches_is_optional(const struct resource *resource);
+/* For one of `objects_kinds`. */
 void caches_watch(struct reconciler *reconciler, const struct caches *caches,
                   const struct resource *resource, trigger_fn *trigger);
 /* The object OWN_NAME of that kind, or NULL. */

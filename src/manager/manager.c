@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
-#include "contract/gateway_api.h"
 #include "contract/host_addons.h"
 #include "kube/election.h"
 #include "manager/api.h"
@@ -46,12 +45,9 @@ static void look_again(struct manager *manager, const char *diagnosis)
                                                                    : 5 * SECOND);
 }
 
-/* A host need not have snapshots or Gateway API. */
 static bool is_awaited(const struct cache *cache)
 {
-    return cache_state(cache) != CACHE_SYNCED &&
-           !resource_equal(cache_resource(cache), &RES_SNAPSHOT_CLASSES) &&
-           !resource_equal(cache_resource(cache), &RES_TLS_ROUTES);
+    return cache_state(cache) != CACHE_SYNCED && !caches_is_optional(cache_resource(cache));
 }
 
 /* NULL once each cache has listed. One that was refused would wait minutes before it asks again. */
