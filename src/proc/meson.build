@@ -3,6 +3,7 @@ sources += files(
   'command.c',
   'go_settings.c',
   'process.c',
+  'shared_library.c',
   'supervisor.c',
   'tunables.c',
 )

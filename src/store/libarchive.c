@@ -1,15 +1,11 @@
 #include "store/libarchive.h"
 
-#include <dlfcn.h>
-
-#define FIND(name) &&(libarchive.name = dlsym(library, #name))
-
 struct libarchive libarchive;
 
 bool libarchive_load(struct err *err)
 {
-    void *library = dlopen("libarchive.so.13", RTLD_NOW);
+#define ROW(name) SHARED_FUNCTION(libarchive, name),
+    static const struct shared_function functions[] = {LIBARCHIVE_FUNCTIONS(ROW)};
 
-    return (library LIBARCHIVE_FUNCTIONS(FIND)) ||
-           err_set(err, ERR_FAILED, "load libarchive: %s", dlerror());
+    return shared_library_load("libarchive.so.13", functions, COUNT(functions), err);
 }

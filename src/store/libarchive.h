@@ -3,7 +3,7 @@
  * `ldd` does not show it, so scripts/image and scripts/deb name it. */
 #pragma once
 
-#include "base/err.h"
+#include "proc/shared_library.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -40,9 +40,8 @@
     X(archive_write_set_bytes_in_last_block)                                                       \
     X(archive_write_set_format_ustar)
 
-#define LIBARCHIVE_MEMBER(name) __typeof__(name) *(name);
 extern struct libarchive {
-    LIBARCHIVE_FUNCTIONS(LIBARCHIVE_MEMBER)
+    LIBARCHIVE_FUNCTIONS(SHARED_POINTER)
 } libarchive;
 
 /* Call it before each use. The library then stays loaded. */

@@ -3,23 +3,35 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "machine/policy/table.h"
+#include "proc/shared_library.h"
 
-#include <dlfcn.h>
 #include <linux/netlink.h>
 #include <nftables/libnftables.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#define LIBRARY "libnftables.so.1"
-#define CALL(function) ((__typeof__(function) *)dlsym(library, #function))
+#define FUNCTIONS(X)                                                                               \
+    X(nft_ctx_buffer_error)                                                                        \
+    X(nft_ctx_buffer_output) X(nft_ctx_free) X(nft_ctx_get_error_buffer) X(nft_ctx_new)            \
+        X(nft_ctx_output_set_flags) X(nft_run_cmd_from_buffer)
 
-static void *library;
+static struct {
+    FUNCTIONS(SHARED_POINTER)
+} library;
+
+static bool load(struct err *err)
+{
+#define ROW(name) SHARED_FUNCTION(library, name),
+    static const struct shared_function functions[] = {FUNCTIONS(ROW)};
+
+    return shared_library_load("libnftables.so.1", functions, COUNT(functions), err);
+}
 
 bool nftables_is_installed(void)
 {
-    if (!library)
-        library = dlopen(LIBRARY, RTLD_NOW);
-    return library;
+    struct err err;
+
+    return load(&err);
 }
 
 /* The library parses with jansson, and so into the caller's scratch memory. */
@@ -30,24 +42,24 @@ static bool run(json_t *commands, struct err *err)
 
     if (probe < 0)
         return err_errno(err, "reach the kernel's nftables");
-    if (!nftables_is_installed())
-        return err_set(err, ERR_FAILED, "%s; install what Debian calls libnftables1", dlerror());
+    if (!load(err))
+        return err_wrap(err, "install what Debian calls libnftables1");
 
-    struct nft_ctx *context = CALL(nft_ctx_new)(NFT_CTX_DEFAULT);
-    CALL(nft_ctx_output_set_flags)(context, NFT_CTX_OUTPUT_JSON);
-    CALL(nft_ctx_buffer_output)(context);
-    CALL(nft_ctx_buffer_error)(context);
+    struct nft_ctx *context = library.nft_ctx_new(NFT_CTX_DEFAULT);
+    library.nft_ctx_output_set_flags(context, NFT_CTX_OUTPUT_JSON);
+    library.nft_ctx_buffer_output(context);
+    library.nft_ctx_buffer_error(context);
 
     const char *text = js_dump(json_pack("{so}", "nftables", commands));
-    bool ok = !CALL(nft_run_cmd_from_buffer)(context, text);
+    bool ok = !library.nft_run_cmd_from_buffer(context, text);
     if (!ok) {
-        const char *reasons = CALL(nft_ctx_get_error_buffer)(context);
+        const char *reasons = library.nft_ctx_get_error_buffer(context);
         const char *first = text_next(&reasons, '\n');
 
         err_set(err, ERR_RETRY, "nftables refused the rules: %s",
                 first ? first : "this takes CAP_NET_ADMIN");
     }
-    CALL(nft_ctx_free)(context);
+    library.nft_ctx_free(context);
     return ok;
 }
 
