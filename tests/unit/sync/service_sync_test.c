@@ -634,11 +634,11 @@ static void ranges_are_narrowed_and_picked_from(void **state UNUSED)
     expect_text("none", cidr_pick("10.0.0.0/31", 4), "");
 }
 
-static json_t *copy_pending_for(const char *request)
+static json_t *copy_pending_for(const char *request, int64_t version)
 {
     json_t *copy = J("{'spec':{" AT("10.0.0.9") "}}");
 
-    service_set_pending(copy, (struct pending){HOUR, request});
+    service_set_pending(copy, (struct pending){HOUR, request, version});
     return copy;
 }
 
@@ -648,7 +648,9 @@ static void each_request_has_its_state(void **state UNUSED)
     const json_t *any = J("{'spec':{}}"), *fixed = J("{'spec':{" AT("10.0.0.9") "}}");
     const json_t *other = J("{'spec':{" AT("10.0.0.8") "}}");
     const json_t *going = J("{'metadata':{'deletionTimestamp':'2026-01-01T00:00:00Z'}}");
-    const json_t *own = copy_pending_for("own"), *rivals = copy_pending_for("rival");
+    const json_t *own = copy_pending_for("own", 0), *rivals = copy_pending_for("rival", 0);
+    const json_t *stored = J("{'metadata':{'resourceVersion':'8'},'spec':{" AT("10.0.0.9") "}}");
+    const json_t *lost = copy_pending_for("first", 7), *refused = copy_pending_for("first", 8);
     const struct {
         struct allocation is;
         enum allocation_state want;
@@ -667,6 +669,10 @@ static void each_request_has_its_state(void **state UNUSED)
         {{.service = any, .copy = rivals, .now = HOUR}, ALLOCATION_COPY_BUSY},
         {{.service = any, .copy = rivals, .now = 2 * HOUR}, ALLOCATION_TO_WRITE},
         {{.service = fixed, .copy = rivals, .now = HOUR}, ALLOCATION_TO_WRITE},
+        {{.service = fixed, .old = stored, .copy = lost, .now = HOUR}, ALLOCATION_COPY_BUSY},
+        {{.service = fixed, .old = stored, .copy = lost, .now = 2 * HOUR}, ALLOCATION_TO_WRITE},
+        {{.service = fixed, .old = stored, .copy = refused, .now = HOUR}, ALLOCATION_TO_WRITE},
+        {{.service = fixed, .old = stored, .copy = rivals, .now = HOUR}, ALLOCATION_TO_WRITE},
         {{.service = other, .copy = fixed}, ALLOCATION_COPY_UNFIT},
         {{.service = other, .old = other, .namesake = other, .copy = fixed}, ALLOCATION_IN_REPAIR},
     };

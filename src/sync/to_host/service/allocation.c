@@ -78,6 +78,17 @@ static bool cannot_become(const json_t *copy, const json_t *service, const json_
             service_is_headless(copy) != service_is_headless(service));
 }
 
+/* After a conflict the API server tries an update again, but keeps what its first try allocated.
+ * So the next try needs other values, which the host gives once services.c has undone the first. */
+static bool follows_unsettled_update(const struct allocation *is, struct pending pending)
+{
+    int64_t version = 0;
+
+    text_to_int(js_str(is->old, "metadata.resourceVersion"), &version);
+    return pending.version > 0 && pending.version < version &&
+           is->now < pending.since + ALLOCATION_UNDO_TIME;
+}
+
 enum allocation_state allocation_decide(const struct allocation *is)
 {
     struct pending pending;
@@ -101,6 +112,8 @@ enum allocation_state allocation_decide(const struct allocation *is)
     if (obj_deleting(is->copy) ||
         (!is->old && is_pending && is->now < pending.since + ALLOCATION_STORE_TIME &&
          !allocation_is_shared(is->service, is->copy)))
+        return ALLOCATION_COPY_BUSY;
+    if (is_pending && follows_unsettled_update(is, pending))
         return ALLOCATION_COPY_BUSY;
     if (!cannot_become(is->copy, is->service, is->old))
         return ALLOCATION_TO_WRITE;

@@ -7,6 +7,8 @@
 
 /* How long an admitted create is expected to take until it is stored. */
 #define ALLOCATION_STORE_TIME (2 * SECOND)
+/* How long a request waits for the copy to lose what an earlier try was given. */
+#define ALLOCATION_UNDO_TIME (10 * SECOND)
 
 enum allocation_state {
     ALLOCATION_AWAITS_RELEASE, /* what it asks for is taken, but may just have been given up */
@@ -16,7 +18,7 @@ enum allocation_state {
     ALLOCATION_OUT_OF_RANGE,   /* the host chose an address that the tenant cannot hold */
     ALLOCATION_DRY_RUN,        /* the host is yet to be asked */
     ALLOCATION_DUPLICATE,      /* a create of a name that the tenant has */
-    ALLOCATION_COPY_BUSY,      /* it is being deleted, or another create may still be stored */
+    ALLOCATION_COPY_BUSY,      /* it is being deleted, or another request is not settled */
     ALLOCATION_IN_REPAIR,      /* repair.c is bringing the Service and its copy together */
     ALLOCATION_COPY_UNFIT,     /* a leftover that no update can make fit */
     ALLOCATION_TO_WRITE,       /* the copy is to be created or updated */
