@@ -10,9 +10,11 @@ sources += files(
   'why/inquiry.c',
   'why/live.c',
   'why/near.c',
+  'why/overview.c',
   'why/pod.c',
   'why/remedies.c',
   'why/target.c',
+  'why/text.c',
   'why/workloads.c',
   'write_history.c',
 )

@@ -156,12 +156,25 @@ def test_the_true_cause_is_given(stuck, name):
 
 def test_it_takes_a_few_lines(stuck):
     def lines():
-        first, cause, remedy = why(stuck.name, "deploy", "quota", "-nstuck").stdout.splitlines()
-        assert first == "deployment/quota in stuck is not ready: 0 of 3 pods are available."
+        cause, remedy, result = why(stuck.name, "deploy", "quota", "-nstuck").stdout.splitlines()
+        assert result == "So deployment/quota in stuck is not ready: 0 of 3 pods are available."
         assert " and 2 more: the host refuses it: " in cause
-        return remedy.startswith("    fix: ")
+        return remedy.startswith("  fix: ")
 
     eventually(lines)
+
+
+def test_without_an_object_it_shows_all_that_are_stuck(stuck):
+    stuck.api.within("stuck").wait_ready("fine")
+
+    def shows_each():
+        overview = json.loads(why(stuck.name, "-o", "json").stdout)
+        names = sorted(each["object"].split("/")[1] for each in overview["objects"])
+        assert names == sorted(set(STUCK) - {"lonely"})
+        return not overview["ready"]
+
+    eventually(shows_each)
+    assert why(stuck.name, "-n", "default").stdout.startswith("No workload of tenant")
 
 
 def test_a_ready_pod_has_notes_on_what_the_host_changed(stuck):

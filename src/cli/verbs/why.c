@@ -13,7 +13,8 @@
 #define READY_TIMEOUT (2 * MINUTE)
 
 static const struct flag flags[] = {
-    {"namespace", "NS", "The object's namespace in the tenant", "default", .letter = 'n'},
+    {"namespace", "NS", "In the tenant (default: default, or all without KIND/NAME)",
+     .letter = 'n'},
     {"kubeconfig", "FILE",
      "How to reach the host (default: as its serve does, or as kubectl does)"},
     {"context", "NAME", "Context in that kubeconfig (default: its current one)"},
@@ -23,10 +24,11 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* As for kubectl, the kind and the name may also be two words. */
+/* As for kubectl, the kind and the name may also be two words. NULL if there is none. */
 static const char *target_of(const struct args *args)
 {
-    return args->operands[2] ? key_join(args->operands[1], args->operands[2]) : args->operands[1];
+    return args->operand_count > 2 ? key_join(args->operands[1], args->operands[2])
+                                   : args->operands[1];
 }
 
 static bool read_folder(const char *path, struct why_clusters *clusters, struct err *err)
@@ -63,7 +65,9 @@ static bool reach_local(const struct args *args, const struct local_tenant *loca
 
 static json_t *ask(const struct args *args, const struct why_clusters *clusters, struct err *err)
 {
-    return why_ask(clusters, target_of(args), flags_get(args, "namespace"), err);
+    const char *target = target_of(args), *namespace = flags_get(args, "namespace");
+
+    return why_ask(clusters, target, target && !namespace ? "default" : namespace, err);
 }
 
 static json_t *ask_local(const struct args *args, const struct local_tenant *local, struct err *err)
@@ -112,7 +116,7 @@ static bool run(const struct args *args, struct err *err)
     const char *format = flags_get(args, "output"), *data_dir = flags_get(args, "data-dir");
     struct local_tenant local = {0};
 
-    if (!*key_namespace(target_of(args)) || !*key_name(target_of(args)))
+    if (target_of(args) && (!*key_namespace(target_of(args)) || !*key_name(target_of(args))))
         return err_set(err, ERR_USAGE, "expected KIND/NAME, such as deployment/web, not \"%s\"",
                        target_of(args));
     if (!flags_get(args, "host-namespace") && !local_find(args->operands[0], data_dir, &local, err))
@@ -128,9 +132,9 @@ static bool run(const struct args *args, struct err *err)
 
 const struct command why_command = {
     .name = "why",
-    .summary = "Say why an object of a tenant is not ready, and what to do about it",
-    .operands = "TENANT KIND/NAME",
-    .min_operands = 2,
+    .summary = "Say why a tenant's objects are not ready, and what to do about it",
+    .operands = "TENANT [KIND/NAME]",
+    .min_operands = 1,
     .max_operands = 3,
     .flags = flags,
     .example = "sublet why blue deployment/web -n shop",

@@ -1,15 +1,17 @@
 #include "inspect/why/inquiry.h"
 
-#include "base/buf.h"
 #include "base/int.h"
 #include "model/condition.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* Events that say how the copy differs, and that stop nothing by themselves. */
 #define NOTE_REASONS                                                                               \
     "FieldDropped FieldIgnored AnnotationDropped Narrowed ResizeInfeasible WriteConflict"
+
+/* Causes that pass by themselves, or that only follow from another. */
+#define LESSER_REASONS                                                                             \
+    "Starting Terminating Pending NotSynced NotScheduled Initializing BackoffLimitExceeded"
 
 enum {
     MAX_DEPTH = 4,
@@ -264,45 +266,19 @@ struct verdict inquire(struct inquiry *inquiry, const json_t *object)
     return verdict;
 }
 
+static int lesser_last(const json_t *a, const json_t *b, void *arg UNUSED)
+{
+    return text_among(js_str(a, "reason"), LESSER_REASONS) -
+           text_among(js_str(b, "reason"), LESSER_REASONS);
+}
+
 json_t *why_diagnose(const struct why_source *source, const json_t *object)
 {
     struct inquiry inquiry = {source, json_array(), json_array(), 1};
     struct verdict verdict = inquire(&inquiry, object);
 
+    js_sort(inquiry.causes, lesser_last, NULL);
     return json_pack("{so so sb so so so}", "object", js_string(inquiry_name(object)), "namespace",
                      js_string(obj_namespace(object)), "ready", verdict.ready, "summary",
                      js_string(verdict.summary), "causes", inquiry.causes, "notes", inquiry.notes);
-}
-
-static void add_entries(struct buf *out, const json_t *entries, const char *lead, const char *top)
-{
-    JS_EACH (entry, entries) {
-        const char *object = js_str(entry, "object");
-        int64_t others = js_int(entry, "count") - 1;
-
-        buf_printf(out, "  %s", lead);
-        if (!text_eq(object, top))
-            buf_printf(out, "%s%s: ", text_one_line(object),
-                       others ? scratch_printf(" and %" PRId64 " more", others) : "");
-        buf_printf(out, "%s\n    fix: %s\n", text_one_line(js_str(entry, "message")),
-                   text_one_line(js_str(entry, "remedy")));
-        if (js_get(entry, "hostObject") && !*lead)
-            buf_printf(out, "    on the host: %s\n", text_one_line(js_str(entry, "hostObject")));
-    }
-}
-
-const char *why_text(const json_t *diagnosis)
-{
-    const char *object = js_str(diagnosis, "object"), *namespace = js_str(diagnosis, "namespace");
-    const char *name = scratch_printf("%s%s%s", object, *namespace ? " in " : "", namespace);
-    AUTO_BUF struct buf out = {0};
-
-    if (js_get(diagnosis, "hostObject"))
-        buf_printf(&out, "%s on the host belongs to %s.\n",
-                   text_one_line(js_str(diagnosis, "hostObject")), text_one_line(name));
-    buf_printf(&out, "%s is %s.\n", text_one_line(name),
-               text_one_line(js_str(diagnosis, "summary")));
-    add_entries(&out, js_get(diagnosis, "causes"), "", object);
-    add_entries(&out, js_get(diagnosis, "notes"), "note: ", object);
-    return buf_scratch(&out);
 }

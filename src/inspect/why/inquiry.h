@@ -50,6 +50,7 @@ void inquire_containers(struct inquiry *inquiry, const json_t *pod, const json_t
 void inquire_fields(struct inquiry *inquiry, const json_t *pod, const json_t *copy);
 
 /* workloads.c */
+bool inquiry_has_its_replicas(const json_t *workload);
 struct verdict inquire_replicas(struct inquiry *inquiry, const json_t *workload);
 struct verdict inquire_job(struct inquiry *inquiry, const json_t *job);
 struct verdict inquire_cron_job(struct inquiry *inquiry, const json_t *cron_job);

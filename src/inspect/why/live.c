@@ -63,11 +63,14 @@ json_t *why_ask(const struct why_clusters *clusters, const char *target, const c
 {
     struct reading reading = {clusters};
     const struct why_source source = {clusters->name, clusters->host_namespace, list, &reading};
-    const json_t *kinds = kinds_discover(clusters->tenant, NULL, &reading.failures[0]);
+    const json_t *kinds =
+        target ? kinds_discover(clusters->tenant, NULL, &reading.failures[0]) : NULL;
 
     check_host(&reading);
 
-    json_t *diagnosis = kinds ? why_answer(&source, kinds, target, namespace, err) : NULL;
+    json_t *diagnosis = !target ? why_overview(&source, namespace)
+                        : kinds ? why_answer(&source, kinds, target, namespace, err)
+                                : NULL;
 
     if (reading.failures[0].kind)
         return err_null(err, ERR_FAILED, "read tenant %s: %s", clusters->name,

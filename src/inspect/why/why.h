@@ -32,6 +32,11 @@ json_t *why_diagnose(const struct why_source *source, const json_t *object);
 json_t *why_answer(const struct why_source *source, const json_t *kinds, const char *target,
                    const char *namespace, struct err *err);
 
+/* {tenant, namespace, ready, objects, hasMore}, with a diagnosis of each workload that is not
+ * ready, up to a limit. A NULL `namespace` means all. */
+json_t *why_overview(const struct why_source *source, const char *namespace);
+
+/* Of a diagnosis or an overview. */
 const char *why_text(const json_t *diagnosis);
 
 struct why_clusters {
@@ -40,7 +45,8 @@ struct why_clusters {
     struct session *tenant, *host; /* the second need not be connected */
 };
 
-/* live.c. As `why_answer`, from a running tenant and its host. It only reads, and waits for the
- * replies. If the host could not be read, `hostError` says why. */
+/* live.c. As `why_answer`, or without a `target` as `why_overview`, from a running tenant and its
+ * host. It only reads, and waits for the replies. If the host could not be read, `hostError` says
+ * why. */
 json_t *why_ask(const struct why_clusters *clusters, const char *target, const char *namespace,
                 struct err *err);

@@ -163,22 +163,33 @@ static void explain_replicas(struct inquiry *inquiry, const json_t *workload, st
                       "wait a moment; if it stays so, read sublet's log");
 }
 
+static bool is_current(const json_t *workload)
+{
+    return js_int(workload, "status.observedGeneration") >= js_int(workload, "metadata.generation");
+}
+
+bool inquiry_has_its_replicas(const json_t *workload)
+{
+    struct counts counts = counts_of(workload);
+
+    return is_current(workload) && counts.updated >= counts.present &&
+           counts.available >= counts.wanted;
+}
+
 struct verdict inquire_replicas(struct inquiry *inquiry, const json_t *workload)
 {
     struct counts counts = counts_of(workload);
     const char *tally = scratch_printf("%" PRId64 " of %" PRId64 " pods are available",
                                        counts.available, counts.wanted);
     bool rolling = counts.updated < counts.present;
-    bool current =
-        js_int(workload, "status.observedGeneration") >= js_int(workload, "metadata.generation");
 
-    if (current && !counts.wanted && js_is(workload, "kind", "DaemonSet")) {
+    if (is_current(workload) && !counts.wanted && js_is(workload, "kind", "DaemonSet")) {
         inquiry_cause(inquiry, workload, "NoNodes", "no node of the tenant matches it",
                       "check its nodeSelector; a tenant has only the nodes that run its other "
                       "pods, unless the host's administrator sets nodes.all");
         return (struct verdict){false, "not ready: it has no pods"};
     }
-    if (current && !rolling && counts.available >= counts.wanted) {
+    if (inquiry_has_its_replicas(workload)) {
         examine_a_ready_pod(inquiry, workload);
         return (struct verdict){true, scratch_printf("ready: %s", tally)};
     }

@@ -214,7 +214,7 @@ static void owners_are_followed_to_their_pods(void **state UNUSED)
              "Job", "j", "x",
              "'spec':{" SELECTS "},'status':{'conditions':[{'type':'Failed','status':'True','"
              "reason':'BackoffLimitExceeded'}]}") "," CHILD("Pod", "p", "j", CRASHING),
-         "BackoffLimitExceeded: BackoffLimitExceeded | Crashed: container app exits with code 3"},
+         "Crashed: container app exits with code 3 | BackoffLimitExceeded: BackoffLimitExceeded"},
         {"a selector",
          "{'kind':'Service','spec':{'selector':{'app':'y'}}}," CHILD("Pod", "p", "o", CRASHING),
          "NoPods: no pod has the labels app=y"},
@@ -271,10 +271,10 @@ static void like_pods_make_one_entry_of_harmless_text(void **state UNUSED)
                        text_replace(pod, "#", "1"), text_replace(pod, "#", "2"));
 
     expect_text("text", why_text(diagnose(objects, NO_COPY)),
-                "replicaset/x in ns is not ready: 0 of 2 pods are available.\n"
-                "  pod/p1 and 1 more: the host refuses it: exceeded quota\\n\\x1b\n"
-                "    fix: request less, delete other pods or claims of this tenant, or ask the "
-                "host's administrator for more quota\n");
+                "pod/p1 and 1 more: the host refuses it: exceeded quota\\n\\x1b\n"
+                "  fix: request less, delete other pods or claims of this tenant, or ask the "
+                "host's administrator for more quota\n"
+                "So replicaset/x in ns is not ready: 0 of 2 pods are available.\n");
 }
 
 static void a_tenant_with_nodes_of_its_own_hears_of_no_host(void **state UNUSED)
@@ -286,8 +286,57 @@ static void a_tenant_with_nodes_of_its_own_hears_of_no_host(void **state UNUSED)
     source.host_namespace = NULL;
     clusters->host = NULL;
     expect_text("text", why_text(why_diagnose(&source, json_array_get(clusters->tenant, 0))),
-                "pod/x in ns is not ready.\n  no node fits it: Insufficient cpu\n"
-                "    fix: request less, or ask the cluster's administrator for more nodes\n");
+                "pod/x: no node fits it: Insufficient cpu\n"
+                "  fix: request less, or ask the cluster's administrator for more nodes\n"
+                "So pod/x in ns is not ready.\n");
+}
+
+static void what_is_healthy_is_left_out(void **state UNUSED)
+{
+#define TOLERANT "'spec':{'tolerations':[{'key':'gpu'}]},'status':{" READY "}"
+    const char *objects = "{'kind':'Widget','apiVersion':'a.b/v1'}," CHILD(
+        "Pod", "fine", "x", TOLERANT) "," CHILD("Pod", "bad", "x", CRASHING);
+    const json_t *diagnosis = diagnose(objects, "{'spec':{'tolerations':null}}");
+
+    expect_json("notes", js_select(diagnosis, "notes[].object"), "['pod/fine']");
+    assert_true(text_starts(why_text(diagnosis), "pod/bad: container app exits with code 3\n"));
+    assert_int_equal(count_in(why_text(diagnosis), "pod/fine"), 0);
+}
+
+static void an_overview_has_each_stuck_workload_once(void **state UNUSED)
+{
+    const char *const objects[] = {
+        NAMED("ReplicaSet", "stuck", ",'spec':{" SELECTS "}"),
+        "{'kind':'Pod','metadata':{'name':'its','labels':{'app':'x'},'ownerReferences':[{'"
+        "controller':true,'uid':'stuck','kind':'ReplicaSet','apiVersion':'apps/v1'}]}," CRASHING
+        "}",
+        NAMED("Pod", "alone", "," CRASHING),
+        NAMED("Pod", "fine", ",'status':{" READY "}"),
+        NAMED("Pod", "over", ",'status':{'phase':'Succeeded'}"),
+        NAMED("Deployment", "idle", ",'spec':{'replicas':0}"),
+        NAMED("CronJob", "waiting", ""),
+        NAMED("Job", "held", ",'spec':{'suspend':true}"),
+        NAMED("Service", "inner", ""),
+        NAMED("Service", "outer", ",'spec':{'type':'LoadBalancer'}"),
+    };
+    json_t *all = json_array();
+
+    for (size_t i = 0; i < COUNT(objects); i++)
+        js_add_str(all, objects[i]);
+
+    struct why_source source = source_of(js_join(all, ","), NULL);
+    expect_json("all", js_select(why_overview(&source, NULL), "objects[].object"),
+                "['replicaset/stuck','pod/alone','service/outer']");
+    expect_text("elsewhere", why_text(why_overview(&source, "other")),
+                "No workload of tenant blue is stuck in other.\n");
+
+    for (int i = 0; i < 30; i++)
+        js_add_str(all, text_replace(objects[2], "alone", scratch_printf("p%d", i)));
+    source = source_of(js_join(all, ","), NULL);
+
+    const char *text = why_text(why_overview(&source, NULL));
+    assert_int_equal(count_in(text, "\nSo "), 20);
+    expect_contains("too many", text, "More objects are not ready");
 }
 
 static const char *answer(const struct why_source *source, const char *target, const char *ns)
@@ -338,6 +387,8 @@ int main(void)
         TEST(changes_by_the_host_are_noted),
         TEST(like_pods_make_one_entry_of_harmless_text),
         TEST(a_tenant_with_nodes_of_its_own_hears_of_no_host),
+        TEST(what_is_healthy_is_left_out),
+        TEST(an_overview_has_each_stuck_workload_once),
         TEST(names_are_found_or_suggested),
     };
 
