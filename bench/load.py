@@ -1,4 +1,4 @@
-"""Gated pods as load, sent to a tenant or straight to the host, and their arrival on the host."""
+"""Pods that never start, sent to a tenant or straight to the host, and their arrival there."""
 
 import contextlib
 import json
@@ -13,12 +13,14 @@ from harness import Tenant, make
 CLIENTS = 8
 DEADLINE = 1800
 PAGE = 500
+NOWHERE = "nowhere"  # a Node that the host lacks, and a scheduler that it does not run
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 def unaudited_tenant(**options: Any) -> Any:
     """The tests' audit log is no cost of a real tenant."""
     tenant = Tenant(apiserver_args=["--audit-log-path="], flags=["--sleep-after=0"], **options)
+    tenant.config = {"isolation": {"pods": {"schedulers": [NOWHERE]}}} | tenant.config
     (tenant.folder / "audit").touch()
     return tenant
 
@@ -26,6 +28,16 @@ def unaudited_tenant(**options: Any) -> Any:
 def gated_pod(name: str, token: bool = True, app: str = "bench") -> Any:
     spec = {"schedulingGates": make.GATED, "automountServiceAccountToken": token}
     return make.pod(name, labels={"app": app}, **spec)
+
+
+def placed_pod(name: str, token: bool = True, app: str = "bench") -> Any:
+    """For a tenant, after `add_node`. Unlike a gated pod, it gets its token."""
+    spec = {"nodeName": NOWHERE, "schedulerName": NOWHERE, "automountServiceAccountToken": token}
+    return make.pod(name, labels={"app": app}, **spec)
+
+
+def add_node(tenant: Any) -> None:
+    tenant.api.create(make.obj("v1", "Node", NOWHERE))
 
 
 def create_all(ns: Any, objects: Iterable[Any]) -> None:
@@ -79,7 +91,7 @@ def burst(ns: Any, arrivals: Arrivals, pods: list[Any]) -> float:
 def one_pod(ns: Any, arrivals: Arrivals, name: str) -> float:
     """Seconds from its create until the host shows it."""
     start = time.monotonic()
-    ns.create(gated_pod(name))
+    ns.create(placed_pod(name))
     return arrivals.last_of([name]) - start
 
 

@@ -115,6 +115,7 @@ simulations = [
   'sync/static_volumes',
   'sync/routes',
   'sync/runtime_class',
+  'sync/scheduling',
   'sync/service_sync',
   'tenant/ownership',
   'tenant/published',

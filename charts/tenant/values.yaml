@@ -21,12 +21,16 @@ image: ''
 # is `registry.k8s.io/kube-apiserver:vVERSION`.
 apiServerImage: ''
 
+# The image for `config.scheduler.enabled`. The default is the `kube-scheduler` beside a
+# tagged `kube-apiserver` image, or else the official one.
+schedulerImage: ''
+
 # Any image with a shell for the helper, or `none`. The default is sublet's own image, unless
 # that needs pull secrets or one architecture.
 helperImage: ''
 
-# Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in
-# `mirror.example.com/k8s`. The workloads' images do not change.
+# Replaces the registry in each of these images, as in `mirror.example.com/k8s`. The
+# workloads' images do not change.
 registry: ''
 
 # Names of Secrets in the host namespace, for the tenant's pod.

@@ -200,8 +200,15 @@ static void add_pods(struct buf *rows)
                 "on the host.");
     ROW("pods.serviceAccounts.*", CONFIG_STRING, .check = check_dns_name,
         .help = "Maps a tenant's `NAMESPACE/ACCOUNT` to a host account, for cloud identity.");
-    ROW("nodes.all", CONFIG_BOOL, "false",
-        .help = "Shows every host node in the tenant, not only those that run its pods.");
+    ROW("nodes.all", CONFIG_BOOL, "true",
+        .help = "Shows every host node that the tenant [may use](scheduling.md#nodes), not only "
+                "those that run its pods.");
+    ROW("scheduler.enabled", CONFIG_BOOL, "false", .open = true, .closed_by = "config.scheduler",
+        .help = "Runs [kube-scheduler](scheduling.md#schedulers-in-the-tenant) for the tenant's "
+                "pods. A tenant with "
+                "private nodes always does.");
+    ROW("scheduler.extraArgs[]", CONFIG_STRING, .check = check_flag,
+        .help = "Further flags for kube-scheduler.");
     ROW("nodes.kubeletTLS.ca", CONFIG_STRING,
         .help = "Further authorities, as PEM, for the certificates of [the host's "
                 "kubelets](../how-to/monitor-workloads.md#kubelet-certificates).");
@@ -242,8 +249,10 @@ static void add_pods(struct buf *rows)
             "Allows tolerations of these taint keys. Other tolerations are left out of the copy.");
     ROW("isolation.pods.volumeTypes[]", CONFIG_STRING,
         .help = "Allows further volume and projection types, such as `hostPath`, `nfs` or `csi`.");
-    ROW("isolation.pods.schedulers", CONFIG_LIST, "['*']",
-        .help = "Allows these schedulers of the host, besides the default one.");
+    ROW("isolation.pods.schedulers", CONFIG_LIST, "[]",
+        .help =
+            "Allows these schedulers of the host, besides the default one. A pod that names any "
+            "other waits for it [in the tenant](scheduling.md#schedulers-in-the-tenant).");
     ROW("isolation.pods.schedulers[]", CONFIG_STRING);
     ROW("isolation.pods.fields", CONFIG_LIST, "[]",
         .help = "Allows these fields of pods, containers and security contexts, which sublet does "
@@ -514,8 +523,6 @@ static void add_private_nodes(struct buf *rows)
         .help = "The addresses of Services. The start of the range cannot change later.");
     ROW("privateNodes.silenceLimit", CONFIG_DURATION, "50s", .check = check_silence,
         .help = "How long a node may be silent before it counts as failed. The minimum is `25s`.");
-    ROW("scheduler.extraArgs[]", CONFIG_STRING, .check = check_flag,
-        .help = "Further flags for kube-scheduler.");
 }
 
 const struct config_row *config_schema(void)

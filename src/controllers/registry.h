@@ -5,8 +5,9 @@
 
 enum {
     MODE_ALWAYS = 0,
-    MODE_BUILT_IN = 1 << 0,     /* kube-controller-manager does not run */
-    MODE_PRIVATE_NODES = 1 << 1 /* the tenant has nodes of its own */
+    MODE_BUILT_IN = 1 << 0,      /* kube-controller-manager does not run */
+    MODE_PRIVATE_NODES = 1 << 1, /* the tenant has nodes of its own */
+    MODE_HOST_NODES = 1 << 2     /* it has not */
 };
 
 /* A row has a controller's start function, which it also declares, and the modes that must all hold
@@ -46,6 +47,7 @@ enum {
     ROW(quota_start, MODE_BUILT_IN)                                                                \
     ROW(service_cidr_start, MODE_BUILT_IN)                                                         \
     ROW(storage_protection_start, MODE_BUILT_IN)                                                   \
+    ROW(stand_in_eviction_start, MODE_HOST_NODES)                                                  \
     ROW(node_health_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                     \
     ROW(taint_eviction_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                  \
     ROW(pod_ranges_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                      \

@@ -63,7 +63,10 @@ static bool use_folder(const struct kubebin_request *request, const char *folder
     const char *names = wanted_names(request), *first = NULL;
 
     for (const char *name; (name = text_next(&names, ' '));) {
-        const char *path = folder ? scratch_printf("%s/%s", folder, name) : process_find(name);
+        const char *home = request->scheduler_folder && text_eq(name, SCHEDULER)
+                               ? request->scheduler_folder
+                               : folder;
+        const char *path = home ? scratch_printf("%s/%s", home, name) : process_find(name);
         struct kube_version version = {0};
 
         if (!ask_version(request, path ? path : "", &version, err))

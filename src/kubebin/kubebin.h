@@ -18,6 +18,7 @@ struct kubebin_request {
     const char *version;      /* or NULL: `last_version`, else the default that can be had */
     const char *last_version; /* what the tenant ran before, or NULL */
     bool with_controller_manager, with_scheduler;
+    const char *scheduler_folder;       /* if it is not with the others */
     bool with_proxy, without_apiserver; /* for a node */
     const atomic_bool *cancelled;
 };

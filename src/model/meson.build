@@ -8,6 +8,7 @@ sources += files(
   'hostnames.c',
   'kube_version.c',
   'nginx_limits.c',
+  'node_fields.c',
   'own_services.c',
   'pod.c',
   'resources.c',

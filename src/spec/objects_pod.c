@@ -42,6 +42,19 @@ static json_t *installer(const json_t *settings)
     return container;
 }
 
+/* It runs the sublet that the first installer has left, since its image has no other tool. */
+static json_t *scheduler_installer(const json_t *settings)
+{
+    json_t *container =
+        new_container(settings, "install-scheduler", settings_scheduler_image(settings));
+
+    js_set(container, "command",
+           json_pack("[ssss]", POD_PROGRAM, "install", "--program=" POD_KUBE_BIN "/kube-scheduler",
+                     POD_KIT));
+    mount(container, "sublet", POD_KIT, false);
+    return container;
+}
+
 static void add_etcd_args(json_t *args, const json_t *settings)
 {
     AUTO_BUF struct buf servers = {0};
@@ -217,6 +230,8 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
     /* serve reads its configuration once, so a change must replace the pod. */
     obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, digest_sha256(config_text));
     js_append(spec, "initContainers", installer(settings));
+    if (js_bool(settings, "config.scheduler.enabled"))
+        js_append(spec, "initContainers", scheduler_installer(settings));
     js_append(spec, "containers", server(name, settings));
     js_append(spec, "volumes", json_pack("{ss s{}}", "name", "sublet", "emptyDir"));
     js_append(spec, "volumes", config_volume());

@@ -288,6 +288,20 @@ const char *settings_apiserver_image(const json_t *settings)
     return in_registry(settings, image);
 }
 
+/* A digest names one image only. */
+const char *settings_scheduler_image(const json_t *settings)
+{
+    const char *image = js_str(settings, "schedulerImage");
+    const char *apiserver = js_str(settings, "apiServerImage");
+
+    if (*image)
+        return in_registry(settings, image);
+    if (!strstr(apiserver, "kube-apiserver:") || strchr(apiserver, '@'))
+        apiserver =
+            scratch_printf(APISERVER_IMAGE ":v%s", kube_version_text(settings_version(settings)));
+    return in_registry(settings, text_replace(apiserver, "kube-apiserver:", "kube-scheduler:"));
+}
+
 const char *settings_helper_image(const json_t *settings)
 {
     const char *image = js_str(settings, "helperImage");

@@ -48,6 +48,7 @@ bool settings_version_of_image(const char *image, struct kube_version *version);
 /* In `registry`. The helper's is NULL if serve is to choose it. */
 const char *settings_image(const json_t *settings);
 const char *settings_apiserver_image(const json_t *settings);
+const char *settings_scheduler_image(const json_t *settings);
 const char *settings_helper_image(const json_t *settings);
 /* Where clients outside the host reach the API, or NULL. */
 const char *settings_url(const json_t *settings, const char *namespace);

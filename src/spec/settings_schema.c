@@ -171,13 +171,16 @@ static void add_release_and_lifetime(struct buf *rows)
         .flag = "apiserver-image",
         .help = "The API server's image. If its tag is a version, that is the tenant's version. "
                 "The default is `registry.k8s.io/kube-apiserver:vVERSION`.");
+    ROW("schedulerImage", CONFIG_STRING, "", .check = check_optional_image,
+        .help = "The image for `config.scheduler.enabled`. The default is the `kube-scheduler` "
+                "beside a tagged `kube-apiserver` image, or else the official one.");
     ROW("helperImage", CONFIG_STRING, "", .check = check_optional_image,
         .help = "Any image with a shell for [the helper](sync.md#host-names-and-the-helper), or "
                 "`none`. "
                 "The default is sublet's own image, unless that needs pull secrets or one "
                 "architecture.");
     ROW("registry", CONFIG_STRING, "", .check = check_registry, .flag = "registry",
-        .help = "Replaces the registry in `image`, `apiServerImage` and `helperImage`, as in "
+        .help = "Replaces the registry in each of these images, as in "
                 "`mirror.example.com/k8s`. The workloads' images do not change.");
     ROW("imagePullSecrets", CONFIG_LIST, "[]",
         .help = "Names of Secrets in the host namespace, for the tenant's pod.");

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/auxv.h>
 #include <sys/sendfile.h>
@@ -90,4 +91,19 @@ bool kit_install(const char *folder, struct err *err)
         return err_set(err, ERR_INVALID, "%s is what is to be copied; choose another folder", real);
     return copy_folder(POD_KIT, folder, err) ||
            err_set(err, err->kind, "%s; mount a writable volume at %s", err->text, folder);
+}
+
+bool kit_add_program(const char *program, const char *folder, struct err *err)
+{
+    char real[PATH_MAX], real_folder[PATH_MAX];
+
+    if (!realpath(program, real))
+        return err_errno(err, "read %s", program);
+    if (!realpath(folder, real_folder))
+        return err_errno(err, "write to %s", folder);
+
+    const char *target = scratch_printf("%s/%s", real_folder, basename(scratch_strdup(program)));
+    if (text_starts(scratch_printf("%s/", target), scratch_printf("%s/", real)))
+        return err_set(err, ERR_INVALID, "%s is what is to be copied; choose another folder", real);
+    return copy_entry(real, target, err);
 }

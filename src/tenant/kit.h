@@ -9,3 +9,5 @@
 void kit_use(void);
 /* Copies the kit into `folder`, over what an earlier try left there. */
 bool kit_install(const char *folder, struct err *err);
+/* Adds a program of another image to the kit in `folder`. */
+bool kit_add_program(const char *program, const char *folder, struct err *err);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "config/config.h"
+#include "contract/pod_contract.h"
 #include "contract/router_name.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
@@ -74,7 +75,8 @@ static bool find_programs(struct tenant *tenant, struct err *err)
         .version = tenant->options.kube_version,
         .last_version = tenant->dir.kube_version,
         .with_controller_manager = tenant->options.controllers == CONTROLLERS_UPSTREAM,
-        .with_scheduler = tenant->options.mode == MODE_PRIVATE,
+        .with_scheduler = scheduler_is_wanted(tenant),
+        .scheduler_folder = tenant->options.pod_name ? POD_KIT : NULL,
         .cancelled = &tenant->stopping,
     };
 
@@ -181,7 +183,8 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = tenant_dns_follow, .stop = tenant_dns_unfollow, .while_awake = true},
         {.run = backends_start, .stop = backends_stop, .while_awake = true},
         {.run = controller_manager_start, .stop = controller_manager_stop, .skip = is_built_in},
-        {.run = scheduler_start, .stop = scheduler_stop, .skip = !is_private},
+        {.run = scheduler_prepare, .stop = scheduler_free},
+        {.run = scheduler_start, .stop = scheduler_stop, .while_awake = true},
         {.run = network_await, .skip = is_private},
         {.run = apiserver_await_default_account},
 

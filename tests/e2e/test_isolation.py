@@ -130,7 +130,7 @@ def test_a_mapped_account_gets_cloud_identity_and_injections_stay_hidden(unguard
 def test_no_name_or_key_reaches_or_poses_as_the_hosts(tenant, ns, on_host):
     on_host(make.obj("v1", "ServiceAccount", ns.namespace))
     ns.create(make.obj("v1", "ServiceAccount", ns.namespace))
-    ns.create(make.pod("victim", **GATED))
+    ns.create(make.pod("victim"))
     token = eventually(lambda: tenant.host_object("secrets", ns.namespace, "victim"))
     keys = {"sublet.dev/tenant": "other", "sublet.dev/name": "victim", "sublet.dev/role": "links"}
     ns.create(

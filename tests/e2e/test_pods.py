@@ -60,8 +60,8 @@ def test_a_new_pod_costs_one_host_write_and_one_for_its_token(tenant, ns):
     tenant.settle()
     assert [(write.verb, write.resource) for write in writes.host()] == [
         ("create", "pods"),
-        ("create", "secrets"),
         ("create", "pods"),
+        ("create", "secrets"),
     ]
 
 
@@ -104,7 +104,7 @@ def test_a_pod_that_fits_nowhere_shows_the_schedulers_reason(ns):
 
 @pytest.mark.parametrize("namespace_only", [False, True], ids=["cluster-rights", "namespace-only"])
 def test_a_node_exists_while_pods_are_on_it(new_tenant, namespace_only):
-    api = new_tenant(namespace_only=namespace_only).api
+    api = new_tenant(config={"nodes": {"all": namespace_only}}, namespace_only=namespace_only).api
     api.wait("serviceaccount", "default")
     assert api.list("nodes") == []
     api.create(make.pod("a"))

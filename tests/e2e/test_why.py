@@ -193,11 +193,12 @@ def test_a_hosts_name_is_mapped_back(stuck):
         f"{stuck.host.namespace}/{name} on the host belongs to pod/gated in stuck.\n"
     )
     token = next(
-        secret["metadata"]["name"]
-        for secret in stuck.host_objects("secrets", "stuck", "gated")
-        if dig(secret, "metadata.annotations")["sublet.dev/role"].startswith("token")
+        secret["metadata"]
+        for secret in stuck.host_objects("secrets", "stuck")
+        if dig(secret, "metadata.annotations").get("sublet.dev/role", "").startswith("token")
     )
-    assert diagnose(stuck, f"secret/{token}")["object"] == "pod/gated"
+    owner = token["annotations"]["sublet.dev/name"]
+    assert diagnose(stuck, f"secret/{token['name']}")["object"] == f"pod/{owner}"
 
 
 def test_with_another_cluster_for_a_host_it_says_what_the_tenant_knows(stuck):

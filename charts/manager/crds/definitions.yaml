@@ -327,6 +327,8 @@ spec:
                 type: string
               replicas:
                 type: integer
+              schedulerImage:
+                type: string
               serviceCidr:
                 description: 'Has no effect: Services get their addresses from the
                   host.'

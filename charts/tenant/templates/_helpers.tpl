@@ -66,6 +66,15 @@ kustomize.toolkit.fluxcd.io/prune: disabled
 {{- get $known $version | default (semver $version).String -}}
 {{- end -}}
 
+{{/* A digest names one image only. */}}
+{{- define "tenant.schedulerImage" -}}
+{{- $apiServer := .Values.apiServerImage -}}
+{{- if or (not (contains "kube-apiserver:" $apiServer)) (contains "@" $apiServer) -}}
+  {{- $apiServer = print "registry.k8s.io/kube-apiserver:v" (include "tenant.version" .) -}}
+{{- end -}}
+{{- .Values.schedulerImage | default (replace "kube-apiserver:" "kube-scheduler:" $apiServer) -}}
+{{- end -}}
+
 {{/* Takes (list ROOT IMAGE). The first part of a name is a registry only if it looks like a host. */}}
 {{- define "tenant.inRegistry" -}}
 {{- $registry := printf "%s/" ((first .).Values.registry | trimSuffix "/") -}}

@@ -89,6 +89,19 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: sublet, mountPath: /volume}
+        {{- if dig "scheduler" "enabled" false .Values.config }}
+        - name: install-scheduler
+          image: {{ include "tenant.inRegistry" (list . (include "tenant.schedulerImage" .)) | quote }}
+          command: [/sublet/sublet, install, --program=/usr/local/bin/kube-scheduler, /sublet]
+          resources: {{ toJson $pod.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: sublet, mountPath: /sublet}
+        {{- end }}
       containers:
         - name: sublet
           image: {{ include "tenant.inRegistry" (list . $apiServer) | quote }}

@@ -3,7 +3,9 @@
 
 static bool run(const struct args *args, struct err *err)
 {
-    return kit_install(args->operands[0], err);
+    const char *program = flags_get(args, "program"), *folder = args->operands[0];
+
+    return program ? kit_add_program(program, folder, err) : kit_install(folder, err);
 }
 
 const struct command install_command = {
@@ -12,7 +14,9 @@ const struct command install_command = {
     .operands = "DIR",
     .min_operands = 1,
     .max_operands = 1,
-    .flags = (const struct flag[]){{0}},
+    .flags =
+        (const struct flag[]){
+            {"program", "FILE", "Copy this program of the container's image instead"}, {0}},
     .example = "sublet install /volume",
     .run = run,
 };

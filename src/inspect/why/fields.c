@@ -4,6 +4,7 @@
 #include "inspect/why/inquiry.h"
 #include "model/pod.h"
 #include "reconcile/diff.h"
+#include "sync/to_host/scheduling/steering.h"
 
 #include <string.h>
 
@@ -104,7 +105,9 @@ void inquire_fields(struct inquiry *inquiry, const json_t *pod, const json_t *co
 {
     struct comparison it = {inquiry, pod, "spec"};
 
-    compare(it, js_get(pod, "spec"), js_get(copy, "spec"), TRANSLATED);
+    compare(it, js_get(pod, "spec"), js_get(copy, "spec"),
+            obj_annotation(copy, ANNOTATION_PLACEMENT) ? TRANSLATED " nodeSelector schedulerName"
+                                                       : TRANSLATED);
     compare_grants(&it, copy);
     JS_EACH (volume, js_get(pod, "spec.volumes")) {
         const json_t *kept = js_find(js_get(copy, "spec.volumes"), "name", js_str(volume, "name"));

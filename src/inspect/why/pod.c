@@ -149,8 +149,12 @@ static void explain_scheduling(const struct pod_case *it)
     const json_t *condition = condition_find(it->pod, "PodScheduled");
     const char *message = js_str(condition, "message");
     const char *scheduler = js_str(it->pod, "spec.schedulerName");
+    /* Either a scheduler in the tenant has turned it down, or it waits for one. */
+    bool is_in_tenant = !it->copy && !js_get(it->pod, "spec.nodeName") &&
+                        (js_is(condition, "reason", "Unschedulable") ||
+                         (*scheduler && !text_eq(scheduler, "default-scheduler")));
 
-    if (it->namesakes && !it->copy) {
+    if (it->namesakes && !it->copy && !is_in_tenant) {
         explain_absence(it);
     } else if ((!*message || strcasestr(message, "volume")) && explain_claims(it)) {
         return;
@@ -161,7 +165,10 @@ static void explain_scheduling(const struct pod_case *it)
         inquiry_cause(
             it->inquiry, it->pod, "NotScheduled",
             scratch_printf("%s has not looked at it yet", *scheduler ? scheduler : "the scheduler"),
-            "wait a moment; if it stays so, check that the host runs that scheduler");
+            is_in_tenant
+                ? "run that scheduler in the tenant, or ask the host's administrator to "
+                  "list the host's in isolation.pods.schedulers"
+                : "wait a moment; if it stays so, check that the host runs that scheduler");
     }
 }
 

@@ -186,7 +186,7 @@ struct verdict inquire_replicas(struct inquiry *inquiry, const json_t *workload)
     if (is_current(workload) && !counts.wanted && js_is(workload, "kind", "DaemonSet")) {
         inquiry_cause(inquiry, workload, "NoNodes", "no node of the tenant matches it",
                       "check its nodeSelector; a tenant has only the nodes that run its other "
-                      "pods, unless the host's administrator sets nodes.all");
+                      "pods, unless sublet may list the host's nodes and nodes.all is on");
         return (struct verdict){false, "not ready: it has no pods"};
     }
     if (inquiry_has_its_replicas(workload)) {

@@ -6,6 +6,7 @@
 #include "sync/kinds.h"
 #include "sync/messages.h"
 #include "sync/to_host/storage/rebind.h"
+#include "sync/to_host/tokens.h"
 
 #include <string.h>
 
@@ -135,7 +136,8 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
     if (copy_is_of(copy, original) && (!*uid || text_eq(uid, obj_uid(copy))) &&
         !is_about_hidden_container(event, original) && !is_about_earlier_holder(event, copy) &&
-        !obj_deleting(namespace) && (namespace || cache_has(pair->tenant, origin)))
+        !tokens_are_missed_in(syncer, event, original) && !obj_deleting(namespace) &&
+        (namespace || cache_has(pair->tenant, origin)))
         plan_shown(plan, syncer, to_tenant(syncer, event, copy, original));
 }
 

@@ -1,4 +1,4 @@
-/* A stand-in Node in the tenant for each host node that its pods run on. */
+/* A stand-in Node in the tenant for each host node that its pods run on, or may run on. */
 #pragma once
 
 #include "sync/syncer.h"
@@ -11,3 +11,8 @@ enum {
 void nodes_start(struct syncer *syncer);
 /* Whether the tenant may know of that host node, by the host's word. */
 bool nodes_is_shown(const struct syncer *syncer, const char *name);
+
+/* For sleep: whether the tenant has work that another node would start, and whether a change of a
+ * host's Node might. */
+bool nodes_are_awaited(const struct syncer *syncer);
+bool nodes_offer_changed(const json_t *config, const struct cache_event *event);

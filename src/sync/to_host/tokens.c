@@ -66,8 +66,16 @@ void tokens_mount(const struct syncer *syncer, json_t *copy, const json_t *pod)
 
 void tokens_await(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
-    if (json_array_size(token_sources(pod)))
+    if (js_get(pod, "spec.nodeName") && json_array_size(token_sources(pod)))
         plan_await(plan, syncer->tokens, task_key(obj_key(pod), obj_uid(pod)), pod);
+}
+
+bool tokens_are_missed_in(const struct syncer *syncer, const json_t *event, const json_t *pod)
+{
+    return js_is(event, "reason", "FailedMount") &&
+           text_ends(js_str(event, "message"),
+                     scratch_printf(": secret \"%s\" not found",
+                                    obj_name(secret_new(syncer, obj_key(pod), obj_uid(pod)))));
 }
 
 /* The default token says that it lasts an hour, and really lasts a year. */
@@ -148,6 +156,20 @@ static bool is_complete(const json_t *secret, const json_t *sources)
     return true;
 }
 
+/* A token names the pod's Node and its UID. A kubelet that comes too early tries again. */
+static bool await_node(struct plan *plan, const struct syncer *syncer, const json_t *pod)
+{
+    const char *node = js_str(pod, "spec.nodeName");
+    struct span copy = cache_peek(syncer->pods.host, syncer_host_key(syncer, obj_key(pod)));
+
+    if (cache_has(cluster_cache(syncer->tenant, &RES_NODES), node))
+        return true;
+    if (!*node || !*scan_str(copy, "spec.nodeName"))
+        return false;
+    plan_await(plan, syncer->nodes, node, pod);
+    return true;
+}
+
 static void plan_renewal(struct plan *plan, const struct syncer *syncer, const json_t *pod,
                          const json_t *secret, json_t *wanted)
 {
@@ -164,6 +186,8 @@ static void plan_renewal(struct plan *plan, const struct syncer *syncer, const j
         plan_again_at(plan, clock_parse(renew_at));
         return;
     }
+    if (!secret && !await_node(plan, syncer, pod))
+        return;
 
     struct minting *minting = scratch_alloc(sizeof *minting);
     *minting = (struct minting){syncer, pod, secret, sources, wanted, INT64_MAX};
@@ -193,7 +217,7 @@ static void plan_tokens(struct plan *plan, void *context, const char *key)
 
 static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct cache_event *event)
 {
-    if (!cache_event_changed(event, "metadata.uid"))
+    if (!cache_event_changed_any(event, "metadata.uid spec.nodeName"))
         return;
     if (event->before.len)
         reconciler_enqueue(reconciler,
@@ -203,15 +227,22 @@ static void on_pod(struct reconciler *reconciler, void *context UNUSED, struct c
                            task_key(event->key, scan_str(event->after, "metadata.uid")));
 }
 
-static void on_host_pod(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+static void enqueue_original(struct reconciler *reconciler, const struct syncer *syncer,
+                             const json_t *copy)
 {
-    if (!cache_event_changed(event, "metadata.uid"))
-        return;
+    const char *key = copy_origin(syncer, copy), *uid = obj_annotation(copy, ANNOTATION_UID);
 
-    const json_t *gone = cache_event_before(event);
-    const char *key = copy_origin(syncer, gone), *uid = obj_annotation(gone, ANNOTATION_UID);
     if (key && uid)
         reconciler_enqueue(reconciler, task_key(key, uid));
+}
+
+static void on_host_pod(struct reconciler *reconciler, void *syncer, struct cache_event *event)
+{
+    if (cache_event_changed(event, "metadata.uid"))
+        enqueue_original(reconciler, syncer, cache_event_before(event));
+    if (cache_event_changed_any(event, "metadata.uid spec.nodeName") &&
+        *scan_str(event->after, "spec.nodeName"))
+        enqueue_original(reconciler, syncer, cache_event_after(event));
 }
 
 static void on_secret(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -230,4 +261,5 @@ void tokens_start(struct syncer *syncer)
     reconciler_watch(syncer->tokens, syncer->pods.tenant, on_pod);
     reconciler_watch(syncer->tokens, syncer->pods.host, on_host_pod);
     reconciler_watch(syncer->tokens, cluster_cache(syncer->host, &RES_SECRETS), on_secret);
+    reconciler_needs(syncer->tokens, cluster_cache(syncer->tenant, &RES_NODES));
 }

@@ -104,14 +104,12 @@ static json_t *scheduler_command(struct tenant *tenant)
     return new_command(tenant, tenant->programs.scheduler, "scheduler");
 }
 
-static bool start(struct tenant *tenant, struct child_server **server,
-                  const struct child_program *program, const char *leaf, struct err *err)
+static bool prepare(struct tenant *tenant, struct child_server **server,
+                    const struct child_program *program, const char *leaf, struct err *err)
 {
     *server = child_server_new(tenant, program, err);
-    return *server &&
-           certs_write_child_kubeconfig(tenant, child_server_address(tenant->apiserver), leaf,
-                                        kubeconfig_path(tenant, leaf), err) &&
-           child_server_start(*server);
+    return *server && certs_write_child_kubeconfig(tenant, child_server_address(tenant->apiserver),
+                                                   leaf, kubeconfig_path(tenant, leaf), err);
 }
 
 bool controller_manager_start(struct tenant *tenant, struct err *err)
@@ -119,7 +117,8 @@ bool controller_manager_start(struct tenant *tenant, struct err *err)
     static const struct child_program program = {
         "kube-controller-manager", "controllerManager.extraArgs", controller_manager_command};
 
-    return start(tenant, &tenant->controller_manager, &program, "controller-manager", err);
+    return prepare(tenant, &tenant->controller_manager, &program, "controller-manager", err) &&
+           child_server_start(tenant->controller_manager);
 }
 
 void controller_manager_stop(struct tenant *tenant)
@@ -127,15 +126,32 @@ void controller_manager_stop(struct tenant *tenant)
     child_server_free(&tenant->controller_manager);
 }
 
-bool scheduler_start(struct tenant *tenant, struct err *err)
+bool scheduler_is_wanted(const struct tenant *tenant)
+{
+    return tenant->options.mode == MODE_PRIVATE || js_bool(tenant->config, "scheduler.enabled");
+}
+
+bool scheduler_prepare(struct tenant *tenant, struct err *err)
 {
     static const struct child_program program = {"kube-scheduler", "scheduler.extraArgs",
                                                  scheduler_command};
 
-    return start(tenant, &tenant->scheduler, &program, "scheduler", err);
+    return !scheduler_is_wanted(tenant) ||
+           prepare(tenant, &tenant->scheduler, &program, "scheduler", err);
+}
+
+void scheduler_free(struct tenant *tenant)
+{
+    child_server_free(&tenant->scheduler);
+}
+
+bool scheduler_start(struct tenant *tenant, struct err *err UNUSED)
+{
+    return !tenant->scheduler || child_server_start(tenant->scheduler);
 }
 
 void scheduler_stop(struct tenant *tenant)
 {
-    child_server_free(&tenant->scheduler);
+    if (tenant->scheduler)
+        child_server_stop(tenant->scheduler);
 }

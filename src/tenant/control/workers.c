@@ -5,6 +5,7 @@
 #include "controllers/cluster/nodes/bootstrap_objects.h"
 #include "controllers/registry.h"
 #include "sync/copy.h"
+#include "sync/from_host/nodes.h"
 #include "sync/marks.h"
 #include "sync/start.h"
 #include "sync/to_host/budgets.h"
@@ -129,7 +130,7 @@ bool workers_start(struct tenant *tenant, struct err *err)
     struct controllers *controllers = new_controllers(tenant);
     ownership_govern(tenant);
     syncer_start(&tenant->workers->syncer);
-    controllers_start(controllers, controller_mode(tenant));
+    controllers_start(controllers, controller_mode(tenant) | MODE_HOST_NODES);
     return true;
 }
 
@@ -147,6 +148,7 @@ void workers_stop(struct tenant *tenant)
 {
     struct workers *workers = tenant->workers;
 
+    workers->awaits_nodes = workers->syncer.nodes && nodes_are_awaited(&workers->syncer);
     close_executor(workers);
     /* Events wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
@@ -211,8 +213,7 @@ static bool concerns(const struct tenant *tenant, struct cache_event *event)
     if (text_eq(kind, "Pod"))
         return names_origin(tenant->options.name, marks_last_seen(event)) != NULL;
     if (text_eq(kind, "Node"))
-        return (js_bool(tenant->config, "nodes.all") &&
-                cache_event_changed(event, "metadata.uid")) ||
+        return (tenant->workers->awaits_nodes && nodes_offer_changed(tenant->config, event)) ||
                host_ranges_changed(tenant->config, event) ||
                budgets_mind_node(tenant->workers->host, event);
     return !text_eq(kind, "Event") && !obj_label(cache_event_object(event), LABEL_PUBLISHED);

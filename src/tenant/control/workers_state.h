@@ -8,6 +8,7 @@ struct workers {
     /* These last through sleep. */
     struct cluster *host;
     const char *store;
+    bool awaits_nodes; /* as of when it fell asleep */
     void (*on_host_change)(struct tenant *tenant);
 
     /* The rest is zero while the tenant sleeps. */

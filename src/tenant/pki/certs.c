@@ -28,13 +28,13 @@ static const struct pki_leaf leaves[] = {
     {SUBLET_LEAF, TENANT_CA, "system:sublet", "system:masters"},
     {"controller-manager", TENANT_CA, "system:kube-controller-manager"},
     {"controller-manager-serving", TENANT_CA, "kube-controller-manager", NULL, LOOPBACK_HOSTS},
+    {"scheduler", TENANT_CA, "system:kube-scheduler"},
+    {"scheduler-serving", TENANT_CA, "kube-scheduler", NULL, LOOPBACK_HOSTS},
     {"front-proxy-client", FRONT_PROXY_CA, "front-proxy-client"},
     {"kubelet-client", PRIVATE_CA, "kube-apiserver"},
 };
 
 static const struct pki_leaf leaves_for_nodes[] = {
-    {"scheduler", TENANT_CA, "system:kube-scheduler"},
-    {"scheduler-serving", TENANT_CA, "kube-scheduler", NULL, LOOPBACK_HOSTS},
     {"node-client", TENANT_CA, "kube-apiserver-kubelet-client", "system:masters"},
 };
 

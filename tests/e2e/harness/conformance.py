@@ -102,8 +102,7 @@ def main():
     with contextlib.ExitStack() as cleanup:
         kubeconfig = lab.host().kubeconfig
         if args.tenant:
-            # The suite waits for nodes before it makes any pod.
-            config = {"nodes": {"all": True}} | (args.config and yaml.safe_load(args.config) or {})
+            config = args.config and yaml.safe_load(args.config)
             tenant = Tenant(args.tenant, config, [f"--helper-image={make.IMAGE}"])
             kubeconfig = cleanup.enter_context(tenant).kubeconfig
             cleanup.callback(lambda: (args.logs / "tenant.log").write_text(tenant.log()))

@@ -1,4 +1,4 @@
-"""The two images of a tenant's pod, in the lab host."""
+"""The images of a tenant's pod, in the lab host."""
 
 import functools
 import hashlib
@@ -44,11 +44,14 @@ class PodImages:
         return _load(name, lambda archive: _run(script, release(), archive, name), *aliases)
 
     @staticmethod
-    def apiserver(version=lab.NEWEST):
+    def apiserver(version=lab.NEWEST, program="kube-apiserver"):
         """The name of the stand-in for that version's image. It also has the official name."""
-        tag = f"kube-apiserver:v{lab.kube_bin(version).parent.name}"
+        tag = f"{program}:v{lab.kube_bin(version).parent.name}"
         return _load(
             f"lab.local/{tag}",
-            lambda archive: _run(lab.ROOT / "lab/apiserver-image", version, archive),
+            lambda archive: _run(lab.ROOT / "lab/apiserver-image", version, archive, program),
             f"registry.k8s.io/{tag}",
         )
+
+    def scheduler(self, version=lab.NEWEST):
+        return self.apiserver(version, "kube-scheduler")

@@ -96,7 +96,7 @@ static void the_real_defaults_pass_their_own_checks(void **state UNUSED)
     const json_t *defaults = config_load(NULL, &err);
 
     expect_text("zone", js_str(defaults, "dns.zone"), "cluster.local");
-    expect_json("nodes", js_get(defaults, "nodes.all"), "false");
+    expect_json("nodes", js_get(defaults, "nodes.all"), "true");
 
     const json_t *again = config_load(folder_write("c.yaml", js_dump(defaults)), &err);
     expect_text("error", err.text, "");

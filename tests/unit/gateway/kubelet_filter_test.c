@@ -144,6 +144,8 @@ static void only_a_shown_nodes_own_address_leads_to_it(void **state UNUSED)
                   J("{'metadata':{'name':'n%d'},'status':{'addresses':[{'type':'InternalIP',"
                     "'address':'10.0.0.%d'}]}}",
                     i, i));
+    world_patch(HOST, &RES_NODES, "n3",
+                J("{'spec':{'taints':[{'key':'reserved','effect':'NoSchedule'}]}}"));
     world_put(TENANT, &RES_NODES,
               J("{'metadata':{'name':'mine'},'status':{'addresses':[{'address':'10.0.0.9'}]}}"));
     world_settle();

@@ -153,7 +153,7 @@ static void the_hosts_public_ranges_are_blocked_once_they_are_seen(void **state 
     world_take_writes();
     world_put(HOST, &RES_NODES, J("{'metadata':{'name':'a'},'spec':{'podCIDRs':['10.1.0.0/24']}}"));
     world_settle();
-    expect_text("a private node", world_take_writes(), "");
+    expect_text("a private node", world_take_writes(), "POST tenant nodes a");
 
     world_put(HOST, &RES_NODES,
               J("{'metadata':{'name':'b'},'spec':{'podCIDRs':['1.2.0.0/16']},'status':{'addresses':"

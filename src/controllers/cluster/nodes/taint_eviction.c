@@ -1,8 +1,10 @@
 /* What a node's trouble means for its pods: they stop being ready, and NoExecute taints that they
- * do not tolerate, or no longer, evict them. */
+ * do not tolerate, or no longer, evict them. The host sees to its own nodes' trouble, so on a
+ * stand-in only the tenant's own taints count. */
 #include "base/int.h"
 #include "controllers/cluster/nodes/health.h"
 #include "model/condition.h"
+#include "model/node_fields.h"
 #include "model/pod.h"
 
 #define NEVER INT64_MAX
@@ -17,7 +19,13 @@ struct evictor {
 
 static json_t *evicting_taints(struct span node)
 {
-    return js_filter(scan_tree(node, "spec.taints"), "effect", "NoExecute");
+    json_t *taints = js_filter(scan_tree(node, "spec.taints"), "effect", "NoExecute");
+
+    if (!json_array_size(taints))
+        return taints;
+    return node_own_taints(json_pack("{s{so*} s{so}}", "metadata", "annotations",
+                                     scan_tree(node, "metadata.annotations"), "spec", "taints",
+                                     taints));
 }
 
 static const char *seen_key(const char *node, const json_t *taint)
@@ -37,7 +45,7 @@ static int64_t tolerated_until(const json_t *pod, const json_t *taint, int64_t s
     return 0;
 }
 
-static int64_t eviction_time(const struct evictor *self, const json_t *pod)
+static int64_t eviction_time(struct plan *plan, const struct evictor *self, const json_t *pod)
 {
     const char *node = js_str(pod, "spec.nodeName");
     int64_t arrived = int_max(obj_created(pod),
@@ -47,8 +55,11 @@ static int64_t eviction_time(const struct evictor *self, const json_t *pod)
     JS_EACH (taint, evicting_taints(cache_peek(self->nodes, node))) {
         const int64_t *seen = map_get(&self->seen, seen_key(node, taint));
         int64_t since = int_max(arrived, seen ? *seen : js_time(taint, "timeAdded"));
+        int64_t until = tolerated_until(pod, taint, since);
 
-        due = int_min(due, tolerated_until(pod, taint, since));
+        if (seen && until != NEVER)
+            plan_stay_awake(plan); /* or the time would start over */
+        due = int_min(due, until);
     }
     return due;
 }
@@ -58,7 +69,7 @@ static void plan_eviction(struct plan *plan, void *context, const char *key)
     const struct evictor *self = context;
     const json_t *pod = cache_get(self->pods, key);
 
-    if (!pod || obj_deleting(pod) || !plan_is_due(plan, eviction_time(self, pod)))
+    if (!pod || obj_deleting(pod) || !plan_is_due(plan, eviction_time(plan, self, pod)))
         return;
 
     json_t *desired = js_copy(pod);
@@ -149,21 +160,33 @@ static void index_by_node(const json_t *pod, json_t *values)
         json_array_append(values, js_get(pod, "spec.nodeName"));
 }
 
-void taint_eviction_start(const struct controllers *controllers)
+static struct evictor *start_eviction(const struct controllers *controllers)
 {
     struct executor *executor = controllers->executor;
     struct evictor *self = executor_alloc(executor, sizeof *self);
     struct reconciler *eviction =
         reconciler_new(executor, "taint-eviction-controller", plan_eviction, self);
-    struct reconciler *readiness =
-        reconciler_new(executor, "node-controller", plan_readiness, self);
 
     self->pods = cluster_cache(controllers->tenant, &RES_PODS);
     self->nodes = cluster_cache(controllers->tenant, &RES_NODES);
     self->pods_by_node = cache_index(self->pods, index_by_node);
     reconciler_watch(eviction, self->pods, on_tainted_pod);
     reconciler_watch(eviction, self->nodes, on_taints);
+    executor_own_map(executor, &self->seen, free);
+    return self;
+}
+
+void stand_in_eviction_start(const struct controllers *controllers)
+{
+    start_eviction(controllers);
+}
+
+void taint_eviction_start(const struct controllers *controllers)
+{
+    struct evictor *self = start_eviction(controllers);
+    struct reconciler *readiness =
+        reconciler_new(controllers->executor, "node-controller", plan_readiness, self);
+
     reconciler_watch(readiness, self->pods, on_placed_pod);
     reconciler_watch(readiness, self->nodes, on_readiness);
-    executor_own_map(executor, &self->seen, free);
 }

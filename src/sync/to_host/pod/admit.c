@@ -12,6 +12,17 @@ static const char *spec_path(const json_t *object)
                                             : "spec.template.spec";
 }
 
+static void warn_of_unknown_nodes(const struct syncer *syncer, struct admission_call *call,
+                                  const json_t *request)
+{
+    if (js_is(request, "object.kind", "DaemonSet") && !js_get(request, "oldObject") &&
+        js_bool(syncer->config, "nodes.all") &&
+        cache_state(syncer->host_nodes) == CACHE_UNAVAILABLE)
+        admission_warn(call,
+                       "sublet may not list the host's nodes, so this runs only on those that "
+                       "run other pods of the tenant");
+}
+
 static void admit(void *arg, struct admission_call *call, const json_t *request)
 {
     const json_t *config = ((const struct syncer *)arg)->config;
@@ -26,6 +37,7 @@ static void admit(void *arg, struct admission_call *call, const json_t *request)
     JS_EACH (violation, pod_violations(config, js_get(object, path), path))
         if (!js_find(old, "field", js_str(violation, "field")))
             admission_deny(call, js_str(violation, "field"), js_str(violation, "problem"));
+    warn_of_unknown_nodes(arg, call, request);
 }
 
 void pod_admission_start(struct syncer *syncer)

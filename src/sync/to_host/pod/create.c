@@ -100,7 +100,7 @@ static void on_created(struct plan *plan, void *arg, json_t *reply)
     struct creation *creation = arg;
 
     annotations_to_host(plan, creation->syncer, json_object(), creation->pod);
-    pod_warn_of_omissions(plan, creation->syncer->config, creation->pod);
+    pod_warn_of_omissions(plan, creation->syncer, creation->pod);
     creation->stored = reply;
     diff_settle(js_get(reply, "spec"), js_get(creation->sent, "spec"), "spec", collect_dropped,
                 creation);

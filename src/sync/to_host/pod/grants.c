@@ -2,6 +2,8 @@
 
 #include "model/drains.h"
 #include "sync/to_host/pod/rules.h"
+#include "sync/to_host/scheduling/schedulers.h"
+#include "sync/to_host/scheduling/steering.h"
 
 #define TOLERATIONS "isolation.pods.tolerations"
 /* Admission gives every pod these two, to say how long it stays on a failing node. */
@@ -82,13 +84,16 @@ void pod_apply_grants(const json_t *config, json_t *copy, const json_t *pod)
     }
 }
 
-void pod_warn_of_omissions(struct plan *plan, const json_t *config, const json_t *pod)
+void pod_warn_of_omissions(struct plan *plan, const struct syncer *syncer, const json_t *pod)
 {
+    const json_t *config = syncer->config;
+
     if (drains_cap_pod(config, js_copy(pod)))
         plan_warn(plan, pod, "GracePeriodLimited",
                   "On the host it has at most isolation.drains.maxGracePeriod (%s) to terminate",
                   js_str(config, "isolation.drains.maxGracePeriod"));
-    if (*js_str(pod, "spec.priorityClassName") && !host_priority_class(config, pod))
+    if (*js_str(pod, "spec.priorityClassName") && !host_priority_class(config, pod) &&
+        !schedulers_is_tenants(config, pod))
         plan_warn(
             plan, pod, "FieldIgnored",
             "spec.priorityClassName has no effect on the host, unless its administrator lists "
@@ -96,7 +101,8 @@ void pod_warn_of_omissions(struct plan *plan, const json_t *config, const json_t
     JS_EACH (toleration, js_get(pod, "spec.tolerations")) {
         /* Controllers add Kubernetes' own, and their users need not hear of it. */
         if (may_tolerate(config, toleration) ||
-            text_starts(js_str(toleration, "key"), "node.kubernetes.io/"))
+            text_starts(js_str(toleration, "key"), "node.kubernetes.io/") ||
+            (*js_str(toleration, "key") && steering_uses_toleration(syncer, toleration)))
             continue;
         plan_warn(plan, pod, "FieldIgnored",
                   "spec.tolerations[%zu] has no effect on the host, unless its administrator lists "

@@ -7,4 +7,4 @@
 
 void pod_apply_grants(const json_t *config, json_t *copy, const json_t *pod);
 /* Says, once, what was left out of the pod's copy. */
-void pod_warn_of_omissions(struct plan *plan, const json_t *config, const json_t *pod);
+void pod_warn_of_omissions(struct plan *plan, const struct syncer *syncer, const json_t *pod);

@@ -13,6 +13,8 @@
 #include "sync/to_host/pod/translate.h"
 #include "sync/to_host/pod/unmarked.h"
 #include "sync/to_host/pod/update.h"
+#include "sync/to_host/scheduling/schedulers.h"
+#include "sync/to_host/scheduling/steering.h"
 #include "sync/to_host/storage/claim_users.h"
 
 #define GRACE "metadata.deletionGracePeriodSeconds"
@@ -58,8 +60,7 @@ static void plan_orphan(struct plan *plan, const struct syncer *syncer, const ch
 
 static bool has_started(const json_t *pod)
 {
-    return js_get(pod, "status.startTime") || condition_is_true(pod, "PodScheduled") ||
-           !js_is(pod, "status.phase", "Pending");
+    return js_get(pod, "status.startTime") || !js_is(pod, "status.phase", "Pending");
 }
 
 /* The last state of the pod's copy, if that was deleted lately. */
@@ -71,12 +72,16 @@ static const json_t *late_copy(const struct syncer *syncer, const json_t *pod)
     return copy_is_of(copy, pod) ? copy : NULL;
 }
 
-/* A copy can come and go before any of its status has reached the tenant. */
+/* A copy can come and go before any of its status has reached the tenant. A binding tells of a copy
+ * only if it was the host's. */
 static bool has_run(const struct syncer *syncer, const json_t *pod)
 {
     const json_t *copy = late_copy(syncer, pod);
 
-    return has_started(pod) || (copy && has_started(copy));
+    return has_started(pod) ||
+           (condition_is_true(pod, "PodScheduled") &&
+            !schedulers_is_tenants(syncer->config, pod)) ||
+           (copy && (has_started(copy) || condition_is_true(copy, "PodScheduled")));
 }
 
 static bool is_over(const struct syncer *syncer, const json_t *pod)
@@ -118,7 +123,7 @@ static void plan_start(struct plan *plan, const struct syncer *syncer, const jso
         plan_pod_status(plan, syncer, &(struct pod_facts){pod, .refusal = refusal});
     if (forbidden)
         plan_warn(plan, pod, "Forbidden", "%s", forbidden);
-    else if (!syncer_is_leaving(syncer))
+    else if (!schedulers_plan_wait(plan, syncer, pod) && !syncer_is_leaving(syncer))
         pod_plan_create(plan, syncer, pod);
 }
 
@@ -158,7 +163,7 @@ static void plan_pair(struct plan *plan, const struct syncer *syncer, const json
     struct pod_facts facts = {pod, copy};
 
     if (claim_users_replace(plan, syncer, pod, copy) ||
-        device_users_replace(plan, syncer, pod, copy))
+        device_users_replace(plan, syncer, pod, copy) || steering_replace(plan, syncer, pod, copy))
         return;
     pod_plan_update(plan, syncer, &facts);
     if (js_len(pod, "spec.readinessGates"))
@@ -262,6 +267,7 @@ void pod_sync_start(struct syncer *syncer)
     reconciler_watch(pods, syncer->pods.tenant, NULL);
     reconciler_watch(pods, syncer->pods.host, on_copy);
     reconciler_watch(pods, syncer->namespaces, on_namespace);
+    steering_start(syncer);
     owners_start(syncer);
     drain_owners_start(syncer);
     pod_unmarked_start(syncer);

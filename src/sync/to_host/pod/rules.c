@@ -58,7 +58,6 @@ static const struct rule pod_rules[] = {
     {"securityContext.sysctls[].name", "sysctls", BASELINE_SYSCTLS},
     {"volumes[].*", "volumeTypes", OWN_VOLUMES},
     {"volumes[].projected.sources[].*", "volumeTypes", OWN_PROJECTIONS},
-    {"schedulerName", "schedulers", "default-scheduler"},
     {0},
 };
 

@@ -3,6 +3,8 @@
 #include "kube/selector.h"
 #include "model/pod.h"
 #include "sync/to_host/pod/translate.h"
+#include "sync/to_host/scheduling/schedulers.h"
+#include "sync/to_host/scheduling/steering.h"
 #include "sync/to_host/selectors.h"
 
 #define REQUIRED "requiredDuringSchedulingIgnoredDuringExecution"
@@ -69,8 +71,9 @@ static bool would_admit(const json_t *node, const json_t *copy)
 }
 
 /* A preset node skips the scheduler, and with it the host's taints. So it stays only where the node
- * is known to be open to this pod; otherwise the affinity alone takes the pod there. */
-static void translate_node_name(const struct syncer *syncer, json_t *copy)
+ * is known to be open to this pod; otherwise the affinity alone takes the pod there. A scheduler in
+ * the tenant cannot see the pods of others, and a kubelet would fail a pod that does not fit. */
+static void translate_node_name(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
     const char *name = js_str(copy, "spec.nodeName");
     const char *terms = "spec.affinity.nodeAffinity." REQUIRED ".nodeSelectorTerms";
@@ -81,7 +84,7 @@ static void translate_node_name(const struct syncer *syncer, json_t *copy)
         js_append(copy, terms, json_object());
     JS_EACH (term, js_get(copy, terms))
         js_append(term, "matchFields", requirement_in("metadata.name", json_pack("[s]", name)));
-    if (!cache_is_current(syncer->host_nodes) ||
+    if (schedulers_is_tenants(syncer->config, pod) || !cache_is_current(syncer->host_nodes) ||
         !would_admit(cache_get(syncer->host_nodes, name), copy))
         js_del(copy, "spec.nodeName");
 }
@@ -92,10 +95,12 @@ void pod_translate_scheduling(const struct syncer *syncer, json_t *copy, const j
                         "podAffinity." PREFERRED "[].podAffinityTerm "
                         "podAntiAffinity." PREFERRED "[].podAffinityTerm";
 
+    schedulers_translate(syncer, copy, pod);
+    steering_translate(syncer, copy, pod);
     for (const char *pattern; (pattern = text_next(&terms, ' '));)
         JS_EACH (term, js_select(js_get(copy, "spec.affinity"), pattern))
             translate_term(syncer, term, pod);
     JS_EACH (constraint, js_get(copy, "spec.topologySpreadConstraints"))
         translate_spread(syncer, constraint, pod);
-    translate_node_name(syncer, copy);
+    translate_node_name(syncer, copy, pod);
 }

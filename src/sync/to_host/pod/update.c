@@ -10,6 +10,7 @@
 #include "sync/to_host/pod/refresh.h"
 #include "sync/to_host/pod/rules.h"
 #include "sync/to_host/pod/translate.h"
+#include "sync/to_host/scheduling/steering.h"
 
 #define ANNOTATION_SENT NAMES_DOMAIN "/sent"
 #define ANNOTATION_SENT_RESOURCES NAMES_DOMAIN "/sent-resources"
@@ -170,11 +171,13 @@ static json_t *resized(const struct update *update)
     json_t *desired = js_copy(update->copy);
 
     JS_EACH (container, lasting_containers(update->pod)) {
-        json_t *target = js_find(lasting_containers(desired), "name", js_str(container, "name"));
+        const char *name = js_str(container, "name");
+        json_t *target = js_find(lasting_containers(desired), "name", name);
+        const json_t *wanted = js_find(lasting_containers(update->wanted), "name", name);
 
         if (js_get(container, "resources"))
             js_set(target, "resources",
-                   js_merge_patch(js_get(target, "resources"), js_get(container, "resources")));
+                   js_merge_patch(js_get(target, "resources"), js_get(wanted, "resources")));
     }
     /* A host that dropped the field at the start would drop it again. */
     if (js_get(update->pod, "spec.resources") &&
@@ -257,6 +260,8 @@ void pod_plan_update(struct plan *plan, const struct syncer *syncer, struct pod_
     pod_record_sent(update.wanted, facts->pod);
     obj_set_annotation(update.wanted, ANNOTATION_MOUNTED,
                        obj_annotation(facts->copy, ANNOTATION_MOUNTED));
+    obj_set_annotation(update.wanted, ANNOTATION_PLACEMENT,
+                       obj_annotation(facts->copy, ANNOTATION_PLACEMENT));
     if (resizing || !is_live)
         obj_set_annotation(update.wanted, ANNOTATION_SENT_RESOURCES,
                            obj_annotation(facts->copy, ANNOTATION_SENT_RESOURCES));

@@ -9,6 +9,7 @@
 #include "sync/to_host/storage/claim_users.h"
 #include "sync/to_host/storage/class_probes.h"
 #include "sync/to_host/storage/rebind.h"
+#include "sync/to_host/storage/selected_node.h"
 #include "sync/to_host/storage/static_volumes.h"
 
 static const char *const binding_annotations[] = {
@@ -215,6 +216,7 @@ static void reflect_copy(struct plan *plan, const struct to_host *to_host,
     for (size_t i = 0; i < COUNT(binding_annotations); i++)
         obj_set_annotation(desired, binding_annotations[i],
                            obj_annotation(copy, binding_annotations[i]));
+    selected_node_plan(plan, translation, desired);
     if (!binding_class(claim))
         js_set_str(desired, "spec.storageClassName", binding_class(copy));
     if (*js_str(copy, "spec.volumeName")) {
