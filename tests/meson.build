@@ -83,6 +83,7 @@ simulations = [
   'controllers/workloads',
   'dns/dns',
   'dns/dns_clients',
+  'dns/dns_secondary',
   'gateway/kubelet_filter',
   'gateway/streams',
   'kube/compact',
@@ -117,6 +118,7 @@ simulations = [
   'sync/runtime_class',
   'sync/scheduling',
   'sync/service_sync',
+  'tenant/dns_pod',
   'tenant/ownership',
   'tenant/published',
 ]

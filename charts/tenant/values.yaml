@@ -148,7 +148,7 @@ clusterRole:
 
 quota:
   # Gives the host namespace a ResourceQuota. The quota also counts the tenant's own pod, its
-  # claim and two Services.
+  # DNS pod, its claim and two Services.
   enabled: true
   # The limits of the quota. Each kind in `config.toHost.customResources` also gets a count of
   # 1,000, unless it is named here.

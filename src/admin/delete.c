@@ -82,6 +82,8 @@ static void remove_pods(const struct deletion *deletion)
     lifecycle_remove(plan, REMOVING_PODS, &RES_CONFIG_MAPS,
                      find(deletion, &RES_CONFIG_MAPS, OWN_RUNNING));
     remove_copies(deletion, REMOVING_PODS, &RES_PODS);
+    JS_EACH (pod, list(deletion, &RES_PODS, LABEL_DNS))
+        lifecycle_remove(plan, REMOVING_PODS, &RES_PODS, pod);
 }
 
 void *delete_plan_pods(struct host_survey *survey, const void *lifecycle)

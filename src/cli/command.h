@@ -29,6 +29,7 @@ extern const struct command network_command;
 extern const struct command node_command;
 extern const struct command create_command;
 extern const struct command delete_command;
+extern const struct command dns_command;
 extern const struct command hold_command;
 extern const struct command etc_hosts_command;
 extern const struct command install_command;

@@ -39,6 +39,7 @@ static const struct command *const commands[] = {
     &manual_command,
     &hold_command,
     &etc_hosts_command,
+    &dns_command,
     &version_command,
 };
 // clang-format on
@@ -119,7 +120,7 @@ int main(int argc, char **argv)
     bool wants_help = argc > 1 && text_among(argv[1], "help --help -h");
     struct err err = {0};
 
-    if (argc > 1 && text_among(argv[1], "serve manager router node"))
+    if (argc > 1 && text_among(argv[1], "serve manager router node dns"))
         tunables_apply(argv);
     heap_setup();
     kit_use();

@@ -5,6 +5,7 @@ sources += files(
   'about/version.c',
   'change.c',
   'common_flags.c',
+  'daemons/dns.c',
   'daemons/etc_hosts.c',
   'daemons/hold.c',
   'daemons/host.c',

@@ -281,6 +281,8 @@ static void add_services(struct buf *rows)
                 "of `/etc/resolv.conf`, without the host's cluster domains.");
     ROW("dns.port", CONFIG_INT, "0", .check = check_port,
         .help = "The port that DNS listens on. `0` picks one, or 1053 in a tenant's pod.");
+    ROW("dns.separatePod", CONFIG_BOOL, "true",
+        .help = "Whether a tenant inside the host has a [DNS pod](networking.md#the-dns-pod).");
     ROW("dns.zone", CONFIG_STRING, "cluster.local", .check = check_dns_name, .open = true,
         .help = "The tenant's cluster domain.");
     ROW("streams.route", CONFIG_STRING, "auto", .allowed = "auto direct portForward",

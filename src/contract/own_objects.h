@@ -6,6 +6,7 @@
 /* Of the StatefulSet, its container, claim, ConfigMap, Service and the rest. */
 #define OWN_NAME "sublet"
 #define OWN_POD OWN_NAME "-0"
+#define OWN_DNS OWN_NAME "-dns" /* a number follows */
 #define OWN_HOLDER OWN_NAME "-holder"
 /* An empty ConfigMap that exists unless the tenant is paused, and owns its pods on the host. */
 #define OWN_RUNNING OWN_NAME "-running"

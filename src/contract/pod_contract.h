@@ -7,6 +7,8 @@
 
 /* On the tenant's own pod, which must never have LABEL_TENANT: workloads' selectors match that. */
 #define LABEL_CONTROL_PLANE NAMES_DOMAIN "/control-plane"
+/* Likewise on its DNS pod. */
+#define LABEL_DNS NAMES_DOMAIN "/dns"
 /* With LABEL_TENANT, on what `serve` publishes. */
 #define LABEL_PUBLISHED NAMES_DOMAIN "/published"
 
@@ -31,4 +33,5 @@ enum {
     POD_API_PORT = 8443,
     POD_HEALTH_PORT = 8080,
     POD_DNS_PORT = 1053,
+    POD_DNS_SUPPLY_PORT = 1054, /* of the DNS pod */
 };

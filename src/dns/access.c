@@ -1,16 +1,13 @@
 #include "dns/access.h"
 
 #include "base/log.h"
-#include "base/metrics.h"
+#include "dns/counters.h"
 #include "net/cidr.h"
 #include "net/loop.h"
 
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
-
-static const struct metric dns_dropped_metric = {"sublet_dns_dropped_total",
-                                                 "DNS queries left unanswered."};
 
 #define LOG_INTERVAL (10 * MINUTE)
 
@@ -44,14 +41,9 @@ static const char *ip_of(const struct dns_arrival *arrival)
     return text_starts(ip, "::ffff:") ? ip + strlen("::ffff:") : ip;
 }
 
-void dns_access_count_dropped(const char *reason)
-{
-    metrics_add(&dns_dropped_metric, 1, "reason", reason, NULL);
-}
-
 static void drop(const struct dns_arrival *arrival)
 {
-    dns_access_count_dropped("stranger");
+    dns_count(DNS_DROPPED, "stranger");
     if (arrival->fd >= 0)
         close(arrival->fd);
 }

@@ -21,5 +21,3 @@ struct dns_access *dns_access_new(const json_t *ranges, struct dns_clients *clie
 void dns_access_free(struct dns_access *access);
 /* Passes it to `serve`, now or later, or drops it and closes its `fd`. */
 void dns_access_check(struct dns_access *access, const struct dns_arrival *arrival);
-/* Counts a query that gets no answer. */
-void dns_access_count_dropped(const char *reason);

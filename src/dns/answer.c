@@ -1,9 +1,7 @@
 #include "dns/answer.h"
 
-#include "base/metrics.h"
+#include "dns/counters.h"
 #include "dns/zone.h"
-
-static const struct metric dns_answers_metric = {"sublet_dns_answers_total", "DNS answers given."};
 
 enum {
     EXTENDED_BAD_VERSION = 1,
@@ -23,7 +21,7 @@ static void count(ldns_pkt_rcode code)
 {
     const ldns_lookup_table *known = ldns_lookup_by_id(ldns_rcodes, (int)code);
 
-    metrics_add(&dns_answers_metric, 1, "code", known ? known->name : "other", NULL);
+    dns_count(DNS_ANSWERS, known ? known->name : "other");
 }
 
 /* A bare header, for a query that cannot be repeated back. */

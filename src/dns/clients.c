@@ -1,8 +1,10 @@
 #include "dns/clients.h"
 
 #include "base/digest.h"
+#include "base/file.h"
 #include "contract/names.h"
 #include "model/pod.h"
+#include "net/address.h"
 #include "net/cidr.h"
 
 #define UNREPORTED "unreported"
@@ -12,14 +14,16 @@
 enum {
     MAX_ADOPTED = 256,
     REFUSAL_SLOTS = 256,
+    MAX_ROUTES = 64 * 1024,
 };
 
 struct dns_clients {
     const char *tenant, *own_ips;
     struct cluster *host;
-    struct cache *pods;
+    struct cache *pods, *nodes;
     struct cache_index *pods_index, *nodes_index;
-    const char *pod_range; /* with private nodes, in place of `pods` */
+    const char *pod_range;  /* with private nodes, in place of `pods` */
+    struct dns_judge judge; /* in a secondary, likewise */
     void (*notify)(void *arg);
     void *arg;
 
@@ -40,14 +44,14 @@ static void add_gateways(json_t *addresses, const char *range)
         js_add_str(addresses, cidr_address(range, offset));
 }
 
-/* "TENANT/ADDRESS", "TENANT/node NAME" and "TENANT/unreported". A finished pod keeps showing an
- * address that may be another's by now. */
-static void index_pod(const json_t *pod, json_t *values)
+/* Addresses, "node NAME" and "unreported". A finished pod keeps showing an address that may be
+ * another's by now. */
+static json_t *names_of(const json_t *pod)
 {
-    const char *tenant = obj_label(pod, LABEL_TENANT), *node = js_str(pod, "spec.nodeName");
+    const char *node = js_str(pod, "spec.nodeName");
 
-    if (!tenant || !*node || pod_is_finished(pod))
-        return;
+    if (!*node || pod_is_finished(pod))
+        return json_array();
 
     json_t *names = js_select(pod, "status.podIPs[].ip");
     JS_EACH (ip, js_bool(pod, "spec.hostNetwork") ? NULL : js_get(pod, "status.podIPs"))
@@ -57,8 +61,14 @@ static void index_pod(const json_t *pod, json_t *values)
     json_array_extend(names, js_select(pod, "status.hostIP"));
     json_array_extend(names, js_select(pod, "status.hostIPs[].ip"));
     js_add_str(names, scratch_printf("node %s", node));
+    return names;
+}
 
-    JS_EACH (name, names)
+static void index_pod(const json_t *pod, json_t *values)
+{
+    const char *tenant = obj_label(pod, LABEL_TENANT);
+
+    JS_EACH (name, tenant ? names_of(pod) : NULL)
         js_add_str(values, key_join(tenant, js_str(name, "")));
 }
 
@@ -83,6 +93,8 @@ bool dns_clients_has(struct dns_clients *clients, const char *ip)
 {
     if (text_among(ip, clients->own_ips))
         return true;
+    if (clients->judge.has)
+        return clients->judge.has(clients->judge.arg, ip);
     if (clients->pod_range)
         return cidr_contains(clients->pod_range, ip) || cache_index_count(clients->nodes_index, ip);
     if (has_pod(clients, ip) || map_get(&clients->adopted, ip))
@@ -125,6 +137,8 @@ static const char *started_pod(struct dns_clients *clients, int64_t now)
 
 bool dns_clients_adopt(struct dns_clients *clients, const char *ip)
 {
+    if (clients->judge.adopt)
+        return clients->judge.adopt(clients->judge.arg, ip);
     if (clients->pod_range)
         return dns_clients_has(clients, ip);
 
@@ -155,8 +169,7 @@ static void on_pod(void *arg, struct cache_event *event)
     MAP_EACH (slot, &clients->adopted)
         if (text_eq(slot->value, event->key))
             free(map_remove(&clients->adopted, slot->key));
-    if (clients->notify)
-        clients->notify(clients->arg);
+    dns_clients_notify(clients);
 }
 
 struct dns_clients *dns_clients_new(const char *tenant, const char *own_ips, struct cluster *host,
@@ -165,8 +178,13 @@ struct dns_clients *dns_clients_new(const char *tenant, const char *own_ips, str
     struct dns_clients *clients = NEW(struct dns_clients);
     struct cache *pods = cluster_cache(host, &RES_PODS);
 
-    *clients = (struct dns_clients){
-        tenant, own_ips, host, pods, cache_index(pods, index_pod), cache_index(nodes, index_node)};
+    *clients = (struct dns_clients){tenant,
+                                    own_ips,
+                                    host,
+                                    pods,
+                                    nodes,
+                                    cache_index(pods, index_pod),
+                                    cache_index(nodes, index_node)};
     cache_subscribe(pods, (struct cache_listener){on_pod, NULL, clients});
     return clients;
 }
@@ -176,6 +194,21 @@ struct dns_clients *dns_clients_new_private(const char *own_ips, const char *pod
 {
     return NEW_WITH(struct dns_clients, .own_ips = own_ips,
                     .nodes_index = cache_index(nodes, index_node), .pod_range = pod_range);
+}
+
+struct dns_clients *dns_clients_new_told(const char *own_ips, struct dns_judge judge)
+{
+    return NEW_WITH(struct dns_clients, .own_ips = own_ips, .judge = judge);
+}
+
+/* What a node masquerades towards one of its own pods comes from that pod's gateway, whatever the
+ * size of the node's range. */
+const char *dns_clients_own_ips_of_pod(const char *ip)
+{
+    AUTO_BUF struct buf routes = {0};
+
+    file_read("/proc/net/route", MAX_ROUTES, &routes, &(struct err){0});
+    return scratch_printf("%s %s", ip, address_default_gateway(buf_str(&routes)));
 }
 
 void dns_clients_free(struct dns_clients *clients)
@@ -193,4 +226,36 @@ void dns_clients_watch(struct dns_clients *clients, void (*notify)(void *arg), v
 {
     clients->notify = notify;
     clients->arg = arg;
+}
+
+void dns_clients_notify(const struct dns_clients *clients)
+{
+    if (clients->notify)
+        clients->notify(clients->arg);
+}
+
+struct cache *dns_clients_pods(const struct dns_clients *clients)
+{
+    return clients->pods;
+}
+
+json_t *dns_clients_addresses(const struct dns_clients *clients, const json_t *pod)
+{
+    json_t *names = json_array(), *addresses = json_array();
+
+    if (text_eq(obj_label(pod, LABEL_TENANT), clients->tenant))
+        names = names_of(pod);
+    if (json_array_size(names))
+        index_node(cache_get_fields(clients->nodes, js_str(pod, "spec.nodeName"),
+                                    "spec.podCIDRs status.addresses"),
+                   names);
+    JS_EACH (name, names)
+        if (address_from_ip(&(struct address){0}, js_str(name, ""), 0))
+            json_array_append(addresses, name);
+    return addresses;
+}
+
+bool dns_clients_expects_more(const struct dns_clients *clients)
+{
+    return has_pod(clients, UNREPORTED);
 }

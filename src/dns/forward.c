@@ -1,12 +1,9 @@
 #include "dns/forward.h"
 
-#include "base/metrics.h"
+#include "dns/counters.h"
 #include "dns/exchange.h"
 #include "dns/memo.h"
 #include "dns/zone.h"
-
-static const struct metric dns_forwarded_metric = {"sublet_dns_forwarded_total",
-                                                   "DNS queries passed on."};
 
 enum {
     MIN_TRIES = 2
@@ -37,7 +34,7 @@ struct dns_forwarder {
 
 static void count(const char *result)
 {
-    metrics_add(&dns_forwarded_metric, 1, "result", result, NULL);
+    dns_count(DNS_FORWARDED, result);
 }
 
 static void conclude(struct question *question, const ldns_pkt *answer)

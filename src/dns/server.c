@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "dns/access.h"
 #include "dns/answer.h"
+#include "dns/counters.h"
 #include "dns/exchange.h"
 #include "net/listener.h"
 #include "net/loop.h"
@@ -56,7 +57,7 @@ static bool is_within_rate(struct dns_server *server, const struct address *peer
     int64_t *paid = &server->paid_until[digest_number(address_ip(peer), NULL) % RATE_SLOTS];
 
     if (*paid >= now + second) {
-        dns_access_count_dropped("rate");
+        dns_count(DNS_DROPPED, "rate");
         return false;
     }
     *paid = (*paid > now ? *paid : now) + second / server->sources.settings->queries_per_second;
@@ -182,7 +183,7 @@ static void on_stream_event(struct bufferevent *stream, short what, void *arg)
 static void open_connection(struct dns_server *server, int client, struct address peer)
 {
     if (server->connection_count == DNS_MAX_CONNECTIONS) {
-        dns_access_count_dropped("connections");
+        dns_count(DNS_DROPPED, "connections");
         close_connection(TAILQ_FIRST(&server->connections));
     }
 

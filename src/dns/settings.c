@@ -1,5 +1,6 @@
 #include "dns/settings.h"
 
+#include "base/file.h"
 #include "net/resolv_conf.h"
 
 #include <ctype.h>
@@ -10,8 +11,17 @@
     "fc00::/7 fe80::/10"
 
 enum {
-    DNS_PORT = 53
+    DNS_PORT = 53,
+    MAX_RESOLV_CONF = 64 * 1024,
 };
+
+const char *dns_read_resolv_conf(void)
+{
+    AUTO_BUF struct buf text = {0};
+
+    file_read("/etc/resolv.conf", MAX_RESOLV_CONF, &text, &(struct err){0});
+    return buf_scratch(&text);
+}
 
 /* In a pod, the search list gives the host's own zone away. */
 static json_t *hidden_zones(const json_t *config, const char *resolv_conf)
@@ -55,4 +65,16 @@ struct dns_settings dns_settings_from(const json_t *config, const char *resolv_c
         .resolvers = resolvers,
         .resolver_count = count,
     };
+}
+
+json_t *dns_settings_export(const json_t *config, const json_t *service_ranges, const char *own_ip)
+{
+    return json_pack("{so so ss}", "config", js_pick(config, "dns isolation.privateReverseLookups"),
+                     "ranges", js_copy(service_ranges), "ownIP", own_ip);
+}
+
+struct dns_settings dns_settings_import(const json_t *exported, const char *resolv_conf)
+{
+    return dns_settings_from(js_get(exported, "config"), resolv_conf, js_get(exported, "ranges"),
+                             js_str(exported, "ownIP"));
 }

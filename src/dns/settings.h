@@ -15,6 +15,13 @@ struct dns_settings {
     size_t resolver_count;
 };
 
+/* The text of the machine's resolv.conf, in scratch memory. */
+const char *dns_read_resolv_conf(void);
+
 /* In scratch memory, and pointing into the arguments. `resolv_conf` is the machine's file. */
 struct dns_settings dns_settings_from(const json_t *config, const char *resolv_conf,
                                       const json_t *service_ranges, const char *own_ip);
+
+/* The same in two halves, for another process with a resolv.conf of its own. */
+json_t *dns_settings_export(const json_t *config, const json_t *service_ranges, const char *own_ip);
+struct dns_settings dns_settings_import(const json_t *exported, const char *resolv_conf);

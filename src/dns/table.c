@@ -35,33 +35,40 @@ static const char *key_of(const char *name, const json_t *object)
     return scratch_printf("%s.%s", name, obj_namespace(object));
 }
 
-static void count_in_namespace(struct dns_table *table, const json_t *object, int change)
+static void count_in_namespace(struct dns_table *table, const char *key, int change)
 {
-    int *count = map_ensure(&table->namespaces, obj_namespace(object), sizeof *count);
+    const char *namespace = strrchr(key, '.') + 1;
+    int *count = map_ensure(&table->namespaces, namespace, sizeof *count);
 
     if (!(*count += change))
-        free(map_remove(&table->namespaces, obj_namespace(object)));
+        free(map_remove(&table->namespaces, namespace));
 }
 
-static struct dns_service *ensure(struct dns_table *table, const char *name, const json_t *object)
+static struct dns_service *ensure(struct dns_table *table, const char *key)
 {
-    struct map_entry *slot = map_entry(&table->services, key_of(name, object));
+    struct map_entry *slot = map_entry(&table->services, key);
 
+    if (table->on_change)
+        table->on_change(table->arg, key);
     if (!slot->value) {
         slot->value = NEW(struct dns_service);
-        count_in_namespace(table, object, 1);
+        count_in_namespace(table, key, 1);
     }
     return slot->value;
 }
 
-static void drop_if_empty(struct dns_table *table, const char *name, const json_t *object)
+static void drop(struct dns_table *table, const char *key)
 {
-    const struct dns_service *service = map_get(&table->services, key_of(name, object));
+    free_service(map_remove(&table->services, key));
+    count_in_namespace(table, key, -1);
+}
 
-    if (!service->own && !service->slices) {
-        free_service(map_remove(&table->services, key_of(name, object)));
-        count_in_namespace(table, object, -1);
-    }
+static void drop_if_empty(struct dns_table *table, const char *key)
+{
+    const struct dns_service *service = map_get(&table->services, key);
+
+    if (!service->own && !service->slices)
+        drop(table, key);
 }
 
 static void add_target(struct buf *targets, const json_t *ip, const json_t *endpoint)
@@ -96,7 +103,7 @@ static struct dns_group *new_group(const struct buf *targets, const json_t *port
 
 void dns_table_put_service(struct dns_table *table, const json_t *object)
 {
-    struct dns_service *service = ensure(table, obj_name(object), object);
+    struct dns_service *service = ensure(table, key_of(obj_name(object), object));
     bool is_external = js_is(object, "spec.type", "ExternalName");
     AUTO_BUF struct buf targets = {0};
 
@@ -111,11 +118,11 @@ void dns_table_put_service(struct dns_table *table, const json_t *object)
 
 void dns_table_remove_service(struct dns_table *table, const json_t *object)
 {
-    struct dns_service *service = ensure(table, obj_name(object), object);
+    struct dns_service *service = ensure(table, key_of(obj_name(object), object));
 
     free_group(service->own);
     service->own = NULL;
-    drop_if_empty(table, obj_name(object), object);
+    drop_if_empty(table, key_of(obj_name(object), object));
 }
 
 static const char *service_name(const json_t *slice)
@@ -128,7 +135,7 @@ void dns_table_remove_slice(struct dns_table *table, const json_t *slice)
     if (!service_name(slice))
         return;
 
-    struct dns_group **link = &ensure(table, service_name(slice), slice)->slices;
+    struct dns_group **link = &ensure(table, key_of(service_name(slice), slice))->slices;
     while (*link && !text_eq((*link)->slice, obj_name(slice)))
         link = &(*link)->next;
 
@@ -136,7 +143,7 @@ void dns_table_remove_slice(struct dns_table *table, const json_t *slice)
     if (found)
         *link = found->next;
     free_group(found);
-    drop_if_empty(table, service_name(slice), slice);
+    drop_if_empty(table, key_of(service_name(slice), slice));
 }
 
 void dns_table_put_slice(struct dns_table *table, const json_t *slice)
@@ -150,7 +157,7 @@ void dns_table_put_slice(struct dns_table *table, const json_t *slice)
         JS_EACH (ip, js_get(endpoint, "addresses"))
             add_target(&targets, ip, endpoint);
 
-    struct dns_service *service = ensure(table, service_name(slice), slice);
+    struct dns_service *service = ensure(table, key_of(service_name(slice), slice));
     struct dns_group *group = new_group(&targets, js_get(slice, "ports"));
     group->slice = xstrdup(obj_name(slice));
     group->next = service->slices;
@@ -159,8 +166,60 @@ void dns_table_put_slice(struct dns_table *table, const json_t *slice)
 
 void dns_table_clear(struct dns_table *table)
 {
+    MAP_EACH (entry, &table->services)
+        if (table->on_change)
+            table->on_change(table->arg, entry->key);
     map_clear(&table->services, free_service);
     map_clear(&table->namespaces, free);
+}
+
+static json_t *export_group(const struct dns_group *group)
+{
+    return group ? json_pack("{ss* ss ss}", "slice", group->slice, "targets", group->targets,
+                             "ports", group->ports)
+                 : NULL;
+}
+
+json_t *dns_table_export(const struct dns_table *table, const char *key)
+{
+    const struct dns_service *service = map_get(&table->services, key);
+
+    if (!service)
+        return NULL;
+
+    json_t *entry = json_pack("{so* ss* sb sb}", "own", export_group(service->own), "externalName",
+                              service->external_name, "headless", service->is_headless,
+                              "publishesUnready", service->publishes_unready);
+    for (const struct dns_group *group = service->slices; group; group = group->next)
+        js_append(entry, "slices", export_group(group));
+    return entry;
+}
+
+static struct dns_group *import_group(const json_t *group)
+{
+    return group ? NEW_WITH(struct dns_group, NULL,
+                            xstrdup(json_string_value(js_get(group, "slice"))),
+                            xstrdup(js_str(group, "targets")), xstrdup(js_str(group, "ports")))
+                 : NULL;
+}
+
+void dns_table_import(struct dns_table *table, const char *key, const json_t *entry)
+{
+    if (map_get(&table->services, key))
+        drop(table, key);
+    if (!entry || !strchr(key, '.'))
+        return;
+
+    struct dns_service *service = ensure(table, key);
+    struct dns_group **end = &service->slices;
+    service->own = import_group(js_get(entry, "own"));
+    service->external_name = xstrdup(json_string_value(js_get(entry, "externalName")));
+    service->is_headless = js_bool(entry, "headless");
+    service->publishes_unready = js_bool(entry, "publishesUnready");
+    JS_EACH (group, js_get(entry, "slices")) {
+        *end = import_group(group);
+        end = &(*end)->next;
+    }
 }
 
 bool dns_next_target(const struct dns_service *service, const char **rest,

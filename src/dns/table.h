@@ -23,6 +23,9 @@ struct dns_service {
 struct dns_table {
     struct map services;   /* "NAME.NAMESPACE" -> struct dns_service */
     struct map namespaces; /* NAMESPACE -> its number of entries above */
+    /* Unless NULL, told of each entry that is about to change. */
+    void (*on_change)(void *arg, const char *key);
+    void *arg;
 };
 
 /* An object that is passed to a `remove` is its last state. */
@@ -31,6 +34,10 @@ void dns_table_remove_service(struct dns_table *table, const json_t *object);
 void dns_table_put_slice(struct dns_table *table, const json_t *slice);
 void dns_table_remove_slice(struct dns_table *table, const json_t *slice);
 void dns_table_clear(struct dns_table *table);
+
+/* One entry, for another table. NULL stands for none. */
+json_t *dns_table_export(const struct dns_table *table, const char *key);
+void dns_table_import(struct dns_table *table, const char *key, const json_t *entry);
 
 struct dns_target {
     const char *ip;

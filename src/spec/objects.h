@@ -46,3 +46,6 @@ int64_t objects_expiry(const json_t *stateful_set);
 json_t *objects_pod(const char *name, const json_t *settings, const char *config_text);
 /* A pod that only mounts the claim, so that snapshots can pass while the tenant does not run. */
 json_t *objects_holder(const char *namespace, const json_t *settings);
+/* The pod that `serve` starts for its DNS. It adds a number to the name. */
+json_t *objects_dns_pod(const char *name, const char *namespace, const json_t *settings,
+                        const char *token_digest);

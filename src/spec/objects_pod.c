@@ -15,7 +15,9 @@
 
 enum {
     GRACE_SECONDS = 15,
-    HOLD_SECONDS = 3600
+    HOLD_SECONDS = 3600,
+    /* The longest that it waits for the tenant's pod, if a drain takes both. */
+    DNS_GRACE_SECONDS = 180,
 };
 
 static json_t *new_container(const json_t *settings, const char *name, const char *image)
@@ -189,7 +191,7 @@ static void tell_host_addons(json_t *pod)
                                          AUTOSCALER_SAFE_VOLUMES, buf_str(&scratch_volumes)));
 }
 
-/* What the tenant's pod and the holder share. */
+/* What the tenant's pod, its DNS pod and the holder share. */
 static json_t *new_spec(const json_t *settings)
 {
     const char *fields = "nodeSelector tolerations priorityClassName";
@@ -219,14 +221,27 @@ static json_t *config_volume(void)
     return json_pack("{ss s{ss}}", "name", "config", "configMap", "name", OWN_NAME);
 }
 
+static void prefer_other_nodes(json_t *spec, const char *name)
+{
+    js_append(spec, "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+              json_pack("{si s{ss s{s{ss}}}}", "weight", 100, "podAffinityTerm", "topologyKey",
+                        "kubernetes.io/hostname", "labelSelector", "matchLabels",
+                        LABEL_CONTROL_PLANE, name));
+}
+
+static void label_pod(json_t *pod, const char *name, const json_t *settings, const char *role)
+{
+    js_copy_fields(js_ensure(pod, "metadata"), js_get(settings, "pod"), "labels annotations");
+    obj_set_label(pod, "app.kubernetes.io/name", "sublet");
+    obj_set_label(pod, "app.kubernetes.io/instance", name);
+    obj_set_label(pod, role, name);
+}
+
 json_t *objects_pod(const char *name, const json_t *settings, const char *config_text)
 {
     json_t *spec = new_spec(settings), *pod = json_pack("{so}", "spec", spec);
 
-    js_copy_fields(js_ensure(pod, "metadata"), js_get(settings, "pod"), "labels annotations");
-    obj_set_label(pod, "app.kubernetes.io/name", "sublet");
-    obj_set_label(pod, "app.kubernetes.io/instance", name);
-    obj_set_label(pod, LABEL_CONTROL_PLANE, name);
+    label_pod(pod, name, settings, LABEL_CONTROL_PLANE);
     /* serve reads its configuration once, so a change must replace the pod. */
     obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, digest_sha256(config_text));
     js_append(spec, "initContainers", installer(settings));
@@ -237,10 +252,7 @@ json_t *objects_pod(const char *name, const json_t *settings, const char *config
     js_append(spec, "volumes", config_volume());
     mount_etcd_secret(spec, settings);
     if (js_int(settings, "replicas") > 1)
-        js_append(spec, "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution",
-                  json_pack("{si s{ss s{s{ss}}}}", "weight", 100, "podAffinityTerm", "topologyKey",
-                            "kubernetes.io/hostname", "labelSelector", "matchLabels",
-                            LABEL_CONTROL_PLANE, name));
+        prefer_other_nodes(spec, name);
     tell_host_addons(pod);
     return pod;
 }
@@ -263,5 +275,43 @@ json_t *objects_holder(const char *namespace, const json_t *settings)
     js_set_int(spec, "activeDeadlineSeconds", HOLD_SECONDS);
     js_set(pod, "spec", spec);
     tell_host_addons(pod);
+    return pod;
+}
+
+static json_t *dns_server(const json_t *settings, const char *token_digest)
+{
+    json_t *container = new_container(settings, "dns", settings_image(settings));
+
+    js_set(container, "command", json_pack("[ss]", POD_PROGRAM, "dns"));
+    js_set(container, "args",
+           json_pack("[s s s+ s+]", "--pod-ip=$(POD_IP)", "--pod-uid=$(POD_UID)", "--token-digest=",
+                     token_digest, "--log-format=", js_str(settings, "logFormat")));
+    add_field(container, "POD_UID", "metadata.uid");
+    add_field(container, "POD_IP", "status.podIP");
+    js_set(container, "resources",
+           json_pack("{s{ss ss} s{ss ss}}", "requests", "cpu", "5m", "memory", "8Mi", "limits",
+                     "cpu", "500m", "memory", "128Mi"));
+    /* By number: monitoring scrapes each port that is named, and its figures are the tenant's. */
+    js_set(container, "livenessProbe", probe("/healthz", 30, 10, 2));
+    js_set_int(container, "livenessProbe.httpGet.port", POD_HEALTH_PORT);
+    return container;
+}
+
+json_t *objects_dns_pod(const char *name, const char *namespace, const json_t *settings,
+                        const char *token_digest)
+{
+    json_t *pod = obj_new(&RES_PODS, namespace, OWN_DNS), *spec = new_spec(settings);
+
+    js_set(pod, "spec", spec);
+    label_pod(pod, name, settings, LABEL_DNS);
+    js_del(spec, "volumes");
+    js_append(spec, "containers", dns_server(settings, token_digest));
+    js_set(spec, "automountServiceAccountToken", json_false());
+    js_set_int(spec, "terminationGracePeriodSeconds", DNS_GRACE_SECONDS);
+    prefer_other_nodes(spec, name);
+    tell_host_addons(pod);
+    obj_set_annotation(pod, AUTOSCALER_SAFE_VOLUMES, NULL);
+    json_object_update_missing(js_ensure(pod, "metadata.annotations"),
+                               json_pack("{ss}", AUTOSCALER_SAFE, "true"));
     return pod;
 }

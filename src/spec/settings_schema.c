@@ -330,7 +330,7 @@ static void add_limits(struct buf *rows)
                 "on without them if you may not grant that. The chart then needs `false`.");
     ROW("quota.enabled", CONFIG_BOOL, "true",
         .help = "Gives the host namespace a ResourceQuota. The quota also counts the tenant's own "
-                "pod, its claim and two Services.");
+                "pod, its DNS pod, its claim and two Services.");
     ROW("quota.hard", CONFIG_MAP, default_quota(),
         .help = "The limits of the quota. Each kind in `config.toHost.customResources` also gets a "
                 "count of 1,000, unless it is named here.");

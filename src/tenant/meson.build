@@ -16,6 +16,7 @@ sources += files(
   'kit.c',
   'lifecycle.c',
   'network/dns.c',
+  'network/dns_pod.c',
   'network/front_service.c',
   'network/gate.c',
   'network/network.c',

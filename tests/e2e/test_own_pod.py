@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from harness import audit, consistently, dig, eventually, is_ready, lab, make, network
+from harness import audit, consistently, dig, eventually, is_ready, lab, lookups, make, network
 from harness.api import ApiError, unique_name
 from harness.verbs import PodTenant
 
 SETTINGS = {
     "sleepAfter": "5s",
     "pod": {"user": 4242},
-    "quota": {"hard": {"pods": "3"}},  # with its own
+    "quota": {"hard": {"pods": "4"}},  # with its own two
 }
 
 
@@ -54,6 +54,7 @@ def blue(pod_images, local_class):
         api.create(network.web_service())
         api.wait_ready("web")
         api.close()
+        eventually(lambda: lookups.dns_pod_in_use(tenant))
         yield tenant
 
 
@@ -76,10 +77,11 @@ def assert_web_is_served(api):
     eventually(lambda: api.sh("web", script) == "web")
 
 
-def test_the_pod_meets_the_restricted_level(blue, host, new_namespace):
+def test_its_pods_meet_the_restricted_level(blue, host, new_namespace):
     strict = new_namespace(host, labels={"pod-security.kubernetes.io/enforce": "restricted"})
-    spec = blue.pod()["spec"] | {"serviceAccountName": "default", "serviceAccount": "default"}
-    strict.create(make.obj("v1", "Pod", "copy", spec=spec), dryRun="All")
+    for pod in blue.pod(), lookups.dns_pod_in_use(blue):
+        spec = pod["spec"] | {"serviceAccountName": "default", "serviceAccount": "default"}
+        strict.create(make.obj("v1", "Pod", "copy", spec=spec), dryRun="All")
     with pytest.raises(ApiError, match="restricted"):
         strict.create(make.pod("plain"), dryRun="All")
 
@@ -128,9 +130,11 @@ def test_a_tenant_cannot_name_or_select_what_is_its_own_pods(blue, api):
         return [ip for each in slices for end in each["endpoints"] or [] for ip in end["addresses"]]
 
     eventually(lambda: behind("namesake-") == [address])
-    assert behind("sublet-") == behind("front-") == [blue.pod()["status"]["podIP"]]
+    own = [blue.pod(), eventually(lambda: lookups.dns_pod_in_use(blue))]
+    assert behind("sublet-") == [own[0]["status"]["podIP"]]
+    assert sorted(behind("front-")) == sorted(pod["status"]["podIP"] for pod in own)
     # Every selector that a tenant writes is sent with this label added.
-    assert "sublet.dev/tenant" not in labels
+    assert not any("sublet.dev/tenant" in pod["metadata"]["labels"] for pod in own)
     api.delete("service", "namesake")
     api.delete("pod", "namesake")
     api.wait_gone("pod", "namesake")

@@ -131,7 +131,7 @@ def test_a_whole_life_with_rights_in_one_namespace(host_ns, team_tenant, pod_ima
 @pytest.mark.ci
 def test_create_twice_lose_the_pod_with_a_full_quota_and_delete(pod_tenant, host):
     tenant = pod_tenant()
-    tenant.create("--sleep-after=5s", quota={"hard": {"pods": 3}})
+    tenant.create("--sleep-after=5s", quota={"hard": {"pods": 4}})
     start_workloads(tenant)
     running, pod = containers(tenant), tenant.pod()["metadata"]["uid"]
 
@@ -147,8 +147,8 @@ def test_create_twice_lose_the_pod_with_a_full_quota_and_delete(pod_tenant, host
 
     tenant.api().create(make.pod("one-too-many"))
     eventually(lambda: "exceeded quota" in str(tenant.api().events("one-too-many")))
-    low = tenant.settings({"quota": {"hard": {"pods": 2}}})
-    assert "but 3 are in use" in tenant.refused("create", *low)
+    low = tenant.settings({"quota": {"hard": {"pods": 3}}})
+    assert "but 4 are in use" in tenant.refused("create", *low)
     tenant.host.delete("pod", "sublet-0")
     tenant.host.wait("pod", "sublet-0", lambda p: p["metadata"]["uid"] != pod and is_ready(p))
     assert eventually(lambda: tenant.api().get("deployment", "web"))

@@ -1,20 +1,20 @@
 #include "tenant/network/dns.h"
 
-#include "base/file.h"
+#include "base/digest.h"
 #include "base/log.h"
 #include "contract/joining.h"
+#include "contract/pod_contract.h"
 #include "dns/feed.h"
 #include "dns/searches.h"
 #include "dns/server.h"
 #include "net/cidr.h"
+#include "spec/objects.h"
 #include "tenant/control/workers_state.h"
+#include "tenant/network/dns_pod.h"
 #include "tenant/network/network.h"
 
-#define RESOLV_CONF "/etc/resolv.conf"
-
 enum {
-    MAX_RESOLV_CONF = 64 * 1024,
-    MAX_ROUTES = 64 * 1024,
+    TOKEN_LENGTH = 40
 };
 
 struct tenant_dns {
@@ -23,6 +23,11 @@ struct tenant_dns {
     struct dns_feed *feed;
     struct dns_clients *clients; /* NULL if dns.clients decides */
     struct dns_server *server;
+
+    /* Where the tenant is a pod that has settings. */
+    const char *token;
+    struct dns_primary *primary;
+    struct dns_pod pod;
 };
 
 const char *tenant_dns_ip(const struct tenant *tenant)
@@ -32,21 +37,37 @@ const char *tenant_dns_ip(const struct tenant *tenant)
                : tenant->service_ip;
 }
 
+/* The token is the same for each replica, and after a restart. */
+static void describe_pod(struct tenant *tenant)
+{
+    struct tenant_dns *service = tenant->tenant_dns;
+    const struct tenant_options *options = &tenant->options;
+    const json_t *settings = settings_complete(datadir_read_json(options->settings_path));
+
+    service->token =
+        tenant_strdup(tenant, digest_text(TOKEN_LENGTH, "dns", tenant->account_key_pem, NULL));
+    if (tenant->network->host.dns_pod_labels)
+        service->pod.wanted =
+            tenant_copy(tenant, objects_dns_pod(options->name, tenant->host_namespace, settings,
+                                                digest_sha256(service->token)));
+}
+
 bool tenant_dns_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
     struct tenant_dns *service = tenant->tenant_dns = tenant_alloc(tenant, sizeof *service);
-    SCRATCH_IN(&tenant->arena);
-    AUTO_BUF struct buf resolv_conf = {0};
 
-    file_read(RESOLV_CONF, MAX_RESOLV_CONF, &resolv_conf, &(struct err){0});
-    service->settings = dns_settings_from(tenant->config, buf_str(&resolv_conf),
-                                          tenant->network->host.ranges, tenant_dns_ip(tenant));
-    tenant->network->host.searches =
-        dns_searches(&service->settings, tenant->config, buf_str(&resolv_conf));
+    if (tenant->options.settings_path)
+        describe_pod(tenant);
+
+    SCRATCH_IN(&tenant->arena);
+    const char *resolv_conf = dns_read_resolv_conf();
+    service->settings = dns_settings_from(tenant->config, resolv_conf, tenant->network->host.ranges,
+                                          tenant_dns_ip(tenant));
+    tenant->network->host.searches = dns_searches(&service->settings, tenant->config, resolv_conf);
     if (tenant->network->host.address && !service->settings.resolver_count &&
         !js_get(tenant->config, "dns.resolvers"))
-        log_warn(RESOLV_CONF " names no resolver, so pods can look up only the tenant's own "
-                             "names; list some under dns.resolvers in --config");
+        log_warn("/etc/resolv.conf names no resolver, so pods can look up only the tenant's own "
+                 "names; list some under dns.resolvers in --config");
     return true;
 }
 
@@ -59,28 +80,65 @@ void tenant_dns_free(struct tenant *tenant)
     dns_table_clear(&service->table);
 }
 
-/* What a node masquerades towards one of its own pods comes from that pod's gateway, whatever the
- * size of the node's range. */
-static const char *own_addresses(struct tenant *tenant)
-{
-    SCRATCH_IN(&tenant->arena);
-    AUTO_BUF struct buf routes = {0};
-
-    if (tenant->options.pod_name)
-        file_read("/proc/net/route", MAX_ROUTES, &routes, &(struct err){0});
-    return scratch_printf("%s %s", tenant->network->host.address,
-                          address_default_gateway(buf_str(&routes)));
-}
-
 static struct dns_clients *new_clients(struct tenant *tenant)
 {
     const struct syncer *syncer = &tenant->workers->syncer;
-    const char *own_ips = own_addresses(tenant);
+    const char *own_ips = tenant->network->host.address;
 
+    if (tenant->options.pod_name)
+        own_ips = tenant_strdup(tenant, dns_clients_own_ips_of_pod(own_ips));
     if (tenant->host)
         return dns_clients_new(syncer->name, own_ips, syncer->host, syncer->host_nodes);
     return dns_clients_new_private(own_ips, js_str(tenant->config, "privateNodes.podRange"),
                                    cluster_cache(syncer->tenant, &RES_NODES));
+}
+
+static bool supply(void *primary, const json_t *details, struct err *err UNUSED)
+{
+    dns_primary_supply(primary, js_get(details, "pods"));
+    if (js_bool(details, "evicted"))
+        dns_primary_announce_successor(primary);
+    return true;
+}
+
+static enum dns_secondary_state state_of(void *primary, const char *uid)
+{
+    return dns_primary_state_of(primary, uid);
+}
+
+static void on_secondary(void *pod)
+{
+    dns_pod_changed(pod);
+}
+
+static void free_primary(void *primary)
+{
+    dns_primary_free(primary);
+}
+
+/* With the publisher's executor, which also runs while the tenant sleeps. */
+static void keep_pod(struct tenant *tenant)
+{
+    static const struct operation operation = {"supply the DNS pod", supply};
+    struct tenant_dns *service = tenant->tenant_dns;
+    const struct host_network *network = &tenant->network->host;
+    const json_t *settings =
+        dns_settings_export(tenant->config, network->ranges, tenant_dns_ip(tenant));
+
+    service->primary = dns_primary_new(&(struct dns_primary_options){
+        &service->table, service->clients, tenant_copy(tenant, settings), service->token,
+        POD_DNS_SUPPLY_PORT, on_secondary, &service->pod});
+    executor_on_free(tenant->publishing, free_primary, service->primary);
+    service->pod = (struct dns_pod){tenant->workers->host,
+                                    tenant->options.name,
+                                    tenant->options.pod_name,
+                                    tenant->options.pod_uid,
+                                    network->address,
+                                    service->pod.wanted,
+                                    &operation,
+                                    state_of,
+                                    service->primary};
+    dns_pod_start(&service->pod, tenant->publishing);
 }
 
 static void on_filled(void *arg)
@@ -96,6 +154,8 @@ static void on_filled(void *arg)
     service->server = dns_server_new(&service->table, &service->settings, service->clients,
                                      network->dns_udp_fd, network->dns_tcp_fd);
     network->dns_udp_fd = network->dns_tcp_fd = -1;
+    if (service->token)
+        keep_pod(tenant);
 }
 
 bool tenant_dns_follow(struct tenant *tenant, struct err *err UNUSED)

@@ -148,6 +148,8 @@ bool network_prepare(struct tenant *tenant, struct err *err)
     network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
     if (tenant->options.pod_name)
         network->host.pod_labels = json_pack("{ss}", LABEL_CONTROL_PLANE, tenant->options.name);
+    if (tenant->options.settings_path && js_bool(tenant->config, "dns.separatePod"))
+        network->host.dns_pod_labels = json_pack("{ss}", LABEL_DNS, tenant->options.name);
     network->host.address = choose_address(tenant);
     if (network->host.address)
         return bind_ports(tenant, err);

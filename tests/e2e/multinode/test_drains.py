@@ -102,7 +102,7 @@ def test_all_nodes_are_drained_in_turn_and_nothing_is_lost(host, pod_images, tra
             for node in cloud.NODES:
                 with drained(node):
                     assert not running(node)
-        assert len(first) == 5 and not first & set().union(*map(running, cloud.NODES))
+        assert len(first) == 6 and not first & set().union(*map(running, cloud.NODES))
 
         assert len(pages) > 50 and set(pages) == {"web"}
         assert set(writes) == {"stored"}, "the budget keeps one of the two"

@@ -49,7 +49,7 @@ static json_t *opening(json_t *policy, const struct direction *direction, json_t
     return policy;
 }
 
-/* One policy shuts every pod in, and two more open the way. */
+/* One policy shuts every pod in, and two more open the way. The last guards the DNS pod. */
 static void plan_fence(struct plan *plan, void *context, const char *key UNUSED)
 {
     const struct syncer *syncer = context;
@@ -66,6 +66,12 @@ static void plan_fence(struct plan *plan, void *context, const char *key UNUSED)
         peers_allow_sublet(syncer, direction, shut);
     }
     plan_part(plan, syncer, shut, true, NULL);
+
+    json_t *dns = fence_part(syncer, "fence-dns");
+    bool has_dns_pod = syncer->network && syncer->network->dns_pod_labels;
+    if (has_dns_pod)
+        js_set(dns, "spec", peers_dns_pod_spec(syncer));
+    plan_part(plan, syncer, dns, has_dns_pod, NULL);
 }
 
 /* One more for each Service of the tenant's that has open ports. */

@@ -1,5 +1,6 @@
 #include "sync/to_host/policy/peers.h"
 
+#include "contract/pod_contract.h"
 #include "net/cidr.h"
 #include "sync/to_host/policy/host_ranges.h"
 #include "sync/to_host/selectors.h"
@@ -104,6 +105,29 @@ static json_t *port(const char *protocol, int number)
     return json_pack("{ss si}", "protocol", protocol, "port", number);
 }
 
+static json_t *pods_with(const json_t *labels)
+{
+    return json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(labels));
+}
+
+static json_t *dns_pod_ports(void)
+{
+    return json_pack("[oo]", port("UDP", POD_DNS_PORT), port("TCP", POD_DNS_PORT));
+}
+
+json_t *peers_dns_pod_spec(const struct syncer *syncer)
+{
+    json_t *spec = pods_with(syncer->network->dns_pod_labels);
+
+    js_append(spec, "policyTypes", js_string(INGRESS->type));
+    js_append(spec, "ingress",
+              json_pack("{s[o] so}", "from", peers_whole_tenant(syncer), "ports", dns_pod_ports()));
+    js_append(spec, "ingress",
+              json_pack("{s[o] s[o]}", "from", pods_with(syncer->network->pod_labels), "ports",
+                        port("TCP", POD_DNS_SUPPLY_PORT)));
+    return spec;
+}
+
 static void allow_process(json_t *policy, const struct direction *direction, json_t *peer,
                           int api_port, int dns_port)
 {
@@ -127,11 +151,13 @@ void peers_allow_sublet(const struct syncer *syncer, const struct direction *dir
         js_append(policy, direction->rules, json_pack("{s[o]}", "to", host_range(syncer->dns_ip)));
     if (!network || !network->address)
         return;
+    if (network->dns_pod_labels && direction == EGRESS)
+        js_append(policy, direction->rules,
+                  json_pack("{s[o] so}", "to", pods_with(network->dns_pod_labels), "ports",
+                            dns_pod_ports()));
     if (network->pod_labels) {
-        allow_process(
-            policy, direction,
-            json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(network->pod_labels)),
-            network->api_port, network->dns_port);
+        allow_process(policy, direction, pods_with(network->pod_labels), network->api_port,
+                      network->dns_port);
         return;
     }
     JS_EACH (member, members_list(syncer))

@@ -23,3 +23,5 @@ bool peers_add_block(const struct syncer *syncer, const struct direction *direct
 /* Adds the rules that keep the tenant's API and DNS in touch with its pods. */
 void peers_allow_sublet(const struct syncer *syncer, const struct direction *direction,
                         json_t *policy);
+/* Of the policy that lets only the tenant's pods reach its DNS pod. */
+json_t *peers_dns_pod_spec(const struct syncer *syncer);

@@ -1,5 +1,6 @@
 #include "sync/to_host/service/front.h"
 
+#include "contract/pod_contract.h"
 #include "model/endpoint_labels.h"
 #include "model/own_services.h"
 #include "sync/copy.h"
@@ -14,11 +15,16 @@
 #define TENANT_SERVICE "tenant service"
 #define TENANT_ENDPOINTS "tenant endpoints"
 
-struct cache *front_host_slices(const struct syncer *syncer)
+struct cache *front_slices_of(struct cluster *host)
 {
     return cluster_cache_with(
-        syncer->host, &RES_ENDPOINT_SLICES,
+        host, &RES_ENDPOINT_SLICES,
         (struct cache_options){.label_selector = LABEL_SLICE_MANAGER "=" NAMES_DOMAIN});
+}
+
+struct cache *front_host_slices(const struct syncer *syncer)
+{
+    return front_slices_of(syncer->host);
 }
 
 /* It belongs to no datastore: it is there before the tenant's first start, and after a restore. */
@@ -57,7 +63,38 @@ json_t *front_host_service(const char *tenant, const char *host_namespace, const
     }
     JS_EACH (each, js_get(service, "spec.ports"))
         js_set(each, "targetPort", js_get(json_array_get(targets, each_index), "port"));
+    /* No pod has a port of this name, so the host leaves DNS to `front_dns_slice`. */
+    JS_EACH (each, network && network->dns_pod_labels ? js_get(service, "spec.ports") : NULL)
+        if (js_int(each, "port") == DNS_SERVICE_PORT)
+            js_set_str(each, "targetPort", "dns-pod");
     return service;
+}
+
+const char *front_dns_slice_key(const char *tenant, const char *host_namespace)
+{
+    return scratch_printf("%s-dns",
+                          obj_key(host_object(tenant, host_namespace, &RES_ENDPOINT_SLICES)));
+}
+
+json_t *front_dns_slice(const char *tenant, const char *host_namespace, const json_t *pods)
+{
+    const char *service = obj_name(host_object(tenant, host_namespace, &RES_SERVICES));
+    json_t *slice = own_slice(obj_new(&RES_ENDPOINT_SLICES, host_namespace, service),
+                              js_select(pods, "[].status.podIP"), own_dns_ports(POD_DNS_PORT));
+
+    js_set_str(slice, "metadata.name", key_name(front_dns_slice_key(tenant, host_namespace)));
+    obj_set_label(slice, LABEL_SLICE_MANAGER, NAMES_DOMAIN);
+    obj_set_label(slice, LABEL_PUBLISHED, "true");
+    JS_EACH (pod, pods) {
+        json_t *target =
+            json_pack("{ss ss ss}", "kind", "Pod", "name", obj_name(pod), "uid", obj_uid(pod));
+
+        js_append(slice, "metadata.ownerReferences",
+                  js_union(target, json_pack("{ss}", "apiVersion", "v1")));
+        js_set(json_array_get(js_get(slice, "endpoints"), pod_index), "targetRef",
+               js_union(target, json_pack("{ss}", "namespace", host_namespace)));
+    }
+    return slice;
 }
 
 /* The tenant's Service has one target port, so among replicas the first one's stands for all. */
@@ -136,6 +173,8 @@ static void plan_host_slices(struct plan *plan, const struct syncer *syncer)
     const char *stem = obj_key(bare_host_slice(syncer));
     json_t *wanted = json_object();
 
+    json_object_set(wanted, front_dns_slice_key(syncer->name, syncer->host->namespace),
+                    syncer->network->dns_pod_labels ? json_true() : NULL);
     JS_EACH (member, needs_host_slice(syncer) ? members_list(syncer) : NULL) {
         json_t *slice = host_slice(syncer, member);
 

@@ -16,3 +16,8 @@ json_t *front_api_service(const struct syncer *syncer);
 
 /* The host's EndpointSlices that sublet made. */
 struct cache *front_host_slices(const struct syncer *syncer);
+struct cache *front_slices_of(struct cluster *host);
+
+/* Where the tenant has a DNS pod, this EndpointSlice leads queries to `pods`, which own it. */
+json_t *front_dns_slice(const char *tenant, const char *host_namespace, const json_t *pods);
+const char *front_dns_slice_key(const char *tenant, const char *host_namespace);

@@ -15,5 +15,6 @@ struct host_network {
     /* If sublet is a pod of the host namespace, the labels that select it; else NULL. Its address
      * changes at each restart, so host objects name it by these. */
     const json_t *pod_labels;
-    bool has_replicas; /* others serve the tenant too (members.h) */
+    const json_t *dns_pod_labels; /* likewise if it has a DNS pod */
+    bool has_replicas;            /* others serve the tenant too (members.h) */
 };
