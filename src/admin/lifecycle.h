@@ -58,7 +58,8 @@ struct lifecycle_plan {
  * taken leaves nothing half-made. Only with APPLY_QUOTA_IN_USE is all but the quota planned. */
 void *apply_plan(struct host_survey *survey, const void *lifecycle);
 
-/* progress.c. Done once each pod of the StatefulSet's present template is ready. */
+/* progress.c. Done once each pod of the StatefulSet's present template is ready, and has the
+ * settings. */
 void *progress_plan(struct host_survey *survey, const void *lifecycle);
 /* Done once the pod OWN_HOLDER is ready. */
 void *progress_plan_holder(struct host_survey *survey, const void *lifecycle);

@@ -20,7 +20,7 @@ static const char *shown(const json_t *value)
 
 static const char *pod_of(const char *name, const json_t *settings)
 {
-    return js_dump(objects_pod(name, settings, js_dump(settings_config(settings))));
+    return js_dump(objects_pod(name, settings));
 }
 
 void preview_changes(const struct tenant_lookup *found, const json_t *settings)

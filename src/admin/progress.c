@@ -1,6 +1,7 @@
 #include "admin/lifecycle.h"
 
 #include "base/int.h"
+#include "contract/pod_contract.h"
 #include "model/pod.h"
 #include "spec/objects.h"
 
@@ -98,6 +99,17 @@ static void replace_stuck_pods(const json_t *set, const json_t *pods, struct lif
             lifecycle_add(plan, (struct lifecycle_step){STEP_DELETE, &RES_PODS, pod});
 }
 
+static bool lags_behind_settings(struct host_survey *survey, const char *namespace)
+{
+    const json_t *status =
+        host_survey_read(survey, &RES_CONFIG_MAPS, namespace, POD_STATUS, .need = READ_IF_ALLOWED);
+    const json_t *seen = js_entry(status, "data", POD_STATUS_SETTINGS);
+
+    return seen && !js_is(seen, "",
+                          objects_settings_digest(
+                              host_survey_read(survey, &RES_CONFIG_MAPS, namespace, OWN_NAME)));
+}
+
 void *progress_plan(struct host_survey *survey, const void *lifecycle)
 {
     const char *namespace = ((const struct lifecycle *)lifecycle)->namespace;
@@ -119,6 +131,10 @@ void *progress_plan(struct host_survey *survey, const void *lifecycle)
             look_at_replica(survey, set, pod, plan);
     }
     replace_stuck_pods(set, pods, plan);
+    /* The manager would have to poll for it. */
+    if (!plan->stage && !((const struct lifecycle *)lifecycle)->owner &&
+        lags_behind_settings(survey, namespace))
+        plan->stage = "applying the settings";
     return plan;
 }
 

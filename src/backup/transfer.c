@@ -70,6 +70,16 @@ bool transfer_run(struct session *session, const struct tenant_lookup *found, co
                                : run_in_holder(session, found, own_pod, &exec, err);
 }
 
+/* Then the data folder has them, while the mounted file may be a minute behind. */
+static bool has_recorded_settings(struct session *session, const struct tenant_lookup *found)
+{
+    const json_t *status =
+        session_get(session, &RES_CONFIG_MAPS, found->namespace, POD_STATUS, &(struct err){0});
+
+    return js_is(js_get(status, "data"), POD_STATUS_SETTINGS,
+                 objects_settings_digest(found->config_map));
+}
+
 static bool download(struct session *session, const struct tenant_lookup *found,
                      struct kept_snapshot kept, int fd, struct err *err)
 {
@@ -85,7 +95,8 @@ static bool download(struct session *session, const struct tenant_lookup *found,
                                              scratch_printf("--back=%d", (int)kept.restores_back)));
     /* A tenant that serves may have settings that are newer than its last start. In one that does
      * not, they may show an upgrade that never began. */
-    if (kept.before_upgrade != is_serving(pod))
+    if (kept.before_upgrade ? !is_serving(pod)
+                            : is_serving(pod) && !has_recorded_settings(session, found))
         js_add_str(command, "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY);
     return transfer_run(session, found, pod,
                         (struct exec){.command = command, .input = -1, .output = fd}, err) &&

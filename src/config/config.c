@@ -298,6 +298,16 @@ json_t *config_load(const char *path, struct err *err)
     return config_load_with(config_schema(), path, err);
 }
 
+json_t *config_complete(json_t *given, struct err *err)
+{
+    const struct config_row *schema = config_schema();
+
+    if (json_is_object(given))
+        return config_check_with(schema, given, err) ? with_defaults(plant(schema), given) : NULL;
+    err_set(err, ERR_INVALID, "the configuration is empty or no mapping");
+    return NULL;
+}
+
 int64_t config_duration(const json_t *config, const char *path)
 {
     int64_t duration;

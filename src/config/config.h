@@ -7,6 +7,8 @@
 /* A tree in scratch memory, with every default filled in: read it with `js_str(config, "a.b")`.
  * A NULL `path` gives the defaults, and a file that holds no value is an error. */
 json_t *config_load(const char *path, struct err *err);
+/* Likewise from a tree, which it changes. */
+json_t *config_complete(json_t *given, struct err *err);
 /* In milliseconds; 0 if absent. */
 int64_t config_duration(const json_t *config, const char *path);
 /* Likewise in seconds, and a quantity in bytes. Both round up. */

@@ -28,6 +28,9 @@
 #define POD_ADMIN_SECRET "admin-kubeconfig"
 /* A ConfigMap with `state` (awake or asleep), `kubeVersion` and `subletVersion`. */
 #define POD_STATUS "sublet-status"
+/* Its key for the SHA-256 of the settings that `serve` has seen last. 0.1.0 writes none, and reads
+ * its settings only when it starts. */
+#define POD_STATUS_SETTINGS "settings"
 
 enum {
     POD_API_PORT = 8443,

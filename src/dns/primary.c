@@ -21,7 +21,7 @@ struct secondary {
     struct address address;
     struct dns_link *link;
     enum dns_secondary_state state;
-    bool has_greeted;
+    bool has_greeted, is_released;
     unsigned failures;
     struct timer retry;
 };
@@ -41,7 +41,7 @@ static void send_to_all(const struct dns_primary *self, const json_t *message)
     MAP_EACH (entry, &self->secondaries) {
         const struct secondary *secondary = entry->value;
 
-        if (secondary->has_greeted)
+        if (secondary->has_greeted && !secondary->is_released)
             dns_link_send(secondary->link, message);
     }
 }
@@ -60,6 +60,11 @@ static json_t *outlook_message(const struct dns_primary *self)
 {
     return json_pack("{s{sb sb}}", "expect", "clients", self->expects_clients, "primary",
                      self->has_successor);
+}
+
+static json_t *settings_message(const struct dns_primary *self)
+{
+    return json_pack("{so}", "settings", js_copy(self->is.settings));
 }
 
 static void flush(void *arg)
@@ -144,7 +149,7 @@ static void judge_doubts(void *arg)
 
 static void consider(struct dns_primary *self, const char *ip)
 {
-    if (!self->is.clients || !address_from_ip(&(struct address){0}, ip, 0))
+    if (!address_from_ip(&(struct address){0}, ip, 0))
         return;
     if (dns_clients_has(self->is.clients, ip)) {
         allow(self, ip);
@@ -169,7 +174,7 @@ static void send_everything(const struct dns_primary *self, struct dns_link *lin
         dns_link_send(link, client_message(entry->key, true));
     }
     dns_link_send(link, outlook_message(self));
-    dns_link_send(link, json_pack("{so}", "settings", js_copy(self->is.settings)));
+    dns_link_send(link, settings_message(self));
 }
 
 static void enter(struct secondary *secondary, enum dns_secondary_state state)
@@ -197,10 +202,31 @@ static bool on_message(void *arg, const json_t *message)
     return true;
 }
 
+static void free_secondary(void *arg)
+{
+    struct secondary *secondary = arg;
+
+    timer_stop(&secondary->retry);
+    dns_link_free(secondary->link);
+    free(secondary);
+}
+
+/* It may still expect a primary, and so would not stop. It answers this by hanging up. */
+static void release(struct secondary *secondary)
+{
+    secondary->is_released = true;
+    if (secondary->has_greeted)
+        dns_link_send(secondary->link, json_pack("{sb}", "release", true));
+}
+
 static void on_closed(void *arg)
 {
     struct secondary *secondary = arg;
 
+    if (secondary->is_released) {
+        free_secondary(map_remove(&secondary->primary->secondaries, secondary->id));
+        return;
+    }
     if (secondary->state == DNS_SECONDARY_CURRENT)
         log_info("the connection to the DNS pod at %s has ended", address_ip(&secondary->address));
     dns_link_free(secondary->link);
@@ -220,6 +246,8 @@ static bool on_greeting(void *arg, const json_t *message)
     secondary->has_greeted = true;
     dns_link_trust(secondary->link, (struct dns_link_owner){on_message, on_closed, secondary});
     send_everything(secondary->primary, secondary->link);
+    if (secondary->is_released)
+        release(secondary);
     return true;
 }
 
@@ -231,20 +259,17 @@ static void on_retry(void *arg)
     self->is.on_state(self->is.arg);
 }
 
-static void free_secondary(void *arg)
-{
-    struct secondary *secondary = arg;
-
-    timer_stop(&secondary->retry);
-    dns_link_free(secondary->link);
-    free(secondary);
-}
-
 void dns_primary_supply(struct dns_primary *self, const json_t *secondaries)
 {
-    MAP_EACH (entry, &self->secondaries)
-        if (!json_object_get(secondaries, entry->key))
+    MAP_EACH (entry, &self->secondaries) {
+        struct secondary *secondary = entry->value;
+        bool is_wanted = json_object_get(secondaries, entry->key) != NULL;
+
+        if (is_wanted ? secondary->is_released : !secondary->link)
             free_secondary(map_remove(&self->secondaries, entry->key));
+        else if (!is_wanted && !secondary->is_released)
+            release(secondary);
+    }
     JS_EACH_KEY (id, ip, secondaries) {
         struct map_entry *entry = map_entry(&self->secondaries, id);
         struct secondary *secondary = entry->value;
@@ -260,6 +285,12 @@ void dns_primary_supply(struct dns_primary *self, const json_t *secondaries)
     }
 }
 
+void dns_primary_set_settings(struct dns_primary *self, const json_t *settings)
+{
+    self->is.settings = settings;
+    send_to_all(self, settings_message(self));
+}
+
 void dns_primary_announce_successor(struct dns_primary *self)
 {
     if (self->has_successor)
@@ -272,7 +303,7 @@ enum dns_secondary_state dns_primary_state_of(const struct dns_primary *self, co
 {
     const struct secondary *secondary = map_get(&self->secondaries, id);
 
-    return secondary ? secondary->state : DNS_SECONDARY_UNKNOWN;
+    return secondary && !secondary->is_released ? secondary->state : DNS_SECONDARY_UNKNOWN;
 }
 
 struct dns_primary *dns_primary_new(const struct dns_primary_options *options)
@@ -283,9 +314,8 @@ struct dns_primary *dns_primary_new(const struct dns_primary_options *options)
                                  .verdict = {judge_doubts, self}};
     options->table->on_change = on_table;
     options->table->arg = self;
-    if (options->clients)
-        cache_subscribe(dns_clients_pods(options->clients),
-                        (struct cache_listener){on_pod, NULL, self});
+    cache_subscribe(dns_clients_pods(options->clients),
+                    (struct cache_listener){on_pod, NULL, self});
     return self;
 }
 
@@ -293,8 +323,7 @@ void dns_primary_free(struct dns_primary *self)
 {
     if (!self)
         return;
-    if (self->is.clients)
-        cache_unsubscribe(dns_clients_pods(self->is.clients), self);
+    cache_unsubscribe(dns_clients_pods(self->is.clients), self);
     self->is.table->on_change = NULL;
     map_clear(&self->secondaries, free_secondary);
     map_clear(&self->changed, NULL);

@@ -9,8 +9,8 @@ struct dns_primary;
 /* All is borrowed. */
 struct dns_primary_options {
     struct dns_table *table;
-    struct dns_clients *clients; /* NULL if dns.clients decides */
-    const json_t *settings;      /* from `dns_settings_export` */
+    struct dns_clients *clients;
+    const json_t *settings; /* from `dns_settings_export` */
     const char *token;
     uint16_t port;
     void (*on_state)(void *arg); /* a secondary's has changed */
@@ -27,6 +27,8 @@ struct dns_primary *dns_primary_new(const struct dns_primary_options *options);
 /* Takes NULL. */
 void dns_primary_free(struct dns_primary *primary);
 
+/* Borrows them. */
+void dns_primary_set_settings(struct dns_primary *primary, const json_t *settings);
 /* `secondaries` maps the ID of each to its IP address. Any other is let go. */
 void dns_primary_supply(struct dns_primary *primary, const json_t *secondaries);
 /* Asks them to stay, even if they are told to stop, until the next primary has taken over. */

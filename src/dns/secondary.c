@@ -9,7 +9,6 @@
 #include "net/listener.h"
 #include "net/loop.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #define REPORT_DELAY SECOND
@@ -87,11 +86,6 @@ static bool adopt_client(void *arg, const char *ip)
     return true;
 }
 
-static int duplicate(int fd)
-{
-    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
-}
-
 static void serve_with(struct dns_secondary *self, const json_t *given)
 {
     dns_server_free(self->server);
@@ -101,7 +95,7 @@ static void serve_with(struct dns_secondary *self, const json_t *given)
     self->given = js_copy(given);
     self->settings = dns_settings_import(self->given, self->is.resolv_conf);
     self->server = dns_server_new(&self->content.table, &self->settings, self->clients,
-                                  duplicate(self->is.udp_fd), duplicate(self->is.tcp_fd));
+                                  self->is.udp_fd, self->is.tcp_fd);
 }
 
 /* The settings end what a primary sends at first. */
@@ -131,6 +125,10 @@ static bool on_message(void *arg, const json_t *message)
     struct dns_secondary *self = arg;
     struct content *content = self->is_current ? &self->content : &self->next;
 
+    if (js_bool(message, "release")) {
+        self->expects_primary = false;
+        return false;
+    }
     if (js_get(message, "settings"))
         return take_settings(self, js_get(message, "settings"));
     if (js_get(message, "service")) {

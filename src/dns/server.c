@@ -9,6 +9,7 @@
 #include "net/loop.h"
 
 #include <event2/bufferevent.h>
+#include <fcntl.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -235,6 +236,8 @@ struct dns_server *dns_server_new(const struct dns_table *table,
 {
     struct dns_server *server = NEW(struct dns_server);
 
+    udp_fd = fcntl(udp_fd, F_DUPFD_CLOEXEC, 0);
+    tcp_fd = fcntl(tcp_fd, F_DUPFD_CLOEXEC, 0);
     server->sources = (struct dns_sources){table, settings, dns_forwarder_new(settings)};
     server->access = dns_access_new(settings->clients, clients, serve, server);
     server->datagrams = event_new(loop_base(), udp_fd, EV_READ | EV_PERSIST, on_datagrams, server);

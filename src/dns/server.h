@@ -11,7 +11,8 @@ enum {
 
 struct dns_server;
 
-/* Takes over both sockets, which are bound, and borrows the rest. `clients` is as in access.h. */
+/* Borrows all. The sockets are bound, and outlast it with what waits in them. `clients` is as in
+ * access.h. */
 struct dns_server *dns_server_new(const struct dns_table *table,
                                   const struct dns_settings *settings, struct dns_clients *clients,
                                   int udp_fd, int tcp_fd);

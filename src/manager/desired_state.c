@@ -239,7 +239,10 @@ json_t *desired_state_objects(const struct desired_state *state)
 
 static json_t *render_pod(const struct desired_state *state, const json_t *settings)
 {
-    return objects_pod(obj_name(state->cluster), settings, js_dump(settings_config(settings)));
+    json_t *pod = objects_pod(obj_name(state->cluster), settings);
+
+    objects_pod_follow_inputs(pod, settings);
+    return pod;
 }
 
 bool desired_state_keeps_pod(const struct desired_state *state, const json_t *object)

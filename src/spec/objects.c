@@ -1,6 +1,7 @@
 #include "spec/objects.h"
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "contract/gateway_api.h"
 #include "contract/pod_contract.h"
 #include "contract/rights.h"
@@ -66,14 +67,13 @@ static json_t *own_pod_labels(const struct maker *maker)
     return json_pack("{ss}", LABEL_CONTROL_PLANE, maker->name);
 }
 
-static void add_config(const struct maker *maker, const char *config_text)
+static void add_config(const struct maker *maker)
 {
     json_t *config_map = add(maker, &RES_CONFIG_MAPS);
 
     obj_set_annotation(config_map, ANNOTATION_FORMAT, SETTINGS_FORMAT);
-    js_set(config_map, "data",
-           json_pack("{ss ss}", OWN_SETTINGS_KEY, js_dump_like_go(maker->settings), OWN_CONFIG_KEY,
-                     config_text));
+    js_set(config_map, "data", objects_serve_inputs(maker->settings));
+    js_set_entry(config_map, "data", OWN_SETTINGS_KEY, js_string(js_dump_like_go(maker->settings)));
     if (!js_bool(maker->settings, "paused"))
         add_in(maker, &RES_CONFIG_MAPS, maker->namespace, OWN_RUNNING);
 }
@@ -241,7 +241,7 @@ static void add_network_policy(const struct maker *maker)
                             policy_port("TCP", POD_HEALTH_PORT)));
 }
 
-static void add_stateful_set(const struct maker *maker, const char *config_text)
+static void add_stateful_set(const struct maker *maker)
 {
     json_t *set = add(maker, &RES_STATEFUL_SETS);
 
@@ -252,19 +252,18 @@ static void add_stateful_set(const struct maker *maker, const char *config_text)
            json_pack("{si ss ss s{so} so}", "replicas", (int)settings_pod_count(maker->settings),
                      "serviceName", OWN_NAME, "podManagementPolicy", "Parallel", "selector",
                      "matchLabels", own_pod_labels(maker), "template",
-                     objects_pod(maker->name, maker->settings, config_text)));
+                     objects_pod(maker->name, maker->settings)));
 }
 
 json_t *objects_make(const char *name, const char *namespace, const json_t *settings)
 {
     const struct maker maker = {name, namespace, settings, json_array()};
     const json_t *config = settings_config(settings);
-    const char *config_text = js_dump_like_go(config);
     json_t *rules = rights_role_rules(config);
 
     if (settings_use_etcd(settings))
         rights_add_for_replicas(rules);
-    add_config(&maker, config_text);
+    add_config(&maker);
     add(&maker, &RES_SERVICE_ACCOUNTS);
     add_grant(&maker, namespace, OWN_NAME, rules);
     if (js_bool(settings, "clusterRole.enabled"))
@@ -279,7 +278,7 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add_ingress(&maker);
     add_tls_route(&maker);
     add_network_policy(&maker);
-    add_stateful_set(&maker, config_text);
+    add_stateful_set(&maker);
     return maker.objects;
 }
 
@@ -337,6 +336,11 @@ json_t *objects_settings(const json_t *config_map)
     const json_t *stored = objects_stored_settings(config_map);
 
     return stored ? settings_complete(stored) : NULL;
+}
+
+const char *objects_settings_digest(const json_t *config_map)
+{
+    return digest_sha256(js_str(js_entry(config_map, "data", OWN_SETTINGS_KEY), ""));
 }
 
 int64_t objects_expiry(const json_t *stateful_set)

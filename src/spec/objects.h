@@ -39,11 +39,17 @@ json_t *objects_dropped(const json_t *before, const json_t *after);
 json_t *objects_settings(const json_t *config_map);
 /* Likewise, without the defaults that have come since they were stored. */
 json_t *objects_stored_settings(const json_t *config_map);
+/* As POD_STATUS_SETTINGS has it. */
+const char *objects_settings_digest(const json_t *config_map);
 /* When the tenant's time is up, or 0. */
 int64_t objects_expiry(const json_t *stateful_set);
 
-/* objects_pod.c. The StatefulSet's template, for a configuration file with this text. */
-json_t *objects_pod(const char *name, const json_t *settings, const char *config_text);
+/* objects_pod.c. The StatefulSet's template. */
+json_t *objects_pod(const char *name, const json_t *settings);
+/* The keys of the ConfigMap OWN_NAME that become serve's flags and configuration file. */
+json_t *objects_serve_inputs(const json_t *settings);
+/* Makes each change of those replace the pod, for a serve that reads them only once. */
+void objects_pod_follow_inputs(json_t *pod, const json_t *settings);
 /* A pod that only mounts the claim, so that snapshots can pass while the tenant does not run. */
 json_t *objects_holder(const char *namespace, const json_t *settings);
 /* The pod that `serve` starts for its DNS. It adds a number to the name. */

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define ANNOTATION_CONFIG_HASH NAMES_DOMAIN "/config-hash"
+/* What serve reads only when it starts. */
+#define FIXED_CONFIG "apiServer scheduler dns.zone services.ranges store.quota"
 #define ETCD_FOLDER "/etc/etcd"
 #define LABEL_OS "kubernetes.io/os"
 #define LABEL_ARCH "kubernetes.io/arch"
@@ -86,15 +88,13 @@ static void mount_etcd_secret(json_t *spec, const json_t *settings)
 
 static json_t *serve_args(const char *name, const json_t *settings)
 {
-    const char *sleep_after = js_str(settings, "sleepAfter");
     json_t *args =
-        json_pack("[s+ s s s s s s s s s+ s+ s+]", "--name=", name, "--data-dir=" POD_DATA_DIR,
+        json_pack("[s+ s s s s s s s s s s s]", "--name=", name, "--data-dir=" POD_DATA_DIR,
                   "--host-namespace=$(POD_NAMESPACE)", "--kube-bin=" POD_KUBE_BIN,
                   "--advertise-address=$(POD_IP)", "--config=" OWN_FOLDER "/" OWN_CONFIG_KEY,
                   "--settings=" OWN_FOLDER "/" OWN_SETTINGS_KEY, "--pod-name=$(POD_NAME)",
-                  "--pod-uid=$(POD_UID)", "--sleep-after=", *sleep_after ? sleep_after : "0",
-                  "--log-level=", js_str(settings, "logLevel"),
-                  "--log-format=", js_str(settings, "logFormat"));
+                  "--pod-uid=$(POD_UID)", "--sleep-after=$(SLEEP_AFTER)",
+                  "--log-level=$(LOG_LEVEL)", "--log-format=$(LOG_FORMAT)");
 
     if (settings_helper_image(settings))
         json_array_append(args,
@@ -109,6 +109,14 @@ static void add_field(json_t *container, const char *variable, const char *field
     js_append(container, "env",
               json_pack("{ss s{s{ss ss}}}", "name", variable, "valueFrom", "fieldRef", "apiVersion",
                         "v1", "fieldPath", field));
+}
+
+/* By reference, so that a change leaves the pod as it is. */
+static void add_setting(json_t *container, const char *variable, const char *key)
+{
+    js_append(container, "env",
+              json_pack("{ss s{s{ss ss}}}", "name", variable, "valueFrom", "configMapKeyRef",
+                        "name", OWN_NAME, "key", key));
 }
 
 static void add_port(json_t *container, const char *name, const char *protocol, int number)
@@ -134,6 +142,9 @@ static json_t *server(const char *name, const json_t *settings)
     add_field(container, "POD_NAMESPACE", "metadata.namespace");
     add_field(container, "POD_UID", "metadata.uid");
     add_field(container, "POD_IP", "status.podIP");
+    add_setting(container, "SLEEP_AFTER", "sleepAfter");
+    add_setting(container, "LOG_LEVEL", "logLevel");
+    add_setting(container, "LOG_FORMAT", "logFormat");
     add_port(container, "https", "TCP", POD_API_PORT);
     add_port(container, "health", "TCP", POD_HEALTH_PORT);
     add_port(container, "dns", "UDP", POD_DNS_PORT);
@@ -237,13 +248,41 @@ static void label_pod(json_t *pod, const char *name, const json_t *settings, con
     obj_set_label(pod, role, name);
 }
 
-json_t *objects_pod(const char *name, const json_t *settings, const char *config_text)
+static const char *fixed_config_digest(const json_t *settings)
+{
+    const char *paths = FIXED_CONFIG;
+    json_t *values = json_array();
+
+    for (const char *path; (path = text_next(&paths, ' '));) {
+        json_t *value = js_get(js_get(settings, "config"), path);
+
+        json_array_append(values, value ? value : json_null());
+    }
+    return digest_sha256(js_dump_like_go(values));
+}
+
+json_t *objects_serve_inputs(const json_t *settings)
+{
+    json_t *inputs = js_pick(settings, "sleepAfter logLevel logFormat");
+
+    if (!*js_str(inputs, "sleepAfter"))
+        js_set_str(inputs, "sleepAfter", "0");
+    js_set_entry(inputs, "", OWN_CONFIG_KEY, js_string(js_dump_like_go(settings_config(settings))));
+    return inputs;
+}
+
+void objects_pod_follow_inputs(json_t *pod, const json_t *settings)
+{
+    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH,
+                       digest_sha256(js_dump(objects_serve_inputs(settings))));
+}
+
+json_t *objects_pod(const char *name, const json_t *settings)
 {
     json_t *spec = new_spec(settings), *pod = json_pack("{so}", "spec", spec);
 
     label_pod(pod, name, settings, LABEL_CONTROL_PLANE);
-    /* serve reads its configuration once, so a change must replace the pod. */
-    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, digest_sha256(config_text));
+    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH, fixed_config_digest(settings));
     js_append(spec, "initContainers", installer(settings));
     if (js_bool(settings, "config.scheduler.enabled"))
         js_append(spec, "initContainers", scheduler_installer(settings));

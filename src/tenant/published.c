@@ -63,10 +63,15 @@ static json_t *list_targets(const struct published *published)
     return all;
 }
 
+static bool is_elsewhere(const struct published *published, const char *key)
+{
+    return !text_eq(key_namespace(key), published->host->namespace);
+}
+
 /* In another namespace, a Role that names the one Secret is enough. */
 static struct cache *secrets_with(const struct published *published, const char *key)
 {
-    if (text_eq(key_namespace(key), published->host->namespace))
+    if (!is_elsewhere(published, key))
         return cluster_cache(published->host, &RES_SECRETS);
     return cluster_cache_with(
         published->host, &RES_SECRETS,
@@ -125,8 +130,11 @@ static void plan_secret(struct plan *plan, void *context, const char *key)
 {
     const struct published *published = context;
     const json_t *target = json_object_get(published->targets, key);
-    struct cache *cache = secrets_with(published, key);
 
+    if (!target && is_elsewhere(published, key))
+        return;
+
+    struct cache *cache = secrets_with(published, key);
     if (cache_state(cache) != CACHE_SYNCED) {
         log_warn("cannot publish the Secret %s: let sublet get, list, watch and patch it", key);
         plan_again_at(plan, plan->now + 5 * MINUTE);
@@ -158,6 +166,7 @@ static void plan_state(struct plan *plan, void *context, const char *key)
         json_pack("{ss ss ss}", "state", published->asleep ? "asleep" : "awake", "kubeVersion",
                   published->kube_version, "subletVersion", SUBLET_VERSION);
 
+    js_set_str(data, POD_STATUS_SETTINGS, published->settings);
     if (published->asleep) {
         const json_t *since = js_get(
             cache_get(cluster_cache(published->host, &RES_CONFIG_MAPS), key), "data.asleepSince");
@@ -197,17 +206,32 @@ void published_changed(struct published *published)
         reconciler_enqueue(published->status, key_join(published->host->namespace, POD_STATUS));
 }
 
+void published_reconfigure(struct published *published, const json_t *config)
+{
+    SCRATCH_IN(published->arena);
+    const json_t *before = published->targets;
+
+    published->config = config;
+    published->targets = list_targets(published);
+    JS_EACH_KEY (key, target, before) {
+        if (!is_elsewhere(published, key)) {
+            reconciler_enqueue(published->secrets, key);
+        } else if (!json_object_get(published->targets, key)) {
+            reconciler_unwatch(published->secrets, secrets_with(published, key));
+            cluster_drop_cache(published->host, secrets_with(published, key));
+        }
+    }
+    JS_EACH_KEY (key, target, published->targets)
+        if (is_elsewhere(published, key) && !json_object_get(before, key))
+            reconciler_watch_optional(published->secrets, secrets_with(published, key), on_secret);
+    published_changed(published);
+}
+
 void published_start(struct published *published, struct executor *executor)
 {
-    SCRATCH_IN(executor_arena(executor));
-
-    published->targets = list_targets(published);
+    published->arena = executor_arena(executor);
     published->secrets =
         reconciler_new(executor, "sublet/published-secrets", plan_secret, published);
-    reconciler_watch(published->secrets, cluster_cache(published->host, &RES_SECRETS), on_secret);
-    JS_EACH_KEY (key, target, published->targets)
-        if (!text_eq(key_namespace(key), published->host->namespace))
-            reconciler_watch_optional(published->secrets, secrets_with(published, key), on_secret);
     if (published->is_pod) {
         reconciler_needs(published->secrets, cluster_cache(published->host, &RES_CONFIG_MAPS));
         published->status =
@@ -215,5 +239,6 @@ void published_start(struct published *published, struct executor *executor)
         reconciler_watch(published->status, cluster_cache(published->host, &RES_CONFIG_MAPS),
                          on_config_map);
     }
-    published_changed(published);
+    published_reconfigure(published, published->config);
+    reconciler_watch(published->secrets, cluster_cache(published->host, &RES_SECRETS), on_secret);
 }

@@ -16,11 +16,15 @@ struct published {
     /* Call `published_changed` after changing one of these. */
     char *cert_pem, *key_pem;
     bool asleep;
+    const char *settings; /* the digest of those that it has seen last */
 
     /* Set by `published_start`. */
+    struct arena *arena;
     const json_t *targets;
     struct reconciler *secrets, *status;
 };
 
 void published_start(struct published *published, struct executor *executor);
 void published_changed(struct published *published);
+/* `config` outlives the executor. */
+void published_reconfigure(struct published *published, const json_t *config);

@@ -1,10 +1,16 @@
 #include "tenant/publisher.h"
 
+#include "base/digest.h"
+#include "base/file.h"
 #include "net/url.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/ha/replica.h"
 #include "tenant/pki/certs.h"
 #include "tenant/published.h"
+
+enum {
+    MAX_SETTINGS = 1 << 20
+};
 
 /* How the host's pods reach the tenant. */
 static const char *inner_url(const struct tenant *tenant)
@@ -13,6 +19,17 @@ static const char *inner_url(const struct tenant *tenant)
         return scratch_printf("https://%s", url_host_port(tenant->service_ip, "443"));
     return scratch_printf("https://%s.%s.svc", js_str(tenant->config, "expose.service"),
                           tenant->host_namespace);
+}
+
+static const char *mounted_settings_digest(struct tenant *tenant)
+{
+    SCRATCH;
+    AUTO_BUF struct buf text = {0};
+    const char *path = tenant->options.settings_path;
+
+    return path && file_read(path, MAX_SETTINGS, &text, &(struct err){0})
+               ? tenant_strdup(tenant, digest_sha256(buf_str(&text)))
+               : NULL;
 }
 
 bool publisher_prepare(struct tenant *tenant, struct err *err)
@@ -36,6 +53,7 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
         .ca_pem = tenant->ca_pem,
         .cert_pem = xstrdup(admin.cert),
         .key_pem = xstrdup(admin.key),
+        .settings = mounted_settings_digest(tenant),
     };
     return true;
 }
@@ -74,4 +92,17 @@ void publisher_set_asleep(struct tenant *tenant, bool asleep)
         return;
     tenant->published->asleep = asleep;
     published_changed(tenant->published);
+}
+
+void publisher_set_settings(struct tenant *tenant, const char *digest)
+{
+    if (text_eq(tenant->published->settings, digest))
+        return;
+    tenant->published->settings = tenant_strdup(tenant, digest);
+    published_changed(tenant->published);
+}
+
+void publisher_reconfigure(struct tenant *tenant)
+{
+    published_reconfigure(tenant->published, tenant->config);
 }

@@ -25,6 +25,7 @@
 #include "tenant/pki/certs.h"
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
+#include "tenant/reload.h"
 #include "tenant/state/migrate.h"
 #include "tenant/state/storage.h"
 
@@ -173,6 +174,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.offload = record_version},
         {.offload = storage_record},
         {.offload = migrate_record},
+        {.run = reload_start, .stop = reload_stop, .skip = !options->settings_path},
 
         /* What clients expect to find. */
         {.run = workers_start, .stop = workers_stop, .while_awake = true, .skip = is_private},

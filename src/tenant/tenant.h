@@ -48,6 +48,7 @@ struct tenant {
     struct published *published;
     struct executor *publishing;
     struct lifecycle *lifecycle;
+    struct reload *reload;
     struct replica *replica;
     const json_t *shared_keys;
     struct sleep *sleep;

@@ -7,6 +7,9 @@ metadata:
 data:
   settings.json: {{ include "tenant.settings" . | toJson }}
   config.yaml: {{ include "tenant.config" . | toJson }}
+  sleepAfter: {{ toString .Values.sleepAfter | quote }}
+  logLevel: {{ .Values.logLevel }}
+  logFormat: {{ .Values.logFormat }}
 {{- if not .Values.paused }}
 ---
 # It owns the tenant's pods on the host, so they go with it.

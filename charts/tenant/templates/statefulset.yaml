@@ -2,7 +2,10 @@
 {{- $name := include "tenant.name" . -}}
 {{- $apiServer := .Values.apiServerImage | default (print "registry.k8s.io/kube-apiserver:v" (include "tenant.version" .)) -}}
 {{- $labels := dict "app.kubernetes.io/name" "sublet" "app.kubernetes.io/instance" $name "sublet.dev/control-plane" $name -}}
-{{- $hash := dict "sublet.dev/config-hash" (include "tenant.config" . | sha256sum) -}}
+{{- /* What serve reads only when it starts. */ -}}
+{{- $config := .Values.config -}}
+{{- $fixed := list $config.apiServer $config.scheduler (dig "dns" "zone" nil $config) (dig "services" "ranges" nil $config) (dig "store" "quota" nil $config) -}}
+{{- $hash := dict "sublet.dev/config-hash" (toJson $fixed | sha256sum) -}}
 {{- $etcd := .Values.etcd -}}
 {{- $replicas := int .Values.replicas -}}
 {{- $nodes := merge (deepCopy ($pod.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") -}}
@@ -116,9 +119,9 @@ spec:
             - --settings=/etc/sublet/settings.json
             - --pod-name=$(POD_NAME)
             - --pod-uid=$(POD_UID)
-            - {{ print "--sleep-after=" .Values.sleepAfter | quote }}
-            - --log-level={{ .Values.logLevel }}
-            - --log-format={{ .Values.logFormat }}
+            - --sleep-after=$(SLEEP_AFTER)
+            - --log-level=$(LOG_LEVEL)
+            - --log-format=$(LOG_FORMAT)
             {{- with .Values.helperImage }}
             - {{ print "--helper-image=" (ternary . (include "tenant.inRegistry" (list $ .)) (eq . "none")) | quote }}
             {{- end }}
@@ -139,6 +142,9 @@ spec:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}}
             - {name: POD_UID, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.uid}}}
             - {name: POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+            - {name: SLEEP_AFTER, valueFrom: {configMapKeyRef: {name: sublet, key: sleepAfter}}}
+            - {name: LOG_LEVEL, valueFrom: {configMapKeyRef: {name: sublet, key: logLevel}}}
+            - {name: LOG_FORMAT, valueFrom: {configMapKeyRef: {name: sublet, key: logFormat}}}
           ports:
             - {name: https, protocol: TCP, containerPort: 8443}
             - {name: health, protocol: TCP, containerPort: 8080}

@@ -247,6 +247,12 @@ int64_t sleep_last_person(const struct tenant *tenant)
     return tenant->sleep->last_person;
 }
 
+void sleep_reconsider(struct tenant *tenant)
+{
+    if (tenant->sleep && !sleep_is_dormant(tenant))
+        timer_start(&tenant->sleep->timer, 0);
+}
+
 bool sleep_is_dormant(const struct tenant *tenant)
 {
     return tenant->sleep && tenant->sleep->state != AWAKE;

@@ -25,6 +25,9 @@ int64_t sleep_last_person(const struct tenant *tenant);
 /* Does nothing unless it is asleep. `cause` is a noun, for the log and a metric's label. */
 void sleep_wake(struct tenant *tenant, const char *cause);
 
+/* After a change of `sleep_after`. */
+void sleep_reconsider(struct tenant *tenant);
+
 /* Asleep, or on the way into or out of it. */
 bool sleep_is_dormant(const struct tenant *tenant);
 /* {state, reason, since, wakeAt, clients}, as the route /status serves it. */

@@ -149,6 +149,7 @@ void workers_stop(struct tenant *tenant)
     struct workers *workers = tenant->workers;
 
     workers->awaits_nodes = workers->syncer.nodes && nodes_are_awaited(&workers->syncer);
+    replica_release(tenant, workers->syncer.executor);
     close_executor(workers);
     /* Events wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));

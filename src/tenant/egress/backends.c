@@ -114,7 +114,7 @@ static bool is_client(void *arg, const char *ip)
     return tenant->gate && js_find(gate_clients(tenant->gate), "ip", ip);
 }
 
-bool backends_start(struct tenant *tenant, struct err *err UNUSED)
+void backends_attach(struct tenant *tenant)
 {
     struct backends *backends = tenant->backends;
     const struct syncer *syncer = &tenant->workers->syncer;
@@ -123,7 +123,8 @@ bool backends_start(struct tenant *tenant, struct err *err UNUSED)
     if (tenant->options.mode == MODE_PRIVATE) {
         tunnels_reach_nodes(backends->tunnels, is_client, tenant);
     } else {
-        backends->kubelet = kubelet_new(syncer);
+        if (!backends->kubelet)
+            backends->kubelet = kubelet_new(syncer);
         backends->reports = kubelet_reports_new(syncer);
         backends->metrics_api = metrics_api_new(syncer);
     }
@@ -131,23 +132,38 @@ bool backends_start(struct tenant *tenant, struct err *err UNUSED)
     tunnels_set_syncer(backends->tunnels, syncer);
     webhooks_start(&(struct webhooks_options){syncer->executor, syncer->tenant, syncer->admission,
                                               tenant->private_ca_pem, on_in_force, backends});
-    while (!backends->webhooks_are_in_force && !tenant->stopping)
+}
+
+bool backends_start(struct tenant *tenant, struct err *err UNUSED)
+{
+    backends_attach(tenant);
+    while (!tenant->backends->webhooks_are_in_force && !tenant->stopping)
         lifecycle_wait(tenant);
     return true;
 }
 
-void backends_stop(struct tenant *tenant)
+void backends_detach(struct tenant *tenant)
 {
     struct backends *backends = tenant->backends;
 
     tunnels_set_syncer(backends->tunnels, NULL);
-    kubelet_free(backends->kubelet);
     kubelet_reports_free(backends->reports);
     metrics_api_free(backends->metrics_api);
     backends->admission = NULL;
-    backends->kubelet = NULL;
     backends->reports = NULL;
     backends->metrics_api = NULL;
+}
+
+void backends_stop(struct tenant *tenant)
+{
+    kubelet_free(tenant->backends->kubelet);
+    tenant->backends->kubelet = NULL;
+    backends_detach(tenant);
+}
+
+void backends_reconfigure(struct tenant *tenant)
+{
+    tunnels_set_config(tenant->backends->tunnels, tenant->config);
 }
 
 /* TLS needs the socket itself. The client sends nothing until it has the answer, which a new socket

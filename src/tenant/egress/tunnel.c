@@ -322,6 +322,12 @@ void tunnels_set_syncer(struct tunnels *tunnels, const struct syncer *syncer)
         syncer ? tenant_addresses_start(syncer, tunnels->forwards_ports) : NULL;
 }
 
+void tunnels_set_config(struct tunnels *tunnels, const json_t *config)
+{
+    tunnels->config = config;
+    tunnels->forwards_ports = forwards_ports(config);
+}
+
 struct tunnels *tunnels_new(const json_t *config)
 {
     struct tunnels *tunnels = NEW(struct tunnels);

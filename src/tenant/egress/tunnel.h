@@ -26,6 +26,8 @@ bool tunnel_rule_allows(const struct tunnel_rule *rule, const json_t *config,
 struct tunnels;
 
 struct tunnels *tunnels_new(const json_t *config);
+/* While it has no syncer. */
+void tunnels_set_config(struct tunnels *tunnels, const json_t *config);
 /* For a tenant with private nodes, before `tunnels_set_syncer`. A node may claim any address, so a
  * private one is dialled only if it is listed, or if `is_client` says that the machine there is
  * talking to the tenant. */

@@ -178,7 +178,16 @@ void replica_govern(struct tenant *tenant, struct executor *executor)
     assert(self->executor_count < MAX_EXECUTORS);
     self->executors[self->executor_count++] = executor;
     executor_set_guard(executor, may_write, self);
-    executor_set_standby(executor, true);
+    executor_set_standby(executor, !self->leads);
+}
+
+void replica_release(struct tenant *tenant, const struct executor *executor)
+{
+    struct replica *self = tenant->replica;
+
+    for (size_t i = 0; self && i < self->executor_count; i++)
+        if (self->executors[i] == executor)
+            self->executors[i] = self->executors[--self->executor_count];
 }
 
 bool replica_stand(struct tenant *tenant, struct err *err)

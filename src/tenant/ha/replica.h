@@ -14,8 +14,9 @@ bool replica_stand(struct tenant *tenant, struct err *err);
 bool replica_join(struct tenant *tenant, struct err *err);
 void replica_leave(struct tenant *tenant);
 
-/* Lets `executor` of a replica write only while it leads. Between `replica_prepare` and
- * `replica_stand`; it must last until `replica_leave` is done. */
+/* Lets `executor` of a replica write only while it leads. After `replica_prepare`. It must
+ * last until `replica_leave` is done, or be released. */
 void replica_govern(struct tenant *tenant, struct executor *executor);
+void replica_release(struct tenant *tenant, const struct executor *executor);
 /* {leads, leader}, or NULL. */
 json_t *replica_status(const struct tenant *tenant);

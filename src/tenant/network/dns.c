@@ -18,14 +18,16 @@ enum {
 };
 
 struct tenant_dns {
+    const json_t *exported; /* what `settings` is made from */
     struct dns_settings settings;
     struct dns_table table;
     struct dns_feed *feed;
-    struct dns_clients *clients; /* NULL if dns.clients decides */
+    struct dns_clients *clients;
     struct dns_server *server;
 
     /* Where the tenant is a pod that has settings. */
     const char *token;
+    const json_t *template;
     struct dns_primary *primary;
     struct dns_pod pod;
 };
@@ -37,38 +39,69 @@ const char *tenant_dns_ip(const struct tenant *tenant)
                : tenant->service_ip;
 }
 
-/* The token is the same for each replica, and after a restart. */
-static void describe_pod(struct tenant *tenant)
+static const json_t *exported_settings(const struct tenant *tenant)
 {
-    struct tenant_dns *service = tenant->tenant_dns;
-    const struct tenant_options *options = &tenant->options;
-    const json_t *settings = settings_complete(datadir_read_json(options->settings_path));
+    return dns_settings_export(tenant->config, tenant->network->host.ranges, tenant_dns_ip(tenant));
+}
 
-    service->token =
-        tenant_strdup(tenant, digest_text(TOKEN_LENGTH, "dns", tenant->account_key_pem, NULL));
-    if (tenant->network->host.dns_pod_labels)
-        service->pod.wanted =
-            tenant_copy(tenant, objects_dns_pod(options->name, tenant->host_namespace, settings,
-                                                digest_sha256(service->token)));
+static void configure(struct tenant *tenant)
+{
+    SCRATCH_IN(&tenant->arena);
+    struct tenant_dns *service = tenant->tenant_dns;
+    struct host_network *network = &tenant->network->host;
+    const char *resolv_conf = dns_read_resolv_conf();
+
+    service->exported = exported_settings(tenant);
+    service->settings = dns_settings_import(service->exported, resolv_conf);
+    network->searches = dns_searches(&service->settings, tenant->config, resolv_conf);
+    service->pod.wanted = network->dns_pod_labels ? service->template : NULL;
+    if (network->address && !service->settings.resolver_count &&
+        !js_get(tenant->config, "dns.resolvers"))
+        log_warn("/etc/resolv.conf names no resolver, so pods can look up only the tenant's own "
+                 "names; list some under dns.resolvers in --config");
 }
 
 bool tenant_dns_prepare(struct tenant *tenant, struct err *err UNUSED)
 {
     struct tenant_dns *service = tenant->tenant_dns = tenant_alloc(tenant, sizeof *service);
+    const struct tenant_options *options = &tenant->options;
 
-    if (tenant->options.settings_path)
-        describe_pod(tenant);
+    if (options->settings_path) {
+        const json_t *settings = settings_complete(datadir_read_json(options->settings_path));
 
-    SCRATCH_IN(&tenant->arena);
-    const char *resolv_conf = dns_read_resolv_conf();
-    service->settings = dns_settings_from(tenant->config, resolv_conf, tenant->network->host.ranges,
-                                          tenant_dns_ip(tenant));
-    tenant->network->host.searches = dns_searches(&service->settings, tenant->config, resolv_conf);
-    if (tenant->network->host.address && !service->settings.resolver_count &&
-        !js_get(tenant->config, "dns.resolvers"))
-        log_warn("/etc/resolv.conf names no resolver, so pods can look up only the tenant's own "
-                 "names; list some under dns.resolvers in --config");
+        /* The same for each replica, and after a restart. */
+        service->token =
+            tenant_strdup(tenant, digest_text(TOKEN_LENGTH, "dns", tenant->account_key_pem, NULL));
+        service->template =
+            tenant_copy(tenant, objects_dns_pod(options->name, tenant->host_namespace, settings,
+                                                digest_sha256(service->token)));
+    }
+    configure(tenant);
     return true;
+}
+
+static void start_server(struct tenant *tenant)
+{
+    struct tenant_dns *service = tenant->tenant_dns;
+
+    service->server = dns_server_new(&service->table, &service->settings, service->clients,
+                                     tenant->network->dns_udp_fd, tenant->network->dns_tcp_fd);
+}
+
+void tenant_dns_reconfigure(struct tenant *tenant)
+{
+    struct tenant_dns *service = tenant->tenant_dns;
+
+    if (json_equal(service->exported, exported_settings(tenant)))
+        return;
+    dns_server_free(service->server);
+    network_choose_dns_pod(tenant);
+    configure(tenant);
+    if (!service->server)
+        return;
+    start_server(tenant);
+    dns_primary_set_settings(service->primary, service->exported);
+    dns_pod_changed(&service->pod);
 }
 
 void tenant_dns_free(struct tenant *tenant)
@@ -122,12 +155,10 @@ static void keep_pod(struct tenant *tenant)
     static const struct operation operation = {"supply the DNS pod", supply};
     struct tenant_dns *service = tenant->tenant_dns;
     const struct host_network *network = &tenant->network->host;
-    const json_t *settings =
-        dns_settings_export(tenant->config, network->ranges, tenant_dns_ip(tenant));
 
     service->primary = dns_primary_new(&(struct dns_primary_options){
-        &service->table, service->clients, tenant_copy(tenant, settings), service->token,
-        POD_DNS_SUPPLY_PORT, on_secondary, &service->pod});
+        &service->table, service->clients, service->exported, service->token, POD_DNS_SUPPLY_PORT,
+        on_secondary, &service->pod});
     executor_on_free(tenant->publishing, free_primary, service->primary);
     service->pod = (struct dns_pod){tenant->workers->host,
                                     tenant->options.name,
@@ -145,15 +176,11 @@ static void on_filled(void *arg)
 {
     struct tenant *tenant = arg;
     struct tenant_dns *service = tenant->tenant_dns;
-    struct network *network = tenant->network;
 
     if (service->server)
         return;
-    if (!json_array_size(service->settings.clients))
-        service->clients = new_clients(tenant);
-    service->server = dns_server_new(&service->table, &service->settings, service->clients,
-                                     network->dns_udp_fd, network->dns_tcp_fd);
-    network->dns_udp_fd = network->dns_tcp_fd = -1;
+    service->clients = new_clients(tenant);
+    start_server(tenant);
     if (service->token)
         keep_pod(tenant);
 }

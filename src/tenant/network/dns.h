@@ -12,3 +12,5 @@ void tenant_dns_unfollow(struct tenant *tenant);
 
 /* The address at which pods ask. It may be in scratch memory. */
 const char *tenant_dns_ip(const struct tenant *tenant);
+/* After a change of the configuration of a tenant that runs as a pod. */
+void tenant_dns_reconfigure(struct tenant *tenant);

@@ -52,7 +52,8 @@ static json_t *pods_with(const struct dns_pod *self, const char *label)
 /* Its image is that of this very process, whatever the settings say by now. */
 static json_t *template_of(const struct view *view)
 {
-    const json_t *installer = js_find(js_get(view->own, "spec.initContainers"), "name", "install");
+    const json_t *installer =
+        js_find(js_get(view->own, "spec.initContainers"), "name", POD_INSTALLER);
     json_t *pod = js_copy(view->self->wanted);
 
     if (installer && pod)

@@ -136,6 +136,16 @@ static bool bind_ports(struct tenant *tenant, struct err *err)
            err_set(err, err->kind, "DNS: %s; choose another dns.port in --config", err->text);
 }
 
+void network_choose_dns_pod(struct tenant *tenant)
+{
+    SCRATCH_IN(&tenant->arena);
+
+    tenant->network->host.dns_pod_labels =
+        tenant->options.settings_path && js_bool(tenant->config, "dns.separatePod")
+            ? json_pack("{ss}", LABEL_DNS, tenant->options.name)
+            : NULL;
+}
+
 bool network_prepare(struct tenant *tenant, struct err *err)
 {
     struct network *network = tenant->network = tenant_alloc(tenant, sizeof *network);
@@ -148,8 +158,7 @@ bool network_prepare(struct tenant *tenant, struct err *err)
     network->host.can_add_ranges = tenant->programs.version.minor >= SERVICE_CIDRS_SINCE;
     if (tenant->options.pod_name)
         network->host.pod_labels = json_pack("{ss}", LABEL_CONTROL_PLANE, tenant->options.name);
-    if (tenant->options.settings_path && js_bool(tenant->config, "dns.separatePod"))
-        network->host.dns_pod_labels = json_pack("{ss}", LABEL_DNS, tenant->options.name);
+    network_choose_dns_pod(tenant);
     network->host.address = choose_address(tenant);
     if (network->host.address)
         return bind_ports(tenant, err);

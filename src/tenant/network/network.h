@@ -9,7 +9,7 @@ struct network {
     const json_t *saved;        /* what the last run learned; see `network_save` */
     const char *unreachable;    /* why pods cannot reach it, or NULL */
     int api_fd;                 /* a second port for the gate, or -1 */
-    int dns_udp_fd, dns_tcp_fd; /* -1 if pods cannot reach it, or once DNS has taken them */
+    int dns_udp_fd, dns_tcp_fd; /* -1 if pods cannot reach it */
 };
 
 /* Steps. The first chooses the address and binds the ports, the same as last time if it can. */
@@ -23,3 +23,5 @@ bool network_save(struct tenant *tenant, struct err *err);
 bool network_await(struct tenant *tenant, struct err *err);
 /* Lets pods in, if they come by another address than clients. */
 void network_open_api_port(struct tenant *tenant);
+/* Sets `dns_pod_labels` from the configuration. */
+void network_choose_dns_pod(struct tenant *tenant);

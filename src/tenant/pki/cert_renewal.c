@@ -72,3 +72,14 @@ void cert_renewal_stop(struct tenant *tenant)
         lifecycle_wait(tenant);
     timer_stop(&tenant->cert_renewal->timer);
 }
+
+bool cert_renewal_is_running(const struct tenant *tenant)
+{
+    return tenant->cert_renewal && tenant->cert_renewal->renewing;
+}
+
+void cert_renewal_hasten(struct tenant *tenant)
+{
+    if (tenant->cert_renewal)
+        timer_start(&tenant->cert_renewal->timer, 0);
+}

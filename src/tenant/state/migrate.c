@@ -188,6 +188,11 @@ bool migrate_snapshot(struct tenant *tenant, struct err *err)
     return snapshot_keep_way_back(dir->path, err);
 }
 
+bool migrate_record_settings(const struct tenant *tenant, const json_t *settings, struct err *err)
+{
+    return record(tenant->dir.path, settings, err);
+}
+
 bool migrate_record(struct tenant *tenant, struct err *err)
 {
     const char *path = tenant->options.settings_path;

@@ -22,3 +22,5 @@ bool migrate_restore(struct tenant *tenant, struct err *err);
 bool migrate_snapshot(struct tenant *tenant, struct err *err);
 /* Once the API server has served: */
 bool migrate_record(struct tenant *tenant, struct err *err);
+/* After that step, for settings that come without a restart. */
+bool migrate_record_settings(const struct tenant *tenant, const json_t *settings, struct err *err);

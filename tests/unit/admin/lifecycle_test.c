@@ -32,6 +32,7 @@
 #define USES_5GI                                                                                   \
     LIMITED("a", "2Gi", "Running") LIMITED("b", "3Gi", "Running") LIMITED("c", "9Gi", "Failed")
 #define NO_CLUSTER_ROLE GONE("ClusterRole", "sublet:home") GONE("ClusterRoleBinding", "sublet:home")
+#define STATUS(data) OBJECT("ConfigMap", "sublet-status", "", ",'data':{" data "}")
 #define PAUSED "{'paused':true}"
 #define REPLICAS "{'replicas':2,'etcd':{'servers':['http://a']}}"
 
@@ -250,9 +251,62 @@ static void a_verb_and_the_manager_plan_alike(void **state UNUSED)
     }
 }
 
+static const char *template_for(const char *status, const char *given)
+{
+    const struct row row = {.before = "{}", .host = status};
+    struct host_survey survey = {
+        .cached = read_host, .caches = make_host(&row, NULL), .questions = json_array()};
+    const struct lifecycle_plan *plan =
+        apply_plan(&survey, &(struct lifecycle){"blue", "home", .wanted = make(given, NULL),
+                                                .settings = settings_complete(J("%s", given))});
+
+    return js_dump(js_get(plan->last->object, "spec.template"));
+}
+
+static void only_what_serve_cannot_reload_replaces_the_pod(void **state UNUSED)
+{
+    static const struct {
+        const char *given;
+        bool replaces;
+    } changes[] = {
+        {"{'sleepAfter':'1h'}"},
+        {"{'logLevel':'debug','logFormat':'json'}"},
+        {"{'expose':{'names':['a.test']}}"},
+        {"{'config':{'isolation':{'hostnames':['*']},'dns':{'resolvers':[]}}}"},
+        {"{'config':{'apiServer':{'encryptSecrets':true}}}", true},
+        {"{'config':{'dns':{'zone':'a.test'}}}", true},
+        {"{'config':{'store':{'quota':'1Gi'}}}", true},
+    };
+    const char *present = STATUS("'settings':'x'"), *old = STATUS("'state':'awake'");
+
+    for (size_t i = 0; i < COUNT(changes); i++) {
+        SCRATCH;
+        const char *given = changes[i].given;
+
+        if (text_eq(template_for(present, "{}"), template_for(present, given)) ==
+            changes[i].replaces)
+            fail_msg("%s", given);
+        if (text_eq(template_for(old, "{}"), template_for(old, given)))
+            fail_msg("with the image of 0.1.0: %s", given);
+    }
+}
+
+static void a_verb_waits_for_the_settings_to_be_seen(void **state UNUSED)
+{
+    const char *digest = objects_settings_digest(json_array_get(make("{}", NULL), 0));
+    struct row row = {"", progress_plan, "{}", SET POD("0", "new", "True") STATUS("'settings':'x'"),
+                      "{}"};
+
+    expect_text("behind", plan_for(&row, NULL), "[] applying the settings");
+    row.host = text_replace(row.host, "'x'", scratch_printf("'%s'", digest));
+    expect_text("seen", plan_for(&row, NULL), "[] done");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TEST(a_verb_and_the_manager_plan_alike)};
+    const struct CMUnitTest tests[] = {TEST(a_verb_and_the_manager_plan_alike),
+                                       TEST(only_what_serve_cannot_reload_replaces_the_pod),
+                                       TEST(a_verb_waits_for_the_settings_to_be_seen)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -209,6 +209,18 @@ static void it_stops_only_when_nobody_needs_it(void **state UNUSED)
     end();
 }
 
+static void one_that_is_let_go_waits_for_no_other_primary(void **state UNUSED)
+{
+    begin();
+    dns_secondary_drain(secondary, on_drained);
+    dns_primary_announce_successor(primary);
+    run_for(SECOND);
+    dns_primary_supply(primary, J("{}"));
+    run_for(5 * SECOND);
+    assert_true(has_drained);
+    end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -216,6 +228,7 @@ int main(void)
         TEST(each_side_must_show_who_it_is),
         TEST(only_the_tenants_pods_are_answered),
         TEST(it_stops_only_when_nobody_needs_it),
+        TEST(one_that_is_let_go_waits_for_no_other_primary),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -261,7 +261,7 @@ static void test_a_new_manager_restarts_no_tenant(void **state UNUSED)
                 J("{'metadata':{'annotations':{'sublet.dev/refresh':'1'}}}"));
     world_settle();
     expect_text("refreshed", sublet_image(), "sublet:3");
-    expect_contains("refreshed", js_dump(pod_template()), "--sleep-after=1h");
+    expect_text("refreshed", js_str(own(&RES_CONFIG_MAPS), "data.sleepAfter"), "1h");
     policy.defaults = J("{'image':'sublet:4'}");
     world_restart();
     world_settle();
@@ -394,7 +394,7 @@ static void test_a_quota_does_not_fall_below_what_is_in_use(void **state UNUSED)
     change("{'quota':{'hard':{'pods':4}},'sleepAfter':'7h'}");
     expect_state("lowered", "Error QuotaInUse: quota.hard would allow 4 of pods, but 5");
     expect_json("it stays", js_get(own(&RES_RESOURCE_QUOTAS), "spec.hard.pods"), "9");
-    expect_contains("all else follows", js_dump(pod_template()), "--sleep-after=7h");
+    expect_text("all else follows", js_str(own(&RES_CONFIG_MAPS), "data.sleepAfter"), "7h");
     world_expect_quiet("held");
     world_patch(TENANT, &RES_RESOURCE_QUOTAS, key_join(home(), OWN_NAME),
                 J("{'status':{'used':{'pods':'4'}}}"));

@@ -107,6 +107,19 @@ static void a_changed_configuration_leaves_no_old_credentials(void **state UNUSE
     world_end();
 }
 
+static void a_new_configuration_needs_no_restart(void **state UNUSED)
+{
+    begin(0, "{'publish':{'secrets':[{'name':'near'},{'name':'far','namespace':'old'}]}}");
+    config = J("{'publish':{'secrets':[{'name':'far','namespace':'new','format':'kubeconfig'}]}}");
+    published_reconfigure(&published, config);
+    world_settle();
+    assert_null(world_get(HOST, &RES_SECRETS, OWN("near")));
+    assert_non_null(world_get(HOST, &RES_SECRETS, "old/far"));
+    expect_contains("new", secret_text("new/far", "config"), "server: ");
+    world_expect_quiet("moved");
+    world_end();
+}
+
 static void a_secret_made_for_it_keeps_its_makers_marks(void **state UNUSED)
 {
     begin(0, "{}");
@@ -147,6 +160,7 @@ int main(void)
         TEST(each_format_is_written_and_follows_a_renewal),
         TEST(a_sleep_keeps_the_time_of_its_start),
         TEST(a_changed_configuration_leaves_no_old_credentials),
+        TEST(a_new_configuration_needs_no_restart),
         TEST(a_secret_made_for_it_keeps_its_makers_marks),
         TEST(a_strangers_secret_is_left_alone),
     };
