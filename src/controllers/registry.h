@@ -46,6 +46,8 @@ enum {
     ROW(namespace_start, MODE_BUILT_IN)                                                            \
     ROW(quota_start, MODE_BUILT_IN)                                                                \
     ROW(service_cidr_start, MODE_BUILT_IN)                                                         \
+    ROW(storage_migration_start, MODE_BUILT_IN)                                                    \
+    ROW(trust_bundle_start, MODE_BUILT_IN)                                                         \
     ROW(storage_protection_start, MODE_BUILT_IN)                                                   \
     ROW(stand_in_eviction_start, MODE_HOST_NODES)                                                  \
     ROW(node_health_start, MODE_BUILT_IN | MODE_PRIVATE_NODES)                                     \

@@ -93,7 +93,7 @@ def test_pods_share_a_claim_and_the_last_one_frees_it(tenant, ns):
     tenant.assert_quiet(2)
     writes = tenant.record_writes()
     tenant.restart()
-    writes.settle()
+    tenant.settle()
     assert not writes.all()
 
     ns.delete("resourceclaims", "shared")

@@ -9,9 +9,10 @@
 /* Kinds outside the oldest groups that a controller reads whole. */
 #define WHOLE                                                                                      \
     "certificatesigningrequests.certificates.k8s.io clusterroles.rbac.authorization.k8s.io "       \
-    "endpointslices.discovery.k8s.io servicecidrs.networking.k8s.io "                              \
-    "runtimeclasses.node.k8s.io deviceclasses.resource.k8s.io resourceclaims.resource.k8s.io "     \
-    "resourceclaimtemplates.resource.k8s.io "                                                      \
+    "clustertrustbundles.certificates.k8s.io deviceclasses.resource.k8s.io "                       \
+    "endpointslices.discovery.k8s.io resourceclaims.resource.k8s.io "                              \
+    "resourceclaimtemplates.resource.k8s.io runtimeclasses.node.k8s.io "                           \
+    "servicecidrs.networking.k8s.io storageversionmigrations.storagemigration.k8s.io "             \
     "validatingadmissionpolicies.admissionregistration.k8s.io"
 
 enum {

@@ -28,7 +28,6 @@ static const struct {
     {"node-route-controller"},
     {"service-lb-controller"},
     /* Housekeeping. */
-    {"storage-version-migrator-controller"},
     {"storageversion-garbage-collector-controller"},
 };
 

@@ -93,3 +93,23 @@ def a_full_quota_refuses_until_something_goes(ns):
     ns.patch("quota", "q", {"spec": {"hard": {"services": None}}})
     ns.wait("quota", "q", lambda q: q["status"]["used"] == {"secrets": "0"})
     eventually(lambda: ns.create(make.secret("b", {})))
+
+
+@scenario("resourcequotas resourceclaims", since="1.34")
+def devices_are_counted_by_class(ns):
+    alternatives = [
+        {"name": "few", "deviceClassName": "gpu", "count": 2},
+        {"name": "many", "deviceClassName": "gpu", "count": 3},
+        {"name": "all", "deviceClassName": "nic", "allocationMode": "All"},
+    ]
+    requests = [
+        {"name": "one", "exactly": {"deviceClassName": "gpu"}},
+        {"name": "any", "firstAvailable": alternatives},
+    ]
+    for name in "ab":
+        spec = {"devices": {"requests": requests}}
+        ns.create(make.obj("resource.k8s.io/v1", "ResourceClaim", name, spec=spec))
+    gpus, nics = (f"{name}.deviceclass.resource.k8s.io/devices" for name in ("gpu", "nic"))
+    quota(ns, "q", f"{gpus} {nics} count/resourceclaims.resource.k8s.io", "100")
+    ns.delete("resourceclaims", "b")
+    ns.wait("quota", "q", lambda q: q["status"]["used"][gpus] == "4")
