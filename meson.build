@@ -46,6 +46,7 @@ deps = [
   dependency('libevent_openssl'),
   dependency('libnghttp2'),
   dependency('libprotobuf-c'),
+  dependency('libsodium'),
   dependency('openssl', version: '>=3'),
   dependency('sqlite3', version: '>=3.36'),
   dependency('yaml-0.1'),

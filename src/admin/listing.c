@@ -129,10 +129,12 @@ static json_t *describe(const struct parts *parts, int64_t pods, int64_t now)
                   (json_int_t)pods, "created", js_str(config_map, "metadata.creationTimestamp"),
                   "managedBy", tenant_lookup_owner(config_map), "problems");
 
-    js_copy_fields(tenant, parts->status, "kubeVersion subletVersion");
+    js_copy_fields(tenant, parts->status, "kubeVersion subletVersion lastBackup");
     describe_pods(tenant, parts);
     describe_settings(tenant, parts);
     describe_lifetime(tenant, parts, now);
+    if (js_get(parts->status, "backupError"))
+        add_problem(tenant, "BackupFailed", js_str(parts->status, "backupError"));
     describe_quota(tenant, parts->quota);
     return tenant;
 }

@@ -1,8 +1,17 @@
 sources += files(
+  'age.c',
+  'catalog.c',
   'exec.c',
+  'job.c',
+  'location.c',
   'node_port.c',
   'restore_host.c',
   'restore_pod.c',
+  's3.c',
+  's3_access.c',
   'spool.c',
+  'tenant_backups.c',
   'transfer.c',
+  'volume_restore.c',
+  'volume_snapshots.c',
 )

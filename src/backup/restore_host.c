@@ -215,5 +215,11 @@ void restore_host_print(const struct restore_report *report)
 {
     print_list("the snapshot does not know these, and their data is kept on the host",
                report->kept);
+    print_list("these get their data from the backup's volume snapshots", report->restored);
+    print_list("these keep the data that they have now; to have the backup's, delete them and "
+               "restore again",
+               report->unchanged);
+    print_list("the host no longer has the backup's volume snapshots of these",
+               report->without_snapshot);
     print_list("the host no longer has the data of these, so they will be Lost", report->lost);
 }

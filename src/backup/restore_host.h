@@ -8,6 +8,8 @@
 struct restore_report {
     json_t *kept; /* data that the snapshot does not know */
     json_t *lost; /* claims of the snapshot whose data is gone */
+    /* The claims of a backup: filled from it, still on the host, and neither. */
+    json_t *restored, *unchanged, *without_snapshot;
 };
 
 /* Changes nothing, and refuses a snapshot with which the tenant would not start. `config` is

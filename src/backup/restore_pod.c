@@ -57,9 +57,9 @@ static json_t *saved_settings(const struct pod_restore *restore, struct err *err
         js_del(given, "apiServerImage");
     }
     js_del(given, "paused");
-    /* The original has those addresses and Secrets, and that place in etcd. */
+    /* The original has those addresses and Secrets, that place in etcd, and those backups. */
     if (restore->is_clone)
-        js_del_fields(given, "expose publish etcd replicas");
+        js_del_fields(given, "expose publish etcd replicas config.backup");
     return given;
 }
 
@@ -136,6 +136,7 @@ static bool restore_new(struct pod_restore *restore, const json_t *settings, str
            (restore->is_clone ||
             node_port_reclaim(session, found, restore->snapshot.manifest, err)) &&
            transfer_upload(session, found, restore->file, err) &&
+           volume_restore_run(&restore->volumes, err) &&
            (js_bool(settings, "paused") || rollout_set_paused(session, found, false, err));
 }
 
@@ -217,7 +218,8 @@ static bool restore_in_place(struct pod_restore *restore, const json_t *settings
         (is_own(found) && !rollout_check(session, found, settings, err)))
         return false;
     preview_changes(found, settings);
-    return transfer_upload(session, found, restore->file, err) &&
+    return volume_restore_run(&restore->volumes, err) &&
+           transfer_upload(session, found, restore->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
            (!is_own(found) || rollout_apply(session, found, settings, err)) &&
            session_remove(session, &RES_PODS, pod, err) && (pod || record_version(restore, err));
@@ -260,6 +262,15 @@ static bool finish(struct pod_restore *restore, const json_t *settings, struct e
     return true;
 }
 
+static bool plan_volumes(struct pod_restore *restore, struct err *err)
+{
+    restore->volumes =
+        (struct volume_restore){&restore->session, restore->found.name, restore->found.namespace,
+                                &restore->snapshot, restore->is_clone};
+    return restore->without_volumes ||
+           volume_restore_plan(&restore->volumes, &restore->report, err);
+}
+
 static bool restore_file(struct pod_restore *restore, struct err *err)
 {
     const struct tenant_lookup *found = &restore->found;
@@ -279,7 +290,7 @@ static bool restore_file(struct pod_restore *restore, struct err *err)
            (restore->is_clone ||
             restore_host_check(&restore->session, found->namespace, settings_config(settings),
                                &restore->snapshot, &restore->report, err)) &&
-           check_image_keeps_data(restore, settings, err) &&
+           check_image_keeps_data(restore, settings, err) && plan_volumes(restore, err) &&
            (found->config_map ? restore_in_place : restore_new)(restore, settings, err) &&
            finish(restore, settings, err);
 }

@@ -1,9 +1,11 @@
 sources += files(
   'alloc.c',
   'arena.c',
+  'bech32.c',
   'buf.c',
   'cgroup_limits.c',
   'clock.c',
+  'cron.c',
   'digest.c',
   'err.c',
   'file.c',
@@ -19,4 +21,5 @@ sources += files(
   'yaml.c',
   'yaml_dump.c',
   'yaml_edit.c',
+  'zone.c',
 )

@@ -18,6 +18,7 @@ struct command {
 /* In the order of the help; NULL past the last. */
 const struct command *command_at(size_t index);
 
+extern const struct command backups_command;
 extern const struct command churn_command;
 extern const struct command completion_command;
 extern const struct command connect_command;

@@ -25,6 +25,7 @@ static const struct command *const commands[] = {
     &status_command,
     &snapshot_command,
     &restore_command,
+    &backups_command,
     &logs_command,
     &why_command,
     &churn_command,

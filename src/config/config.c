@@ -251,6 +251,11 @@ static json_t *with_defaults(const struct node *node, json_t *value)
         return value;
     }
 
+    /* Defaults alone cannot make an object that has a required key. */
+    for (const struct node *child = node->children; child && !value; child = child->next)
+        if (child->row.required)
+            return NULL;
+
     json_t *object = value ? value : json_object();
     for (const struct node *child = node->children; child; child = child->next)
         js_set(object, child->name, with_defaults(child, js_get(object, child->name)));

@@ -37,11 +37,6 @@ static const char *check_interval(const json_t *value)
     return interval >= SECOND && interval <= 10 * MINUTE ? NULL : "from 1s to 10m";
 }
 
-static const char *check_host_key(const json_t *value)
-{
-    return check_key(value) && check_dns_name(value) ? "NAME or NAMESPACE/NAME" : NULL;
-}
-
 static const char *check_api_version(const json_t *value)
 {
     return check_key(value) || !strchr(js_str(value, ""), '.')
@@ -527,6 +522,29 @@ static void add_private_nodes(struct buf *rows)
         .help = "How long a node may be silent before it counts as failed. The minimum is `25s`.");
 }
 
+static void add_backup(struct buf *rows)
+{
+    ROW("backup.url", CONFIG_STRING, .check = check_bucket_url, .required = true,
+        .help = "Turns [backups](backups.md) on. They go to `HOST-NAMESPACE/NAME/` under this "
+                "`s3://BUCKET/PATH`, so tenants can share it.");
+    ROW("backup.secret", CONFIG_STRING, .check = check_host_key,
+        .help = "The host Secret with the bucket's [credentials](backups.md#credentials), as "
+                "`NAME` in the host namespace or as `NAMESPACE/NAME`. Without it, they come from "
+                "the environment of `serve`.");
+    ROW("backup.schedule", CONFIG_STRING, "@every 24h", .check = check_schedule,
+        .help = "As a CronJob's schedule. It is in UTC, unless it starts with `CRON_TZ=ZONE`.");
+    ROW("backup.keep", CONFIG_INT, "7", .check = check_rate,
+        .help = "How many of the newest backups are kept.");
+    ROW("backup.keepFor", CONFIG_DURATION, .help = "Backups younger than this are kept too.");
+    ROW("backup.recipients[]", CONFIG_STRING, .check = check_age_recipient,
+        .help = "Public keys of age, to which backups are [encrypted](backups.md#encryption).");
+    ROW("backup.volumes", CONFIG_BOOL, "true",
+        .help = "Takes a [VolumeSnapshot of each claim](backups.md#volumes), if the host has "
+                "that kind.");
+    ROW("backup.snapshotClass", CONFIG_STRING, .check = check_dns_name,
+        .help = "The host's class for those. By default the host chooses.");
+}
+
 const struct config_row *config_schema(void)
 {
     AUTO_BUF struct buf rows = {0};
@@ -540,5 +558,6 @@ const struct config_row *config_schema(void)
     add_to_host(&rows);
     add_from_host(&rows);
     add_private_nodes(&rows);
+    add_backup(&rows);
     return config_table(&rows);
 }

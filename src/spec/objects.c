@@ -118,6 +118,15 @@ static void add_gateway_reader(const struct maker *maker, const char *key)
                         "watch"));
 }
 
+/* One Secret can serve many tenants, and outlast their namespaces. */
+static void add_backup_reader(const struct maker *maker, const char *key)
+{
+    if (strchr(key, '/'))
+        add_grant(maker, key_namespace(key), scratch_printf("sublet:%s:backup", maker->namespace),
+                  json_pack("[{s[s] s[s] s[s] s[s]}]", "apiGroups", "", "resources", "secrets",
+                            "resourceNames", key_name(key), "verbs", "get"));
+}
+
 static void add_bounds(const struct maker *maker)
 {
     if (js_bool(maker->settings, "quota.enabled"))
@@ -272,6 +281,7 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
         add_published_elsewhere(&maker, secret);
     JS_EACH (key, js_get(config, "isolation.gateways"))
         add_gateway_reader(&maker, js_str(key, ""));
+    add_backup_reader(&maker, js_str(config, "backup.secret"));
     add_bounds(&maker);
     add_storage(&maker);
     add_service(&maker);

@@ -7,6 +7,7 @@
 #include "tenant/control/apiserver.h"
 #include "tenant/control/sleep.h"
 #include "tenant/ha/replica.h"
+#include "tenant/state/backup_schedule.h"
 #include "tenant/state/storage.h"
 
 #include <string.h>
@@ -33,6 +34,7 @@ static json_t *status_of(void *tenant)
     json_t *status = sleep_status(tenant);
 
     js_set(status, "replica", replica_status(tenant));
+    js_set(status, "backup", backup_schedule_status(tenant));
     return status;
 }
 
@@ -45,8 +47,9 @@ static int64_t file_size(const struct tenant *tenant, const char *name)
 
 static void measure(void *arg)
 {
-    const struct tenant *tenant = arg;
+    struct tenant *tenant = arg;
 
+    backup_schedule_measure(tenant);
     if (!tenant->options.etcd_servers)
         metrics_set(&store_size_metric,
                     file_size(tenant, STATE_FILE) + file_size(tenant, STATE_FILE "-wal"), NULL);

@@ -34,6 +34,8 @@ sources += files(
   'publisher.c',
   'reload.c',
   'run.c',
+  'state/backup_schedule.c',
+  'state/clone_secrets.c',
   'state/datadir.c',
   'state/migrate.c',
   'state/replaced.c',

@@ -173,6 +173,9 @@ static void plan_state(struct plan *plan, void *context, const char *key)
 
         js_set_str(data, "asleepSince", since ? js_str(since, "") : clock_format(plan->now));
     }
+    if (published->last_backup)
+        js_set_str(data, "lastBackup", clock_format(published->last_backup));
+    js_set_str(data, "backupError", published->backup_error);
     plan_object(plan, published, cluster_cache(published->host, &RES_CONFIG_MAPS),
                 new_published(published, &RES_CONFIG_MAPS, key, data), "data");
 }

@@ -17,6 +17,8 @@ struct published {
     char *cert_pem, *key_pem;
     bool asleep;
     const char *settings; /* the digest of those that it has seen last */
+    int64_t last_backup; /* or 0 */
+    char *backup_error;  /* or NULL */
 
     /* Set by `published_start`. */
     struct arena *arena;

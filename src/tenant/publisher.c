@@ -75,6 +75,7 @@ void publisher_free(struct tenant *tenant)
     executor_free(tenant->publishing);
     free(tenant->published->cert_pem);
     free(tenant->published->key_pem);
+    free(tenant->published->backup_error);
 }
 
 void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem)
@@ -105,4 +106,16 @@ void publisher_set_settings(struct tenant *tenant, const char *digest)
 void publisher_reconfigure(struct tenant *tenant)
 {
     published_reconfigure(tenant->published, tenant->config);
+}
+
+void publisher_set_backup(struct tenant *tenant, int64_t last, const char *error)
+{
+    struct published *published = tenant->published;
+
+    if (!published || (published->last_backup == last && text_eq(published->backup_error, error)))
+        return;
+    published->last_backup = last;
+    xreplace(&published->backup_error, error);
+    if (tenant->publishing)
+        published_changed(published);
 }

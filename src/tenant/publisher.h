@@ -14,3 +14,5 @@ void publisher_set_asleep(struct tenant *tenant, bool asleep);
 /* These two are for a tenant that runs as a pod. */
 void publisher_set_settings(struct tenant *tenant, const char *digest);
 void publisher_reconfigure(struct tenant *tenant);
+/* The time of the newest whole backup or 0, and why the last try failed or NULL. */
+void publisher_set_backup(struct tenant *tenant, int64_t last, const char *error);

@@ -14,6 +14,7 @@
 #include "tenant/network/dns.h"
 #include "tenant/pki/cert_renewal.h"
 #include "tenant/publisher.h"
+#include "tenant/state/backup_schedule.h"
 #include "tenant/state/migrate.h"
 
 #include <string.h>
@@ -63,6 +64,7 @@ static void replace_config(struct tenant *tenant, const void *config)
     backends_reconfigure(tenant);
     tenant_dns_reconfigure(tenant);
     publisher_reconfigure(tenant);
+    backup_schedule_reconfigure(tenant);
     cert_renewal_hasten(tenant);
 }
 
@@ -82,7 +84,8 @@ static bool apply(struct tenant *tenant, const json_t *config_map, const json_t 
 {
     const json_t *config = read_config(tenant, config_map, err);
 
-    if (!config || !migrate_record_settings(tenant, objects_stored_settings(config_map), err))
+    if (!config || !backup_schedule_accepts(tenant, config, err) ||
+        !migrate_record_settings(tenant, objects_stored_settings(config_map), err))
         return false;
     apply_flags(tenant, settings);
     if (json_equal(config, tenant->config))

@@ -26,6 +26,7 @@
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
 #include "tenant/reload.h"
+#include "tenant/state/backup_schedule.h"
 #include "tenant/state/migrate.h"
 #include "tenant/state/storage.h"
 
@@ -136,6 +137,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         /* Checks, which change nothing of the tenant's, here or on the host. */
         {.run = inspect_folder, .stop = release_folder},
         {.run = storage_check},
+        {.run = backup_schedule_check},
         {.run = listen_at_gate, .stop = free_gate},
         {.run = health_start, .stop = health_stop},
         {.run = preflight_start, .stop = preflight_stop, .skip = is_private},
@@ -169,6 +171,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
         {.run = ownership_guard, .stop = ownership_unguard, .skip = is_private},
         {.offload = publisher_prepare, .stop = publisher_free, .skip = is_private},
+        {.run = backup_schedule_prepare},
         {.run = publisher_start},
         {.run = apiserver_start, .stop = apiserver_stop, .while_awake = true},
         {.offload = record_version},
@@ -194,6 +197,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = replica_join, .stop = replica_leave, .skip = !is_replica},
         {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
         {.run = cert_renewal_start, .stop = cert_renewal_stop},
+        {.run = backup_schedule_start, .stop = backup_schedule_stop},
         {.run = sleep_start, .stop = sleep_stop},
         {.run = announce},
     };

@@ -37,6 +37,7 @@ struct tenant {
     /* Each belongs to the file of its name. */
     struct child_server *apiserver, *controller_manager, *scheduler;
     struct backends *backends;
+    struct backup_schedule *backup_schedule;
     struct cert_renewal *cert_renewal;
     struct egress *egress;
     struct gate *gate;

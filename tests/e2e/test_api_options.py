@@ -17,7 +17,6 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from harness import dig, eventually, lab, make
 from harness.api import Api, ApiError
 from harness.connection import write_kubeconfig
-from harness.failure import fails
 
 
 def base64url(data):
@@ -127,14 +126,33 @@ def test_only_the_owner_can_read_the_data_folder(guarded):
     assert [path for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
 
 
+def test_a_clone_has_the_encrypted_secrets_under_a_key_of_its_own(guarded, new_tenant):
+    token = make.secret("token", {}, type="kubernetes.io/service-account-token")
+    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": "default"}
+    guarded.api.create(token)
+    guarded.api.create(make.secret("cloned", {"word": "cloned-plain-text"}))
+    original = guarded.api.wait("secret", "token", lambda secret: dig(secret, "data.token"))
+
+    sublet, archive = lab.program(), guarded.folder / "to-clone"
+    clone = configure(new_tenant(start=False), encryptSecrets=True)
+    subprocess.run([sublet, "snapshot", "--data-dir", guarded.data_dir, archive], check=True)
+    flags = [f"--data-dir={clone.data_dir}", "--as-new", f"--name={clone.name}"]
+    subprocess.run([sublet, "restore", *flags, archive], check=True)
+    clone.start()
+
+    assert value_of(clone, "cloned") == "cloned-plain-text"
+    assert b"cloned-plain-text" not in stored(clone)
+    assert len({(each.data_dir / "pki/secrets.key").read_text() for each in (guarded, clone)}) == 2
+    minted = clone.api.wait("secret", "token", lambda secret: dig(secret, "data.token"))
+    assert minted["data"]["token"] != original["data"]["token"]
+
+
 def test_secrets_are_encrypted_and_outlast_a_restore_and_the_setting(guarded):
     guarded.api.create(make.secret("sealed", {"word": "first-plain-text"}))
     assert b"first-plain-text" not in stored(guarded)
 
     sublet, archive = lab.program(), guarded.folder / "archive"
     subprocess.run([sublet, "snapshot", "--data-dir", guarded.data_dir, archive], check=True)
-    clone = [f"--data-dir={guarded.folder}/clone", "--as-new", "--name=clone"]
-    assert "Secrets are encrypted" in fails([sublet, "restore", *clone, archive])
     guarded.stop()
     subprocess.run([sublet, "restore", "--data-dir", guarded.data_dir, archive], check=True)
 

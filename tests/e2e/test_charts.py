@@ -59,9 +59,10 @@ def test_the_chart_and_create_agree_on_a_tenant_on_etcd(replicas):
     assert (("PersistentVolumeClaim", "sublet") in rendered) == (replicas == 1)
 
 
-def test_the_chart_and_create_agree_on_gateways():
+def test_the_chart_and_create_agree_on_rights_in_other_namespaces():
     route = {"host": "a.test", "gateway": "gw/public", "sectionName": "tls"}
     values = {"expose": {"tlsRoute": route}, "config": {"isolation": {"gateways": ["gw/web"]}}}
+    values["config"]["backup"] = {"url": "s3://backups", "secret": "vault/bucket"}
     command = [lab.program(), "create", "x", "-n", "y", "-f", "-", "--dry-run", "-o", "json"]
     made = yaml.safe_load(subprocess.check_output(command, input=yaml.safe_dump(values), text=True))
 
@@ -70,6 +71,7 @@ def test_the_chart_and_create_agree_on_gateways():
 
     assert in_order(fleet.render("tenant", "x", "y", values)) == in_order(made["items"])
     assert "TLSRoute" in [obj["kind"] for obj in made["items"]]
+    assert "sublet:y:backup" in [obj["metadata"]["name"] for obj in made["items"]]
 
 
 def test_the_cluster_role_only_reads_and_can_be_left_out():

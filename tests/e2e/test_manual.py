@@ -17,6 +17,7 @@ from harness.machine import EVICTION, Machine
 from harness.private import RANGES, PrivateTenant, fit_kubelet_to, node_is_ready
 from harness.replicas import EtcdCluster
 from harness.verbs import PodTenant
+from s3 import S3Server
 
 NOT_RUN = {
     "docs/internals/testing.md": "it starts these tests",
@@ -225,6 +226,27 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     assert " paused " in listed_after(pause)
     assert " awake " in listed_after(resume)
     eventually(lambda: '"verb":"create"' in terminal.run(audit_log), "the node port to reopen")
+
+
+def test_backing_up_on_a_schedule(terminal, blue, host):
+    *set_up, look, prune, bring_back = examples("docs/how-to/schedule-backups.md")
+    with S3Server(lab.NODE_IP) as server, contextlib.ExitStack() as cleanup:
+        cleanup.callback(host.delete, "namespace", "backups", missing_ok=True)
+        cleanup.callback(host.delete, "volumesnapshotclass", "backups", missing_ok=True)
+        server.bucket("backups")
+        terminal.variables |= server.variables
+        terminal.stand_ins |= {
+            "(blue -f .*)": rf"\1 --kube-version={lab.NEWEST} --image={blue.image}",
+            r"https://s3\.example\.com": server.url,
+            r"ebs\.csi\.aws\.com": addons.DRIVER,
+        }
+        terminal.run("".join(set_up))
+        blue.api().create(make.configmap("kept", {}))
+        assert re.search(r"state +yes +\w+ +s3://backups/prod/", terminal.run(look + prune))
+        host.delete("namespace", "sublet-blue")
+        host.wait_gone("namespace", "sublet-blue")
+        assert "restored tenant blue" in terminal.run(bring_back)
+        eventually(lambda: blue.api().get("configmap", "kept"))
 
 
 def test_recovering_a_volume(terminal, lab_addons, tenant):

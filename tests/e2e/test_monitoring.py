@@ -126,6 +126,7 @@ STORIES = {
         'sublet_sync_delay_seconds_bucket{le="+Inf"}': (RISING, RISING),
     },
     "SubletQueueStuck": {"sublet_queue_depth": ("0x35 900x9", "900x45")},
+    "SubletBackupOverdue": {"sublet_backup_overdue_seconds": ("0+60x45", "3000+60x45")},
     "SubletStoreLarge": {"sublet_store_size_bytes": ("9000000x45", "1900000000x45")},
 }
 

@@ -78,3 +78,11 @@ groups:
         annotations:
           summary: "The store of {{ $labels.instance }} nears the 2 GiB of a default volume."
           description: Delete objects, or raise storage.size.
+
+      - alert: SubletBackupOverdue
+        expr: sublet_backup_overdue_seconds > 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last good backup of {{ $labels.instance }} is older than its schedule allows."
+          description: Its log says why, and so does sublet backups NAME --now.

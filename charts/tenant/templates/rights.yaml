@@ -84,3 +84,10 @@ metadata:
 {{- $rule := dict "apiGroups" (list "gateway.networking.k8s.io") "resources" (list "gateways") "resourceNames" (list (base .)) "verbs" $read }}
 {{ include "tenant.grant" (list $ (printf "sublet:%s:gateway:%s" $.Release.Namespace (base .)) (dir .) (list $rule)) }}
 {{- end }}
+{{- $bucket := dig "backup" "secret" "" .Values.config }}
+{{- if contains "/" $bucket }}
+---
+# The tenant's pod may read this one Secret, to reach the bucket of its backups.
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list (base $bucket)) "verbs" (list "get") }}
+{{ include "tenant.grant" (list . (printf "sublet:%s:backup" .Release.Namespace) (dir $bucket) (list $rule)) }}
+{{- end }}

@@ -86,6 +86,7 @@ static void print_table(const json_t *tenants, bool wide)
         {"OWNER", "owner", js_str},
         {"QUOTA", "quota", fullest},
         {"ASLEEP", "asleepSince", age},
+        {"BACKUP", "lastBackup", age},
         {"PROBLEMS", "problems", reasons},
         {"CPU", "cpu", requested, true},
         {"MEMORY", "memory", requested, true},

@@ -1,10 +1,9 @@
 #include "tenant/state/restore.h"
 #include "backup/restore_host.h"
 #include "backup/restore_pod.h"
-#include "backup/spool.h"
-#include "base/file.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
+#include "cli/location_flags.h"
 #include "cli/settings_flags.h"
 #include "config/config.h"
 #include "tenant/state/migrate.h"
@@ -23,6 +22,9 @@ static const struct flag flags[] = {
     {"before-upgrade", NULL, "In place of FILE: go back to before the last upgrade"},
     {"undo", NULL, "In place of FILE: go back to what the last restore replaced"},
     BACK_FLAG("undo"),
+    {"identity", "FILE", "Private keys of age, for a snapshot that is encrypted"},
+    S3_SECRET_FLAG,
+    {"without-volumes", NULL, "Do not fill claims from a backup's volume snapshots"},
     SETTINGS_FLAGS,
     TIMEOUT_FLAG,
     SESSION_FLAGS,
@@ -42,21 +44,30 @@ static bool is_host_given(const struct args *args)
     return flags_get(args, "kubeconfig") || flags_get(args, "context");
 }
 
-static bool check_host(const struct args *args, const struct restore_options *options,
-                       struct restore_report *report, struct err *err)
+static const char *host_namespace(const struct restore_options *options, const json_t *manifest)
 {
-    AUTO_SESSION struct session session = {0};
-    struct snapshot_summary snapshot;
+    if (options->host_namespace)
+        return options->host_namespace;
+    return options->clone_name ? tenant_lookup_usual_namespace(options->clone_name)
+                               : js_str(manifest, "hostNamespace");
+}
 
-    if (options->clone_name)
-        return err_set(err, ERR_USAGE,
-                       "a clone has nothing on a host; leave out --kubeconfig and --context");
-    return snapshot_inspect(options->file, &snapshot, err) &&
-           session_open_timed(&session, args, err) &&
-           restore_host_check(&session,
-                              options->host_namespace ? options->host_namespace
-                                                      : js_str(snapshot.manifest, "hostNamespace"),
-                              options->config, &snapshot, report, err);
+/* Fills in `volumes`, which has its session. */
+static bool check_host(const struct args *args, const struct restore_options *options,
+                       struct volume_restore *volumes, struct restore_report *report,
+                       struct err *err)
+{
+    struct snapshot_summary *snapshot = scratch_alloc(sizeof *snapshot);
+
+    if (!snapshot_inspect(options->file, snapshot, err) ||
+        !session_open_timed(volumes->session, args, err))
+        return false;
+    *volumes = (struct volume_restore){
+        volumes->session, options->clone_name ? options->clone_name : snapshot->name,
+        host_namespace(options, snapshot->manifest), snapshot, options->clone_name != NULL};
+    return (volumes->is_clone || restore_host_check(volumes->session, volumes->namespace,
+                                                    options->config, snapshot, report, err)) &&
+           (flags_get(args, "without-volumes") || volume_restore_plan(volumes, report, err));
 }
 
 static void print_result(const struct restore_options *options, const struct restore_result *result)
@@ -85,27 +96,35 @@ static bool restore_folder(const struct args *args, const char *file, struct err
         .is_undo = flags_get(args, "undo"),
     };
     struct restore_result result;
-    struct restore_report report;
+    struct restore_report report = {0};
+    AUTO_SESSION struct session session = {0};
+    struct volume_restore volumes = {&session};
 
     if (text_eq(flags_get(args, "as-new"), "true") != (options.clone_name != NULL))
         return err_set(err, ERR_USAGE, "give --as-new and --name together");
     if (!check_tenant_names(args, err) || !etcd_flags_read(args, &options.etcd, err))
         return false;
     options.config = config_load(flags_get(args, "config"), err);
-    if (!options.config || (is_host_given(args) && !check_host(args, &options, &report, err)) ||
-        !restore_run(&options, &result, err))
+    if (!options.config ||
+        (is_host_given(args) && !check_host(args, &options, &volumes, &report, err)) ||
+        !restore_run(&options, &result, err) || !volume_restore_run(&volumes, err))
         return false;
     if (!is_host_given(args))
         report = restore_host_infer(options.config, result.replaced_uids, &result.snapshot);
     print_result(&options, &result);
     restore_host_print(&report);
+    if (!is_host_given(args) && js_len(result.snapshot.manifest, "volumes") &&
+        !flags_get(args, "without-volumes"))
+        printf("the backup has volume snapshots too; to fill claims from them, restore with "
+               "--kubeconfig or --context\n");
     return true;
 }
 
 static bool restore_by_name(const struct args *args, const char *file, struct kept_snapshot kept,
                             struct err *err)
 {
-    struct pod_restore restore = {file, kept, flags_get(args, "as-new")};
+    struct pod_restore restore = {file, kept, flags_get(args, "as-new"),
+                                  flags_get(args, "without-volumes")};
     bool ok = settings_flags_read(args, &restore.choice, err) &&
               session_open_timed(&restore.session, args, err) &&
               restore_pod(&restore, args->operands[0], err);
@@ -120,12 +139,22 @@ static bool check_form(const struct args *args, struct kept_snapshot kept, struc
 
     if (!check_absent(args, by_name ? NEED_FOLDER : NEED_NAME, by_name ? "--data-dir" : "a NAME",
                       err) ||
-        (transfer_is_kept(kept) && !check_absent(args, "as-new at-next-start", "a FILE", err)))
+        (transfer_is_kept(kept) &&
+         !check_absent(args, "as-new at-next-start identity s3-secret", "a FILE", err)))
         return false;
     return args->operand_count == (size_t)by_name + !transfer_is_kept(kept) ||
            err_set(err, ERR_USAGE,
                    "expected NAME FILE, NAME --before-upgrade, or --data-dir DIR FILE; --undo "
                    "takes the place of FILE");
+}
+
+static const char *fetch(const struct args *args, struct spool *spool, struct err *err)
+{
+    struct location location = {.identity_file = flags_get(args, "identity")};
+
+    return location_flags_read(args, args->operands[args->operand_count - 1], &location, err)
+               ? location_read(&location, spool, err)
+               : NULL;
 }
 
 static bool run(const struct args *args, struct err *err)
@@ -140,14 +169,9 @@ static bool run(const struct args *args, struct err *err)
         return restore_by_name(args, NULL, kept, err);
 
     const char *file = kept.restores_back ? replaced_find(folder, kept.restores_back, err)
-                                          : args->operands[args->operand_count - 1];
+                                          : fetch(args, &spool, err);
     if (!file)
         return false;
-    if (text_eq(file, "-")) {
-        if (!spool_open(&spool, err) || !file_copy("-", spool.file, err))
-            return false;
-        file = spool.file;
-    }
     if (flags_get(args, "at-next-start"))
         return migrate_stage(folder, file, err);
     return folder ? restore_folder(args, file, err) : restore_by_name(args, file, kept, err);
@@ -160,6 +184,7 @@ const struct command restore_command = {
     .max_operands = 2,
     .flags = flags,
     .example = "sublet restore blue blue.tar.zst\n"
+               "  sublet restore blue s3://backups/prod/sublet-blue/blue/ --identity key.txt\n"
                "  sublet restore blue --undo\n"
                "  sublet restore --data-dir green --as-new --name green blue.tar.zst",
     .run = run,

@@ -8,6 +8,7 @@
 #include "base/int.h"
 #include "store/bundle.h"
 #include "store/db.h"
+#include "tenant/state/clone_secrets.h"
 #include "tenant/state/room.h"
 #include "tenant/state/storage.h"
 
@@ -31,6 +32,7 @@ struct restoring {
     const json_t *storage;
     struct datadir dir;
     struct replaced replaced;
+    struct clone_secrets secrets;
     struct state *state;
     bool has_begun; /* to replace */
 };
@@ -148,14 +150,22 @@ static bool check_folder(struct restoring *restoring, struct err *err)
                        err));
 }
 
-/* A clone gets none: `serve` makes what is missing. */
-static bool stage_keys(const struct restoring *restoring, struct err *err)
+static bool stage_clone_key(struct restoring *restoring, struct err *err)
+{
+    const char *key = clone_secrets_prepare(&restoring->secrets, &restoring->snapshot, err);
+
+    return key && file_replace(staged(restoring, "pki/" OWN_KEY_FILE), key, strlen(key), 0600, err);
+}
+
+/* A clone gets none of the original's: `serve` makes what is missing. */
+static bool stage_keys(struct restoring *restoring, struct err *err)
 {
     file_remove_tree(datadir_path(&restoring->dir, STAGE));
     if (!file_make_dirs(staged(restoring, "pki"), 0700, err))
         return false;
-    JS_EACH_KEY (name, encoded,
-                 restoring->options->clone_name ? NULL : restoring->snapshot.key_files) {
+    if (restoring->options->clone_name)
+        return !restoring->snapshot.contents.clone.needs_own_key || stage_clone_key(restoring, err);
+    JS_EACH_KEY (name, encoded, restoring->snapshot.key_files) {
         size_t len = 0;
         const char *content = text_unbase64(js_str(encoded, ""), &len);
 
@@ -193,8 +203,13 @@ static bool write_page(void *arg, const char *name, const struct buf *content, s
         return true;
     for (size_t i = 0; i < page->n_entries; i++) {
         Snapshot__Entry *entry = page->entries[i];
+        bool changes_key = restoring->options->clone_name && clone_secrets_is_encrypted(entry->kv);
 
+        if (changes_key && !clone_secrets_decrypt(&restoring->secrets, entry->kv, err))
+            return false;
         if (is_restored(restoring, entry)) {
+            if (changes_key)
+                clone_secrets_encrypt(&restoring->secrets, entry->kv);
             entry->kv->key = prefixed(prefix, entry->kv->key);
             page->entries[kept++] = entry;
         }

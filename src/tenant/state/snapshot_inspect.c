@@ -111,10 +111,6 @@ bool snapshot_check_servable(const struct snapshot_summary *summary, bool as_clo
 {
     const struct clone *clone = &summary->contents.clone;
 
-    if (clone->needs_own_key && as_clone)
-        return err_set(err, ERR_INVALID,
-                       "cannot clone: the snapshot's Secrets are encrypted with a key that a clone "
-                       "does not get; turn off apiServer.encryptSecrets and rewrite them first");
     if (clone->needs_own_key && !json_object_get(summary->key_files, OWN_KEY_FILE))
         return err_set(err, ERR_INVALID,
                        "the snapshot's Secrets are encrypted, and it lacks their key, " SNAPSHOT_PKI

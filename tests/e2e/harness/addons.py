@@ -107,7 +107,8 @@ def _fill(ns, folder, source):
         folder.mkdir(parents=True, exist_ok=True)
     elif source["kind"] == "VolumeSnapshot":
         name = ns.get("volumesnapshot", source["name"])["status"]["boundVolumeSnapshotContentName"]
-        shutil.copytree(_folder(name), folder, dirs_exist_ok=True)
+        handle = ns.get("volumesnapshotcontent", name)["status"]["snapshotHandle"]
+        shutil.copytree(_folder(handle), folder, dirs_exist_ok=True)
     else:
         name = ns.get("pvc", source["name"])["spec"]["volumeName"]
         shutil.copytree(_folder(name), folder, dirs_exist_ok=True)
@@ -146,27 +147,60 @@ def _volume(api, volume):
         _discard(api, volume)
 
 
-def _snapshot(ns, snapshot):
-    if dig(snapshot, "status.readyToUse"):
-        return
+def _take(ns, snapshot):
+    """Returns the new content and its size, or None if the snapshot's class does not exist."""
+    class_name = dig(snapshot, "spec.volumeSnapshotClassName") or SNAPSHOT_CLASS
+    chosen = ns.find("volumesnapshotclass", class_name)
+    if not chosen:
+        return None
     name = "snapcontent-" + snapshot["metadata"]["uid"]
     claim = ns.get("pvc", snapshot["spec"]["source"]["persistentVolumeClaimName"])
     shutil.copytree(_folder(claim["spec"]["volumeName"]), _folder(name), dirs_exist_ok=True)
-    spec = {"volumeSnapshotRef": _reference(snapshot), "deletionPolicy": "Delete"}
-    ns.apply(make.obj(SNAPSHOT_API, "VolumeSnapshotContent", name, spec=spec))
-    chosen = {"spec": {"volumeSnapshotClassName": SNAPSHOT_CLASS}}
-    ns.patch("volumesnapshot", snapshot["metadata"]["name"], chosen)
+    spec = {
+        "volumeSnapshotRef": _reference(snapshot),
+        "deletionPolicy": chosen["deletionPolicy"],
+        "driver": DRIVER,
+        "source": {"volumeHandle": claim["spec"]["volumeName"]},
+    }
+    content = ns.apply(make.obj(SNAPSHOT_API, "VolumeSnapshotContent", name, spec=spec))
+    set_status(ns, content, {"snapshotHandle": name})
+    patch = {"spec": {"volumeSnapshotClassName": class_name}}
+    ns.patch("volumesnapshot", snapshot["metadata"]["name"], patch)
+    return content, {"restoreSize": claim["status"]["capacity"]["storage"]}
+
+
+def _bind(ns, snapshot, name):
+    """To a content that was made by hand, which must name the snapshot and no other."""
+    content, reference = ns.get("volumesnapshotcontent", name), _reference(snapshot)
+    if not content["spec"]["volumeSnapshotRef"].items() <= reference.items():
+        return None
+    ns.patch("volumesnapshotcontent", name, {"spec": {"volumeSnapshotRef": reference}})
+    set_status(ns, content, {"snapshotHandle": content["spec"]["source"]["snapshotHandle"]})
+    return content, {}
+
+
+def _snapshot(ns, snapshot):
+    if dig(snapshot, "status.readyToUse"):
+        return
+    given = dig(snapshot, "spec.source.volumeSnapshotContentName")
+    made = _bind(ns, snapshot, given) if given else _take(ns, snapshot)
+    if not made:
+        error = {"message": "its class does not exist, or its content is another's"}
+        set_status(ns, snapshot, {"readyToUse": False, "error": error})
+        return
+    content, size = made
     status = {
         "readyToUse": True,
-        "boundVolumeSnapshotContentName": name,
+        "boundVolumeSnapshotContentName": content["metadata"]["name"],
         "creationTime": snapshot["metadata"]["creationTimestamp"],
-        "restoreSize": claim["status"]["capacity"]["storage"],
     }
-    set_status(ns, snapshot, status)
+    set_status(ns, snapshot, status | size)
 
 
 def _content(api, content):
     owner = content["spec"]["volumeSnapshotRef"]
+    if content["spec"]["deletionPolicy"] == "Retain":
+        return
     if not api.within(owner["namespace"]).find("volumesnapshot", owner["name"]):
         _discard(api, content)
 

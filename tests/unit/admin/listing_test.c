@@ -54,6 +54,7 @@ static void each_column_comes_from_the_hosts_objects(void **state UNUSED)
          .cluster = "{'metadata':{'labels':{'a':'0','b':'2'}}}"},
         {"labels", "[{}]", .cluster = "{'metadata':{'labels':{'of':'a-namesake'}}}"},
         {"asleepSince", "['" BORN "']", .status = ASLEEP},
+        {"lastBackup", "['" BORN "']", .status = "{'lastBackup':'" BORN "'}"},
         {"asleepSince", "[]", "{'paused':true}", .status = ASLEEP},
         {"quota", "[{'requests.memory':{'hard':'2Gi','percent':25,'used':'512Mi'}}]",
          .quota = "{'status':{'hard':{'requests.memory':'2Gi','a':'0','uncounted':'1'},"
@@ -75,6 +76,7 @@ static void problems_are_named_once_and_the_gravest_first(void **state UNUSED)
         {"nearly full", "", .quota = "{'status':{'hard':{'cpu':'2'},'used':{'cpu':'1999m'}}}"},
         {"full", "QuotaFull", .quota = FULL},
         {"several", "Unschedulable Expired QuotaFull", "{'ttl':'1h'}", .quota = FULL, .pod = STUCK},
+        {"no backup", "BackupFailed", .status = "{'backupError':'the bucket is full'}"},
         {"time left", "", "{'ttl':'3h'}"},
         {"replicas", "ReplicasDown", .set = "{'spec':{'replicas':3},'status':{'readyReplicas':2}}"},
         {"half made", "Incomplete", .set = "null"},

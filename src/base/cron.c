@@ -1,4 +1,4 @@
-#include "controllers/workloads/cronjob/cron.h"
+#include "base/cron.h"
 
 #include "base/clock.h"
 #include "base/text.h"

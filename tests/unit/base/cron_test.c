@@ -1,6 +1,6 @@
 #include "base/clock.h"
+#include "base/cron.h"
 #include "base/file.h"
-#include "controllers/workloads/cronjob/cron.h"
 #include "support/expect.h"
 #include "support/folder.h"
 

@@ -1,7 +1,7 @@
 /* Schedules as Kubernetes reads them: five fields, or a word such as @daily or "@every 90m". */
 #pragma once
 
-#include "controllers/workloads/cronjob/zone.h"
+#include "base/zone.h"
 
 enum cron_field {
     CRON_MINUTE,

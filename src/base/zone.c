@@ -1,4 +1,4 @@
-#include "controllers/workloads/cronjob/zone.h"
+#include "base/zone.h"
 
 #include "base/clock.h"
 #include "base/file.h"
