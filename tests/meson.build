@@ -120,6 +120,7 @@ simulations = [
   'sync/scheduling',
   'sync/service_sync',
   'tenant/dns_pod',
+  'tenant/own_requests',
   'tenant/ownership',
   'tenant/published',
 ]

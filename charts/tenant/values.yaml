@@ -91,6 +91,11 @@ pod:
     limits:
       cpu: '2'
       memory: 2Gi
+  requestsAsleep:
+    # The pod's request for CPU while it sleeps.
+    cpu: 5m
+    # Likewise for memory.
+    memory: 16Mi
   # The pod's node selector.
   nodeSelector: {}
   # The pod's tolerations.

@@ -138,6 +138,25 @@ static json_t *measure_usage(const struct apply *apply)
     return usage;
 }
 
+/* A sleeping pod requests less than it will need to wake, or than its successor. */
+static const char *with_share_awake(const struct apply *apply, const char *resource,
+                                    const char *used)
+{
+    const json_t *set = find_own(apply, &RES_STATEFUL_SETS, OWN_NAME);
+    const json_t *pod = find_own(apply, &RES_PODS, OWN_POD);
+    json_t *usage = json_pack("{ss*}", resource, *used ? used : NULL), *awake = js_copy(pod);
+
+    if (!set || !pod)
+        return used;
+    js_set(awake, "spec", js_get(set, "spec.template.spec"));
+    js_del(awake, "status.containerStatuses");
+    amounts_add(usage, js_get(charge_of(awake), "usage"), 1);
+    amounts_add(usage, js_get(charge_of(pod), "usage"), -1);
+
+    const char *total = quantity_text(json_object_get(usage, resource));
+    return quantity_exceeds(total, used) ? total : used;
+}
+
 /* A quota below what is in use would keep the tenant's own pod from ever starting again. */
 static bool check_quota(const struct apply *apply, const json_t *wanted, const json_t *stored)
 {
@@ -161,7 +180,10 @@ static bool check_quota(const struct apply *apply, const json_t *wanted, const j
 
         const char *used = quantity_text(
             json_object_get(was ? js_get(stored, "status.used") : measured, resource));
-        if (quantity_exceeds(used, limit) && (!was || quantity_exceeds(quantity_text(was), limit)))
+        if (was && !quantity_exceeds(quantity_text(was), limit))
+            continue;
+        used = with_share_awake(apply, resource, used);
+        if (quantity_exceeds(used, limit))
             return refuse(apply, APPLY_QUOTA_IN_USE,
                           scratch_printf("quota.hard would allow %s of %s, but %s are in use; "
                                          "remove workloads first",

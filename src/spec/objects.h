@@ -46,6 +46,8 @@ int64_t objects_expiry(const json_t *stateful_set);
 
 /* objects_pod.c. The StatefulSet's template. */
 json_t *objects_pod(const char *name, const json_t *settings);
+/* What that pod requests while the tenant sleeps. */
+json_t *objects_requests_asleep(const json_t *settings);
 /* The keys of the ConfigMap OWN_NAME that become serve's flags and configuration file. */
 json_t *objects_serve_inputs(const json_t *settings);
 /* Makes each change of those replace the pod, for a serve that reads them only once. */

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "contract/host_addons.h"
 #include "contract/pod_contract.h"
+#include "kube/quantity.h"
 
 #include <string.h>
 
@@ -37,9 +38,35 @@ static void mount(json_t *container, const char *volume, const char *path, bool 
                         read_only ? json_true() : NULL));
 }
 
+/* As text, which is how the chart compares them. */
+static bool requests_its_limit(const json_t *settings, const char *resource)
+{
+    return text_eq(quantity_text(js_entry(settings, "pod.resources.requests", resource)),
+                   quantity_text(js_entry(settings, "pod.resources.limits", resource)));
+}
+
+/* No resize may take a pod out of the class Guaranteed. */
+json_t *objects_requests_asleep(const json_t *settings)
+{
+    const json_t *awake = js_get(settings, "pod.resources.requests");
+
+    if (requests_its_limit(settings, "cpu") && requests_its_limit(settings, "memory"))
+        return js_copy(awake);
+    return js_copy(js_union(awake, js_get(settings, "pod.requestsAsleep")));
+}
+
+/* A pod always reserves what its largest init container requests. */
+static json_t *new_init_container(const json_t *settings, const char *name, const char *image)
+{
+    json_t *container = new_container(settings, name, image);
+
+    js_set(container, "resources.requests", objects_requests_asleep(settings));
+    return container;
+}
+
 static json_t *installer(const json_t *settings)
 {
-    json_t *container = new_container(settings, POD_INSTALLER, settings_image(settings));
+    json_t *container = new_init_container(settings, POD_INSTALLER, settings_image(settings));
 
     js_set(container, "command", json_pack("[sss]", POD_PROGRAM, "install", "/volume"));
     mount(container, "sublet", "/volume", false);
@@ -50,7 +77,7 @@ static json_t *installer(const json_t *settings)
 static json_t *scheduler_installer(const json_t *settings)
 {
     json_t *container =
-        new_container(settings, "install-scheduler", settings_scheduler_image(settings));
+        new_init_container(settings, "install-scheduler", settings_scheduler_image(settings));
 
     js_set(container, "command",
            json_pack("[ssss]", POD_PROGRAM, "install", "--program=" POD_KUBE_BIN "/kube-scheduler",

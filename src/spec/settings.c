@@ -148,6 +148,7 @@ static bool check_within(const json_t *settings, const char *lower, const char *
 static bool check_ranges(const json_t *settings, struct err *err)
 {
     return check_within(settings, "pod.resources.requests", "pod.resources.limits", err) &&
+           check_within(settings, "pod.requestsAsleep", "pod.resources.limits", err) &&
            (!js_bool(settings, "limitRange.enabled") ||
             (check_within(settings, "pod.resources.limits", "limitRange.max", err) &&
              check_within(settings, "limitRange.default", "limitRange.max", err) &&

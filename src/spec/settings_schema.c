@@ -246,6 +246,9 @@ static void add_pod(struct buf *rows)
     ROW("pod.resources.limits", CONFIG_MAP, "{cpu: '2', memory: 2Gi}", .open_keys = "cpu memory",
         .help = "Limits for sublet and the API server together.");
     ROW("pod.resources.limits.*", CONFIG_QUANTITY);
+    ROW("pod.requestsAsleep.cpu", CONFIG_QUANTITY, "5m",
+        .help = "The pod's request for CPU [while it sleeps](sleep.md#requests-while-asleep).");
+    ROW("pod.requestsAsleep.memory", CONFIG_QUANTITY, "16Mi", .help = "Likewise for memory.");
     ROW("pod.nodeSelector", CONFIG_MAP, "{}", .open = true,
         .closed_by = "pod.nodeSelector config.pods.nodeSelector",
         .help = "The pod's node selector.");

@@ -21,6 +21,7 @@ sources += files(
   'network/front_service.c',
   'network/gate.c',
   'network/network.c',
+  'own_requests.c',
   'owner/guard.c',
   'owner/ownership.c',
   'owner/record.c',

@@ -3,8 +3,10 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "net/url.h"
+#include "spec/objects.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/ha/replica.h"
+#include "tenant/own_requests.h"
 #include "tenant/pki/certs.h"
 #include "tenant/published.h"
 
@@ -58,6 +60,19 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
     return true;
 }
 
+static void start_own_requests(struct tenant *tenant)
+{
+    const struct tenant_options *options = &tenant->options;
+    const json_t *settings = settings_complete(datadir_read_json(options->settings_path));
+
+    tenant->own_requests = tenant_alloc(tenant, sizeof *tenant->own_requests);
+    *tenant->own_requests =
+        (struct own_requests){tenant->workers->host, options->pod_name, options->pod_uid,
+                              tenant_copy(tenant, js_get(settings, "pod.resources.requests")),
+                              tenant_copy(tenant, objects_requests_asleep(settings))};
+    own_requests_start(tenant->own_requests, tenant->publishing);
+}
+
 bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
 {
     if (tenant->published) {
@@ -65,6 +80,8 @@ bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
         replica_govern(tenant, tenant->publishing);
         published_start(tenant->published, tenant->publishing);
     }
+    if (tenant->options.settings_path)
+        start_own_requests(tenant);
     return true;
 }
 
@@ -91,6 +108,8 @@ void publisher_set_asleep(struct tenant *tenant, bool asleep)
 {
     if (!tenant->published)
         return;
+    if (tenant->own_requests)
+        own_requests_set_asleep(tenant->own_requests, asleep);
     tenant->published->asleep = asleep;
     published_changed(tenant->published);
 }

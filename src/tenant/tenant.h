@@ -44,6 +44,7 @@ struct tenant {
     struct monitor *health;
     struct tenant_dns *tenant_dns;
     struct network *network;
+    struct own_requests *own_requests;
     struct ownership *ownership;
     struct proxy_setup *proxy_setup;
     struct published *published;

@@ -172,8 +172,16 @@ def test_probes_do_not_wake_it_and_its_state_is_published(blue, api):
     def state():
         return blue.host.get("configmap", "sublet-status")["data"]["state"]
 
+    def reserved():
+        """As the kubelet has it, and the most that an init container holds on to."""
+        pod = blue.pod()
+        containers = pod["status"]["containerStatuses"] + pod["spec"]["initContainers"]
+        return {dig(each, "resources.requests.memory") for each in containers}
+
     api.close()
     eventually(lambda: state() == "asleep")
+    can_resize = lab.host_version() >= "1.33"
+    eventually(lambda: not can_resize or reserved() == {"16Mi"})
     writes = host_writes(blue)
     consistently(lambda: state() == "asleep" and is_ready(blue.pod()), seconds=12)
     assert network.look_up(
@@ -182,6 +190,7 @@ def test_probes_do_not_wake_it_and_its_state_is_published(blue, api):
     assert writes() == []
     api.get("pod", "web")
     eventually(lambda: state() == "awake")
+    eventually(lambda: "256Mi" in reserved())
 
 
 def test_its_user_and_its_names_can_change_later(blue, api, local_class):

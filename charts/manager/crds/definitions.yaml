@@ -252,6 +252,13 @@ spec:
                     type: object
                   priorityClassName:
                     type: string
+                  requestsAsleep:
+                    properties:
+                      cpu:
+                        x-kubernetes-int-or-string: true
+                      memory:
+                        x-kubernetes-int-or-string: true
+                    type: object
                   resources:
                     properties:
                       limits:

@@ -6,6 +6,14 @@
 {{- $config := .Values.config -}}
 {{- $fixed := list $config.apiServer $config.scheduler (dig "dns" "zone" nil $config) (dig "services" "ranges" nil $config) (dig "store" "quota" nil $config) -}}
 {{- $hash := dict "sublet.dev/config-hash" (toJson $fixed | sha256sum) -}}
+{{- /* A pod always reserves what its largest init container requests. */ -}}
+{{- $initResources := deepCopy $pod.resources -}}
+{{- $requests := $pod.resources.requests | default dict -}}
+{{- $limits := $pod.resources.limits | default dict -}}
+{{- if or (ne (toString $requests.cpu) (toString $limits.cpu)) (ne (toString $requests.memory) (toString $limits.memory)) -}}
+  {{- $asleep := merge (deepCopy ($pod.requestsAsleep | default dict)) (dict "cpu" "5m" "memory" "16Mi") $requests -}}
+  {{- $_ := set $initResources "requests" $asleep -}}
+{{- end -}}
 {{- $etcd := .Values.etcd -}}
 {{- $replicas := int .Values.replicas -}}
 {{- $nodes := merge (deepCopy ($pod.nodeSelector | default dict)) (dict "kubernetes.io/os" "linux") -}}
@@ -84,7 +92,7 @@ spec:
         - name: install
           image: {{ include "tenant.inRegistry" (list . (include "tenant.subletImage" .)) | quote }}
           command: [/sublet/sublet, install, /volume]
-          resources: {{ toJson $pod.resources }}
+          resources: {{ toJson $initResources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -96,7 +104,7 @@ spec:
         - name: install-scheduler
           image: {{ include "tenant.inRegistry" (list . (include "tenant.schedulerImage" .)) | quote }}
           command: [/sublet/sublet, install, --program=/usr/local/bin/kube-scheduler, /sublet]
-          resources: {{ toJson $pod.resources }}
+          resources: {{ toJson $initResources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -75,6 +75,12 @@ static const struct row {
      "put ResourceQuota"},
     {"too little memory", apply_plan, "{'quota':{'hard':{'limits.memory':'9Gi'}}}",
      QUOTA("'limits.memory':'5Gi'"), "{'quota':{'hard':{'limits.memory':'4Gi'}}}", "QuotaInUse"},
+    {"no room to wake", apply_plan, "{}",
+     QUOTA("'requests.memory':'1Gi'")
+         OBJECT("Pod", "sublet-0", "",
+                ",'spec':{'containers':[{'resources':{'requests':{'memory':'16Mi'}}}]}"),
+     "{'quota':{'hard':{'requests.memory':'1100Mi'}}}", "but 1264Mi are in use",
+     "put ResourceQuota"},
     {"a new limit below use", apply_plan, "{}", USES_5GI,
      "{'quota':{'hard':{'limits.memory':'4Gi'}}}",
      "QuotaInUse: quota.hard would allow 4Gi of limits.memory, but 5Gi", "put ResourceQuota"},
