@@ -100,7 +100,7 @@ pod:
   nodeSelector: {}
   # The pod's tolerations.
   tolerations: []
-  # The pod's PriorityClass.
+  # The pod's PriorityClass. A new tenant of `create` or of the manager gets one.
   priorityClassName: ''
   # The pod's annotations.
   annotations: {}

@@ -13,6 +13,7 @@ sources += files(
   'pod_diagnosis.c',
   'pod_log.c',
   'preview.c',
+  'priority_class.c',
   'progress.c',
   'role_token.c',
   'rollout.c',

@@ -1,6 +1,7 @@
 #include "admin/rollout.h"
 
 #include "admin/cluster_role.h"
+#include "admin/priority_class.h"
 #include "spec/objects.h"
 
 /* Long enough for the host's own second try. */
@@ -122,6 +123,9 @@ static bool perform_all(struct session *session, const struct lifecycle_plan *pl
 bool rollout_apply(struct session *session, struct tenant_lookup *found, const json_t *settings,
                    struct err *err)
 {
+    /* As after a restore on another host. If it cannot be had, the pod's refusal says so. */
+    if (js_is(settings, "pod.priorityClassName", OWN_PRIORITY_CLASS))
+        priority_class_ensure(session);
     /* After a conflict with another verb, a new plan starts from what that one has made. */
     for (int attempt = 1;; attempt++) {
         const struct lifecycle_plan *plan = rollout_check(session, found, settings, err);

@@ -12,6 +12,8 @@
 #define OWN_RUNNING OWN_NAME "-running"
 /* Another, which owns the claims of those pods and is retained with them. */
 #define OWN_VOLUMES OWN_NAME "-volumes"
+/* Cluster-wide, and shared by all tenants. */
+#define OWN_PRIORITY_CLASS OWN_NAME "-control-plane"
 /* In the ConfigMap OWN_NAME, which the pod has in this folder. */
 #define OWN_FOLDER "/etc/sublet"
 #define OWN_SETTINGS_KEY "settings.json"

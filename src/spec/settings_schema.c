@@ -264,7 +264,8 @@ static void add_pod(struct buf *rows)
     ROW("pod.tolerations[].tolerationSeconds", CONFIG_INT,
         .help = "A toleration's `tolerationSeconds`.");
     ROW("pod.priorityClassName", CONFIG_STRING, "", .check = check_optional_name,
-        .help = "The pod's PriorityClass.");
+        .help = "The pod's PriorityClass. A new tenant of `create` or of the manager [gets "
+                "one](tenants.md#priority).");
     ROW("pod.annotations", CONFIG_MAP, "{}", .check = check_keys, .help = "The pod's annotations.");
     ROW("pod.annotations.*", CONFIG_STRING);
     ROW("pod.labels", CONFIG_MAP, "{}", .check = check_keys, .help = "The pod's labels.");

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from harness import fleet, lab
+from harness import dig, fleet, lab
 
 pytestmark = pytest.mark.ci
 
@@ -144,7 +144,18 @@ def test_one_value_points_the_manager_and_its_tenants_at_a_registry():
     container = by_kind["Deployment"]["spec"]["template"]["spec"]["containers"][0]
     assert container["image"] == "m.example/sublet:1"
     defaults = yaml.safe_load(by_kind["ConfigMap"]["data"]["defaults.yaml"])
+    del defaults["pod"]
     assert defaults == {"image": "a.b/sublet:1", "registry": "m.example"}
+
+
+@pytest.mark.parametrize("chosen", [None, "", "high"])
+def test_the_managers_tenants_get_a_priority_unless_the_defaults_choose(chosen):
+    values = {} if chosen is None else {"defaults": {"pod": {"priorityClassName": chosen}}}
+    objects = fleet.render("manager", "x", "y", values)
+    made = [obj["metadata"]["name"] for obj in objects if obj["kind"] == "PriorityClass"]
+    (text,) = filter(None, (dig(obj, "data", {}).get("defaults.yaml") for obj in objects))
+    named = yaml.safe_load(text)["pod"]["priorityClassName"]
+    assert (made, named) == (([named], named) if chosen is None else ([], chosen))
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,11 @@ def test_its_pods_meet_the_restricted_level(blue, host, new_namespace):
         strict.create(make.pod("plain"), dryRun="All")
 
 
+def test_its_pods_rank_above_its_workloads(blue):
+    own = [pod["spec"]["priority"] for pod in (blue.pod(), lookups.dns_pod_in_use(blue))]
+    assert min(own) > max(pod["spec"]["priority"] for pod in blue.workloads())
+
+
 def test_time_zones_come_with_it(api):
     job = make.job("tick", pod={"schedulingGates": make.GATED})["spec"] | {"suspend": True}
     spec = {"schedule": "* * * * *", "timeZone": "Asia/Tokyo", "jobTemplate": {"spec": job}}

@@ -30,6 +30,13 @@ namespace: {{ quote .Release.Namespace }}
 {{- end -}}
 {{- end -}}
 
+{{/* Empty if the defaults choose for themselves. It outlives the release, so it bears its name. */}}
+{{- define "manager.priorityClass" -}}
+{{- if not (hasKey (.Values.defaults.pod | default dict) "priorityClassName") -}}
+sublet-control-plane.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end -}}
+{{- end -}}
+
 {{- define "manager.defaults" -}}
 {{- $own := dict "image" (include "manager.subletImage" .) "registry" .Values.registry -}}
 {{- $router := include "manager.router" . | fromJson -}}
@@ -37,6 +44,7 @@ namespace: {{ quote .Release.Namespace }}
   {{- $port := ternary $router.service.nodePort $router.service.port (eq $router.service.type "NodePort") -}}
   {{- $_ := set $own "expose" (dict "router" (dict "domain" $router.domain "port" $port)) -}}
 {{- end -}}
+{{- with include "manager.priorityClass" . }}{{ $_ := set $own "pod" (dict "priorityClassName" .) }}{{ end -}}
 {{- merge (deepCopy .Values.defaults) $own | toJson -}}
 {{- end -}}
 

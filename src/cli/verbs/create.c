@@ -1,4 +1,5 @@
 #include "admin/host_defaults.h"
+#include "admin/priority_class.h"
 #include "admin/rollout.h"
 #include "backup/transfer.h"
 #include "cli/change.h"
@@ -98,8 +99,10 @@ static bool run(const struct args *args, struct err *err)
         !host_defaults_learn(&session, &choice, err))
         return false;
 
-    const json_t *settings =
-        change_prepare(&session, &found, &choice, flags_get(args, "force"), err);
+    json_t *settings = change_prepare(&session, &found, &choice, flags_get(args, "force"), err);
+    if (settings && !found.config_map && !js_get(choice.given, "pod.priorityClassName") &&
+        priority_class_ensure(&session))
+        js_set_str(settings, "pod.priorityClassName", OWN_PRIORITY_CLASS);
     if (!settings || !transfer_check_upgrade(&session, &found, settings, err) ||
         !rollout_apply(&session, &found, settings, err))
         return false;
