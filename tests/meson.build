@@ -100,6 +100,7 @@ simulations = [
   'sync/drains',
   'sync/fence',
   'sync/helper_image',
+  'sync/hibernation',
   'sync/host_addons',
   'sync/hostnames',
   'sync/kinds',

@@ -545,6 +545,20 @@ static void add_backup(struct buf *rows)
         .help = "The host's class for those. By default the host chooses.");
 }
 
+static void add_hibernation(struct buf *rows)
+{
+    ROW("hibernation.after", CONFIG_DURATION, .open = true, .closed_by = "config.hibernation",
+        .help = "The time without a person's request after which the tenant "
+                "[hibernates](sleep.md#hibernation). By default it never does.");
+    ROW("hibernation.schedule", CONFIG_STRING, .check = check_schedule, .open = true,
+        .closed_by = "config.hibernation",
+        .help = "When it hibernates, as a CronJob's schedule. It is in UTC, unless it starts with "
+                "`CRON_TZ=ZONE`.");
+    ROW("hibernation.wakeSchedule", CONFIG_STRING, .check = check_schedule, .open = true,
+        .closed_by = "config.hibernation",
+        .help = "Likewise, when its workloads come back without a request.");
+}
+
 const struct config_row *config_schema(void)
 {
     AUTO_BUF struct buf rows = {0};
@@ -559,5 +573,6 @@ const struct config_row *config_schema(void)
     add_from_host(&rows);
     add_private_nodes(&rows);
     add_backup(&rows);
+    add_hibernation(&rows);
     return config_table(&rows);
 }

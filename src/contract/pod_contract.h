@@ -26,8 +26,8 @@
 
 /* The name of the Secret, and of its one key. */
 #define POD_ADMIN_SECRET "admin-kubeconfig"
-/* A ConfigMap with `state` (awake or asleep), `kubeVersion` and `subletVersion`. It may have
- * `lastBackup`, a time, and `backupError`. */
+/* A ConfigMap with `state` (awake, asleep or hibernating), `kubeVersion` and `subletVersion`. It
+ * may have `lastBackup`, a time, and `backupError`. */
 #define POD_STATUS "sublet-status"
 /* Its key for the SHA-256 of the settings that `serve` has seen last. 0.1.0 writes none, and reads
  * its settings only when it starts. */

@@ -9,6 +9,7 @@ struct controllers {
     struct cluster *tenant;
     struct cluster *host;        /* where pods run: with private nodes, the tenant itself */
     struct admission *admission; /* see admission/admission.h */
+    bool is_hibernating;         /* no pod can start */
     const json_t *config;
     const char *tenant_name;
     const char *ca_pem, *ca_key_pem;

@@ -5,6 +5,7 @@ sources += files(
   'downward.c',
   'drains.c',
   'etc_hosts.c',
+  'hibernation.c',
   'hostnames.c',
   'kube_version.c',
   'nginx_limits.c',

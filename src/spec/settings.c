@@ -162,6 +162,9 @@ static bool check_etcd(const json_t *settings, struct err *err)
     if (!settings_use_etcd(settings) &&
         (!settings_have_claim(settings) || has_secret || *js_str(settings, "etcd.prefix")))
         return err_set(err, ERR_INVALID, "replicas and the other keys of etcd need etcd.servers");
+    if (settings_use_etcd(settings) && js_len(settings, "config.hibernation"))
+        return err_set(err, ERR_INVALID,
+                       "a tenant on etcd cannot hibernate; remove config.hibernation");
     JS_EACH (url, js_get(settings, "etcd.servers"))
         if (has_secret && !text_starts(js_str(url, ""), "https:"))
             return err_set(err, ERR_INVALID, "etcd.secretName needs https in etcd.servers");

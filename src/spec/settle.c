@@ -9,7 +9,8 @@
 
 #define PINNED "kubeVersion image apiServerImage storage etcd deletionPolicy paused"
 #define MAPS                                                                                       \
-    "pod.resources.requests pod.resources.limits quota.hard limitRange.defaultRequest "            \
+    "pod.resources.requests pod.resources.limits pod.requestsAsleep quota.hard "                   \
+    "limitRange.defaultRequest "                                                                   \
     "limitRange.default limitRange.max"
 #define LEAST "1M"
 #define LEAST_FOR_STATE "10M"

@@ -40,6 +40,7 @@ sources += files(
   'to_host/pod/drain_owners.c',
   'to_host/pod/grants.c',
   'to_host/pod/helper.c',
+  'to_host/pod/hibernate.c',
   'to_host/pod/identity.c',
   'to_host/pod/network.c',
   'to_host/pod/overhead.c',

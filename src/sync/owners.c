@@ -75,9 +75,11 @@ static int64_t last_start(const json_t *pod)
 /* Only a pod that asks for restarts may run twice. */
 bool owners_paused_pod(const struct syncer *syncer, const json_t *pod)
 {
-    return syncer->has_owners && !obj_controller(pod) && !pod_is_finished(pod) &&
-           js_is(pod, "spec.restartPolicy", "Always") &&
-           last_start(pod) <= js_time(own_metadata(syncer->host, OWN_RUNNING), "creationTimestamp");
+    const json_t *running = syncer->has_owners ? own_metadata(syncer->host, OWN_RUNNING) : NULL;
+    int64_t resumed_at = int_max(js_time(running, "creationTimestamp"), syncer->hibernated_until);
+
+    return resumed_at && !obj_controller(pod) && !pod_is_finished(pod) &&
+           js_is(pod, "spec.restartPolicy", "Always") && last_start(pod) <= resumed_at;
 }
 
 static void on_config_map(struct reconciler *pods, void *context, struct cache_event *event)

@@ -13,7 +13,8 @@ bool owners_plan(struct plan *plan, const struct syncer *syncer, struct cache *c
 
 /* Whether pods have lost their owner, so that the host is taking them away. */
 bool owners_are_pausing(const struct syncer *syncer);
-/* Whether a pod that the host lacks went with a pause, and has no controller to replace it. */
+/* Whether a pod that the host lacks went with a pause or a hibernation, and has no controller to
+ * replace it. */
 bool owners_paused_pod(const struct syncer *syncer, const json_t *pod);
 /* Has the pods planned again when their owner comes back. */
 void owners_start(struct syncer *syncer);

@@ -24,6 +24,8 @@ struct syncer {
     const struct host_network *network; /* see service/network.h; NULL in most simulations */
     const char *own_pod, *own_pod_uid;  /* in the host namespace; NULL for a plain process */
     bool has_owners;                    /* see owners.h */
+    bool is_hibernating;                /* see to_host/pod/hibernate.h */
+    int64_t hibernated_until;           /* or 0 */
 
     /* Set by `syncer_start`. */
     struct pair pods;

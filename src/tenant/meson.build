@@ -14,6 +14,7 @@ sources += files(
   'ha/replica.c',
   'ha/shared_keys.c',
   'health.c',
+  'hibernation.c',
   'kit.c',
   'lifecycle.c',
   'network/dns.c',

@@ -159,12 +159,18 @@ static void plan_secret(struct plan *plan, void *context, const char *key)
     plan_object(plan, published, cache, wanted, SECRET_KEYS);
 }
 
+static const char *state_of(const struct published *published)
+{
+    if (published->hibernating)
+        return "hibernating";
+    return published->asleep ? "asleep" : "awake";
+}
+
 static void plan_state(struct plan *plan, void *context, const char *key)
 {
     const struct published *published = context;
-    json_t *data =
-        json_pack("{ss ss ss}", "state", published->asleep ? "asleep" : "awake", "kubeVersion",
-                  published->kube_version, "subletVersion", SUBLET_VERSION);
+    json_t *data = json_pack("{ss ss ss}", "state", state_of(published), "kubeVersion",
+                             published->kube_version, "subletVersion", SUBLET_VERSION);
 
     js_set_str(data, POD_STATUS_SETTINGS, published->settings);
     if (published->asleep) {

@@ -55,6 +55,7 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
         .ca_pem = tenant->ca_pem,
         .cert_pem = xstrdup(admin.cert),
         .key_pem = xstrdup(admin.key),
+        .hibernating = tenant->workers->is_hibernating,
         .settings = mounted_settings_digest(tenant),
     };
     return true;
@@ -137,4 +138,12 @@ void publisher_set_backup(struct tenant *tenant, int64_t last, const char *error
     xreplace(&published->backup_error, error);
     if (tenant->publishing)
         published_changed(published);
+}
+
+void publisher_set_hibernating(struct tenant *tenant, bool hibernating)
+{
+    if (!tenant->published)
+        return;
+    tenant->published->hibernating = hibernating;
+    published_changed(tenant->published);
 }

@@ -11,6 +11,7 @@ void publisher_free(struct tenant *tenant);
 
 void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem);
 void publisher_set_asleep(struct tenant *tenant, bool asleep);
+void publisher_set_hibernating(struct tenant *tenant, bool hibernating);
 /* These two are for a tenant that runs as a pod. */
 void publisher_set_settings(struct tenant *tenant, const char *digest);
 void publisher_reconfigure(struct tenant *tenant);

@@ -10,6 +10,7 @@
 #include "tenant/control/sleep.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/egress/backends.h"
+#include "tenant/hibernation.h"
 #include "tenant/lifecycle.h"
 #include "tenant/network/dns.h"
 #include "tenant/pki/cert_renewal.h"
@@ -66,6 +67,7 @@ static void replace_config(struct tenant *tenant, const void *config)
     publisher_reconfigure(tenant);
     backup_schedule_reconfigure(tenant);
     cert_renewal_hasten(tenant);
+    hibernation_reconfigure(tenant);
 }
 
 static void apply_flags(struct tenant *tenant, const json_t *settings)

@@ -15,6 +15,7 @@
 #include "tenant/ha/replica.h"
 #include "tenant/ha/shared_keys.h"
 #include "tenant/health.h"
+#include "tenant/hibernation.h"
 #include "tenant/lifecycle.h"
 #include "tenant/network/dns.h"
 #include "tenant/network/front_service.h"
@@ -168,6 +169,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = apiserver_prepare, .stop = apiserver_free},
         {.offload = certs_issue_serving},
         {.run = workers_prepare, .stop = workers_free},
+        {.offload = hibernation_prepare},
         {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
         {.run = ownership_guard, .stop = ownership_unguard, .skip = is_private},
         {.offload = publisher_prepare, .stop = publisher_free, .skip = is_private},
@@ -179,7 +181,8 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.offload = migrate_record},
         {.run = reload_start, .stop = reload_stop, .skip = !options->settings_path},
 
-        /* What clients expect to find. */
+        /* What clients expect to find. A step that keeps hold of the workers' executor or of the
+         * tenant's caches must also be in control/restart.c. */
         {.run = workers_start, .stop = workers_stop, .while_awake = true, .skip = is_private},
         {.run = workers_start_private, .stop = workers_stop_private, .skip = !is_private},
         {.run = ownership_take},
@@ -199,6 +202,9 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = cert_renewal_start, .stop = cert_renewal_stop},
         {.run = backup_schedule_start, .stop = backup_schedule_stop},
         {.run = sleep_start, .stop = sleep_stop},
+        {.run = hibernation_start,
+         .stop = hibernation_stop,
+         .skip = is_replica || is_private || !is_built_in},
         {.run = announce},
     };
     struct tenant tenant = {.options = *options, .began_at = clock_monotonic()};

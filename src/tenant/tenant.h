@@ -42,6 +42,7 @@ struct tenant {
     struct egress *egress;
     struct gate *gate;
     struct monitor *health;
+    struct hibernation *hibernation;
     struct tenant_dns *tenant_dns;
     struct network *network;
     struct own_requests *own_requests;

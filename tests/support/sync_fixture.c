@@ -7,7 +7,8 @@
 #include <string.h>
 
 struct syncer syncer;
-bool sync_has_owners;
+bool sync_has_owners, sync_is_hibernating;
+int64_t sync_hibernated_until;
 static const json_t *settings;
 
 static void start(void)
@@ -21,6 +22,8 @@ static void start(void)
         .store = "store-1",
         .helper_image = "busybox",
         .has_owners = sync_has_owners,
+        .is_hibernating = sync_is_hibernating,
+        .hibernated_until = sync_hibernated_until,
         .api_ip = "10.96.0.53",
         .dns_ip = "10.96.0.53",
     };

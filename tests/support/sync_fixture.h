@@ -5,7 +5,9 @@
 #include "sync/syncer.h"
 
 extern struct syncer syncer;
-extern bool sync_has_owners; /* for the next start */
+/* For the next start. */
+extern bool sync_has_owners, sync_is_hibernating;
+extern int64_t sync_hibernated_until;
 
 /* `config` is merged over the defaults, and may be NULL. It must last until `world_end`. */
 void sync_begin(uint64_t seed, const json_t *config);

@@ -24,6 +24,8 @@
   {{- fail "replicas must be from 1 to 9" -}}
 {{- else if and (not $etcd.servers) (or (gt $replicas 1) $etcd.secretName $etcd.prefix) -}}
   {{- fail "replicas and the other keys of etcd need etcd.servers" -}}
+{{- else if and $etcd.servers $config.hibernation -}}
+  {{- fail "a tenant on etcd cannot hibernate; remove config.hibernation" -}}
 {{- end -}}
 apiVersion: apps/v1
 kind: StatefulSet

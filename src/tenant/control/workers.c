@@ -51,6 +51,7 @@ static struct controllers *new_controllers(const struct tenant *tenant)
         .host = syncer->host,
         .admission = syncer->admission,
         .config = tenant->config,
+        .is_hibernating = syncer->is_hibernating,
         .tenant_name = tenant->options.name,
         .ca_pem = tenant->ca_pem,
         .ca_key_pem = tenant->ca_key_pem,
@@ -115,6 +116,8 @@ static bool open_executor(struct tenant *tenant, struct err *err)
         .dns_ip = tenant->network->host.address ? tenant->service_ip : NULL,
         .helper_image = tenant->options.helper_image,
         .has_owners = tenant->options.settings_path != NULL,
+        .is_hibernating = workers->is_hibernating,
+        .hibernated_until = workers->hibernated_until,
         .own_pod = tenant->options.pod_name,
         .own_pod_uid = tenant->options.pod_uid,
     };

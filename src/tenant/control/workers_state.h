@@ -8,6 +8,8 @@ struct workers {
     /* These last through sleep. */
     struct cluster *host;
     const char *store;
+    bool is_hibernating;
+    int64_t hibernated_until;
     bool awaits_nodes; /* as of when it fell asleep */
     void (*on_host_change)(struct tenant *tenant);
 

@@ -79,8 +79,9 @@ static void only_what_concerns_the_pod_replaces_it(void **state UNUSED)
     } rows[] = {
         {"{'ttl':'1h','deletionPolicy':'Retain','paused':true}", false},
         {"{'quota':{'hard':{'pods':9}},'expose':{'service':{'type':'NodePort'}}}", false},
-        {"{'expose':{'names':['a.test']}}", true},
-        {"{'config':{'nodes':{'all':true}}}", true},
+        {"{'expose':{'names':['a.test']}}", false},
+        {"{'config':{'nodes':{'all':true}}}", false},
+        {"{'config':{'services':{'ranges':['10.96.0.0/16']}}}", true},
         {"{'registry':'a.test'}", true},
     };
 

@@ -9,6 +9,7 @@
 #include "sync/to_host/devices/users.h"
 #include "sync/to_host/pod/create.h"
 #include "sync/to_host/pod/drain_owners.h"
+#include "sync/to_host/pod/hibernate.h"
 #include "sync/to_host/pod/rules.h"
 #include "sync/to_host/pod/translate.h"
 #include "sync/to_host/pod/unmarked.h"
@@ -86,8 +87,11 @@ static bool has_run(const struct syncer *syncer, const json_t *pod)
 
 static bool is_over(const struct syncer *syncer, const json_t *pod)
 {
+    const json_t *copy = late_copy(syncer, pod);
+    bool was_lost = copy && !hibernate_took(copy);
+
     return obj_deleting(pod) ||
-           (has_run(syncer, pod) && (late_copy(syncer, pod) || !owners_paused_pod(syncer, pod)));
+           (has_run(syncer, pod) && (was_lost || !owners_paused_pod(syncer, pod)));
 }
 
 /* `other` is what the host has under the name of the pod's copy, or NULL. */
@@ -209,7 +213,8 @@ static void plan_pod(struct plan *plan, void *context, const char *key)
     bool is_doubtful = copy && (copy_is_foreign(plan, syncer, copy, NULL) ||
                                 !obj_annotation(copy, ANNOTATION_UID));
 
-    if (owners_are_pausing(syncer) || (is_doubtful && !pod))
+    if (owners_are_pausing(syncer) || (is_doubtful && !pod) ||
+        (!is_doubtful && hibernate_plan(plan, syncer, pod, copy)))
         return;
     if (is_doubtful)
         plan_doubtful_copy(plan, syncer, pod, copy);
