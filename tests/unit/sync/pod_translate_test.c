@@ -83,10 +83,10 @@ static void fields_are_translated(void **state UNUSED)
     sync_begin(0, J("{'isolation':{'pods':{'tolerations':['gpu']}},'pods':{'labels':['app'],"
                     "'serviceAccounts':{'ns/s3':'cloud'},'priorityClasses':{'high':'gold'},"
                     "'nodeSelector':{'pool':'a'}}}"));
-    world_put(HOST, &RES_NODES, J("{'metadata':{'name':'open'}}"));
+    world_put(HOST, &RES_NODES, J("{'metadata':{'name':'open','labels':{'pool':'a'}}}"));
     world_put(HOST, &RES_NODES,
-              J("{'metadata':{'name':'closed'},'spec':{'taints':[{'key':'control-plane',"
-                "'effect':'NoSchedule'}]}}"));
+              J("{'metadata':{'name':'closed','labels':{'pool':'a'}},'spec':{'taints':["
+                "{'key':'control-plane','effect':'NoSchedule'}]}}"));
     world_settle();
     for (size_t i = 0; i < COUNT(rows); i++)
         expect_json(rows[i].name, js_select(translated(rows[i].spec), rows[i].pattern),

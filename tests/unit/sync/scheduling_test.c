@@ -103,6 +103,21 @@ static void only_nodes_that_the_tenant_may_use_are_shown(void **state UNUSED)
     world_end();
 }
 
+static void a_node_name_takes_no_pod_out_of_the_granted_nodes(void **state UNUSED)
+{
+    begin("{'pods':{'nodeSelector':{'pool':'a'}}}");
+    put_host_node("other-pool", "{'metadata':{'labels':{'pool':'b'}}}");
+    world_settle();
+    sync_put_pod("in", "{'spec':{'nodeName':'n1'}}");
+    sync_put_pod("out", "{'spec':{'nodeName':'other-pool'}}");
+    world_settle();
+    expect_text("in", js_str(sync_copy(&RES_PODS, "in"), "spec.nodeName"), "n1");
+    expect_text("out", js_str(sync_copy(&RES_PODS, "out"), "spec.nodeName"), "");
+    expect_text("out", nodes_for(sync_copy(&RES_PODS, "out")), "");
+    expect_text("shown", shown(), "n1 n2");
+    world_end();
+}
+
 static void the_tenants_fields_and_the_hosts_both_stay(void **state UNUSED)
 {
     begin("{}");
@@ -493,6 +508,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_nodes_that_the_tenant_may_use_are_shown),
+        TEST(a_node_name_takes_no_pod_out_of_the_granted_nodes),
         TEST(the_tenants_fields_and_the_hosts_both_stay),
         TEST(a_stand_in_without_a_record_has_only_the_hosts_taints),
         TEST(a_drained_node_keeps_its_cordon_until_the_host_loses_it),

@@ -61,13 +61,17 @@ static void translate_spread(const struct syncer *syncer, json_t *constraint, co
     js_del(constraint, "matchLabelKeys");
 }
 
-static bool would_admit(const json_t *node, const json_t *copy)
+/* A kubelet would refuse a pod that is confined to other nodes, but the tenant would by then have
+ * been shown this one. */
+static bool would_admit(const json_t *config, const json_t *node, const json_t *copy)
 {
     JS_EACH (taint, js_get(node, "spec.taints"))
         if (!js_is(taint, "effect", "PreferNoSchedule") &&
             !pod_tolerates(js_get(copy, "spec.tolerations"), taint))
             return false;
-    return node && !js_bool(node, "spec.unschedulable");
+    return node && !js_bool(node, "spec.unschedulable") &&
+           selector_map_matches(js_get(config, "pods.nodeSelector"),
+                                js_get(node, "metadata.labels"));
 }
 
 /* A preset node skips the scheduler, and with it the host's taints. So it stays only where the node
@@ -85,7 +89,7 @@ static void translate_node_name(const struct syncer *syncer, json_t *copy, const
     JS_EACH (term, js_get(copy, terms))
         js_append(term, "matchFields", requirement_in("metadata.name", json_pack("[s]", name)));
     if (schedulers_is_tenants(syncer->config, pod) || !cache_is_current(syncer->host_nodes) ||
-        !would_admit(cache_get(syncer->host_nodes, name), copy))
+        !would_admit(syncer->config, cache_get(syncer->host_nodes, name), copy))
         js_del(copy, "spec.nodeName");
 }
 
