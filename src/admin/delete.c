@@ -119,7 +119,22 @@ static json_t *find_elsewhere(const struct deletion *deletion, const json_t *nam
                                                           obj_namespace(named), obj_name(named));
 }
 
-/* In its namespace by their labels, and elsewhere as its settings name them. */
+/* The ClusterRole may outlast its setting, if whoever turned that off could not remove it. */
+static json_t *name_objects(const struct lifecycle *tenant)
+{
+    const char *role = objects_cluster_role_name(tenant->namespace);
+    json_t *named = json_pack("[oo]", obj_new(&RES_CLUSTER_ROLES, NULL, role),
+                              obj_new(&RES_CLUSTER_ROLE_BINDINGS, NULL, role));
+
+    JS_EACH (object, tenant->settings
+                         ? objects_make(tenant->name, tenant->namespace, tenant->settings)
+                         : NULL)
+        if (!cluster_role_includes(object))
+            json_array_append(named, object);
+    return named;
+}
+
+/* In its namespace by their labels, and elsewhere by name. */
 static json_t *look_up_objects(const struct deletion *deletion)
 {
     const struct lifecycle *tenant = deletion->tenant;
@@ -134,9 +149,7 @@ static json_t *look_up_objects(const struct deletion *deletion)
                              : NULL)
             if (is_own(object))
                 json_array_append(objects, object);
-    JS_EACH (named, tenant->settings
-                        ? objects_make(tenant->name, tenant->namespace, tenant->settings)
-                        : NULL) {
+    JS_EACH (named, name_objects(tenant)) {
         json_t *object = find_elsewhere(deletion, named);
 
         if (text_eq(obj_label(object, LABEL_TENANT), tenant->name))

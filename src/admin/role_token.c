@@ -2,12 +2,10 @@
 
 #include "base/clock.h"
 #include "contract/names.h"
+#include "spec/objects.h"
 
 #define RBAC "rbac.authorization.k8s.io"
 #define ACCOUNTS_NAMESPACE "kube-system"
-
-static const struct resource cluster_role_bindings = {RBAC "/v1", "ClusterRoleBinding",
-                                                      "clusterrolebindings", false};
 
 static bool check_exists(struct session *tenant, const struct resource *resource, const char *name,
                          struct err *err)
@@ -33,7 +31,8 @@ static bool ensure(struct session *tenant, const struct resource *resource, json
 static bool bind_account(struct session *tenant, const struct role_request *request,
                          const char *account, struct err *err)
 {
-    const struct resource *kind = request->namespace ? &RES_ROLE_BINDINGS : &cluster_role_bindings;
+    const struct resource *kind =
+        request->namespace ? &RES_ROLE_BINDINGS : &RES_CLUSTER_ROLE_BINDINGS;
     json_t *binding = obj_new(kind, request->namespace, account);
 
     js_set(binding, "roleRef",
