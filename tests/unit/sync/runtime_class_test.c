@@ -124,12 +124,45 @@ static void the_host_reserves_what_its_own_overhead_lacks(void **state UNUSED)
     }
 }
 
+static void a_sidecar_that_cannot_run_says_so(void **state UNUSED)
+{
+    begin("", false);
+    put_class(TENANT, "mine", "runc", "");
+    run("mine", OVERHEAD ",'containers':[{'name':'app'}]");
+    world_patch(HOST, &RES_PODS, sync_host_key("p"),
+                J("{'status':{'phase':'Pending','conditions':[{'type':'Initialized',"
+                  "'status':'False'}],'initContainerStatuses':[{'name':'sublet-overhead','state':"
+                  "{'waiting':{'reason':'ErrImagePull','message':'no way'}}}],"
+                  "'containerStatuses':[{'name':'app','state':{'waiting':"
+                  "{'reason':'PodInitializing'}}}]}}"));
+    world_settle();
+    expect_contains("status", js_dump(js_get(world_get(TENANT, &RES_PODS, "ns/p"), "status")),
+                    "reserves the overhead, failed: no way");
+    world_expect_quiet("stuck");
+    world_end();
+}
+
+static void a_container_with_the_helpers_name_is_left_alone(void **state UNUSED)
+{
+    begin("", false);
+    put_class(TENANT, "mine", "runc", "");
+
+    const json_t *copy =
+        run("mine", OVERHEAD ",'initContainers':[{'name':'sublet-hosts','resources':{'limits':"
+                             "{'memory':'1Gi'}}}]");
+    expect_json("limits", js_select(copy, "spec.initContainers[].resources.limits.memory"),
+                "['32Mi','1Gi']");
+    world_end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_class_is_matched_by_its_handler),
         TEST(granted_classes_are_shown_and_a_missing_one_is_waited_for),
         TEST(the_host_reserves_what_its_own_overhead_lacks),
+        TEST(a_sidecar_that_cannot_run_says_so),
+        TEST(a_container_with_the_helpers_name_is_left_alone),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -128,18 +128,21 @@ void helper_add(const struct syncer *syncer, json_t *copy, const char *hostname,
               json_pack("{ss s{ss}}", "name", HELPER, "emptyDir", "medium", "Memory"));
 }
 
-/* sublet's init containers come before the pod's. */
-static size_t count_added(const json_t *copy, const json_t *pod)
+/* The pod's own containers may have these names too, and the host may inject others. */
+static json_t *added_to(const json_t *copy, const json_t *pod)
 {
-    size_t all = js_len(copy, "spec.initContainers"), own = js_len(pod, "spec.initContainers");
+    json_t *added = json_array();
 
-    return all > own ? all - own : 0;
+    JS_EACH (container, js_get(copy, "spec.initContainers"))
+        if (text_among(js_str(container, "name"), HELPER " " HELPER_FOR_OVERHEAD) &&
+            !js_find(pod_sized_containers(pod), "name", js_str(container, "name")))
+            json_array_append(added, container);
+    return added;
 }
 
 static json_t *find_helper(const json_t *copy, const json_t *pod)
 {
-    return count_added(copy, pod) ? js_find(js_get(copy, "spec.initContainers"), "name", HELPER)
-                                  : NULL;
+    return js_find(added_to(copy, pod), "name", HELPER);
 }
 
 static void lower(json_t *amounts, const char *name, const char *most)
@@ -209,9 +212,8 @@ static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_
     json_t *helper = find_helper(fitting->copy, fitting->pod);
 
     /* OpenShift chooses the user itself, and refuses any other. */
-    JS_EACH (added, kube_ok(reply) ? js_get(fitting->copy, "spec.initContainers") : NULL)
-        if (added_index < count_added(fitting->copy, fitting->pod))
-            js_del(added, "securityContext.runAsUser");
+    JS_EACH (added, kube_ok(reply) ? added_to(fitting->copy, fitting->pod) : NULL)
+        js_del(added, "securityContext.runAsUser");
     if (!helper) {
         fitting->then(plan, fitting->arg);
         return;
@@ -234,7 +236,7 @@ static void on_openshift_answer(struct plan *plan, void *arg, const struct kube_
 void helper_plan_fit(struct plan *plan, const struct syncer *syncer, json_t *copy,
                      const json_t *pod, void (*then)(struct plan *plan, void *arg), void *arg)
 {
-    if (count_added(copy, pod))
+    if (json_array_size(added_to(copy, pod)))
         plan_request(plan, syncer->host, "GET", OPENSHIFT_SECURITY_PATH, NULL,
                      .answered = on_openshift_answer,
                      .arg = SCRATCH_NEW(struct fitting, syncer, pod, copy, NULL, then, arg));
@@ -242,42 +244,57 @@ void helper_plan_fit(struct plan *plan, const struct syncer *syncer, json_t *cop
         then(plan, arg);
 }
 
-/* The state that keeps the pod from starting, or NULL. */
-static const json_t *trouble_of(const json_t *copy)
+/* The reason and message for a pod that the container `name` keeps from starting, or NULL. A
+ * sidecar that ends is started again, and then waits. */
+static json_t *trouble_of(const json_t *copy, const char *name)
 {
-    const json_t *state = js_get(pod_container_status(js_get(copy, "status"), HELPER), "state");
+    const json_t *state = js_get(pod_container_status(js_get(copy, "status"), name), "state");
+    bool writes_hosts = text_eq(name, HELPER);
 
-    if (js_int(state, "terminated.exitCode") && !obj_deleting(copy))
-        return js_get(state, "terminated");
-    return *js_str(state, "waiting.message") ? js_get(state, "waiting") : NULL;
+    if (writes_hosts && js_int(state, "terminated.exitCode") && !obj_deleting(copy))
+        state = js_get(state, "terminated");
+    else if (*js_str(state, "waiting.message"))
+        state = js_get(state, "waiting");
+    else
+        return NULL;
+
+    json_t *trouble = js_pick(state, "reason");
+    js_set_str(trouble, "message",
+               scratch_printf("sublet's helper, which %s, failed: %s",
+                              writes_hosts ? "writes " HOSTS_FILE : "reserves the overhead",
+                              js_str(state, *js_str(state, "message") ? "message" : "reason")));
+    return trouble;
 }
 
 void helper_hide(json_t *result, const json_t *copy, const json_t *pod)
 {
-    json_t *initialized = condition_find(result, "Initialized");
-
-    if (!find_helper(copy, pod) || condition_is_true(result, "Initialized"))
+    if (condition_is_true(result, "Initialized"))
         return;
 
-    const json_t *trouble = trouble_of(copy);
-    bool is_alone = js_len(copy, "spec.initContainers") == 1;
+    json_t *initialized = condition_find(result, "Initialized");
+    const json_t *added = added_to(copy, pod), *trouble = NULL;
+    bool is_alone = json_array_size(added) == js_len(copy, "spec.initContainers");
+
+    if (!json_array_size(added))
+        return;
+    JS_EACH (container, added) {
+        const char *name = js_str(container, "name");
+
+        trouble = trouble ? trouble : trouble_of(copy, name);
+        if (*js_str(initialized, "message"))
+            js_set_str(
+                initialized, "message",
+                text_replace(js_str(initialized, "message"), scratch_printf("[%s ", name), "["));
+    }
     JS_EACH (waiting, js_select_all(result, "status.initContainerStatuses[].state.waiting "
                                             "status.containerStatuses[].state.waiting")) {
-        if (trouble) {
-            js_copy_fields(waiting, trouble, "reason");
-            js_set_str(waiting, "message",
-                       scratch_printf(
-                           "sublet's helper, which writes " HOSTS_FILE ", failed: %s",
-                           js_str(trouble, *js_str(trouble, "message") ? "message" : "reason")));
-        } else if (is_alone && js_is(waiting, "reason", "PodInitializing")) {
+        if (trouble)
+            js_copy_fields(waiting, trouble, "reason message");
+        else if (is_alone && js_is(waiting, "reason", "PodInitializing"))
             js_set_str(waiting, "reason", "ContainerCreating");
-        }
     }
     if (initialized && is_alone) {
         js_set_str(initialized, "status", "True");
         js_del_fields(initialized, "reason message");
-    } else if (*js_str(initialized, "message")) {
-        js_set_str(initialized, "message",
-                   text_replace(js_str(initialized, "message"), "[" HELPER " ", "["));
     }
 }

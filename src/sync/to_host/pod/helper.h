@@ -3,6 +3,9 @@
 
 #include "sync/syncer.h"
 
+/* The sidecar of overhead.h, which is hidden and reported alike. */
+#define HELPER_FOR_OVERHEAD "sublet-overhead"
+
 /* A container without privileges for `copy`, or NULL if there is no image that can run there. The
  * first command is for sublet's own image, and the second for any other, which has a shell. */
 json_t *helper_new(const struct syncer *syncer, const json_t *copy, const char *name,

@@ -4,8 +4,6 @@
 #include "model/resources.h"
 #include "sync/to_host/pod/helper.h"
 
-#define SIDECAR "sublet-overhead"
-
 static json_t *excess_of(const json_t *pod, const json_t *on_host)
 {
     const json_t *overhead = js_get(pod, "spec.overhead");
@@ -42,7 +40,7 @@ void overhead_reserve(struct plan *plan, const struct syncer *syncer, json_t *co
 
     /* A shell waits on an input that stays open. */
     json_t *sidecar =
-        helper_new(syncer, copy, SIDECAR, json_pack("[ss]", POD_PROGRAM, "hold"),
+        helper_new(syncer, copy, HELPER_FOR_OVERHEAD, json_pack("[ss]", POD_PROGRAM, "hold"),
                    json_pack("[sss]", "sh", "-c", "trap 'exit 0' TERM; read -r line"));
     if (!sidecar || js_len(pod, "spec.resources")) {
         plan_warn(plan, pod, "FieldIgnored",

@@ -31,14 +31,6 @@ struct update {
     json_t *wanted;
 };
 
-static json_t *lasting_containers(const json_t *pod)
-{
-    json_t *containers = js_select(pod, "spec.initContainers[]");
-
-    json_array_extend(containers, js_get(pod, "spec.containers"));
-    return containers;
-}
-
 static const char *image_mark(const json_t *container)
 {
     return digest_text(MARK_LENGTH, js_str(container, "name"), js_str(container, "image"), NULL);
@@ -57,7 +49,7 @@ static const char *placement_mark(const json_t *pod)
 
 static const char *resources_mark(const json_t *pod)
 {
-    json_t *all = js_select(lasting_containers(pod), "[].resources");
+    json_t *all = js_select(pod_sized_containers(pod), "[].resources");
 
     if (js_get(pod, "spec.resources"))
         json_array_append(all, js_get(pod, "spec.resources"));
@@ -69,7 +61,7 @@ void pod_record_sent(json_t *copy, const json_t *pod)
     AUTO_BUF struct buf marks = {0};
 
     buf_add_str(&marks, placement_mark(pod));
-    JS_EACH (container, lasting_containers(pod))
+    JS_EACH (container, pod_sized_containers(pod))
         buf_printf(&marks, " %s", image_mark(container));
     JS_EACH (gate, js_get(pod, "spec.schedulingGates"))
         buf_printf(&marks, " %s", value_mark("gate", gate));
@@ -86,11 +78,11 @@ static bool was_sent(const struct update *update, const char *mark)
 
 static void update_images(const struct update *update, json_t *desired)
 {
-    JS_EACH (container, lasting_containers(update->pod))
+    JS_EACH (container, pod_sized_containers(update->pod))
         if (!was_sent(update, image_mark(container)))
             js_copy_fields(
-                js_find(lasting_containers(desired), "name", js_str(container, "name")),
-                js_find(lasting_containers(update->wanted), "name", js_str(container, "name")),
+                js_find(pod_sized_containers(desired), "name", js_str(container, "name")),
+                js_find(pod_sized_containers(update->wanted), "name", js_str(container, "name")),
                 "image");
 }
 
@@ -170,10 +162,10 @@ static json_t *resized(const struct update *update)
 {
     json_t *desired = js_copy(update->copy);
 
-    JS_EACH (container, lasting_containers(update->pod)) {
+    JS_EACH (container, pod_sized_containers(update->pod)) {
         const char *name = js_str(container, "name");
-        json_t *target = js_find(lasting_containers(desired), "name", name);
-        const json_t *wanted = js_find(lasting_containers(update->wanted), "name", name);
+        json_t *target = js_find(pod_sized_containers(desired), "name", name);
+        const json_t *wanted = js_find(pod_sized_containers(update->wanted), "name", name);
 
         if (js_get(container, "resources"))
             js_set(target, "resources",
