@@ -53,6 +53,17 @@ def test_a_client_wakes_it_and_nothing_is_written(sleeper):
     assert not [w for w in writes.all() if "exec" not in str(w)]
 
 
+def test_the_hosts_quota_does_not_wake_it(sleeper):
+    sleeper.fall_asleep()
+    sleeper.host.create(make.obj("v1", "ResourceQuota", "wide", spec={"hard": {"pods": "99"}}))
+    try:
+        consistently(lambda: sleeper.status()["state"] == "asleep", 1)
+        sleeper.api.within("kube-public").wait("configmap", "sublet-quota")
+    finally:
+        sleeper.host.delete("resourcequota", "wide")
+    sleeper.api.within("kube-public").wait_gone("configmap", "sublet-quota")
+
+
 def test_it_runs_without_what_would_make_it_larger(sleeper):
     process = Path(f"/proc/{sleeper.process.pid}")
     assert "libarchive" not in (process / "maps").read_text()

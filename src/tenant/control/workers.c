@@ -154,8 +154,9 @@ void workers_stop(struct tenant *tenant)
     workers->awaits_nodes = workers->syncer.nodes && nodes_are_awaited(&workers->syncer);
     replica_release(tenant, workers->syncer.executor);
     close_executor(workers);
-    /* Events wake nobody, and are listed again for the next who looks. */
+    /* These are only shown. They wake nobody, and are listed again for the next who looks. */
     cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_EVENTS));
+    cluster_drop_cache(workers->host, cluster_cache(workers->host, &RES_RESOURCE_QUOTAS));
 }
 
 static void on_bootstrapped(void *workers)
