@@ -192,11 +192,8 @@ def test_a_hosts_name_is_mapped_back(stuck):
     assert why(stuck.name, f"pod/{name}").stdout.startswith(
         f"{stuck.host.namespace}/{name} on the host belongs to pod/gated in stuck.\n"
     )
-    token = next(
-        secret["metadata"]
-        for secret in stuck.host_objects("secrets", "stuck")
-        if dig(secret, "metadata.annotations").get("sublet.dev/role", "").startswith("token")
-    )
+    token = eventually(lambda: stuck.host_object("secrets", "stuck", "fine"))["metadata"]
+    assert token["annotations"]["sublet.dev/role"].startswith("token")
     owner = token["annotations"]["sublet.dev/name"]
     assert diagnose(stuck, f"secret/{token['name']}")["object"] == f"pod/{owner}"
 
