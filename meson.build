@@ -35,6 +35,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 deps = [
   cc.find_library('m'),
+  cc.find_library('http_parser'),
   cc.find_library('wslay'),
   dependency('threads'),
   dependency('jansson'),
@@ -72,6 +73,7 @@ subdir('src/dns')
 subdir('src/store')
 subdir('src/controllers')
 subdir('src/node')
+subdir('src/gate')
 subdir('src/gateway')
 subdir('src/admin')
 subdir('src/tenant')

@@ -24,6 +24,6 @@ bool admin_find(struct admin *admin, const char *name, struct err *err);
 bool admin_route(struct admin *admin, struct err *err);
 /* Makes the route a port-forward. Port 0 in `local` becomes the one that was chosen. */
 bool admin_forward(struct admin *admin, struct address *local, struct err *err);
-/* Opens `tenant`. That wakes it, which may take longer than a client waits for a handshake. */
+/* Opens `tenant`. That may wake it, which may take longer than a client waits. */
 bool admin_reach(struct admin *admin, struct err *err);
 void admin_close(struct admin *admin);

@@ -12,6 +12,7 @@ sources += files(
   'overlay.c',
   'pod_diagnosis.c',
   'pod_log.c',
+  'pod_status.c',
   'preview.c',
   'priority_class.c',
   'progress.c',

@@ -15,6 +15,7 @@ struct controllers {
     const char *ca_pem, *ca_key_pem;
     const char *account_key_pem;               /* signs service-account tokens */
     const char *node_ca_pem, *node_ca_key_pem; /* for private nodes' serving certificates */
+    struct usage_alarms *usage_alarms;         /* may be NULL */
 
     /* Shared among them, and set by `controllers_start`. */
     struct usage *usage;

@@ -15,6 +15,7 @@ sources += files(
   'autoscale/hpa/replicas.c',
   'autoscale/hpa/status.c',
   'autoscale/usage.c',
+  'autoscale/usage_alarms.c',
   'autoscale/vpa/crd.c',
   'autoscale/vpa/recommend.c',
   'autoscale/vpa/resources.c',

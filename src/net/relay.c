@@ -146,15 +146,17 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
         return;
 
     /* After a failed write the socket may still hold the peer's last words, such as a refusal. */
-    bool only_write_failed = (what & BEV_EVENT_WRITING) && !(what & BEV_EVENT_TIMEOUT) &&
-                             !bufferevent_openssl_get_ssl(stream);
+    bool only_write_failed =
+        (what & BEV_EVENT_WRITING) && !(what & (BEV_EVENT_TIMEOUT | BEV_EVENT_READING));
     if (!only_write_failed)
         side->read_ended = true;
+    else /* a TLS stream has stopped reading too, and `forward` starts it again */
+        bufferevent_disable(stream, EV_READ | EV_WRITE);
     /* On a TLS stream a failed write can be reported as its end. */
     if ((what & BEV_EVENT_WRITING) || !(what & BEV_EVENT_EOF)) {
         side->write_ended = true;
         bufferevent_set_timeouts(side->peer->stream, NULL, &(struct timeval){FLUSH_SECONDS, 0});
-    } else {
+    } else if (!side->write_ended) {
         /* At the end of a TLS stream libevent stops writing too, with output still queued. */
         bufferevent_enable(stream, EV_WRITE);
     }

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/heap.h"
 #include "store/kv.h"
+#include "store/quota.h"
 #include "store/range.h"
 #include "store/watch.h"
 
@@ -13,6 +14,8 @@ enum {
     MESSAGE_LIMIT = 2 << 20, /* etcd's */
     PENDING_LIMIT = 4 << 20,
     TRIM_AFTER_BYTES = 256 << 10,
+    /* Revisions that swaps leave readable, for an API server that is starting. */
+    SWAP_HISTORY = 500,
 };
 #define PROGRESS_INTERVAL (5 * SECOND)
 #define TRIM_DELAY (2 * SECOND)
@@ -22,6 +25,17 @@ struct store {
     struct watch_hub hub;
     size_t bytes_moved;
     struct timer trim;
+    void (*on_commit)(void *arg, const struct db_history *history);
+    void *on_commit_arg;
+};
+
+struct store_swap {
+    struct store_job job;
+    char *key;
+    struct buf value;
+    int64_t expected, revision;
+    void (*done)(void *arg, int64_t revision);
+    void *arg;
 };
 
 struct request {
@@ -112,6 +126,15 @@ static const struct grpc_method methods[] = {
     {"/etcdserverpb.Watch/Watch", on_watch},
 };
 
+static void publish(void *arg, const struct db_history *history)
+{
+    struct store *store = arg;
+
+    if (store->on_commit)
+        store->on_commit(store->on_commit_arg, history);
+    watch_publish(&store->hub, history);
+}
+
 struct store *store_open(const char *path, bool is_verified, struct err *err)
 {
     SCRATCH;
@@ -121,7 +144,7 @@ struct store *store_open(const char *path, bool is_verified, struct err *err)
 
     struct store *store = NEW(struct store);
     store->trim = (struct timer){trim, store};
-    store->hub.worker = worker_new(path, is_verified, watch_publish, &store->hub, err);
+    store->hub.worker = worker_new(path, is_verified, publish, store, err);
     if (store->hub.worker)
         return store;
     free(store);
@@ -160,4 +183,63 @@ void store_release(struct store *store)
 {
     if (store)
         worker_rest(store->hub.worker);
+}
+
+int64_t store_revision(const struct store *store)
+{
+    return worker_revision(store->hub.worker);
+}
+
+void store_follow(struct store *store,
+                  void (*on_commit)(void *arg, const struct db_history *history), void *arg)
+{
+    store->on_commit = on_commit;
+    store->on_commit_arg = arg;
+}
+
+static void run_swap(struct store_job *job, struct db *db)
+{
+    struct store_swap *swap = (struct store_swap *)job;
+    const Etcd__KeyValue *current = db_get(db, bytes_of(swap->key), false);
+    struct grpc_status refusal;
+
+    if (!current || current->mod_revision != swap->expected ||
+        !quota_allows(db, current->key, swap->value.len, &refusal))
+        return;
+    db_put(db, current->key, (bytes_t){swap->value.len, (uint8_t *)swap->value.data},
+           current->lease);
+    db_end_revision(db);
+    swap->revision = db->now.revision;
+    if (db->now.revision - db->now.compacted > 2 * (int64_t)SWAP_HISTORY)
+        db_compact(db, db->now.revision - SWAP_HISTORY);
+}
+
+static void on_swapped(struct store_job *job)
+{
+    struct store_swap *swap = (struct store_swap *)job;
+
+    if (swap->done)
+        swap->done(swap->arg, job->failure.kind ? 0 : swap->revision);
+    free(swap->key);
+    buf_free(&swap->value);
+    free(swap);
+}
+
+struct store_swap *store_swap(struct store *store, const char *key, int64_t revision,
+                              const struct buf *value, void (*done)(void *arg, int64_t revision),
+                              void *arg)
+{
+    struct store_swap *swap =
+        NEW_WITH(struct store_swap, {.writes = true, .run = run_swap, .done = on_swapped},
+                 xstrdup(key), .expected = revision, .done = done, .arg = arg);
+
+    buf_add(&swap->value, value->data, value->len);
+    worker_submit(store->hub.worker, &swap->job);
+    return swap;
+}
+
+void store_swap_abandon(struct store_swap *swap)
+{
+    if (swap)
+        swap->done = NULL;
 }

@@ -5,6 +5,7 @@ sources += files(
   'control/child_server.c',
   'control/components.c',
   'control/restart.c',
+  'control/proxy_setup.c',
   'control/sleep.c',
   'control/workers.c',
   'egress/backends.c',

@@ -8,6 +8,7 @@
 #include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/control/components.h"
+#include "tenant/control/proxy_setup.h"
 #include "tenant/control/sleep.h"
 #include "tenant/control/workers.h"
 #include "tenant/egress/backends.h"
@@ -168,6 +169,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = egress_start, .stop = egress_stop},
         {.run = apiserver_prepare, .stop = apiserver_free},
         {.offload = certs_issue_serving},
+        {.run = proxy_setup_start, .stop = proxy_setup_stop},
         {.run = workers_prepare, .stop = workers_free},
         {.offload = hibernation_prepare},
         {.offload = tenant_dns_prepare, .stop = tenant_dns_free},
@@ -175,6 +177,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.offload = publisher_prepare, .stop = publisher_free, .skip = is_private},
         {.run = backup_schedule_prepare},
         {.run = publisher_start},
+        {.run = proxy_setup_read_audit_policy, .while_awake = true},
         {.run = apiserver_start, .stop = apiserver_stop, .while_awake = true},
         {.offload = record_version},
         {.offload = storage_record},
@@ -189,7 +192,9 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = shared_keys_keep, .skip = !is_replica},
         {.run = replica_stand, .stop = replica_leave, .skip = !is_replica},
         {.run = tenant_dns_follow, .stop = tenant_dns_unfollow, .while_awake = true},
+        {.run = proxy_setup_follow, .stop = proxy_setup_unfollow, .while_awake = true},
         {.run = backends_start, .stop = backends_stop, .while_awake = true},
+        {.run = proxy_setup_await, .while_awake = true},
         {.run = controller_manager_start, .stop = controller_manager_stop, .skip = is_built_in},
         {.run = scheduler_prepare, .stop = scheduler_free},
         {.run = scheduler_start, .stop = scheduler_stop, .while_awake = true},

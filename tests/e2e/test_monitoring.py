@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from harness import dig, eventually, lab, make
+from harness.gate import kept_awake
 
 CHART = lab.ROOT / "charts/manager"
 RULES = CHART / "files/alerts.yaml"
@@ -49,7 +50,8 @@ def troubled(module_tenant):
         tenant.host.patch("configmap", copy, {"data": {"a": "c"}}, fieldManager='ri"val')
         return tenant.metrics("sublet_write_fights_total")
 
-    eventually(fought)
+    with kept_awake(tenant):
+        eventually(fought)
     tenant.host.create(make.obj("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
     tenant.host.wait("resourcequota", "none", lambda quota: dig(quota, "status.used"))
     ns.create(make.pod("refused"))
@@ -59,8 +61,8 @@ def troubled(module_tenant):
     tenant.fall_asleep()
     assert tenant.metrics("sublet_asleep") == {"{}": 1}
     assert tenant.metrics("sublet_ready") == {"{}": 1}
-    ns.get("pod", "held")
-    return tenant
+    with kept_awake(tenant):
+        yield tenant
 
 
 def page_of(tenant):

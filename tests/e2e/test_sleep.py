@@ -93,19 +93,35 @@ def test_a_pod_killed_on_the_host_is_replaced(sleeper):
     assert wakes(sleeper, "client") == before
 
 
-def test_a_watch_keeps_it_awake_and_is_named(sleeper):
-    command = ["kubectl", "--kubeconfig", sleeper.kubeconfig, "get", "pods", "--watch"]
-    sleeper.api.close()
+def test_kubectl_goes_on_watching_through_sleep(sleeper):
+    command = ["kubectl", "--kubeconfig", sleeper.kubeconfig, "get", "services", "--watch"]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE) as watch,
+        subprocess.Popen([*command, "--show-labels"], stdout=subprocess.PIPE) as watch,
         contextlib.ExitStack() as stack,
     ):
         stack.callback(watch.kill)
-        watch.stdout.readline()
+        assert any(line.startswith(b"web ") for line in watch.stdout)
+        sleeper.fall_asleep()
+        sleeper.api.patch("service", "web", {"metadata": {"labels": {"seen": "later"}}})
+        assert b"seen=later" in watch.stdout.readline()
+
+
+def test_a_request_that_keeps_it_awake_is_named(sleeper):
+    command = ["kubectl", "--kubeconfig", sleeper.kubeconfig, "logs", "-f", "deployment/web"]
+    asked = [lab.program(), "status", "--data-dir", sleeper.data_dir]
+    sleeper.api.close()
+
+    def following():
+        needs = json.loads(subprocess.check_output([*asked, "-o", "json"]))["keptAwakeBy"]
+        return [need for need in needs if need["request"].endswith("/log")]
+
+    with subprocess.Popen(command) as logs, contextlib.ExitStack() as stack:
+        stack.callback(logs.kill)
+        (need,) = eventually(following)
         consistently(lambda: sleeper.status()["reason"] == "a client is attached", 5)
-        asked = [lab.program(), "status", "--data-dir", sleeper.data_dir]
-        (client,) = json.loads(subprocess.check_output([*asked, "-o", "json"]))["clients"]
-        assert client["address"] in subprocess.check_output(asked, text=True)
+        assert f"from kubernetes-admin, {need['address']}" in subprocess.check_output(
+            asked, text=True
+        )
     sleeper.fall_asleep()
 
 

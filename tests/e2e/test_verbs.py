@@ -143,6 +143,7 @@ def test_create_twice_lose_the_pod_with_a_full_quota_and_delete(pod_tenant, host
     eventually(lambda: tenant.listed()["state"] == "asleep")
     row = next(line for line in sublet("list").stdout.splitlines() if tenant.name in line).split()
     assert row[2:6] == ["1.34.3", sublet("version").stdout.split()[1], "asleep", "2"]
+    assert tenant.run("status").stdout.startswith("asleep since ")
     assert tenant.listed()["state"] == "asleep"
 
     tenant.api().create(make.pod("one-too-many"))

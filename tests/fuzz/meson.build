@@ -1,5 +1,5 @@
 # `make fuzz` links each target with libFuzzer. Every build replays its seeds as a test.
-foreach name : ['documents', 'hello', 'pod', 'values', 'wire']
+foreach name : ['documents', 'gate', 'hello', 'pod', 'values', 'wire']
   common = {
     'include_directories': test_include,
     'link_with': support,

@@ -321,13 +321,32 @@ static void add_containers(const struct usage *usage, json_t *metrics, const cha
     }
 }
 
+static const char *host_key_of(const struct usage *usage, const char *key)
+{
+    return usage->pods == usage->host_pods
+               ? key
+               : key_join(usage->host->namespace,
+                          names_host(usage->tenant_name, key_namespace(key), key_name(key)));
+}
+
+const char *usage_container_key(const struct usage *usage, const char *key, const char *container)
+{
+    return key_join(host_key_of(usage, key), container);
+}
+
+int64_t usage_of_container(const struct usage *usage, const char *container_key,
+                           const char *resource)
+{
+    const struct sample *sample = map_get(&usage->samples, container_key);
+
+    if (sample && text_eq(resource, "cpu"))
+        return sample->millicores;
+    return sample && text_eq(resource, "memory") && sample->bytes >= 0 ? sample->bytes * 1000 : -1;
+}
+
 json_t *usage_of_pod(const struct usage *usage, const char *key)
 {
-    const char *host_key =
-        usage->pods == usage->host_pods
-            ? key
-            : key_join(usage->host->namespace,
-                       names_host(usage->tenant_name, key_namespace(key), key_name(key)));
+    const char *host_key = host_key_of(usage, key);
     json_t *metrics = obj_new(pod_metrics, key_namespace(key), key_name(key));
     struct span spec = scan_get(cache_peek(usage->pods, key), "spec");
 
@@ -358,7 +377,7 @@ struct usage *usage_start(const struct controllers *controllers)
     *usage = (struct usage){
         .tenant_name = controllers->tenant_name,
         .host = controllers->host,
-        .pods = cluster_cache(controllers->tenant, &RES_PODS),
+        .pods = controllers->tenant ? cluster_cache(controllers->tenant, &RES_PODS) : NULL,
         .host_pods = cluster_cache(controllers->host, &RES_PODS),
         .kubelet_tls = js_get(controllers->config, "nodes.kubeletTLS"),
         .expiry = {forget, usage},

@@ -6,7 +6,7 @@
 
 struct usage;
 
-/* It belongs to the executor. */
+/* It belongs to the executor. Without a `tenant`, only containers can be asked about. */
 struct usage *usage_start(const struct controllers *controllers);
 
 /* True if the last reading is younger than `max_age`. Otherwise `key` is queued after the next. */
@@ -18,3 +18,8 @@ bool usage_is_warming_up(const struct usage *usage);
 const char *usage_error(const struct usage *usage);
 /* The tenant's pod at `key` as a PodMetrics, or NULL. Kubelets give CPU from the second reading. */
 json_t *usage_of_pod(const struct usage *usage, const char *key);
+/* Names a container of the tenant's pod at `key`, in scratch memory. */
+const char *usage_container_key(const struct usage *usage, const char *key, const char *container);
+/* Its use of "cpu" or "memory" in thousandths, or -1. */
+int64_t usage_of_container(const struct usage *usage, const char *container_key,
+                           const char *resource);

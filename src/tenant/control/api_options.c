@@ -5,6 +5,7 @@
 #include "proc/process.h"
 #include "store/clone.h"
 #include "tenant/pki/certs.h"
+#include "tenant/state/storage.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -131,4 +132,60 @@ void api_options_add_args(const struct tenant *tenant, json_t *command)
     if (js_len(options, "audit.rules"))
         add_audit_args(tenant, js_get(options, "audit"), command);
     add_oidc_args(tenant, js_get(options, "oidc"), command);
+}
+
+const char *api_options_issuer(const struct tenant *tenant)
+{
+    return scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
+}
+
+/* The API server reads "_" in a flag's name as "-". */
+static bool mentions(const struct tenant *tenant, const char *words)
+{
+    const char *args =
+        text_replace(js_join(js_get(tenant->config, "apiServer.extraArgs"), " "), "_", "-");
+
+    for (const char *word; (word = text_next(&words, ' '));)
+        if (strstr(args, word))
+            return true;
+    return false;
+}
+
+const char *api_options_audit_policy(const struct tenant *tenant)
+{
+    const char *own = js_len(tenant->config, "apiServer.audit.rules")
+                          ? datadir_path(&tenant->dir, AUDIT_POLICY_FILE)
+                          : NULL;
+    const char *log = storage_extra_arg(tenant->config, "--audit-log-path", own);
+
+    if (!(log && *log) && !mentions(tenant, "--audit-webhook-config-file"))
+        return NULL;
+    return storage_extra_arg(tenant->config, "--audit-policy-file", own);
+}
+
+const char *api_options_never_sleeps_because(const struct tenant *tenant)
+{
+    if (tenant->options.mode == MODE_PRIVATE)
+        return "it has nodes of its own";
+    if (tenant->options.replicated)
+        return "it is one of several replicas";
+    if (!tenant->options.sleep_after)
+        return "--sleep-after is 0";
+    return tenant->options.controllers == CONTROLLERS_UPSTREAM ? "it runs upstream's controllers"
+                                                               : NULL;
+}
+
+bool api_options_has_proxy(const struct tenant *tenant)
+{
+    return !api_options_never_sleeps_because(tenant) &&
+           !mentions(tenant, "--tls- --client-ca-file --requestheader- --proxy-client- "
+                             "--emulated-version RemoteRequestHeaderUID UserUIDFromCert AllBeta");
+}
+
+bool api_options_allow_precedents(const struct tenant *tenant)
+{
+    return !mentions(tenant, "--authorization- --authentication- --token-auth-file "
+                             "--enable-bootstrap-token-auth --service-account-key-file "
+                             "--service-account-signing- --admission-control --etcd-servers "
+                             "--watch-cache MutatingAdmissionPolicy AllAlpha");
 }

@@ -5,6 +5,7 @@
 #include "tenant/ask.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/child_server.h"
+#include "tenant/control/proxy_setup.h"
 #include "tenant/egress/egress.h"
 #include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
@@ -64,7 +65,7 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
 
 static json_t *make_command(struct tenant *tenant)
 {
-    const char *issuer = scratch_printf("https://kubernetes.default.svc.%s", tenant->dns_zone);
+    const char *issuer = api_options_issuer(tenant);
     const char *advertised = tenant->options.advertise_address;
     json_t *command = COMMAND(tenant->programs.apiserver);
 
@@ -74,6 +75,8 @@ static json_t *make_command(struct tenant *tenant)
     add_mode_args(tenant, command);
     storage_add_args(tenant, command);
     api_options_add_args(tenant, command);
+    if (proxy_setup_proxy(tenant) && tenant->programs.version.minor >= CERTIFICATE_UID_SINCE)
+        process_add_arg(command, "--requestheader-uid-headers=X-Remote-Uid");
     process_add_arg(command, "--egress-selector-config-file=%s", egress_config_path(tenant));
     process_add_arg(command, "--advertise-address=%s", advertised ? advertised : "127.0.0.1");
     process_add_arg(command, "--service-cluster-ip-range=%s", tenant->service_range);

@@ -1,5 +1,6 @@
 #include "tenant/control/restart.h"
 
+#include "tenant/control/proxy_setup.h"
 #include "tenant/control/workers.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/egress/backends.h"
@@ -23,12 +24,13 @@ void restart_workers(struct tenant *tenant, void (*change)(struct tenant *tenant
         return;
     }
     backends_detach(tenant);
+    proxy_setup_unfollow(tenant);
     tenant_dns_unfollow(tenant);
     workers_stop(tenant);
     change(tenant, arg);
     if (!workers_start(tenant, &err) ||
         (tenant->options.replicated && !shared_keys_keep(tenant, &err)) ||
-        !tenant_dns_follow(tenant, &err)) {
+        !tenant_dns_follow(tenant, &err) || !proxy_setup_follow(tenant, &err)) {
         tenant_fail(tenant, "restart the reconcilers: %s", err.text);
         return;
     }

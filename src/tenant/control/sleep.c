@@ -7,7 +7,9 @@
 #include "kube/cluster.h"
 #include "net/loop.h"
 #include "store/store.h"
+#include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
+#include "tenant/control/proxy_setup.h"
 #include "tenant/control/workers.h"
 #include "tenant/lifecycle.h"
 #include "tenant/network/gate.h"
@@ -23,33 +25,22 @@ static const struct metric wakes_metric = {"sublet_wakes_total", "Wakes from sle
 #define LONGEST_WAKE (20 * SECOND)
 #define CHECK_INTERVAL SECOND
 
-enum state {
-    AWAKE,
-    ASLEEP,
-    WAKING
-};
+static const char unsettled[] = "a client cannot do without the API server yet";
 
 /* Times are monotonic, but for `since`. */
 struct sleep {
-    enum state state;
+    enum proxy_state state;
     int64_t since;
     int64_t last_client, last_person, awake_at, wake_began, wake_took;
     int64_t alarm_at; /* while asleep; INT64_MAX for none */
     struct timer timer, trim;
+    bool had_person;
     struct sleep_observer *observers;
+    struct proxy *proxy; /* or NULL */
+    /* The address that was last found to be a pod's, since looking one up reads every pod. */
+    char *pod_ip;
+    int64_t pod_ip_at;
 };
-
-static const char *never_sleeps_because(const struct tenant *tenant)
-{
-    if (tenant->options.mode == MODE_PRIVATE)
-        return "it has nodes of its own";
-    if (tenant->options.replicated)
-        return "it is one of several replicas";
-    if (!tenant->options.sleep_after)
-        return "--sleep-after is 0";
-    return tenant->options.controllers == CONTROLLERS_UPSTREAM ? "it runs upstream's controllers"
-                                                               : NULL;
-}
 
 /* The machine may be busier than at the last start. */
 static int64_t wake_margin(const struct sleep *sleep)
@@ -64,11 +55,14 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
     int64_t now = clock_monotonic(), after = tenant->options.sleep_after;
 
     *wait = INT64_MAX;
-    if (never_sleeps_because(tenant))
-        return never_sleeps_because(tenant);
-    if (gate_has_clients(tenant->gate))
+    if (api_options_never_sleeps_because(tenant))
+        return api_options_never_sleeps_because(tenant);
+    /* The proxy does not say when a request ends, but the idle time counts from then. */
+    *wait = int_max(after, CHECK_INTERVAL);
+    if (sleep->proxy ? proxy_is_busy(sleep->proxy) : gate_has_clients(tenant->gate))
         return "a client is attached";
-    *wait = sleep->last_client + after - now;
+    *wait =
+        int_max(sleep->last_client, sleep->proxy ? proxy_last_need(sleep->proxy) : 0) + after - now;
     if (*wait > 0)
         return "it had a client within --sleep-after";
 
@@ -79,18 +73,22 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
         return "it has work to do";
     *alarm_at =
         work.next_deadline == INT64_MAX ? INT64_MAX : work.next_deadline - wake_margin(sleep);
-    return *alarm_at < now + SHORTEST_SLEEP ? "a timer is due soon" : NULL;
+    if (*alarm_at < now + SHORTEST_SLEEP)
+        return "a timer is due soon";
+    return sleep->proxy && !proxy_is_settled(sleep->proxy) ? unsettled : NULL;
 }
 
-static void enter(struct tenant *tenant, enum state state)
+static void enter(struct tenant *tenant, enum proxy_state state)
 {
     struct sleep *sleep = tenant->sleep;
 
-    publisher_set_asleep(tenant, state == ASLEEP);
-    metrics_add(&asleep_metric, (state == ASLEEP) - (sleep->state == ASLEEP), NULL);
+    publisher_set_asleep(tenant, state == PROXY_ASLEEP);
+    metrics_add(&asleep_metric, (state == PROXY_ASLEEP) - (sleep->state == PROXY_ASLEEP), NULL);
     sleep->state = state;
     sleep->since = clock_now();
     timer_stop(&sleep->timer);
+    if (sleep->proxy)
+        proxy_set_state(sleep->proxy, state);
 }
 
 static void tell_asleep(struct tenant *tenant, bool is_asleep)
@@ -100,10 +98,22 @@ static void tell_asleep(struct tenant *tenant, bool is_asleep)
             each->on_asleep(tenant, is_asleep);
 }
 
-static void note_person(struct tenant *tenant)
+static void on_user(struct tenant *tenant, const char *ip)
 {
-    tenant->sleep->last_person = clock_monotonic();
-    for (struct sleep_observer *each = tenant->sleep->observers; each; each = each->next)
+    struct sleep *sleep = tenant->sleep;
+    int64_t now = clock_monotonic();
+
+    if ((sleep->had_person && now < sleep->last_person + CHECK_INTERVAL) ||
+        (text_eq(ip, sleep->pod_ip) && now < sleep->pod_ip_at + MINUTE))
+        return;
+    if (workers_pod_at(tenant, ip)) {
+        xreplace(&sleep->pod_ip, ip);
+        sleep->pod_ip_at = now;
+        return;
+    }
+    sleep->last_person = now;
+    sleep->had_person = true;
+    for (struct sleep_observer *each = sleep->observers; each; each = each->next)
         if (each->on_person)
             each->on_person(tenant);
 }
@@ -114,7 +124,7 @@ static void on_awake(struct tenant *tenant)
 {
     struct sleep *sleep = tenant->sleep;
 
-    enter(tenant, AWAKE);
+    enter(tenant, PROXY_AWAKE);
     sleep->awake_at = clock_monotonic();
     /* A wake that cut a falling asleep short says little about the next. */
     sleep->wake_took = int_max(sleep->awake_at - sleep->wake_began, sleep->wake_took * 3 / 4);
@@ -126,11 +136,11 @@ void sleep_wake(struct tenant *tenant, const char *cause)
 {
     struct sleep *sleep = tenant->sleep;
 
-    if (sleep->state != ASLEEP)
+    if (sleep->state != PROXY_ASLEEP)
         return;
     log_info("waking for a %s", cause);
     metrics_add(&wakes_metric, 1, "cause", cause, NULL);
-    enter(tenant, WAKING);
+    enter(tenant, PROXY_WAKING);
     sleep->wake_began = clock_monotonic();
     lifecycle_resume(tenant, on_awake);
     tell_asleep(tenant, false);
@@ -146,6 +156,11 @@ static void on_host_change(struct tenant *tenant)
     sleep_wake(tenant, "host change");
 }
 
+static void on_usage_change(void *tenant)
+{
+    sleep_wake(tenant, "change of usage");
+}
+
 static void trim(void *arg UNUSED)
 {
     heap_release();
@@ -157,6 +172,7 @@ static void on_asleep(struct tenant *tenant)
     store_release(tenant->store);
     cluster_compact(tenant->workers->host);
     kube_client_rest(tenant->host);
+    workers_watch_usage(tenant, on_usage_change);
     heap_release();
     /* Again once the watches are connected. */
     timer_start(&tenant->sleep->trim, SECOND);
@@ -167,7 +183,7 @@ static void fall_asleep(struct tenant *tenant, int64_t alarm_at)
     struct sleep *sleep = tenant->sleep;
 
     log_info("falling asleep");
-    enter(tenant, ASLEEP);
+    enter(tenant, PROXY_ASLEEP);
     sleep->alarm_at = alarm_at;
     sleep->timer.fire = on_alarm;
     if (alarm_at != INT64_MAX)
@@ -183,7 +199,11 @@ static void consider_sleep(void *arg)
     int64_t wait, alarm_at;
 
     timer->fire = consider_sleep;
-    if (!awake_because(tenant, &wait, &alarm_at))
+
+    const char *reason = awake_because(tenant, &wait, &alarm_at);
+    if (reason == unsettled)
+        proxy_settle(tenant->sleep->proxy);
+    if (!reason)
         fall_asleep(tenant, alarm_at);
     else if (wait != INT64_MAX)
         timer_start(timer, wait);
@@ -195,13 +215,17 @@ static void on_clients(void *arg)
     SCRATCH;
 
     tenant->sleep->last_client = clock_monotonic();
-    if (tenant->sleep->state == AWAKE)
+    if (tenant->sleep->state == PROXY_AWAKE)
         consider_sleep(tenant);
     else
         sleep_wake(tenant, "client");
     JS_EACH (client, gate_clients(tenant->gate))
-        if (!workers_pod_at(tenant, js_str(client, "ip")))
-            note_person(tenant);
+        on_user(tenant, js_str(client, "ip"));
+}
+
+static void on_request(struct tenant *tenant)
+{
+    sleep_wake(tenant, "client");
 }
 
 bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
@@ -213,7 +237,11 @@ bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
                             .wake_began = tenant->began_at,
                             .timer = {.arg = tenant},
                             .trim = {trim}};
-    gate_watch_clients(tenant->gate, on_clients, tenant);
+    sleep->proxy = proxy_setup_proxy(tenant);
+    if (sleep->proxy)
+        proxy_setup_listen(tenant, (struct proxy_listener){on_request, on_user});
+    else
+        gate_watch_clients(tenant->gate, on_clients, tenant);
     on_awake(tenant);
     return true;
 }
@@ -221,7 +249,9 @@ bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
 void sleep_stop(struct tenant *tenant)
 {
     gate_watch_clients(tenant->gate, NULL, NULL);
+    proxy_setup_listen(tenant, (struct proxy_listener){0});
     workers_watch_host(tenant, NULL);
+    free(tenant->sleep->pod_ip);
     timer_stop(&tenant->sleep->timer);
     timer_stop(&tenant->sleep->trim);
     tenant->sleep = NULL;
@@ -255,13 +285,11 @@ void sleep_reconsider(struct tenant *tenant)
 
 bool sleep_is_dormant(const struct tenant *tenant)
 {
-    return tenant->sleep && tenant->sleep->state != AWAKE;
+    return tenant->sleep && tenant->sleep->state != PROXY_AWAKE;
 }
 
-static json_t *named_clients(const struct tenant *tenant)
+static json_t *with_pods(const struct tenant *tenant, json_t *clients)
 {
-    json_t *clients = gate_clients(tenant->gate);
-
     JS_EACH (client, clients) {
         js_set_str(client, "pod", workers_pod_at(tenant, js_str(client, "ip")));
         js_del(client, "ip");
@@ -279,11 +307,16 @@ json_t *sleep_status(const struct tenant *tenant)
         return json_pack("{ss s[]}", "state", tenant->stopping ? "stopping" : "starting",
                          "clients");
 
-    json_t *status = json_pack("{ss ss so}", "state", states[sleep->state], "since",
-                               clock_format(sleep->since), "clients", named_clients(tenant));
-    if (sleep->state == AWAKE)
+    json_t *status =
+        json_pack("{ss ss so}", "state", states[sleep->state], "since", clock_format(sleep->since),
+                  "clients", with_pods(tenant, gate_clients(tenant->gate)));
+    if (sleep->state == PROXY_AWAKE)
         js_set_str(status, "reason", awake_because(tenant, &wait, &alarm_at));
-    if (sleep->state == ASLEEP && sleep->alarm_at != INT64_MAX)
+    if (sleep->state != PROXY_ASLEEP && sleep->proxy)
+        js_set(status, "keptAwakeBy",
+               with_pods(tenant, proxy_needs(sleep->proxy,
+                                             clock_monotonic() - tenant->options.sleep_after)));
+    if (sleep->state == PROXY_ASLEEP && sleep->alarm_at != INT64_MAX)
         js_set_str(status, "wakeAt",
                    clock_format(clock_now() + sleep->alarm_at - clock_monotonic()));
     return status;

@@ -2,6 +2,7 @@
 
 #include "admission/admission.h"
 #include "contract/pod_contract.h"
+#include "controllers/autoscale/usage_alarms.h"
 #include "controllers/cluster/nodes/bootstrap_objects.h"
 #include "controllers/registry.h"
 #include "sync/copy.h"
@@ -58,6 +59,7 @@ static struct controllers *new_controllers(const struct tenant *tenant)
         .account_key_pem = tenant->account_key_pem,
         .node_ca_pem = tenant->node_ca_pem,
         .node_ca_key_pem = tenant->node_ca_key_pem,
+        .usage_alarms = tenant->workers->usage_alarms,
     };
     return controllers;
 }
@@ -127,6 +129,7 @@ static bool open_executor(struct tenant *tenant, struct err *err)
 
 bool workers_start(struct tenant *tenant, struct err *err)
 {
+    usage_alarms_disarm(tenant->workers->usage_alarms);
     if (!open_executor(tenant, err) || (!tenant->workers->store && !identify_store(tenant, err)))
         return false;
 
@@ -202,12 +205,14 @@ bool workers_prepare(struct tenant *tenant, struct err *err UNUSED)
     if (!tenant->host)
         return true;
     tenant->workers->host = cluster_new("host", tenant->host, tenant->host_namespace);
+    tenant->workers->usage_alarms = usage_alarms_new();
     host_pods(tenant->workers);
     return true;
 }
 
 void workers_free(struct tenant *tenant)
 {
+    usage_alarms_free(tenant->workers->usage_alarms);
     cluster_free(tenant->workers->host);
 }
 
@@ -255,6 +260,15 @@ void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *ten
                                          on_host_event, is_awaited ? notify_once : NULL, tenant});
     }
     tenant->workers->on_host_change = notify;
+}
+
+void workers_watch_usage(struct tenant *tenant, void (*notify)(void *tenant))
+{
+    usage_alarms_arm(tenant->workers->usage_alarms,
+                     (struct controllers){.host = tenant->workers->host,
+                                          .config = tenant->config,
+                                          .tenant_name = tenant->options.name},
+                     notify, tenant);
 }
 
 const char *workers_pod_at(const struct tenant *tenant, const char *ip)

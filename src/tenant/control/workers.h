@@ -16,5 +16,7 @@ void workers_stop_private(struct tenant *tenant);
 
 /* Calls `notify` once, when the host next changes in a way that concerns the tenant. */
 void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant));
+/* Once they have stopped: calls `notify` if usage would change an autoscaler's answer. */
+void workers_watch_usage(struct tenant *tenant, void (*notify)(void *tenant));
 /* The key of the tenant's pod that has this address, or NULL. */
 const char *workers_pod_at(const struct tenant *tenant, const char *ip);

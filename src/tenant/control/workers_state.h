@@ -10,6 +10,7 @@ struct workers {
     const char *store;
     bool is_hibernating;
     int64_t hibernated_until;
+    struct usage_alarms *usage_alarms;
     bool awaits_nodes; /* as of when it fell asleep */
     void (*on_host_change)(struct tenant *tenant);
 

@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/metrics.h"
+#include "gate/proxy.h"
 #include "net/listener.h"
 #include "net/loop.h"
 #include "net/relay.h"
@@ -19,17 +20,19 @@ static const struct metric gate_connections_metric = {"sublet_gate_connections",
 enum {
     MAX_HELD = 1024,
     MAX_CONNECTIONS = 16384,
+    MAX_REQUESTS = 8192,
     HOLD_SECONDS = 300,
     TLS_HANDSHAKE = 0x16,
 };
 
-/* Held until `relay` is set. Meanwhile it is only peeked at, so it costs no buffer. */
+/* Held until `relay` or `client` is set. Meanwhile it is only peeked at, so it costs no buffer. */
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct gate *gate;
     struct event *hangup;  /* on the client's socket */
     struct event *dialled; /* on a socket that is connecting to the target */
     struct relay *relay;
+    struct proxy_client *client;
     bool has_spoken;
     int64_t client_since; /* 0 unless it is a client */
     struct address peer;
@@ -41,6 +44,7 @@ struct gate {
     size_t held, relayed, limit, clients;
     void (*on_clients)(void *arg);
     void *on_clients_arg;
+    struct proxy *proxy;
     bool is_open;
     struct address target;
     struct timer retry;
@@ -82,6 +86,8 @@ static void drop(struct connection *connection, bool was_held)
     if (connection->dialled)
         close(take_socket(&connection->dialled));
     relay_free(connection->relay);
+    if (connection->client)
+        proxy_client_free(connection->client);
     TAILQ_REMOVE(&connection->gate->connections, connection, link);
     count(connection->gate, was_held ? -1 : 0, was_held ? 0 : -1);
     if (connection->client_since)
@@ -126,10 +132,30 @@ static void on_dialled(evutil_socket_t fd, short what UNUSED, void *arg)
     count(connection->gate, -1, 1);
 }
 
+static void on_client_end(void *connection)
+{
+    drop(connection, false);
+}
+
+static void hand_over(struct connection *connection)
+{
+    connection->client = proxy_accept(connection->gate->proxy, take_socket(&connection->hangup),
+                                      on_client_end, connection);
+    if (connection->client)
+        count(connection->gate, -1, 1);
+    else
+        drop(connection, true);
+}
+
 static void dial(struct connection *connection)
 {
     struct gate *gate = connection->gate;
 
+    if (gate->proxy && connection->client_since) {
+        if (!connection->client)
+            hand_over(connection);
+        return;
+    }
     if (!gate->is_open || !connection->has_spoken || connection->relay || connection->dialled)
         return;
 
@@ -148,10 +174,11 @@ static void dial(struct connection *connection)
 static void dial_all(void *arg)
 {
     struct gate *gate = arg;
-    struct connection *connection;
 
-    TAILQ_FOREACH (connection, &gate->connections, link)
-        dial(connection);
+    for (struct connection *each = TAILQ_FIRST(&gate->connections), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        dial(each);
+    }
 }
 
 static void await(struct connection *connection, int fd, short what, event_callback_fn callback)
@@ -231,7 +258,25 @@ void gate_set_target(struct gate *gate, const struct address *target)
     gate->is_open = target != NULL;
     if (target)
         gate->target = *target;
+    if (gate->proxy)
+        proxy_set_target(gate->proxy, target);
     dial_all(gate);
+}
+
+void gate_set_proxy(struct gate *gate, struct proxy *proxy)
+{
+    for (struct connection *each = TAILQ_FIRST(&gate->connections), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->client)
+            drop(each, false);
+    }
+    gate->proxy = proxy;
+    dial_all(gate);
+}
+
+size_t gate_request_limit(void)
+{
+    return connection_limit() < MAX_REQUESTS ? connection_limit() : MAX_REQUESTS;
 }
 
 void gate_watch_clients(struct gate *gate, void (*on_clients)(void *arg), void *arg)
@@ -265,7 +310,7 @@ void gate_free(struct gate *gate)
     gate->on_clients = NULL;
     for (struct connection *each = TAILQ_FIRST(&gate->connections), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        drop(each, !each->relay);
+        drop(each, !each->relay && !each->client);
     }
     timer_stop(&gate->retry);
     listener_free(gate->listener);

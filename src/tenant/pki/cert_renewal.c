@@ -4,6 +4,7 @@
 #include "base/int.h"
 #include "base/log.h"
 #include "net/loop.h"
+#include "tenant/control/proxy_setup.h"
 #include "tenant/lifecycle.h"
 #include "tenant/pki/certs.h"
 #include "tenant/publisher.h"
@@ -46,6 +47,7 @@ static void on_renewed(void *arg)
         publisher_set_admin(tenant, self->admin_cert, self->admin_key);
     xreplace(&self->admin_cert, NULL);
     xreplace(&self->admin_key, NULL);
+    proxy_setup_reload(tenant);
     self->renewing = false;
     timer_start(&self->timer, int_min(self->wait, LONGEST_WAIT) + SECOND);
 }

@@ -19,15 +19,14 @@ static const struct {
 } tls_files[] = {
     {"caFile", "--etcd-cafile"}, {"certFile", "--etcd-certfile"}, {"keyFile", "--etcd-keyfile"}};
 
-/* The last value that the configuration gives the API server for a flag, or else `value`. */
-static const char *extra_arg(const json_t *config, const char *flag, const char *value)
+const char *storage_extra_arg(const json_t *config, const char *flag, const char *value)
 {
     const char *start = scratch_printf("%s=", flag), *before = NULL;
 
     JS_EACH (item, js_get(config, "apiServer.extraArgs")) {
         const char *word = js_str(item, "");
 
-        if (text_starts(word, start))
+        if (text_starts(text_replace(word, "_", "-"), start))
             value = word + strlen(start);
         else if (text_eq(before, flag))
             value = word;
@@ -60,7 +59,7 @@ json_t *storage_describe(const struct datadir *dir, const char *etcd_servers,
                          const struct etcd_options *etcd, const json_t *config)
 {
     const char *files[] = {etcd->ca_file, etcd->cert_file, etcd->key_file};
-    const char *prefix = extra_arg(config, "--etcd-prefix", etcd->prefix);
+    const char *prefix = storage_extra_arg(config, "--etcd-prefix", etcd->prefix);
     json_t *storage = json_object();
 
     if (!prefix)
@@ -71,7 +70,8 @@ json_t *storage_describe(const struct datadir *dir, const char *etcd_servers,
     if (etcd_servers) {
         js_set_str(storage, "servers", etcd_servers);
         for (size_t i = 0; i < COUNT(tls_files); i++)
-            set_file(storage, tls_files[i].field, extra_arg(config, tls_files[i].flag, files[i]));
+            set_file(storage, tls_files[i].field,
+                     storage_extra_arg(config, tls_files[i].flag, files[i]));
     }
     return storage;
 }

@@ -15,6 +15,8 @@ void storage_close(struct tenant *tenant);
 bool storage_record(struct tenant *tenant, struct err *err);
 
 void storage_add_args(const struct tenant *tenant, json_t *command);
+/* The last value that the configuration gives the API server for a flag, or else `value`. */
+const char *storage_extra_arg(const json_t *config, const char *flag, const char *value);
 
 /* The record that a data folder keeps: `kind` ("builtin" or "etcd"), `prefix`, and for etcd how to
  * reach it. `etcd_servers` may be NULL. */

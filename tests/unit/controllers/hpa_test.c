@@ -1,4 +1,5 @@
 #include "controllers/autoscale/usage.h"
+#include "controllers/autoscale/usage_alarms.h"
 #include "model/condition.h"
 #include "support/load.h"
 
@@ -15,10 +16,13 @@
 static const struct resource autoscalers = {"autoscaling/v2", "HorizontalPodAutoscaler",
                                             "horizontalpodautoscalers", true};
 
+static struct usage_alarms *alarms;
+
 static void start(void)
 {
     struct controllers controllers = load_controllers();
 
+    controllers.usage_alarms = alarms;
     controllers.usage = usage_start(&controllers);
     hpa_start(&controllers);
 }
@@ -284,6 +288,99 @@ static void usage_is_read_from_a_host_with_only_v1(void **state UNUSED)
     world_end();
 }
 
+static void count_wake(void *wakes)
+{
+    ++*(int *)wakes;
+}
+
+static void fall_asleep(int *wakes)
+{
+    struct controllers controllers = load_controllers();
+
+    controllers.tenant = NULL;
+    world_sleep();
+    usage_alarms_arm(alarms, controllers, count_wake, wakes);
+}
+
+static bool may_sleep(void)
+{
+    return executor_activity(world.executor).next_deadline == INT64_MAX;
+}
+
+static void it_wakes_exactly_when_its_answer_would_change(void **state UNUSED)
+{
+    static const struct {
+        const char *spec;
+        int replicas, before, after, want;
+    } rows[] = {
+        {"", 4, 50, 55, 4},
+        {"", 4, 50, 56, 5},
+        {"", 4, 50, 38, 4},
+        {"", 4, 50, 37, 3},
+        {"", 1, 0, 55, 1},
+        {"", 1, 20, 0, 1},
+        {"", 1, 0, 56, 2},
+        {"", 10, 90, 900, 10},
+        {"'metrics':[" CPU ",{'type':'Resource','resource':{'name':'memory','target':"
+         "{'averageValue':'90Mi'}}}]",
+         4, 50, 1, 4},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        int wakes = 0;
+
+        alarms = usage_alarms_new();
+        begin(0, rows[i].replicas, rows[i].before, rows[i].spec);
+        load_run_for(MINUTE);
+        assert_true(may_sleep());
+        fall_asleep(&wakes);
+        world_run_for(HOUR);
+        assert_int_equal(wakes, 0);
+        load.millicores = rows[i].after;
+        world_run_for(16 * SECOND);
+        assert_int_equal(wakes, rows[i].want != rows[i].replicas);
+
+        usage_alarms_disarm(alarms);
+        world_wake();
+        load_run_for(10 * SECOND);
+        assert_true(wakes || load_replicas() == rows[i].replicas);
+        for (int n = 0; n < 40 && load_replicas() == rows[i].replicas; n++) {
+            assert_true(!wakes || !may_sleep());
+            load_run_for(10 * SECOND);
+        }
+        assert_int_equal(load_replicas(), rows[i].want);
+        world_end();
+        usage_alarms_free(alarms);
+        alarms = NULL;
+    }
+}
+
+static void figures_that_the_host_lacks_keep_it_awake(void **state UNUSED)
+{
+    int wakes = 0;
+
+    alarms = usage_alarms_new();
+    begin(0, 3, 0, "'metrics':[" NAMED("Pods", "pods", "", "'averageValue':'30'") "]");
+    load_run_for(MINUTE);
+    assert_false(may_sleep());
+
+    load.sources = LOAD_TENANT_API;
+    load.millicores = 50;
+    put("h", "");
+    load_run_for(10 * MINUTE);
+    assert_true(may_sleep());
+    fall_asleep(&wakes);
+    world_run_for(MINUTE);
+    assert_int_equal(wakes, 1);
+    usage_alarms_disarm(alarms);
+    world_wake();
+    load_run_for(10 * MINUTE);
+    assert_false(may_sleep());
+    world_end();
+    usage_alarms_free(alarms);
+    alarms = NULL;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +392,8 @@ int main(void)
         TEST(a_target_that_is_absent_or_off_needs_no_timer),
         TEST(only_a_target_that_it_emptied_is_filled_again),
         TEST(usage_is_read_from_a_host_with_only_v1),
+        TEST(it_wakes_exactly_when_its_answer_would_change),
+        TEST(figures_that_the_host_lacks_keep_it_awake),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "kube/streams/spdy_pings.h"
 #include "net/loop.h"
 #include "net/relay.h"
+#include "net/tls.h"
 #include "support/expect.h"
 #include "tenant/network/gate.h"
 
@@ -236,6 +237,42 @@ a_tls_client_that_has_closed_its_half_still_gets_all_that_was_queued(void **stat
     close(ends[1]);
 }
 
+static void last_words_arrive_over_tls_too(void **state UNUSED)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    struct rig rig = {0};
+    int ends[2];
+    ssize_t sent = 0, got = 0, len;
+    char chunk[4096] = {0};
+
+    SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION);
+    assert_true(SSL_CTX_set_cipher_list(context, "aNULL+ECDH+AES:@SECLEVEL=0"));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    relay_start(new_stream(&rig.a), tls_accept(context, ends[0]), on_end, &rig);
+
+    SSL *far = SSL_new(context);
+    SSL_set_fd(far, ends[1]);
+    UNTIL(SSL_connect(far) == 1);
+    for (int refusals = 0; refusals < 100; turn())
+        if (SSL_write(far, chunk, sizeof chunk) > 0)
+            sent += sizeof chunk;
+        else
+            refusals++;
+    close(ends[1]);
+    say(rig.a, "more");
+    for (int i = 0; i < 10; i++)
+        turn();
+    do {
+        UNTIL((len = read(rig.a, chunk, sizeof chunk)) >= 0);
+        got += len;
+    } while (len);
+    assert_int_equal(got, sent);
+    UNTIL(rig.ended);
+    close(rig.a);
+    SSL_free(far);
+    SSL_CTX_free(context);
+}
+
 static bool holds(int count)
 {
     AUTO_BUF struct buf text = {0};
@@ -328,6 +365,7 @@ int main(void)
         TEST(no_other_frame_waits_and_all_keep_their_order),
         TEST(a_tls_client_that_has_closed_its_half_still_gets_all_that_was_queued),
         TEST(the_gate_holds_clients_until_its_target_listens),
+        TEST(last_words_arrive_over_tls_too),
         TEST(addresses_are_numeric),
     };
 

@@ -1,6 +1,9 @@
 /* HorizontalPodAutoscalers: every 15 seconds, read the scale, measure, decide and rescale. */
 #include "controllers/autoscale/hpa/hpa.h"
 
+#include "base/digest.h"
+#include "base/int.h"
+#include "controllers/autoscale/usage_alarms.h"
 #include "controllers/lib/selected.h"
 #include "controllers/registry.h"
 #include "kube/client.h"
@@ -26,8 +29,41 @@ struct autoscalers {
     struct map memories;
 };
 
+static uint64_t spec_digest(const json_t *hpa)
+{
+    return digest_number(js_dump(js_get(hpa, "spec")), NULL);
+}
+
+static void on_round_due(void *arg)
+{
+    const struct hpa_memory *memory = arg;
+
+    reconciler_enqueue(memory->reconciler, memory->key);
+}
+
+static void plan_round_at(struct plan *plan, const struct usage_alarms *alarms,
+                          struct hpa_memory *memory, int64_t time)
+{
+    if (usage_alarms_has(alarms, memory->key))
+        timer_start(&memory->timer, time - plan->now);
+    else
+        plan_again_at(plan, time);
+}
+
+static void update_alarm(struct plan *plan, const struct hpa_round *round)
+{
+    struct hpa_memory *memory = round->memory;
+    bool had_one = usage_alarms_has(round->alarms, memory->key);
+
+    memory->alarm_spec = spec_digest(round->hpa);
+    if (usage_alarms_set(round->alarms, memory->key, round->is_steady ? round->ranges : NULL) ||
+        had_one)
+        plan_round_at(plan, round->alarms, memory, plan->now + PERIOD);
+}
+
 static void finish(struct plan *plan, const struct hpa_round *round)
 {
+    update_alarm(plan, round);
     round->memory->next_round = plan->now + PERIOD;
     if (round->memory->scaled_at)
         js_set_str(round->desired, "status.lastScaleTime", clock_format(round->memory->scaled_at));
@@ -149,6 +185,22 @@ static void seed_history(const struct hpa_round *round, int64_t now)
         hpa_log_add(&round->memory->proposals, now, round->scale.replicas);
 }
 
+/* Whether only usage could change its answer, so that it loses nothing with its memory. */
+static bool is_steady(const struct hpa_round *round, int64_t size, int64_t now)
+{
+    const struct hpa_log *changes = &round->memory->changes;
+    int64_t wanted = int_min(int_max(round->proposal, js_int_or(round->hpa, "spec.minReplicas", 1)),
+                             js_int(round->hpa, "spec.maxReplicas"));
+
+    JS_EACH (period, js_select_all(round->hpa, "spec.behavior.scaleUp.policies[].periodSeconds "
+                                               "spec.behavior.scaleDown.policies[].periodSeconds"))
+        if (changes->count &&
+            changes->entries[changes->count - 1].time > now - js_int(period, "") * SECOND)
+            return false;
+    return wanted == size && size == round->scale.replicas &&
+           json_array_size(round->ranges) == js_len(round->hpa, "spec.metrics");
+}
+
 static void decide(struct plan *plan, struct hpa_round *round)
 {
     struct hpa_reason limit;
@@ -169,6 +221,7 @@ static void decide(struct plan *plan, struct hpa_round *round)
     int64_t stable = hpa_stabilize(round, plan->now);
     int64_t size = hpa_limit(round, stable, plan->now, &limit);
 
+    round->is_steady = is_steady(round, size, plan->now);
     report_stabilization(round, stable, plan->now);
     condition_set(round->desired, "ScalingLimited", size == stable ? "False" : "True", limit.reason,
                   limit.message);
@@ -235,6 +288,8 @@ void hpa_take_proposal(struct plan *plan, struct hpa_round *round, struct hpa_pr
         round->proposal = proposal.replicas;
         round->deciding_metric = describe_metric(round);
     }
+    if (js_get(proposal.range, "containers"))
+        json_array_append(round->ranges, proposal.range);
     js_append(round->desired, "status.currentMetrics", status);
     round->metric_index++;
     measure_next(plan, round);
@@ -337,7 +392,7 @@ static void on_scale(struct plan *plan, void *arg, const struct scale *scale)
     bool is_off = scale->error ? scale->is_missing : is_switched_off(round);
     /* A change to a target of a built-in kind brings the next round by itself. */
     if (!is_off || !scale_cache(round->tenant, js_get(round->hpa, "spec.scaleTargetRef")))
-        plan_again_at(plan, plan->now + PERIOD);
+        plan_round_at(plan, round->alarms, round->memory, plan->now + PERIOD);
     xreplace(&round->memory->selector, scale->selector ? scale->selector_text : NULL);
     if (scale->error) {
         plan_warn(plan, round->hpa, "FailedGetScale", "%s", scale->error);
@@ -371,6 +426,8 @@ static void free_memory(void *arg)
 
     if (!memory)
         return;
+    timer_stop(&memory->timer);
+    free(memory->key);
     free(memory->uid);
     free(memory->selector);
     free(memory->proposals.entries);
@@ -382,14 +439,20 @@ static void free_memory(void *arg)
 static struct hpa_memory *recall(struct autoscalers *self, const char *key, const json_t *hpa)
 {
     struct hpa_memory *memory = map_get(&self->memories, key);
+    bool is_same = memory && text_eq(memory->uid, obj_uid(hpa));
 
-    if (memory && text_eq(memory->uid, obj_uid(hpa)))
+    if (!is_same || memory->alarm_spec != spec_digest(hpa))
+        usage_alarms_set(self->common.alarms, key, NULL);
+    if (is_same)
         return memory;
     free_memory(map_remove(&self->memories, key));
     if (!hpa)
         return NULL;
     memory = NEW(struct hpa_memory);
     memory->uid = xstrdup(obj_uid(hpa));
+    memory->key = xstrdup(key);
+    memory->reconciler = self->common.reconciler;
+    memory->timer = (struct timer){on_round_due, memory};
     map_put(&self->memories, key, memory);
     return memory;
 }
@@ -404,7 +467,7 @@ static void plan_autoscaler(struct plan *plan, void *context, const char *key)
     if (!memory)
         return;
     if (plan->now < memory->next_round && plan->now + PERIOD >= memory->next_round) {
-        plan_again_at(plan, memory->next_round);
+        plan_round_at(plan, self->common.alarms, memory, memory->next_round);
         return;
     }
     if (!memory->next_round &&
@@ -414,6 +477,7 @@ static void plan_autoscaler(struct plan *plan, void *context, const char *key)
     round->memory = memory;
     round->hpa = hpa;
     round->desired = js_copy(hpa);
+    round->ranges = json_array();
     scale_read(plan, round->tenant, obj_namespace(hpa), js_get(hpa, "spec.scaleTargetRef"),
                on_scale, round);
 }
@@ -422,12 +486,15 @@ static void on_workload(struct reconciler *reconciler, void *context, struct cac
 {
     const struct autoscalers *self = context;
 
-    if (cache_event_changed(event, "metadata.uid") || cache_event_changed(event, "spec.replicas"))
-        reconciler_enqueue_all(
-            reconciler,
-            cache_index_keys(cache_index(self->common.autoscalers, index_target),
-                             target_id(key_namespace(event->key),
-                                       cache_resource(event->cache)->kind, key_name(event->key))));
+    if (!cache_event_changed(event, "metadata.uid") && !cache_event_changed(event, "spec.replicas"))
+        return;
+    JS_EACH (key, cache_index_keys(cache_index(self->common.autoscalers, index_target),
+                                   target_id(key_namespace(event->key),
+                                             cache_resource(event->cache)->kind,
+                                             key_name(event->key)))) {
+        usage_alarms_set(self->common.alarms, js_str(key, ""), NULL);
+        reconciler_enqueue(reconciler, js_str(key, ""));
+    }
 }
 
 static void free_memories(void *memories)
@@ -447,6 +514,7 @@ void hpa_start(const struct controllers *controllers)
         .autoscalers = cluster_cache(controllers->tenant, &autoscaler_kind),
         .pods = cluster_cache(controllers->tenant, &RES_PODS),
         .usage = controllers->usage,
+        .alarms = controllers->usage_alarms,
         .memories = &self->memories,
         .proposal = -1,
         .failure.message = "no metrics are given",

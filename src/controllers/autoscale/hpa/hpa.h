@@ -3,6 +3,7 @@
 
 #include "controllers/autoscale/usage.h"
 #include "controllers/lib/scale.h"
+#include "net/loop.h"
 
 /* Numbers with their times, oldest first, on the heap. */
 struct hpa_log {
@@ -18,6 +19,12 @@ struct hpa_memory {
     int64_t next_round, scaled_at, stabilized_at;
     bool emptied; /* its last write set the target to 0 */
     struct hpa_log proposals, changes;
+
+    /* While it has a usage alarm, its rounds come by a timer that does not prevent sleep. */
+    struct timer timer;
+    struct reconciler *reconciler;
+    char *key;
+    uint64_t alarm_spec; /* a digest of the spec that the alarm is for */
 };
 
 struct hpa_reason {
@@ -29,6 +36,8 @@ struct hpa_proposal {
     const char *error; /* if set, nothing below is */
     int64_t replicas;
     json_t *current; /* a MetricValueStatus */
+    /* If every pod was measured: the sums that ask for no other size, as a usage alarm has them. */
+    json_t *range;
 };
 
 struct hpa_round {
@@ -36,6 +45,7 @@ struct hpa_round {
     struct cluster *tenant;
     struct cache *autoscalers, *pods;
     struct usage *usage;
+    struct usage_alarms *alarms;
     const struct map *memories; /* by key */
     struct hpa_memory *memory;
     const json_t *hpa;
@@ -47,6 +57,8 @@ struct hpa_round {
     int64_t proposal;              /* the highest so far, or -1 */
     const char *deciding_metric;
     struct hpa_reason failure; /* of the first metric that failed */
+    json_t *ranges;            /* of those metrics that have one */
+    bool is_steady;
     int64_t new_size;
     const char *why;
 };

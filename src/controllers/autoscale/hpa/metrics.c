@@ -67,6 +67,20 @@ static json_t *resource_sample(const struct hpa_round *round, const json_t *metr
     return counted ? sample_new(sum, js_time(metrics, "timestamp"), window) : NULL;
 }
 
+static void name_containers(const struct hpa_round *round, const json_t *list, json_t *range)
+{
+    const char *only = js_str(round->source, "container");
+
+    js_set_str(range, "resource", js_str(round->source, "name"));
+    JS_EACH (metrics, list)
+        JS_EACH (container, js_get(metrics, "containers"))
+            if (!*only || js_is(container, "name", only))
+                js_append(range, "containers",
+                          js_string(usage_container_key(
+                              round->usage, key_join(obj_namespace(round->hpa), obj_name(metrics)),
+                              js_str(container, "name"))));
+}
+
 static struct hpa_proposal from_pod_metrics(struct plan *plan, const struct hpa_round *round,
                                             const json_t *list)
 {
@@ -76,7 +90,11 @@ static struct hpa_proposal from_pod_metrics(struct plan *plan, const struct hpa_
         json_object_set(samples, obj_name(metrics), resource_sample(round, metrics));
     if (!json_array_size(list))
         return unavailable(round, "no metrics returned from resource metrics API");
-    return hpa_propose_for_pods(round, samples, plan->now);
+
+    struct hpa_proposal proposal = hpa_propose_for_pods(round, samples, plan->now);
+    if (proposal.range)
+        name_containers(round, list, proposal.range);
+    return proposal;
 }
 
 static struct hpa_proposal read_resource(struct plan *plan, const struct hpa_round *round,

@@ -171,6 +171,40 @@ static int64_t replicas_for(const struct hpa_round *round, const struct group *g
     return ratio > 1 ? int_max(replicas, current) : int_min(replicas, current);
 }
 
+/* The least sum of usage that asks for more than `size`. */
+static int64_t least_usage_above(const struct hpa_round *round, struct group measured,
+                                 int64_t target, int64_t size)
+{
+    struct group groups[POD_STATES] = {[MEASURED] = measured};
+    int64_t low = 0, high = INT64_MAX;
+
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+
+        groups[MEASURED].usage = middle;
+        if (replicas_for(round, groups, target) > size)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static json_t *steady_range(const struct hpa_round *round, const struct group *groups,
+                            int64_t target)
+{
+    int64_t size = round->scale.replicas, least = 0, most = INT64_MAX;
+
+    if (groups[MEASURED].pods != size || groups[MISSING].pods || groups[UNREADY].pods ||
+        groups[IGNORED].usage)
+        return NULL;
+    if (size > js_int_or(round->hpa, "spec.minReplicas", 1))
+        least = least_usage_above(round, groups[MEASURED], target, size - 1);
+    if (size < js_int(round->hpa, "spec.maxReplicas"))
+        most = least_usage_above(round, groups[MEASURED], target, size) - 1;
+    return json_pack("{sI sI}", "least", (json_int_t)least, "most", (json_int_t)most);
+}
+
 static json_t *value_status(const char *field, int64_t millis, bool bytes)
 {
     return json_pack("{ss}", field,
@@ -197,7 +231,8 @@ struct hpa_proposal hpa_propose_for_pods(const struct hpa_round *round, const js
                      js_is(round->source, "name", "memory"));
     if (by_utilization(round))
         js_set_int(current, "averageUtilization", level_of(round, groups[MEASURED]));
-    return (struct hpa_proposal){NULL, replicas_for(round, groups, target), current};
+    return (struct hpa_proposal){NULL, replicas_for(round, groups, target), current,
+                                 steady_range(round, groups, target)};
 }
 
 static struct hpa_proposal propose_for_total(const struct hpa_round *round, int64_t value,

@@ -1,0 +1,224 @@
+#include "gate/proxy.h"
+
+#include "gate/call.h"
+#include "store/store.h"
+
+enum {
+    MAX_NEEDS = 10
+};
+
+static void nudge_all(const struct proxy *proxy)
+{
+    const struct call *call;
+
+    LIST_FOREACH (call, &proxy->calls, entry)
+        call_nudge(call);
+}
+
+static void close_idle(struct proxy *proxy)
+{
+    upstream_pool_close_idle(&proxy->plain);
+    upstream_pool_close_idle(&proxy->front_proxy);
+}
+
+/* Even asleep, an Event may expire. */
+static void on_commit(void *arg, const struct db_history *history)
+{
+    struct proxy *proxy = arg;
+
+    if (changes_take(&proxy->changes, history, store_revision(proxy->options.store),
+                     clock_monotonic()) &&
+        proxy->state == PROXY_ASLEEP)
+        nudge_all(proxy);
+}
+
+bool proxy_reload(struct proxy *proxy, struct err *err)
+{
+    if (!tls_contexts_load(&proxy->tls, &proxy->options.files, err))
+        return false;
+    close_idle(proxy);
+    proxy->plain.tls = proxy->tls.plain;
+    proxy->front_proxy.tls = proxy->tls.front_proxy;
+    return true;
+}
+
+struct proxy *proxy_new(const struct proxy_options *options, struct err *err)
+{
+    struct proxy *proxy = NEW_WITH(struct proxy, *options);
+
+    if (!proxy_reload(proxy, err)) {
+        free(proxy);
+        return NULL;
+    }
+    TAILQ_INIT(&proxy->clients);
+    precedents_start(&proxy->precedents);
+    if (options->store) {
+        changes_start(&proxy->changes, options->prefix, store_revision(options->store));
+        store_follow(options->store, on_commit, proxy);
+    }
+    return proxy;
+}
+
+void proxy_free(struct proxy *proxy)
+{
+    if (!proxy)
+        return;
+    if (proxy->options.store)
+        store_follow(proxy->options.store, NULL, NULL);
+    close_idle(proxy);
+    tls_contexts_free(&proxy->tls);
+    changes_free(&proxy->changes);
+    precedents_clear(&proxy->precedents);
+    need_free(&proxy->last_need);
+    need_free(&proxy->leader);
+    free(proxy);
+}
+
+void proxy_forget_precedents(struct proxy *proxy)
+{
+    precedents_clear(&proxy->precedents);
+}
+
+static void on_handshake(void *arg, SSL *tls)
+{
+    struct proxy_client *client = arg;
+
+    client->certificate = client_certificate_read(tls, client->proxy->options.minor);
+    client->is_known = client_certificate_is_valid(&client->certificate, clock_now());
+}
+
+static void on_exchange(void *client, struct exchange *exchange)
+{
+    call_start(client, exchange);
+}
+
+static void on_connection_end(void *arg)
+{
+    const struct proxy_client *client = arg;
+
+    client->on_end(client->arg);
+}
+
+struct proxy_client *proxy_accept(struct proxy *proxy, int fd, void (*on_end)(void *arg), void *arg)
+{
+    static const struct http_observer observer = {on_handshake, on_exchange, on_connection_end};
+    struct proxy_client *client =
+        NEW_WITH(struct proxy_client, .proxy = proxy, .on_end = on_end, .arg = arg);
+
+    getpeername(fd, &client->peer.any, &(socklen_t){sizeof client->peer});
+    client->connection = http_connection_new(proxy->tls.server, fd, &observer, client);
+    if (!client->connection) {
+        free(client);
+        return NULL;
+    }
+    client->eviction = (struct timer){on_connection_end, client};
+    TAILQ_INSERT_TAIL(&proxy->clients, client, link);
+    return client;
+}
+
+void proxy_client_free(struct proxy_client *client)
+{
+    http_connection_free(client->connection);
+    timer_stop(&client->eviction);
+    TAILQ_REMOVE(&client->proxy->clients, client, link);
+    client_certificate_free(&client->certificate);
+    free(client);
+}
+
+void proxy_set_target(struct proxy *proxy, const struct address *target)
+{
+    if (proxy->has_target && !target) {
+        changes_end_run(&proxy->changes);
+        close_idle(proxy);
+    }
+    proxy->has_target = target != NULL;
+    if (target)
+        proxy->target = *target;
+    nudge_all(proxy);
+}
+
+void proxy_set_state(struct proxy *proxy, enum proxy_state state)
+{
+    struct call *call;
+
+    proxy->state = state;
+    if (state == PROXY_ASLEEP) {
+        LIST_FOREACH (call, &proxy->calls, entry)
+            call_detach(call);
+        close_idle(proxy);
+    }
+    nudge_all(proxy);
+}
+
+bool proxy_is_busy(const struct proxy *proxy)
+{
+    const struct call *call;
+
+    LIST_FOREACH (call, &proxy->calls, entry)
+        if (call->why)
+            return true;
+    return false;
+}
+
+static bool awaits_leader(const struct proxy *proxy)
+{
+    return clock_monotonic() < proxy->leader_settles_at;
+}
+
+bool proxy_is_settled(struct proxy *proxy)
+{
+    struct call *call;
+
+    LIST_FOREACH (call, &proxy->calls, entry)
+        if (call->why || call_unsettled(call))
+            return false;
+    return !awaits_leader(proxy);
+}
+
+void proxy_settle(struct proxy *proxy)
+{
+    struct call *call;
+
+    LIST_FOREACH (call, &proxy->calls, entry)
+        call_settle(call);
+}
+
+int64_t proxy_last_need(const struct proxy *proxy)
+{
+    return proxy->last_need.at;
+}
+
+static void add_need(json_t *list, const struct need *need)
+{
+    json_t *entry =
+        json_pack("{so ss ss ss ss}", "request", js_string(need->request), "why", need->why,
+                  "address", address_text(&need->peer), "ip", address_ip(&need->peer), "time",
+                  clock_format(clock_now() - (clock_monotonic() - need->at)));
+
+    if (*need->user)
+        js_set_str(entry, "user", need->user);
+    json_array_append(list, entry);
+}
+
+json_t *proxy_needs(struct proxy *proxy, int64_t since)
+{
+    json_t *list = json_array();
+    struct need need = {0};
+    struct call *call;
+
+    LIST_FOREACH (call, &proxy->calls, entry) {
+        const char *why = call->why ? call->why : call_unsettled(call);
+
+        if (why && json_array_size(list) < MAX_NEEDS) {
+            call_describe(call, why, &need);
+            add_need(list, &need);
+        }
+    }
+    need_free(&need);
+    if (awaits_leader(proxy))
+        add_need(list, &proxy->leader);
+    if (proxy->last_need.why && proxy->last_need.at > since &&
+        !js_find(list, "request", proxy->last_need.request))
+        add_need(list, &proxy->last_need);
+    return list;
+}

@@ -1,0 +1,134 @@
+/* What the gate reads: a client's HTTP/1.1 and HTTP/2, tokens, Leases and a watch's events. */
+#include "base/clock.h"
+#include "fuzz/fuzz.h"
+#include "gate/credential.h"
+#include "gate/http/http1.h"
+#include "gate/http/protocol.h"
+#include "gate/watch.h"
+#include "net/loop.h"
+
+#include <string.h>
+
+/* What is passed on must read as one request, from the certificate's user and no other. */
+static void check_forwarded(const struct message *request)
+{
+    const struct client_certificate certificate = {true, "ann", "00", "X-Remote-User: ann\r\n", 9};
+    const char *rest = credential_forward(&certificate, request, request->target.data, "", 0);
+    const char *first = text_next(&rest, '\n');
+    int users = 0;
+
+    REQUIRE(text_ends(first, " HTTP/1.1\r"));
+    REQUIRE(strchr(strchr(first, ' ') + 1, ' ') == strrchr(first, ' '));
+    for (const char *line; (line = text_next(&rest, '\n'));) {
+        const char *name = text_lower(scratch_strndup(line, strcspn(line, ": \t\r")));
+
+        REQUIRE(*name && line[strlen(name)] == ':');
+        REQUIRE(strchr(line, '\r') == line + strlen(line) - 1);
+        REQUIRE(!text_among(name, "content-length transfer-encoding connection upgrade"));
+        users += text_starts(name, "x-remote-");
+    }
+    REQUIRE(users == 1);
+}
+
+static void on_exchange(void *arg UNUSED, struct exchange *exchange)
+{
+    const struct request_info info = request_info(&exchange->request);
+
+    REQUIRE(!info.kind || !strpbrk(info.path, "%?#"));
+    credential_of(&(struct client_certificate){0}, &exchange->request, "own", 0);
+    check_forwarded(&exchange->request);
+    if (info.kind != REQUEST_WATCH)
+        message_reply(&exchange->reply, 200, "ok", 2);
+}
+
+static void on_due(evutil_socket_t fd UNUSED, short what UNUSED, void *arg UNUSED)
+{
+}
+
+static void serve(const struct protocol *protocol, struct span bytes)
+{
+    struct protocol_link link = {bufferevent_socket_new(loop_base(), -1, 0),
+                                 event_new(loop_base(), -1, 0, on_due, NULL), on_exchange};
+    struct evbuffer *input = bufferevent_get_input(link.stream);
+    void *server = protocol->start(&link);
+
+    bufferevent_disable(link.stream, EV_WRITE);
+    evbuffer_unfreeze(input, false);
+    for (size_t at = 0, len; at < bytes.len; at += len) {
+        len = bytes.len - at < 61 ? bytes.len - at : 61;
+        evbuffer_add(input, bytes.start + at, len);
+        if (protocol->advance(server) >= PROTOCOL_CLOSING)
+            break;
+    }
+    protocol->free(server);
+    event_free(link.due);
+    bufferevent_free(link.stream);
+    event_base_loop(loop_base(), EVLOOP_NONBLOCK);
+}
+
+static void read_reply(struct span bytes)
+{
+    struct evbuffer *input = evbuffer_new();
+    struct http1_reader reader;
+    struct message reply;
+
+    message_init(&reply);
+    http1_reader_start(&reader, HTTP_RESPONSE, &reply);
+    evbuffer_add(input, bytes.start, bytes.len);
+    http1_read(&reader, input);
+    http1_read_end(&reader);
+    REQUIRE(reply.is_complete != reply.is_broken);
+    http1_reader_free(&reader);
+    message_free(&reply);
+    evbuffer_free(input);
+}
+
+/* A stored Lease that can be read is renewed by its own reading, in either format. */
+static void read_lease(struct span bytes)
+{
+    const struct lease lease = {bytes, 7};
+
+    for (enum lease_format format = LEASE_JSON; format <= LEASE_PROTOBUF; format++) {
+        AUTO_BUF struct buf body = {0}, value = {0}, again = {0};
+
+        lease_renew(lease, format, bytes, &again);
+        if (lease_encode(lease, format, &body) &&
+            lease_renew(lease, format, (struct span){body.data, body.len}, &value))
+            REQUIRE(value.len > LEASE_MAX_SIZE ||
+                    lease_encode((struct lease){{value.data, value.len}, 8}, format, &again));
+    }
+}
+
+static void pass_events(struct span bytes, bool is_protobuf)
+{
+    struct watch *watch = watch_new(&(struct request_info){.revision = 1, .wants_bookmarks = true},
+                                    &(struct message){0});
+    struct evbuffer *from = evbuffer_new(), *to = evbuffer_new();
+    struct changes changes;
+
+    changes_start(&changes, "", 1);
+    watch->is_protobuf = is_protobuf;
+    for (int half = 0; half < 2; half++) {
+        evbuffer_add(from, bytes.start + half * (bytes.len / 2), (bytes.len + half) / 2);
+        watch_pass(watch, &changes, (struct scope){"pods"}, from, to);
+    }
+    REQUIRE(evbuffer_get_length(to) + evbuffer_get_length(watch->partial) == bytes.len);
+    changes_free(&changes);
+    watch_free(watch);
+    evbuffer_free(from);
+    evbuffer_free(to);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+{
+    SCRATCH;
+    const struct span bytes = {(const char *)data, len};
+
+    serve(&serve_http1, bytes);
+    serve(&serve_http2, bytes);
+    read_reply(bytes);
+    read_lease(bytes);
+    pass_events(bytes, false);
+    pass_events(bytes, true);
+    return 0;
+}

@@ -1,0 +1,372 @@
+/* What the gate makes of a request, a token, a Lease and a policy. */
+#include "base/clock.h"
+#include "gate/audit_policy.h"
+#include "gate/envelope.h"
+#include "gate/http/http1.h"
+#include "gate/precedents.h"
+#include "net/grpc.h"
+#include "net/jwt.h"
+#include "store/db.h"
+#include "support/expect.h"
+
+#include <string.h>
+
+#define LEASE "/apis/coordination.k8s.io/v1/namespaces/n/leases/l"
+#define AUTO_MESSAGE __attribute__((cleanup(message_free)))
+#define AUTO_CHANGES __attribute__((cleanup(changes_free)))
+
+static struct message parse(const char *line, const char *headers)
+{
+    struct evbuffer *input = evbuffer_new();
+    struct http1_reader reader;
+    struct message request;
+
+    message_init(&request);
+    http1_reader_start(&reader, HTTP_REQUEST, &request);
+    evbuffer_add_printf(input, "%s HTTP/1.1\r\n%s\r\n", line, headers);
+    assert_true(http1_read(&reader, input));
+    evbuffer_free(input);
+    return request;
+}
+
+static struct request_info info_of(const char *line)
+{
+    AUTO_MESSAGE struct message request =
+        parse(line, text_starts(line, "PUT") ? "Content-Length: 9\r\n" : "");
+
+    return request_info(&request);
+}
+
+static void only_plain_requests_are_routine(void **state UNUSED)
+{
+    static const struct {
+        const char *line;
+        enum request_kind kind;
+        int64_t revision;
+    } rows[] = {
+        {"GET /readyz?verbose", REQUEST_HEALTH},
+        {"GET /version/?timeout=32s", REQUEST_HEALTH},
+        {"GET /metrics", REQUEST_METRICS},
+        {"GET /apis", REQUEST_DISCOVERY},
+        {"GET /apis/apps/v1", REQUEST_DISCOVERY},
+        {"GET " LEASE "?timeout=5s", REQUEST_LEASE_READ},
+        {"PUT " LEASE, REQUEST_LEASE_WRITE},
+        {"GET /api/v1/pods?watch=true&resourceVersion=7", REQUEST_WATCH, 7},
+        {"GET /api/v1/namespaces?watch=1&resourceVersion=0", REQUEST_WATCH},
+        {"GET /api/v1/pods?watch=1&resourceVersion=7&sendInitialEvents=true", REQUEST_WATCH},
+        {"GET /api/v1/pods"},
+        {"GET /api/v1/pods?watch=false"},
+        {"GET /api/v1/pods?watch=1&resourceVersion=7&resourceVersion=3"},
+        {"GET /api/v1/pods?watch=1&resource%56ersion=3&resourceVersion=7"},
+        {"GET /api/v1/pods?watch=1&labelSelector=a;resourceVersion=3"},
+        {"GET /api/v1/pods?watch=1&resourceVersion=-7"},
+        {"GET /api/v1/namespaces/n?watch=1"},
+        {"GET /api/v1/namespaces/n/status?watch=1"},
+        {"GET /api/v1/watch/pods"},
+        {"GET /healthz/../api/v1/secrets"},
+        {"GET //healthz"},
+        {"GET /%68ealthz"},
+        {"HEAD /healthz"},
+        {"PUT /healthz"},
+        {"PUT " LEASE "?dryRun=All"},
+        {"PUT " LEASE "/status"},
+        {"DELETE " LEASE},
+        {"GET " LEASE "?watch=1"},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        struct request_info info = info_of(rows[i].line);
+
+        if (info.kind != rows[i].kind || info.revision != rows[i].revision)
+            fail_msg("%s: kind %d", rows[i].line, info.kind);
+    }
+}
+
+static const char *bearer(const char *claims)
+{
+    const char *text = js_dump(J("%s", claims));
+
+    return scratch_printf("Authorization: Bearer aa.%s.cc\r\n", jwt_base64url(text, strlen(text)));
+}
+
+static struct credential credential(const char *headers)
+{
+    AUTO_MESSAGE struct message request = parse("GET /", headers);
+
+    return credential_of(&(struct client_certificate){0}, &request, "own", 100 * SECOND);
+}
+
+#define BOUND(exp)                                                                                 \
+    "{'iss':'own','sub':'s','exp':" exp ",'kubernetes.io':{'namespace':'n',"                       \
+    "'serviceaccount':{'name':'a'},'pod':{'name':'p'}}}"
+
+static void only_the_tenants_own_tokens_can_have_precedents(void **state UNUSED)
+{
+    assert_true(credential(bearer(BOUND("101"))).is_local);
+    assert_false(credential(bearer(BOUND("100"))).is_local);
+    assert_false(credential(bearer("{'iss':'provider','exp':101}")).is_local);
+    assert_false(credential(text_replace(bearer(BOUND("101")), "aa.", "{.")).is_local);
+    assert_false(credential(text_replace(bearer(BOUND("101")), ".cc", ".cc.dd")).is_local);
+    assert_false(credential("Authorization: Bearer opaque\r\n").is_local);
+    assert_true(credential("").is_local);
+    assert_string_not_equal(credential("").id, credential("Impersonate-Group: a\r\n").id);
+}
+
+static void commit(struct changes *changes, const char *key, int64_t now)
+{
+    int64_t revision = changes->revision + 1;
+    Etcd__KeyValue kv = {.key = bytes_of(key), .mod_revision = revision, .version = 1};
+    Etcd__Event event = {.kv = &kv}, *events = &event;
+
+    changes_take(changes, &(struct db_history){&events, 1, revision, revision}, revision, now);
+}
+
+static void a_precedent_ends_with_what_it_rests_on(void **state UNUSED)
+{
+    static const struct {
+        const char *key, *line;
+        bool ends;
+    } rows[] = {
+        {"/r/clusterroles/x", "GET /version", true},
+        {"/r/clusterrolebindings/x", "GET " LEASE, true},
+        {"/r/roles/n/x", "GET " LEASE, true},
+        {"/r/rolebindings/n/x", "GET /api/v1/namespaces/n/pods?watch=1", true},
+        {"/r/rolebindings/other/x", "GET " LEASE, false},
+        {"/r/serviceaccounts/n/a", "GET /healthz", true},
+        {"/r/pods/n/p", "GET /healthz", true},
+        {"/r/pods/other/p", "GET /healthz", false},
+        {"/r/configmaps/n/p", "GET /healthz", false},
+        {"/r/apiextensions.k8s.io/customresourcedefinitions/a.b.c", "GET /apis", true},
+        {"/r/apiregistration.k8s.io/apiservices/v1.b.c", "GET /apis", true},
+        {"/r/validatingwebhookconfigurations/x", "PUT " LEASE, true},
+        {"/r/validatingadmissionpolicies/x", "PUT " LEASE, true},
+        {"/r/validatingadmissionpolicies/x", "GET " LEASE, false},
+        {"/r/leases/n/l", "PUT " LEASE, false},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        AUTO_CHANGES struct changes changes;
+        struct credential own = credential(bearer(BOUND("101")));
+        struct request_info info = info_of(rows[i].line);
+
+        changes_start(&changes, "/r", 1);
+        commit(&changes, rows[i].key, HOUR);
+        if ((precedent_earliest(&changes, &own, &info) > HOUR + 10 * SECOND) != rows[i].ends)
+            fail_msg("%s, %s", rows[i].key, rows[i].line);
+    }
+}
+
+static void each_kind_is_known_by_its_key(void **state UNUSED)
+{
+    static const char *const rows[][3] = {
+        {"/r/minions/a.b", "nodes"},
+        {"/r/controllers/n/a", "replicationcontrollers", "n"},
+        {"/r/ingress/n/a", "ingresses", "n"},
+        {"/r/ingressclasses/a", "ingressclasses"},
+        {"/r/services/specs/n/a", "services", "n"},
+        {"/r/services/endpoints/n/a", "endpoints", "n"},
+        {"/r/example.com/widgets/n/a", "widgets", "n"},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        AUTO_CHANGES struct changes changes;
+
+        changes_start(&changes, "/r", 5);
+        commit(&changes, rows[i][0], 0);
+        assert_false(changes_none_since(&changes, (struct scope){rows[i][1]}, 5));
+        assert_false(changes_none_since(&changes, (struct scope){rows[i][1], rows[i][2]}, 5));
+        assert_true(changes_none_since(&changes, (struct scope){rows[i][1], "other"}, 5));
+        assert_false(changes_none_since(&changes, (struct scope){"pods"}, 4));
+        assert_false(changes_none_since(&changes, (struct scope){"pods"}, 7));
+    }
+}
+
+/* Even when commits go unseen, as those of more than a megabyte do. */
+static void a_watch_never_resumes_past_a_change(void **state UNUSED)
+{
+    enum {
+        LAST = 120
+    };
+
+    EACH_SEED (seed, 1, 200) {
+        SCRATCH;
+        AUTO_CHANGES struct changes changes;
+        uint64_t random = seed;
+        bool is_pod[LAST + 1] = {0};
+
+        changes_start(&changes, "/r", 1);
+        for (int64_t revision = 2; revision <= LAST; revision++) {
+            is_pod[revision] = !seeded_below(&random, 6);
+            if (!seeded_below(&random, 9))
+                changes_end_run(&changes);
+            if (seeded_below(&random, 40))
+                commit(&changes, is_pod[revision] ? "/r/pods/n/a" : "/r/pods/other/a", 0);
+            else
+                changes_take(&changes, &(struct db_history){.from = revision}, revision, 0);
+
+            int64_t from = 1 + seeded_below(&random, revision);
+            int64_t until = changes_same_until(&changes, (struct scope){"pods", "n"}, from);
+            assert_in_range(until, from, revision);
+            while (from < until)
+                assert_false(is_pod[++from]);
+        }
+    }
+}
+
+static void a_change_during_a_wake_is_not_skipped_and_needs_no_list(void **state UNUSED)
+{
+    AUTO_CHANGES struct changes changes;
+    const struct scope pods = {"pods"};
+
+    changes_start(&changes, "/r", 1);
+    commit(&changes, "/r/pods/n/a", 0); /* 2 */
+    changes_end_run(&changes);
+    commit(&changes, "/r/leases/n/a", 0);
+    commit(&changes, "/r/leases/n/a", 0);
+    assert_int_equal(changes_same_until(&changes, pods, 2), 4);
+    commit(&changes, "/r/pods/n/a", 0);
+    commit(&changes, "/r/pods/n/a", 0);
+    assert_int_equal(changes_same_until(&changes, pods, 2), 4);
+    assert_int_equal(changes_same_until(&changes, pods, 1), 1);
+}
+
+static struct lease stored_lease(void)
+{
+    Kube__Lease *lease = grpc_message(&kube__lease__descriptor);
+    Kube__Envelope *envelope = grpc_message(&kube__envelope__descriptor);
+    AUTO_BUF struct buf value = {0};
+
+    envelope->has_raw = true;
+    envelope->type = grpc_message(&kube__type__descriptor);
+    envelope->type->api_version = "coordination.k8s.io/v1";
+    envelope->type->kind = "Lease";
+    lease->metadata = grpc_message(&kube__metadata__descriptor);
+    lease->metadata->has_name = true;
+    lease->metadata->name = bytes_of("l");
+    lease->spec = grpc_message(&kube__lease_spec__descriptor);
+    lease->spec->has_holderidentity = lease->spec->has_leasetransitions = true;
+    lease->spec->holderidentity = bytes_of("a");
+    envelope_close(envelope, &lease->base, &value);
+    return (struct lease){{buf_scratch(&value), value.len}, 7};
+}
+
+static json_t *as_json(struct lease lease)
+{
+    AUTO_BUF struct buf body = {0};
+
+    assert_true(lease_encode(lease, LEASE_JSON, &body));
+    return js_parse(body.data, body.len, NULL);
+}
+
+static void a_write_is_a_renewal_only_if_it_changes_nothing_else(void **state UNUSED)
+{
+    static const char *const others[] = {
+        "{'spec':{'holderIdentity':'b'}}",
+        "{'spec':{'holderIdentity':null}}",
+        "{'spec':{'leaseTransitions':null}}",
+        "{'spec':{'unknown':1}}",
+        "{'spec':{'renewTime':null}}",
+        "{'spec':{'renewTime':'2027-01-01T00:00:00Z'}}",
+        "{'spec':{'renewTime':'2027-02-31T00:00:00.000000Z'}}",
+        "{'spec':{'renewTime':'2027-01-01T00:00:00.-00001Z'}}",
+        "{'metadata':{'resourceVersion':'6'}}",
+        "{'metadata':{'resourceVersion':null}}",
+        "{'metadata':{'name':'other'}}",
+        "{'metadata':{'labels':{'a':'b'}}}",
+        "{'metadata':{'managedFields':[{}]}}",
+        "{'kind':'Secret'}",
+    };
+    const struct lease lease = stored_lease();
+    json_t *renewal = as_json(lease);
+    AUTO_BUF struct buf value = {0}, packed = {0}, again = {0};
+
+    js_set_str(renewal, "spec.renewTime", "2027-01-01T00:00:00.000123Z");
+    for (size_t i = 0; i < COUNT(others); i++) {
+        const char *body = js_dump(js_merge_patch(renewal, J("%s", others[i])));
+
+        if (lease_renew(lease, LEASE_JSON, (struct span){body, strlen(body)}, &value))
+            fail_msg("%s", others[i]);
+    }
+
+    const char *body = js_dump(renewal);
+    assert_true(lease_renew(lease, LEASE_JSON, (struct span){body, strlen(body)}, &value));
+
+    const struct lease renewed = {{value.data, value.len}, 7};
+    expect_text("read back", js_dump(as_json(renewed)), body);
+    assert_true(lease_encode(renewed, LEASE_PROTOBUF, &packed));
+    assert_true(lease_renew(lease, LEASE_PROTOBUF, (struct span){packed.data, packed.len}, &again));
+    assert_int_equal(again.len, value.len);
+    assert_memory_equal(again.data, value.data, value.len);
+}
+
+static void what_an_audit_rule_might_log_counts_as_logged(void **state UNUSED)
+{
+#define REST ",{'level':'Metadata'}]"
+    static const struct {
+        const char *rules, *line;
+        bool logs;
+    } rows[] = {
+        {"[]", "PUT " LEASE, false},
+        {"[{'level':'Metadata'}]", "GET /healthz", true},
+        {"[{'level':'Request','verbs':['update']}]", "GET " LEASE, false},
+        {"[{'level':'Request','verbs':['update']}]", "PUT " LEASE, true},
+        {"[{'level':'Request','resources':[{'resources':['secrets']}]}]", "PUT " LEASE, false},
+        {"[{'level':'Request','userGroups':['g']}]", "PUT " LEASE, true},
+        {"[{'level':'Request','users':['bob']}]", "PUT " LEASE, false},
+        {"[{'level':'Request','namespaces':['']}]", "GET /api/v1/pods?watch=1", true},
+        {"[{'level':'Request','resources':[{'resources':['pods'],'resourceNames':['a']}]}]",
+         "GET /api/v1/pods?watch=1", true},
+        {"[{'level':'None','resources':[{'group':'coordination.k8s.io'}]}" REST, "PUT " LEASE},
+        {"[{'level':'None','nonResourceURLs':['/healthz*']}" REST, "GET /healthz", false},
+        {"[{'level':'None','nonResourceURLs':['/healthz*']}" REST, "GET /version", true},
+        {"[{'level':'None','nonResourceURLs':['*']}" REST, "GET " LEASE, true},
+        {"[{'level':'None','users':['ann']}" REST, "GET " LEASE, false},
+        {"[{'level':'None','userGroups':['g']}" REST, "GET " LEASE, true},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        struct request_info info = info_of(rows[i].line);
+
+        if (audit_policy_may_log(J("%s", rows[i].rules), &info, "ann") != rows[i].logs)
+            fail_msg("%s, %s", rows[i].rules, rows[i].line);
+    }
+    assert_true(admission_rules_may_see_renewal(
+        J("[{'operations':['*'],'apiGroups':['*'],'resources':['*/*']}]")));
+    assert_false(admission_rules_may_see_renewal(
+        J("[{'operations':['CREATE'],'apiGroups':['*'],'resources':['*']}]")));
+}
+
+static void precedents_are_bounded(void **state UNUSED)
+{
+    struct precedents precedents;
+    const struct message reply = {.status = 200};
+
+    precedents_start(&precedents);
+    precedents_add(&precedents, "leader", 0, &reply, NULL);
+    for (int i = 0; i < 10000; i++) {
+        struct buf body = {0};
+
+        buf_printf(&body, "%*s", i < 100 ? PRECEDENT_MAX_BODY / 8 : 1, "");
+        precedents_add(&precedents, scratch_printf("%d", i), 0, &reply, &body);
+        assert_non_null(precedents_find(&precedents, "leader"));
+        assert_true(precedents.bytes <= 1 << 20 && precedents.by_key.count <= 4096);
+    }
+    precedents_clear(&precedents);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(only_plain_requests_are_routine),
+        TEST(only_the_tenants_own_tokens_can_have_precedents),
+        TEST(a_precedent_ends_with_what_it_rests_on),
+        TEST(each_kind_is_known_by_its_key),
+        TEST(a_watch_never_resumes_past_a_change),
+        TEST(a_change_during_a_wake_is_not_skipped_and_needs_no_list),
+        TEST(a_write_is_a_renewal_only_if_it_changes_nothing_else),
+        TEST(what_an_audit_rule_might_log_counts_as_logged),
+        TEST(precedents_are_bounded),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
