@@ -81,6 +81,7 @@ subdir('src/manager')
 subdir('src/inspect')
 subdir('src/backup')
 subdir('src/router')
+subdir('src/convert')
 subdir('src/machine')
 subdir('src/cli')
 

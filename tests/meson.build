@@ -34,6 +34,7 @@ units = [
   'cli/settings_flags',
   'config/config',
   'config/saved_forms',
+  'convert/vcluster',
   'gate/gate_rules',
   'inspect/churn',
   'inspect/log_files',

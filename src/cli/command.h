@@ -22,6 +22,7 @@ extern const struct command backups_command;
 extern const struct command churn_command;
 extern const struct command completion_command;
 extern const struct command connect_command;
+extern const struct command convert_command;
 extern const struct command manual_command;
 extern const struct command manager_command;
 extern const struct command host_command;

@@ -29,6 +29,7 @@ static const struct command *const commands[] = {
     &logs_command,
     &why_command,
     &churn_command,
+    &convert_command,
     &manager_command,
     &router_command,
     &host_command,

@@ -26,6 +26,7 @@ sources += files(
   'verbs/backups.c',
   'verbs/churn.c',
   'verbs/connect.c',
+  'verbs/convert.c',
   'verbs/create.c',
   'verbs/delete.c',
   'verbs/join_command.c',

@@ -281,6 +281,15 @@ def test_the_charts(terminal, blue, host):
             helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
 
 
+def test_moving_from_vcluster(terminal, blue):
+    write, convert, create = examples("docs/how-to/leave-vcluster.md")
+    terminal.run(write)
+    terminal.replay(convert)
+    terminal.run(create)
+    assert dig(blue.host.get("pvc", "sublet"), "spec.resources.requests.storage") == "5Gi"
+    assert dig(blue.host.get("resourcequota", "sublet"), "spec.hard.pods") == "50"
+
+
 def test_one_address_for_all(terminal, blue, host):
     install, create, check = examples("docs/how-to/share-one-address.md")
     with lab.exclusive("manager"):

@@ -4,6 +4,7 @@
 #include "base/jsonscan.h"
 #include "base/yaml.h"
 #include "config/config.h"
+#include "convert/vcluster.h"
 #include "fuzz/fuzz.h"
 #include "inspect/changes.h"
 #include "kube/kubeconfig.h"
@@ -95,6 +96,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     if (yaml_parse(&tree, text.start, len, &err) && json_is_object(tree.root)) {
         read_objects(tree.root);
         read_files(text);
+
+        const json_t *converted = vcluster_convert(&tree, &err);
+        REQUIRE(!converted || settings_check(js_get(converted, "settings"), &err));
     }
     return 0;
 }

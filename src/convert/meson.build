@@ -1,0 +1,6 @@
+sources += files(
+  'conversion.c',
+  'keys.c',
+  'translators.c',
+  'vcluster.c',
+)
