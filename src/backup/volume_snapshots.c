@@ -245,7 +245,7 @@ bool volume_snapshots_prune(struct session *session, const char *namespace, cons
                                      : NULL;
 
     if (!claims)
-        return !required && is_unreadable(session);
+        return required ? session->status == STATUS_NOT_FOUND : is_unreadable(session);
 
     const json_t *contents = list_contents(session, namespace, err);
     if (!contents && (required || !is_unreadable(session)))
