@@ -25,12 +25,12 @@ enum dns_secondary_state {
 
 struct dns_primary *dns_primary_new(const struct dns_primary_options *options);
 /* Takes NULL. */
-void dns_primary_free(struct dns_primary *primary);
+void dns_primary_free(struct dns_primary *self);
 
 /* Borrows them. */
-void dns_primary_set_settings(struct dns_primary *primary, const json_t *settings);
+void dns_primary_set_settings(struct dns_primary *self, const json_t *settings);
 /* `secondaries` maps the ID of each to its IP address. Any other is let go. */
-void dns_primary_supply(struct dns_primary *primary, const json_t *secondaries);
+void dns_primary_supply(struct dns_primary *self, const json_t *secondaries);
 /* Asks them to stay, even if they are told to stop, until the next primary has taken over. */
-void dns_primary_announce_successor(struct dns_primary *primary);
-enum dns_secondary_state dns_primary_state_of(const struct dns_primary *primary, const char *id);
+void dns_primary_announce_successor(struct dns_primary *self);
+enum dns_secondary_state dns_primary_state_of(const struct dns_primary *self, const char *id);

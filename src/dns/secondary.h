@@ -16,7 +16,7 @@ struct dns_secondary_options {
 };
 
 struct dns_secondary *dns_secondary_new(const struct dns_secondary_options *options);
-void dns_secondary_free(struct dns_secondary *secondary);
+void dns_secondary_free(struct dns_secondary *self);
 
 /* Calls `done` once no primary holds it, none is expected, and queries have ceased. */
-void dns_secondary_drain(struct dns_secondary *secondary, void (*done)(void));
+void dns_secondary_drain(struct dns_secondary *self, void (*done)(void));

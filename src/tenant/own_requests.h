@@ -14,5 +14,5 @@ struct own_requests {
     struct reconciler *reconciler; /* set by `own_requests_start` */
 };
 
-void own_requests_start(struct own_requests *requests, struct executor *executor);
-void own_requests_set_asleep(struct own_requests *requests, bool is_asleep);
+void own_requests_start(struct own_requests *self, struct executor *executor);
+void own_requests_set_asleep(struct own_requests *self, bool is_asleep);

@@ -23,6 +23,6 @@ struct dns_pod {
     int64_t started_at;
 };
 
-void dns_pod_start(struct dns_pod *dns_pod, struct executor *executor);
+void dns_pod_start(struct dns_pod *self, struct executor *executor);
 /* After a change of `wanted`, or of what `state_of` says. */
-void dns_pod_changed(struct dns_pod *dns_pod);
+void dns_pod_changed(struct dns_pod *self);
