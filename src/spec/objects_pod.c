@@ -285,6 +285,8 @@ static const char *fixed_config_digest(const json_t *settings)
 
         json_array_append(values, value ? value : json_null());
     }
+    /* Only the gate of a tenant that can sleep ends TLS. */
+    json_array_append(values, json_boolean(config_duration(settings, "sleepAfter")));
     return digest_sha256(js_dump_like_go(values));
 }
 

@@ -4,7 +4,7 @@
 {{- $labels := dict "app.kubernetes.io/name" "sublet" "app.kubernetes.io/instance" $name "sublet.dev/control-plane" $name -}}
 {{- /* What serve reads only when it starts. */ -}}
 {{- $config := .Values.config -}}
-{{- $fixed := list $config.apiServer $config.scheduler (dig "dns" "zone" nil $config) (dig "services" "ranges" nil $config) (dig "store" "quota" nil $config) -}}
+{{- $fixed := list $config.apiServer $config.scheduler (dig "dns" "zone" nil $config) (dig "services" "ranges" nil $config) (dig "store" "quota" nil $config) (regexMatch "[1-9]" (toString .Values.sleepAfter)) -}}
 {{- $hash := dict "sublet.dev/config-hash" (toJson $fixed | sha256sum) -}}
 {{- /* A pod always reserves what its largest init container requests. */ -}}
 {{- $initResources := deepCopy $pod.resources -}}

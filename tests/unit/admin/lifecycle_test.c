@@ -281,6 +281,7 @@ static void only_what_serve_cannot_reload_replaces_the_pod(void **state UNUSED)
         bool replaces;
     } changes[] = {
         {"{'sleepAfter':'1h'}"},
+        {"{'sleepAfter':'0'}", true},
         {"{'logLevel':'debug','logFormat':'json'}"},
         {"{'expose':{'names':['a.test']}}"},
         {"{'config':{'isolation':{'hostnames':['*']},'dns':{'resolvers':[]}}}"},
