@@ -38,10 +38,14 @@ def test_it_has_classes_full_host_names_and_its_quota(tenant, api):
         shown = api.within("kube-public").get("configmap", "sublet-quota")
         return yaml.safe_load(shown["data"]["sublet"])["pods"]
 
-    hard = dig(tenant.host.get("resourcequota", "sublet"), "spec.hard.pods")
-    eventually(lambda: pods_in_quota() == {"hard": hard, "used": "2"})
+    def on_host():
+        hard = dig(tenant.host.get("resourcequota", "sublet"), "spec.hard.pods")
+        return {"hard": hard, "used": str(len(tenant.host.list("pods")))}
+
+    eventually(lambda: pods_in_quota() == on_host())
     api.delete("pod", "web")
-    eventually(lambda: pods_in_quota()["used"] == "1")
+    api.wait_gone("pod", "web")
+    eventually(lambda: pods_in_quota() == on_host())
 
 
 def test_it_has_real_nodes_on_which_a_daemon_set_runs(api, host):

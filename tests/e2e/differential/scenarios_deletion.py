@@ -164,15 +164,12 @@ def volume(name, **spec):
 
 @scenario("persistentvolumes")
 def a_bound_volume_stays(ns):
-    names = {phase: f"{ns.namespace}-{phase.lower()}" for phase in ("Bound", "Released")}
-    for name in names.values():
-        ns.create(volume(name, storageClassName=name))
-        wish = claim_spec() | {"storageClassName": name}
-        ns.create(make.obj("v1", "PersistentVolumeClaim", name, spec=wish))
-        ns.wait("pvc", name, lambda bound: bound["status"]["phase"] == "Bound")
+    for phase in ("Bound", "Released"):
+        name = f"{ns.namespace}-{phase.lower()}"
+        ns.create(volume(name))
+        ns.patch("pv", name, {"status": {"phase": phase}}, "status")
         ns.delete("pv", name)
-    ns.delete("pvc", names["Released"])
-    ns.wait_gone("pv", names["Released"])
+    ns.wait_gone("pv", name)
 
 
 @scenario("persistentvolumeclaims")

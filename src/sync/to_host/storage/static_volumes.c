@@ -88,7 +88,7 @@ json_t *static_volumes_of_claim(const struct syncer *syncer, const char *key)
     const struct pair *claims = map_get(&syncer->pairs, RES_CLAIMS.kind);
     const json_t *claim = claims ? cache_get(claims->tenant, key) : NULL;
 
-    if (!js_is(claim, "status.phase", "Bound") ||
+    if (!claims || !js_is(claim, "status.phase", "Bound") ||
         to_host_find_copy(syncer, claims->host, key, obj_uid(claim)))
         return NULL;
 
