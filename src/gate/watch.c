@@ -22,15 +22,20 @@ struct watch_event {
     int64_t revision, code;
 };
 
+/* Events have no watch cache. A Table cannot be made of every kind's empty object. And in another
+ * encoding, a bookmark could not be kept from the client. */
+static bool can_bookmark(const struct request_info *info, const char *accept)
+{
+    return !text_eq(info->plural, "events") &&
+           !(accept &&
+             (strstr(accept, "Table") || strcasestr(accept, "cbor") || strcasestr(accept, "yaml")));
+}
+
 struct watch *watch_new(const struct request_info *info, const struct message *request)
 {
-    const char *accept = message_header(request, "accept");
-
-    /* Events have no watch cache, and a Table cannot be made of every kind's empty object. */
     return NEW_WITH(struct watch, info->revision, info->revision,
                     .client_wants_bookmarks = info->wants_bookmarks,
-                    .can_bookmark =
-                        !text_eq(info->plural, "events") && !(accept && strstr(accept, "Table")),
+                    .can_bookmark = can_bookmark(info, message_header(request, "accept")),
                     .partial = evbuffer_new());
 }
 

@@ -119,16 +119,16 @@ static void pass_events(struct span bytes, bool is_protobuf)
     evbuffer_free(to);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     SCRATCH;
-    const struct span bytes = {(const char *)data, len};
+    const struct span input = {(const char *)bytes, len};
 
-    serve(&serve_http1, bytes);
-    serve(&serve_http2, bytes);
-    read_reply(bytes);
-    read_lease(bytes);
-    pass_events(bytes, false);
-    pass_events(bytes, true);
+    serve(&serve_http1, input);
+    serve(&serve_http2, input);
+    read_reply(input);
+    read_lease(input);
+    pass_events(input, false);
+    pass_events(input, true);
     return 0;
 }

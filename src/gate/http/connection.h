@@ -21,4 +21,4 @@ void http_connection_offer_protocols(SSL_CTX *context);
 struct http_connection *http_connection_new(SSL_CTX *context, int fd,
                                             const struct http_observer *observer, void *arg);
 /* Frees its exchanges too. */
-void http_connection_free(struct http_connection *connection);
+void http_connection_free(struct http_connection *self);

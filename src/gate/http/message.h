@@ -38,7 +38,7 @@ bool message_add_bytes(struct message *message, const char *name, size_t name_le
 /* Adds nothing for a NULL value. */
 void message_add(struct message *message, const char *name, const char *value);
 /* The first of that name, in any case, or NULL. */
-const char *message_header(const struct message *message, const char *name);
+const char *message_header(const struct message *message, const char *wanted);
 /* Whether its method and its target can be passed on as they are. */
 bool message_is_valid_request(const struct message *request);
 /* Whether a header is about one connection or its framing, and so is never passed on. */

@@ -30,8 +30,8 @@ struct upstream_request {
 
 struct upstream *upstream_send(struct upstream_pool *pool, const struct upstream_request *request);
 /* Moves what the buffers allow. False if there is no reply, and it is safe to send it again. */
-bool upstream_advance(struct upstream *upstream);
-/* After a reply of 101. The caller owns the connection, and `upstream` is freed. */
-struct bufferevent *upstream_take(struct upstream *upstream);
+bool upstream_advance(struct upstream *self);
+/* After a reply of 101. The caller owns the connection, and the rest is freed. */
+struct bufferevent *upstream_take(struct upstream *self);
 /* At any time. Takes NULL. */
-void upstream_release(struct upstream *upstream);
+void upstream_release(struct upstream *self);

@@ -53,10 +53,11 @@ static const char *awake_because(const struct tenant *tenant, int64_t *wait, int
 {
     const struct sleep *sleep = tenant->sleep;
     int64_t now = clock_monotonic(), after = tenant->options.sleep_after;
+    const char *never = api_options_never_sleeps_because(tenant);
 
     *wait = INT64_MAX;
-    if (api_options_never_sleeps_because(tenant))
-        return api_options_never_sleeps_because(tenant);
+    if (never)
+        return never;
     /* The proxy does not say when a request ends, but the idle time counts from then. */
     *wait = int_max(after, CHECK_INTERVAL);
     if (sleep->proxy ? proxy_is_busy(sleep->proxy) : gate_has_clients(tenant->gate))

@@ -241,8 +241,9 @@ def kept_awake(tenant):
     return Reflector(Client.admin(tenant), "/apis/coordination.k8s.io/v1/leases")
 
 
-def wakes(tenant):
-    return sum(tenant.metrics("sublet_wakes_total").values())
+def wakes(tenant, cause=""):
+    counts = tenant.metrics("sublet_wakes_total")
+    return sum(count for labels, count in counts.items() if cause in labels)
 
 
 def answers(tenant, request):

@@ -4,6 +4,7 @@
 #include "gate/envelope.h"
 #include "gate/http/http1.h"
 #include "gate/precedents.h"
+#include "gate/watch.h"
 #include "net/grpc.h"
 #include "net/jwt.h"
 #include "store/db.h"
@@ -230,6 +231,56 @@ static void a_change_during_a_wake_is_not_skipped_and_needs_no_list(void **state
     assert_int_equal(changes_same_until(&changes, pods, 1), 1);
 }
 
+#define EVENT(type, version)                                                                       \
+    "{\"type\":\"" type "\",\"object\":{\"metadata\":{\"resourceVersion\":\"" version "\"}}}\n"
+#define EXPIRED "{\"type\":\"ERROR\",\"object\":{\"code\":410}}\n"
+
+static void a_watch_passes_whole_events_and_knows_its_place(void **state UNUSED)
+{
+    static const struct {
+        const char *query, *accept, *asks, *comes, *passes;
+        int64_t position;
+    } rows[] = {
+        {"resourceVersion=5", "*/*", "resourceVersion=6&allowWatchBookmarks=true",
+         EVENT("ADDED", "7") EVENT("BOOKMARK", "8") "{\"type\"", EVENT("ADDED", "7"), 8},
+        {"resourceVersion=5&allowWatchBookmarks=true", "*/*",
+         "resourceVersion=6&allowWatchBookmarks=true", EVENT("BOOKMARK", "8"),
+         EVENT("BOOKMARK", "8"), 8},
+        {"resourceVersion=0", "*/*", "resourceVersion=0&allowWatchBookmarks=true",
+         EVENT("ADDED", "4") EVENT("ADDED", "2"), EVENT("ADDED", "4") EVENT("ADDED", "2"), 0},
+        {"resourceVersion=4", "*/*", "resourceVersion=4&allowWatchBookmarks=true", EXPIRED,
+         EXPIRED},
+        {"resourceVersion=5", "application/cbor", "resourceVersion=6", "", "", 6},
+        {"resourceVersion=5", "application/json;as=Table", "resourceVersion=6", "", "", 6},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        AUTO_CHANGES struct changes changes;
+        AUTO_MESSAGE struct message request =
+            parse(scratch_printf("GET /api/v1/pods?watch=1&%s", rows[i].query),
+                  scratch_printf("Accept: %s\r\n", rows[i].accept));
+        struct request_info info = request_info(&request);
+        struct watch *watch = watch_new(&info, &request);
+        struct evbuffer *from = evbuffer_new(), *to = evbuffer_new();
+
+        changes_start(&changes, "/r", 5);
+        commit(&changes, "/r/leases/n/a", 0);
+        expect_text(rows[i].query, watch_open(watch, &info, &changes, 0),
+                    scratch_printf("/api/v1/pods?watch=true&%s", rows[i].asks));
+        for (const char *byte = rows[i].comes; *byte; byte++) {
+            evbuffer_add(from, byte, 1);
+            assert_int_equal(watch_pass(watch, &changes, (struct scope){"pods"}, from, to),
+                             WATCH_GOING);
+        }
+        evbuffer_add(to, "", 1);
+        expect_text(rows[i].query, (const char *)evbuffer_pullup(to, -1), rows[i].passes);
+        assert_int_equal(watch->position, rows[i].position);
+        evbuffer_free(from);
+        evbuffer_free(to);
+        watch_free(watch);
+    }
+}
+
 static struct lease stored_lease(void)
 {
     Kube__Lease *lease = grpc_message(&kube__lease__descriptor);
@@ -363,6 +414,7 @@ int main(void)
         TEST(each_kind_is_known_by_its_key),
         TEST(a_watch_never_resumes_past_a_change),
         TEST(a_change_during_a_wake_is_not_skipped_and_needs_no_list),
+        TEST(a_watch_passes_whole_events_and_knows_its_place),
         TEST(a_write_is_a_renewal_only_if_it_changes_nothing_else),
         TEST(what_an_audit_rule_might_log_counts_as_logged),
         TEST(precedents_are_bounded),

@@ -172,10 +172,10 @@ static int64_t replicas_for(const struct hpa_round *round, const struct group *g
 }
 
 /* The least sum of usage that asks for more than `size`. */
-static int64_t least_usage_above(const struct hpa_round *round, struct group measured,
+static int64_t least_usage_above(const struct hpa_round *round, const struct group *measured,
                                  int64_t target, int64_t size)
 {
-    struct group groups[POD_STATES] = {[MEASURED] = measured};
+    struct group *groups = scratch_memdup(measured, POD_STATES * sizeof *measured);
     int64_t low = 0, high = INT64_MAX;
 
     while (low < high) {
@@ -199,9 +199,9 @@ static json_t *steady_range(const struct hpa_round *round, const struct group *g
         groups[IGNORED].usage)
         return NULL;
     if (size > js_int_or(round->hpa, "spec.minReplicas", 1))
-        least = least_usage_above(round, groups[MEASURED], target, size - 1);
+        least = least_usage_above(round, groups, target, size - 1);
     if (size < js_int(round->hpa, "spec.maxReplicas"))
-        most = least_usage_above(round, groups[MEASURED], target, size) - 1;
+        most = least_usage_above(round, groups, target, size) - 1;
     return json_pack("{sI sI}", "least", (json_int_t)least, "most", (json_int_t)most);
 }
 
