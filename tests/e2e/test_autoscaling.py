@@ -117,6 +117,7 @@ def test_without_any_usage_conditions_say_so_once(proxy, new_tenant, new_namespa
     ns.wait("vpa", "web", lambda vpa: condition(vpa, "UsageUnavailable"))
     ns.wait("hpa", "web", lambda hpa: condition(hpa, "ScalingActive")["status"] == "False")
     eventually(lambda: ns.events("web", "FailedGetResourceMetric"))
+    tenant.settle()  # a new tenant is still given the host's classes
     writes = tenant.record_writes()
     time.sleep(17)  # more than a round of each
     # The kubelet may repeat an Event about the pod.
