@@ -225,10 +225,8 @@ json_t *listing_read(struct session *session, const char *namespace,
         const json_t *items =
             session_list(session, lists[i].resource,
                          lists[i].resource == virtual_clusters ? NULL : namespace, query, err);
-        bool is_withheld =
-            session->status == STATUS_FORBIDDEN || session->status == STATUS_NOT_FOUND;
 
-        if (!items && !(lists[i].is_optional && is_withheld))
+        if (!items && !(lists[i].is_optional && session_was_withheld(session)))
             return NULL;
         if (lists[i].items)
             *lists[i].items = items;

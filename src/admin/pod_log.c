@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define A_YEAR (365 * 24 * HOUR)
-
 struct reading {
     struct kube_call *call;
     struct err *err;
@@ -72,12 +70,13 @@ bool pod_log_print(struct session *session, const struct pod_log *log, struct er
                        log->previous ? "true" : "false",
                        log->tail < 0 ? "" : scratch_printf("&tailLines=%" PRId64, log->tail));
     reading.call = kube_send(
-        session->client, &(struct kube_request){.path = path,
-                                                .accept = "*/*",
-                                                .timeout = log->follow ? A_YEAR : session->timeout,
-                                                .on_line = on_line,
-                                                .on_done = on_done,
-                                                .arg = &reading});
+        session->client,
+        &(struct kube_request){.path = path,
+                               .accept = "*/*",
+                               .timeout = log->follow ? POD_LOG_FOLLOW_TIMEOUT : session->timeout,
+                               .on_line = on_line,
+                               .on_done = on_done,
+                               .arg = &reading});
     loop_run();
     return reading.ok;
 }

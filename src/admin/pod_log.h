@@ -3,6 +3,9 @@
 
 #include "kube/session.h"
 
+/* Longer than anyone follows a log. */
+#define POD_LOG_FOLLOW_TIMEOUT (365 * 24 * HOUR)
+
 struct pod_log {
     const json_t *pod;
     int64_t tail; /* the number of last lines, or -1 for all */

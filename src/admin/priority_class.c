@@ -7,9 +7,6 @@ enum {
     PRIORITY = 1000000
 };
 
-static const struct resource RES_PRIORITY_CLASSES = {"scheduling.k8s.io/v1", "PriorityClass",
-                                                     "priorityclasses"};
-
 bool priority_class_ensure(struct session *session)
 {
     json_t *class = obj_new(&RES_PRIORITY_CLASSES, NULL, OWN_PRIORITY_CLASS);

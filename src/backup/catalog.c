@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define SUFFIX ".tar.zst"
-#define SNAPSHOT_PREFIX "backup-"
 
 enum {
     UID_DIGITS = 8,
@@ -136,13 +135,13 @@ static const char *snapshot_stamp(const json_t *backup)
 
 const char *catalog_snapshot_name(const json_t *backup, const char *claim)
 {
-    return scratch_printf(SNAPSHOT_PREFIX "%s-%s-%s", snapshot_stamp(backup), series_of(backup),
+    return scratch_printf(BACKUP_PREFIX "%s-%s-%s", snapshot_stamp(backup), series_of(backup),
                           digest_text(HASH_LEN, claim, NULL));
 }
 
 bool catalog_snapshot_is_expired(const json_t *backups, const char *name)
 {
-    const char *rest = text_starts(name, SNAPSHOT_PREFIX) ? name + strlen(SNAPSHOT_PREFIX) : "";
+    const char *rest = text_starts(name, BACKUP_PREFIX) ? name + strlen(BACKUP_PREFIX) : "";
     const char *stamp = text_next(&rest, '-'), *series = text_next(&rest, '-');
     bool has_newer = false;
 

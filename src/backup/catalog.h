@@ -12,6 +12,9 @@
 #define CONTENTS_VOLUMES "volumes"
 #define CONTENTS_PARTIAL "partial" /* some volume is missing */
 
+/* Of the names of backups' VolumeSnapshots. */
+#define BACKUP_PREFIX "backup-"
+
 enum {
     CATALOG_DIGEST_LEN = 12
 };

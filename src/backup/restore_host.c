@@ -93,11 +93,6 @@ static bool check_same_tenant(const struct comparison *comparison, struct err *e
                    name, comparison->foreign, name);
 }
 
-static bool is_unreadable(const struct session *session)
-{
-    return session->status == STATUS_NOT_FOUND || session->status == STATUS_FORBIDDEN;
-}
-
 static bool compare_kind(struct comparison *comparison, const struct resource *kind,
                          struct err *err)
 {
@@ -126,7 +121,7 @@ static bool compare_kind(struct comparison *comparison, const struct resource *k
         if (kind != &RES_PODS && !obj_deleting(copy) && obj_annotation(copy, ANNOTATION_UID))
             compare_copy(comparison, kind, copy, origin);
     }
-    return copies || is_unreadable(comparison->session);
+    return copies || session_was_withheld(comparison->session);
 }
 
 /* See tenant/ha/shared_keys.h. */
@@ -137,7 +132,7 @@ static bool check_shared_keys(const struct comparison *comparison, struct err *e
         session_get(comparison->session, &RES_SECRETS, comparison->namespace, name, err);
 
     if (!secret)
-        return is_unreadable(comparison->session);
+        return session_was_withheld(comparison->session);
     return json_equal(js_entry(secret, "data", TENANT_CA ".key"),
                       json_object_get(comparison->snapshot->key_files, TENANT_CA ".key")) ||
            err_set(err, ERR_INVALID,

@@ -7,7 +7,6 @@
 
 #include <string.h>
 
-#define BACKUP_PREFIX "backup-"
 #define CONTENT "status.boundVolumeSnapshotContentName"
 #define POLICY "spec.deletionPolicy"
 #define SIZE "spec.resources.requests.storage"
@@ -16,11 +15,6 @@
 #define ERROR_PATIENCE (20 * SECOND)
 /* A cloud may copy a large snapshot for hours after it has fixed its contents. */
 #define READY_PATIENCE (5 * MINUTE)
-
-static bool is_unreadable(const struct session *session)
-{
-    return session->status == STATUS_NOT_FOUND || session->status == STATUS_FORBIDDEN;
-}
 
 /* The name of the backup's snapshot that an unbound claim is still to be filled from, or NULL. */
 static const char *awaited_snapshot(const json_t *claim)
@@ -78,7 +72,7 @@ json_t *volume_snapshots_claims(const struct volume_source *source, const json_t
     const json_t *claims =
         session_list(session, &RES_CLAIMS, source->namespace,
                      (struct session_query){label, .keep = is_own, .arg = source}, err);
-    if ((!claims && !is_unreadable(session)) || !check_none_is_missing(uids, claims, err))
+    if ((!claims && !session_was_withheld(session)) || !check_none_is_missing(uids, claims, err))
         return NULL;
     JS_EACH (claim, claims)
         if (js_is(claim, "status.phase", "Bound") || awaited_snapshot(claim))
@@ -207,7 +201,7 @@ bool volume_snapshots_retain(const struct volume_source *source, const json_t *v
             session_get(session, &RES_SNAPSHOT_CONTENTS, NULL, js_str(volume, "content"), err);
 
         if (!content || !set_policy(session, content, "Retain", err))
-            return is_unreadable(session) || err_wrap(err, "retain a volume's snapshot");
+            return session_was_withheld(session) || err_wrap(err, "retain a volume's snapshot");
     }
     return true;
 }
@@ -245,16 +239,16 @@ bool volume_snapshots_prune(struct session *session, const char *namespace, cons
                                      : NULL;
 
     if (!claims)
-        return required ? session->status == STATUS_NOT_FOUND : is_unreadable(session);
+        return required ? session->status == STATUS_NOT_FOUND : session_was_withheld(session);
 
     const json_t *contents = list_contents(session, namespace, err);
-    if (!contents && (required || !is_unreadable(session)))
+    if (!contents && (required || !session_was_withheld(session)))
         return false;
     JS_EACH (content, contents)
         if (is_unused(backups, claims, js_str(content, "spec.volumeSnapshotRef.name")) &&
             !(set_policy(session, content, "Delete", err) &&
               session_delete(session, &RES_SNAPSHOT_CONTENTS, content, err)) &&
-            (required || !is_unreadable(session)))
+            (required || !session_was_withheld(session)))
             return false;
     JS_EACH (snapshot, snapshots)
         if (is_unused(backups, claims, obj_name(snapshot)) && !obj_deleting(snapshot) &&

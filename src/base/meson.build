@@ -3,9 +3,10 @@ sources += files(
   'arena.c',
   'bech32.c',
   'buf.c',
+  'calendar/cron.c',
+  'calendar/zone.c',
   'cgroup_limits.c',
   'clock.c',
-  'cron.c',
   'digest.c',
   'err.c',
   'file.c',
@@ -21,5 +22,4 @@ sources += files(
   'yaml.c',
   'yaml_dump.c',
   'yaml_edit.c',
-  'zone.c',
 )

@@ -1,8 +1,8 @@
 #include "config/checks.h"
 
 #include "base/bech32.h"
+#include "base/calendar/cron.h"
 #include "base/clock.h"
-#include "base/cron.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
 #include "net/address.h"

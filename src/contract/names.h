@@ -22,6 +22,9 @@
 #define ANNOTATION_HOLDER NAMES_DOMAIN "/holder"
 #define ANNOTATION_ROLE NAMES_DOMAIN "/role"
 #define ANNOTATION_STORE NAMES_DOMAIN "/store"
+/* The keys that were last copied, so that those of other writers can be told from them. */
+#define ANNOTATION_SENT_LABELS NAMES_DOMAIN "/sent-labels"
+#define ANNOTATION_SENT_ANNOTATIONS NAMES_DOMAIN "/sent-annotations"
 
 /* At most 63 characters, a letter first and no dots, which suits every kind. */
 const char *names_host(const char *tenant, const char *namespace, const char *name);

@@ -285,6 +285,11 @@ bool session_pause(const struct poll *poll)
     return true;
 }
 
+bool session_was_withheld(const struct session *session)
+{
+    return session->status == STATUS_NOT_FOUND || session->status == STATUS_FORBIDDEN;
+}
+
 void session_progress(const char *fmt, ...)
 {
     va_list args;

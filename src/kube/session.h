@@ -96,5 +96,8 @@ struct poll session_poll(const struct session *session);
 /* Sleeps for a moment, and for longer as time goes by. False once the time is up. */
 bool session_pause(const struct poll *poll);
 
+/* Whether the last reply says that the server lacks what was asked for, or forbids it. */
+bool session_was_withheld(const struct session *session);
+
 /* A line on stderr. */
 void session_progress(const char *fmt, ...) PRINTF_LIKE(1, 2);

@@ -1,7 +1,7 @@
 /* When a tenant's workloads stop, and when they come back. Times are since the Unix epoch. */
 #pragma once
 
-#include "base/cron.h"
+#include "base/calendar/cron.h"
 
 struct hibernation_rules {
     int64_t after;                  /* or 0 */

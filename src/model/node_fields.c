@@ -7,8 +7,6 @@
 
 #define ANNOTATION_STAND_IN NAMES_DOMAIN "/stand-in"
 #define ANNOTATION_HOST_FIELDS NAMES_DOMAIN "/host-fields"
-/* Kept by sync/copy.c. */
-#define ANNOTATION_SENT_LABELS NAMES_DOMAIN "/sent-labels"
 #define CORDON "cordon"
 #define CORDON_TAINT "node.kubernetes.io/unschedulable"
 /* Admission puts the first on every new Node, and the second follows the cordon. */

@@ -17,9 +17,6 @@ enum {
     HTTPS_PORT = 443
 };
 
-const struct resource RES_CLUSTER_ROLE_BINDINGS = {RBAC_GROUP "/v1", "ClusterRoleBinding",
-                                                   "clusterrolebindings", false};
-
 const struct resource *const objects_kinds[] = {
     &RES_CONFIG_MAPS,   &RES_SERVICE_ACCOUNTS,
     &RES_ROLES,         &RES_ROLE_BINDINGS,

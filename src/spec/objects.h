@@ -19,8 +19,6 @@
 /* Finds the ConfigMap, StatefulSet and so on of every tenant, and none of their workloads. */
 #define OBJECTS_SELECTOR "app.kubernetes.io/name=sublet," LABEL_TENANT
 
-extern const struct resource RES_CLUSTER_ROLE_BINDINGS;
-
 /* The kinds that `objects_make` gives. The host may lack that of the TLSRoute. Ends with NULL. */
 extern const struct resource *const objects_kinds[];
 

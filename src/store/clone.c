@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define ENCRYPTED "k8s:enc:secretbox:v1:" OWN_KEY_NAME ":"
-
 static const char magic[] = "k8s"; /* with its NUL */
 
 /* The object inside a stored value, or NULL. */
@@ -53,8 +51,8 @@ const char *clone_stored_uid(bytes_t value)
 
 void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
 {
-    clone->needs_own_key |= kv->value.len >= strlen(ENCRYPTED) &&
-                            memcmp(kv->value.data, ENCRYPTED, strlen(ENCRYPTED)) == 0;
+    clone->needs_own_key |= kv->value.len >= strlen(OWN_KEY_PREFIX) &&
+                            memcmp(kv->value.data, OWN_KEY_PREFIX, strlen(OWN_KEY_PREFIX)) == 0;
     if (bytes_compare(kv->key, bytes_of("namespaces/kube-system")))
         return;
 

@@ -10,6 +10,7 @@ enum {
 
 /* In the API server's encryption configuration, and so at the start of each value. */
 #define OWN_KEY_NAME "sublet"
+#define OWN_KEY_PREFIX "k8s:enc:secretbox:v1:" OWN_KEY_NAME ":"
 /* Among the tenant's keys. */
 #define OWN_KEY_FILE "secrets.key"
 

@@ -8,8 +8,8 @@
 static const struct {
     const char *path, *record;
 } sections[] = {
-    {"metadata.labels", NAMES_DOMAIN "/sent-labels"},
-    {"metadata.annotations", NAMES_DOMAIN "/sent-annotations"},
+    {"metadata.labels", ANNOTATION_SENT_LABELS},
+    {"metadata.annotations", ANNOTATION_SENT_ANNOTATIONS},
 };
 
 json_t *copy_new_generated(const struct syncer *syncer, const struct resource *resource,

@@ -1,7 +1,7 @@
 /* The short texts in a tenant's objects and in flags, and time zone files. */
+#include "base/calendar/cron.h"
+#include "base/calendar/zone.h"
 #include "base/clock.h"
-#include "base/cron.h"
-#include "base/zone.h"
 #include "controllers/workloads/job/indexes.h"
 #include "fuzz/fuzz.h"
 #include "inspect/noise.h"

@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 #define AUDIT_KEY "apiServer.audit"
-#define A_YEAR (365 * 24 * HOUR)
 
 static const struct flag flags[] = {
     {"source", "LOG", "sublet, apiserver, audit, scheduler or controller-manager", "sublet",
@@ -99,7 +98,7 @@ static bool from_volume(struct session *session, const struct request *request,
     if (request->follow && runs) {
         json_array_extend(command, COMMAND("--follow", "--until-eof"));
         exec.holds_input_open = true;
-        session->timeout = A_YEAR;
+        session->timeout = POD_LOG_FOLLOW_TIMEOUT;
     }
     if (!runs && !settings_have_claim(found->settings))
         return err_set(err, ERR_FAILED,

@@ -2,9 +2,6 @@
  * out `typeChecking`, whose presence would say that the expressions were checked. */
 #include "controllers/registry.h"
 
-static const struct resource policies = {
-    "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies"};
-
 static void plan_policy(struct plan *plan, void *cache, const char *key)
 {
     const json_t *policy = cache_get(cache, key);
@@ -21,7 +18,7 @@ static void plan_policy(struct plan *plan, void *cache, const char *key)
 
 void policy_status_start(const struct controllers *controllers)
 {
-    struct cache *cache = cluster_cache(controllers->tenant, &policies);
+    struct cache *cache = cluster_cache(controllers->tenant, &RES_VALIDATING_POLICIES);
 
     reconciler_watch(reconciler_new(controllers->executor, "validatingadmissionpolicy-status",
                                     plan_policy, cache),

@@ -26,9 +26,7 @@ struct bootstrap_object {
 
 /* RBAC cannot tell one node's orders from another's. The policy does, so it comes first. */
 static const struct bootstrap_object rights[STEPS] = {
-    {&(const struct resource){ADMISSION, "ValidatingAdmissionPolicy",
-                              "validatingadmissionpolicies"},
-     POLICY,
+    {&RES_VALIDATING_POLICIES, POLICY,
      "spec:\n"
      "  failurePolicy: Fail\n"
      "  matchConstraints:\n"
@@ -46,7 +44,7 @@ static const struct bootstrap_object rights[STEPS] = {
     {&RES_CLUSTER_ROLES, RIGHTS,
      "rules: [{" ORDERS "], verbs: [get, list, watch]}, {" ORDERS "/status], verbs: [patch]}]",
      "rules"},
-    {&(const struct resource){RBAC "/v1", "ClusterRoleBinding", "clusterrolebindings"}, RIGHTS,
+    {&RES_CLUSTER_ROLE_BINDINGS, RIGHTS,
      "roleRef: {apiGroup: " RBAC ", kind: ClusterRole, name: '" RIGHTS "'}\n"
      "subjects: [{apiGroup: " RBAC ", kind: Group, name: 'system:nodes'}]",
      "subjects"},

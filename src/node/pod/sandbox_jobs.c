@@ -5,9 +5,6 @@
 #include "node/container/configs.h"
 #include "node/pod/pods.h"
 
-static const struct resource RES_RUNTIME_CLASSES = {"node.k8s.io/v1", "RuntimeClass",
-                                                    "runtimeclasses", false};
-
 /* "" for the default one. NULL with ERR_RETRY until the classes are known. */
 static const char *runtime_handler(struct node *node, const json_t *pod, struct err *err)
 {

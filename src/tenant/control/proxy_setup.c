@@ -20,12 +20,10 @@ enum {
     MUTATING_POLICIES_SINCE = 36
 };
 
-static const struct resource validating_policies = {ADMISSION_API, "ValidatingAdmissionPolicy",
-                                                    "validatingadmissionpolicies"},
-                             mutating_policies = {ADMISSION_API, "MutatingAdmissionPolicy",
+static const struct resource mutating_policies = {ADMISSION_API, "MutatingAdmissionPolicy",
                                                   "mutatingadmissionpolicies"};
 static const struct resource *const admission_kinds[] = {
-    &RES_MUTATING_WEBHOOKS, &RES_VALIDATING_WEBHOOKS, &validating_policies, &mutating_policies};
+    &RES_MUTATING_WEBHOOKS, &RES_VALIDATING_WEBHOOKS, &RES_VALIDATING_POLICIES, &mutating_policies};
 /* What a token can be bound to. */
 static const struct resource *const bound_kinds[] = {&RES_SERVICE_ACCOUNTS, &RES_PODS, &RES_SECRETS,
                                                      &RES_NODES};

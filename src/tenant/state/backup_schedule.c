@@ -1,6 +1,6 @@
 #include "tenant/state/backup_schedule.h"
 
-#include "base/cron.h"
+#include "base/calendar/cron.h"
 #include "base/file.h"
 #include "base/int.h"
 #include "base/log.h"

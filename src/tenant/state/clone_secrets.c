@@ -6,10 +6,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#define PREFIX "k8s:enc:secretbox:v1:" OWN_KEY_NAME ":"
-
 enum {
-    NONCE_AT = sizeof PREFIX - 1,
+    NONCE_AT = sizeof OWN_KEY_PREFIX - 1,
     BOX_AT = NONCE_AT + crypto_secretbox_NONCEBYTES,
     OVERHEAD = BOX_AT + crypto_secretbox_MACBYTES,
 };
@@ -34,7 +32,7 @@ const char *clone_secrets_prepare(struct clone_secrets *keys,
 
 bool clone_secrets_is_encrypted(const Etcd__KeyValue *kv)
 {
-    return kv->value.len >= NONCE_AT && !memcmp(kv->value.data, PREFIX, NONCE_AT);
+    return kv->value.len >= NONCE_AT && !memcmp(kv->value.data, OWN_KEY_PREFIX, NONCE_AT);
 }
 
 bool clone_secrets_decrypt(const struct clone_secrets *keys, Etcd__KeyValue *kv, struct err *err)
@@ -55,7 +53,7 @@ void clone_secrets_encrypt(const struct clone_secrets *keys, Etcd__KeyValue *kv)
 {
     uint8_t *stored = scratch_alloc(kv->value.len + OVERHEAD);
 
-    memcpy(stored, PREFIX, NONCE_AT);
+    memcpy(stored, OWN_KEY_PREFIX, NONCE_AT);
     random_bytes(stored + NONCE_AT, crypto_secretbox_NONCEBYTES);
     crypto_secretbox_easy(stored + BOX_AT, kv->value.data, kv->value.len, stored + NONCE_AT,
                           keys->new_key);

@@ -1,5 +1,5 @@
+#include "base/calendar/cron.h"
 #include "base/clock.h"
-#include "base/cron.h"
 #include "base/file.h"
 #include "support/expect.h"
 #include "support/folder.h"

@@ -16,9 +16,6 @@ enum {
     MAX_OBJECTS = 24
 };
 
-static const struct resource cluster_bindings = {RBAC "/v1", "ClusterRoleBinding",
-                                                 "clusterrolebindings"};
-
 struct bootstrap_object {
     struct cache *cache;
     const json_t *wanted;
@@ -38,7 +35,7 @@ struct bootstrap_objects {
 static json_t *keep_object(struct bootstrap_objects *self, const struct resource *resource,
                            json_t *wanted, const char *owned)
 {
-    bool is_shared = resource != &cluster_bindings && resource != &RES_ROLES &&
+    bool is_shared = resource != &RES_CLUSTER_ROLE_BINDINGS && resource != &RES_ROLES &&
                      resource != &RES_ROLE_BINDINGS && resource != &RES_CONFIG_MAPS;
     struct cache_options options = {.namespace = resource->namespaced ? JOIN_NAMESPACE : NULL};
 
@@ -69,7 +66,7 @@ static void bind_role(json_t *binding, const char *role_kind, const char *role, 
 static void grant(struct bootstrap_objects *self, const char *name, const char *role,
                   const char *group)
 {
-    bind_role(keep(self, &cluster_bindings, name, "subjects"), "ClusterRole", role, group);
+    bind_role(keep(self, &RES_CLUSTER_ROLE_BINDINGS, name, "subjects"), "ClusterRole", role, group);
 }
 
 static void let_read(struct bootstrap_objects *self, const char *config_map, const char *groups)

@@ -1,5 +1,5 @@
 /* CronJobs. A Job's name, which holds its scheduled minute, keeps any run from starting twice. */
-#include "base/cron.h"
+#include "base/calendar/cron.h"
 #include "controllers/lib/controller_ref.h"
 #include "controllers/registry.h"
 #include "controllers/workloads/job/tracking.h"

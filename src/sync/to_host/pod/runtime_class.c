@@ -11,8 +11,6 @@
 #define DEFAULT_HANDLERS "runc crun"
 #define NO_RUNTIME "no-runtime-handler"
 
-static const struct resource classes = {"node.k8s.io/v1", "RuntimeClass", "runtimeclasses"};
-
 struct match {
     bool waits, is_found;
     const char *name;    /* of the host's class; NULL for the default runtime */
@@ -51,7 +49,7 @@ static struct match match_on_host(const struct syncer *syncer, const json_t *own
     if (!js_len(syncer->config, GRANTED))
         return by_default;
 
-    const struct cache *on_host = cluster_cache(syncer->host, &classes);
+    const struct cache *on_host = cluster_cache(syncer->host, &RES_RUNTIME_CLASSES);
     if (cache_state(on_host) == CACHE_LOADING)
         return (struct match){.waits = true};
     if (cache_state(on_host) == CACHE_SYNCED) {
@@ -95,7 +93,7 @@ bool runtime_class_prepare(struct plan *plan, const struct syncer *syncer, json_
     if (!*name)
         return true;
 
-    struct cache *in_tenant = cluster_cache(syncer->tenant, &classes);
+    struct cache *in_tenant = cluster_cache(syncer->tenant, &RES_RUNTIME_CLASSES);
     const json_t *own = cache_get(in_tenant, name);
     if (!own) {
         plan_confirm_gone(plan, in_tenant, name, NULL);
@@ -122,8 +120,8 @@ bool runtime_class_prepare(struct plan *plan, const struct syncer *syncer, json_
 
 const char *runtime_class_warning(const struct syncer *syncer, const json_t *spec)
 {
-    const json_t *own =
-        cache_get(cluster_cache(syncer->tenant, &classes), js_str(spec, "runtimeClassName"));
+    const json_t *own = cache_get(cluster_cache(syncer->tenant, &RES_RUNTIME_CLASSES),
+                                  js_str(spec, "runtimeClassName"));
 
     if (!own)
         return NULL;
@@ -145,11 +143,13 @@ void runtime_class_start(struct syncer *syncer)
 {
     const json_t *granted = js_get(syncer->config, GRANTED);
 
-    reconciler_follow(syncer->pod_reconciler, cluster_cache(syncer->tenant, &classes), on_class);
-    if (route_has_rule(syncer->config, "fromHost", "node.k8s.io", classes.kind))
+    reconciler_follow(syncer->pod_reconciler, cluster_cache(syncer->tenant, &RES_RUNTIME_CLASSES),
+                      on_class);
+    if (route_has_rule(syncer->config, "fromHost", "node.k8s.io", RES_RUNTIME_CLASSES.kind))
         return;
 
-    struct mirror *mirror = mirror_start(syncer, (struct mirror_kind){&classes, "handler"});
+    struct mirror *mirror =
+        mirror_start(syncer, (struct mirror_kind){&RES_RUNTIME_CLASSES, "handler"});
     if (json_array_size(granted))
         mirror_add(mirror, (struct mirror_source){.only = granted, .fallback = json_null()});
 }

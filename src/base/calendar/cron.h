@@ -1,7 +1,7 @@
 /* Schedules as Kubernetes reads them: five fields, or a word such as @daily or "@every 90m". */
 #pragma once
 
-#include "base/zone.h"
+#include "base/calendar/zone.h"
 
 enum cron_field {
     CRON_MINUTE,

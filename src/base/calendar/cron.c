@@ -1,4 +1,4 @@
-#include "base/cron.h"
+#include "base/calendar/cron.h"
 
 #include "base/clock.h"
 #include "base/text.h"
