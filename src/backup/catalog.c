@@ -110,6 +110,14 @@ json_t *catalog_expired(const json_t *series, int64_t keep, int64_t since)
     return expired;
 }
 
+/* Whole backups without that claim would push out the only ones that have its data. */
+const char *catalog_shortfall(const json_t *series, const char *lost_claim)
+{
+    return lost_claim && js_find(series, "contents", CONTENTS_VOLUMES)
+               ? scratch_printf("the claim %s is Lost, and must be restored or deleted", lost_claim)
+               : NULL;
+}
+
 const json_t *catalog_newest(const json_t *backups, const char *url, struct err *err)
 {
     const json_t *newest = NULL;

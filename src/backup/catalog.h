@@ -34,6 +34,8 @@ json_t *catalog_series(const json_t *backups, const json_t *backup);
 /* Those of a series that are neither among the newest `keep`, nor from after `since`. A partial
  * backup never takes the place of a whole one. */
 json_t *catalog_expired(const json_t *series, int64_t keep, int64_t since);
+/* Why the next backup of a series must count as partial, or NULL. `lost_claim` may be NULL. */
+const char *catalog_shortfall(const json_t *series, const char *lost_claim);
 /* The newest whole one, if all are of one series. `url` is where they were listed. */
 const json_t *catalog_newest(const json_t *backups, const char *url, struct err *err);
 

@@ -158,13 +158,16 @@ static bool upload(struct job *job, const struct volume_source *source, const js
     json_t *backup = new_entry(job, time, digest, CONTENTS_STATE);
     json_t *volumes = volume_snapshots_take(source, claims, backup, &job->problem);
 
-    if (json_array_size(claims))
+    if (json_array_size(claims) || job->problem)
         backup = new_entry(job, time, digest, job->problem ? CONTENTS_PARTIAL : CONTENTS_VOLUMES);
     job->location.name = js_str(backup, "url");
     if ((json_array_size(volumes) &&
          !snapshot_annotate(job->spool.file, json_pack("{sO}", "volumes", volumes), err)) ||
         !location_write(&job->location, &job->spool, err)) {
-        volume_snapshots_discard(source, claims, backup);
+        /* If only the reply was lost, the bucket has a backup that needs those snapshots. */
+        if (json_array_size(volumes) &&
+            s3_delete(&job->location.access, job->location.name, &(struct err){0}))
+            volume_snapshots_discard(source, claims, backup);
         return false;
     }
     json_array_append(job->backups, job->taken = backup);
@@ -187,9 +190,12 @@ static bool back_up(struct job *job, bool only_if_changed, struct err *err)
     const json_t *series =
         catalog_series(job->backups, new_entry(job, job->time, digest, CONTENTS_STATE));
     json_t *last = json_array_get(series, json_array_size(series) - 1);
+
+    if (js_bool(job->config, "volumes"))
+        job->problem = catalog_shortfall(series, job->snapshot.contents.lost_claim);
     /* Nothing tells whether a volume has changed. */
-    if (only_if_changed && !json_array_size(claims) && js_is(last, "digest", digest) &&
-        js_is(last, "contents", CONTENTS_STATE)) {
+    if (only_if_changed && !job->problem && !json_array_size(claims) &&
+        js_is(last, "digest", digest) && js_is(last, "contents", CONTENTS_STATE)) {
         js_set(job->taken = last, "skipped", json_true());
         return true;
     }

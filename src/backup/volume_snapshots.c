@@ -149,7 +149,6 @@ json_t *volume_snapshots_take(const struct volume_source *source, const json_t *
     struct err err;
 
     /* All are asked for first, so that they are of nearly the same moment. */
-    *problem = NULL;
     JS_EACH (claim, claims)
         if (awaited_snapshot(claim) || session_create(source->session, &RES_SNAPSHOTS,
                                                       new_snapshot(source, claim, backup), &err))

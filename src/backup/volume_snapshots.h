@@ -24,7 +24,7 @@ struct volume_source {
  * state (store/contents.h). */
 json_t *volume_snapshots_claims(const struct volume_source *source, const json_t *uids,
                                 struct err *err);
-/* Returns `volumes`. `*problem` tells of a claim that is missing there, or is NULL. */
+/* Returns `volumes`. If a claim is missing there, `*problem` is set to tell of it. */
 json_t *volume_snapshots_take(const struct volume_source *source, const json_t *claims,
                               const json_t *backup, const char **problem);
 /* For a backup that did not reach the bucket. */

@@ -49,6 +49,14 @@ const char *clone_stored_uid(bytes_t value)
     return found && found->metadata ? found->metadata->uid : "";
 }
 
+bool clone_is_lost_claim(bytes_t value)
+{
+    Snapshot__Envelope *envelope;
+    const Snapshot__Claim *claim = unwrap(value, &snapshot__claim__descriptor, &envelope);
+
+    return claim && claim->status && text_eq(claim->status->phase, "Lost");
+}
+
 void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
 {
     clone->needs_own_key |= kv->value.len >= strlen(OWN_KEY_PREFIX) &&

@@ -22,6 +22,8 @@ struct clone {
 
 /* Of an object of a built-in kind, in scratch memory; "" if it is encrypted. */
 const char *clone_stored_uid(bytes_t value);
+/* For the value of a PersistentVolumeClaim. */
+bool clone_is_lost_claim(bytes_t value);
 /* Show it every entry first. `old_uid` stays empty if the identity is missing or encrypted. */
 void clone_learn(struct clone *clone, const Etcd__KeyValue *kv);
 /* Changes the value, in place or into scratch memory. False if the clone does without the entry. */

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define CLAIMS "persistentvolumeclaims/"
+
 enum {
     ROW_OVERHEAD = 64,
     DB_PAGE_SIZE = 4096,
@@ -44,8 +46,11 @@ static void add_uid(struct contents *contents, const Etcd__KeyValue *kv)
         is_custom
             ? scan_str((struct span){(const char *)kv->value.data, kv->value.len}, "metadata.uid")
             : clone_stored_uid(kv->value);
+    bool is_lost = text_starts(key, CLAIMS) && clone_is_lost_claim(kv->value);
     SCRATCH_IN(contents->arena);
     json_object_set(contents->uids, key, js_string(uid));
+    if (is_lost)
+        contents->lost_claim = scratch_strdup(key + strlen(CLAIMS));
 }
 
 void contents_add(struct contents *contents, const Etcd__KeyValue *kv)

@@ -15,6 +15,7 @@ struct contents {
     int64_t file_size;                    /* in the built-in store, at most */
     /* By key, the UID of each claim, volume and custom resource; "" if it is encrypted. */
     json_t *uids;
+    const char *lost_claim; /* NAMESPACE/NAME of one in that phase, or NULL */
 };
 
 /* It lives in the current scratch memory. */

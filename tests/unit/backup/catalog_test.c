@@ -1,6 +1,7 @@
 #include "backup/catalog.h"
 #include "base/clock.h"
 #include "config/config.h"
+#include "store/contents.h"
 #include "support/expect.h"
 
 #include <string.h>
@@ -168,6 +169,34 @@ static void a_configuration_that_could_not_back_up_is_refused(void **state UNUSE
     }
 }
 
+/* The API server's encoding of an object that has only a phase, of four letters or five. */
+static void add_with_phase(struct contents *contents, const char *key, const char *phase)
+{
+    int len = (int)strlen(phase);
+    char *value = scratch_printf("k8s_\x12%c\x1a%c\x0a%c%s", len + 4, len + 2, len, phase);
+    size_t size = strlen(value);
+
+    value[strlen("k8s")] = 0;
+    contents_add(contents,
+                 &(Etcd__KeyValue){.key = bytes_of(key), .value = {size, (uint8_t *)value}});
+}
+
+static void a_lost_claim_keeps_the_backups_that_have_its_data(void **state UNUSED)
+{
+    const json_t *only_state = json_pack("[o]", backup_at(0, UID, CONTENTS_STATE));
+    struct contents contents = contents_new();
+
+    add_with_phase(&contents, "persistentvolumeclaims/shop/logs", "Bound");
+    add_with_phase(&contents, "persistentvolumes/other", "Lost");
+    assert_null(catalog_shortfall(history("ww"), contents.lost_claim));
+
+    add_with_phase(&contents, "persistentvolumeclaims/shop/data", "Lost");
+    add_with_phase(&contents, "persistentvolumeclaims/shop/more", "Bound");
+    expect_contains("with volumes", catalog_shortfall(history("wpp"), contents.lost_claim),
+                    "shop/data is Lost");
+    assert_null(catalog_shortfall(only_state, contents.lost_claim));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -175,6 +204,7 @@ int main(void)
         TEST(other_objects_are_no_backups),
         TEST(retention_keeps_the_newest),
         TEST(any_history_keeps_its_last_whole_backups_and_then_rests),
+        TEST(a_lost_claim_keeps_the_backups_that_have_its_data),
         TEST(the_newest_is_whole_and_of_the_only_tenant),
         TEST(a_volume_snapshot_expires_only_behind_a_newer_backup),
         TEST(objects_have_the_addresses_that_aws_gives_them),
