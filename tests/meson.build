@@ -123,6 +123,7 @@ simulations = [
   'sync/scheduling',
   'sync/service_sync',
   'tenant/dns_pod',
+  'tenant/host_changes',
   'tenant/own_requests',
   'tenant/ownership',
   'tenant/published',

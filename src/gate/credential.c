@@ -215,6 +215,19 @@ struct credential credential_of(const struct client_certificate *certificate,
     return credential;
 }
 
+/* HTTP/2 may send each cookie by itself, but a server behind the API server's proxy expects one
+ * header. */
+static void add_cookies(struct buf *head, const struct message *request)
+{
+    size_t start = head->len;
+
+    MESSAGE_EACH_HEADER (name, value, request)
+        if (!strcasecmp(name, "cookie"))
+            buf_printf(head, "%s%s", head->len == start ? "Cookie: " : "; ", value);
+    if (head->len > start)
+        buf_add_str(head, "\r\n");
+}
+
 const char *credential_forward(const struct client_certificate *certificate,
                                const struct message *request, const char *target,
                                const char *without, int64_t now)
@@ -232,7 +245,8 @@ const char *credential_forward(const struct client_certificate *certificate,
         buf_add_str(&head, "Authorization: Bearer invalid-client-certificate\r\n");
     MESSAGE_EACH_HEADER (name, value, request)
         if (!message_is_hop_by_hop(name) && !starts_with(name, "x-remote-") &&
-            strcasecmp(name, without) != 0)
+            strcasecmp(name, "cookie") != 0 && strcasecmp(name, without) != 0)
             buf_printf(&head, "%s: %s\r\n", name, value);
+    add_cookies(&head, request);
     return buf_scratch(&head);
 }

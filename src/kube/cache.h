@@ -21,7 +21,7 @@ struct cache_options {
     bool sparse;
     /* Its requests must not delay others (kube/client.h). The first caller decides. */
     bool background;
-    const char *without; /* a static path to a bulky field that nobody reads */
+    const char *without; /* static, space-separated paths to bulky fields that nobody reads */
     /* These are copied. */
     const char *label_selector; /* write through such a cache only objects that match */
     const char *namespace;      /* in place of the cluster's own */

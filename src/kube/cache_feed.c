@@ -67,8 +67,9 @@ static struct cache_entry *entry_new(const struct cache *cache, struct span obje
     uint64_t version = version_of(object);
     bool is_partial = is_unwanted(cache, object);
 
-    if (cache->options.without)
-        object = scan_without(object, cache->options.without);
+    for (const char *paths = cache->options.without, *path;
+         paths && (path = text_next(&paths, ' '));)
+        object = scan_without(object, path);
     if (cache->options.metadata_only || is_partial) {
         struct span metadata = scan_get(object, "metadata");
 

@@ -6,6 +6,7 @@ sources += files(
   'drains.c',
   'etc_hosts.c',
   'hibernation.c',
+  'host_nodes.c',
   'hostnames.c',
   'kube_version.c',
   'nginx_limits.c',

@@ -1,5 +1,6 @@
 #include "sync/start.h"
 
+#include "model/host_nodes.h"
 #include "sync/from_host/nodes.h"
 #include "sync/from_host/quota.h"
 #include "sync/kinds.h"
@@ -29,8 +30,7 @@ void syncer_start(struct syncer *syncer)
     executor_on_free(syncer->executor, forget_pairs, syncer);
     syncer->pods = syncer_pair(syncer, &RES_PODS);
     syncer->namespaces = cluster_cache(syncer->tenant, &RES_NAMESPACES);
-    syncer->host_nodes = cluster_cache_with(syncer->host, &RES_NODES,
-                                            (struct cache_options){.without = "status.images"});
+    syncer->host_nodes = host_nodes_cache(syncer->host);
 
     syncer->config_maps = mounted_start(syncer, &RES_CONFIG_MAPS);
     syncer->secrets = mounted_start(syncer, &RES_SECRETS);

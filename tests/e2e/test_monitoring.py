@@ -185,13 +185,17 @@ def test_the_chart_and_the_verb_open_the_health_port_to_one_namespace(tmp_path):
     chart.append(f"--set=kubeVersion={lab.DEFAULT}")
     verb = [lab.program(), "create", "blue", "-n", "a", "-f", values, "--dry-run", "-o", "json"]
     for objects in (
-        yaml.safe_load_all(subprocess.check_output(chart)),
+        list(filter(None, yaml.safe_load_all(subprocess.check_output(chart)))),
         json.loads(subprocess.check_output(verb))["items"],
     ):
-        specs = {obj["kind"]: obj.get("spec") for obj in objects if obj}
+        specs = {obj["kind"]: obj.get("spec") for obj in objects}
         container = specs["StatefulSet"]["template"]["spec"]["containers"][0]
         port = next(port for port in container["ports"] if port["name"] == "health")
-        assert "--log-format=json" in container["args"]
+        assert "--log-format=$(LOG_FORMAT)" in container["args"]
+        (variable,) = (each for each in container["env"] if each["name"] == "LOG_FORMAT")
+        source = dig(variable, "valueFrom.configMapKeyRef")
+        data = {obj["metadata"]["name"]: obj["data"] for obj in objects if obj.get("data")}
+        assert data[source["name"]][source["key"]] == "json"
         assert specs["NetworkPolicy"]["ingress"][-1] == {
             "from": [
                 {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "watchers"}}}

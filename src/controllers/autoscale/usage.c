@@ -5,6 +5,7 @@
 #include "kube/client.h"
 #include "kube/quantity.h"
 #include "kube/streams/kubelet_get.h"
+#include "model/host_nodes.h"
 #include "net/loop.h"
 
 #include <inttypes.h>
@@ -383,8 +384,7 @@ struct usage *usage_start(const struct controllers *controllers)
         .expiry = {forget, usage},
     };
     if (controllers->host != controllers->tenant)
-        usage->host_nodes = cluster_cache_with(controllers->host, &RES_NODES,
-                                               (struct cache_options){.without = "status.images"});
+        usage->host_nodes = host_nodes_cache(controllers->host);
     for (size_t i = 0; i < LANES; i++)
         usage->lanes[i].usage = usage;
     executor_on_free(controllers->executor, stop, usage);

@@ -1,6 +1,7 @@
 #include "tenant/control/workers.h"
 
 #include "admission/admission.h"
+#include "base/digest.h"
 #include "contract/pod_contract.h"
 #include "controllers/autoscale/usage_alarms.h"
 #include "controllers/cluster/nodes/bootstrap_objects.h"
@@ -17,6 +18,9 @@
 #include "tenant/network/dns.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/ownership.h"
+
+/* All tenants of a host see a class change, and its nodes have no room for all to wake at once. */
+#define CLASS_CHANGE_SPREAD (5 * MINUTE)
 
 enum {
     /* A whole batch of pod creates, beside what the syncer has under way. */
@@ -242,13 +246,21 @@ static void notify_once(void *arg)
 static void on_host_event(void *arg, struct cache_event *event)
 {
     struct tenant *tenant = arg;
+    const struct resource *resource = cache_resource(event->cache);
+    struct timer *later = &tenant->workers->class_change;
 
-    if (tenant->workers->on_host_change && concerns(tenant, event))
+    if (!tenant->workers->on_host_change || !concerns(tenant, event))
+        return;
+    if (resource->namespaced || !text_ends(resource->kind, "Class"))
         notify_once(tenant);
+    else if (!timer_pending(later))
+        timer_start(later, (int64_t)random_below(CLASS_CHANGE_SPREAD));
 }
 
 void workers_watch_host(struct tenant *tenant, void (*notify)(struct tenant *tenant))
 {
+    timer_stop(&tenant->workers->class_change);
+    tenant->workers->class_change = (struct timer){notify_once, tenant};
     /* Subscribing reports what is there already, which is no change. */
     tenant->workers->on_host_change = NULL;
     MAP_EACH (slot, &tenant->workers->host->caches) {

@@ -1,6 +1,7 @@
 /* The caches and the executor that a tenant's parts share. workers.h starts and stops them. */
 #pragma once
 
+#include "net/loop.h"
 #include "sync/syncer.h"
 #include "tenant/tenant.h"
 
@@ -13,6 +14,7 @@ struct workers {
     struct usage_alarms *usage_alarms;
     bool awaits_nodes; /* as of when it fell asleep */
     void (*on_host_change)(struct tenant *tenant);
+    struct timer class_change;
 
     /* The rest is zero while the tenant sleeps. */
     struct kube_client *client;

@@ -113,6 +113,15 @@ static void only_the_tenants_own_tokens_can_have_precedents(void **state UNUSED)
     assert_string_not_equal(credential("").id, credential("Impersonate-Group: a\r\n").id);
 }
 
+static void cookies_are_joined_and_forged_identities_dropped(void **state UNUSED)
+{
+    AUTO_MESSAGE struct message request =
+        parse("GET /", "Host: h\r\ncookie: a=1\r\nX-Remote-User: admin\r\ncookie: b=2\r\n");
+
+    expect_text("head", credential_forward(&(struct client_certificate){0}, &request, "/", "", 0),
+                "GET / HTTP/1.1\r\nHost: h\r\nCookie: a=1; b=2\r\n");
+}
+
 static void commit(struct changes *changes, const char *key, int64_t now)
 {
     int64_t revision = changes->revision + 1;
@@ -410,6 +419,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(only_plain_requests_are_routine),
         TEST(only_the_tenants_own_tokens_can_have_precedents),
+        TEST(cookies_are_joined_and_forged_identities_dropped),
         TEST(a_precedent_ends_with_what_it_rests_on),
         TEST(each_kind_is_known_by_its_key),
         TEST(a_watch_never_resumes_past_a_change),
