@@ -47,7 +47,8 @@ deps = [
   dependency('libevent_openssl'),
   dependency('libnghttp2'),
   dependency('libprotobuf-c'),
-  dependency('libsodium'),
+  # Loaded on demand: see src/tenant/state/clone_secrets.c.
+  dependency('libsodium').partial_dependency(compile_args: true),
   dependency('openssl', version: '>=3'),
   dependency('sqlite3', version: '>=3.36'),
   dependency('yaml-0.1'),

@@ -57,6 +57,7 @@ units = [
   'spec/settings',
   'store/db',
   'sync/annotations',
+  'tenant/clone_secrets',
   'tenant/datadir',
   'tenant/egress',
   'tenant/migrate',

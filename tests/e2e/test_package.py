@@ -26,6 +26,7 @@ def unpacked(program, tmp_path_factory):
     package = output(lab.ROOT / "scripts/deb", program, folder).strip()
     depends = output("dpkg-deb", "--field", package, "Depends")
     assert "libsqlite3-0 (>=" in depends and "libarchive13" in depends and "libnftables1" in depends
+    assert "libsodium23" in depends
     output("dpkg-deb", "--extract", package, folder / "root")
     return folder / "root"
 

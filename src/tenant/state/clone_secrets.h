@@ -11,7 +11,7 @@ struct clone_secrets {
     uint8_t old_key[CLONE_KEY_SIZE], new_key[CLONE_KEY_SIZE];
 };
 
-/* Returns the content of the clone's OWN_KEY_FILE, or NULL. */
+/* Call it first. Returns the content of the clone's OWN_KEY_FILE, or NULL. */
 const char *clone_secrets_prepare(struct clone_secrets *keys,
                                   const struct snapshot_summary *snapshot, struct err *err);
 bool clone_secrets_is_encrypted(const Etcd__KeyValue *kv);
