@@ -15,6 +15,7 @@
 
 #define FORMAT "age-encryption.org/v1"
 #define ARMOR "-----BEGIN AGE ENCRYPTED FILE-----"
+#define PRIVATE_KEY "AGE-SECRET-KEY-"
 #define STANZA "-> "
 #define OWN_STANZA STANZA "X25519 "
 #define HEADER_END "---"
@@ -207,12 +208,15 @@ static bool read_identities(const char *file, struct buf *keys, struct err *err)
     AUTO_BUF struct buf text = {0};
     struct key key;
 
+    /* An error that named the file would print the key. */
+    if (strstr(file, PRIVATE_KEY))
+        return err_set(err, ERR_USAGE, "--identity needs a file that holds the key, not the key");
     if (!file_read(file, MAX_TEXT_SIZE, &text, err))
         return false;
 
     const char *lines = text_replace(buf_str(&text), "\r", "");
     for (const char *line; (line = text_next(&lines, '\n'));)
-        if (bech32_decode(line, "AGE-SECRET-KEY-", key.bytes, KEY_SIZE))
+        if (bech32_decode(line, PRIVATE_KEY, key.bytes, KEY_SIZE))
             buf_add(keys, &key, sizeof key);
     return keys->len ||
            err_set(err, ERR_INVALID,
