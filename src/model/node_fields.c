@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define ANNOTATION_STAND_IN NAMES_DOMAIN "/stand-in"
+#define ANNOTATION_IS_STAND_IN NAMES_DOMAIN "/stand-in"
 #define ANNOTATION_HOST_FIELDS NAMES_DOMAIN "/host-fields"
 #define CORDON "cordon"
 #define CORDON_TAINT "node.kubernetes.io/unschedulable"
@@ -14,7 +14,7 @@
 
 bool node_is_stand_in(const json_t *node)
 {
-    return obj_annotation(node, ANNOTATION_STAND_IN) != NULL;
+    return obj_annotation(node, ANNOTATION_IS_STAND_IN) != NULL;
 }
 
 /* A stand-in without a record is from a release that kept nothing of the tenant's. */
@@ -146,7 +146,7 @@ json_t *node_merge(const json_t *node, json_t *wanted)
     json_t *merged = js_merge_patch(node, js_pick(wanted, "status"));
     bool is_cordoned = owns_cordon(node) || js_bool(wanted, "spec.unschedulable");
 
-    obj_set_annotation(wanted, ANNOTATION_STAND_IN, "true");
+    obj_set_annotation(wanted, ANNOTATION_IS_STAND_IN, "true");
     obj_set_annotation(wanted, ANNOTATION_HOST_FIELDS, host_fields(node, wanted));
     js_set(merged, "spec.unschedulable", is_cordoned ? json_true() : NULL);
     merge_taints(merged, node, wanted);
