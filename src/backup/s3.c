@@ -338,7 +338,7 @@ static const char *list_page(const struct s3_access *access, const char *url, co
 
 json_t *s3_list(const struct s3_access *access, const char *url, struct err *err)
 {
-    json_t *objects = json_array();
+    json_t *objects = json_array(), *tokens = json_object();
     const char *token = "";
 
     do {
@@ -349,6 +349,11 @@ json_t *s3_list(const struct s3_access *access, const char *url, struct err *err
             return NULL;
         }
         token = element_text(page, "NextContinuationToken");
+        if (json_object_get(tokens, token)) {
+            err_set(err, ERR_FAILED, "list %s: the server repeats a page", url);
+            return NULL;
+        }
+        json_object_set(tokens, token, json_true());
         for (const char *entry; (entry = next_element(&page, "Contents"));) {
             const char *key = element_text(entry, "Key");
             int64_t size = 0;

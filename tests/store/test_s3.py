@@ -5,6 +5,8 @@ import json
 import os
 import re
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -160,6 +162,23 @@ def test_a_listing_has_every_page_and_only_backups(bucket):
     backups = listed(f"{bucket.url}/a b&'c")
     assert [each["url"] for each in backups] == [f"{bucket.url}/{folder}/{name}" for name in names]
     assert (backups[61]["time"], backups[61]["size"]) == ("2027-01-01T04:01:01Z", 5)
+
+
+def test_a_listing_ends_if_the_server_repeats_a_page(monkeypatch):
+    class SamePage(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            token = b"<NextContinuationToken>a</NextContinuationToken>"
+            self.wfile.write(b"<ListBucketResult>%s</ListBucketResult>" % token)
+
+    with HTTPServer(("127.0.0.1", 0), SamePage) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.server_port}")
+        command = [BUILD / "sublet", "backups", "s3://bucket/blue"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+        server.shutdown()
+    assert result.returncode == 1 and "the server repeats a page" in result.stderr
 
 
 def test_a_folder_means_its_newest_whole_backup_unless_a_namesake_has_some(blue, bucket):
