@@ -109,7 +109,7 @@ static void describe_lifetime(json_t *tenant, const struct parts *parts, int64_t
         add_problem(tenant, js_str(verdict, "reason"), js_str(verdict, "message"));
     if (js_is(tenant, "state", "incomplete") && !js_is(tenant, "managedBy", "manager"))
         add_problem(tenant, "Incomplete", "it has no StatefulSet; make it again, or delete it");
-    if (js_is(tenant, "state", "asleep"))
+    if (text_among(js_str(tenant, "state"), "asleep hibernating"))
         js_copy_fields(tenant, parts->status, "asleepSince");
     if (end)
         js_set_str(tenant, "expires", clock_format(end));

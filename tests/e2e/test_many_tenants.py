@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,19 +13,23 @@ from harness.verbs import PodTenant, sublet
 
 
 @contextlib.contextmanager
-def group(image, count, *flags, **settings):
+def group(image, pauses, *flags, **settings):
     """Yields a selector, and the tenants that it matches in the order of their names."""
     name = unique_name("g")
-    with contextlib.ExitStack() as stack:
-        tenants = [stack.enter_context(PodTenant(image, f"{name}-{i}")) for i in range(count)]
-        for i, tenant in enumerate(tenants):
-            tenant.create(f"--labels=group={name},n={i}", f"--owner=team {i}", *flags, **settings)
+    tenants = [PodTenant(image, f"{name}-{i}") for i in range(len(pauses))]
+    try:
+        for i, (tenant, paused) in enumerate(zip(tenants, pauses, strict=True)):
+            described = f"--labels=group={name},n={i}", f"--owner=team {i}"
+            tenant.create(*described, *flags, paused=paused, **settings)
         yield f"group={name}", tenants
+    finally:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(PodTenant.__exit__, tenants))
 
 
 @pytest.fixture(scope="module")
 def paused():
-    with group("lab.local/sublet:1", 3, "--kube-version=1.33", paused=True) as made:
+    with group("lab.local/sublet:1", [True] * 3, "--kube-version=1.33") as made:
         yield made
 
 
@@ -104,14 +109,15 @@ def test_an_upgrade_stops_at_its_first_failure_and_then_goes_in_batches(pod_imag
     pod_images.apiserver()
     good, other = pod_images.sublet, pod_images.sublet.replace("sublet:", "sublet-too:")
     lab.ctr_images("tag", "--force", good, other)
-    with group(good, 3, "--wait=false", sleepAfter="5s") as (selector, tenants):
-        eventually(lambda: all(listed(selector, "asleepSince")), timeout=300)
-        pods = [dig(tenant.pod(), "metadata.uid") for tenant in tenants]
+    with group(good, [False, False, True], "--wait=false", sleepAfter="5s") as (selector, tenants):
+        eventually(lambda: all(listed(selector, "asleepSince")[:2]), timeout=300)
+        pod = dig(tenants[1].pod(), "metadata.uid")
         tenants[1].run("create", "--owner=another", "--labels=n-")
 
         done = sublet("upgrade", "-l", selector, "--image=lab.local/absent:1", code=1)
         assert "stopped with 0 done, 1 failed and 2 untouched" in done.stderr
-        assert [dig(tenant.pod(), "metadata.uid") for tenant in tenants[1:]] == pods[1:]
+        assert dig(tenants[1].pod(), "metadata.uid") == pod
+        assert listed(selector, "image")[1:] == [good, good]
         assert listed(selector, "name", "--field-selector=problem=ImageUnavailable") == [
             tenants[0].name
         ]
@@ -123,7 +129,6 @@ def test_an_upgrade_stops_at_its_first_failure_and_then_goes_in_batches(pod_imag
             ("2", "changing"),
             ("3", "changing"),
             ("2", "waiting"),
-            ("3", "waiting"),
         ]
-        for tenant in tenants:
+        for tenant in tenants[:2]:
             assert dig(tenant.pod(), "spec.initContainers.0.image") == other

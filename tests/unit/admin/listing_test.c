@@ -55,6 +55,8 @@ static void each_column_comes_from_the_hosts_objects(void **state UNUSED)
         {"labels", "[{}]", .cluster = "{'metadata':{'labels':{'of':'a-namesake'}}}"},
         {"asleepSince", "['" BORN "']", .status = ASLEEP},
         {"lastBackup", "['" BORN "']", .status = "{'lastBackup':'" BORN "'}"},
+        {"asleepSince", "['" BORN "']",
+         .status = "{'state':'hibernating','asleepSince':'" BORN "'}"},
         {"asleepSince", "[]", "{'paused':true}", .status = ASLEEP},
         {"quota", "[{'requests.memory':{'hard':'2Gi','percent':25,'used':'512Mi'}}]",
          .quota = "{'status':{'hard':{'requests.memory':'2Gi','a':'0','uncounted':'1'},"
