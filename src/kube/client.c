@@ -301,6 +301,19 @@ static bool try_again(struct kube_call *call, int status)
     return true;
 }
 
+/* An API server hangs up on a client without credentials, at times before libcurl has passed on the
+ * status. */
+static bool read_again(struct kube_call *call)
+{
+    if (call->retries || call->on_line || call == call->lane->probe ||
+        !text_eq(call->method, "GET"))
+        return false;
+    call->retries++;
+    end_attempt(call);
+    timer_start(&call->timer, 0);
+    return true;
+}
+
 /* Without a Content-Length, a proxy that gives up, or a stream reset that libcurl overlooks, looks
  * like the end of a reply. Half a list must never pass for a whole one. */
 static bool is_cut_short(const struct kube_call *call)
@@ -347,7 +360,8 @@ static void on_transfer_done(void *arg, CURLcode result)
     } else if (result == CURLE_ABORTED_BY_CALLBACK || (result != CURLE_OK && call->severed)) {
         fail_disconnected(call);
     } else if (result != CURLE_OK) {
-        fail(call, "NoAnswer", endpoint_explain(&client->endpoint, &call->fetch, result));
+        if (result != CURLE_PARTIAL_FILE || !read_again(call))
+            fail(call, "NoAnswer", endpoint_explain(&client->endpoint, &call->fetch, result));
     } else if (call->on_line && status == 200) {
         finish_watch(call);
     } else if ((status == 200 || status == 201) && is_cut_short(call)) {

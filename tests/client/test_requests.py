@@ -166,6 +166,18 @@ def test_a_refusal_counts_even_if_the_server_hangs_up_on_its_text(serve, connect
     assert connect(serve(answer)).call()["status"] == seen
 
 
+@pytest.mark.parametrize(("method", "seen"), [("GET", 401), ("POST", 0)])
+def test_only_a_read_is_sent_again_after_the_server_hangs_up(serve, connect, method, seen):
+    def answer(request):
+        if len(request.server.seen) > 1:
+            request.reply(401)
+        else:
+            request.reply(200, "{", {"Content-Length": 100})
+            request.close_connection = True
+
+    assert connect(serve(answer)).call(method=method)["status"] == seen
+
+
 def test_half_a_list_is_no_answer(serve, connect):
     reply = connect(serve(chunks('{"items":[{}', ""))).call()
     assert (reply["status"], reply["reason"]) == (0, "NoAnswer")
