@@ -1,5 +1,6 @@
 #include "manager/manager.h"
 
+#include "base/heap.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "contract/host_addons.h"
@@ -115,6 +116,8 @@ static void look(void *arg)
 {
     struct manager *manager = arg;
 
+    /* A burst of plans leaves many free pages behind. */
+    heap_release();
     if (manager->caches)
         ask_for_api(manager);
     else
