@@ -10,7 +10,8 @@ GROUP = {"fsGroup": 2000, "runAsUser": 1000}
 
 
 def output(side, script, **spec):
-    side.run(script + "; true", restartPolicy="Never", **spec)
+    # A runtime keeps no order between the two streams.
+    side.run(f"exec 2>&1; {script}; true", restartPolicy="Never", **spec)
     status = ended(side, "Succeeded")
     return side.api.logs("pod").splitlines(), status
 
