@@ -12,8 +12,10 @@
 
 #define FUNCTIONS(X)                                                                               \
     X(nft_ctx_buffer_error)                                                                        \
-    X(nft_ctx_buffer_output) X(nft_ctx_free) X(nft_ctx_get_error_buffer) X(nft_ctx_new)            \
-        X(nft_ctx_output_set_flags) X(nft_run_cmd_from_buffer)
+    X(nft_ctx_buffer_output)                                                                       \
+    X(nft_ctx_free)                                                                                \
+    X(nft_ctx_get_error_buffer)                                                                    \
+    X(nft_ctx_new) X(nft_ctx_output_set_flags) X(nft_run_cmd_from_buffer)
 
 static struct {
     FUNCTIONS(SHARED_POINTER)
