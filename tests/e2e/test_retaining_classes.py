@@ -1,4 +1,4 @@
-"""A tenant without its ClusterRole may not read the host's classes, and still knows which of them retain."""
+"""Without its ClusterRole a tenant cannot read the classes, and still knows which retain."""
 
 import pytest
 
