@@ -189,7 +189,8 @@ def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     own_log, api_log, audit_log = examples("docs/how-to/read-logs.md")
     pause, resume = examples("docs/how-to/pause.md")
     pod_images.apiserver("1.33")
-    terminal.stand_ins["(blue -f .*)"] = rf"\1 --kube-version=1.33 --image={pod_images.sublet}"
+    older = rf"\1 --kube-version=1.33 --image={pod_images.sublet}"
+    terminal.stand_ins["(create blue -f .*)"] = older
 
     terminal.run(write_settings + apply_settings + expose)
     shop = blue.api().new_namespace("shop")
