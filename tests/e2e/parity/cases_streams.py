@@ -197,7 +197,8 @@ def exec_in_a_container_that_has_not_started_is_refused(ns):
     ns.wait("pod", "p", lambda pod: dig(pod, "status.initContainerStatuses.0.state.running"))
     done = ns.kubectl("exec", "p", "-c", "main", "--", "true", check=False)
     assert 'container not found ("main")' in done.stderr
-    return done.returncode, done.stderr
+    # An API server adds these words unless it leaves WebSockets to the kubelet, as 1.36 can.
+    return done.returncode, done.stderr.replace("Internal error occurred: ", "")
 
 
 @case()
