@@ -256,6 +256,8 @@ def test_upstreams_controller_manager_stays_leader_and_goes_on_working(sleeper, 
         system = sleeper.api.within("kube-system")
         first = eventually(lambda: system.find("lease", "test"))["spec"]
         eventually(lambda: "Caches are synced" in (tmp_path / "log").read_text())
+        with kept_awake(sleeper):  # until each candidate has had an answer that counts
+            time.sleep(SETTLING + 10)
         with no_wake(sleeper):
             before = answers(sleeper, "lease")
             time.sleep(50)  # past a Lease's life and a client's ping
