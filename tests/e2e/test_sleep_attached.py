@@ -274,6 +274,9 @@ def play(tenant, namespace, seed, disturb):
     api = tenant.api.within(namespace)
     api.new_namespace(namespace)
     api.wait("configmap", "kube-root-ca.crt")
+    # Its ServiceAccount is a change of rights. The gate knows how far a client without bookmarks
+    # has come only from an answer that counts.
+    time.sleep(SETTLING + 1)
     maps, widgets = api.path("configmaps"), WIDGETS.format(namespace)
     clients = [
         Reflector(admin, maps),
