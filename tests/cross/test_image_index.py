@@ -50,7 +50,7 @@ def test_the_index_offers_what_the_charts_select(archive):
     platforms = [image["platform"] for image in index["manifests"]]
     assert {each["os"] for each in platforms} == {"linux"}
     offered = sorted(each["architecture"] for each in platforms)
-    for template in ("tenant/templates/statefulset.yaml", "manager/templates/deployment.yaml"):
+    for template in ("tenant/templates/statefulset.yaml", "manager/templates/_helpers.tpl"):
         text = (lab.ROOT / "charts" / template).read_text()
         assert re.search(r"kubernetes.io/arch, .*\[(.*)\]", text)[1].split(", ") == offered
 
