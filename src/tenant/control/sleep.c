@@ -34,7 +34,6 @@ struct sleep {
     int64_t last_client, last_person, awake_at, wake_began, wake_took;
     int64_t alarm_at; /* while asleep; INT64_MAX for none */
     struct timer timer, trim;
-    bool had_person;
     struct sleep_observer *observers;
     struct proxy *proxy; /* or NULL */
     /* The address that was last found to be a pod's, since looking one up reads every pod. */
@@ -104,7 +103,7 @@ static void on_user(struct tenant *tenant, const char *ip)
     struct sleep *sleep = tenant->sleep;
     int64_t now = clock_monotonic();
 
-    if ((sleep->had_person && now < sleep->last_person + CHECK_INTERVAL) ||
+    if ((sleep->last_person && now < sleep->last_person + CHECK_INTERVAL) ||
         (text_eq(ip, sleep->pod_ip) && now < sleep->pod_ip_at + MINUTE))
         return;
     if (workers_pod_at(tenant, ip)) {
@@ -113,7 +112,6 @@ static void on_user(struct tenant *tenant, const char *ip)
         return;
     }
     sleep->last_person = now;
-    sleep->had_person = true;
     for (struct sleep_observer *each = sleep->observers; each; each = each->next)
         if (each->on_person)
             each->on_person(tenant);
@@ -234,7 +232,6 @@ bool sleep_start(struct tenant *tenant, struct err *err UNUSED)
     struct sleep *sleep = tenant->sleep = tenant_alloc(tenant, sizeof *sleep);
 
     *sleep = (struct sleep){.last_client = clock_monotonic(),
-                            .last_person = clock_monotonic(),
                             .wake_began = tenant->began_at,
                             .timer = {.arg = tenant},
                             .trim = {trim}};
@@ -271,11 +268,6 @@ void sleep_unobserve(struct tenant *tenant, const struct sleep_observer *observe
             *at = observer->next;
             return;
         }
-}
-
-int64_t sleep_last_person(const struct tenant *tenant)
-{
-    return tenant->sleep->last_person;
 }
 
 void sleep_reconsider(struct tenant *tenant)

@@ -20,8 +20,6 @@ struct sleep_observer {
 /* After `sleep_start`. It is told until `sleep_unobserve` or `sleep_stop`. */
 void sleep_observe(struct tenant *tenant, struct sleep_observer *observer);
 void sleep_unobserve(struct tenant *tenant, const struct sleep_observer *observer);
-/* When a person last made a request, or else the tenant started. On the monotonic clock. */
-int64_t sleep_last_person(const struct tenant *tenant);
 /* Does nothing unless it is asleep. `cause` is a noun, for the log and a metric's label. */
 void sleep_wake(struct tenant *tenant, const char *cause);
 
