@@ -185,14 +185,14 @@ static bool submit(struct grpc_client *client, const struct grpc_request *reques
 {
     SCRATCH;
     nghttp2_nv headers[] = {
-        grpc_header(":method", "POST"),
-        grpc_header(":scheme", client->tls ? "https" : "http"),
-        grpc_header(":path", request->path),
-        grpc_header(":authority", client->authority),
-        grpc_header("content-type", "application/grpc"),
-        grpc_header("te", "trailers"),
-        grpc_header("user-agent", "sublet/" SUBLET_VERSION),
-        grpc_header("grpc-timeout", scratch_printf("%" PRId64 "S", request->timeout / SECOND + 1)),
+        http2_header(":method", "POST"),
+        http2_header(":scheme", client->tls ? "https" : "http"),
+        http2_header(":path", request->path),
+        http2_header(":authority", client->authority),
+        http2_header("content-type", "application/grpc"),
+        http2_header("te", "trailers"),
+        http2_header("user-agent", "sublet/" SUBLET_VERSION),
+        http2_header("grpc-timeout", scratch_printf("%" PRId64 "S", request->timeout / SECOND + 1)),
     };
     nghttp2_data_provider body = grpc_stream_provider(&call->stream);
     struct buf message = {0};

@@ -19,7 +19,7 @@ enum {
     MAX_HEADER_BYTES = 16 << 10,
 };
 
-nghttp2_nv grpc_header(const char *name, const char *value)
+nghttp2_nv http2_header(const char *name, const char *value)
 {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
 }

@@ -51,7 +51,7 @@ void grpc_link_close(struct grpc_link *link, const char *why);
 /* Sends what was submitted, later in this round of the loop. */
 void grpc_link_flush(struct grpc_link *link);
 
-nghttp2_nv grpc_header(const char *name, const char *value);
+nghttp2_nv http2_header(const char *name, const char *value);
 
 void grpc_stream_attach(struct grpc_stream *stream, struct grpc_link *link);
 /* Where nghttp2 finds the stream's outgoing messages. */

@@ -88,10 +88,10 @@ static void submit_status(struct grpc_call *call, bool as_response)
     SCRATCH;
     nghttp2_session *session = call->stream.link->session;
     nghttp2_nv headers[] = {
-        grpc_header(":status", "200"),
-        grpc_header("content-type", "application/grpc"),
-        grpc_header("grpc-status", scratch_printf("%d", call->code)),
-        grpc_header("grpc-message", call->text ? text_url_escape(call->text) : ""),
+        http2_header(":status", "200"),
+        http2_header("content-type", "application/grpc"),
+        http2_header("grpc-status", scratch_printf("%d", call->code)),
+        http2_header("grpc-message", call->text ? text_url_escape(call->text) : ""),
     };
 
     if (as_response)
@@ -125,8 +125,8 @@ static bool begin_response(struct grpc_call *call)
     if (!call->stream.link || call->stream.out_complete)
         return false;
     if (!call->responding) {
-        nghttp2_nv headers[] = {grpc_header(":status", "200"),
-                                grpc_header("content-type", "application/grpc")};
+        nghttp2_nv headers[] = {http2_header(":status", "200"),
+                                http2_header("content-type", "application/grpc")};
         nghttp2_data_provider body = grpc_stream_provider(&call->stream);
 
         nghttp2_submit_response(call->stream.link->session, call->stream.id, headers,

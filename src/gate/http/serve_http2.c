@@ -2,6 +2,7 @@
  * resets, pings, settings or continuations. */
 #include "base/text.h"
 #include "gate/http/protocol.h"
+#include "net/grpc_link.h"
 
 #include <inttypes.h>
 #include <nghttp2/nghttp2.h>
@@ -162,11 +163,6 @@ static ssize_t read_reply(nghttp2_session *session UNUSED, int32_t id UNUSED, ui
     return NGHTTP2_ERR_DEFERRED;
 }
 
-static nghttp2_nv field(const char *name, const char *value)
-{
-    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)};
-}
-
 static void send_head(struct server *self, struct stream *stream)
 {
     const struct message *reply = &stream->exchange->reply;
@@ -179,12 +175,12 @@ static void send_head(struct server *self, struct stream *stream)
 
     nghttp2_nv *fields = scratch_alloc(count * sizeof *fields);
     count = 0;
-    fields[count++] = field(":status", scratch_printf("%d", reply->status));
+    fields[count++] = http2_header(":status", scratch_printf("%d", reply->status));
     if (reply->length >= 0)
-        fields[count++] = field("content-length", scratch_printf("%" PRId64, reply->length));
+        fields[count++] = http2_header("content-length", scratch_printf("%" PRId64, reply->length));
     MESSAGE_EACH_HEADER (name, value, reply) {
         if (!message_is_hop_by_hop(name))
-            fields[count++] = field(name, value);
+            fields[count++] = http2_header(name, value);
     }
     nghttp2_submit_response(self->session, stream->id, fields, count,
                             is_empty ? NULL
