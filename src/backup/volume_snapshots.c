@@ -3,13 +3,12 @@
 #include "backup/catalog.h"
 #include "base/clock.h"
 #include "kube/quantity.h"
+#include "model/binding.h"
 #include "sync/from_host/stand_in.h"
 
 #include <string.h>
 
-#define CONTENT "status.boundVolumeSnapshotContentName"
 #define POLICY "spec.deletionPolicy"
-#define SIZE "spec.resources.requests.storage"
 
 /* The snapshot controller reports errors that it then gets over. */
 #define ERROR_PATIENCE (20 * SECOND)
@@ -118,17 +117,17 @@ static json_t *describe(const json_t *claim, const json_t *snapshot)
         ANNOTATION_NAMESPACE, ANNOTATION_NAME,     ANNOTATION_ROLE,  ANNOTATION_UID,
         ANNOTATION_STAND_IN,  ANNOTATION_RETAINED, ANNOTATION_HOLDER};
     json_t *kept = js_pick(claim, "spec.accessModes spec.storageClassName spec.volumeMode "
-                                  "spec.volumeAttributesClassName " SIZE);
+                                  "spec.volumeAttributesClassName " REQUESTED_SIZE);
     const json_t *least = js_get(snapshot, "status.restoreSize");
     const char *content = obj_annotation(snapshot, ANNOTATION_CONTENT);
 
     for (size_t i = 0; i < COUNT(marks); i++)
         obj_set_annotation(kept, marks[i], obj_annotation(claim, marks[i]));
-    if (least && quantity_millis(quantity_text(least)) > quantity_millis(js_str(kept, SIZE)))
-        js_set(kept, SIZE, js_copy(least));
+    if (least && quantity_exceeds(quantity_text(least), js_str(kept, REQUESTED_SIZE)))
+        js_set(kept, REQUESTED_SIZE, js_copy(least));
     return json_pack("{ss ss so}", "snapshot",
                      awaited_snapshot(claim) ? awaited_snapshot(claim) : obj_name(snapshot),
-                     "content", content ? content : js_str(snapshot, CONTENT), "claim", kept);
+                     "content", content ? content : js_str(snapshot, BOUND_CONTENT), "claim", kept);
 }
 
 static const char *complain(const json_t *claim, const struct err *err)

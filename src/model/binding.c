@@ -47,15 +47,6 @@ bool binding_is_for(const json_t *volume, const json_t *claim)
            (!*uid || text_eq(uid, obj_uid(claim)));
 }
 
-bool binding_is_smaller(const char *size, const char *than)
-{
-    struct quantity a = {0}, b = {0};
-
-    quantity_parse(size, &a);
-    quantity_parse(than, &b);
-    return a.nanos < b.nanos;
-}
-
 bool binding_modes_agree(const json_t *volume, const json_t *claim)
 {
     return js_is(volume, "spec.volumeMode", "Block") == js_is(claim, "spec.volumeMode", "Block");
@@ -83,7 +74,7 @@ static const char *misfit(const json_t *volume, const json_t *claim)
 
     if (obj_deleting(volume))
         return scratch_printf("the volume is marked for deletion \"%s\"", obj_name(volume));
-    if (binding_is_smaller(js_str(volume, VOLUME_SIZE), js_str(claim, REQUESTED_SIZE)))
+    if (quantity_exceeds(js_str(claim, REQUESTED_SIZE), js_str(volume, VOLUME_SIZE)))
         return "requested PV is too small";
     if (!text_eq(js_str(volume, attributes), js_str(claim, attributes)))
         return "volumeAttributesClassName does not match";
@@ -113,7 +104,7 @@ static bool is_better(const json_t *volume, const json_t *best)
 
     if (!best || modes != fewest)
         return !best || modes < fewest;
-    return binding_is_smaller(js_str(volume, VOLUME_SIZE), js_str(best, VOLUME_SIZE));
+    return quantity_exceeds(js_str(best, VOLUME_SIZE), js_str(volume, VOLUME_SIZE));
 }
 
 json_t *binding_choose(const json_t *volumes, const json_t *claim, bool any)

@@ -16,6 +16,8 @@
 
 #define REQUESTED_SIZE "spec.resources.requests.storage"
 #define VOLUME_SIZE "spec.capacity.storage"
+/* Of a snapshot. */
+#define BOUND_CONTENT "status.boundVolumeSnapshotContentName"
 
 /* Of a claim or a volume. NULL if it names none, which is not the same as "". */
 const char *binding_class(const json_t *object);
@@ -27,7 +29,6 @@ json_t *binding_default_class(const json_t *classes, const char *marks);
 const char *binding_claim_key(const json_t *volume);
 /* Whether the volume is bound to this very claim, or kept for one of its name. */
 bool binding_is_for(const json_t *volume, const json_t *claim);
-bool binding_is_smaller(const char *size, const char *than);
 
 /* Whether they agree on being a file system or a block device. */
 bool binding_modes_agree(const json_t *volume, const json_t *claim);

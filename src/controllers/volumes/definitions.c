@@ -36,7 +36,7 @@ static const char snapshots[] = KIND(APPROVED, SNAPSHOT_GROUP, "Namespaced",
     COLUMN("SourcePVC", "string", ".spec.source.persistentVolumeClaimName")
     COLUMN("RestoreSize", "string", ".status.restoreSize")
     COLUMN("SnapshotClass", "string", ".spec.volumeSnapshotClassName")
-    COLUMN("SnapshotContent", "string", "." CONTENT_NAME)
+    COLUMN("SnapshotContent", "string", "." BOUND_CONTENT)
     COLUMN("CreationTime", "date", ".status.creationTime"),
     OBJECT("spec",
       "spec: " OBJECT("source",

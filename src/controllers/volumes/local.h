@@ -8,7 +8,6 @@
 /* The provisioner, the snapshot driver, and on its volumes an annotation (the folder's handle) and
  * a finalizer. */
 #define LOCAL_DRIVER NAMES_DOMAIN "/folder"
-#define CONTENT_NAME "status.boundVolumeSnapshotContentName"
 /* On a content: the size of the volume that it copies. */
 #define ANNOTATION_SIZE NAMES_DOMAIN "/size"
 

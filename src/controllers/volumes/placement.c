@@ -1,6 +1,7 @@
 /* Where a claim's folder is to be, and what it starts from. */
 #include "base/digest.h"
 #include "controllers/volumes/local.h"
+#include "kube/quantity.h"
 #include "model/condition.h"
 
 #define BLOCKED(...) ((struct placement){.obstacle = scratch_printf(__VA_ARGS__)})
@@ -9,7 +10,7 @@
  * follows the volume. */
 static struct placement beside(const char *handle, const json_t *claim, const char *size)
 {
-    if (binding_is_smaller(js_str(claim, REQUESTED_SIZE), size))
+    if (quantity_exceeds(size, js_str(claim, REQUESTED_SIZE)))
         return BLOCKED("its source has a size of %s; ask for at least that", size);
     return (struct placement){key_namespace(handle), key_name(handle)};
 }
@@ -18,7 +19,7 @@ static struct placement from_snapshot(const struct local_storage *self, const js
                                       const char *key)
 {
     const json_t *snapshot = cache_get(self->snapshots, key);
-    const json_t *content = cache_get(self->contents, js_str(snapshot, CONTENT_NAME));
+    const json_t *content = cache_get(self->contents, js_str(snapshot, BOUND_CONTENT));
 
     if (!snapshot || obj_deleting(snapshot))
         return BLOCKED("the VolumeSnapshot %s does not exist, or is being deleted", key_name(key));

@@ -1,5 +1,6 @@
 /* Gives each claim of a local class a folder, and then a volume for the binder to bind. */
 #include "controllers/volumes/local.h"
+#include "kube/quantity.h"
 
 #define HOSTNAME "kubernetes.io/hostname"
 
@@ -104,11 +105,11 @@ static void plan_growth(struct plan *plan, const struct local_storage *self, con
     if (!local_volume_handle(volume) || !binding_is_for(volume, claim) ||
         !js_is(claim, "status.phase", "Bound"))
         return;
-    if (binding_is_smaller(js_str(volume, VOLUME_SIZE), js_str(claim, REQUESTED_SIZE))) {
+    if (quantity_exceeds(js_str(claim, REQUESTED_SIZE), js_str(volume, VOLUME_SIZE))) {
         js_set(grown, VOLUME_SIZE, js_get(claim, REQUESTED_SIZE));
         plan_update(plan, self->volumes, volume, grown, .owned = VOLUME_SIZE, .subject = claim);
-    } else if (binding_is_smaller(js_str(claim, "status.capacity.storage"),
-                                  js_str(volume, VOLUME_SIZE))) {
+    } else if (quantity_exceeds(js_str(volume, VOLUME_SIZE),
+                                js_str(claim, "status.capacity.storage"))) {
         js_set(grown, "status.capacity", js_get(volume, "spec.capacity"));
         plan_update(plan, self->claims, claim, grown, .subresource = "status",
                     .owned = "status.capacity");

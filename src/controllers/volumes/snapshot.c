@@ -42,7 +42,7 @@ static void plan_status_copy(struct plan *plan, const struct local_storage *self
     int64_t size = js_int(content, "status.restoreSize");
     json_t *desired = js_copy(snapshot);
 
-    js_set_str(desired, CONTENT_NAME, obj_name(content));
+    js_set_str(desired, BOUND_CONTENT, obj_name(content));
     js_set(desired, "status.readyToUse", json_boolean(is_ready));
     js_copy_fields(desired, content, "status.error");
     if (taken)
@@ -50,7 +50,7 @@ static void plan_status_copy(struct plan *plan, const struct local_storage *self
     if (size > 0)
         js_set_str(desired, "status.restoreSize", quantity_from_units(size, QUANTITY_BINARY));
     if (plan_status(plan, self->snapshots, snapshot, desired,
-                    .set_once = "status.creationTime status.restoreSize " CONTENT_NAME) &&
+                    .set_once = "status.creationTime status.restoreSize " BOUND_CONTENT) &&
         is_ready)
         plan_event(plan, snapshot, "Normal", "SnapshotReady", "The snapshot is ready to use");
 }
@@ -159,7 +159,7 @@ static void plan_snapshot(struct plan *plan, void *context, const char *key)
         plan_deletion(plan, self, snapshot, content);
     } else if (content) {
         plan_binding(plan, self, snapshot, content);
-    } else if (js_get(snapshot, SOURCE_CONTENT) || js_get(snapshot, CONTENT_NAME)) {
+    } else if (js_get(snapshot, SOURCE_CONTENT) || js_get(snapshot, BOUND_CONTENT)) {
         /* Taking it again would give other data under the same name. */
         plan_confirm_gone(plan, self->contents, name, NULL);
         plan_error(plan, self, snapshot, "SnapshotContentMissing",
@@ -196,7 +196,7 @@ static void index_needs(const json_t *snapshot, json_t *values)
     js_add_str(values, content_name(snapshot));
     if (reads_its_claim(snapshot))
         js_add_str(values, claim_key(snapshot));
-    if (!js_get(snapshot, CONTENT_NAME))
+    if (!js_get(snapshot, BOUND_CONTENT))
         js_add_str(values, UNBOUND);
 }
 

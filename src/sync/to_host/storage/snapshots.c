@@ -1,5 +1,6 @@
 /* VolumeSnapshots, where the host has them. The tenant sees a stand-in for each one's content. */
 #include "kube/quantity.h"
+#include "model/binding.h"
 #include "sync/from_host/classes.h"
 #include "sync/from_host/definitions.h"
 #include "sync/from_host/stand_in.h"
@@ -10,7 +11,6 @@
 
 #define CLASS "spec.volumeSnapshotClassName"
 #define CONTENT "spec.source.volumeSnapshotContentName"
-#define BINDING "status.boundVolumeSnapshotContentName"
 
 static const char *driver_of(const struct syncer *syncer, const json_t *copy)
 {
@@ -42,8 +42,9 @@ static void describe_content(const struct syncer *syncer, json_t *content,
 /* As with a content that was made by hand, each of the two must name the other. */
 static json_t *choose_content(const json_t *offered, const json_t *snapshot)
 {
-    json_t *content = js_find(offered, "metadata.name",
-                              js_str(snapshot, js_get(snapshot, CONTENT) ? CONTENT : BINDING));
+    json_t *content =
+        js_find(offered, "metadata.name",
+                js_str(snapshot, js_get(snapshot, CONTENT) ? CONTENT : BOUND_CONTENT));
 
     return js_is(content, "spec.volumeSnapshotRef.namespace", obj_namespace(snapshot)) &&
                    js_is(content, "spec.volumeSnapshotRef.name", obj_name(snapshot))
@@ -52,15 +53,9 @@ static json_t *choose_content(const json_t *offered, const json_t *snapshot)
 }
 
 static const struct stand_in_kind contents = {
-    &RES_SNAPSHOT_CONTENTS,
-    &RES_SNAPSHOT_CLASSES,
-    "snapcontent-",
-    .binding = BINDING,
-    .class_name = CLASS,
-    .reference = "spec.volumeSnapshotRef",
-    .policy = "spec.deletionPolicy",
-    .driver = "spec.driver",
-    .describe = describe_content,
+    &RES_SNAPSHOT_CONTENTS,          &RES_SNAPSHOT_CLASSES,   "snapcontent-",
+    .binding = BOUND_CONTENT,        .class_name = CLASS,     .reference = "spec.volumeSnapshotRef",
+    .policy = "spec.deletionPolicy", .driver = "spec.driver", .describe = describe_content,
     .choose = choose_content,
 };
 
@@ -108,9 +103,9 @@ static void reflect(struct plan *plan, const struct to_host *to_host,
     json_t *desired = translation_with_status(translation);
 
     js_copy_fields(desired, translation->stored, CLASS);
-    if (js_get(desired, BINDING)) {
+    if (js_get(desired, BOUND_CONTENT)) {
         stand_in_await(plan, translation);
-        js_set_str(desired, BINDING, stand_in_name(to_host, translation->stored));
+        js_set_str(desired, BOUND_CONTENT, stand_in_name(to_host, translation->stored));
     }
     plan_update(plan, to_host->pair.tenant, snapshot, desired, .owned = CLASS, .set_once = CLASS);
     plan_status(plan, to_host->pair.tenant, snapshot, desired, .verbatim = true);
@@ -118,7 +113,7 @@ static void reflect(struct plan *plan, const struct to_host *to_host,
 
 static bool was_bound(const struct syncer *syncer UNUSED, const json_t *snapshot)
 {
-    return *js_str(snapshot, BINDING);
+    return *js_str(snapshot, BOUND_CONTENT);
 }
 
 static json_t *lost(const json_t *snapshot)
