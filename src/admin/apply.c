@@ -1,9 +1,7 @@
 #include "admin/lifecycle.h"
 
-#include "admin/cluster_role.h"
 #include "admin/withdrawals.h"
 #include "contract/gateway_api.h"
-#include "contract/pod_contract.h"
 #include "controllers/cluster/quota/charge.h"
 #include "kube/quantity.h"
 #include "model/resources.h"
@@ -32,12 +30,9 @@ static const json_t *find_own(const struct apply *apply, const struct resource *
 
 static const json_t *find_current(const struct apply *apply, const json_t *wanted)
 {
-    if (cluster_role_includes(wanted))
-        return cluster_role_find(apply->survey, wanted);
     if (text_eq(obj_namespace(wanted), apply->tenant->namespace))
         return find_own(apply, objects_resource(wanted), obj_name(wanted));
-    return host_survey_read(apply->survey, objects_resource(wanted), obj_namespace(wanted),
-                            obj_name(wanted));
+    return lifecycle_find(apply->survey, wanted);
 }
 
 /* The state that a tenant of this name left in the namespace is adopted, whoever made it. */
@@ -207,19 +202,6 @@ static void record_classes(const struct apply *apply, json_t *config_map,
                    host_survey_read(apply->survey, resource, .need = READ_IF_POSSIBLE));
 }
 
-static void mind_old_image(const struct apply *apply, json_t *set, const json_t *current)
-{
-    const char *images = "spec.template.spec.initContainers[].image";
-
-    if (!json_equal(js_select(set, images), js_select(current, images)))
-        return;
-
-    const json_t *status = host_survey_read(apply->survey, &RES_CONFIG_MAPS, obj_namespace(set),
-                                            POD_STATUS, .need = READ_IF_POSSIBLE);
-    if (js_get(status, "data") && !js_entry(status, "data", POD_STATUS_SETTINGS))
-        objects_pod_follow_inputs(js_get(set, "spec.template"), apply->tenant->settings);
-}
-
 static json_t *new_namespace(const struct lifecycle *tenant)
 {
     json_t *namespace = obj_new(&RES_NAMESPACES, NULL, tenant->namespace);
@@ -251,8 +233,6 @@ static void plan_steps(const struct apply *apply)
             record_classes(apply, wanted, &RES_STORAGE_CLASSES);
             record_classes(apply, wanted, &RES_SNAPSHOT_CLASSES);
         }
-        if (step.resource == &RES_STATEFUL_SETS)
-            mind_old_image(apply, wanted, step.current);
         if (step.resource != &RES_RESOURCE_QUOTAS || check_quota(apply, wanted, step.current))
             lifecycle_add(apply->plan, step);
     }

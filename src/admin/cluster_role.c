@@ -2,23 +2,6 @@
 
 #include "spec/objects.h"
 
-bool cluster_role_includes(const json_t *object)
-{
-    const struct resource *resource = objects_resource(object);
-
-    return resource && !resource->namespaced;
-}
-
-json_t *cluster_role_find(struct host_survey *survey, const json_t *object)
-{
-    const json_t *binding = host_survey_read(survey, &RES_CLUSTER_ROLE_BINDINGS, NULL,
-                                             obj_name(object), .need = READ_IF_ALLOWED);
-    json_t *found = host_survey_read(survey, objects_resource(object), NULL, obj_name(object),
-                                     .need = READ_IF_ALLOWED);
-
-    return json_is_object(found) && !json_is_null(binding) ? found : NULL;
-}
-
 /* They go with the namespace. A binding that stayed would serve whoever made that name next. */
 static bool apply_owned(struct session *session, const json_t *object, const json_t *namespace,
                         struct err *err)

@@ -1,7 +1,6 @@
 /* Plans how a tenant leaves the host, in steps that any later plan can carry on from. */
 #include "admin/lifecycle.h"
 
-#include "admin/cluster_role.h"
 #include "contract/pod_contract.h"
 #include "contract/synced_kinds.h"
 #include "spec/objects.h"
@@ -110,26 +109,16 @@ static bool is_at_home(const struct deletion *deletion, const json_t *object)
     return text_eq(obj_namespace(object), deletion->tenant->namespace);
 }
 
-static json_t *find_elsewhere(const struct deletion *deletion, const json_t *named)
+/* A cluster-wide one may outlast its setting, if whoever turned that off could not remove it. */
+static json_t *name_objects_elsewhere(const struct deletion *deletion)
 {
-    if (cluster_role_includes(named))
-        return cluster_role_find(deletion->survey, named);
-    return is_at_home(deletion, named) ? NULL
-                                       : host_survey_read(deletion->survey, objects_resource(named),
-                                                          obj_namespace(named), obj_name(named));
-}
-
-/* The ClusterRole may outlast its setting, if whoever turned that off could not remove it. */
-static json_t *name_objects(const struct lifecycle *tenant)
-{
-    const char *role = objects_cluster_role_name(tenant->namespace);
-    json_t *named = json_pack("[oo]", obj_new(&RES_CLUSTER_ROLES, NULL, role),
-                              obj_new(&RES_CLUSTER_ROLE_BINDINGS, NULL, role));
+    const struct lifecycle *tenant = deletion->tenant;
+    json_t *named = objects_cluster_wide(tenant->namespace);
 
     JS_EACH (object, tenant->settings
                          ? objects_make(tenant->name, tenant->namespace, tenant->settings)
                          : NULL)
-        if (!cluster_role_includes(object))
+        if (objects_resource(object)->namespaced && !is_at_home(deletion, object))
             json_array_append(named, object);
     return named;
 }
@@ -149,8 +138,8 @@ static json_t *look_up_objects(const struct deletion *deletion)
                              : NULL)
             if (is_own(object))
                 json_array_append(objects, object);
-    JS_EACH (named, name_objects(tenant)) {
-        json_t *object = find_elsewhere(deletion, named);
+    JS_EACH (named, name_objects_elsewhere(deletion)) {
+        json_t *object = lifecycle_find(deletion->survey, named);
 
         if (text_eq(obj_label(object, LABEL_TENANT), tenant->name))
             json_array_append(objects, object);

@@ -20,6 +20,21 @@ void lifecycle_remove(struct lifecycle_plan *plan, const char *stage,
     plan->left = session_describe(resource, object);
 }
 
+json_t *lifecycle_find(struct host_survey *survey, const json_t *named)
+{
+    const struct resource *resource = objects_resource(named);
+
+    if (resource->namespaced)
+        return host_survey_read(survey, resource, obj_namespace(named), obj_name(named));
+
+    bool may_read_all = true;
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        if (!(*kind)->namespaced)
+            may_read_all &= !json_is_null(
+                host_survey_read(survey, *kind, NULL, obj_name(named), .need = READ_IF_ALLOWED));
+    return may_read_all ? host_survey_read(survey, resource, NULL, obj_name(named)) : NULL;
+}
+
 bool lifecycle_holds_state(const json_t *object)
 {
     return objects_resource(object) == &RES_CLAIMS ||

@@ -79,5 +79,9 @@ void lifecycle_add(struct lifecycle_plan *plan, struct lifecycle_step step);
 /* Deletes `object`, unless it is NULL or that is under way, and waits for it in `stage`. */
 void lifecycle_remove(struct lifecycle_plan *plan, const char *stage,
                       const struct resource *resource, const json_t *object);
+/* The host's object with the kind and key of one of `objects_make`, or NULL. Rights in one
+ * namespace are enough for a tenant, so whoever may not read all its cluster-wide objects finds
+ * none. */
+json_t *lifecycle_find(struct host_survey *survey, const json_t *named);
 /* Whether it is one of `objects_make` that a retained tenant leaves behind. */
 bool lifecycle_holds_state(const json_t *object);

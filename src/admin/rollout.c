@@ -48,7 +48,7 @@ const struct lifecycle_plan *rollout_check(struct session *session,
 
         if (obj_deleting(step->current))
             ok = err_set(err, ERR_RETRY, "%s is being deleted; try again once it is gone", what);
-        else if (step->current && !cluster_role_includes(step->object) &&
+        else if (step->current && step->resource->namespaced &&
                  !session_try_apply(session, step->resource, step->object, err))
             ok = err_wrap(err, "change %s", what);
     }
@@ -101,7 +101,7 @@ static bool perform(struct session *session, const struct lifecycle_step *step, 
     if (step->resource == &RES_NAMESPACES)
         return make_namespace(session, object, err);
     /* The binding is the step after its role. */
-    if (cluster_role_includes(object))
+    if (!step->resource->namespaced)
         return step->resource != &RES_CLUSTER_ROLES ||
                cluster_role_apply(session, object, step->next->object, err);
     /* Of two tenants that race for a namespace, only one can create its settings. */

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "contract/names.h"
+#include "kube/well_known.h"
 #include "net/loop.h"
 
 #include <string.h>
@@ -12,11 +13,9 @@
 /* A tenant's own policies can block the probe, and only an open gate lets it mend them. */
 #define WAIT_LIMIT MINUTE
 
-const struct resource RES_MUTATING_WEBHOOKS = {"admissionregistration.k8s.io/v1",
-                                               "MutatingWebhookConfiguration",
+const struct resource RES_MUTATING_WEBHOOKS = {ADMISSION_API, "MutatingWebhookConfiguration",
                                                "mutatingwebhookconfigurations"},
-                      RES_VALIDATING_WEBHOOKS = {"admissionregistration.k8s.io/v1",
-                                                 "ValidatingWebhookConfiguration",
+                      RES_VALIDATING_WEBHOOKS = {ADMISSION_API, "ValidatingWebhookConfiguration",
                                                  "validatingwebhookconfigurations"};
 
 /* The API server reads stored configurations before it serves, but learns of a write only a moment

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "base/text.h"
+#include "kube/well_known.h"
 
 #include <string.h>
 
@@ -36,7 +37,7 @@ const struct resource
                                  "clusterrolebindings", false},
     RES_PRIORITY_CLASSES = {"scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", false},
     RES_RUNTIME_CLASSES = {"node.k8s.io/v1", "RuntimeClass", "runtimeclasses", false},
-    RES_VALIDATING_POLICIES = {"admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy",
+    RES_VALIDATING_POLICIES = {ADMISSION_API, "ValidatingAdmissionPolicy",
                                "validatingadmissionpolicies", false},
     RES_SIGNING_REQUESTS = {"certificates.k8s.io/v1", "CertificateSigningRequest",
                             "certificatesigningrequests", false},

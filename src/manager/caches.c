@@ -17,11 +17,10 @@ struct cache *caches_cache(const struct caches *caches, const struct resource *r
     for (size_t i = 0; i < COUNT(others); i++)
         if (resource_equal(cache_resource(others[i]), resource))
             return others[i];
-    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
-        if (resource_equal(*kind, resource))
-            return cluster_cache_with(caches->host, resource,
-                                      (struct cache_options){.label_selector = OBJECTS_SELECTOR});
-    return NULL;
+    if (!objects_has_kind(resource))
+        return NULL;
+    return cluster_cache_with(caches->host, resource,
+                              (struct cache_options){.label_selector = OBJECTS_SELECTOR});
 }
 
 bool caches_is_optional(const struct resource *resource)

@@ -237,12 +237,11 @@ json_t *desired_state_objects(const struct desired_state *state)
     return objects;
 }
 
+/* What the pod is made from, and what it reads. */
 static json_t *render_pod(const struct desired_state *state, const json_t *settings)
 {
-    json_t *pod = objects_pod(obj_name(state->cluster), settings);
-
-    objects_pod_follow_inputs(pod, settings);
-    return pod;
+    return json_pack("[oo]", objects_pod(obj_name(state->cluster), settings),
+                     objects_serve_inputs(settings));
 }
 
 bool desired_state_keeps_pod(const struct desired_state *state, const json_t *object)

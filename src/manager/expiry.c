@@ -38,9 +38,9 @@ static json_t *objects_of(const struct caches *caches, const char *name, const c
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
         if ((*kind)->namespaced)
             json_array_extend(found, cache_list(caches_cache(caches, *kind), namespace));
-        else
-            json_array_append(found, cache_get(caches_cache(caches, *kind),
-                                               objects_cluster_role_name(namespace)));
+    JS_EACH (named, objects_cluster_wide(namespace))
+        json_array_append(
+            found, cache_get(caches_cache(caches, objects_resource(named)), obj_name(named)));
     JS_EACH (object, found)
         if (text_eq(obj_label(object, LABEL_TENANT), name) && !obj_label(object, LABEL_NAMESPACE))
             json_array_append(objects, object);

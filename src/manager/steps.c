@@ -30,9 +30,7 @@ static bool read_cached(const void *arg, const struct host_query *query, json_t 
         *answer = cache_get(cache, key_join(query->namespace, query->name));
     else
         *answer = cache_state(cache) == CACHE_SYNCED ? cache_list(cache, NULL) : NULL;
-    return *answer || cache == caches->pods ||
-           (!query->resource->namespaced && query->resource != &RES_CLUSTER_ROLES &&
-            query->resource != &RES_CLUSTER_ROLE_BINDINGS);
+    return *answer || !objects_has_kind(query->resource);
 }
 
 /* Between two looks at what is being removed. It grows as a deletion drags on. */

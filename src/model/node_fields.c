@@ -2,13 +2,13 @@
 
 #include "contract/names.h"
 #include "kube/object.h"
+#include "kube/well_known.h"
 
 #include <string.h>
 
 #define ANNOTATION_IS_STAND_IN NAMES_DOMAIN "/stand-in"
 #define ANNOTATION_HOST_FIELDS NAMES_DOMAIN "/host-fields"
 #define CORDON "cordon"
-#define CORDON_TAINT "node.kubernetes.io/unschedulable"
 /* Admission puts the first on every new Node, and the second follows the cordon. */
 #define DERIVED_TAINTS "node.kubernetes.io/not-ready:NoSchedule " CORDON_TAINT ":NoSchedule"
 

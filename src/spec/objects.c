@@ -28,6 +28,11 @@ const struct resource *const objects_kinds[] = {
     &RES_STATEFUL_SETS, NULL,
 };
 
+static const char *cluster_wide_name(const char *namespace)
+{
+    return scratch_printf("sublet:%s", namespace);
+}
+
 struct maker {
     const char *name, *namespace;
     const json_t *settings;
@@ -273,7 +278,7 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     add(&maker, &RES_SERVICE_ACCOUNTS);
     add_grant(&maker, namespace, OWN_NAME, rules);
     if (js_bool(settings, "clusterRole.enabled"))
-        add_grant(&maker, NULL, objects_cluster_role_name(namespace), rights_cluster_role_rules());
+        add_grant(&maker, NULL, cluster_wide_name(namespace), rights_cluster_role_rules());
     JS_EACH (secret, js_get(settings, "publish.secrets"))
         add_published_elsewhere(&maker, secret);
     JS_EACH (key, js_get(config, "isolation.gateways"))
@@ -289,9 +294,22 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
     return maker.objects;
 }
 
-const char *objects_cluster_role_name(const char *namespace)
+json_t *objects_cluster_wide(const char *namespace)
 {
-    return scratch_printf("sublet:%s", namespace);
+    json_t *named = json_array();
+
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        if (!(*kind)->namespaced)
+            json_array_append(named, obj_new(*kind, NULL, cluster_wide_name(namespace)));
+    return named;
+}
+
+bool objects_has_kind(const struct resource *resource)
+{
+    for (const struct resource *const *kind = objects_kinds; *kind; kind++)
+        if (resource_equal(*kind, resource))
+            return true;
+    return false;
 }
 
 const struct resource *objects_resource(const json_t *object)

@@ -21,12 +21,14 @@
 
 /* The kinds that `objects_make` gives. The host may lack that of the TLSRoute. Ends with NULL. */
 extern const struct resource *const objects_kinds[];
+bool objects_has_kind(const struct resource *resource);
+/* Of each cluster-wide kind among them, a tenant has at most one object, which is named after its
+ * namespace. These are their kinds and names. */
+json_t *objects_cluster_wide(const char *namespace);
 
 /* From complete settings, in the order in which to apply them, with the ConfigMap that holds the
  * settings first. Those for a Secret that is published elsewhere are in that namespace. */
 json_t *objects_make(const char *name, const char *namespace, const json_t *settings);
-/* Also that of its binding. These two are the only cluster-wide objects among them. */
-const char *objects_cluster_role_name(const char *namespace);
 const struct resource *objects_resource(const json_t *object);
 /* Whether it stays when the tenant is deleted. */
 bool objects_is_retained(const json_t *object);
@@ -48,8 +50,6 @@ json_t *objects_pod(const char *name, const json_t *settings);
 json_t *objects_requests_asleep(const json_t *settings);
 /* The keys of the ConfigMap OWN_NAME that become serve's flags and configuration file. */
 json_t *objects_serve_inputs(const json_t *settings);
-/* Makes each change of those replace the pod, for a serve that reads them only once. */
-void objects_pod_follow_inputs(json_t *pod, const json_t *settings);
 /* A pod that only mounts the claim, so that snapshots can pass while the tenant does not run. */
 json_t *objects_holder(const char *namespace, const json_t *settings);
 /* The pod that `serve` starts for its DNS. It adds a number to the name. */

@@ -300,12 +300,6 @@ json_t *objects_serve_inputs(const json_t *settings)
     return inputs;
 }
 
-void objects_pod_follow_inputs(json_t *pod, const json_t *settings)
-{
-    obj_set_annotation(pod, ANNOTATION_CONFIG_HASH,
-                       digest_sha256(js_dump(objects_serve_inputs(settings))));
-}
-
 json_t *objects_pod(const char *name, const json_t *settings)
 {
     json_t *spec = new_spec(settings), *pod = json_pack("{so}", "spec", spec);

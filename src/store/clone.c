@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "kube/well_known.h"
 #include "net/grpc.h"
 
 #include <string.h>
@@ -89,7 +90,7 @@ static void clear_token(Etcd__KeyValue *kv)
     Snapshot__Secret *secret = unwrap(kv->value, &snapshot__secret__descriptor, &envelope);
     size_t kept = 0;
 
-    if (!secret || !text_eq(secret->type, "kubernetes.io/service-account-token"))
+    if (!secret || !text_eq(secret->type, TOKEN_SECRET_TYPE))
         return;
     for (size_t i = 0; i < secret->n_data; i++)
         if (!text_among(secret->data[i]->key, "token ca.crt"))

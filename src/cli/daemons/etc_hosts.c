@@ -1,6 +1,7 @@
 #include "model/etc_hosts.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "kube/well_known.h"
 
 #include <string.h>
 
@@ -12,7 +13,7 @@ static bool run(const struct args *args, struct err *err)
 {
     AUTO_BUF struct buf kubelets = {0};
 
-    if (!file_read("/etc/hosts", MAX_SIZE, &kubelets, err))
+    if (!file_read(HOSTS_FILE, MAX_SIZE, &kubelets, err))
         return false;
 
     const char *text =

@@ -3,10 +3,10 @@
  */
 #include "base/int.h"
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 
 #include <string.h>
 
-#define TYPE "kubernetes.io/service-account-token"
 #define LAST_USED "kubernetes.io/legacy-token-last-used"
 #define INVALID_SINCE "kubernetes.io/legacy-token-invalid-since"
 /* The API server records there since when it has noted each use. */
@@ -33,7 +33,7 @@ static bool was_generated(const struct cleaner *self, const json_t *secret)
     const json_t *account =
         name ? cache_get(self->accounts, key_join(obj_namespace(secret), name)) : NULL;
 
-    return js_is(secret, "type", TYPE) &&
+    return js_is(secret, "type", TOKEN_SECRET_TYPE) &&
            js_find(js_get(account, "secrets"), "name", obj_name(secret));
 }
 
@@ -77,7 +77,7 @@ static void plan_cleaning(struct plan *plan, void *context, const char *key)
 
 static void index_tokens(const json_t *secret, json_t *places)
 {
-    if (js_is(secret, "type", TYPE)) {
+    if (js_is(secret, "type", TOKEN_SECRET_TYPE)) {
         js_add_str(places, obj_namespace(secret));
         js_add_str(places, "");
     }
@@ -85,14 +85,14 @@ static void index_tokens(const json_t *secret, json_t *places)
 
 static bool is_read(const void *arg UNUSED, const char *key, struct span object)
 {
-    return text_eq(key, TRACKING) || scan_is(object, "type", TYPE);
+    return text_eq(key, TRACKING) || scan_is(object, "type", TOKEN_SECRET_TYPE);
 }
 
 static void on_change(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
     const struct cleaner *self = context;
 
-    if (event->cache == self->secrets && scan_is(event->after, "type", TYPE))
+    if (event->cache == self->secrets && scan_is(event->after, "type", TOKEN_SECRET_TYPE))
         reconciler_enqueue(reconciler, event->key);
     else if (event->cache == self->config_maps && text_eq(event->key, TRACKING))
         reconciler_enqueue_all(reconciler, cache_index_keys(self->tokens, ""));

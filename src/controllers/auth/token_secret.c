@@ -1,11 +1,11 @@
 /* Fills Secrets of the service-account-token type, and deletes those whose account is gone.
  * A task is "NAMESPACE/SECRET ACCOUNT", so that the account is known after the Secret has gone. */
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 #include "net/jwt.h"
 
 #include <string.h>
 
-#define TYPE "kubernetes.io/service-account-token"
 #define ACCOUNT_NAME "kubernetes.io/service-account.name"
 #define ACCOUNT_UID "kubernetes.io/service-account.uid"
 #define CLAIM(name) "kubernetes.io/serviceaccount/" name
@@ -21,7 +21,8 @@ static const char *account_key(const json_t *secret)
 {
     const char *name = obj_annotation(secret, ACCOUNT_NAME);
 
-    return name && js_is(secret, "type", TYPE) ? key_join(obj_namespace(secret), name) : NULL;
+    return name && js_is(secret, "type", TOKEN_SECRET_TYPE) ? key_join(obj_namespace(secret), name)
+                                                            : NULL;
 }
 
 static void index_account(const json_t *secret, json_t *keys)
@@ -112,7 +113,7 @@ static void enqueue(struct reconciler *reconciler, const char *secret_key, const
 
 static bool is_token(const void *arg UNUSED, const char *key UNUSED, struct span secret)
 {
-    return scan_is(secret, "type", TYPE);
+    return scan_is(secret, "type", TOKEN_SECRET_TYPE);
 }
 
 static void on_secret(struct reconciler *reconciler, void *context UNUSED,

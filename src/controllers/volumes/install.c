@@ -2,6 +2,7 @@
  * administrator's; the nodes' rights are kept as they are here. */
 #include "base/yaml.h"
 #include "controllers/volumes/local.h"
+#include "kube/well_known.h"
 
 #include <assert.h>
 #include <string.h>
@@ -11,7 +12,6 @@
 #define CLASS "local"
 #define ORDERS "apiGroups: [storage." NAMES_DOMAIN "], resources: [folderorders"
 #define RBAC "rbac.authorization.k8s.io"
-#define ADMISSION "admissionregistration.k8s.io/v1"
 
 enum {
     STEPS = 4
@@ -37,7 +37,7 @@ static const struct bootstrap_object rights[STEPS] = {
      "    message: a node may answer only its own orders\n"
      "    reason: Forbidden\n",
      "spec.failurePolicy spec.validations"},
-    {&(const struct resource){ADMISSION, "ValidatingAdmissionPolicyBinding",
+    {&(const struct resource){ADMISSION_API, "ValidatingAdmissionPolicyBinding",
                               "validatingadmissionpolicybindings"},
      POLICY, "spec: {policyName: " POLICY ", validationActions: [Deny]}",
      "spec.policyName spec.validationActions"},

@@ -1,6 +1,7 @@
 #include "node/container/setup.h"
 
 #include "base/digest.h"
+#include "kube/well_known.h"
 #include "model/service_links.h"
 #include "net/loop.h"
 #include "node/background_task.h"
@@ -16,7 +17,6 @@
 
 #include <string.h>
 
-#define HOSTS_FILE "/etc/hosts"
 #define RETRY_DELAY (10 * SECOND)
 
 enum {

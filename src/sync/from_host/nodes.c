@@ -42,7 +42,7 @@ static bool may_use(const json_t *config, struct span host_node)
     JS_EACH (taint, scan_tree(host_node, "spec.taints"))
         if (!js_is(taint, "effect", "PreferNoSchedule") &&
             !text_starts(js_str(taint, "key"), "node.kubernetes.io/") &&
-            !pod_rule_allows(config, "isolation.pods.tolerations", js_str(taint, "key")))
+            !pod_rule_allows(config, TOLERATIONS, js_str(taint, "key")))
             return false;
     return host_node.len && is_granted(config, scan_tree(host_node, "metadata.labels"));
 }

@@ -1,6 +1,7 @@
 #include "sync/from_host/object.h"
 
 #include "base/buf.h"
+#include "kube/well_known.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
 
@@ -49,7 +50,7 @@ json_t *from_host_copy(const struct from_host_target *target, const char *key, c
             obj_set_annotation(shown, annotation, js_str(value, ""));
     js_copy_fields(shown, object, from_host_content(object));
     js_copy_fields(shown, object, "status");
-    if (js_is(shown, "type", "kubernetes.io/service-account-token"))
+    if (js_is(shown, "type", TOKEN_SECRET_TYPE))
         js_set_str(shown, "type", "Opaque");
     return shown;
 }

@@ -1,5 +1,6 @@
 #include "sync/to_host/mounted.h"
 
+#include "kube/well_known.h"
 #include "reconcile/diff.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
@@ -63,7 +64,7 @@ static json_t *to_host(const struct mounted *mounted, const json_t *original)
 
     js_copy_fields(copy, original, CONTENT);
     /* The host would fill or delete such a Secret on behalf of its own accounts. */
-    if (js_is(copy, "type", "kubernetes.io/service-account-token"))
+    if (js_is(copy, "type", TOKEN_SECRET_TYPE))
         js_set_str(copy, "type", "Opaque");
     return copy;
 }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/yaml.h"
 #include "gate/audit_policy.h"
+#include "kube/well_known.h"
 #include "net/loop.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/workers_state.h"
@@ -13,7 +14,6 @@
 #include "tenant/state/storage.h"
 
 #define WAIT_LIMIT (10 * SECOND)
-#define ADMISSION_API "admissionregistration.k8s.io/v1"
 #define AUDIT_EVERYTHING "[{\"level\":\"Metadata\"}]"
 
 enum {

@@ -262,9 +262,9 @@ static void a_verb_and_the_manager_plan_alike(void **state UNUSED)
     }
 }
 
-static const char *template_for(const char *status, const char *given)
+static const char *template_for(const char *given)
 {
-    const struct row row = {.before = "{}", .host = status};
+    const struct row row = {.before = "{}", .host = ""};
     struct host_survey survey = {
         .cached = read_host, .caches = make_host(&row, NULL), .questions = json_array()};
     const struct lifecycle_plan *plan =
@@ -289,17 +289,13 @@ static void only_what_serve_cannot_reload_replaces_the_pod(void **state UNUSED)
         {"{'config':{'dns':{'zone':'a.test'}}}", true},
         {"{'config':{'store':{'quota':'1Gi'}}}", true},
     };
-    const char *present = STATUS("'settings':'x'"), *old = STATUS("'state':'awake'");
 
     for (size_t i = 0; i < COUNT(changes); i++) {
         SCRATCH;
         const char *given = changes[i].given;
 
-        if (text_eq(template_for(present, "{}"), template_for(present, given)) ==
-            changes[i].replaces)
+        if (text_eq(template_for("{}"), template_for(given)) == changes[i].replaces)
             fail_msg("%s", given);
-        if (text_eq(template_for(old, "{}"), template_for(old, given)))
-            fail_msg("with the image of 0.1.0: %s", given);
     }
 }
 

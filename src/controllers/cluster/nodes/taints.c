@@ -2,11 +2,11 @@
  * handed out slowly, and not at all when the fault is more likely the network's than the nodes'. */
 #include "base/int.h"
 #include "controllers/cluster/nodes/health.h"
+#include "kube/well_known.h"
 #include "model/condition.h"
 
 #define NOT_READY "node.kubernetes.io/not-ready"
 #define UNREACHABLE "node.kubernetes.io/unreachable"
-#define UNSCHEDULABLE "node.kubernetes.io/unschedulable"
 /* No node has this name. */
 #define EVICTION_TASK "all nodes"
 /* Between two nodes of a zone. */
@@ -112,7 +112,7 @@ static void plan_node(struct plan *plan, const struct tainter *self, const json_
             set_taint(desired, causes[i].taint, "NoSchedule",
                       js_is(condition_find(node, causes[i].condition), "status", causes[i].status),
                       plan->now);
-    set_taint(desired, UNSCHEDULABLE, "NoSchedule", js_bool(node, "spec.unschedulable"), plan->now);
+    set_taint(desired, CORDON_TAINT, "NoSchedule", js_bool(node, "spec.unschedulable"), plan->now);
     if (evicting_taint(node))
         set_evicting_taint(desired, all_are_lost(self) ? NULL : evicting_key(node), plan->now);
     plan_taints_of(plan, self, node, desired);

@@ -10,7 +10,6 @@
 #include "sync/to_host/route/translate.h"
 #include "sync/to_host/unsynced.h"
 
-#define TOLERATIONS "isolation.pods.tolerations"
 #define REQUESTS "devices.requests[]"
 #define ALTERNATIVE_FIELDS                                                                         \
     "name deviceClassName selectors allocationMode count adminAccess tolerations capacity"

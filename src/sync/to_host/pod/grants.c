@@ -5,7 +5,6 @@
 #include "sync/to_host/scheduling/schedulers.h"
 #include "sync/to_host/scheduling/steering.h"
 
-#define TOLERATIONS "isolation.pods.tolerations"
 /* Admission gives every pod these two, to say how long it stays on a failing node. */
 #define NODE_FAILURES "node.kubernetes.io/not-ready node.kubernetes.io/unreachable"
 

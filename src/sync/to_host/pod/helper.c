@@ -3,13 +3,13 @@
 #include "contract/host_addons.h"
 #include "contract/pod_contract.h"
 #include "kube/client.h"
+#include "kube/well_known.h"
 #include "model/condition.h"
 #include "model/pod.h"
 #include "model/resources.h"
 #include "model/users.h"
 
 #define HELPER "sublet-hosts"
-#define HOSTS_FILE "/etc/hosts"
 
 enum {
     NOBODY = 65534

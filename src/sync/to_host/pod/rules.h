@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+#define TOLERATIONS "isolation.pods.tolerations"
+
 /* Each violation is {field, problem}, with the field's path starting at `path`. */
 json_t *pod_violations(const json_t *config, const json_t *spec, const char *path);
 json_t *pod_container_violations(const json_t *config, const json_t *container, const char *path);
