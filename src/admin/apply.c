@@ -212,6 +212,20 @@ static json_t *new_namespace(const struct lifecycle *tenant)
     return namespace;
 }
 
+static bool is_withheld(const struct lifecycle *tenant, const struct lifecycle_step *step)
+{
+    const char *names = "rules[].resourceNames[]";
+    const json_t *wanted = step->object, *current = step->current;
+
+    if (!tenant->asked || text_eq(obj_namespace(wanted), tenant->namespace))
+        return false;
+    JS_EACH (asked, tenant->asked)
+        if (json_equal(asked, wanted))
+            return false;
+    return !current || !json_equal(js_select(wanted, names), js_select(current, names)) ||
+           !json_equal(js_select(wanted, "subjects[]"), js_select(current, "subjects[]"));
+}
+
 static void plan_steps(const struct apply *apply)
 {
     const struct lifecycle *tenant = apply->tenant;
@@ -233,7 +247,9 @@ static void plan_steps(const struct apply *apply)
             record_classes(apply, wanted, &RES_STORAGE_CLASSES);
             record_classes(apply, wanted, &RES_SNAPSHOT_CLASSES);
         }
-        if (step.resource != &RES_RESOURCE_QUOTAS || check_quota(apply, wanted, step.current))
+        if (is_withheld(tenant, &step))
+            json_array_append(apply->plan->withheld, wanted);
+        else if (step.resource != &RES_RESOURCE_QUOTAS || check_quota(apply, wanted, step.current))
             lifecycle_add(apply->plan, step);
     }
 }
@@ -245,7 +261,7 @@ void *apply_plan(struct host_survey *survey, const void *lifecycle)
     const struct apply apply = {
         survey, tenant,
         host_survey_read(survey, &RES_NAMESPACES, NULL, tenant->namespace, .need = READ_IF_ALLOWED),
-        scratch_alloc(sizeof *apply.plan)};
+        SCRATCH_NEW(struct lifecycle_plan, .withheld = json_array())};
 
     if (obj_deleting(apply.home))
         refuse(&apply, "NamespaceDeleted",

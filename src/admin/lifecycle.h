@@ -19,6 +19,9 @@ struct lifecycle {
     /* To apply. */
     json_t *wanted; /* `objects_make` of the settings, with any marks of the owner */
     const json_t *namespace_labels; /* for a namespace that has to be made; may be NULL */
+    /* Those of `wanted` that the caller asks for itself; NULL for all. Whoever may act in the
+     * namespace can edit the stored settings, so their word alone gives no new right outside it. */
+    const json_t *asked;
 
     /* To delete. */
     bool retains;                  /* the claims, and so the namespace, stay */
@@ -51,6 +54,7 @@ struct lifecycle_plan {
     const char *stage; /* what is under way; NULL once all is done */
     const char *left;  /* one object that it waits to see gone, or NULL */
     struct diagnosis diagnosis;
+    json_t *withheld;           /* the wanted objects that were not asked for, and would be news */
     const char *namespace_kept; /* why a namespace that was made for it stays, or NULL */
 };
 

@@ -1,9 +1,9 @@
 sources += files(
   'access.c',
   'apply.c',
-  'cluster_role.c',
   'delete.c',
   'foreign_objects.c',
+  'grants.c',
   'host_defaults.c',
   'host_survey.c',
   'join_info.c',

@@ -4,5 +4,8 @@
 
 #include "kube/session.h"
 
-/* Makes it if it is missing. False if it is not known to be there now. */
-bool priority_class_ensure(struct session *session);
+/* Whether it is there, or this user could make it. It makes nothing. */
+bool priority_class_is_available(struct session *session);
+/* Makes it if it is missing, and the host would take a StatefulSet that names it. If it cannot be
+ * had, the pod's refusal says so. */
+void priority_class_provide(struct session *session, const json_t *stateful_set);

@@ -1,6 +1,6 @@
 #include "admin/rollout.h"
 
-#include "admin/cluster_role.h"
+#include "admin/grants.h"
 #include "admin/priority_class.h"
 #include "spec/objects.h"
 
@@ -28,11 +28,17 @@ bool rollout_retained(struct session *session, const struct tenant_lookup *found
 
 const struct lifecycle_plan *rollout_check(struct session *session,
                                            const struct tenant_lookup *found,
-                                           const json_t *settings, struct err *err)
+                                           const json_t *settings,
+                                           const struct settings_choice *choice, struct err *err)
 {
     const char *name = found->name, *namespace = found->namespace;
+    bool asks_for_all = !found->config_map || choice->has_file;
     const struct lifecycle tenant = {
-        name, namespace, .settings = settings, .wanted = objects_make(name, namespace, settings),
+        name,
+        namespace,
+        .settings = settings,
+        .wanted = objects_make(name, namespace, settings),
+        .asked = asks_for_all ? NULL : grants_asked(name, namespace, choice->given),
         .objects = found->settings ? objects_make(name, namespace, found->settings) : NULL};
     const struct host_survey survey = host_survey_run(session, apply_plan, &tenant);
     const struct lifecycle_plan *plan = survey.findings;
@@ -90,7 +96,8 @@ static bool holds_settings(const struct lifecycle_step *step)
     return step->resource == &RES_CONFIG_MAPS && text_eq(obj_name(step->object), OWN_NAME);
 }
 
-static bool perform(struct session *session, const struct lifecycle_step *step, struct err *err)
+static bool perform(struct session *session, const struct lifecycle_step *step,
+                    const char *namespace, struct err *err)
 {
     const json_t *object = step->object;
 
@@ -100,10 +107,10 @@ static bool perform(struct session *session, const struct lifecycle_step *step, 
         return scale(session, obj_namespace(object), 0, err) || err->kind == ERR_NOT_FOUND;
     if (step->resource == &RES_NAMESPACES)
         return make_namespace(session, object, err);
-    /* The binding is the step after its role. */
-    if (!step->resource->namespaced)
-        return step->resource != &RES_CLUSTER_ROLES ||
-               cluster_role_apply(session, object, step->next->object, err);
+    if (grants_include(step, namespace))
+        return grants_apply(session, step, namespace, err);
+    if (step->resource == &RES_STATEFUL_SETS)
+        priority_class_provide(session, object);
     /* Of two tenants that race for a namespace, only one can create its settings. */
     return ((step->current || !holds_settings(step) ||
              session_create(session, step->resource, object, err)) &&
@@ -112,25 +119,24 @@ static bool perform(struct session *session, const struct lifecycle_step *step, 
                    err->text, remedy(session, object));
 }
 
-static bool perform_all(struct session *session, const struct lifecycle_plan *plan, struct err *err)
+static bool perform_all(struct session *session, const struct lifecycle_plan *plan,
+                        const char *namespace, struct err *err)
 {
     for (const struct lifecycle_step *step = plan->steps; step; step = step->next)
-        if (!perform(session, step, err))
+        if (!perform(session, step, namespace, err))
             return false;
+    grants_tell_withheld(plan);
     return true;
 }
 
 bool rollout_apply(struct session *session, struct tenant_lookup *found, const json_t *settings,
-                   struct err *err)
+                   const struct settings_choice *choice, struct err *err)
 {
-    /* As after a restore on another host. If it cannot be had, the pod's refusal says so. */
-    if (js_is(settings, "pod.priorityClassName", OWN_PRIORITY_CLASS))
-        priority_class_ensure(session);
     /* After a conflict with another verb, a new plan starts from what that one has made. */
     for (int attempt = 1;; attempt++) {
-        const struct lifecycle_plan *plan = rollout_check(session, found, settings, err);
+        const struct lifecycle_plan *plan = rollout_check(session, found, settings, choice, err);
 
-        if (plan && perform_all(session, plan, err))
+        if (plan && perform_all(session, plan, found->namespace, err))
             break;
         if (!plan || session->status != STATUS_CONFLICT || attempt == MAX_ATTEMPTS)
             return false;
@@ -203,7 +209,7 @@ static bool converge(struct session *session, host_check_fn *planner, struct lif
             poll = session_poll(session);
         tell_once(told, plan->stage);
         tell_once(told, cause);
-        if (writes && !perform_all(session, plan, err))
+        if (writes && !perform_all(session, plan, tenant->namespace, err))
             return false;
         if (session_pause(&poll))
             continue;

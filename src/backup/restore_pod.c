@@ -132,7 +132,7 @@ static bool restore_new(struct pod_restore *restore, const json_t *settings, str
     json_t *paused = js_copy(settings);
 
     js_set(paused, "paused", json_true());
-    return rollout_apply(session, found, paused, err) &&
+    return rollout_apply(session, found, paused, &restore->choice, err) &&
            (restore->is_clone ||
             node_port_reclaim(session, found, restore->snapshot.manifest, err)) &&
            transfer_upload(session, found, restore->file, err) &&
@@ -215,13 +215,13 @@ static bool restore_in_place(struct pod_restore *restore, const json_t *settings
     json_t *pod;
 
     if (!ensure_claim(session, found, settings, err) ||
-        (is_own(found) && !rollout_check(session, found, settings, err)))
+        (is_own(found) && !rollout_check(session, found, settings, &restore->choice, err)))
         return false;
     preview_changes(found, settings);
     return volume_restore_run(&restore->volumes, err) &&
            transfer_upload(session, found, restore->file, err) &&
            session_find(session, &RES_PODS, found->namespace, OWN_POD, &pod, err) &&
-           (!is_own(found) || rollout_apply(session, found, settings, err)) &&
+           (!is_own(found) || rollout_apply(session, found, settings, &restore->choice, err)) &&
            session_remove(session, &RES_PODS, pod, err) && (pod || record_version(restore, err));
 }
 

@@ -52,8 +52,9 @@ static bool prepare(const struct upgrade *upgrade, struct step *step, struct err
 
 /* serve takes the snapshot, between its last write as the old release and its first as the new.
  * Settings that are there already are applied too, since an earlier run may have been cut short. */
-static bool begin(struct session *session, struct step *step, struct err *err)
+static bool begin(const struct upgrade *upgrade, struct step *step, struct err *err)
 {
+    struct session *session = upgrade->session;
     struct tenant_lookup *found = &step->found;
 
     if (!transfer_check_upgrade(session, found, step->settings, err))
@@ -62,7 +63,7 @@ static bool begin(struct session *session, struct step *step, struct err *err)
         session_progress("upgrading tenant %s from %s", found->name, release_of(found->settings));
         tell_way_back(found, found->settings, step->settings);
     }
-    return rollout_apply(session, found, step->settings, err);
+    return rollout_apply(session, found, step->settings, &upgrade->choice, err);
 }
 
 static bool finish(struct session *session, const struct step *step, struct err *err)
@@ -93,7 +94,7 @@ bool upgrade_one(const struct upgrade *upgrade, const char *name, struct err *er
 
     return tenant_lookup_require(session, name, &step.found, err) &&
            check_own(&step.found, upgrade->choice.given, err) && prepare(upgrade, &step, err) &&
-           (upgrade->is_dry_run || (begin(session, &step, err) && finish(session, &step, err)));
+           (upgrade->is_dry_run || (begin(upgrade, &step, err) && finish(session, &step, err)));
 }
 
 struct campaign {
@@ -173,7 +174,7 @@ static void run_batch(struct campaign *campaign, size_t size)
 
         tell(campaign, campaign->next++, upgrade->is_dry_run ? "checking" : "changing");
         if (look_up(session, tenant, &step->found, &err) && prepare(upgrade, step, &err) &&
-            (upgrade->is_dry_run || begin(session, step, &err)))
+            (upgrade->is_dry_run || begin(upgrade, step, &err)))
             begun++;
         else
             note_failure(campaign, tenant, &err);

@@ -88,7 +88,11 @@ def test_a_team_is_told_what_it_lacks_and_an_administrator_can_add_it(host, tmp_
     with PodTenant("lab.local/sublet:1", namespace=home.namespace) as tenant:
         said = tenant.create(*team, paused=True).stderr
         assert "will lack" in said and "DaemonSets" in said and granted() == [False, False]
-        assert "will lack" not in tenant.create().stderr and granted() == [True, True]
+        for verb in "create", "upgrade":
+            assert f"not granting ClusterRole {name}" in tenant.run(verb, "--image=a:1").stderr
+        assert granted() == [False, False]
+        said = tenant.run("upgrade", *tenant.settings({"clusterRole": {"enabled": True}})).stderr
+        assert "will lack" not in said and granted() == [True, True]
         tenant.run("upgrade", *team, "--image=lab.local/sublet:2")
         assert granted() == [True, True]
         tenant.create(paused=True, clusterRole={"enabled": False})

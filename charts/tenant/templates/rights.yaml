@@ -1,16 +1,39 @@
+{{/* A binding that outlasted the namespace would serve whoever made that name next. Those who
+may not grant the ClusterRole may not be able to look the namespace up either. */}}
+{{- define "tenant.owners" -}}
+{{- if (.Values.clusterRole | default dict).enabled }}
+{{- with lookup "v1" "Namespace" "" .Release.Namespace }}
+ownerReferences:
+  - {apiVersion: v1, kind: Namespace, name: {{ quote .metadata.name }}, uid: {{ quote .metadata.uid }}}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* With --create-namespace, Helm renders before the owner exists. Without a host it finds nothing.
+With --reuse-values an older release has no such key, and stays as it is. */}}
+{{- define "tenant.hasClusterRole" -}}
+{{- if (.Values.clusterRole | default dict).enabled -}}
+{{- if or (include "tenant.owners" .) (not (lookup "v1" "Namespace" "" "kube-system")) }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes (list ROOT NAME NAMESPACE RULES). */}}
 {{- define "tenant.grant" -}}
+{{- $metadata := include "tenant.metadata" (initial .) -}}
+{{- if ne (index . 2) (first .).Release.Namespace -}}
+  {{- $metadata = print $metadata (include "tenant.owners" (first .)) -}}
+{{- end -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "tenant.metadata" (initial .) | nindent 2 }}
+  {{- $metadata | nindent 2 }}
 rules:
   {{- last . | toYaml | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "tenant.metadata" (initial .) | nindent 2 }}
+  {{- $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ index . 1 | quote }}}
 subjects:
   - {kind: ServiceAccount, name: sublet, namespace: {{ (first .).Release.Namespace | quote }}}
@@ -44,10 +67,9 @@ metadata:
   {{- include "tenant.metadata" (list . "sublet") | nindent 2 }}
 ---
 {{ include "tenant.grant" (list . "sublet" .Release.Namespace $rules) }}
-{{- /* With --reuse-values an older release has no such key, and stays as it is. */}}
-{{- if (.Values.clusterRole | default dict).enabled }}
+{{- if include "tenant.hasClusterRole" . }}
 {{- $name := print "sublet:" .Release.Namespace }}
-{{- $metadata := omit (include "tenant.metadata" (list . $name) | fromYaml) "namespace" }}
+{{- $metadata := omit (print (include "tenant.metadata" (list . $name)) (include "tenant.owners" .) | fromYaml) "namespace" }}
 ---
 # With rights in one namespace only, set clusterRole.enabled=false.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -101,10 +101,10 @@ static bool run(const struct args *args, struct err *err)
 
     json_t *settings = change_prepare(&session, &found, &choice, flags_get(args, "force"), err);
     if (settings && !found.config_map && !js_get(choice.given, "pod.priorityClassName") &&
-        priority_class_ensure(&session))
+        priority_class_is_available(&session))
         js_set_str(settings, "pod.priorityClassName", OWN_PRIORITY_CLASS);
     if (!settings || !transfer_check_upgrade(&session, &found, settings, err) ||
-        !rollout_apply(&session, &found, settings, err))
+        !rollout_apply(&session, &found, settings, &choice, err))
         return false;
     session_progress("tenant %s: Kubernetes %s in namespace %s", found.name,
                      kube_version_text(settings_version(settings)), found.namespace);

@@ -1,4 +1,5 @@
 /* The lifecycle's planners. Each row must give the same plan for a verb and for the manager. */
+#include "admin/grants.h"
 #include "admin/lifecycle.h"
 #include "base/buf.h"
 #include "spec/objects.h"
@@ -299,6 +300,54 @@ static void only_what_serve_cannot_reload_replaces_the_pod(void **state UNUSED)
     }
 }
 
+#define BUCKET(name) "{'config':{'backup':{'url':'s3://b','secret':'vault/" name "'}}}"
+#define READER "Role/sublet:home:backup"
+#define BINDER "RoleBinding/sublet:home:backup"
+
+static void stored_settings_alone_give_no_new_right_outside_the_namespace(void **state UNUSED)
+{
+    static const struct {
+        const char *name, *before, *host, *stored, *given, *withheld;
+    } cases[] = {
+        {"no role yet", "{}", NO_CLUSTER_ROLE, "{}", "{}",
+         "ClusterRole/sublet:home ClusterRoleBinding/sublet:home"},
+        {"a binding that was taken away", "{}", GONE("ClusterRoleBinding", "sublet:home"), "{}",
+         "{}", "ClusterRoleBinding/sublet:home"},
+        {"the role is asked for", "{}", NO_CLUSTER_ROLE, "{}", "{'clusterRole':{'enabled':true}}",
+         ""},
+        {"an older release's rules are renewed", "{}",
+         "{'kind':'ClusterRole','metadata':{'name':'sublet:home'},'rules':[]},", "{}", "{}", ""},
+        {"a Secret elsewhere", "{}", "", BUCKET("a"), "{}", READER " " BINDER},
+        {"that is asked for", "{}", "", BUCKET("a"), BUCKET("a"), ""},
+        {"that it has already", BUCKET("a"), "", BUCKET("a"), "{}", ""},
+        {"another one", BUCKET("a"), "", BUCKET("b"), "{}", READER},
+        {"a namesake's binding", BUCKET("a"),
+         "{'kind':'RoleBinding','metadata':{'name':'sublet:home:backup'},'subjects':[{}]},",
+         BUCKET("a"), "{}", BINDER},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        SCRATCH;
+        const struct row row = {.before = cases[i].before, .host = cases[i].host};
+        struct host_survey survey = {
+            .cached = read_host, .caches = make_host(&row, NULL), .questions = json_array()};
+        const struct lifecycle tenant = {
+            "blue", "home", .settings = settings_complete(J("%s", cases[i].stored)),
+            .wanted = make(cases[i].stored, NULL),
+            .asked = grants_asked("blue", "home", J("%s", cases[i].given))};
+        const struct lifecycle_plan *plan = apply_plan(&survey, &tenant);
+        json_t *withheld = json_array();
+        size_t steps = 0;
+
+        JS_EACH (object, plan->withheld)
+            js_add_str(withheld, id_of(object));
+        for (const struct lifecycle_step *step = plan->steps; step; step = step->next)
+            steps++;
+        expect_text(cases[i].name, js_join(withheld, " "), cases[i].withheld);
+        assert_int_equal(steps + json_array_size(withheld), json_array_size(tenant.wanted));
+    }
+}
+
 static void a_verb_waits_for_the_settings_to_be_seen(void **state UNUSED)
 {
     const char *digest = objects_settings_digest(json_array_get(make("{}", NULL), 0));
@@ -312,9 +361,11 @@ static void a_verb_waits_for_the_settings_to_be_seen(void **state UNUSED)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TEST(a_verb_and_the_manager_plan_alike),
-                                       TEST(only_what_serve_cannot_reload_replaces_the_pod),
-                                       TEST(a_verb_waits_for_the_settings_to_be_seen)};
+    const struct CMUnitTest tests[] = {
+        TEST(a_verb_and_the_manager_plan_alike),
+        TEST(only_what_serve_cannot_reload_replaces_the_pod),
+        TEST(stored_settings_alone_give_no_new_right_outside_the_namespace),
+        TEST(a_verb_waits_for_the_settings_to_be_seen)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
