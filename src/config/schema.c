@@ -346,9 +346,9 @@ static void add_volumes_and_ingresses(struct buf *rows)
         .help = "Allows a claim's `volumeName` and `selector`, and a snapshot's "
                 "`volumeSnapshotContentName`. They then name the host's objects. The tenant can "
                 "name its own volumes and contents without this key.");
-    ROW("isolation.storage.ownVolumes", CONFIG_BOOL, "false",
-        .help = "Has no effect. [PersistentVolumes that are made in the "
-                "tenant](kinds.md#static-volumes) are always accepted.");
+    ROW("isolation.storage.ownVolumes", CONFIG_BOOL, "true",
+        .help = "Allows [PersistentVolumes that are made in the tenant](kinds.md#static-volumes). "
+                "With `false`, new ones are refused, and no further claim binds to one.");
     ROW("isolation.gateways[]", CONFIG_STRING, .check = check_key,
         .help =
             "The host's Gateways that the tenant's [routes](kinds.md#routes) may attach to, each "

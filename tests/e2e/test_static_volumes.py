@@ -75,3 +75,11 @@ def test_a_saved_stand_in_cannot_be_made_again_by_hand(tenant, ns):
     ns.wait_gone("pv", name)
     (copy,) = tenant.host_objects("pvc", ns.namespace)
     assert kinds.is_bound(copy) and not dig(copy, "metadata.deletionTimestamp")
+
+
+def test_the_administrator_can_refuse_them(lab_addons, new_tenant):
+    api = new_tenant(config={"isolation": {"storage": {"ownVolumes": False}}}).api
+    with pytest.raises(ApiError, match=r"turn on isolation\.storage\.ownVolumes"):
+        api.create(volume("own", hostPath={"path": "/absent"}))
+    api.create(kinds.claim("data", addons.FAST))
+    api.wait("pvc", "data", kinds.is_bound)

@@ -123,6 +123,19 @@ static void a_volume_is_released_and_a_claim_is_lost(void **state UNUSED)
     end_quietly("lost");
 }
 
+static void nothing_binds_while_own_volumes_are_off(void **state UNUSED)
+{
+    begin(0, J("{'isolation':{'storage':{'ownVolumes':false}}}"));
+    put_volume("v", "{'storageClassName':'fast'}");
+    put_claim("any", "{'storageClassName':'fast'}");
+    put_claim("named", "{'storageClassName':'fast','volumeName':'v'}");
+    world_settle();
+    expect_text("volume", js_str(volume("v"), "status.phase"), "Available");
+    assert_non_null(world_get(HOST, &RES_CLAIMS, sync_host_key("any")));
+    assert_int_equal(json_array_size(world_list(HOST, &RES_CLAIMS)), 1);
+    end_quietly("off");
+}
+
 static void racing_claims_get_a_volume_each(void **state UNUSED)
 {
     EACH_SEED (seed, 1, 20) {
@@ -271,6 +284,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_claim_binds_as_on_a_plain_cluster_in_either_order),
         TEST(a_volume_is_released_and_a_claim_is_lost),
+        TEST(nothing_binds_while_own_volumes_are_off),
         TEST(racing_claims_get_a_volume_each),
         TEST(a_claim_that_is_on_the_host_stays_there),
         TEST(a_volume_in_a_stand_ins_place_neither_deletes_nor_hands_on),

@@ -21,6 +21,11 @@ static bool may_bind(const struct to_host *claims, const json_t *volume)
     return is_static(volume) && !stand_in_copy(claims, obj_name(volume));
 }
 
+static bool is_allowed(const struct to_host *claims)
+{
+    return js_bool(claims->syncer->config, "isolation.storage.ownVolumes");
+}
+
 static struct binding_caches caches_of(const struct to_host *claims)
 {
     return (struct binding_caches){claims->pair.tenant, claims->stand_ins->target.cache};
@@ -62,10 +67,10 @@ bool static_volumes_serve(const struct to_host *claims, const json_t *claim)
     const json_t *volume = cache_get(caches_of(claims).volumes, name);
 
     if (!*name)
-        return choose(claims, claim);
+        return is_allowed(claims) && choose(claims, claim);
     if (text_among(js_str(claim, "status.phase"), "Bound Lost"))
         return !obj_annotation(claim, ANNOTATION_BOUND_IN) && (!volume || is_static(volume));
-    return may_bind(claims, volume);
+    return is_allowed(claims) && may_bind(claims, volume);
 }
 
 void static_volumes_plan_claim(struct plan *plan, const struct to_host *claims, const json_t *claim)
@@ -186,6 +191,11 @@ static void admit(void *arg, struct admission_call *call, const json_t *request)
         admission_deny(call, "metadata",
                        "its name or its label " LABEL_FROM_HOST " is that of a volume which stands "
                        "for one on the host, and only sublet makes those");
+    else if (!is_allowed(claims))
+        admission_deny(call, "spec",
+                       "this cluster takes no PersistentVolumes of its own; give the claim a "
+                       "StorageClass, or ask the host's administrator to turn on "
+                       "isolation.storage.ownVolumes");
     else if (notice(claims, volume))
         admission_warn(call, notice(claims, volume));
 }
