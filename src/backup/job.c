@@ -158,6 +158,9 @@ static bool upload(struct job *job, const struct volume_source *source, const js
     json_t *backup = new_entry(job, time, digest, CONTENTS_STATE);
     json_t *volumes = volume_snapshots_take(source, claims, backup, &job->problem);
 
+    /* First, so that no backup in the bucket lacks this, wherever the process ends. */
+    if (!volume_snapshots_retain(source, volumes, err))
+        job->problem = scratch_strdup(err->text);
     if (json_array_size(claims) || job->problem)
         backup = new_entry(job, time, digest, job->problem ? CONTENTS_PARTIAL : CONTENTS_VOLUMES);
     job->location.name = js_str(backup, "url");
@@ -171,7 +174,7 @@ static bool upload(struct job *job, const struct volume_source *source, const js
         return false;
     }
     json_array_append(job->backups, job->taken = backup);
-    return volume_snapshots_retain(source, volumes, err);
+    return true;
 }
 
 static bool back_up(struct job *job, bool only_if_changed, struct err *err)

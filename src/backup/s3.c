@@ -6,18 +6,24 @@
 #include "base/buf.h"
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/int.h"
 
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define NOT_S3 "the answer is not S3's; check AWS_ENDPOINT_URL in %s"
 
 enum {
     ATTEMPTS = 3,
     MAX_REPLY_SIZE = 16 << 20,
     MAX_SHOWN = 300,
+    PART_SIZE = 64 << 20,
+    MAX_PARTS = 10000,
     STATUS_OK = 200,
     STATUS_REDIRECT = 300,
     STATUS_SERVER_ERROR = 500,
@@ -27,10 +33,13 @@ struct call {
     const struct s3_access *access;
     const char *method, *address;
     int upload, download; /* files, or -1 */
-    int64_t upload_size;
+    int64_t upload_start, upload_size;
     const char *sha256, *md5; /* of the upload */
+    const char *xml;          /* the body of a POST */
+    const char **etag;        /* gets the reply's, if it is wanted */
 
     CURL *curl;
+    int64_t sent;
     struct buf reply;
     int file_error;
 };
@@ -118,22 +127,34 @@ static size_t on_bytes(const char *bytes, size_t size UNUSED, size_t len, void *
     return 0;
 }
 
+/* The bytes of the upload that follow its first `done`. */
+static ssize_t read_upload(const struct call *call, int64_t done, void *bytes, size_t len)
+{
+    return pread(call->upload, bytes, (size_t)int_min((int64_t)len, call->upload_size - done),
+                 call->upload_start + done);
+}
+
 static size_t on_room(char *bytes, size_t size UNUSED, size_t len, void *arg)
 {
     struct call *call = arg;
-    ssize_t got = read(call->upload, bytes, len);
+    ssize_t got = read_upload(call, call->sent, bytes, len);
 
     if (got < 0)
         call->file_error = errno;
+    else
+        call->sent += got;
     return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
 }
 
 static struct curl_slist *make_headers(const struct call *call)
 {
-    struct curl_slist *headers =
-        curl_slist_append(NULL, scratch_printf("x-amz-content-sha256: %s",
-                                               call->sha256 ? call->sha256 : digest_sha256("")));
+    struct curl_slist *headers = curl_slist_append(
+        NULL,
+        scratch_printf("x-amz-content-sha256: %s",
+                       call->sha256 ? call->sha256 : digest_sha256(call->xml ? call->xml : "")));
 
+    if (call->xml)
+        headers = curl_slist_append(headers, "Content-Type: application/xml");
     /* Some servers compare only this one with the body, and a locked bucket demands it. */
     if (call->md5)
         headers = curl_slist_append(headers, scratch_printf("Content-MD5: %s", call->md5));
@@ -173,6 +194,8 @@ static void set_options(struct call *call)
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, call);
+    if (call->xml)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->xml);
     if (call->upload < 0)
         return;
     curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
@@ -212,7 +235,8 @@ static const char *remedy(const struct call *call, long status, const char *code
     if (!*code && status < STATUS_SERVER_ERROR)
         return scratch_printf("; check AWS_ENDPOINT_URL in %s", origin);
     /* SeaweedFS tells no more than that it failed. */
-    return call->upload >= 0 && (status >= STATUS_SERVER_ERROR || strstr(code, "Quota"))
+    return (call->upload >= 0 || call->xml) &&
+                   (status >= STATUS_SERVER_ERROR || strstr(code, "Quota"))
                ? "; check whether the bucket is full"
                : "";
 }
@@ -235,10 +259,12 @@ static bool explain_reply(const struct call *call, long status, struct err *err)
 static bool attempt(struct call *call, struct err *err)
 {
     char detail[CURL_ERROR_SIZE] = "";
-    int file = call->upload >= 0 ? call->upload : call->download;
+    int file = call->download;
+    struct curl_header *etag;
 
     buf_free(&call->reply);
-    if ((file >= 0 && lseek(file, 0, SEEK_SET)) || (call->download >= 0 && ftruncate(file, 0)))
+    call->sent = 0;
+    if (file >= 0 && (lseek(file, 0, SEEK_SET) || ftruncate(file, 0)))
         return err_errno(err, "its temporary file");
 
     struct curl_slist *headers = make_headers(call);
@@ -249,8 +275,13 @@ static bool attempt(struct call *call, struct err *err)
 
     CURLcode result = curl_easy_perform(call->curl);
     long status = status_of(call);
+    if (call->etag && !curl_easy_header(call->curl, "ETag", 0, CURLH_HEADER, -1, &etag))
+        *call->etag = scratch_strdup(etag->value);
     curl_easy_cleanup(call->curl);
     curl_slist_free_all(headers);
+    /* S3 answers 200 before it joins an object's parts, and that can still fail. */
+    if (call->xml && status == STATUS_OK && strstr(buf_str(&call->reply), "<Error>"))
+        status = STATUS_SERVER_ERROR;
     /* A server may refuse an upload and hang up before its end. */
     if (status >= STATUS_REDIRECT)
         return explain_reply(call, status, err);
@@ -279,10 +310,9 @@ static bool hash_upload(struct call *call)
     unsigned len = 0;
     ssize_t got = 0;
 
-    while (ok && (got = read(call->upload, block, sizeof block)) > 0) {
-        call->upload_size += got;
+    for (int64_t done = 0; ok && (got = read_upload(call, done, block, sizeof block)) > 0;
+         done += got)
         ok = EVP_DigestUpdate(sha256, block, got) && EVP_DigestUpdate(md5, block, got);
-    }
     ok = ok && !got && EVP_DigestFinal(md5, block, &len);
     call->md5 = text_base64(block, len);
     ok = ok && EVP_DigestFinal(sha256, block, &len);
@@ -294,14 +324,73 @@ static bool hash_upload(struct call *call)
     return ok;
 }
 
+static bool upload(struct call call, struct err *err)
+{
+    return hash_upload(&call) ? perform(call, err) != NULL : err_errno(err, "its temporary file");
+}
+
+/* The document that joins them, or NULL. `id` is escaped. */
+static const char *upload_parts(const struct call *whole, const char *id, struct err *err)
+{
+    int64_t size = int_max(PART_SIZE, whole->upload_size / MAX_PARTS + 1);
+    AUTO_BUF struct buf parts = {0};
+
+    for (int number = 1; (number - 1) * size < whole->upload_size; number++) {
+        struct call part = *whole;
+        const char *etag = "";
+
+        part.address = scratch_printf("%s?partNumber=%d&uploadId=%s", whole->address, number, id);
+        part.upload_start = (number - 1) * size;
+        part.upload_size = int_min(size, whole->upload_size - part.upload_start);
+        part.etag = &etag;
+        if (!upload(part, err))
+            return NULL;
+        buf_printf(&parts, "<Part><PartNumber>%d</PartNumber><ETag>%s</ETag></Part>", number,
+                   text_replace(text_replace(etag, "&", "&amp;"), "<", "&lt;"));
+    }
+    return scratch_printf("<CompleteMultipartUpload>%s</CompleteMultipartUpload>", buf_str(&parts));
+}
+
+/* `element` is one that the reply must have. Returns its text, or NULL. */
+static const char *post(const struct s3_access *access, const char *address, const char *xml,
+                        const char *element, struct err *err)
+{
+    const char *reply = perform((struct call){access, "POST", address, -1, -1, .xml = xml}, err);
+
+    if (reply && !*element_text(reply, element))
+        return err_null(err, ERR_FAILED, NOT_S3, access->origin);
+    return reply ? element_text(reply, element) : NULL;
+}
+
+static bool upload_in_parts(const struct call *whole, struct err *err)
+{
+    const char *id =
+        post(whole->access, scratch_printf("%s?uploads=", whole->address), "", "UploadId", err);
+
+    if (!id)
+        return false;
+    id = text_url_escape(id);
+
+    const char *address = scratch_printf("%s?uploadId=%s", whole->address, id);
+    const char *parts = upload_parts(whole, id, err);
+    if (parts && post(whole->access, address, parts, "ETag", err))
+        return true;
+    /* The parts would take room, and no listing of objects shows them. */
+    perform((struct call){whole->access, "DELETE", address, -1, -1}, &(struct err){0});
+    return false;
+}
+
 bool s3_put(const struct s3_access *access, const char *url, const char *file, struct err *err)
 {
     AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC);
-    struct call call = {access, "PUT", s3_address(access, url), fd, -1};
+    struct stat status;
 
-    if (fd < 0 || !hash_upload(&call))
+    if (fd < 0 || fstat(fd, &status))
         return err_errno(err, "read %s", file);
-    return perform(call, err) || err_wrap(err, "upload %s", url);
+
+    const struct call call = {access, "PUT", s3_address(access, url), fd, -1, 0, status.st_size};
+    return (call.upload_size > PART_SIZE ? upload_in_parts(&call, err) : upload(call, err)) ||
+           err_wrap(err, "upload %s", url);
 }
 
 bool s3_get(const struct s3_access *access, const char *url, const char *file, struct err *err)
@@ -332,8 +421,7 @@ static const char *list_page(const struct s3_access *access, const char *url, co
 
     if (!page || strstr(page, "</ListBucketResult>"))
         return page;
-    return err_null(err, ERR_FAILED, "the answer is not S3's; check AWS_ENDPOINT_URL in %s",
-                    access->origin);
+    return err_null(err, ERR_FAILED, NOT_S3, access->origin);
 }
 
 json_t *s3_list(const struct s3_access *access, const char *url, struct err *err)

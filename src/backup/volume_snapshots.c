@@ -172,21 +172,31 @@ json_t *volume_snapshots_take(const struct volume_source *source, const json_t *
     return volumes;
 }
 
-/* What stays is pruned after the next backup. */
-void volume_snapshots_discard(const struct volume_source *source, const json_t *claims,
-                              const json_t *backup)
-{
-    JS_EACH (claim, claims)
-        session_delete(source->session, &RES_SNAPSHOTS, new_snapshot(source, claim, backup),
-                       &(struct err){0});
-}
-
 static bool set_policy(struct session *session, const json_t *content, const char *policy,
                        struct err *err)
 {
     return js_is(content, POLICY, policy) ||
            session_patch(session, &RES_SNAPSHOT_CONTENTS, NULL, obj_name(content),
                          json_pack("{s{ss}}", "spec", "deletionPolicy", policy), err);
+}
+
+/* What stays is pruned after the next backup. */
+void volume_snapshots_discard(const struct volume_source *source, const json_t *claims,
+                              const json_t *backup)
+{
+    struct session *session = source->session;
+    struct err ignored;
+
+    JS_EACH (claim, claims) {
+        const json_t *named = new_snapshot(source, claim, backup);
+        const char *content = js_str(
+            session_get(session, &RES_SNAPSHOTS, source->namespace, obj_name(named), &ignored),
+            BOUND_CONTENT);
+
+        if (*content)
+            set_policy(session, obj_new(&RES_SNAPSHOT_CONTENTS, NULL, content), "Delete", &ignored);
+        session_delete(session, &RES_SNAPSHOTS, named, &ignored);
+    }
 }
 
 bool volume_snapshots_retain(const struct volume_source *source, const json_t *volumes,

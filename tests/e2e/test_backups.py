@@ -222,6 +222,29 @@ def test_volume_snapshots_last_as_long_as_their_backups(lab_addons, bucket, new_
     delete_contents(tenant)
 
 
+def test_snapshots_are_retained_before_the_upload_and_go_if_it_fails(
+    lab_addons, bucket, new_tenant
+):
+    tenant = with_secret(new_tenant(start=False), bucket)
+    eventually(lambda: runs(tenant, "taken"))
+    tenant.api.create(kinds.claim("data", addons.FAST))
+    tenant.api.wait("pvc", "data", kinds.is_bound)
+    policies = set()
+
+    def look_at_the_upload(chunk):
+        if chunk.startswith(b"PUT "):
+            policies.update(each["spec"]["deletionPolicy"] for each in contents_for(tenant))
+        return chunk
+
+    with Link(bucket.server) as link:
+        link.edit, link.cut_after = look_at_the_upload, 8000
+        variables = bucket.server.variables | {"AWS_ENDPOINT_URL": link.url}
+        tenant.host.apply(make.secret("bucket", variables))
+        assert "the connection was cut" in backups_of(tenant, "--now", code=1)
+    assert policies == {"Retain"}
+    eventually(lambda: not contents_for(tenant) and not tenant.host.list("volumesnapshots"))
+
+
 def database():
     main = {
         "image": make.PYTHON_IMAGE,

@@ -108,6 +108,26 @@ def test_one_cut_is_got_over(blue, bucket, link):
     assert (link.cuts_left, blue.word()) == (0, "first")
 
 
+def test_a_large_archive_goes_in_parts_and_appears_whole_or_not_at_all(blue, bucket, link):
+    noise = {f"noise/{i}": os.urandom(1 << 20) for i in range(66)}
+    blue.restore(blue.snapshot("large", more=noise))
+    url = f"{bucket.url}/a b+c"
+    bucket.write("a b+c", b"earlier")
+
+    link.edit = lambda chunk: chunk.replace(b"partNumber=2", b"partNumber=x")
+    assert b"the server answered 4" in blue.run("snapshot", url, code=1)
+    assert bucket.read("a b+c") == b"earlier" and not bucket.names(".uploads/")
+    assert re.search(rb"DELETE \S+\?uploadId=", link.sent)
+
+    link.edit, link.cut_after, link.cuts_left = lambda chunk: chunk, 100_000, 1
+    link.sent.clear()
+    blue.run("snapshot", url)
+    assert re.findall(rb"partNumber=(\d)", link.sent) == [b"1", b"1", b"2"]
+    blue.restore(blue.snapshot("second"))
+    blue.restore(url)
+    assert blue.word() == "large"
+
+
 def test_a_full_bucket_spoils_no_earlier_one(blue, bucket):
     blue.run("snapshot", f"{bucket.url}/a")
     earlier = bucket.read("a")

@@ -164,7 +164,7 @@ class Link:
     """A way to the server that records requests, and may cut or change them."""
 
     def __init__(self, server):
-        self.server, self.sent = server, b""
+        self.server, self.sent = server, bytearray()
         self.cut_after = None  # bytes of a connection, either way
         self.cuts_left = 1 << 30
         self.edit = lambda chunk: chunk
