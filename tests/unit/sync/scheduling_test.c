@@ -378,6 +378,19 @@ static void a_pod_waits_for_its_scheduler(void **state UNUSED)
     }
 }
 
+/* So the kubelet fails it if it does not fit, and its controller makes another. */
+static void a_pod_that_is_made_with_its_node_skips_every_scheduler(void **state UNUSED)
+{
+    begin("{'scheduler':{'enabled':true}}");
+    sync_put_pod("usual", "{'spec':{'nodeName':'n2'}}");
+    sync_put_pod("named", "{'spec':{'nodeName':'n2','schedulerName':'mine'}}");
+    world_settle();
+    expect_text("usual", js_str(sync_copy(&RES_PODS, "usual"), "spec.nodeName"), "n2");
+    expect_text("named", js_str(sync_copy(&RES_PODS, "named"), "spec.nodeName"), "n2");
+    world_expect_quiet("preset");
+    world_end();
+}
+
 static void a_bound_pod_asks_the_host_only_for_room_on_its_node(void **state UNUSED)
 {
     begin("{'scheduler':{'enabled':true}}");
@@ -518,6 +531,7 @@ int main(void)
         TEST(a_waiting_pod_follows_the_nodes_and_a_running_one_is_left_alone),
         TEST(only_the_tenants_own_taints_evict),
         TEST(a_pod_waits_for_its_scheduler),
+        TEST(a_pod_that_is_made_with_its_node_skips_every_scheduler),
         TEST(a_bound_pod_asks_the_host_only_for_room_on_its_node),
         TEST(the_hosts_provisioner_hears_the_schedulers_choice),
         TEST(a_token_is_made_once_and_when_its_node_is_known),

@@ -1,6 +1,7 @@
 /* Affinity, topology spread and a preset node, rewritten to mean the same to the host's scheduler.
  */
 #include "kube/selector.h"
+#include "model/condition.h"
 #include "model/pod.h"
 #include "sync/to_host/pod/translate.h"
 #include "sync/to_host/scheduling/schedulers.h"
@@ -74,6 +75,12 @@ static bool would_admit(const json_t *config, const json_t *node, const json_t *
                                 js_get(node, "metadata.labels"));
 }
 
+/* A binding sets that condition, and a pod that was made with its node lacks it. */
+static bool was_bound_in_tenant(const json_t *config, const json_t *pod)
+{
+    return schedulers_is_tenants(config, pod) && condition_find(pod, "PodScheduled");
+}
+
 /* A preset node skips the scheduler, and with it the host's taints. So it stays only where the node
  * is known to be open to this pod; otherwise the affinity alone takes the pod there. A scheduler in
  * the tenant cannot see the pods of others, and a kubelet would fail a pod that does not fit. */
@@ -88,7 +95,7 @@ static void translate_node_name(const struct syncer *syncer, json_t *copy, const
         js_append(copy, terms, json_object());
     JS_EACH (term, js_get(copy, terms))
         js_append(term, "matchFields", requirement_in("metadata.name", json_pack("[s]", name)));
-    if (schedulers_is_tenants(syncer->config, pod) || !cache_is_current(syncer->host_nodes) ||
+    if (was_bound_in_tenant(syncer->config, pod) || !cache_is_current(syncer->host_nodes) ||
         !would_admit(syncer->config, cache_get(syncer->host_nodes, name), copy))
         js_del(copy, "spec.nodeName");
 }
