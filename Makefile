@@ -54,7 +54,7 @@ chaos: setup
 # ON=host, FOCUS=Netpol and the rest become options of the script.
 conformance: all
 	@scripts/conformance $${ON:+--on "$$ON"} $${FOCUS:+--focus "$$FOCUS"} $${SKIP:+--skip "$$SKIP"} \
-	  $${PROGRAMS:+--programs "$$PROGRAMS"}
+	  $${PROGRAMS:+--programs "$$PROGRAMS"} $${CONFIG:+--config "$$CONFIG"} $${VERSION:+--version "$$VERSION"}
 
 soak: setup all
 	scripts/in-lab /usr/bin/python3 bench/soak.py
