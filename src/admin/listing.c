@@ -159,6 +159,7 @@ json_t *listing_describe(const struct listing_objects *objects, int64_t now)
     const json_t *statuses = by_namespace(objects->statuses);
     const json_t *pods = by_namespace(objects->own_pods), *quotas = by_namespace(objects->quotas);
     const json_t *clusters = by_namespace(objects->virtual_clusters);
+    const json_t *defaults = settings_complete(NULL); /* once, as they take long to make */
     json_t *tenants = json_array();
 
     JS_EACH_KEY (home, config_maps, settings) {
@@ -169,8 +170,9 @@ json_t *listing_describe(const struct listing_objects *objects, int64_t now)
             continue;
 
         const char *owner = obj_annotation(own, ANNOTATION_VIRTUAL_CLUSTER);
+        const json_t *stored = objects_stored_settings(own);
         const struct parts parts = {own,
-                                    objects_settings(own),
+                                    stored ? js_merge_patch(defaults, stored) : NULL,
                                     find(sets, key),
                                     js_get(find(statuses, key_join(home, POD_STATUS)), "data"),
                                     js_get(pods, home),
@@ -215,16 +217,18 @@ json_t *listing_read(struct session *session, const char *namespace,
         {&objects.quotas, &RES_RESOURCE_QUOTAS, {OBJECTS_SELECTOR}, true},
         {&objects.virtual_clusters, virtual_clusters, .is_optional = true},
     };
+    struct session_listing listings[COUNT(lists)];
 
     for (size_t i = 0; i < COUNT(lists); i++) {
-        struct session_query query = lists[i].query;
-
-        query.page_size = PAGE;
-
         /* A VirtualCluster is in its author's namespace, and not in the tenant's. */
-        const json_t *items =
-            session_list(session, lists[i].resource,
-                         lists[i].resource == virtual_clusters ? NULL : namespace, query, err);
+        listings[i] = (struct session_listing){
+            lists[i].resource, lists[i].resource == virtual_clusters ? NULL : namespace,
+            lists[i].query};
+        listings[i].query.page_size = PAGE;
+    }
+    session_list_begin(session, listings, COUNT(lists));
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        const json_t *items = session_list_finish(session, &listings[i], err);
 
         if (!items && !(lists[i].is_optional && session_was_withheld(session)))
             return NULL;

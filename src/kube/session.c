@@ -92,12 +92,9 @@ void session_send_all(struct session *session, struct session_call *calls, size_
         loop_run();
 }
 
-/* True if it is answered with an object. */
-static bool send_one(struct session *session, struct session_call *call, struct err *err)
+/* True if it is an object. */
+static bool check_reply(struct session *session, const struct kube_reply *reply, struct err *err)
 {
-    const struct kube_reply *reply = &call->reply;
-
-    session_send_all(session, call, 1);
     session->status = reply->status;
     if (kube_ok(reply) && *reply->body.start == '{' && !scan_is_cut_short(reply->body))
         return true;
@@ -109,8 +106,10 @@ json_t *session_send(struct session *session, struct kube_request request, struc
 {
     struct session_call call = {request};
 
-    return send_one(session, &call, err) ? js_parse(call.reply.body.start, call.reply.body.len, err)
-                                         : NULL;
+    session_send_all(session, &call, 1);
+    return check_reply(session, &call.reply, err)
+               ? js_parse(call.reply.body.start, call.reply.body.len, err)
+               : NULL;
 }
 
 json_t *session_get(struct session *session, const struct resource *resource, const char *namespace,
@@ -137,35 +136,59 @@ const char *session_list_path(const struct resource *resource, const char *names
                           text_url_escape(query.fields ? query.fields : ""));
 }
 
+static struct session_call page_call(const struct session_listing *listing, const char *next)
+{
+    const struct session_query *query = &listing->query;
+    const char *path = session_list_path(listing->resource, listing->namespace, *query,
+                                         query->page_size ? query->page_size : PAGE);
+
+    return (struct session_call){
+        {.path = scratch_printf("%s&continue=%s", path, text_url_escape(next)),
+         .accept = query->metadata_only ? ACCEPT_METADATA_LIST : NULL}};
+}
+
+void session_list_begin(struct session *session, struct session_listing *listings, size_t count)
+{
+    struct session_call *calls = scratch_alloc(count * sizeof *calls);
+
+    for (size_t i = 0; i < count; i++) {
+        calls[i] = page_call(&listings[i], "");
+        listings[i].first_page = &calls[i].reply;
+    }
+    session_send_all(session, calls, count);
+}
+
 /* Only the items that are kept outlast their page. */
-json_t *session_list(struct session *session, const struct resource *resource,
-                     const char *namespace, struct session_query query, struct err *err)
+json_t *session_list_finish(struct session *session, const struct session_listing *listing,
+                            struct err *err)
 {
     struct arena *callers = scratch_arena();
-    int page_size = query.page_size ? query.page_size : PAGE;
-    const char *path = session_list_path(resource, namespace, query, page_size), *next = "";
-    size_t room = query.limit ? query.limit : SIZE_MAX;
+    const struct session_query *query = &listing->query;
+    size_t room = query->limit ? query->limit : SIZE_MAX;
     json_t *kept = json_array();
+    const char *next = "";
 
     do {
         SCRATCH;
-        struct session_call call = {
-            {.path = scratch_printf("%s&continue=%s", path, text_url_escape(next)),
-             .accept = query.metadata_only ? ACCEPT_METADATA_LIST : NULL}};
+        struct session_call call = page_call(listing, next);
 
-        if (!send_one(session, &call, err))
+        if (!*next && listing->first_page)
+            call.reply = *listing->first_page;
+        else
+            session_send_all(session, &call, 1);
+        if (!check_reply(session, &call.reply, err))
             return NULL;
 
         struct span items = scan_get(call.reply.body, "items");
         for (struct span item = {0}; room && scan_next_item(items, &item);) {
             SCRATCH;
-            json_t *tree = js_parse(item.start, item.len, NULL);
+            const struct span bytes = scan_without(item, "metadata.managedFields");
+            json_t *tree = js_parse(bytes.start, bytes.len, NULL);
 
-            if (!json_is_object(tree) || (query.keep && !query.keep(tree, query.arg)))
+            if (!json_is_object(tree) || (query->keep && !query->keep(tree, query->arg)))
                 continue;
-            js_del(tree, "metadata.managedFields");
-            js_set_str(tree, "apiVersion", resource->api_version);
-            js_set_str(tree, "kind", resource->kind);
+            js_set_str(tree, "apiVersion", listing->resource->api_version);
+            js_set_str(tree, "kind", listing->resource->kind);
             SCRATCH_IN(callers);
             json_array_append(kept, js_copy(tree));
             room--;
@@ -174,6 +197,12 @@ json_t *session_list(struct session *session, const struct resource *resource,
         next = scan_str(call.reply.body, "metadata.continue");
     } while (*next && room);
     return kept;
+}
+
+json_t *session_list(struct session *session, const struct resource *resource,
+                     const char *namespace, struct session_query query, struct err *err)
+{
+    return session_list_finish(session, &(struct session_listing){resource, namespace, query}, err);
 }
 
 static json_t *send_write(struct session *session, const char *method, const char *content_type,

@@ -63,6 +63,18 @@ const char *session_list_path(const struct resource *resource, const char *names
 json_t *session_list(struct session *session, const struct resource *resource,
                      const char *namespace, struct session_query query, struct err *err);
 
+/* `session_list` in two steps, so that several lists are asked for side by side. */
+struct session_listing {
+    const struct resource *resource;
+    const char *namespace;
+    struct session_query query;
+    const struct kube_reply *first_page; /* from the first step */
+};
+
+void session_list_begin(struct session *session, struct session_listing *listings, size_t count);
+json_t *session_list_finish(struct session *session, const struct session_listing *listing,
+                            struct err *err);
+
 json_t *session_create(struct session *session, const struct resource *resource,
                        const json_t *object, struct err *err);
 /* Server-side apply: it takes over the fields that `object` has, and leaves all others. */

@@ -46,6 +46,8 @@ json_t *settings_read(const char *path, struct err *err)
 
 bool settings_check(const json_t *given, struct err *err)
 {
+    SCRATCH;
+
     return config_check_with(settings_schema(), given, err);
 }
 
@@ -61,13 +63,17 @@ static void spell_fractions(json_t *object)
     }
 }
 
+/* The schema takes ten times the room of the result, and a plan keeps its arena while it writes. */
 json_t *settings_complete(const json_t *given)
 {
+    struct arena *callers = scratch_arena();
+    SCRATCH;
     json_t *defaults = config_load_with(settings_schema(), NULL, &(struct err){0});
-    json_t *settings = js_copy(js_merge_patch(defaults, without_nulls(given)));
+    json_t *settings = js_merge_patch(defaults, without_nulls(given));
 
     spell_fractions(settings);
-    return settings;
+    SCRATCH_IN(callers);
+    return js_copy(settings);
 }
 
 static bool check_label(const char *what, const char *text, int limit, struct err *err)
