@@ -44,6 +44,7 @@ units = [
   'kube/kubeconfig_edit',
   'machine/policy',
   'net/grpc',
+  'net/monitor',
   'net/relay',
   'net/url',
   'node/node_files',

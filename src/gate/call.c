@@ -248,6 +248,15 @@ static void hold(const struct routine *routine)
     proxy->options.wake(proxy->options.arg);
 }
 
+static bool is_held_health_check(const struct call *call)
+{
+    const char *target = call->exchange->request.target.data;
+
+    return call->proxy->holds_health_checks &&
+           text_among(scratch_strndup(target + 1, strcspn(target + 1, "/?")),
+                      "healthz livez readyz");
+}
+
 static void dispatch(struct call *call)
 {
     struct routine routine = routine_of(call);
@@ -265,7 +274,7 @@ static void dispatch(struct call *call)
         call->watch = watch_new(&routine.info, &call->exchange->request);
         recall_position(&routine);
     }
-    if (proxy_is_open(call->proxy))
+    if (proxy_is_open(call->proxy) && !is_held_health_check(call))
         forward(&routine);
     else
         hold(&routine);

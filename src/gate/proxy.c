@@ -137,6 +137,12 @@ void proxy_set_target(struct proxy *proxy, const struct address *target)
     nudge_all(proxy);
 }
 
+void proxy_hold_health_checks(struct proxy *proxy, bool holds)
+{
+    proxy->holds_health_checks = holds;
+    nudge_all(proxy);
+}
+
 void proxy_set_state(struct proxy *proxy, enum proxy_state state)
 {
     struct call *call;

@@ -24,6 +24,8 @@ void proxy_client_free(struct proxy_client *client);
 
 /* NULL while the API server does not serve. */
 void proxy_set_target(struct proxy *proxy, const struct address *target);
+/* For an API server that serves, but does not call itself healthy yet. */
+void proxy_hold_health_checks(struct proxy *proxy, bool holds);
 /* PROXY_ASLEEP only while `proxy_is_settled`. */
 void proxy_set_state(struct proxy *proxy, enum proxy_state state);
 

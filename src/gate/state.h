@@ -20,7 +20,7 @@ struct proxy {
     struct tls_contexts tls;
     struct upstream_pool plain, front_proxy;
     enum proxy_state state;
-    bool has_target;
+    bool has_target, holds_health_checks;
     struct address target;
 
     LIST_HEAD(, call) calls; /* that are not over */

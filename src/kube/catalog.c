@@ -15,7 +15,7 @@ enum {
 };
 
 /* A server that is starting answers before it knows its CRDs, hence the first. */
-static const char *const steps[] = {"/readyz", "/api", "/apis"};
+static const char *const steps[] = {(PATH_IS_USABLE), "/api", "/apis"};
 
 struct kind_set {
     struct arena memory;

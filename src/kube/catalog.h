@@ -4,6 +4,12 @@
 
 #include "kube/cluster.h"
 
+/* Passes a second before /readyz, whose two last checks wait that long and then only make sure of
+ * the built-in roles and priority classes. */
+#define PATH_IS_USABLE                                                                             \
+    "/readyz?exclude=poststarthook/rbac/bootstrap-roles"                                           \
+    "&exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
+
 struct catalog;
 
 /* A kind that can be listed and deleted, in its preferred version. */

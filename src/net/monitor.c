@@ -13,6 +13,10 @@ static const struct metric build_info_metric = {"sublet_build_info",
                                                 "Always 1; names the command and its version."};
 static const struct metric ready_metric = {"sublet_ready", "1 while /readyz answers 200."};
 
+/* A kubelet's probe waits for a second. */
+#define HOLD_LIMIT (SECOND * 4 / 5)
+#define HOLD_CHECK_INTERVAL (SECOND / 50)
+
 enum {
     MAX_REQUEST_SIZE = 8192,
     MAX_CONNECTIONS = 32,
@@ -23,6 +27,12 @@ struct monitor {
     struct listener *listener;
     struct http_server *server;
     int64_t started_at;
+
+    /* Until it is first ready, one probe at a time waits, so as to pass at that very moment. */
+    bool was_ready;
+    struct http_call *held;
+    int64_t held_until;
+    struct timer hold;
 };
 
 static bool is_ready(const struct monitor *monitor)
@@ -93,10 +103,35 @@ int monitor_answer(const struct monitor *monitor, const char *path, struct buf *
     return 200;
 }
 
-static void on_request(void *monitor, struct http_call *call, const struct http_head *head,
-                       const char *body UNUSED, size_t len UNUSED)
+static void reply(const struct monitor *monitor, struct http_call *call, const char *path)
 {
     AUTO_BUF struct buf text = {0};
+    int status = monitor_answer(monitor, path, &text);
+
+    http_reply(call, status,
+               text_starts(buf_str(&text), "{") ? "application/json"
+                                                : "text/plain; version=0.0.4; charset=utf-8",
+               buf_str(&text));
+}
+
+static void check_held(void *arg)
+{
+    struct monitor *monitor = arg;
+    struct http_call *call = monitor->held;
+
+    monitor->was_ready = is_ready(monitor);
+    if (!monitor->was_ready && clock_monotonic() < monitor->held_until) {
+        timer_start(&monitor->hold, HOLD_CHECK_INTERVAL);
+        return;
+    }
+    monitor->held = NULL;
+    reply(monitor, call, "/readyz");
+}
+
+static void on_request(void *arg, struct http_call *call, const struct http_head *head,
+                       const char *body UNUSED, size_t len UNUSED)
+{
+    struct monitor *monitor = arg;
 
     /* So that the places go to requests, and not to idle connections. */
     http_call_make_last(call);
@@ -105,11 +140,14 @@ static void on_request(void *monitor, struct http_call *call, const struct http_
         return;
     }
 
-    int status = monitor_answer(monitor, http_target_path(head->target), &text);
-    http_reply(call, status,
-               text_starts(buf_str(&text), "{") ? "application/json"
-                                                : "text/plain; version=0.0.4; charset=utf-8",
-               buf_str(&text));
+    const char *path = http_target_path(head->target);
+    if (monitor->was_ready || monitor->held || !text_eq(path, "/readyz")) {
+        reply(monitor, call, path);
+        return;
+    }
+    monitor->held = call;
+    monitor->held_until = clock_monotonic() + HOLD_LIMIT;
+    check_held(monitor);
 }
 
 static void on_accept(void *arg, int client)
@@ -137,6 +175,7 @@ struct monitor *monitor_new(struct address *address, struct monitor_options opti
         http_server_new(
             &(struct http_service){MAX_REQUEST_SIZE, 0, on_request, monitor, MAX_CONNECTIONS}),
         clock_now(),
+        .hold = {check_held, monitor},
     };
     return monitor;
 }
@@ -145,6 +184,9 @@ void monitor_free(struct monitor *monitor)
 {
     if (!monitor)
         return;
+    timer_stop(&monitor->hold);
+    if (monitor->held)
+        http_reply_text(monitor->held, 503, "not ready\n");
     listener_free(monitor->listener);
     http_server_free(monitor->server);
     free(monitor);

@@ -195,6 +195,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = proxy_setup_follow, .stop = proxy_setup_unfollow, .while_awake = true},
         {.run = backends_start, .stop = backends_stop, .while_awake = true},
         {.run = proxy_setup_await, .while_awake = true},
+        {.run = apiserver_await_defaults},
         {.run = controller_manager_start, .stop = controller_manager_stop, .skip = is_built_in},
         {.run = scheduler_prepare, .stop = scheduler_free},
         {.run = scheduler_start, .stop = scheduler_stop, .while_awake = true},

@@ -107,9 +107,23 @@ void apiserver_free(struct tenant *tenant)
     child_server_free(&tenant->apiserver);
 }
 
+static bool await_ready(struct tenant *tenant)
+{
+    while (!child_server_is_ready(tenant->apiserver) && !tenant->stopping)
+        lifecycle_wait(tenant);
+    return true;
+}
+
+/* Only the proxy can keep clients from seeing a health check fail. */
 bool apiserver_start(struct tenant *tenant, struct err *err UNUSED)
 {
-    return child_server_start(tenant->apiserver);
+    return child_server_start(tenant->apiserver) &&
+           (proxy_setup_proxy(tenant) || await_ready(tenant));
+}
+
+bool apiserver_await_defaults(struct tenant *tenant, struct err *err UNUSED)
+{
+    return await_ready(tenant);
 }
 
 void apiserver_stop(struct tenant *tenant)
@@ -139,11 +153,14 @@ bool apiserver_await_default_account(struct tenant *tenant, struct err *err)
 
 bool apiserver_is_serving(const struct tenant *tenant)
 {
-    return tenant->started && child_server_is_ready(tenant->apiserver);
+    return tenant->started && child_server_is_usable(tenant->apiserver);
 }
 
 void apiserver_update_gate(struct tenant *tenant)
 {
+    if (proxy_setup_proxy(tenant))
+        proxy_hold_health_checks(proxy_setup_proxy(tenant),
+                                 !child_server_is_ready(tenant->apiserver));
     if (tenant->gate)
         gate_set_target(tenant->gate, apiserver_is_serving(tenant)
                                           ? child_server_address(tenant->apiserver)

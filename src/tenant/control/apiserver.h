@@ -9,6 +9,8 @@ void apiserver_free(struct tenant *tenant);
 /* These two can alternate. While the API server is stopped, the gate holds new connections. */
 bool apiserver_start(struct tenant *tenant, struct err *err);
 void apiserver_stop(struct tenant *tenant);
+/* Waits until the built-in roles and priority classes are there. After sleep they still are. */
+bool apiserver_await_defaults(struct tenant *tenant, struct err *err);
 /* Waits for the account `default`, so that a client's first pod is not refused. */
 bool apiserver_await_default_account(struct tenant *tenant, struct err *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "kube/catalog.h"
 #include "net/loop.h"
 #include "proc/process.h"
 #include "proc/supervisor.h"
@@ -28,6 +29,7 @@ struct child_server {
     struct kube_client *probe_client;
     struct timer probe;
     bool is_starting, is_stopping, was_ever_ready;
+    bool is_finishing_start; /* usable, but not ready yet */
 };
 
 static const char *log_path(const struct child_server *server)
@@ -35,18 +37,45 @@ static const char *log_path(const struct child_server *server)
     return datadir_path(&server->tenant->dir, scratch_printf("log/%s.log", server->program->name));
 }
 
+static void tell_of_change(void *arg)
+{
+    const struct child_server *server = arg;
+
+    if (server->program->on_change)
+        server->program->on_change(server->tenant);
+}
+
+static void set_finishing_start(struct child_server *server, bool is_finishing)
+{
+    if (server->is_finishing_start == is_finishing)
+        return;
+    server->is_finishing_start = is_finishing;
+    tell_of_change(server);
+}
+
+static bool awaits_being_usable(const struct child_server *server)
+{
+    return server->is_starting && server->program->is_apiserver;
+}
+
+static void send_probe(void *arg);
+
 static void on_probe_passed(void *arg)
 {
     struct child_server *server = arg;
 
-    supervisor_set_ready(server->supervisor);
-    if (!server->is_starting)
+    if (awaits_being_usable(server)) {
+        server->is_starting = false;
+        set_finishing_start(server, true);
+        send_probe(server);
+        return;
+    }
+    if (!server->is_starting && !server->is_finishing_start)
         log_info("%s is ready again", server->program->name);
     server->was_ever_ready = true;
-    server->is_starting = false;
+    server->is_starting = server->is_finishing_start = false;
+    supervisor_set_ready(server->supervisor);
 }
-
-static void send_probe(void *arg);
 
 /* Through the timer even on success, since a client cannot be freed from its own callback. */
 static void on_probe_reply(void *arg, const struct kube_reply *reply)
@@ -60,14 +89,14 @@ static void on_probe_reply(void *arg, const struct kube_reply *reply)
 static void send_probe(void *arg)
 {
     struct child_server *server = arg;
+    const char *path = server->program->is_apiserver ? "/readyz" : "/healthz";
 
-    kube_send(server->probe_client,
-              &(struct kube_request){
-                  .path = server->program->is_apiserver ? "/readyz" : "/healthz",
-                  .timeout = PROBE_TIMEOUT,
-                  .on_done = on_probe_reply,
-                  .arg = server,
-              });
+    kube_send(server->probe_client, &(struct kube_request){
+                                        .path = awaits_being_usable(server) ? PATH_IS_USABLE : path,
+                                        .timeout = PROBE_TIMEOUT,
+                                        .on_done = on_probe_reply,
+                                        .arg = server,
+                                    });
 }
 
 static bool start_probe(void *arg, struct err *err)
@@ -92,6 +121,7 @@ static void stop_probe(void *arg)
     timer_stop(&server->probe);
     kube_client_free(server->probe_client);
     server->probe_client = NULL;
+    set_finishing_start(server, false);
 }
 
 static json_t *make_command(void *arg)
@@ -104,14 +134,6 @@ static json_t *make_command(void *arg)
     json_array_extend(command,
                       js_copy(js_get(server->tenant->config, server->program->extra_args)));
     return command;
-}
-
-static void on_ready_change(void *arg)
-{
-    const struct child_server *server = arg;
-
-    if (server->program->on_change)
-        server->program->on_change(server->tenant);
 }
 
 /* What to check when it cannot start, given its last output. */
@@ -163,7 +185,7 @@ struct child_server *child_server_new(struct tenant *tenant, const struct child_
         .make_command = make_command,
         .start_probe = start_probe,
         .stop_probe = stop_probe,
-        .on_ready_change = on_ready_change,
+        .on_ready_change = tell_of_change,
         .on_exit = on_server_exit,
         .longest_run = LONGEST_RUN,
         .arg = server,
@@ -192,6 +214,11 @@ void child_server_stop(struct child_server *server)
     supervisor_stop(server->supervisor, on_stopped);
     while (server->is_stopping)
         lifecycle_wait(server->tenant);
+}
+
+bool child_server_is_usable(const struct child_server *server)
+{
+    return server->is_finishing_start || child_server_is_ready(server);
 }
 
 bool child_server_is_ready(const struct child_server *server)
