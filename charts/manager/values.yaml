@@ -17,6 +17,8 @@ logFormat: text
 defaults: {}
 # Further settings that a VirtualCluster may hold: KEY, or NAMESPACE/KEY.
 allow: []
+# Named sets of settings, each with what an author may change and the size of its pool.
+templates: {}
 # For the namespaces that the manager makes.
 namespaceLabels: {}
 

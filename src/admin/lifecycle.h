@@ -65,6 +65,8 @@ void *apply_plan(struct host_survey *survey, const void *lifecycle);
 /* progress.c. Done once each pod of the StatefulSet's present template is ready, and has the
  * settings. */
 void *progress_plan(struct host_survey *survey, const void *lifecycle);
+/* By POD_STATUS, which may be NULL: the stage and the diagnosis of the settings' manifests. */
+struct lifecycle_plan progress_of_manifests(const json_t *status, const json_t *settings);
 /* Done once the pod OWN_HOLDER is ready. */
 void *progress_plan_holder(struct host_survey *survey, const void *lifecycle);
 /* pod_diagnosis.c. Why a tenant's own pod does not come up. `pod` may be NULL. */

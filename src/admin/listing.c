@@ -135,6 +135,8 @@ static json_t *describe(const struct parts *parts, int64_t pods, int64_t now)
     describe_lifetime(tenant, parts, now);
     if (js_get(parts->status, "backupError"))
         add_problem(tenant, "BackupFailed", js_str(parts->status, "backupError"));
+    if (js_get(parts->status, POD_STATUS_MANIFESTS_ERROR))
+        add_problem(tenant, "ManifestsFailed", js_str(parts->status, POD_STATUS_MANIFESTS_ERROR));
     describe_quota(tenant, parts->quota);
     return tenant;
 }

@@ -1,11 +1,14 @@
 #include "admin/lifecycle.h"
 
 #include "base/int.h"
+#include "config/manifests.h"
 #include "contract/pod_contract.h"
 #include "model/pod.h"
 #include "spec/objects.h"
 
 #include <string.h>
+
+#define STARTING_SERVER "starting the API server"
 
 /* Events only explain, so a failure to read them is none. */
 static const char *last_event(struct host_survey *survey, const json_t *object, const char *reasons)
@@ -52,8 +55,7 @@ static void look_at_pod(struct host_survey *survey, const json_t *pod, struct li
     if (pod_is_ready(pod))
         return;
     plan->diagnosis = diagnosis_of_pod(pod);
-    plan->stage =
-        js_is(pod, "status.phase", "Running") ? "starting the API server" : "starting the pod";
+    plan->stage = js_is(pod, "status.phase", "Running") ? STARTING_SERVER : "starting the pod";
     if (!js_get(pod, "spec.nodeName"))
         look_at_placement(survey, pod, plan);
     else if (!plan->diagnosis.reason && js_is(pod, "status.phase", "Pending") &&
@@ -110,6 +112,36 @@ static bool lags_behind_settings(struct host_survey *survey, const char *namespa
                               host_survey_read(survey, &RES_CONFIG_MAPS, namespace, OWN_NAME)));
 }
 
+struct lifecycle_plan progress_of_manifests(const json_t *status, const json_t *settings)
+{
+    const char *digest = manifests_digest(js_get(settings, MANIFESTS_KEY));
+    const char *error = js_str(status, "data." POD_STATUS_MANIFESTS_ERROR);
+    bool is_judged = digest && js_is(status, "data." POD_STATUS_MANIFESTS, digest);
+    struct lifecycle_plan plan = {0};
+
+    if (digest && (!is_judged || *error))
+        plan.stage = "applying the manifests";
+    if (is_judged && *error)
+        plan.diagnosis = (struct diagnosis){"ManifestsFailed", error, true};
+    return plan;
+}
+
+/* They also keep a new pod from being ready. */
+static void look_at_manifests(struct host_survey *survey, const char *namespace,
+                              struct lifecycle_plan *plan)
+{
+    const json_t *status =
+        host_survey_read(survey, &RES_CONFIG_MAPS, namespace, POD_STATUS, .need = READ_IF_ALLOWED);
+    const struct lifecycle_plan manifests = progress_of_manifests(
+        status,
+        objects_stored_settings(host_survey_read(survey, &RES_CONFIG_MAPS, namespace, OWN_NAME)));
+
+    if (!json_is_null(status) && (manifests.diagnosis.reason || !plan->stage)) {
+        plan->stage = manifests.stage;
+        plan->diagnosis = manifests.diagnosis;
+    }
+}
+
 void *progress_plan(struct host_survey *survey, const void *lifecycle)
 {
     const char *namespace = ((const struct lifecycle *)lifecycle)->namespace;
@@ -131,10 +163,13 @@ void *progress_plan(struct host_survey *survey, const void *lifecycle)
             look_at_replica(survey, set, pod, plan);
     }
     replace_stuck_pods(set, pods, plan);
-    /* The manager would have to poll for it. */
-    if (!plan->stage && !((const struct lifecycle *)lifecycle)->owner &&
-        lags_behind_settings(survey, namespace))
+    /* The manager judges the rest from a cache of its own. */
+    if (((const struct lifecycle *)lifecycle)->owner)
+        return plan;
+    if (!plan->stage && lags_behind_settings(survey, namespace))
         plan->stage = "applying the settings";
+    if (!plan->diagnosis.reason && (!plan->stage || text_eq(plan->stage, STARTING_SERVER)))
+        look_at_manifests(survey, namespace, plan);
     return plan;
 }
 

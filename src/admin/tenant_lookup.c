@@ -31,13 +31,13 @@ static bool take(struct tenant_lookup *found, const json_t *config_maps, struct 
     return true;
 }
 
-bool tenant_lookup_search(struct session *session, const char *name, struct tenant_lookup *found,
-                          struct err *err)
+static bool search(struct session *session, const char *label, const char *name,
+                   struct tenant_lookup *found, struct err *err)
 {
     const char *home =
         session->namespace ? session->namespace : tenant_lookup_usual_namespace(name);
     const char *places[] = {home, session->context_namespace, NULL};
-    const struct session_query query = {.labels = scratch_printf(OBJECTS_SELECTOR "=%s", name)};
+    const struct session_query query = {.labels = scratch_printf("%s=%s", label, name)};
 
     *found = (struct tenant_lookup){.name = name, .namespace = home};
     if (!settings_check_name(name, err))
@@ -52,6 +52,20 @@ bool tenant_lookup_search(struct session *session, const char *name, struct tena
         if (found->config_map || found->has_volumes)
             break;
     }
+    return true;
+}
+
+bool tenant_lookup_search(struct session *session, const char *name, struct tenant_lookup *found,
+                          struct err *err)
+{
+    if (!search(session, OBJECTS_SELECTOR, name, found, err))
+        return false;
+    if (found->config_map || found->has_volumes)
+        return true;
+    if (!search(session, OBJECTS_SELECTOR "," LABEL_TAKEN_BY, name, found, err))
+        return false;
+    if (found->config_map)
+        found->name = obj_label(found->config_map, LABEL_TENANT);
     return true;
 }
 

@@ -13,7 +13,8 @@ struct tenant_lookup {
 
 const char *tenant_lookup_usual_namespace(const char *name);
 /* In the namespace of -n. Without that: sublet-NAME, the context's, and then all that may be
- * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get. */
+ * listed. Finding nothing is no error, and leaves the namespace that a new tenant would get.
+ * A tenant from a pool is also found by the name of its VirtualCluster. */
 bool tenant_lookup_search(struct session *session, const char *name, struct tenant_lookup *found,
                           struct err *err);
 /* Likewise, but a tenant that exists must have settings that this sublet can read. */

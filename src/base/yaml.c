@@ -259,13 +259,13 @@ static json_t *read_value(struct reader *r, int depth)
 }
 
 /* Empty documents, as a stray "---" makes them, do not count. */
-static json_t *read_stream(struct reader *r)
+static json_t *read_stream(struct reader *r, bool takes_many)
 {
-    json_t *root = json_null();
+    json_t *documents = json_array();
 
     while (advance(r)) {
         if (r->event.type == YAML_STREAM_END_EVENT)
-            return root;
+            return documents;
         if (r->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
 
@@ -273,12 +273,14 @@ static json_t *read_stream(struct reader *r)
         json_t *value = advance(r) ? read_value(r, 0) : NULL;
         if (!value)
             break;
-        if (!json_is_null(value) && !json_is_null(root)) {
+        if (json_is_null(value))
+            continue;
+        if (json_array_size(documents) && !takes_many) {
             err_set(r->err, ERR_INVALID, "line %d: a second document starts; keep one", line);
             break;
         }
-        if (!json_is_null(value))
-            root = value;
+        note_line(r, documents, scratch_printf("%zu", json_array_size(documents)), line);
+        json_array_append(documents, value);
     }
     return NULL;
 }
@@ -301,7 +303,8 @@ static json_t *read_json(const char *text, size_t len, struct err *err)
     return fits_depth(root, 0) ? root : NULL;
 }
 
-bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err *err)
+static bool parse(struct yaml_tree *tree, const char *text, size_t len, bool takes_many,
+                  struct err *err)
 {
     struct reader r = {
         .text = text, .len = len, .anchors = json_object(), .lines = json_object(), .err = err};
@@ -313,13 +316,26 @@ bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err
         return err_set(err, ERR_FAILED, "out of memory");
     yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, len);
 
-    tree->root = read_stream(&r);
+    tree->root = read_stream(&r, takes_many);
     tree->lines = r.lines;
     if (r.parser.error)
-        tree->root = read_json(text, len, err);
+        tree->root = json_pack("[o]", read_json(text, len, err));
     yaml_event_delete(&r.event);
     yaml_parser_delete(&r.parser);
     return tree->root != NULL;
+}
+
+bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err *err)
+{
+    if (!parse(tree, text, len, false, err))
+        return false;
+    tree->root = json_array_size(tree->root) ? json_array_get(tree->root, 0) : json_null();
+    return true;
+}
+
+bool yaml_parse_all(struct yaml_tree *tree, const char *text, size_t len, struct err *err)
+{
+    return parse(tree, text, len, true, err);
 }
 
 bool yaml_read(struct yaml_tree *tree, const char *path, struct err *err)

@@ -17,6 +17,8 @@ struct yaml_tree {
 };
 
 bool yaml_parse(struct yaml_tree *tree, const char *text, size_t len, struct err *err);
+/* Likewise for any number of documents, whose list is the root. */
+bool yaml_parse_all(struct yaml_tree *tree, const char *text, size_t len, struct err *err);
 /* Errors also name the file; their kind is ERR_NOT_FOUND if there is none. */
 bool yaml_read(struct yaml_tree *tree, const char *path, struct err *err);
 

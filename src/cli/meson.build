@@ -19,6 +19,7 @@ sources += files(
   'foreground.c',
   'local.c',
   'location_flags.c',
+  'manifest_flags.c',
   'output.c',
   'selection.c',
   'settings_flags.c',

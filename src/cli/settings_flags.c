@@ -1,5 +1,6 @@
 #include "cli/settings_flags.h"
 
+#include "cli/manifest_flags.h"
 #include "spec/hostname_patterns.h"
 #include "spec/settings.h"
 
@@ -75,5 +76,7 @@ bool settings_flags_read(const struct args *args, struct settings_choice *choice
         if (row->flag && !take_flag(args, row->flag, row->path, choice->given, err))
             return false;
     return choice->given && take_hostnames(args, choice->given, err) &&
-           take_labels(args, choice->given, err);
+           take_labels(args, choice->given, err) &&
+           manifest_flags_take(value_of(args, "manifests"), "Keep", choice->given, err) &&
+           manifest_flags_take(value_of(args, "manifests-once"), "Once", choice->given, err);
 }

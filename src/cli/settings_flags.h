@@ -27,6 +27,9 @@
     {"router-domain", "DOMAIN", "Serve its API through the router of this domain",                 \
      .may_be_empty = true},                                                                        \
     HOSTNAMES_FLAG,                                                                                \
+    {"manifests", "FILES", "Objects to apply in it and keep so; '' removes all manifests",         \
+     .may_be_empty = true},                                                                        \
+    {"manifests-once", "FILES", "Objects to apply in it once, and then leave alone"},              \
     {"deletion-policy", "POLICY", "Retain keeps state and claims when the tenant is deleted"}
 // clang-format on
 

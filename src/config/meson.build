@@ -1,5 +1,6 @@
 sources += files(
   'checks.c',
   'config.c',
+  'manifests.c',
   'schema.c',
 )

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "config/checks.h"
+#include "config/manifests.h"
 #include "contract/synced_kinds.h"
 #include "kube/dns_name.h"
 #include "kube/object.h"
@@ -559,6 +560,20 @@ static void add_hibernation(struct buf *rows)
         .help = "Likewise, when its workloads come back without a request.");
 }
 
+static void add_manifests(struct buf *rows)
+{
+    ROW("manifests", CONFIG_MAP, .check = manifests_check,
+        .help = "[Manifests](manifests.md) that are applied in the tenant, by a name of your "
+                "choice.");
+    ROW("manifests.*.content", CONFIG_STRING, .required = true,
+        .help = "Kubernetes objects in YAML or JSON, as for `kubectl apply`.");
+    ROW("manifests.*.policy", CONFIG_STRING, .allowed = "Keep Once",
+        .help = "`Keep`, the default, puts back what others change. `Once` leaves the objects "
+                "alone after they were applied.");
+    ROW("manifests.*.namespace", CONFIG_STRING, .check = check_dns_name,
+        .help = "For objects that name none. The default is `default`.");
+}
+
 const struct config_row *config_schema(void)
 {
     AUTO_BUF struct buf rows = {0};
@@ -574,5 +589,6 @@ const struct config_row *config_schema(void)
     add_private_nodes(&rows);
     add_backup(&rows);
     add_hibernation(&rows);
+    add_manifests(&rows);
     return config_table(&rows);
 }

@@ -9,6 +9,8 @@
 #define LABEL_CONTROL_PLANE NAMES_DOMAIN "/control-plane"
 /* Likewise on its DNS pod. */
 #define LABEL_DNS NAMES_DOMAIN "/dns"
+/* On the settings of a tenant from a pool, which has another name than its VirtualCluster. */
+#define LABEL_TAKEN_BY NAMES_DOMAIN "/taken-by"
 /* With LABEL_TENANT, on what `serve` publishes. */
 #define LABEL_PUBLISHED NAMES_DOMAIN "/published"
 
@@ -32,6 +34,9 @@
 /* Its key for the SHA-256 of the settings that `serve` has seen last. 0.1.0 writes none, and reads
  * its settings only when it starts. */
 #define POD_STATUS_SETTINGS "settings"
+/* Its keys for the digest of the manifests that were last applied, and for what failed in that. */
+#define POD_STATUS_MANIFESTS "manifests"
+#define POD_STATUS_MANIFESTS_ERROR "manifestsError"
 
 enum {
     POD_API_PORT = 8443,

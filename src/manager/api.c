@@ -100,6 +100,8 @@ static json_t *spec_schema(void)
     static const char *const descriptions[][2] = {
         {"clusterVersionName", "A ClusterVersion's name, or a version such as 1.36.2. Without it, "
                                "a tenant keeps the version that it runs."},
+        {"template", "One of the manager's named sets of settings. Without it, a tenant keeps its "
+                     "own, and a new one gets the one named default, if any."},
         {"clusterDomain", "The tenant's DNS zone."},
         {"opaqueMetaPrefixes", "Has no effect."},
         {"transparentMetaPrefixes", "Has no effect."},
@@ -121,7 +123,8 @@ static json_t *spec_schema(void)
     json_t *schema = settings_part(), *fields = js_get(schema, "properties");
 
     json_object_update(
-        fields, js_get(with_texts("clusterVersionName clusterDomain serviceCidr"), "properties"));
+        fields,
+        js_get(with_texts("clusterVersionName clusterDomain serviceCidr template"), "properties"));
     js_set(fields, "opaqueMetaPrefixes", list_of(typed("string")));
     js_set(fields, "transparentMetaPrefixes", list_of(typed("string")));
     js_set(fields, "pkiExpireDays", formatted("integer", "int64"));
@@ -134,7 +137,8 @@ static json_t *spec_schema(void)
 static json_t *status_schema(void)
 {
     json_t *condition = with_texts("type status reason message");
-    json_t *schema = with_texts("phase reason message clusterNamespace kubeVersion image url");
+    json_t *schema =
+        with_texts("phase reason message clusterNamespace tenantName kubeVersion image url");
 
     js_set(condition, "properties.lastTransitionTime", formatted("string", "date-time"));
     js_set(condition, "properties.observedGeneration", formatted("integer", "int64"));
@@ -174,6 +178,7 @@ static json_t *virtual_cluster_version(void)
     add_column(version, "ClusterNamespace", ".status.clusterNamespace", false);
     add_column(version, "Age", ".metadata.creationTimestamp", false);
     add_column(version, "ClusterVersion", ".spec.clusterVersionName", true);
+    add_column(version, "Template", ".spec.template", true);
     add_column(version, "Image", ".status.image", true);
     add_column(version, "URL", ".status.url", true);
     add_column(version, "Message", ".status.message", true);

@@ -10,7 +10,7 @@
 /* The fields of a spec that are not settings. */
 #define API_OWN_FIELDS                                                                             \
     "clusterVersionName clusterDomain opaqueMetaPrefixes transparentMetaPrefixes pkiExpireDays "   \
-    "serviceCidr"
+    "serviceCidr template"
 
 extern const struct resource RES_VIRTUAL_CLUSTERS, RES_CLUSTER_VERSIONS;
 

@@ -130,10 +130,13 @@ static void apply(struct plan *plan, struct cluster_apply *self)
 {
     const struct caches *caches = self->caches;
     const struct desired_state *state = &self->state;
-    const struct lifecycle tenant = {
-        obj_name(state->cluster),           state->namespace, state->key,
-        caches_objects(caches, state->key), state->settings,  desired_state_objects(state),
-        caches->policy->namespace_labels};
+    const struct lifecycle tenant = {state->name,
+                                     state->namespace,
+                                     state->key,
+                                     caches_objects(caches, state->key),
+                                     state->settings,
+                                     desired_state_objects(state),
+                                     caches->policy->namespace_labels};
     const char *refusal = plan_any_refusal(plan);
 
     /* A write that is refused ends the plan, so this comes first. */
@@ -172,7 +175,7 @@ void cluster_apply_plan(struct plan *plan, const struct caches *caches,
 {
     struct cluster_apply *self =
         SCRATCH_NEW(struct cluster_apply, caches, *state,
-                    {obj_name(state->cluster), state->namespace, state->before, state->settings});
+                    {state->name, state->namespace, state->before, state->settings});
 
     if (state->before && withdrawals_moves_image(&self->change) &&
         !text_eq(obj_annotation(state->cluster, ANNOTATION_FORCE),

@@ -9,7 +9,8 @@ struct caches {
     struct cluster *host;
     const struct policy *policy;
     struct cache *clusters, *versions, *namespaces, *storage_classes, *snapshot_classes;
-    struct cache *pods; /* the tenants' own */
+    struct cache *pods;     /* the tenants' own */
+    struct cache *statuses; /* their POD_STATUS */
 };
 
 /* One of those, or the cache of one of `objects_kinds`. NULL for any other kind. */

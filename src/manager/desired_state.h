@@ -9,6 +9,10 @@
 struct desired_state {
     const json_t *cluster;
     const char *key, *namespace;
+    const char *name;            /* the tenant's, which differs if it came from a pool */
+    const struct policy *policy; /* that of its template */
+    const json_t *stored;        /* its ConfigMap, or NULL */
+    int64_t head_start;          /* by how much its StatefulSet is older than the VirtualCluster */
     /* Complete. NULL if the VirtualCluster is refused, and then `reason` and `problem` say why. */
     const json_t *defaults, *settings;
     const json_t *before; /* the settings last applied, or NULL */

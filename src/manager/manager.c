@@ -238,6 +238,7 @@ bool manager_run(const struct manager_options *options, struct err *err)
         monitor = monitor_new(&manager.options.health_listen, watched, err);
 
     bool started = monitor != NULL;
+    manager.options.policy.namespace = manager.options.namespace;
     if (started)
         run_election(&manager);
     monitor_free(monitor);

@@ -21,8 +21,11 @@ struct caches *planners_start(struct executor *executor, struct cluster *host,
         .snapshot_classes = cluster_cache(host, &RES_SNAPSHOT_CLASSES),
         .pods = cluster_cache_with(host, &RES_PODS,
                                    (struct cache_options){.label_selector = LABEL_CONTROL_PLANE}),
+        .statuses =
+            cluster_cache_with(host, &RES_CONFIG_MAPS, (struct cache_options){.name = POD_STATUS}),
     };
     virtual_clusters_start(caches);
+    pools_start(caches);
     expiry_start(caches);
     return caches;
 }

@@ -1,5 +1,6 @@
 #include "manager/policy.h"
 
+#include "config/manifests.h"
 #include "spec/hostname_patterns.h"
 #include "spec/settings.h"
 
@@ -20,7 +21,7 @@ static bool is_within(const char *path, const char *key)
     return text_eq(key, "*") || (text_starts(path, key) && strchr(".[", path[strlen(key)]));
 }
 
-static bool is_setting(const char *key)
+bool policy_is_setting(const char *key)
 {
     const struct config_row *row = settings_schema();
 
@@ -32,7 +33,7 @@ static bool is_setting(const char *key)
 bool policy_check_allowed(const char *allowed, struct err *err)
 {
     for (const char *entry; (entry = text_next(&allowed, ','));)
-        if (!is_setting(strchr(entry, '/') ? strchr(entry, '/') + 1 : entry))
+        if (!policy_is_setting(strchr(entry, '/') ? strchr(entry, '/') + 1 : entry))
             return err_set(err, ERR_USAGE,
                            "--allow: \"%s\" is no setting; give keys such as pod.tolerations, or "
                            "NAMESPACE/KEY",
@@ -48,7 +49,7 @@ static bool is_allowed(const struct question *question, const char *path)
     for (const char *entry; (entry = text_next(&allowed, ','));) {
         const char *key = entry + (text_starts(entry, scope) ? strlen(scope) : 0);
 
-        if (text_eq(key, "*") || (text_eq(key, path) && is_setting(path)))
+        if (text_eq(key, "*") || (text_eq(key, path) && policy_is_setting(path)))
             return true;
     }
     return false;
@@ -105,6 +106,7 @@ static bool admits(const struct question *question, const char *path, const char
 {
     if (is_open(question, path) || is_allowed(question, path) ||
         (text_eq(path, "publish.secrets") && stays_at_home(question, value)) ||
+        (text_eq(parent, MANIFESTS_KEY) && !preset && !granted) ||
         is_granted(question, path, value))
         return true;
     if (!json_is_object(value))
@@ -113,7 +115,7 @@ static bool admits(const struct question *question, const char *path, const char
                        "spec.%s%s needs the administrator's leave: remove it, or have the manager "
                        "run with --allow=%s/%s",
                        path, qualifier(path), question->namespace,
-                       is_setting(path) ? path : parent);
+                       policy_is_setting(path) ? path : parent);
     JS_EACH (name, js_keys(value)) {
         const char *step = js_str(name, "");
         const char *inner = scratch_printf("%s%s%s", path, *path ? "." : "", step);
@@ -125,14 +127,50 @@ static bool admits(const struct question *question, const char *path, const char
     return true;
 }
 
+bool policy_check_editable(const struct policy *policy, const char *path, struct err *err)
+{
+    const char *keys = policy->editable;
+    json_t *listed = json_array();
+
+    if (!keys)
+        return true;
+    for (const char *key; (key = text_next(&keys, ','));) {
+        if (is_within(path, key))
+            return true;
+        js_add_str(listed, key);
+    }
+    return err_set(err, ERR_INVALID, "the template %s fixes %s; it lets you change %s",
+                   policy->template, text_cut(path, 200),
+                   js_len(listed, "") ? js_join(listed, ", ") : "nothing");
+}
+
+static bool stays_editable(const struct policy *policy, const char *path, const json_t *value,
+                           const json_t *preset, const json_t *granted, struct err *err)
+{
+    if (!json_is_object(value))
+        return json_equal(value, preset) || json_equal(value, granted) ||
+               policy_check_editable(policy, path, err);
+    JS_EACH (name, js_keys(value)) {
+        const char *step = js_str(name, "");
+
+        if (!stays_editable(policy, scratch_printf("%s%s%s", path, *path ? "." : "", step),
+                            json_object_get(value, step), json_object_get(preset, step),
+                            json_object_get(granted, step), err))
+            return false;
+    }
+    return true;
+}
+
 bool policy_admits(const struct policy *policy, const char *namespace, const json_t *given,
                    const json_t *granted, struct err *err)
 {
     /* The author's own lists are judged like any other setting. */
     const json_t *hostnames = js_get(js_get(given, HOSTNAMES_KEY) ? given : granted, HOSTNAMES_KEY);
     const json_t *gateways = js_get(js_get(given, GATEWAYS_KEY) ? given : granted, GATEWAYS_KEY);
+    const json_t *presets = settings_complete(policy->defaults);
 
-    return admits(
-        &(struct question){policy, namespace, hostnames, gateways, settings_schema(), err}, "", "",
-        given, settings_complete(policy->defaults), granted);
+    return stays_editable(policy, "", given, presets, granted, err) &&
+           admits(
+               &(struct question){policy, namespace, hostnames, gateways, settings_schema(), err},
+               "", "", given, presets, granted);
 }

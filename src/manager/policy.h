@@ -11,8 +11,18 @@ struct policy {
     const char *allowed;
     const json_t *namespace_labels; /* may be NULL */
     bool host_chooses_user;         /* unless the defaults name one */
+    const json_t *templates;        /* by name; may be NULL */
+    const char *namespace;          /* the manager's own, which holds the pools' spares */
+
+    /* Only in the policy of a template. */
+    const char *template;
+    const char *editable; /* keys, separated by commas, outside which all is refused; or NULL */
 };
 
+/* Whether it is a setting's key, a key above some, or "*". */
+bool policy_is_setting(const char *key);
+/* Whether a template keeps authors from changing that key. */
+bool policy_check_editable(const struct policy *policy, const char *path, struct err *err);
 /* Whether each entry of such a list names a setting. */
 bool policy_check_allowed(const char *allowed, struct err *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "contract/pod_contract.h"
+#include "manager/spare.h"
 #include "model/condition.h"
 #include "spec/objects.h"
 
@@ -40,6 +41,13 @@ static bool is_available(const struct caches *caches, const struct desired_state
     return caches_is_marked(set, state->key) && js_int(set, "status.readyReplicas");
 }
 
+/* A pod from a pool is ready before it has its taker's settings. */
+static bool awaits_settings(const struct desired_state *state, const json_t *published)
+{
+    return !has_run(state) && !text_eq(state->name, obj_name(state->cluster)) &&
+           !js_is(published, "data." POD_STATUS_SETTINGS, objects_settings_digest(state->stored));
+}
+
 struct vc_status vc_status_judge(const struct caches *caches, const struct desired_state *state,
                                  const struct lifecycle_plan *plan)
 {
@@ -53,7 +61,18 @@ struct vc_status vc_status_judge(const struct caches *caches, const struct desir
         return diagnosis->reason
                    ? (struct vc_status){"Error", diagnosis->reason, diagnosis->message}
                    : vc_status_progress(state, "Pausing", plan->stage);
-    if (is_rolled_out(set) && js_int(set, "status.readyReplicas") >= js_int(set, "spec.replicas"))
+
+    const json_t *published = cache_get(caches->statuses, key_join(state->namespace, POD_STATUS));
+    const struct lifecycle_plan manifests = progress_of_manifests(published, state->settings);
+    bool is_ready =
+        is_rolled_out(set) && js_int(set, "status.readyReplicas") >= js_int(set, "spec.replicas");
+    if (manifests.diagnosis.reason && (is_ready || !diagnosis->reason))
+        return (struct vc_status){"Error", manifests.diagnosis.reason, manifests.diagnosis.message};
+    if (is_ready && awaits_settings(state, published))
+        return vc_status_progress(state, "Starting", "a tenant from the pool takes its settings");
+    if (is_ready && manifests.stage)
+        return vc_status_progress(state, "ApplyingManifests", "its manifests are being applied");
+    if (is_ready)
         return (struct vc_status){"Running", "Ready",
                                   scratch_printf("its kubeconfig is in the Secret %s/%s",
                                                  state->namespace, POD_ADMIN_SECRET)};
@@ -87,6 +106,7 @@ void vc_status_plan(struct plan *plan, const struct caches *caches,
     json_t *desired = js_copy(state->cluster), *status = js_ensure(desired, "status");
     const char *message = text_cut(vc_status.message, MAX_MESSAGE);
     bool ready = text_eq(vc_status.phase, "Running"), available = is_available(caches, state);
+    const char *tenant = spare_tenant_name(caches, state->cluster, state->namespace);
     bool is_news =
         !js_is(status, "phase", vc_status.phase) || !js_is(status, "reason", vc_status.reason);
 
@@ -94,6 +114,7 @@ void vc_status_plan(struct plan *plan, const struct caches *caches,
     js_set_str(status, "reason", vc_status.reason);
     js_set_str(status, "message", message);
     js_set_str(status, "clusterNamespace", state->namespace);
+    js_set_str(status, "tenantName", text_eq(tenant, obj_name(desired)) ? NULL : tenant);
     js_set_int(status, "observedGeneration", js_int(desired, "metadata.generation"));
     if (ready)
         record_running(status, state->settings, state->namespace);

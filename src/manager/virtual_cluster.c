@@ -1,6 +1,9 @@
 #include "manager/planners.h"
 
+#include "contract/pod_contract.h"
 #include "manager/api.h"
+#include "manager/handover.h"
+#include "manager/spare.h"
 #include "manager/status.h"
 #include "manager/steps.h"
 #include "reconcile/finalizer.h"
@@ -57,7 +60,7 @@ static void plan_end(struct plan *plan, const struct caches *caches,
     bool is_home = caches_is_marked(cache_get(caches->namespaces, state->namespace), state->key);
     const struct steps steps = {
         caches,
-        {obj_name(cluster), is_home ? state->namespace : "",
+        {spare_tenant_name(caches, cluster, state->namespace), is_home ? state->namespace : "",
          .objects = caches_objects(caches, state->key),
          .retains =
              *policy ? !text_eq(policy, "Delete") : steps_is_retained(caches, state->namespace)},
@@ -117,12 +120,11 @@ static void plan_cluster(struct plan *plan, void *context, const char *key)
         return;
 
     struct desired_state state = {cluster, obj_key(cluster), choose_namespace(caches, cluster)};
+    if ((spare_is_one(caches->policy, cluster) ? handover_plan_spare
+                                               : handover_plan_taker)(plan, caches, &state))
+        return;
     if (obj_deleting(cluster)) {
         plan_end(plan, caches, &state);
-        return;
-    }
-    if (!obj_has_finalizer(cluster, API_FINALIZER)) {
-        finalizer_plan(plan, caches->clusters, cluster, API_FINALIZER, true);
         return;
     }
     desired_state_read(caches, &state);
@@ -151,6 +153,8 @@ static void index_by_references(const json_t *cluster, json_t *values)
     json_array_append(values,
                       json_pack("s+", "version ", js_str(cluster, "spec.clusterVersionName")));
     json_array_append(values, json_pack("s+", "home ", js_str(cluster, "status.clusterNamespace")));
+    if (handover_wish(cluster))
+        json_array_append(values, json_pack("s+", "home ", handover_wish(cluster)));
 }
 
 static void enqueue_those(struct reconciler *reconciler, const struct caches *caches,
@@ -178,6 +182,14 @@ static void on_object(struct reconciler *reconciler, void *caches, struct cache_
     enqueue_those(reconciler, caches, "home", namespaced ? key_namespace(event->key) : event->key);
 }
 
+static void enqueue_rivals(struct reconciler *reconciler, const struct caches *caches,
+                           const json_t *defaults, const char *key)
+{
+    JS_EACH (pattern, js_get(defaults, HOSTNAMES_KEY))
+        reconciler_enqueue_all(
+            reconciler, hostname_patterns_rivals(caches->clusters, js_str(pattern, ""), key));
+}
+
 /* Its coming or going decides who has the host names that they would share. */
 static void on_cluster(struct reconciler *reconciler, void *context, struct cache_event *event)
 {
@@ -186,9 +198,17 @@ static void on_cluster(struct reconciler *reconciler, void *context, struct cach
     reconciler_enqueue(reconciler, event->key);
     if (event->before.len && event->after.len)
         return;
-    JS_EACH (pattern, js_get(caches->policy->defaults, HOSTNAMES_KEY))
-        reconciler_enqueue_all(reconciler, hostname_patterns_rivals(
-                                               caches->clusters, js_str(pattern, ""), event->key));
+    enqueue_rivals(reconciler, caches, caches->policy->defaults, event->key);
+    JS_EACH_KEY (name, template, caches->policy->templates)
+        enqueue_rivals(reconciler, caches, js_get(template, "settings"), event->key);
+}
+
+/* Not each time that a tenant falls asleep. */
+static void on_status(struct reconciler *reconciler, void *caches, struct cache_event *event)
+{
+    if (cache_event_changed_any(event, "data." POD_STATUS_SETTINGS " data." POD_STATUS_MANIFESTS
+                                       " data." POD_STATUS_MANIFESTS_ERROR))
+        enqueue_those(reconciler, caches, "home", key_namespace(event->key));
 }
 
 static void on_version(struct reconciler *reconciler, void *caches, struct cache_event *event)
@@ -212,6 +232,7 @@ void virtual_clusters_start(struct caches *caches)
     reconciler_follow(reconciler, caches->snapshot_classes, on_class);
     reconciler_watch(reconciler, caches->namespaces, on_object);
     reconciler_watch(reconciler, caches->pods, on_object);
+    reconciler_watch(reconciler, caches->statuses, on_status);
     for (const struct resource *const *kind = objects_kinds; *kind; kind++)
         caches_watch(reconciler, caches, *kind, on_object);
 }

@@ -7,6 +7,7 @@
 #include "tenant/control/apiserver.h"
 #include "tenant/control/sleep.h"
 #include "tenant/ha/replica.h"
+#include "tenant/manifests/startup.h"
 #include "tenant/state/backup_schedule.h"
 #include "tenant/state/storage.h"
 
@@ -26,7 +27,8 @@ enum {
 
 static bool is_ready(void *tenant)
 {
-    return apiserver_is_serving(tenant) || sleep_is_dormant(tenant);
+    return (apiserver_is_serving(tenant) && !startup_manifests_are_awaited(tenant)) ||
+           sleep_is_dormant(tenant);
 }
 
 static json_t *status_of(void *tenant)

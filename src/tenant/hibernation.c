@@ -147,5 +147,7 @@ void hibernation_reconfigure(struct tenant *tenant)
         return;
     /* A new schedule has missed nothing. */
     tenant->hibernation->state.reviewed_at = clock_now();
+    /* Nor does the time count that a tenant has waited in a pool. */
+    tenant->hibernation->state.used_at = clock_now();
     timer_start(&tenant->hibernation->timer, 0);
 }

@@ -18,6 +18,8 @@ sources += files(
   'hibernation.c',
   'kit.c',
   'lifecycle.c',
+  'manifests/applier.c',
+  'manifests/startup.c',
   'network/dns.c',
   'network/dns_pod.c',
   'network/front_service.c',

@@ -182,6 +182,14 @@ static void plan_state(struct plan *plan, void *context, const char *key)
     if (published->last_backup)
         js_set_str(data, "lastBackup", clock_format(published->last_backup));
     js_set_str(data, "backupError", published->backup_error);
+    js_set_str(data, POD_STATUS_MANIFESTS, published->manifests);
+    js_set_str(data, POD_STATUS_MANIFESTS_ERROR, published->manifests_error);
+    if (!published->manifests)
+        js_copy_fields(
+            data, js_get(cache_get(cluster_cache(published->host, &RES_CONFIG_MAPS), key), "data"),
+            POD_STATUS_MANIFESTS " " POD_STATUS_MANIFESTS_ERROR);
+    if (!js_len(published->config, "manifests"))
+        js_del_fields(data, POD_STATUS_MANIFESTS " " POD_STATUS_MANIFESTS_ERROR);
     plan_object(plan, published, cluster_cache(published->host, &RES_CONFIG_MAPS),
                 new_published(published, &RES_CONFIG_MAPS, key, data), "data");
 }

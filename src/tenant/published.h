@@ -16,9 +16,10 @@ struct published {
     /* Call `published_changed` after changing one of these. */
     char *cert_pem, *key_pem;
     bool asleep, hibernating;
-    const char *settings; /* the digest of those that it has seen last */
-    int64_t last_backup;  /* or 0 */
-    char *backup_error;   /* or NULL */
+    const char *settings;              /* the digest of those that it has seen last */
+    int64_t last_backup;               /* or 0 */
+    char *backup_error;                /* or NULL */
+    char *manifests, *manifests_error; /* NULL until they have been looked at */
 
     /* Set by `published_start`. */
     struct arena *arena;

@@ -94,6 +94,8 @@ void publisher_free(struct tenant *tenant)
     free(tenant->published->cert_pem);
     free(tenant->published->key_pem);
     free(tenant->published->backup_error);
+    free(tenant->published->manifests);
+    free(tenant->published->manifests_error);
 }
 
 void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem)
@@ -138,6 +140,18 @@ void publisher_set_backup(struct tenant *tenant, int64_t last, const char *error
     xreplace(&published->backup_error, error);
     if (tenant->publishing)
         published_changed(published);
+}
+
+void publisher_set_manifests(struct tenant *tenant, const char *digest, const char *error)
+{
+    struct published *published = tenant->published;
+
+    if (!published ||
+        (text_eq(published->manifests, digest) && text_eq(published->manifests_error, error)))
+        return;
+    xreplace(&published->manifests, digest);
+    xreplace(&published->manifests_error, error);
+    published_changed(published);
 }
 
 void publisher_set_hibernating(struct tenant *tenant, bool hibernating)

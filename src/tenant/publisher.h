@@ -11,6 +11,8 @@ void publisher_free(struct tenant *tenant);
 
 void publisher_set_admin(struct tenant *tenant, const char *cert_pem, const char *key_pem);
 void publisher_set_asleep(struct tenant *tenant, bool asleep);
+/* `error` may be NULL. */
+void publisher_set_manifests(struct tenant *tenant, const char *digest, const char *error);
 void publisher_set_hibernating(struct tenant *tenant, bool hibernating);
 /* These two are for a tenant that runs as a pod. */
 void publisher_set_settings(struct tenant *tenant, const char *digest);

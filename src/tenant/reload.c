@@ -20,7 +20,7 @@
 
 #include <string.h>
 
-/* The permissions that new settings need are written just after them. */
+/* The permissions that a new configuration needs are written just after them. */
 #define DELAY SECOND
 #define RETRY (SECOND / 10)
 /* For a moment in which no admission request would be cut off. */
@@ -128,6 +128,12 @@ static void reload(void *arg)
         log_error("cannot apply the new settings, so the old ones stay: %s", err.text);
 }
 
+static bool changes_config(struct cache_event *event)
+{
+    return !json_equal(js_entry(cache_event_before(event), "data", OWN_CONFIG_KEY),
+                       js_entry(cache_event_after(event), "data", OWN_CONFIG_KEY));
+}
+
 static void on_config_map(void *arg, struct cache_event *event)
 {
     struct reload *self = arg;
@@ -135,7 +141,7 @@ static void on_config_map(void *arg, struct cache_event *event)
     if (!text_eq(event->key, self->key) || !cache_event_changed(event, "data"))
         return;
     self->patient_until = clock_monotonic() + PATIENCE;
-    timer_start(&self->timer, DELAY);
+    timer_start(&self->timer, changes_config(event) || timer_pending(&self->timer) ? DELAY : 0);
 }
 
 bool reload_start(struct tenant *tenant, struct err *err UNUSED)

@@ -18,6 +18,7 @@
 #include "tenant/health.h"
 #include "tenant/hibernation.h"
 #include "tenant/lifecycle.h"
+#include "tenant/manifests/startup.h"
 #include "tenant/network/dns.h"
 #include "tenant/network/front_service.h"
 #include "tenant/network/gate.h"
@@ -204,6 +205,7 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
 
         {.run = open_gate, .stop = close_gate, .while_awake = true},
         {.run = replica_join, .stop = replica_leave, .skip = !is_replica},
+        {.run = startup_manifests_await},
         {.offload = certs_write_kubeconfig, .stop = certs_remove_kubeconfig},
         {.run = cert_renewal_start, .stop = cert_renewal_stop},
         {.run = backup_schedule_start, .stop = backup_schedule_stop},

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import Api, addons, dig, eventually, kinds, lab, make, mocks
-from harness.fleet import KIND, helm
+from harness.fleet import KIND, helm, wait_for
 from harness.machine import EVICTION, Machine
 from harness.private import RANGES, PrivateTenant, fit_kubelet_to, node_is_ready
 from harness.replicas import EtcdCluster
@@ -280,6 +280,57 @@ def test_the_charts(terminal, blue, host):
             host.within("default").delete(KIND, "blue", missing_ok=True)
             host.within("default").wait_gone(KIND, "blue")
             helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
+
+
+def test_starting_with_manifests(terminal, blue):
+    write, create, change = examples("docs/how-to/apply-manifests.md")
+    assert re.search(r"pods: \d+/10.*configmap/greeting", terminal.run(write + create), re.S)
+    shop, pod = blue.api().within("shop"), blue.pod()["metadata"]["uid"]
+    shop.delete("configmap", "greeting")
+    terminal.run(change)
+    assert dig(shop.get("resourcequota", "pods"), "spec.hard.pods") == "20"
+
+    base = terminal.folder / "base.yaml"
+    base.write_text(base.read_text().replace("hard", "hart"))
+    refusal = blue.refused("create", "--manifests", base)
+    assert re.search(r"manifest base: ResourceQuota shop/pods: .*unknown field .spec.hart", refusal)
+    assert "ManifestsFailed" in [problem["reason"] for problem in blue.listed()["problems"]]
+    blue.run("create", "--manifests=")
+    assert shop.get("resourcequota", "pods") and not shop.find("configmap", "greeting")
+    assert blue.pod()["metadata"]["uid"] == pod and not blue.listed()["problems"]
+
+
+def test_templates_and_a_pool(terminal, blue, host):
+    offer, use = examples("docs/how-to/offer-templates.md")
+    keep, fill, take, empty = examples("docs/how-to/keep-a-pool.md")
+    terminal.stand_ins["(-f templates.yaml)"] = (
+        rf"\1 --set-string defaults.kubeVersion={lab.NEWEST}"
+    )
+    team, home = host.within("default"), host.within("sublet-system")
+    with lab.exclusive("manager"):
+        try:
+            assert re.search("^tests ", terminal.run(offer + use), re.M)
+            team.patch(KIND, "blue", {"spec": {"sleepAfter": "9h"}})
+            assert "ci fixes sleepAfter" in wait_for(team, "blue", "Error")["message"]
+            team.delete(KIND, "blue")
+
+            terminal.run(keep)
+            (spare,) = (each["metadata"]["name"] for each in eventually(lambda: home.list(KIND)))
+            terminal.run(fill)
+            tenant = host.within(wait_for(home, spare, "Running")["clusterNamespace"])
+            pod = tenant.get("pod", "sublet-0")["metadata"]["uid"]
+            assert re.search(rf"^tests .*^{spare}$", terminal.run(take), re.M | re.S)
+            assert tenant.get("pod", "sublet-0")["metadata"]["uid"] == pod
+            home.wait_gone(KIND, spare)
+            eventually(lambda: len(home.list(KIND)) == 1)
+        finally:
+            for name in "blue", "run-42":
+                team.delete(KIND, name, missing_ok=True)
+            try:
+                terminal.run(empty)
+                eventually(lambda: not team.list(KIND) + home.list(KIND), timeout=300)
+            finally:
+                helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
 
 
 def test_moving_from_vcluster(terminal, blue):

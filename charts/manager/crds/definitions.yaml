@@ -57,6 +57,10 @@ spec:
       name: ClusterVersion
       priority: 1
       type: string
+    - jsonPath: .spec.template
+      name: Template
+      priority: 1
+      type: string
     - jsonPath: .status.image
       name: Image
       priority: 1
@@ -351,6 +355,11 @@ spec:
                   size:
                     x-kubernetes-int-or-string: true
                 type: object
+              template:
+                description: One of the manager's named sets of settings. Without
+                  it, a tenant keeps its own, and a new one gets the one named default,
+                  if any.
+                type: string
               transparentMetaPrefixes:
                 description: Has no effect.
                 items:
@@ -397,6 +406,8 @@ spec:
               phase:
                 type: string
               reason:
+                type: string
+              tenantName:
                 type: string
               url:
                 type: string

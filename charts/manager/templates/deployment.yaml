@@ -1,11 +1,13 @@
 {{- $pod := .Values.pod -}}
-{{- $hash := dict "sublet.dev/config-hash" (include "manager.defaults" . | sha256sum) -}}
+{{- $templates := .Values.templates | default dict | toJson -}}
+{{- $hash := dict "sublet.dev/config-hash" (print (include "manager.defaults" .) $templates | sha256sum) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "manager.localMetadata" . | nindent 2 }}
 data:
   defaults.yaml: {{ include "manager.defaults" . | toJson }}
+  templates.yaml: {{ toJson $templates }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,6 +31,9 @@ spec:
           command: [/sublet/sublet, manager]
           args:
             - --defaults=/etc/sublet/defaults.yaml
+            {{- if .Values.templates }}
+            - --templates=/etc/sublet/templates.yaml
+            {{- end }}
             - --health-listen=:8080
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}

@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [tenancy.x-k8s.io]
     resources: [virtualclusters]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, patch, update, delete]
   - apiGroups: [tenancy.x-k8s.io]
     resources: [virtualclusters/status]
     verbs: [patch, update]
@@ -28,7 +28,7 @@ rules:
     verbs: [list, create]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch]
@@ -75,6 +75,10 @@ rules:
     resources: [leases]
     resourceNames: [sublet-manager]
     verbs: [get, update]
+  # The spares of its pools.
+  - apiGroups: [tenancy.x-k8s.io]
+    resources: [virtualclusters]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -4,20 +4,20 @@
 #include "cli/common_flags.h"
 #include "cli/output.h"
 #include "manager/api.h"
-#include "spec/hostname_patterns.h"
+#include "manager/templates.h"
 #include "spec/settings.h"
-#include "spec/settle.h"
 
 #include <string.h>
 
 static const struct flag flags[] = {
     {"kubeconfig", "FILE", "How to reach the host (default: as kubectl does)"},
     {"context", "NAME", "Context in that kubeconfig (default: its current one)"},
-    {"namespace", "NS", "Namespace of its Lease (default: the context's, or the pod's)",
+    {"namespace", "NS", "For its Lease and its pools (default: the context's, or the pod's)",
      .letter = 'n'},
     {"install-crds", NULL, "Install and update the CustomResourceDefinitions"},
     {"print-crds", NULL, "Only print them, for kubectl apply"},
     {"defaults", "FILE", "Settings that new tenants start from, as for create -f"},
+    {"templates", "FILE", "Named sets of settings that VirtualClusters may choose, and pools"},
     {"allow", "KEYS", "Further settings that VirtualClusters may hold: [NAMESPACE/]KEY,..."},
     {"namespace-labels", "LABELS", "For the namespaces that it makes: KEY=VALUE,..."},
     MONITORING_FLAGS,
@@ -41,21 +41,13 @@ static bool read_labels(const struct args *args, struct policy *policy, struct e
            flags_reject(args, "namespace-labels", "labels, such as team=blue,tier=test", err);
 }
 
-static bool check_defaults(json_t *defaults, struct err *err)
-{
-    js_set(defaults, HOSTNAMES_KEY,
-           hostname_patterns_expand(js_get(defaults, HOSTNAMES_KEY), "any/any"));
-    return settle_check_sizes(NULL, defaults, err) && hostname_patterns_check(defaults, err) &&
-           settings_check_whole(defaults, err);
-}
-
 static bool read_policy(const struct args *args, struct policy *policy, struct err *err)
 {
     policy->allowed = flags_get(args, "allow") ? flags_get(args, "allow") : "";
     return policy_check_allowed(policy->allowed, err) && read_labels(args, policy, err) &&
            (policy->defaults = settings_read(flags_get(args, "defaults"), err)) &&
-           (check_defaults(settings_complete(policy->defaults), err) ||
-            err_wrap(err, "--defaults"));
+           (templates_check_defaults(policy->defaults, err) || err_wrap(err, "--defaults")) &&
+           (policy->templates = templates_read(policy, flags_get(args, "templates"), err));
 }
 
 static bool run(const struct args *args, struct err *err)

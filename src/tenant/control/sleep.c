@@ -272,8 +272,11 @@ void sleep_unobserve(struct tenant *tenant, const struct sleep_observer *observe
 
 void sleep_reconsider(struct tenant *tenant)
 {
-    if (tenant->sleep && !sleep_is_dormant(tenant))
-        timer_start(&tenant->sleep->timer, 0);
+    if (!tenant->sleep || sleep_is_dormant(tenant))
+        return;
+    /* A tenant that has waited in a pool is about to be used. */
+    tenant->sleep->last_client = clock_monotonic();
+    timer_start(&tenant->sleep->timer, 0);
 }
 
 bool sleep_is_dormant(const struct tenant *tenant)

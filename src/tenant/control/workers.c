@@ -15,6 +15,7 @@
 #include "tenant/control/apiserver.h"
 #include "tenant/ha/replica.h"
 #include "tenant/lifecycle.h"
+#include "tenant/manifests/startup.h"
 #include "tenant/network/dns.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/ownership.h"
@@ -141,6 +142,7 @@ bool workers_start(struct tenant *tenant, struct err *err)
     ownership_govern(tenant);
     syncer_start(&tenant->workers->syncer);
     controllers_start(controllers, controller_mode(tenant) | MODE_HOST_NODES);
+    startup_manifests_apply(tenant);
     return true;
 }
 
@@ -192,6 +194,7 @@ bool workers_start_private(struct tenant *tenant, struct err *err)
     struct controllers *controllers = new_controllers(tenant);
     bootstrap_objects_start(controllers, &front);
     controllers_start(controllers, controller_mode(tenant) | MODE_PRIVATE_NODES);
+    startup_manifests_apply(tenant);
     while (!workers->is_bootstrapped && !tenant->stopping)
         lifecycle_wait(tenant);
     return true;

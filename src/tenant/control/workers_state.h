@@ -15,6 +15,11 @@ struct workers {
     bool awaits_nodes; /* as of when it fell asleep */
     void (*on_host_change)(struct tenant *tenant);
     struct timer class_change;
+    struct manifests_state {
+        bool have_started;
+        uint64_t problem_hash; /* or 0 */
+        int64_t problem_since;
+    } manifests;
 
     /* The rest is zero while the tenant sleeps. */
     struct kube_client *client;
