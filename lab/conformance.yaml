@@ -6,6 +6,7 @@ isolation:
   pods:
     hostNamespaces: true
     hostPorts: true
+    privileged: true
     probeHosts: true
     volumeTypes: [csi, hostPath]
   network:
