@@ -61,6 +61,7 @@ units = [
   'tenant/clone_secrets',
   'tenant/datadir',
   'tenant/egress',
+  'tenant/keyring',
   'tenant/migrate',
   'tenant/pki',
   'tenant/steps',
@@ -70,6 +71,7 @@ units = [
 simulations = [
   'admin/withdrawals',
   'admission/admission',
+  'controllers/access',
   'controllers/attach_detach',
   'controllers/cronjob',
   'controllers/disruption',

@@ -1,5 +1,6 @@
 #include "admin/access.h"
 
+#include "admin/login.h"
 #include "admin/rollout.h"
 #include "base/yaml.h"
 #include "contract/pod_contract.h"
@@ -47,6 +48,24 @@ static bool read_credentials(struct admin *admin, struct err *err)
                    found->name, found->namespace);
 }
 
+static bool log_in(struct admin *admin, struct err *err)
+{
+    struct login login;
+    struct err later;
+
+    if (login_obtain(&admin->host, admin->found.namespace, &login, err)) {
+        admin->ca_pem = login.ca_pem;
+        admin->cert_pem = login.cert_pem;
+        admin->key_pem = login.key_pem;
+        return true;
+    }
+    admin->is_personal = false;
+    if (!login.is_withheld || !read_credentials(admin, &later))
+        return false;
+    session_progress("using the administrator's shared certificate: %s", err->text);
+    return true;
+}
+
 bool admin_find(struct admin *admin, const char *name, struct err *err)
 {
     struct tenant_lookup *found = &admin->found;
@@ -56,7 +75,8 @@ bool admin_find(struct admin *admin, const char *name, struct err *err)
     if (js_bool(found->settings, "paused"))
         return err_set(err, ERR_FAILED, "tenant %s is paused; run sublet resume %s%s", found->name,
                        found->name, tenant_lookup_flag(found));
-    return rollout_await(&admin->host, found, false, err) && read_credentials(admin, err);
+    return rollout_await(&admin->host, found, false, err) &&
+           (admin->is_personal ? log_in(admin, err) : read_credentials(admin, err));
 }
 
 static const char *url_at(const char *host, int64_t port)

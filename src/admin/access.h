@@ -11,6 +11,8 @@ struct route {
 
 struct admin {
     struct session host; /* opened by the caller */
+    /* Set by the caller, for a certificate in its own name. Cleared if it is offered none. */
+    bool is_personal;
     struct session tenant;
     struct tenant_lookup found;
     struct route route;
@@ -18,7 +20,7 @@ struct admin {
     const char *ca_pem, *cert_pem, *key_pem;
 };
 
-/* Waits until the tenant is ready, and reads the credentials that it has published. */
+/* Waits until the tenant is ready, and gets credentials. */
 bool admin_find(struct admin *admin, const char *name, struct err *err);
 /* Makes the route the URL of its settings, else its load balancer, else its node port. */
 bool admin_route(struct admin *admin, struct err *err);

@@ -9,6 +9,7 @@ sources += files(
   'join_info.c',
   'lifecycle.c',
   'listing.c',
+  'login.c',
   'overlay.c',
   'pod_diagnosis.c',
   'pod_log.c',

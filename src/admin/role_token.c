@@ -1,11 +1,10 @@
 #include "admin/role_token.h"
 
 #include "base/clock.h"
-#include "contract/names.h"
+#include "contract/access.h"
 #include "spec/objects.h"
 
 #define RBAC "rbac.authorization.k8s.io"
-#define ACCOUNTS_NAMESPACE "kube-system"
 
 static bool check_exists(struct session *tenant, const struct resource *resource, const char *name,
                          struct err *err)
@@ -22,7 +21,7 @@ static bool ensure(struct session *tenant, const struct resource *resource, json
 {
     json_t *stored;
 
-    obj_set_label(object, "app.kubernetes.io/managed-by", "sublet-connect");
+    obj_set_label(object, ROLE_ACCOUNTS_LABEL, ROLE_ACCOUNTS_MANAGER);
     return session_find(tenant, resource, obj_namespace(object), obj_name(object), &stored, err) &&
            (stored || session_create(tenant, resource, object, err) ||
             tenant->status == STATUS_CONFLICT);
@@ -39,10 +38,10 @@ static bool bind_account(struct session *tenant, const struct role_request *requ
            json_pack("{ss ss so}", "apiGroup", RBAC, "kind", "ClusterRole", "name",
                      js_string(request->role)));
     js_set(binding, "subjects",
-           json_pack("[{ss ss ss}]", "kind", "ServiceAccount", "namespace", ACCOUNTS_NAMESPACE,
+           json_pack("[{ss ss ss}]", "kind", "ServiceAccount", "namespace", ROLE_ACCOUNTS_NAMESPACE,
                      "name", account));
     return ensure(tenant, &RES_SERVICE_ACCOUNTS,
-                  obj_new(&RES_SERVICE_ACCOUNTS, ACCOUNTS_NAMESPACE, account), err) &&
+                  obj_new(&RES_SERVICE_ACCOUNTS, ROLE_ACCOUNTS_NAMESPACE, account), err) &&
            ensure(tenant, kind, binding, err);
 }
 
@@ -64,14 +63,13 @@ json_t *role_token_request(struct session *tenant, const struct role_request *re
         tenant,
         (struct kube_request){
             .method = "POST",
-            .path = resource_path(&RES_SERVICE_ACCOUNTS, ACCOUNTS_NAMESPACE, account, "token"),
+            .path = resource_path(&RES_SERVICE_ACCOUNTS, ROLE_ACCOUNTS_NAMESPACE, account, "token"),
             .body = js_dump(body)},
         err);
     if (!reply)
         return NULL;
-    session_progress(
-        "the credentials last until %s, or until the tenant's ServiceAccount " ACCOUNTS_NAMESPACE
-        "/%s is deleted",
-        js_str(reply, "status.expirationTimestamp"), account);
+    session_progress("the credentials last until %s, or until the tenant's "
+                     "ServiceAccount " ROLE_ACCOUNTS_NAMESPACE "/%s is deleted",
+                     js_str(reply, "status.expirationTimestamp"), account);
     return json_pack("{ss}", "token", js_str(reply, "status.token"));
 }

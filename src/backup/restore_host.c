@@ -2,7 +2,7 @@
 
 #include "spec/settings.h"
 #include "sync/from_host/stand_in.h"
-#include "tenant/pki/certs.h"
+#include "tenant/pki/keyring.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -133,8 +133,8 @@ static bool check_shared_keys(const struct comparison *comparison, struct err *e
 
     if (!secret)
         return session_was_withheld(comparison->session);
-    return json_equal(js_entry(secret, "data", TENANT_CA ".key"),
-                      json_object_get(comparison->snapshot->key_files, TENANT_CA ".key")) ||
+    return text_eq(keyring_origin(js_get(secret, "data")),
+                   keyring_origin(comparison->snapshot->key_files)) ||
            err_set(err, ERR_INVALID,
                    "the snapshot has other keys than the host's Secret %s, which the replicas of "
                    "another tenant named %s share; to replace that tenant, pause or stop it, and "

@@ -153,6 +153,9 @@ static void add_api_server(struct buf *rows)
     ROW("apiServer.oidc.signingAlgorithms[]", CONFIG_STRING,
         .allowed = "RS256 RS384 RS512 ES256 ES384 ES512 PS256 PS384 PS512",
         .help = "As kube-apiserver's `--oidc-signing-algs`.");
+    ROW("apiServer.oidc.scopes[]", CONFIG_STRING,
+        .help = "Further scopes that a [published kubeconfig](tenants.md#published-kubeconfigs) "
+                "asks for, such as `email` and `groups`.");
     ROW("controllerManager.extraArgs[]", CONFIG_STRING, .check = check_flag,
         .help = "Further flags for kube-controller-manager, with `--controllers=upstream`.");
     ROW("store.quota", CONFIG_QUANTITY, .check = check_store_quota,
@@ -180,7 +183,64 @@ static void add_api_server(struct buf *rows)
         .help = "Its namespace. The default is the tenant's host namespace.");
     ROW("publish.secrets[].format", CONFIG_STRING, "kubeconfig", "argocd flux kubeconfig",
         .help = "The layout of its keys.");
+    ROW("publish.secrets[].certificate", CONFIG_BOOL,
+        .help = "Keeps the administrator's certificate in a `kubeconfig`, though OIDC is set.");
     ROW("publish.secrets[].labels.*", CONFIG_STRING, .help = "Its labels.");
+}
+
+static const char *check_role(const json_t *value)
+{
+    return strpbrk(js_str(value, ""), "/%") ? "the name of a ClusterRole" : NULL;
+}
+
+static const char *check_filled(const json_t *value)
+{
+    return *js_str(value, "") ? NULL : "a name";
+}
+
+static const char *check_granted_role(const json_t *value)
+{
+    return check_filled(value) ? check_filled(value) : check_role(value);
+}
+
+static const char *check_login_lifetime(const json_t *value)
+{
+    int64_t lifetime = config_duration(value, "");
+
+    return lifetime >= 5 * MINUTE && lifetime <= 24 * HOUR ? NULL : "from 5m to 24h";
+}
+
+static const char *check_counter(const json_t *value)
+{
+    return js_int(value, "") >= 0 ? NULL : "0 or more";
+}
+
+static void add_access(struct buf *rows)
+{
+    ROW("access.hostUsersRole", CONFIG_STRING, "cluster-admin", .check = check_role,
+        .help = "The ClusterRole of everybody who [connects](../how-to/connect.md) from the host. "
+                "An empty one gives none.");
+    ROW("access.lifetime", CONFIG_DURATION, "1h", .check = check_login_lifetime,
+        .help = "How long their certificates last, from `5m` to `24h`.");
+    ROW("access.roles", CONFIG_LIST, .open = true, .closed_by = "config.access",
+        .help = "Roles that sublet keeps bound in the tenant.");
+    ROW("access.roles[].clusterRole", CONFIG_STRING, .check = check_granted_role, .required = true,
+        .help = "A ClusterRole of the tenant's.");
+    ROW("access.roles[].namespace", CONFIG_STRING, .check = check_dns_name,
+        .help = "The one namespace in which it holds, once that exists. The default is all.");
+    ROW("access.roles[].groups[]", CONFIG_STRING, .check = check_filled,
+        .help = "The groups that have it.");
+    ROW("access.roles[].users[]", CONFIG_STRING, .check = check_filled,
+        .help = "The users that have it. The host's user `ann` is `host:ann`.");
+    ROW("rotation.credentials", CONFIG_INT, .check = check_counter, .open = true,
+        .help = "Raise it to [revoke all kubeconfigs](../how-to/revoke-access.md).");
+    ROW("rotation.serviceAccountKey", CONFIG_INT, .check = check_counter, .open = true,
+        .help = "Raise it to replace the key that signs service-account tokens.");
+    ROW("rotation.authorities", CONFIG_INT, .check = check_counter, .open = true,
+        .help = "Raise it to replace all certificate authorities.");
+    ROW("rotation.overlap", CONFIG_DURATION, .open = true, .closed_by = "config.rotation.overlap",
+        .help = "How long the old ones then work. The default is 0 for credentials, and 25 hours "
+                "for the others.");
 }
 
 static void add_pods(struct buf *rows)
@@ -579,6 +639,7 @@ const struct config_row *config_schema(void)
     AUTO_BUF struct buf rows = {0};
 
     add_api_server(&rows);
+    add_access(&rows);
     add_pods(&rows);
     add_services(&rows);
     add_volumes_and_ingresses(&rows);

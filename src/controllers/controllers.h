@@ -15,7 +15,11 @@ struct controllers {
     const char *ca_pem, *ca_key_pem;
     const char *account_key_pem;               /* signs service-account tokens */
     const char *node_ca_pem, *node_ca_key_pem; /* for private nodes' serving certificates */
-    struct usage_alarms *usage_alarms;         /* may be NULL */
+    /* NULL or 0 until there has been a rotation. */
+    const char *former_key_ids; /* of earlier service-account keys, space-separated */
+    const char *trusted_pem;    /* every authority of clients that still counts */
+    int64_t revoked_before;
+    struct usage_alarms *usage_alarms; /* may be NULL */
 
     /* Shared among them, and set by `controllers_start`. */
     struct usage *usage;

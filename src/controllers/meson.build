@@ -1,8 +1,10 @@
 sources += files(
+  'auth/access_bindings.c',
   'auth/approval.c',
   'auth/join_tokens.c',
   'auth/legacy_token_cleaner.c',
   'auth/request_cleaner.c',
+  'auth/revocation.c',
   'auth/role_aggregation.c',
   'auth/root_ca.c',
   'auth/service_account.c',

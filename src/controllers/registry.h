@@ -13,6 +13,8 @@ enum {
 /* A row has a controller's start function, which it also declares, and the modes that must all hold
  * for it to run. They start in this order. */
 #define CONTROLLERS(ROW)                                                                           \
+    ROW(access_bindings_start, MODE_ALWAYS)                                                        \
+    ROW(revocation_start, MODE_ALWAYS)                                                             \
     ROW(approval_start, MODE_PRIVATE_NODES)                                                        \
     ROW(local_storage_install, MODE_PRIVATE_NODES)                                                 \
     ROW(local_storage_start, MODE_PRIVATE_NODES)                                                   \

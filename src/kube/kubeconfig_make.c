@@ -29,3 +29,9 @@ json_t *kubeconfig_certificate_user(const char *cert_pem, const char *key_pem)
     return json_pack("{ss ss}", "client-certificate-data", base64(cert_pem), "client-key-data",
                      base64(key_pem));
 }
+
+json_t *kubeconfig_plugin_user(const char *command, json_t *args, const char *interactive_mode)
+{
+    return json_pack("{s{ss so so ss}}", "exec", "apiVersion", KUBECONFIG_PLUGIN_API, "command",
+                     js_string(command), "args", args, "interactiveMode", interactive_mode);
+}

@@ -63,15 +63,33 @@ const char *jwt_sign(const char *key_pem, const json_t *claims)
     return proof ? scratch_printf("%s.%s", text, proof) : NULL;
 }
 
-json_t *jwt_claims(const char *token)
+static json_t *decode(const char *part)
 {
-    const char *header = text_next(&token, '.'), *payload = header ? text_next(&token, '.') : NULL;
     size_t len = 0;
 
-    if (!payload)
+    if (!part)
         return NULL;
-    payload = text_replace(text_replace(payload, "-", "+"), "_", "/");
-    payload =
-        text_unbase64(scratch_printf("%s%.*s", payload, (int)(-strlen(payload) % 4), "==="), &len);
-    return js_parse(payload, len, NULL);
+    part = text_replace(text_replace(part, "-", "+"), "_", "/");
+    part = text_unbase64(scratch_printf("%s%.*s", part, (int)(-strlen(part) % 4), "==="), &len);
+    return js_parse(part, len, NULL);
+}
+
+json_t *jwt_claims(const char *token)
+{
+    return text_next(&token, '.') ? decode(text_next(&token, '.')) : NULL;
+}
+
+const char *jwt_key_id(const char *key_pem)
+{
+    AUTO_IDENTITY struct identity own = identity_parse(NULL, key_pem);
+
+    return own.key ? key_id(own.key) : "";
+}
+
+bool jwt_is_stored_with_key(const char *stored, const char *key_ids)
+{
+    const char *token = key_ids ? text_unbase64(stored, NULL) : NULL;
+    const char *id = token ? js_str(decode(text_next(&token, '.')), "kid") : "";
+
+    return *id && text_among(id, key_ids);
 }

@@ -6,5 +6,10 @@
 const char *jwt_sign(const char *key_pem, const json_t *claims);
 /* What a token says, unverified; NULL if it is malformed. */
 json_t *jwt_claims(const char *token);
+/* The name that the API server gives that key in a token's header. */
+const char *jwt_key_id(const char *key_pem);
+/* Whether a token in base64, as a Secret has it, names one of the space-separated `key_ids`. Those
+ * may be NULL. */
+bool jwt_is_stored_with_key(const char *stored, const char *key_ids);
 /* The base 64 of URLs, without padding, in scratch memory. */
 const char *jwt_base64url(const void *bytes, size_t len);

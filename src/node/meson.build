@@ -25,6 +25,7 @@ sources += files(
   'cri/message.c',
   'cri/runtime.c',
   'events.c',
+  'join/authority.c',
   'join/cert_rotation.c',
   'join/csr.c',
   'join/joining.c',

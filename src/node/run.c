@@ -12,6 +12,7 @@
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
+#include "node/join/authority.h"
 #include "node/join/cert_rotation.h"
 #include "node/join/joining.h"
 #include "node/join/registration.h"
@@ -150,6 +151,7 @@ static const struct {
     {start_monitor, stop_monitor},
     {port_start, port_stop},
     {cert_rotation_start, cert_rotation_stop},
+    {authority_start},
 };
 
 static void on_signal(void *arg)

@@ -322,6 +322,8 @@ static void add_access(struct buf *rows)
         .help = "Its namespace. The default is the tenant's host namespace.");
     ROW("publish.secrets[].format", CONFIG_STRING, .allowed = "kubeconfig flux argocd",
         .help = "The layout of its keys. The default is `kubeconfig`.");
+    ROW("publish.secrets[].certificate", CONFIG_BOOL,
+        .help = "Keeps the administrator's certificate in a `kubeconfig`, though OIDC is set.");
     ROW("publish.secrets[].labels", CONFIG_MAP, .check = check_keys, .help = "Its labels.");
     ROW("publish.secrets[].labels.*", CONFIG_STRING, .check = check_label_value);
 }

@@ -26,6 +26,7 @@ struct syncer {
     bool has_owners;                    /* see owners.h */
     bool is_hibernating;                /* see to_host/pod/hibernate.h */
     int64_t hibernated_until;           /* or 0 */
+    const char *former_key_ids;         /* tokens of these keys are renewed at once; or NULL */
 
     /* Set by `syncer_start`. */
     struct pair pods;

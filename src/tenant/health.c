@@ -8,6 +8,7 @@
 #include "tenant/control/sleep.h"
 #include "tenant/ha/replica.h"
 #include "tenant/manifests/startup.h"
+#include "tenant/pki/rotation.h"
 #include "tenant/state/backup_schedule.h"
 #include "tenant/state/storage.h"
 
@@ -37,6 +38,8 @@ static json_t *status_of(void *tenant)
 
     js_set(status, "replica", replica_status(tenant));
     js_set(status, "backup", backup_schedule_status(tenant));
+    js_set(status, "overlaps", rotation_overlaps(tenant));
+    rotation_check(tenant);
     return status;
 }
 

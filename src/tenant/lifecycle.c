@@ -154,8 +154,15 @@ void lifecycle_resume(struct tenant *tenant, tenant_done done)
     tenant->lifecycle->on_settled = done;
 }
 
+void lifecycle_restart(struct tenant *tenant)
+{
+    tenant->restarts |= !tenant->stopping;
+    request_stop(tenant);
+}
+
 static void on_signal(void *arg)
 {
+    ((struct tenant *)arg)->restarts = false;
     request_stop(arg);
 }
 

@@ -31,6 +31,8 @@ void lifecycle_suspend(struct tenant *tenant, tenant_done done);
 /* Only after `lifecycle_suspend`, which need not have finished. */
 void lifecycle_resume(struct tenant *tenant, tenant_done done);
 
+/* Stops the tenant, and has it run again in this process, unless a signal comes first. */
+void lifecycle_restart(struct tenant *tenant);
 /* Stops the tenant, from the loop's next round on; sublet then exits with this one line, which
  * should name the cause and the remedy. */
 void tenant_fail(struct tenant *tenant, const char *fmt, ...) PRINTF_LIKE(2, 3);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/yaml.h"
+#include "contract/access.h"
 #include "contract/pod_contract.h"
 #include "kube/kubeconfig_make.h"
 #include "sync/copy.h"
@@ -25,8 +26,27 @@ static const char *server_url(const struct published *published)
     return *url ? url : published->server;
 }
 
-static json_t *secret_data(const struct published *published, const char *format)
+/* Signs in through kubelogin. */
+static json_t *oidc_user(const json_t *oidc)
 {
+    json_t *args = json_pack("[ss]", "oidc-login", "get-token");
+
+    js_add_str(args, scratch_printf("--oidc-issuer-url=%s", js_str(oidc, "issuerURL")));
+    js_add_str(args, scratch_printf("--oidc-client-id=%s", js_str(oidc, "clientID")));
+    JS_EACH (scope, js_get(oidc, "scopes"))
+        js_add_str(args, scratch_printf("--oidc-extra-scope=%s", js_str(scope, "")));
+    if (*js_str(oidc, "ca"))
+        js_add_str(args, scratch_printf("--certificate-authority-data=%s",
+                                        js_str(base64(js_str(oidc, "ca")), "")));
+    return kubeconfig_plugin_user("kubectl", args, "IfAvailable");
+}
+
+static json_t *secret_data(const struct published *published, const json_t *target)
+{
+    const char *format = js_str(target, "format");
+    const json_t *oidc = js_get(published->config, "apiServer.oidc");
+    bool is_for_people = js_get(oidc, "issuerURL") && text_eq(format, "kubeconfig") &&
+                         !js_bool(target, "certificate");
     const char *cert = published->cert_pem, *key = published->key_pem;
 
     if (text_eq(format, "argocd")) {
@@ -38,9 +58,9 @@ static json_t *secret_data(const struct published *published, const char *format
                          base64(server_url(published)), "config", base64(js_dump(access)));
     }
 
-    json_t *kubeconfig =
-        kubeconfig_of_one(scratch_printf("sublet-%s", published->name), server_url(published),
-                          published->ca_pem, kubeconfig_certificate_user(cert, key));
+    json_t *kubeconfig = kubeconfig_of_one(
+        scratch_printf("sublet-%s", published->name), server_url(published), published->ca_pem,
+        is_for_people ? oidc_user(oidc) : kubeconfig_certificate_user(cert, key));
     const char *field = text_eq(format, "kubeconfig") ? "config" : POD_ADMIN_SECRET;
     return json_pack("{so}", text_eq(format, "flux") ? "value" : field,
                      base64(yaml_dump(kubeconfig)));
@@ -149,8 +169,7 @@ static void plan_secret(struct plan *plan, void *context, const char *key)
         return;
     }
 
-    json_t *wanted = new_published(published, &RES_SECRETS, key,
-                                   secret_data(published, js_str(target, "format")));
+    json_t *wanted = new_published(published, &RES_SECRETS, key, secret_data(published, target));
     JS_EACH_KEY (label, value, js_get(target, "labels"))
         if (!names_is_reserved(label))
             obj_set_label(wanted, label, js_str(value, ""));
@@ -173,6 +192,7 @@ static void plan_state(struct plan *plan, void *context, const char *key)
                              published->kube_version, "subletVersion", SUBLET_VERSION);
 
     js_set_str(data, POD_STATUS_SETTINGS, published->settings);
+    js_set_str(data, LOGIN_AUTHORITY, published->client_authority);
     if (published->asleep) {
         const json_t *since = js_get(
             cache_get(cluster_cache(published->host, &RES_CONFIG_MAPS), key), "data.asleepSince");

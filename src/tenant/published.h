@@ -12,6 +12,7 @@ struct published {
     const char *server; /* for want of `expose.url` */
     const char *kube_version;
     const char *ca_pem;
+    const char *client_authority; /* see LOGIN_AUTHORITY */
 
     /* Call `published_changed` after changing one of these. */
     char *cert_pem, *key_pem;

@@ -8,6 +8,7 @@
 #include "tenant/ha/replica.h"
 #include "tenant/own_requests.h"
 #include "tenant/pki/certs.h"
+#include "tenant/pki/logins.h"
 #include "tenant/published.h"
 
 enum {
@@ -53,6 +54,7 @@ bool publisher_prepare(struct tenant *tenant, struct err *err)
         .server = inner_url(tenant),
         .kube_version = kube_version_text(tenant->programs.version),
         .ca_pem = tenant->ca_pem,
+        .client_authority = digest_text(16, tenant->client_ca_pem, NULL),
         .cert_pem = xstrdup(admin.cert),
         .key_pem = xstrdup(admin.key),
         .hibernating = tenant->workers->is_hibernating,
@@ -74,6 +76,18 @@ static void start_own_requests(struct tenant *tenant)
     own_requests_start(tenant->own_requests, tenant->publishing);
 }
 
+static void start_logins(struct tenant *tenant)
+{
+    struct logins *logins = tenant_alloc(tenant, sizeof *logins);
+
+    *logins = (struct logins){tenant->workers->host,
+                              tenant->options.name,
+                              &tenant->config,
+                              {tenant->client_ca_pem, tenant->client_ca_key_pem},
+                              tenant->ca_pem};
+    logins_start(logins, tenant->publishing);
+}
+
 bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
 {
     if (tenant->published) {
@@ -81,6 +95,8 @@ bool publisher_start(struct tenant *tenant, struct err *err UNUSED)
         replica_govern(tenant, tenant->publishing);
         published_start(tenant->published, tenant->publishing);
     }
+    if (tenant->published && tenant->published->is_pod)
+        start_logins(tenant);
     if (tenant->options.settings_path)
         start_own_requests(tenant);
     return true;

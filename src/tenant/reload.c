@@ -14,6 +14,7 @@
 #include "tenant/lifecycle.h"
 #include "tenant/network/dns.h"
 #include "tenant/pki/cert_renewal.h"
+#include "tenant/pki/rotation.h"
 #include "tenant/publisher.h"
 #include "tenant/state/backup_schedule.h"
 #include "tenant/state/migrate.h"
@@ -67,6 +68,7 @@ static void replace_config(struct tenant *tenant, const void *config)
     publisher_reconfigure(tenant);
     backup_schedule_reconfigure(tenant);
     cert_renewal_hasten(tenant);
+    rotation_check(tenant);
     hibernation_reconfigure(tenant);
 }
 

@@ -1,5 +1,6 @@
 #include "tenant/run.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "config/config.h"
@@ -26,6 +27,7 @@
 #include "tenant/owner/ownership.h"
 #include "tenant/pki/cert_renewal.h"
 #include "tenant/pki/certs.h"
+#include "tenant/pki/rotation.h"
 #include "tenant/preflight.h"
 #include "tenant/publisher.h"
 #include "tenant/reload.h"
@@ -60,7 +62,9 @@ static void release_folder(struct tenant *tenant)
 
 static bool listen_at_gate(struct tenant *tenant, struct err *err)
 {
-    tenant->gate = gate_new(&tenant->options.listen, err);
+    tenant->gate =
+        tenant->listener < 0 ? gate_new(&tenant->options.listen, err) : gate_over(tenant->listener);
+    tenant->listener = -1;
     if (!tenant->gate)
         return err_set(err, err->kind, "%s; choose another address with --listen", err->text);
     certs_drop_misleading_kubeconfig(tenant);
@@ -69,6 +73,9 @@ static bool listen_at_gate(struct tenant *tenant, struct err *err)
 
 static void free_gate(struct tenant *tenant)
 {
+    /* Through a restart, new clients wait in the kernel's queue. */
+    if (tenant->gate && tenant->restarts)
+        tenant->listener = gate_copy_socket(tenant->gate);
     gate_free(tenant->gate);
     tenant->gate = NULL;
 }
@@ -128,8 +135,9 @@ static bool announce(struct tenant *tenant, struct err *err UNUSED)
     return true;
 }
 
-bool tenant_run(const struct tenant_options *options, struct err *err)
+static bool run_steps(struct tenant *tenant, struct err *err)
 {
+    const struct tenant_options *options = &tenant->options;
     bool is_private = options->mode == MODE_PRIVATE, is_replica = options->replicated;
     bool is_built_in = options->controllers != CONTROLLERS_UPSTREAM;
     /* Started from the top and stopped from the bottom. */
@@ -158,13 +166,14 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = network_choose_ranges, .skip = !is_private},
         {.offload = network_save},
         {.offload = health_publish, .stop = health_withdraw},
-        {.offload = certs_prepare},
+        {.offload = certs_prepare_keys},
         {.offload = api_options_prepare},
         {.run = shared_keys_exchange, .skip = !is_replica},
-        {.offload = certs_prepare, .skip = !is_replica},
+        {.offload = rotation_apply},
+        {.run = shared_keys_exchange, .skip = !is_replica},
+        {.offload = certs_prepare},
         {.offload = api_options_prepare, .skip = !is_replica},
         {.run = replica_prepare, .stop = replica_free, .skip = !is_replica},
-        {.offload = certs_prepare_for_nodes, .skip = !is_private},
         {.offload = egress_write_config},
         {.run = backends_prepare, .stop = backends_free},
         {.run = egress_start, .stop = egress_stop},
@@ -213,12 +222,30 @@ bool tenant_run(const struct tenant_options *options, struct err *err)
         {.run = hibernation_start,
          .stop = hibernation_stop,
          .skip = is_replica || is_private || !is_built_in},
+        {.run = rotation_start, .stop = rotation_stop},
         {.run = announce},
     };
-    struct tenant tenant = {.options = *options, .began_at = clock_monotonic()};
-    bool clean = lifecycle_run(&tenant, steps, COUNT(steps), err);
 
-    arena_free(&tenant.arena);
-    metrics_reset();
-    return clean;
+    return lifecycle_run(tenant, steps, COUNT(steps), err);
+}
+
+bool tenant_run(const struct tenant_options *options, struct err *err)
+{
+    struct tenant_options next = *options;
+    AUTO_FD int listener = -1;
+
+    for (;;) {
+        struct tenant tenant = {
+            .options = next, .began_at = clock_monotonic(), .listener = listener};
+        bool clean = run_steps(&tenant, err);
+
+        /* The ports that were chosen stay. */
+        next.listen = tenant.options.listen;
+        next.health_listen = tenant.options.health_listen;
+        listener = tenant.listener;
+        arena_free(&tenant.arena);
+        metrics_reset();
+        if (!clean || !tenant.restarts)
+            return clean;
+    }
 }

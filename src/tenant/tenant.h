@@ -25,6 +25,10 @@ struct tenant {
     const char *private_ca_pem, *private_ca_key_pem, *front_proxy_ca_pem;
     const char *ca_key_pem, *account_key_pem;
     const char *node_ca_pem, *node_ca_key_pem; /* only with private nodes */
+    const char *client_ca_pem, *client_ca_key_pem;
+    const json_t *keyring; /* the record of pki/keyring.h, without its keys */
+    int64_t keys_loaded_at;
+    const char *former_key_ids, *trusted_pem; /* as in controllers/controllers.h */
 
     /* Known before the API server's certificate is made (network.h). */
     const char *service_range;
@@ -33,6 +37,8 @@ struct tenant {
     int64_t began_at;     /* on the monotonic clock */
     bool started;         /* every step is done */
     atomic_bool stopping; /* work off the loop should give up */
+    bool restarts;        /* once it has stopped, all steps are run again */
+    int listener;         /* the gate's socket, which stays open meanwhile; or -1 */
 
     /* Each belongs to the file of its name. */
     struct child_server *apiserver, *controller_manager, *scheduler;
@@ -53,6 +59,7 @@ struct tenant {
     struct lifecycle *lifecycle;
     struct reload *reload;
     struct replica *replica;
+    struct rotation *rotation;
     const json_t *shared_keys;
     struct sleep *sleep;
     struct workers *workers;

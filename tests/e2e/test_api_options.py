@@ -65,7 +65,8 @@ class Provider(ThreadingHTTPServer):
 def configure(tenant, **options):
     """In place of the harness's file, whose flags set an audit log of their own."""
     path = tenant.folder / "own-config"
-    path.write_text(yaml.safe_dump({"apiServer": options, "dns": {"resolvers": []}}))
+    config = {"apiServer": options, "dns": {"resolvers": []}}
+    path.write_text(yaml.safe_dump(tenant.config | config))
     tenant.options["config"] = path
     return tenant
 
@@ -82,7 +83,11 @@ def guarded(module_tenant, provider):
     oidc = {"issuerURL": provider.url, "clientID": "blue", "ca": provider.ca}
     oidc |= {"usernamePrefix": "sso:", "groupsClaim": "teams", "requiredClaims": {"org": "a b"}}
     audit = {"rules": [{"level": "Metadata", "resources": [{"resources": ["configmaps"]}]}]}
-    tenant = module_tenant(start=False)
+    config = {
+        "access": {"roles": [{"clusterRole": "view", "groups": ["ops"]}]},
+        "publish": {"secrets": [{"name": "people"}, {"name": "robot", "certificate": True}]},
+    }
+    tenant = module_tenant(config=config, start=False)
     return configure(tenant, encryptSecrets=True, audit=audit, oidc=oidc).start()
 
 
@@ -109,6 +114,21 @@ def test_the_providers_tokens_log_in(guarded, provider):
     for wrong in ({"org": "other"}, {"org": "a b", "aud": "green"}):
         with pytest.raises(ApiError, match="401"):
             whoami(guarded, provider.token(sub="u1", **wrong))
+
+
+def test_a_group_has_its_role_and_the_published_kubeconfig_holds_no_secret(guarded, provider):
+    def user_in(name):
+        data = guarded.host.wait("secret", name)["data"]["config"]
+        return yaml.safe_load(base64.b64decode(data))["users"][0]["user"]
+
+    assert list(user_in("people")) == ["exec"] and "client-key-data" in user_in("robot")
+    assert f"--oidc-issuer-url={provider.url}" in user_in("people")["exec"]["args"]
+
+    link, token = guarded.api.connection, provider.token(sub="u1", org="a b", teams=["ops"])
+    member = Api(write_kubeconfig(guarded.folder / "member", link.server, link.ca, token))
+    eventually(lambda: member.list("serviceaccounts"))
+    with pytest.raises(ApiError, match="403"):
+        member.list("secrets")
 
 
 @pytest.mark.ci

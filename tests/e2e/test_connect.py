@@ -118,7 +118,8 @@ def test_a_printed_kubeconfig_ends_while_its_port_forward_carries_streams(blue, 
 def test_a_node_port_needs_no_port_forward(blue, own_config):
     with exposed(blue, "NodePort") as service:
         server = f"https://{lab.NODE_IP}:{service['spec']['ports'][0]['nodePort']}"
-        eventually(lambda: printed(blue) == (server, "kubernetes-admin"))
+        eventually(lambda: printed(blue) == (server, "host:admin"))
+        assert printed(blue, "--admin") == (server, "kubernetes-admin")
 
         blue.run("connect", "--kubeconfig", own_config)
         once = own_config.read_text()
@@ -140,7 +141,7 @@ def test_a_load_balancer_is_used_once_it_has_an_address(blue):
         assert "no address yet" in blue.run("connect", "--", "true").stderr
         status = {"status": {"loadBalancer": {"ingress": [{"ip": "10.200.0.77"}]}}}
         blue.host.patch("service", "sublet", status, sub="status")
-        eventually(lambda: printed(blue) == ("https://10.200.0.77:443", "kubernetes-admin"))
+        eventually(lambda: printed(blue) == ("https://10.200.0.77:443", "host:admin"))
 
 
 def test_a_lesser_role_has_only_its_rights_for_a_short_time(blue):

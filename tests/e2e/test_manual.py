@@ -174,6 +174,25 @@ def test_installing(terminal):
     assert (terminal.folder / "usr/local/bin/sublet").exists()
 
 
+def test_access_is_granted_and_revoked(terminal, blue, host):
+    (grant,) = examples("docs/how-to/grant-connect.md")
+    revoke, overlap, keys = examples("docs/how-to/revoke-access.md")
+    terminal.stand_ins["--group=developers"] = "--serviceaccount=sublet-blue:ann"
+    blue.create("--expose=NodePort")
+    blue.host.create(make.obj("v1", "ServiceAccount", "ann"))
+    ann = blue.host.write_kubeconfig(terminal.folder / "ann", "ann")
+
+    terminal.run(grant)
+    whoami = f"KUBECONFIG={ann} sublet connect blue -- kubectl auth whoami"
+    eventually(lambda: "host:system:serviceaccount:sublet-blue:ann" in terminal.run(whoami))
+
+    terminal.run("sublet connect blue --admin --print > copy.yaml")
+    assert "no longer work" in terminal.run(revoke)
+    assert "Unauthorized" in terminal.run("! kubectl --kubeconfig copy.yaml get --raw /api -v=6")
+    assert "credentials work until" in terminal.run(overlap)
+    assert "authorities work until" in terminal.run(keys)
+
+
 def test_a_tenant_from_day_to_day(terminal, blue, pod_images):
     """One tenant serves all of these pages, since making one takes longest."""
     write_settings, apply_settings = examples("docs/how-to/change-settings.md")

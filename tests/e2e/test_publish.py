@@ -30,8 +30,9 @@ def make_due(tenant, leaf, seconds):
         end,
         list(old.extensions),
     )
+    authority = pki / ("client-ca.key" if leaf == "admin" else "ca.key")
     new = builder.sign(
-        serialization.load_pem_private_key((pki / "ca.key").read_bytes(), None), hashes.SHA256()
+        serialization.load_pem_private_key(authority.read_bytes(), None), hashes.SHA256()
     )
     key = text[text.index(b"-----END CERTIFICATE-----") :].partition(b"\n")[2]
     (pki / f"{leaf}.pem").write_bytes(new.public_bytes(serialization.Encoding.PEM) + key)

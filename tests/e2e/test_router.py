@@ -98,7 +98,7 @@ def test_a_tenant_is_reached_by_its_name_and_sleeps_behind_the_router(router, ne
 
     lead_to(tenant, DOMAIN)
     whoami = (tenant.kubeconfig, namespace, "auth", "whoami")
-    eventually(lambda: "system:masters" in router.kubectl(*whoami))
+    eventually(lambda: "sublet:admins" in router.kubectl(*whoami))
 
     tenant.fall_asleep()
     socket.create_connection(("127.0.0.1", router.port)).close()

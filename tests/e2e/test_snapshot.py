@@ -140,7 +140,9 @@ def test_a_clone_has_its_own_identity_and_keys(original, new_tenant):
             "client-ca-file"
         ],
     ]
-    assert trusted == [api.connection.ca] * 2 != [original.api.connection.ca] * 2
+    of_kubeconfigs = (clone.data_dir / "pki/client-ca.crt").read_text()
+    assert trusted == [api.connection.ca, api.connection.ca + of_kubeconfigs]
+    assert api.connection.ca != original.api.connection.ca
 
 
 @pytest.mark.ci

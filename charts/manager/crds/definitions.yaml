@@ -305,6 +305,8 @@ spec:
                   secrets:
                     items:
                       properties:
+                        certificate:
+                          type: boolean
                         format:
                           enum:
                           - kubeconfig

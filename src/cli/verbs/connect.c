@@ -1,4 +1,5 @@
 #include "admin/access.h"
+#include "admin/login.h"
 #include "admin/role_token.h"
 #include "backup/spool.h"
 #include "base/clock.h"
@@ -20,6 +21,8 @@
 static const struct flag flags[] = {
     {"print", NULL, "Print a kubeconfig, and change none"},
     {"as-context", "NAME", "Name of the context (default: sublet-NAME, or sublet-NAME-ROLE)"},
+    {"admin", NULL,
+     "Use the administrator's shared certificate, which needs no access to the host"},
     {"role", "ROLE", "Act with only this ClusterRole of the tenant's, such as view or edit"},
     {"role-namespace", "NS", "Hold that role in just this namespace of the tenant's"},
     {"for", "DURATION", "How long the role's credentials last (default: 1h)"},
@@ -82,8 +85,12 @@ static const char *context_name(const struct connection *connection)
 
 static json_t *make_kubeconfig(struct connection *connection, struct err *err)
 {
-    json_t *user =
-        kubeconfig_certificate_user(connection->admin.cert_pem, connection->admin.key_pem);
+    const struct admin *admin = &connection->admin;
+    json_t *user = admin->is_personal
+                       ? login_plugin_user(admin->found.name, admin->found.namespace,
+                                           flags_get(connection->args, "kubeconfig"),
+                                           flags_get(connection->args, "context"))
+                       : kubeconfig_certificate_user(admin->cert_pem, admin->key_pem);
 
     /* The kubeconfig of an exposed tenant may be meant for another machine. */
     if ((connection->admin.forwarder || connection->role.role) &&
@@ -170,7 +177,7 @@ static bool deliver_kubeconfig(struct connection *connection, struct err *err)
 
 static bool run(const struct args *args, struct err *err)
 {
-    struct connection connection = {.args = args};
+    struct connection connection = {.args = args, .admin.is_personal = !flags_get(args, "admin")};
     bool ok = read_flags(&connection, err) &&
               session_open_timed(&connection.admin.host, args, err) &&
               admin_find(&connection.admin, args->operands[0], err) &&

@@ -13,7 +13,7 @@
 struct tokens {
     struct cache *secrets, *accounts;
     struct cache_index *by_account;
-    const char *ca_pem, *key_pem;
+    const char *ca_pem, *key_pem, *former_key_ids;
 };
 
 /* NULL for any other Secret. */
@@ -52,7 +52,8 @@ static void plan_filling(struct plan *plan, const struct tokens *self, const jso
 {
     json_t *desired = js_copy(secret);
 
-    if (js_is(secret, "data.token", "")) {
+    if (js_is(secret, "data.token", "") ||
+        jwt_is_stored_with_key(js_str(secret, "data.token"), self->former_key_ids)) {
         const char *token = mint(self, secret, account);
 
         if (!token) {
@@ -142,6 +143,7 @@ void token_secret_start(const struct controllers *controllers)
     self->by_account = cache_index(self->secrets, index_account);
     self->ca_pem = controllers->ca_pem;
     self->key_pem = controllers->account_key_pem;
+    self->former_key_ids = controllers->former_key_ids;
     reconciler_watch(reconciler, self->secrets, on_secret);
     reconciler_watch(reconciler, self->accounts, on_account);
 }

@@ -106,6 +106,16 @@ bool cert_rotation_start(struct node *node, struct err *err UNUSED)
     return true;
 }
 
+void cert_rotation_renew(struct node *node, const char *file)
+{
+    struct kept *kept = &node->cert_rotation->certificates[text_eq(file, JOINING_SERVER)];
+
+    csr_cancel(kept->csr);
+    kept->csr = NULL;
+    kept->due = 0;
+    timer_start(&kept->timer, 0);
+}
+
 void cert_rotation_stop(struct node *node)
 {
     for (size_t i = 0; i < COUNT(node->cert_rotation->certificates); i++) {

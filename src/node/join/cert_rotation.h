@@ -6,3 +6,5 @@
 
 bool cert_rotation_start(struct node *node, struct err *err);
 void cert_rotation_stop(struct node *node);
+/* Before it is due. `file` is JOINING_CLIENT or JOINING_SERVER. */
+void cert_rotation_renew(struct node *node, const char *file);

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define AUTHORITY "ca.crt"
 #define REMEDY "`sublet join-command` prints a new line to join with"
 
 enum {
@@ -73,11 +72,20 @@ static const char *authority_with_hash(const char *bundle, const char *hash)
     return NULL;
 }
 
+const char *joining_published_authority(const char *kubeconfig)
+{
+    struct yaml_tree tree = {0};
+
+    yaml_parse(&tree, kubeconfig, strlen(kubeconfig), &(struct err){0});
+
+    const json_t *cluster = json_array_get(js_get(tree.root, "clusters"), 0);
+    return text_unbase64(js_str(cluster, "cluster.certificate-authority-data"), NULL);
+}
+
 static void on_cluster_info(void *arg, const struct kube_reply *reply)
 {
     struct step *step = arg;
     const char *kubeconfig = scan_str(reply->body, "data.kubeconfig");
-    struct yaml_tree tree = {0};
 
     if (!reply->status || reply->status >= 500) {
         if (!step->tries)
@@ -92,12 +100,9 @@ static void on_cluster_info(void *arg, const struct kube_reply *reply)
                                 reply->message));
         return;
     }
-    yaml_parse(&tree, kubeconfig, strlen(kubeconfig), &(struct err){0});
 
-    const json_t *cluster = json_array_get(js_get(tree.root, "clusters"), 0);
-    const char *authority = authority_with_hash(
-        text_unbase64(js_str(cluster, "cluster.certificate-authority-data"), NULL),
-        step->node->options.ca_hash);
+    const char *authority =
+        authority_with_hash(joining_published_authority(kubeconfig), step->node->options.ca_hash);
     conclude(step, authority,
              authority ? NULL
                        : "its CA does not match --ca-hash, so it was not sent the token; check "
@@ -157,11 +162,12 @@ static bool write_kubeconfig(const struct node *node, const struct kubeconfig *c
     const char *own = joining_path(node, JOINING_CLIENT);
     json_t *cluster = json_pack("{so}", "server", js_string(config->server));
 
-    js_set_str(cluster, "certificate-authority", *authority ? joining_path(node, AUTHORITY) : NULL);
+    js_set_str(cluster, "certificate-authority",
+               *authority ? joining_path(node, JOINING_AUTHORITY) : NULL);
     js_set_str(cluster, "tls-server-name", config->tls_server_name);
     js_set_str(cluster, "proxy-url", config->proxy_url);
     js_set(cluster, "insecure-skip-tls-verify", config->insecure ? json_true() : NULL);
-    return write_text(joining_path(node, AUTHORITY), authority, err) &&
+    return write_text(joining_path(node, JOINING_AUTHORITY), authority, err) &&
            write_text(
                own_kubeconfig(node),
                js_dump(json_pack("{ss ss ss s[{ss so}] s[{ss s{so so}}] s[{ss s{ss ss}}]}",
@@ -214,7 +220,9 @@ static bool check_is_same(const struct node *node, const X509 *cert, struct err 
     const struct node_options *options = &node->options;
     const json_t *names = certificate_subject(cert, NID_commonName);
 
-    if (options->ca_hash && !authority_with_hash(joining_read(node, AUTHORITY), options->ca_hash))
+    if (options->ca_hash &&
+        !authority_with_hash(joining_read(node, JOINING_AUTHORITY), options->ca_hash) &&
+        !authority_with_hash(joining_read(node, JOINING_FORMER_AUTHORITIES), options->ca_hash))
         return err_set(err, ERR_INVALID,
                        "data folder %s has joined another cluster; choose another with --data-dir",
                        options->data_dir);
@@ -248,5 +256,5 @@ bool joining_start(struct node *node, struct err *err)
     /* The same cluster may have moved. */
     return !is_valid || !options->server ||
            write_kubeconfig(node, &(struct kubeconfig){.server = options->server},
-                            joining_read(node, AUTHORITY), err);
+                            joining_read(node, JOINING_AUTHORITY), err);
 }

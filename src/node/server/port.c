@@ -107,6 +107,12 @@ static bool trust_clients(const struct node *node, SSL_CTX *tls, struct err *err
                    node->options.client_ca);
 }
 
+bool port_reload_client_ca(struct node *node, struct err *err)
+{
+    SSL_CTX_set_cert_store(node->port->tls, X509_STORE_new());
+    return trust_clients(node, node->port->tls, err);
+}
+
 bool port_use_certificate(struct node *node, const char *pem, struct err *err)
 {
     AUTO_IDENTITY struct identity own = identity_parse(pem, pem);

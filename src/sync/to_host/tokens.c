@@ -148,11 +148,14 @@ static void mint_next(struct plan *plan, struct minting *minting)
                  .arg = minting);
 }
 
-static bool is_complete(const json_t *secret, const json_t *sources)
+static bool is_usable(const struct syncer *syncer, const json_t *secret, const json_t *sources)
 {
-    JS_EACH (source, sources)
-        if (!json_object_get(js_get(secret, "data"), data_key(source_index)))
+    JS_EACH (source, sources) {
+        const json_t *token = js_entry(secret, "data", data_key(source_index));
+
+        if (!token || jwt_is_stored_with_key(js_str(token, ""), syncer->former_key_ids))
             return false;
+    }
     return true;
 }
 
@@ -182,7 +185,7 @@ static void plan_renewal(struct plan *plan, const struct syncer *syncer, const j
                                                 secret, wanted, pod}) ||
         copy_is_foreign(plan, syncer, secret, pod))
         return;
-    if (renew_at && clock_parse(renew_at) > plan->now && is_complete(secret, sources)) {
+    if (renew_at && clock_parse(renew_at) > plan->now && is_usable(syncer, secret, sources)) {
         plan_again_at(plan, clock_parse(renew_at));
         return;
     }

@@ -30,11 +30,9 @@ static const char *const fixed_args[] = {
 };
 
 static const struct certs_arg certs_args[] = {
-    {"client-ca-file", TENANT_CA ".crt"},
     {"proxy-client-cert-file", "front-proxy-client.pem"},
     {"proxy-client-key-file", "front-proxy-client.pem"},
     {"requestheader-client-ca-file", FRONT_PROXY_CA ".crt"},
-    {"service-account-key-file", "service-account.key"},
     {"service-account-signing-key-file", "service-account.key"},
     {"tls-cert-file", "apiserver.pem"},
     {"tls-private-key-file", "apiserver.pem"},
@@ -46,7 +44,6 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
     bool is_private = tenant->options.mode == MODE_PRIVATE;
     const char *client = is_private ? "node-client.pem" : "kubelet-client.pem";
     const struct certs_arg files[] = {
-        {"kubelet-certificate-authority", is_private ? NODE_CA ".crt" : PRIVATE_CA ".crt"},
         {"kubelet-client-certificate", client},
         {"kubelet-client-key", client},
     };
@@ -61,6 +58,9 @@ static void add_mode_args(const struct tenant *tenant, json_t *command)
         process_add_arg(command, "--service-node-port-range=1-65535");
     }
     certs_add_args(tenant, command, files, COUNT(files));
+    process_add_arg(command, "--kubelet-certificate-authority=%s",
+                    is_private ? datadir_path(&tenant->dir, TRUSTED_NODE_CAS)
+                               : certs_path(tenant, PRIVATE_CA ".crt"));
 }
 
 static json_t *make_command(struct tenant *tenant)
@@ -72,6 +72,9 @@ static json_t *make_command(struct tenant *tenant)
     for (size_t i = 0; i < COUNT(fixed_args); i++)
         process_add_arg(command, "%s", fixed_args[i]);
     certs_add_args(tenant, command, certs_args, COUNT(certs_args));
+    process_add_arg(command, "--client-ca-file=%s", datadir_path(&tenant->dir, TRUSTED_CLIENT_CAS));
+    process_add_arg(command, "--service-account-key-file=%s",
+                    datadir_path(&tenant->dir, TRUSTED_ACCOUNT_KEYS));
     add_mode_args(tenant, command);
     storage_add_args(tenant, command);
     api_options_add_args(tenant, command);
@@ -134,7 +137,8 @@ void apiserver_stop(struct tenant *tenant)
 bool apiserver_await_default_account(struct tenant *tenant, struct err *err)
 {
     const struct kube_request get = {.path = "/api/v1/namespaces/default/serviceaccounts/default"};
-    struct kube_client *client = apiserver_new_client(tenant, 1, err);
+    struct kube_client *client = certs_new_client(
+        tenant, "tenant", child_server_address(tenant->apiserver), ADMIN_LEAF, 1, err);
     int64_t deadline = clock_monotonic() + ACCOUNT_WAIT_LIMIT;
 
     if (!client)

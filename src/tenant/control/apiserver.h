@@ -11,7 +11,8 @@ bool apiserver_start(struct tenant *tenant, struct err *err);
 void apiserver_stop(struct tenant *tenant);
 /* Waits until the built-in roles and priority classes are there. After sleep they still are. */
 bool apiserver_await_defaults(struct tenant *tenant, struct err *err);
-/* Waits for the account `default`, so that a client's first pod is not refused. */
+/* Waits until the administrator may read the account `default`, so that neither a client's first
+ * request nor its first pod is refused. */
 bool apiserver_await_default_account(struct tenant *tenant, struct err *err);
 
 /* A client for the API server's private port, as `system:sublet` in `system:masters`. It stays

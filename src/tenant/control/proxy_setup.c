@@ -137,7 +137,8 @@ bool proxy_setup_start(struct tenant *tenant, struct err *err)
     self->retelling = (struct timer){retell, tenant};
     self->proxy = proxy_new(
         &(struct proxy_options){
-            .files = {certs_path(tenant, TENANT_CA ".crt"), certs_path(tenant, "apiserver.pem"),
+            .files = {datadir_path(&tenant->dir, TRUSTED_CLIENT_CAS),
+                      certs_path(tenant, "apiserver.pem"),
                       certs_path(tenant, "front-proxy-client.pem")},
             .minor = tenant->programs.version.minor,
             .issuer = api_options_issuer(tenant),

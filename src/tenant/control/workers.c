@@ -19,6 +19,7 @@
 #include "tenant/network/dns.h"
 #include "tenant/network/network.h"
 #include "tenant/owner/ownership.h"
+#include "tenant/pki/keyring.h"
 
 /* All tenants of a host see a class change, and its nodes have no room for all to wake at once. */
 #define CLASS_CHANGE_SPREAD (5 * MINUTE)
@@ -64,6 +65,9 @@ static struct controllers *new_controllers(const struct tenant *tenant)
         .account_key_pem = tenant->account_key_pem,
         .node_ca_pem = tenant->node_ca_pem,
         .node_ca_key_pem = tenant->node_ca_key_pem,
+        .former_key_ids = tenant->former_key_ids,
+        .trusted_pem = tenant->trusted_pem,
+        .revoked_before = keyring_revoked_before(tenant->keyring, tenant->keys_loaded_at),
         .usage_alarms = tenant->workers->usage_alarms,
     };
     return controllers;
@@ -125,6 +129,7 @@ static bool open_executor(struct tenant *tenant, struct err *err)
         .has_owners = tenant->options.settings_path != NULL,
         .is_hibernating = workers->is_hibernating,
         .hibernated_until = workers->hibernated_until,
+        .former_key_ids = tenant->former_key_ids,
         .own_pod = tenant->options.pod_name,
         .own_pod_uid = tenant->options.pod_uid,
     };

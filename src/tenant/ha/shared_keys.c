@@ -7,6 +7,7 @@
 #include "tenant/state/storage.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define ANNOTATION_PREFIX NAMES_DOMAIN "/etcd-prefix"
 #define FORMAT "1"
@@ -19,7 +20,7 @@ enum {
 static bool is_shared(const char *name)
 {
     return *name != '.' && !strchr(name, '/') &&
-           (text_ends(name, ".key") || text_ends(name, ".crt"));
+           (text_ends(name, ".key") || text_ends(name, ".crt") || text_eq(name, KEYRING_FILE));
 }
 
 static const char *etcd_prefix(const struct tenant *tenant)
@@ -41,9 +42,9 @@ static json_t *own_secret(const struct tenant *tenant, struct err *err)
     return keys ? secret : NULL;
 }
 
-static json_t *authority_in(const json_t *secret)
+static bool have_one_origin(const json_t *own, const json_t *found)
 {
-    return json_object_get(js_get(secret, "data"), TENANT_CA ".key");
+    return text_eq(keyring_origin(js_get(own, "data")), keyring_origin(js_get(found, "data")));
 }
 
 /* Why this replica cannot go by that Secret, or NULL. */
@@ -52,14 +53,14 @@ static const char *objection(const struct tenant *tenant, const json_t *own, con
     const char *prefix = obj_annotation(found, ANNOTATION_PREFIX);
 
     if (!text_eq(obj_annotation(found, ANNOTATION_FORMAT), FORMAT) || !prefix ||
-        !authority_in(found))
+        !js_entry(found, "data", TENANT_CA ".key"))
         return "was not made by this version of sublet; upgrade sublet, or delete it";
     if (!text_eq(prefix, etcd_prefix(tenant)))
         return scratch_printf("is for a tenant under the etcd prefix %s, not %s; check "
                               "--etcd-prefix",
                               prefix, etcd_prefix(tenant));
     /* The keys of a folder that has served, or was restored, are in use. */
-    if (tenant->dir.storage && !json_equal(authority_in(found), authority_in(own)))
+    if (tenant->dir.storage && !have_one_origin(own, found))
         return "holds other keys than the data folder; use a new --data-dir, or to keep the "
                "folder's, stop the other replicas and delete the Secret";
     return NULL;
@@ -76,18 +77,25 @@ static bool adopt(struct tenant *tenant, json_t *own, const json_t *found, struc
             !file_replace(certs_path(tenant, name), bytes, len, 0600, err))
             return false;
     }
+    JS_EACH_KEY (name, content, js_get(own, "data"))
+        if (!js_entry(found, "data", name))
+            unlink(certs_path(tenant, name));
     js_copy_fields(own, found, "data");
     tenant->shared_keys = tenant_copy(tenant, own);
     return true;
 }
 
-/* The patch that adds the keys that `found` lacks, or NULL if it lacks none. */
+/* The patch with the keys that `found` lacks or has from before a rotation, or NULL for none. */
 static const char *additions(const json_t *own, const json_t *found)
 {
     json_t *patch = json_object();
+    int64_t serial = keyring_serial(js_get(own, "data"));
+    bool is_ahead = have_one_origin(own, found) && serial > keyring_serial(js_get(found, "data"));
 
+    /* What a rotation has made fits only the keys that came with it. */
     JS_EACH_KEY (name, content, js_get(own, "data"))
-        if (!json_object_get(js_get(found, "data"), name))
+        if (is_ahead || (!json_object_get(js_get(found, "data"), name) &&
+                         !text_eq(name, KEYRING_FILE) && !text_ends(name, PKI_CHAIN)))
             json_object_set(js_ensure(patch, "data"), name, content);
     js_copy_fields(patch, found, "metadata.resourceVersion");
     return js_get(patch, "data") ? js_dump(patch) : NULL;

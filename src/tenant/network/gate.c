@@ -8,6 +8,7 @@
 #include "net/relay.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -40,6 +41,7 @@ struct connection {
 
 struct gate {
     struct listener *listener, *second;
+    int socket; /* of the first */
     TAILQ_HEAD(, connection) connections;
     size_t held, relayed, limit, clients;
     void (*on_clients)(void *arg);
@@ -239,12 +241,18 @@ struct gate *gate_over(int fd)
 {
     struct gate *gate = NEW(struct gate);
 
+    gate->socket = fd;
     gate->listener = listener_new(fd, on_accept, gate);
     gate->limit = connection_limit();
     gate->retry = (struct timer){dial_all, gate};
     TAILQ_INIT(&gate->connections);
     count(gate, 0, 0);
     return gate;
+}
+
+int gate_copy_socket(const struct gate *gate)
+{
+    return fcntl(gate->socket, F_DUPFD_CLOEXEC, 0);
 }
 
 void gate_listen_also(struct gate *gate, int fd)

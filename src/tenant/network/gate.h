@@ -13,6 +13,8 @@ struct proxy;
 struct gate *gate_new(struct address *address, struct err *err);
 /* Likewise on a socket that listens already, which it takes over. */
 struct gate *gate_over(int fd);
+/* For a later `gate_over`; -1 on a failure. */
+int gate_copy_socket(const struct gate *gate);
 /* Takes over a second socket that listens, for the host's pods. */
 void gate_listen_also(struct gate *gate, int fd);
 /* NULL holds new connections, and leaves those that are being relayed alone. */

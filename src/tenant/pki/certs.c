@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/int.h"
 #include "base/yaml.h"
+#include "contract/access.h"
 #include "kube/kubeconfig_make.h"
 #include "net/url.h"
 #include "proc/process.h"
@@ -20,9 +21,9 @@ enum {
     MAX_FILE_SIZE = 1024 * 1024
 };
 
-static const char *const authorities[] = {TENANT_CA, FRONT_PROXY_CA, PRIVATE_CA};
+static const char *const authorities[] = {TENANT_CA, CLIENT_CA, FRONT_PROXY_CA, PRIVATE_CA};
 
-static const struct pki_leaf admin = {"admin", TENANT_CA, "kubernetes-admin", "system:masters"};
+static const struct pki_leaf admin = {ADMIN_LEAF, CLIENT_CA, "kubernetes-admin", GROUP_ADMINS};
 
 static const struct pki_leaf leaves[] = {
     {SUBLET_LEAF, TENANT_CA, "system:sublet", "system:masters"},
@@ -71,7 +72,7 @@ static bool ensure_each(const struct tenant *tenant, const struct pki_leaf *list
 
 static bool ensure_leaves(const struct tenant *tenant, struct err *err)
 {
-    return ensure_each(tenant, leaves, COUNT(leaves), err) &&
+    return ensure_each(tenant, leaves, COUNT(leaves), err) && ensure_each(tenant, &admin, 1, err) &&
            (tenant->options.mode != MODE_PRIVATE ||
             ensure_each(tenant, leaves_for_nodes, COUNT(leaves_for_nodes), err));
 }
@@ -86,26 +87,76 @@ static bool keep_text(struct tenant *tenant, const char *file, const char **text
     return true;
 }
 
-bool certs_prepare(struct tenant *tenant, struct err *err)
+static bool has_nodes(const struct tenant *tenant)
 {
+    return tenant->options.mode == MODE_PRIVATE;
+}
+
+bool certs_prepare_keys(struct tenant *tenant, struct err *err)
+{
+    const char *folder = certs_folder(tenant);
+
+    if (!keyring_install(folder, err))
+        return false;
     for (size_t i = 0; i < COUNT(authorities); i++)
-        if (!pki_ensure_authority(certs_folder(tenant), authorities[i], clock_now(), err))
+        if (!pki_ensure_authority(folder, authorities[i], clock_now(), err))
             return false;
-    return pki_ensure_key(certs_folder(tenant), "service-account", err) &&
-           ensure_leaves(tenant, err) &&
-           keep_text(tenant, TENANT_CA ".crt", &tenant->ca_pem, err) &&
+    return pki_ensure_key(folder, ACCOUNT_KEY, err) &&
+           (!has_nodes(tenant) || pki_ensure_authority(folder, NODE_CA, clock_now(), err));
+}
+
+static bool keep_keys(struct tenant *tenant, struct err *err)
+{
+    return keep_text(tenant, TENANT_CA ".crt", &tenant->ca_pem, err) &&
+           keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
+           keep_text(tenant, CLIENT_CA ".crt", &tenant->client_ca_pem, err) &&
+           keep_text(tenant, CLIENT_CA ".key", &tenant->client_ca_key_pem, err) &&
            keep_text(tenant, PRIVATE_CA ".crt", &tenant->private_ca_pem, err) &&
            keep_text(tenant, PRIVATE_CA ".key", &tenant->private_ca_key_pem, err) &&
            keep_text(tenant, FRONT_PROXY_CA ".crt", &tenant->front_proxy_ca_pem, err) &&
-           keep_text(tenant, TENANT_CA ".key", &tenant->ca_key_pem, err) &&
-           keep_text(tenant, "service-account.key", &tenant->account_key_pem, err);
+           keep_text(tenant, ACCOUNT_KEY ".key", &tenant->account_key_pem, err) &&
+           (!has_nodes(tenant) ||
+            (keep_text(tenant, NODE_CA ".crt", &tenant->node_ca_pem, err) &&
+             keep_text(tenant, NODE_CA ".key", &tenant->node_ca_key_pem, err)));
 }
 
-bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err)
+static const char *with_overlap(const struct tenant *tenant, const char *name, const char *pem)
 {
-    return pki_ensure_authority(certs_folder(tenant), NODE_CA, clock_now(), err) &&
-           keep_text(tenant, NODE_CA ".crt", &tenant->node_ca_pem, err) &&
-           keep_text(tenant, NODE_CA ".key", &tenant->node_ca_key_pem, err);
+    return scratch_printf("%s%s", pem,
+                          keyring_overlapping(tenant->keyring, name, tenant->keys_loaded_at));
+}
+
+static bool write_trusted(struct tenant *tenant, struct err *err)
+{
+    const char *clients = scratch_printf("%s%s", with_overlap(tenant, TENANT_CA, tenant->ca_pem),
+                                         with_overlap(tenant, CLIENT_CA, tenant->client_ca_pem));
+    const char *keys = with_overlap(tenant, ACCOUNT_KEY, pki_public_key(tenant->account_key_pem));
+
+    if (js_get(tenant->keyring, "serial"))
+        tenant->trusted_pem = tenant_strdup(
+            tenant,
+            scratch_printf("%s%s", clients,
+                           with_overlap(tenant, FRONT_PROXY_CA, tenant->front_proxy_ca_pem)));
+    return datadir_write(&tenant->dir, TRUSTED_CLIENT_CAS, clients, err) &&
+           datadir_write(&tenant->dir, TRUSTED_ACCOUNT_KEYS, keys, err) &&
+           (!has_nodes(tenant) ||
+            datadir_write(&tenant->dir, TRUSTED_NODE_CAS,
+                          with_overlap(tenant, NODE_CA, tenant->node_ca_pem), err));
+}
+
+bool certs_prepare(struct tenant *tenant, struct err *err)
+{
+    json_t *record = keyring_read(certs_folder(tenant), err);
+
+    if (!record)
+        return false;
+    js_del(record, "files");
+    tenant->keyring = tenant_copy(tenant, record);
+    tenant->keys_loaded_at = clock_now();
+    if (js_len(record, "formerKeyIDs"))
+        tenant->former_key_ids =
+            tenant_strdup(tenant, js_join(js_get(record, "formerKeyIDs"), " "));
+    return ensure_leaves(tenant, err) && keep_keys(tenant, err) && write_trusted(tenant, err);
 }
 
 static void add_host(struct buf *hosts, const char *host)

@@ -1,20 +1,17 @@
 /* Which certificates a tenant has, and the kubeconfigs that carry them. */
 #pragma once
 
+#include "tenant/pki/keyring.h"
 #include "tenant/pki/pki.h"
 #include "tenant/tenant.h"
 
-/* A tenant's administrator can have anything signed by this one, through a signing request. */
-#define TENANT_CA "ca"
-#define FRONT_PROXY_CA "front-proxy-ca"
-/* Signs only what sublet asks for, so the API server and sublet's endpoints know each other by it.
- */
-#define PRIVATE_CA "private-ca"
-/* Signs what private nodes serve with. A node states its own addresses, so the tenant's authority
- * would let one pass for the API server. */
-#define NODE_CA "node-ca"
 /* With which sublet logs in to the API server. */
 #define SUBLET_LEAF "sublet"
+#define ADMIN_LEAF "admin"
+/* In the data folder: what is trusted, which during an overlap is more than what signs. */
+#define TRUSTED_CLIENT_CAS "run/client-authorities.crt"
+#define TRUSTED_NODE_CAS "run/node-authorities.crt"
+#define TRUSTED_ACCOUNT_KEYS "run/service-account.pub"
 
 /* In scratch memory: the folder for the calls of pki.h, and a file in it such as "ca.crt". */
 const char *certs_folder(const struct tenant *tenant);
@@ -35,8 +32,8 @@ bool certs_renew(struct tenant *tenant, struct pki_pair *pair, struct err *err);
 int64_t certs_until_first_is_due(const struct tenant *tenant);
 
 /* Steps. */
+bool certs_prepare_keys(struct tenant *tenant, struct err *err);
 bool certs_prepare(struct tenant *tenant, struct err *err);
-bool certs_prepare_for_nodes(struct tenant *tenant, struct err *err);
 bool certs_issue_serving(struct tenant *tenant, struct err *err);
 bool certs_write_kubeconfig(struct tenant *tenant, struct err *err);
 void certs_remove_kubeconfig(struct tenant *tenant);

@@ -1,5 +1,6 @@
 #include "tenant/pki/pki.h"
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "net/address.h"
@@ -7,6 +8,7 @@
 
 #include <errno.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,6 +16,8 @@
 /* Other machines' clocks may be behind. */
 #define BACKDATE HOUR
 #define MAX_FILE_SIZE (1 << 20)
+/* How many rotations a client may lag behind. */
+#define MAX_CHAIN 8
 
 static bool openssl_failed(struct err *err, const char *name)
 {
@@ -54,9 +58,10 @@ static struct identity read_identity(const char *cert_path, const char *key_path
     return identity_parse(cert.data, key.data);
 }
 
+/* As a plain UTF8String, since OpenSSL would refuse a name of more than 64 letters. */
 static bool add_to_name(X509_NAME *name, const char *field, const char *value)
 {
-    return !value || X509_NAME_add_entry_by_txt(name, field, MBSTRING_UTF8,
+    return !value || X509_NAME_add_entry_by_txt(name, field, V_ASN1_UTF8STRING,
                                                 (const unsigned char *)value, -1, -1, 0);
 }
 
@@ -87,9 +92,11 @@ static bool begin_cert(struct identity *own, const struct pki_leaf *leaf, int64_
            certificate_extend(own->cert, own->cert, NID_subject_key_identifier, "hash");
 }
 
+/* No two have one name, so that a chain has one reading. */
 static bool make_authority(struct identity *own, const char *name, int64_t now)
 {
-    const struct pki_leaf subject = {.common_name = scratch_printf("sublet-%s", name)};
+    const struct pki_leaf subject = {
+        .common_name = scratch_printf("sublet-%s@%08x", name, (unsigned)random_below(UINT32_MAX))};
 
     return begin_cert(own, &subject, now, AUTHORITY_LIFETIME) &&
            certificate_extend(own->cert, own->cert, NID_basic_constraints, "critical,CA:TRUE") &&
@@ -104,7 +111,7 @@ static bool make_leaf(struct identity *own, const struct pki_leaf *leaf,
     X509 *issuer = authority->cert;
 
     own->key = EVP_EC_gen("P-256");
-    return begin_cert(own, leaf, now, PKI_LEAF_LIFETIME) &&
+    return begin_cert(own, leaf, now, leaf->lifetime ? leaf->lifetime : PKI_LEAF_LIFETIME) &&
            certificate_extend(own->cert, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
            certificate_extend(own->cert, issuer, NID_key_usage, "critical,digitalSignature") &&
            certificate_extend(own->cert, issuer, NID_ext_key_usage,
@@ -125,6 +132,27 @@ static bool load_authority(struct identity *own, const char *folder, const char 
     return (own->key && X509_check_private_key(own->cert, own->key)) || damaged(key_path, err);
 }
 
+const char *pki_new_key(struct err *err)
+{
+    AUTO_IDENTITY struct identity own = {.key = EVP_EC_gen("P-256")};
+
+    return own.key ? certificate_key_pem(own.key) : err_null(err, ERR_FAILED, "cannot make a key");
+}
+
+const char *pki_public_key(const char *key_pem)
+{
+    AUTO_IDENTITY struct identity own = identity_parse(NULL, key_pem);
+    BIO *memory = BIO_new(BIO_s_mem());
+    char *bytes = NULL;
+
+    PEM_write_bio_PUBKEY(memory, own.key);
+
+    long len = BIO_get_mem_data(memory, &bytes);
+    const char *text = len > 0 ? scratch_strndup(bytes, len) : "";
+    BIO_free(memory);
+    return text;
+}
+
 bool pki_ensure_key(const char *folder, const char *name, struct err *err)
 {
     const char *path = path_of(folder, name, "key");
@@ -134,8 +162,9 @@ bool pki_ensure_key(const char *folder, const char *name, struct err *err)
         own = read_identity(NULL, path);
         return own.key || damaged(path, err);
     }
-    own.key = EVP_EC_gen("P-256");
-    return own.key ? save(path, certificate_key_pem(own.key), err) : openssl_failed(err, name);
+
+    const char *key = pki_new_key(err);
+    return key && save(path, key, err);
 }
 
 bool pki_ensure_authority(const char *folder, const char *name, int64_t now, struct err *err)
@@ -179,6 +208,40 @@ static struct pki_pair pair_of(const struct identity *identity)
     return (struct pki_pair){certificate_pem(identity->cert), certificate_key_pem(identity->key)};
 }
 
+static const char *shortened(const char *chain)
+{
+    const char *at = chain;
+
+    for (int links = 0; at && links < MAX_CHAIN; links++)
+        at = strstr(at + 1, "-----BEGIN");
+    return at ? scratch_strndup(chain, at - chain) : chain;
+}
+
+bool pki_succeed(struct pki_pair old, const char *name, int64_t now, struct pki_pair *fresh,
+                 const char **chain, struct err *err)
+{
+    AUTO_IDENTITY struct identity earlier = identity_parse(old.cert, old.key);
+    AUTO_IDENTITY struct identity own = {.key = EVP_EC_gen("P-256")};
+
+    if (!earlier.cert || !earlier.key || !make_authority(&own, name, now))
+        return openssl_failed(err, name);
+    *fresh = pair_of(&own);
+
+    /* The link is the same certificate, signed by the earlier authority. */
+    if (!certificate_extend(own.cert, earlier.cert, NID_authority_key_identifier, "keyid") ||
+        !certificate_sign(own.cert, &earlier))
+        return openssl_failed(err, name);
+    *chain = shortened(scratch_printf("%s%s", certificate_pem(own.cert), *chain));
+    return true;
+}
+
+bool pki_is_from_first_release(const char *cert_pem)
+{
+    AUTO_IDENTITY struct identity own = identity_parse(cert_pem, NULL);
+
+    return own.cert && js_find(certificate_subject(own.cert, NID_commonName), "", "sublet-ca");
+}
+
 bool pki_issue(struct pki_pair authority, const struct pki_leaf *leaf, int64_t now,
                struct pki_pair *pair, struct err *err)
 {
@@ -207,7 +270,10 @@ bool pki_ensure_leaf(const char *folder, const struct pki_leaf *leaf, int64_t no
     struct pki_pair chosen = pair_of(keep ? &old : &fresh);
     if (pair)
         *pair = chosen;
-    return keep || save(path, scratch_printf("%s%s", chosen.cert, chosen.key), err);
+
+    const char *chain =
+        file_text(scratch_printf("%s/%s" PKI_CHAIN, folder, leaf->authority), MAX_FILE_SIZE);
+    return keep || save(path, scratch_printf("%s%s%s", chosen.cert, chain, chosen.key), err);
 }
 
 int64_t pki_due(const char *folder, const char *name)

@@ -9,6 +9,10 @@
 #define PKI_LEAF_LIFETIME (HOUR * 24 * 365)
 #define PKI_RENEW_BEFORE (HOUR * 24 * 90)
 
+/* After an authority's name: the file that links it to those that it replaced. Its leaves carry
+ * that, so whoever still trusts only an earlier one accepts them. */
+#define PKI_CHAIN "-chain.crt"
+
 struct pki_leaf {
     const char *name;      /* of its file */
     const char *authority; /* the name of the one that signs it */
@@ -16,6 +20,7 @@ struct pki_leaf {
     const char *group; /* or NULL */
     /* Space-separated DNS names and IP addresses make it a server's; NULL makes it a client's. */
     const char *hosts;
+    int64_t lifetime; /* 0 is PKI_LEAF_LIFETIME */
 };
 
 /* PEM, in scratch memory. */
@@ -26,6 +31,15 @@ struct pki_pair {
 /* Both keep what exists, and refuse to replace what is damaged. */
 bool pki_ensure_key(const char *folder, const char *name, struct err *err);
 bool pki_ensure_authority(const char *folder, const char *name, int64_t now, struct err *err);
+
+/* A new authority in place of `old`, whose `*chain` becomes the new one's. It touches no file. */
+bool pki_succeed(struct pki_pair old, const char *name, int64_t now, struct pki_pair *fresh,
+                 const char **chain, struct err *err);
+/* Whether that authority was made by a release that handed out certificates in system:masters. */
+bool pki_is_from_first_release(const char *cert_pem);
+/* PEM, in scratch memory. The first is NULL on a failure. */
+const char *pki_new_key(struct err *err);
+const char *pki_public_key(const char *key_pem);
 
 /* Keeps the leaf on disk, unless it is unusable, near its end, or not what `leaf` describes.
  * `pair` may be NULL. */

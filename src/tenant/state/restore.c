@@ -8,6 +8,7 @@
 #include "base/int.h"
 #include "store/bundle.h"
 #include "store/db.h"
+#include "tenant/pki/keyring.h"
 #include "tenant/state/clone_secrets.h"
 #include "tenant/state/room.h"
 #include "tenant/state/storage.h"
@@ -157,6 +158,23 @@ static bool stage_clone_key(struct restoring *restoring, struct err *err)
     return key && file_replace(staged(restoring, "pki/" OWN_KEY_FILE), key, strlen(key), 0600, err);
 }
 
+static bool is_keyring(const char *name)
+{
+    return text_eq(name, KEYRING_FILE);
+}
+
+/* A restore undoes no rotation: `serve` takes the later keys from the folder's own record. */
+static json_t *key_files(const struct restoring *restoring)
+{
+    json_t *saved = restoring->snapshot.key_files;
+    const json_t *own = datadir_read_keys(&restoring->dir, is_keyring, &(struct err){0});
+
+    return keyring_serial(own) > keyring_serial(saved) &&
+                   text_eq(keyring_origin(own), keyring_origin(saved))
+               ? js_union(saved, own)
+               : saved;
+}
+
 /* A clone gets none of the original's: `serve` makes what is missing. */
 static bool stage_keys(struct restoring *restoring, struct err *err)
 {
@@ -165,7 +183,7 @@ static bool stage_keys(struct restoring *restoring, struct err *err)
         return false;
     if (restoring->options->clone_name)
         return !restoring->snapshot.contents.clone.needs_own_key || stage_clone_key(restoring, err);
-    JS_EACH_KEY (name, encoded, restoring->snapshot.key_files) {
+    JS_EACH_KEY (name, encoded, key_files(restoring)) {
         size_t len = 0;
         const char *content = text_unbase64(js_str(encoded, ""), &len);
 

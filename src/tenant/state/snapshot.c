@@ -5,6 +5,7 @@
 #include "contract/pod_contract.h"
 #include "net/grpc.h"
 #include "store/bundle.h"
+#include "tenant/pki/keyring.h"
 #include "tenant/state/storage.h"
 
 #include <string.h>
@@ -55,7 +56,8 @@ static bool add_manifest(const struct taking *taking, struct err *err)
 /* Other names are drafts of a renewal that is under way. */
 static bool is_key_file(const char *name)
 {
-    return text_ends(name, ".crt") || text_ends(name, ".key") || text_ends(name, ".pem");
+    return text_ends(name, ".crt") || text_ends(name, ".key") || text_ends(name, ".pem") ||
+           text_eq(name, KEYRING_FILE);
 }
 
 static bool add_keys(const struct taking *taking, struct err *err)

@@ -2,7 +2,10 @@
 
 import base64
 import http.client
+import json
+import os
 import ssl
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
@@ -17,6 +20,17 @@ def _pem(entry, key, folder):
     return (folder / entry[key]).read_text() if key in entry else None
 
 
+def _certificate(user, folder):
+    """With its key, or None."""
+    if plugin := user.get("exec"):
+        env = os.environ | {each["name"]: each["value"] for each in plugin.get("env", [])}
+        answer = subprocess.check_output([plugin["command"], *plugin["args"]], env=env)
+        status = json.loads(answer)["status"]
+        return status["clientCertificateData"] + status["clientKeyData"]
+    certificate = _pem(user, "client-certificate", folder)
+    return certificate and certificate + _pem(user, "client-key", folder)
+
+
 class Connection:
     def __init__(self, kubeconfig):
         config = yaml.safe_load(kubeconfig.read_text())
@@ -29,9 +43,9 @@ class Connection:
         self.server = cluster["server"]
         self.ca = _pem(cluster, "certificate-authority", kubeconfig.parent)
         self.tls = ssl.create_default_context(cadata=self.ca)
-        if certificate := _pem(user, "client-certificate", kubeconfig.parent):
+        if certificate := _certificate(user, kubeconfig.parent):
             with tempfile.NamedTemporaryFile("w") as pair:
-                pair.write(certificate + _pem(user, "client-key", kubeconfig.parent))
+                pair.write(certificate)
                 pair.flush()
                 self.tls.load_cert_chain(pair.name)
         self.headers = {"User-Agent": "e2e"}

@@ -28,7 +28,7 @@ def expect_api_through(traefik, home, settings, folder):
     api = Api(folder / "kubeconfig")
     assert api.connection.server == f"https://{name}"
     through = [f"--server=https://{traefik}", f"--tls-server-name={name}"]
-    eventually(lambda: "system:masters" in api.kubectl(*through, "auth", "whoami").stdout)
+    eventually(lambda: "sublet:admins" in api.kubectl(*through, "auth", "whoami").stdout)
 
 
 def test_create_exposes_the_api_and_its_routes_need_no_cluster_rights(
