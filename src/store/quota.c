@@ -24,6 +24,7 @@ enum {
  * to keep the data of a claim that is deleted. */
 static const char *const essential_keys[] = {
     "/apiregistration.k8s.io/*",
+    "/clusterrolebindings/sublet:access:cluster-admin",
     "/clusterrolebindings/system:*",
     "/clusterroles/system:*",
     "/configmaps/kube-*/*",

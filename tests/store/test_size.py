@@ -107,6 +107,8 @@ def test_a_store_over_its_quota_takes_only_what_deleting_and_starting_need(folde
         assert not is_refused(client, keys[0], 1_000_050)
         assert not is_refused(client, b"/registry/leases/kube-system/apiserver-x", 500)
         assert not is_refused(client, b"/registry/clusterroles/system:new", 5000)
+        admins = b"/registry/clusterrolebindings/sublet:access:cluster-admin"
+        assert not is_refused(client, admins, 900)
         # The margin has an end.
         assert any(is_refused(client, b"/registry/leases/ns/%d" % i, 60_000) for i in range(80))
         assert not is_refused(client, keys[1], 10)
