@@ -1,4 +1,4 @@
-.PHONY: all image install release setup lint test test-full test-vm matrix crash-test quiet-test chaos conformance soak bench fuzz demo demo-down clean
+.PHONY: all image install release setup lint test test-full test-vm matrix crash-test quiet-test chaos conformance soak sleep-soak bench fuzz demo demo-down clean
 
 all: build/build.ninja
 	@scripts/setup build
@@ -58,6 +58,9 @@ conformance: all
 
 soak: setup all
 	scripts/in-lab /usr/bin/python3 bench/soak.py
+
+sleep-soak: setup all
+	scripts/in-lab /usr/bin/python3 bench/sleep_soak.py
 
 demo: all
 	@scripts/demo up

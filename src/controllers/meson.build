@@ -19,6 +19,7 @@ sources += files(
   'autoscale/usage.c',
   'autoscale/usage_alarms.c',
   'autoscale/vpa/crd.c',
+  'autoscale/vpa/memories.c',
   'autoscale/vpa/recommend.c',
   'autoscale/vpa/resources.c',
   'autoscale/vpa/update.c',

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/int.h"
+#include "base/log.h"
 #include "gate/routine.h"
 #include "store/store.h"
 
@@ -10,14 +11,21 @@
 #define HOLD_LIMIT (5 * MINUTE)
 /* For a request's body to come. The API server allows a whole request as long. */
 #define UPLOAD_LIMIT MINUTE
-#define RETRY_INTERVAL (SECOND / 10)
+#define FIRST_RETRY (SECOND / 10)
+#define LONGEST_RETRY (5 * SECOND)
 /* The API server's own for a watch that names none, of which it takes up to twice as long. */
 #define USUAL_WATCH (30 * MINUTE)
 /* The API server sends a bookmark two seconds before a watch's end. */
 #define PROBE_LENGTH (4 * SECOND)
 #define PROBE_INTERVAL (10 * SECOND)
-/* Leader election tries every two seconds. */
-#define ELECTION_ROUND (3 * SECOND)
+/* Leader election tries every two seconds, and a watch is followed by the next at once. */
+#define NEXT_REQUEST (3 * SECOND)
+
+/* An API server that has just started is busy with every watch and list, and a leader cannot wait.
+ */
+#define AFTER_WAKE (30 * SECOND)
+
+#define NEW_RIGHTS "its rights or its account changed a moment ago"
 
 enum {
     MAX_HEAD_BYTES = 32 << 20,
@@ -25,13 +33,6 @@ enum {
     MAX_REOPENINGS = 20,
     MAX_DESCRIPTION = 200,
 };
-
-void need_free(struct need *need)
-{
-    free(need->user);
-    free(need->request);
-    free(need->why);
-}
 
 /* Without the query, which may hold a command and its secrets. */
 static void describe(const struct routine *routine, const char *why, struct need *need)
@@ -64,27 +65,49 @@ static void drop_upstream(struct call *call)
     call->has_answer = false;
 }
 
-/* A client that gets no bookmarks will come back with the last revision that it was told of. */
-static void remember_position(const struct routine *routine)
+static bool is_watching(const struct call *call)
 {
-    const struct watch *watch = routine->call->watch;
-    struct precedent *precedent =
-        routine->key ? precedents_find(&routine->call->proxy->precedents, routine->key) : NULL;
-
-    if (precedent && watch->told && watch->position) {
-        precedent->quiet_from = watch->told;
-        precedent->quiet_until = watch->position;
-    }
+    return call->watch && call->exchange->reply.has_head;
 }
 
-static void recall_position(const struct routine *routine)
+/* The tenant must not sleep before the client's first request from `time` on. */
+static void expect_next(const struct routine *routine, const char *why, int64_t time)
 {
-    struct watch *watch = routine->call->watch;
-    const struct precedent *precedent =
-        routine->key ? precedents_find(&routine->call->proxy->precedents, routine->key) : NULL;
+    struct proxy *proxy = routine->call->proxy;
 
-    if (precedent && watch->position && watch->position >= precedent->quiet_from)
-        watch->position = int_max(watch->position, precedent->quiet_until);
+    describe(routine, why, &proxy->expected);
+    proxy->expected_by =
+        int_max(proxy->expected_by, int_max(time, clock_monotonic()) + NEXT_REQUEST);
+}
+
+static void note_leader(const struct routine *routine)
+{
+    struct leader *leader = leaders_find(&routine->call->proxy->leaders, &routine->credential);
+
+    if (!routine_precedent(routine))
+        expect_next(routine, NEW_RIGHTS, routine_earliest(routine));
+    if (!leader)
+        return;
+    /* Older clients read the Lease first, and the renewal needs a precedent of its own. */
+    if (leader->issued_at && leader->issued_at < routine->credential.issued_at)
+        expect_next(routine, "its token changed a moment ago", 0);
+    leader->issued_at = int_max(leader->issued_at, routine->credential.issued_at);
+    describe(routine, "it has not used its pod's renewed token yet", &leader->need);
+}
+
+static bool is_for_lease(const struct routine *routine)
+{
+    return routine->info.kind == REQUEST_LEASE_READ || routine->info.kind == REQUEST_LEASE_WRITE;
+}
+
+static void end_watching(const struct routine *routine)
+{
+    struct call *call = routine->call;
+    const char *why = call->exchange->reply.is_complete ? call_unsettled(call) : NULL;
+
+    positions_remember(&call->proxy->positions, &routine->info, call->watch);
+    if (why)
+        expect_next(routine, why, 0);
 }
 
 static void release_stranger(void *arg)
@@ -114,8 +137,8 @@ static void end(struct call *call)
 
         if (call->why)
             describe(&routine, call->why, &proxy->last_need);
-        if (call->watch)
-            remember_position(&routine);
+        if (is_watching(call))
+            end_watching(&routine);
     }
     drop_upstream(call);
     store_swap_abandon(call->swap);
@@ -153,25 +176,12 @@ static void refuse(struct message *reply, int code, const char *reason, const ch
     message_reply(reply, code, body, strlen(body));
 }
 
-static bool is_watching(const struct call *call)
-{
-    return call->watch && call->exchange->reply.has_head;
-}
-
 static void begin_watching(const struct routine *routine)
 {
     int64_t timeout = routine->info.timeout;
 
     routine->call->deadline =
         clock_monotonic() + (timeout ? timeout : USUAL_WATCH + (int64_t)random_below(USUAL_WATCH));
-}
-
-static bool is_current(const struct routine *routine)
-{
-    const struct call *call = routine->call;
-
-    return call->watch->position &&
-           changes_none_since(&call->proxy->changes, routine_scope(routine), call->watch->position);
 }
 
 static void forward(const struct routine *routine)
@@ -216,12 +226,43 @@ static void keep_watching(const struct routine *routine)
     struct call *call = routine->call;
     struct proxy *proxy = call->proxy;
 
+    if (routine->lease_watch && call->watch->position)
+        lease_watch_follow(routine->lease_watch, &proxy->changes, call->watch,
+                           call->exchange->reply.body);
     if (clock_monotonic() >= call->deadline || !call->watch->position)
         call->exchange->reply.is_complete = true;
     else if (proxy_is_open(proxy))
         forward(routine);
-    else if (proxy->state == PROXY_ASLEEP && !is_current(routine))
+    else if (proxy->state == PROXY_ASLEEP && !routine_is_current(routine))
         proxy->options.wake(proxy->options.arg);
+}
+
+static bool may_answer(const struct routine *routine)
+{
+    const struct proxy *proxy = routine->call->proxy;
+
+    if (routine->call->why)
+        return false;
+    if (proxy->state == PROXY_AWAKE)
+        return is_for_lease(routine) && proxy->awake_at &&
+               clock_monotonic() < proxy->awake_at + AFTER_WAKE;
+    return is_for_lease(routine) || !proxy_is_open(proxy);
+}
+
+/* False if the API server is needed. */
+static bool answer_alone(const struct routine *routine)
+{
+    if (!may_answer(routine) || !routine_answer(routine))
+        return false;
+    if (!routine->credential.is_anonymous)
+        recognize(routine->call);
+    if (is_for_lease(routine))
+        note_leader(routine);
+    if (routine->call->watch) {
+        begin_watching(routine);
+        keep_watching(routine);
+    }
+    return true;
 }
 
 static void hold(const struct routine *routine)
@@ -229,17 +270,6 @@ static void hold(const struct routine *routine)
     struct call *call = routine->call;
     struct proxy *proxy = call->proxy;
 
-    if (proxy->state != PROXY_AWAKE && !call->why && routine_answer(routine)) {
-        if (!routine->credential.is_anonymous)
-            recognize(call);
-        if (call->watch)
-            begin_watching(routine);
-        return;
-    }
-    if (clock_monotonic() >= call->began_at + HOLD_LIMIT) {
-        refuse(&call->exchange->reply, 503, "ServiceUnavailable", "the API server is not running");
-        return;
-    }
     call->deadline = call->began_at + HOLD_LIMIT;
     if (proxy->state != PROXY_ASLEEP)
         return;
@@ -272,9 +302,16 @@ static void dispatch(struct call *call)
     if (routine.info.kind == REQUEST_WATCH && call->proxy->options.store && !call->watch &&
         !call->asked_at) {
         call->watch = watch_new(&routine.info, &call->exchange->request);
-        recall_position(&routine);
+        call->watch->follows_leases = routine.lease_watch != NULL;
+        positions_recall(&call->proxy->positions, &routine.info, call->watch);
     }
-    if (proxy_is_open(call->proxy) && !is_held_health_check(call))
+    if (answer_alone(&routine))
+        return;
+    if (clock_monotonic() >= call->began_at + HOLD_LIMIT)
+        refuse(&call->exchange->reply, 503, "ServiceUnavailable",
+               proxy_is_open(call->proxy) ? "the gate cannot connect to the API server"
+                                          : "the API server is not running");
+    else if (proxy_is_open(call->proxy) && !is_held_health_check(call))
         forward(&routine);
     else
         hold(&routine);
@@ -283,20 +320,10 @@ static void dispatch(struct call *call)
 static void retry_later(struct call *call)
 {
     drop_upstream(call);
-    call->retry_at = clock_monotonic() + RETRY_INTERVAL;
+    call->retry_pause = int_min(int_max(2 * call->retry_pause, FIRST_RETRY), LONGEST_RETRY);
+    call->retry_at = clock_monotonic() + call->retry_pause;
     if (!is_watching(call))
         call->deadline = call->began_at + HOLD_LIMIT;
-}
-
-/* A leader must not find the tenant asleep until one of its requests has set a precedent. */
-static void await_leader(const struct routine *routine)
-{
-    struct proxy *proxy = routine->call->proxy;
-
-    describe(routine, "its rights or its account changed a moment ago", &proxy->leader);
-    proxy->leader_settles_at =
-        int_max(proxy->leader_settles_at,
-                int_max(routine_earliest(routine), clock_monotonic()) + ELECTION_ROUND);
 }
 
 /* Learns from the head of the API server's answer. */
@@ -327,9 +354,8 @@ static void judge(const struct routine *routine)
         call->is_copied = true;
     else if (is_informed)
         precedents_add(&proxy->precedents, routine->key, call->asked_at, &call->answer, NULL);
-    if (!why && (kind == REQUEST_LEASE_READ || kind == REQUEST_LEASE_WRITE) &&
-        !routine_precedent(routine))
-        await_leader(routine);
+    if (!why && is_for_lease(routine))
+        note_leader(routine);
 }
 
 static void note_user(const struct routine *routine)
@@ -380,6 +406,7 @@ static void take_later_head(const struct routine *routine)
         retry_later(call);
         return;
     }
+    call->retry_pause = 0;
     judge(routine);
     reply->is_complete = call->answer.status != 200 ||
                          !watch_read_head(call->watch, &call->answer) ||
@@ -442,6 +469,11 @@ static bool pump(struct call *call)
     struct exchange *exchange = call->exchange;
 
     if (!upstream_advance(call->upstream)) {
+        if (call->retry_pause == LONGEST_RETRY && !call->proxy->has_warned) {
+            log_warn("the gate cannot connect to the API server: %s",
+                     upstream_failure(call->upstream));
+            call->proxy->has_warned = true;
+        }
         retry_later(call);
         return false;
     }
@@ -577,6 +609,12 @@ void call_nudge(const struct call *call)
     event_active(call->due, 0, 0);
 }
 
+void call_retry_now(struct call *call)
+{
+    call->retry_at = call->retry_pause = 0;
+    call_nudge(call);
+}
+
 void call_detach(struct call *call)
 {
     if (!is_watching(call) || !call->watch->position)
@@ -600,9 +638,9 @@ const char *call_unsettled(struct call *call)
         return "it has not been answered yet";
 
     struct routine routine = routine_of(call);
-    if (!is_current(&routine))
+    if (!routine_is_current(&routine))
         return "it may not have been sent the latest change yet";
-    return lacks_precedent(&routine) ? "its rights or its account changed a moment ago" : NULL;
+    return lacks_precedent(&routine) ? NEW_RIGHTS : NULL;
 }
 
 void call_settle(struct call *call)
@@ -616,7 +654,7 @@ void call_settle(struct call *call)
         return;
 
     struct routine routine = routine_of(call);
-    bool is_behind = !is_current(&routine);
+    bool is_behind = !routine_is_current(&routine);
     if ((is_behind && !call->watch->can_bookmark) ||
         (!is_behind && (!lacks_precedent(&routine) || now < routine_earliest(&routine))))
         return;

@@ -7,6 +7,8 @@
 void call_start(struct proxy_client *client, struct exchange *exchange);
 /* Has it look at the proxy's state again. */
 void call_nudge(const struct call *call);
+/* Likewise, and ends a pause after failures. */
+void call_retry_now(struct call *call);
 /* Takes an open watch from the API server, until that serves again. */
 void call_detach(struct call *call);
 
@@ -16,4 +18,3 @@ const char *call_unsettled(struct call *call);
 void call_settle(struct call *call);
 /* Replaces what `need` holds. */
 void call_describe(struct call *call, const char *why, struct need *need);
-void need_free(struct need *need);

@@ -37,12 +37,14 @@ static const char *const renamed[][2] = {
 void changes_start(struct changes *changes, const char *prefix, int64_t revision)
 {
     *changes = (struct changes){xprintf("%s/", prefix), revision, revision, LONG_AGO};
+    lease_log_start(&changes->lease_log, revision);
 }
 
 static void forget(struct changes *changes, int64_t now)
 {
     map_clear(&changes->scopes, free);
     map_clear(&changes->leases, free);
+    lease_log_start(&changes->lease_log, changes->revision);
     changes->horizon = changes->revision;
     changes->horizon_at = now;
 }
@@ -86,10 +88,18 @@ static void keep_lease(struct changes *changes, const char *key, const Etcd__Key
     map_put(&changes->leases, key, record);
 }
 
+static struct span value_of(const Etcd__KeyValue *kv)
+{
+    if (!kv || !kv->version)
+        return (struct span){0};
+    return (struct span){kv->value.len ? (const char *)kv->value.data : "", kv->value.len};
+}
+
 /* A key is PREFIX/[GROUP/]PLURAL/[NAMESPACE/]NAME, and only a group has a dot. */
-static bool take_event(struct changes *changes, const Etcd__KeyValue *kv, int64_t now)
+static bool take_event(struct changes *changes, const Etcd__Event *event, int64_t now)
 {
     SCRATCH;
+    const Etcd__KeyValue *kv = event->kv;
     const char *key = (const char *)bytes_copy(kv->key).data;
 
     if (!text_starts(key, changes->prefix))
@@ -113,6 +123,12 @@ static bool take_event(struct changes *changes, const Etcd__KeyValue *kv, int64_
     const char *namespace = text_next(&rest, '/');
     if (namespace && text_next(&rest, '/'))
         note(changes, (struct scope){plural, namespace}, kv->mod_revision, now);
+    if (is_lease && namespace)
+        lease_log_add(&changes->lease_log, &(struct lease_change){.revision = kv->mod_revision,
+                                                                  now,
+                                                                  value_of(event->prev_kv),
+                                                                  value_of(kv),
+                                                                  namespace});
     return !is_lease;
 }
 
@@ -128,7 +144,7 @@ bool changes_take(struct changes *changes, const struct db_history *history, int
         return true;
     }
     for (size_t i = 0; i < history->len; i++)
-        matters |= take_event(changes, history->events[i]->kv, now);
+        matters |= take_event(changes, history->events[i], now);
     return matters;
 }
 

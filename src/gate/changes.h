@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "gate/lease.h"
+#include "gate/lease_log.h"
 
 struct db_history;
 
@@ -15,6 +15,7 @@ struct changes {
     int64_t horizon, horizon_at;
     unsigned run; /* counts the API server's stops */
     struct map scopes, leases;
+    struct lease_log lease_log;
 };
 
 /* `namespace` is NULL for all. */

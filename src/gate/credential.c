@@ -142,14 +142,18 @@ static void read_own_token(struct credential *credential, const json_t *claims, 
     credential->is_local = now / SECOND < js_int(claims, "exp");
     credential->objects[0] = (struct credential_object){{"serviceaccounts", namespace},
                                                         js_str(bound, "serviceaccount.name")};
-    if (js_get(bound, "pod"))
+    if (js_get(bound, "pod")) {
         credential->objects[1] =
             (struct credential_object){{"pods", namespace}, js_str(bound, "pod.name")};
-    else if (js_get(bound, "secret"))
+        credential->pod_key = scratch_printf("%s/%s", namespace, js_str(bound, "pod.name"));
+        credential->pod_uid = js_str(bound, "pod.uid");
+        credential->issued_at = js_int(claims, "iat");
+    } else if (js_get(bound, "secret")) {
         credential->objects[1] =
             (struct credential_object){{"secrets", namespace}, js_str(bound, "secret.name")};
-    else if (js_get(bound, "node"))
+    } else if (js_get(bound, "node")) {
         credential->objects[1] = (struct credential_object){{"nodes"}, js_str(bound, "node.name")};
+    }
 }
 
 static const char *legacy_claim(const json_t *claims, const char *name)
@@ -168,14 +172,17 @@ static void read_legacy_token(struct credential *credential, const json_t *claim
         (struct credential_object){{"secrets", namespace}, legacy_claim(claims, "secret.name")};
 }
 
+static bool identifies(const char *header)
+{
+    return text_eq(header, "authorization") || starts_with(header, "impersonate-");
+}
+
 static const char *identify(const char *certificate, const struct message *request)
 {
     AUTO_BUF struct buf all = {0};
 
     buf_printf(&all, "%s\n", certificate);
-    MESSAGE_EACH_HEADER (name, value, request)
-        if (!strcasecmp(name, "authorization") || starts_with(name, "impersonate-"))
-            buf_printf(&all, "%s: %s\n", text_lower(name), value);
+    message_list_headers(request, identifies, &all);
     return digest_sha256(all.data);
 }
 

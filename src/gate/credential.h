@@ -40,6 +40,9 @@ struct credential {
         struct scope scope;
         const char *name; /* NULL ends the list */
     } objects[CREDENTIAL_MAX_OBJECTS + 1];
+    /* Of a token that is bound to a pod; NULL otherwise. */
+    const char *pod_key, *pod_uid;
+    int64_t issued_at; /* in seconds */
 };
 
 /* `issuer` is that of the tenant's own tokens. */

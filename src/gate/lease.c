@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define API_VERSION "coordination.k8s.io/v1"
+#define METADATA_API_VERSION "meta.k8s.io/v1"
+#define METADATA_KIND "PartialObjectMetadata"
 #define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
 
 enum {
@@ -19,7 +21,8 @@ enum lease_format lease_format(const char *media_types)
 {
     const char *first = media_types ? text_next(&media_types, ',') : NULL;
 
-    if (text_eq(first, "application/json") || text_eq(first, "*/*"))
+    /* The API server prefers any other type to a wildcard. */
+    if (text_eq(first, "application/json") || (text_eq(first, "*/*") && !*media_types))
         return LEASE_JSON;
     return text_eq(first, PROTOBUF_TYPE) ? LEASE_PROTOBUF : LEASE_UNKNOWN_FORMAT;
 }
@@ -181,18 +184,41 @@ static json_t *open_stored(struct lease lease, struct opened *stored)
     return lease_json(stored->lease);
 }
 
-bool lease_encode(struct lease lease, enum lease_format format, struct buf *out)
+json_t *lease_metadata(struct lease lease)
+{
+    return js_get(open_stored(lease, &(struct opened){0}), "metadata");
+}
+
+static bool encode(struct lease lease, enum lease_format format, bool is_metadata, struct buf *out)
 {
     struct opened stored;
-    const json_t *object = open_stored(lease, &stored);
+    json_t *object = open_stored(lease, &stored);
 
     if (!object || !format)
         return false;
+    if (is_metadata) {
+        js_del(object, "spec");
+        js_set_str(object, "apiVersion", METADATA_API_VERSION);
+        js_set_str(object, "kind", METADATA_KIND);
+        stored.lease->spec = NULL;
+        stored.envelope->type->api_version = METADATA_API_VERSION;
+        stored.envelope->type->kind = METADATA_KIND;
+    }
     if (format == LEASE_JSON)
         buf_printf(out, "%s\n", js_dump(object));
     else
         envelope_close(stored.envelope, &stored.lease->base, out);
     return true;
+}
+
+bool lease_encode(struct lease lease, enum lease_format format, struct buf *out)
+{
+    return encode(lease, format, false, out);
+}
+
+bool lease_encode_metadata(struct lease lease, enum lease_format format, struct buf *out)
+{
+    return encode(lease, format, true, out);
 }
 
 /* Only in the one form that the API server writes. */

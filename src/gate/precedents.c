@@ -15,8 +15,9 @@ enum {
     MAX_BYTES = 1 << 20,
 };
 
-#define REPEATED_HEADERS "cache-control content-encoding content-type etag vary"
-#define KEYED_HEADERS "accept accept-encoding if-none-match"
+#define REPEATED_HEADERS                                                                           \
+    "cache-control content-encoding content-type etag vary warning x-content-type-options"
+#define KEYED_HEADERS "accept accept-encoding content-type if-none-match"
 
 void precedents_start(struct precedents *precedents)
 {
@@ -49,15 +50,18 @@ void precedents_clear(struct precedents *precedents)
     map_clear(&precedents->by_key, NULL);
 }
 
+static bool is_keyed(const char *header)
+{
+    return text_among(header, KEYED_HEADERS);
+}
+
 const char *precedent_key(const struct credential *credential, const struct request_info *info,
                           const struct message *request)
 {
     AUTO_BUF struct buf all = {0};
 
     buf_printf(&all, "%s %s %s?%s\n", credential->id, info->verb, info->path, info->query);
-    MESSAGE_EACH_HEADER (name, value, request)
-        if (text_among(text_lower(name), KEYED_HEADERS))
-            buf_printf(&all, "%s: %s\n", text_lower(name), value);
+    message_list_headers(request, is_keyed, &all);
     return digest_sha256(all.data);
 }
 
@@ -87,14 +91,9 @@ static void make_room(struct precedents *precedents)
 void precedents_add(struct precedents *precedents, const char *key, int64_t asked_at,
                     const struct message *reply, struct buf *body)
 {
-    const struct precedent *old = map_get(&precedents->by_key, key);
     struct precedent *precedent = NEW_WITH(struct precedent, .asked_at = asked_at, reply->status);
     struct message kept = {0};
 
-    if (old) {
-        precedent->quiet_from = old->quiet_from;
-        precedent->quiet_until = old->quiet_until;
-    }
     MESSAGE_EACH_HEADER (name, value, reply)
         if (text_among(text_lower(name), REPEATED_HEADERS))
             message_add(&kept, name, value);
@@ -139,11 +138,12 @@ int64_t precedent_earliest(const struct changes *changes, const struct credentia
         last = int_max(last, last_change(changes, "customresourcedefinitions", NULL));
     if (info->kind == REQUEST_DISCOVERY || info->plural)
         last = int_max(last, last_change(changes, "apiservices", NULL));
+    /* Admission refuses a write to a namespace that is gone, even if the Lease was left behind. */
     if (info->kind == REQUEST_LEASE_WRITE)
-        last = int_max(last,
-                       last_change(changes,
-                                   "mutatingwebhookconfigurations validatingwebhookconfigurations "
-                                   "mutatingadmissionpolicies validatingadmissionpolicies",
-                                   NULL));
+        last = int_max(
+            last, last_change(changes,
+                              "mutatingwebhookconfigurations validatingwebhookconfigurations "
+                              "mutatingadmissionpolicies validatingadmissionpolicies namespaces",
+                              NULL));
     return last + SETTLING;
 }

@@ -19,8 +19,6 @@ struct precedent {
     /* What is repeated of the reply. */
     int status;
     struct buf headers, body;
-    /* Of a watch: it has nothing to tell between these revisions. */
-    int64_t quiet_from, quiet_until;
 };
 
 struct precedents {

@@ -7,12 +7,12 @@ enum {
     MAX_NEEDS = 10
 };
 
-static void nudge_all(const struct proxy *proxy)
+static void retry_all(const struct proxy *proxy)
 {
-    const struct call *call;
+    struct call *call;
 
     LIST_FOREACH (call, &proxy->calls, entry)
-        call_nudge(call);
+        call_retry_now(call);
 }
 
 static void close_idle(struct proxy *proxy)
@@ -25,11 +25,16 @@ static void close_idle(struct proxy *proxy)
 static void on_commit(void *arg, const struct db_history *history)
 {
     struct proxy *proxy = arg;
+    bool concerns_all = changes_take(&proxy->changes, history, store_revision(proxy->options.store),
+                                     clock_monotonic());
+    const struct call *call;
 
-    if (changes_take(&proxy->changes, history, store_revision(proxy->options.store),
-                     clock_monotonic()) &&
-        proxy->state == PROXY_ASLEEP)
-        nudge_all(proxy);
+    if (proxy_is_open(proxy))
+        return;
+    LIST_FOREACH (call, &proxy->calls, entry)
+        if (call->watch &&
+            (call->watch->follows_leases || (concerns_all && proxy->state == PROXY_ASLEEP)))
+            call_nudge(call);
 }
 
 bool proxy_reload(struct proxy *proxy, struct err *err)
@@ -70,7 +75,9 @@ void proxy_free(struct proxy *proxy)
     changes_free(&proxy->changes);
     precedents_clear(&proxy->precedents);
     need_free(&proxy->last_need);
-    need_free(&proxy->leader);
+    need_free(&proxy->expected);
+    positions_clear(&proxy->positions);
+    leaders_clear(&proxy->leaders);
     free(proxy);
 }
 
@@ -134,26 +141,29 @@ void proxy_set_target(struct proxy *proxy, const struct address *target)
     proxy->has_target = target != NULL;
     if (target)
         proxy->target = *target;
-    nudge_all(proxy);
+    proxy->has_warned = false;
+    retry_all(proxy);
 }
 
 void proxy_hold_health_checks(struct proxy *proxy, bool holds)
 {
     proxy->holds_health_checks = holds;
-    nudge_all(proxy);
+    retry_all(proxy);
 }
 
 void proxy_set_state(struct proxy *proxy, enum proxy_state state)
 {
     struct call *call;
 
+    if (proxy->state == PROXY_WAKING)
+        proxy->awake_at = clock_monotonic();
     proxy->state = state;
     if (state == PROXY_ASLEEP) {
         LIST_FOREACH (call, &proxy->calls, entry)
             call_detach(call);
         close_idle(proxy);
     }
-    nudge_all(proxy);
+    retry_all(proxy);
 }
 
 bool proxy_is_busy(const struct proxy *proxy)
@@ -166,9 +176,13 @@ bool proxy_is_busy(const struct proxy *proxy)
     return false;
 }
 
-static bool awaits_leader(const struct proxy *proxy)
+static const struct need *expected_need(struct proxy *proxy)
 {
-    return clock_monotonic() < proxy->leader_settles_at;
+    if (clock_monotonic() < proxy->expected_by)
+        return &proxy->expected;
+
+    const struct leader *leader = leaders_outdated(&proxy->leaders, &proxy->options);
+    return leader ? &leader->need : NULL;
 }
 
 bool proxy_is_settled(struct proxy *proxy)
@@ -178,7 +192,7 @@ bool proxy_is_settled(struct proxy *proxy)
     LIST_FOREACH (call, &proxy->calls, entry)
         if (call->why || call_unsettled(call))
             return false;
-    return !awaits_leader(proxy);
+    return !expected_need(proxy);
 }
 
 void proxy_settle(struct proxy *proxy)
@@ -194,37 +208,41 @@ int64_t proxy_last_need(const struct proxy *proxy)
     return proxy->last_need.at;
 }
 
-static void add_need(json_t *list, const struct need *need)
+static void add_open_needs(struct proxy *proxy, const char *(*why_of)(struct call *), json_t *list)
 {
-    json_t *entry =
-        json_pack("{so ss ss ss ss}", "request", js_string(need->request), "why", need->why,
-                  "address", address_text(&need->peer), "ip", address_ip(&need->peer), "time",
-                  clock_format(clock_now() - (clock_monotonic() - need->at)));
-
-    if (*need->user)
-        js_set_str(entry, "user", need->user);
-    json_array_append(list, entry);
-}
-
-json_t *proxy_needs(struct proxy *proxy, int64_t since)
-{
-    json_t *list = json_array();
     struct need need = {0};
     struct call *call;
 
     LIST_FOREACH (call, &proxy->calls, entry) {
-        const char *why = call->why ? call->why : call_unsettled(call);
+        const char *why = json_array_size(list) < MAX_NEEDS ? why_of(call) : NULL;
 
-        if (why && json_array_size(list) < MAX_NEEDS) {
+        if (why) {
             call_describe(call, why, &need);
-            add_need(list, &need);
+            json_array_append(list, need_json(&need));
         }
     }
     need_free(&need);
-    if (awaits_leader(proxy))
-        add_need(list, &proxy->leader);
+}
+
+static const char *why_lasting(struct call *call)
+{
+    return call->why;
+}
+
+json_t *proxy_needs(struct proxy *proxy, int64_t since)
+{
+    const struct need *expected = expected_need(proxy);
+    json_t *list = json_array();
+
+    add_open_needs(proxy, why_lasting, list);
     if (proxy->last_need.why && proxy->last_need.at > since &&
         !js_find(list, "request", proxy->last_need.request))
-        add_need(list, &proxy->last_need);
+        json_array_append(list, need_json(&proxy->last_need));
+    /* The rest is mended only once nothing else keeps the tenant awake. */
+    if (json_array_size(list))
+        return list;
+    add_open_needs(proxy, call_unsettled, list);
+    if (expected)
+        json_array_append(list, need_json(expected));
     return list;
 }

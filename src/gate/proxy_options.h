@@ -31,6 +31,8 @@ struct proxy_options {
     /* Why an answer of the running API server must not be a precedent, or NULL. */
     const char *(*objection)(void *arg, const struct request_info *info,
                              const struct credential *credential);
+    /* When the pod's newest token was issued, in seconds; 0 if that is not known. */
+    int64_t (*token_issued_at)(void *arg, const char *pod_key, const char *pod_uid);
     /* A request waits for the API server, or a watch has missed a change. */
     void (*wake)(void *arg);
     /* The API server has answered somebody other than a service account. */

@@ -23,12 +23,19 @@ struct routine routine_of(struct call *call)
 
     if (options->store && routine.info.kind && routine.credential.is_local)
         routine.key = precedent_key(&routine.credential, &routine.info, request);
+    routine.lease_watch = lease_watch_of(&routine.info, request);
     return routine;
 }
 
-struct scope routine_scope(const struct routine *routine)
+bool routine_is_current(const struct routine *routine)
 {
-    return (struct scope){routine->info.plural, routine->info.namespace};
+    const struct changes *changes = &routine->call->proxy->changes;
+    const struct scope scope = {routine->info.plural, routine->info.namespace};
+    int64_t position = routine->call->watch->position;
+
+    return position && (changes_none_since(changes, scope, position) ||
+                        (routine->lease_watch &&
+                         lease_watch_can_follow(routine->lease_watch, changes, position)));
 }
 
 static const char *lease_key(const struct routine *routine)
@@ -70,8 +77,8 @@ const char *routine_exception(const struct routine *routine)
         return "only the API server can answer it";
     if (!routine->call->proxy->options.store)
         return "the tenant's store or its API server's flags allow no answers during sleep";
-    if (info->kind == REQUEST_WATCH && text_eq(info->plural, "leases"))
-        return "it watches Leases";
+    if (info->kind == REQUEST_WATCH && text_eq(info->plural, "leases") && !routine->lease_watch)
+        return "it watches Leases in a form that only the API server can send";
     if (info->kind == REQUEST_LEASE_WRITE && !renew(routine, &scrap))
         return "it does more than renew the Lease";
     if (info->kind == REQUEST_LEASE_READ &&
@@ -145,7 +152,7 @@ static bool start_renewal(const struct routine *routine)
         !memcmp(call->copy.data, lease.value.start, lease.value.len))
         return reply_with_lease(call, lease);
     call->swap = store_swap(call->proxy->options.store, lease_key(routine), lease.revision,
-                            &call->copy, on_renewed, call);
+                            &call->copy, !call->proxy->has_target, on_renewed, call);
     return true;
 }
 
@@ -154,8 +161,7 @@ static bool accept_watch(const struct routine *routine, const struct precedent *
     struct call *call = routine->call;
     struct message *reply = &call->exchange->reply;
 
-    if (!call->watch || !call->watch->position ||
-        !changes_none_since(&call->proxy->changes, routine_scope(routine), call->watch->position))
+    if (!call->watch || !routine_is_current(routine))
         return false;
     buf_add(&reply->headers, precedent->headers.data, precedent->headers.len);
     reply->status = precedent->status;

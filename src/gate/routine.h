@@ -1,6 +1,7 @@
 /* Which requests can do without the API server, and their answers. */
 #pragma once
 
+#include "gate/lease_watch.h"
 #include "gate/state.h"
 
 /* A call's request as it stands now, in scratch memory. */
@@ -8,11 +9,13 @@ struct routine {
     struct call *call;
     struct request_info info;
     struct credential credential;
-    const char *key; /* of its precedent; NULL if it can have none */
+    const char *key;                       /* of its precedent; NULL if it can have none */
+    const struct lease_watch *lease_watch; /* or NULL */
 };
 
 struct routine routine_of(struct call *call);
-struct scope routine_scope(const struct routine *routine);
+/* Of a watch: whether it can be told all that has changed without the API server. */
+bool routine_is_current(const struct routine *routine);
 
 /* Why it needs the API server whatever its precedent, as a constant; or NULL. */
 const char *routine_exception(const struct routine *routine);

@@ -3,23 +3,19 @@
 
 #include "gate/http/connection.h"
 #include "gate/http/upstream.h"
+#include "gate/leaders.h"
+#include "gate/positions.h"
 #include "gate/precedents.h"
 #include "gate/proxy_options.h"
 #include "gate/watch.h"
 #include "net/loop.h"
-
-/* A request that needed the API server. Its strings are on the heap. */
-struct need {
-    int64_t at; /* monotonic */
-    char *user, *request, *why;
-    struct address peer;
-};
 
 struct proxy {
     struct proxy_options options;
     struct tls_contexts tls;
     struct upstream_pool plain, front_proxy;
     enum proxy_state state;
+    int64_t awake_at; /* when its last wake ended; 0 for none */
     bool has_target, holds_health_checks;
     struct address target;
 
@@ -31,10 +27,13 @@ struct proxy {
 
     struct changes changes;
     struct precedents precedents;
+    struct positions positions;
+    struct leaders leaders;
     struct need last_need;
-    /* The last request for a Lease whose precedent was too early, and when it will have another. */
-    struct need leader;
-    int64_t leader_settles_at;
+    /* A request whose successor will need the API server too, and by when that will have come. */
+    struct need expected;
+    int64_t expected_by;
+    bool has_warned; /* of a failure to connect to this target */
 };
 
 struct proxy_client {
@@ -60,7 +59,7 @@ struct call {
     struct timer timer;
     size_t head_bytes;
     bool is_stranger;
-    int64_t began_at, asked_at, retry_at;
+    int64_t began_at, asked_at, retry_at, retry_pause;
     int64_t deadline; /* for its body or the API server to come, and later of its watch */
     /* Why it keeps the tenant awake, as a constant. NULL while it could be answered asleep. */
     const char *why;

@@ -154,6 +154,15 @@ static void move_on(struct watch *watch, struct watch_event event, bool is_passe
         watch->told = watch->position ? event.revision : 0;
 }
 
+static bool can_start_later(const struct watch *watch, const struct changes *changes,
+                            struct scope scope)
+{
+    return watch->position &&
+           (changes_same_until(changes, scope, watch->position) > watch->position ||
+            (watch->follows_leases && watch->position >= changes->lease_log.since &&
+             watch->position < changes->revision));
+}
+
 enum watch_result watch_pass(struct watch *watch, const struct changes *changes, struct scope scope,
                              struct evbuffer *from, struct evbuffer *to)
 {
@@ -165,8 +174,7 @@ enum watch_result watch_pass(struct watch *watch, const struct changes *changes,
         bool is_passed = watch->client_wants_bookmarks || !text_eq(event.type, "BOOKMARK");
 
         /* A custom kind's cache starts with its first request, perhaps a revision later. */
-        if (event.code == GONE && watch->position &&
-            changes_same_until(changes, scope, watch->position) > watch->position)
+        if (event.code == GONE && can_start_later(watch, changes, scope))
             return WATCH_TOO_EARLY;
         move_on(watch, event, is_passed);
         if (is_passed)

@@ -12,6 +12,7 @@ struct watch {
     bool client_wants_bookmarks;
     bool can_bookmark; /* the API server sends them, and they do no harm */
     bool is_protobuf;
+    bool follows_leases; /* lease_watch.h can tell it of changes */
     struct evbuffer *partial;
     size_t searched; /* bytes of it that hold no end of an event */
 };

@@ -34,6 +34,7 @@ struct store_swap {
     char *key;
     struct buf value;
     int64_t expected, revision;
+    bool compacts;
     void (*done)(void *arg, int64_t revision);
     void *arg;
 };
@@ -210,7 +211,7 @@ static void run_swap(struct store_job *job, struct db *db)
            current->lease);
     db_end_revision(db);
     swap->revision = db->now.revision;
-    if (db->now.revision - db->now.compacted > 2 * (int64_t)SWAP_HISTORY)
+    if (swap->compacts && db->now.revision - db->now.compacted > 2 * (int64_t)SWAP_HISTORY)
         db_compact(db, db->now.revision - SWAP_HISTORY);
 }
 
@@ -226,12 +227,12 @@ static void on_swapped(struct store_job *job)
 }
 
 struct store_swap *store_swap(struct store *store, const char *key, int64_t revision,
-                              const struct buf *value, void (*done)(void *arg, int64_t revision),
-                              void *arg)
+                              const struct buf *value, bool compacts,
+                              void (*done)(void *arg, int64_t revision), void *arg)
 {
-    struct store_swap *swap =
-        NEW_WITH(struct store_swap, {.writes = true, .run = run_swap, .done = on_swapped},
-                 xstrdup(key), .expected = revision, .done = done, .arg = arg);
+    struct store_swap *swap = NEW_WITH(
+        struct store_swap, {.writes = true, .run = run_swap, .done = on_swapped}, xstrdup(key),
+        .expected = revision, .compacts = compacts, .done = done, .arg = arg);
 
     buf_add(&swap->value, value->data, value->len);
     worker_submit(store->hub.worker, &swap->job);

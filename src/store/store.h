@@ -32,11 +32,11 @@ int64_t store_revision(const struct store *store);
 void store_follow(struct store *store,
                   void (*on_commit)(void *arg, const struct db_history *history), void *arg);
 
-/* For while the API server is stopped: replaces a key's value, if its newest version is that of
- * `revision`. Once that is durable, `done` gets the new revision, or else 0. Since nobody else
- * compacts meanwhile, this does. */
+/* Replaces a key's value, if its newest version is that of
+ * `revision`. Once that is durable, `done` gets the new revision, or else 0. With `compacts` it
+ * also compacts, as nobody else does while the API server is stopped. */
 struct store_swap *store_swap(struct store *store, const char *key, int64_t revision,
-                              const struct buf *value, void (*done)(void *arg, int64_t revision),
-                              void *arg);
+                              const struct buf *value, bool compacts,
+                              void (*done)(void *arg, int64_t revision), void *arg);
 /* Its `done` will not be called. Takes NULL. */
 void store_swap_abandon(struct store_swap *swap);

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import ssl
 import subprocess
 import time
 
@@ -81,6 +82,30 @@ def test_a_certificate_ends_on_a_connection_that_is_open(tenant):
     with Http2(client) as link:
         assert link.finish(link.start("GET", "/api"))[0] == 200
         eventually(lambda: link.finish(link.start("GET", "/api"))[0] == 401)
+
+
+def test_a_failed_handshake_with_the_api_server_is_retried_ever_more_slowly(new_tenant):
+    tenant = new_tenant()
+    serving, log = tenant.data_dir / "pki/apiserver.pem", tenant.data_dir / "log/kube-apiserver.log"
+    own = serving.read_text()
+
+    def is_trusted():
+        with contextlib.suppress(ssl.SSLError), Client(tenant, port=direct_port(tenant)).socket():
+            return True
+        return False
+
+    with contextlib.ExitStack() as stack:
+        link = stack.enter_context(contextlib.closing(Client(tenant).dial()))
+        link.connect()
+        stack.callback(serving.write_text, own)
+        serving.write_text(certificate(tenant, [(USER, "other")], None, usage="SERVER_AUTH"))
+        eventually(lambda: not is_trusted())
+        before = log.read_text().count("TLS handshake error")
+        link.request("GET", "/version")
+        eventually(lambda: "API server: certificate verify failed" in tenant.log())
+        assert 0 < log.read_text().count("TLS handshake error") - before < 15
+        serving.write_text(own)
+        assert link.getresponse().status == 200
 
 
 def statuses(client, sent):

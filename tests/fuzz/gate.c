@@ -4,10 +4,48 @@
 #include "gate/credential.h"
 #include "gate/http/http1.h"
 #include "gate/http/protocol.h"
-#include "gate/watch.h"
+#include "gate/lease_watch.h"
+#include "gate/precedents.h"
+#include "net/jwt.h"
 #include "net/loop.h"
+#include "store/db.h"
 
 #include <string.h>
+
+/* The Lease "l", as the store holds it. */
+static const char stored[] = "k8s\0\n\x1f\n\x16"
+                             "coordination.k8s.io/v1\x12\x05Lease\x12\x12\n\x0b\n\x01lZ\x06\n\x01"
+                             "a\x12\x01"
+                             "b\x12\x03\n\x01"
+                             "a";
+static const struct lease known = {{stored, sizeof stored - 1}, 7};
+
+/* What a watch of Leases is told of a change must read as whole events, up to that revision. */
+static void follow_leases(const struct lease_watch *leases, struct span value)
+{
+    Etcd__KeyValue before = {.version = 1, .value = {known.value.len, (uint8_t *)stored}};
+    Etcd__KeyValue after = {.key = bytes_of("/leases/n/l"),
+                            .mod_revision = 2,
+                            .version = 2,
+                            .value = {value.len, (uint8_t *)value.start}};
+    Etcd__Event event = {.kv = &after, .prev_kv = &before}, *events = &event;
+    struct evbuffer *told = evbuffer_new(), *passed = evbuffer_new();
+    struct watch *reader = watch_new(&(struct request_info){.revision = 1}, &(struct message){0});
+    struct watch watch = {1, 1};
+    struct changes changes;
+
+    changes_start(&changes, "", 1);
+    changes_take(&changes, &(struct db_history){&events, 1, 2, 2}, 2, 0);
+    lease_watch_follow(leases, &changes, &watch, told);
+    REQUIRE(lease_watch_can_follow(leases, &changes, 1) == (watch.position == 2));
+    reader->is_protobuf = leases->format == LEASE_PROTOBUF;
+    watch_pass(reader, &changes, (struct scope){"leases"}, told, passed);
+    REQUIRE(reader->told == watch.told && !evbuffer_get_length(reader->partial));
+    changes_free(&changes);
+    watch_free(reader);
+    evbuffer_free(told);
+    evbuffer_free(passed);
+}
 
 /* What is passed on must read as one request, from the certificate's user and no other. */
 static void check_forwarded(const struct message *request)
@@ -30,14 +68,34 @@ static void check_forwarded(const struct message *request)
     REQUIRE(users == 1);
 }
 
+static void open_watch(const struct request_info *info, const struct message *request)
+{
+    struct watch *watch = watch_new(info, request);
+    struct changes changes;
+
+    changes_start(&changes, "", 1);
+    REQUIRE(!strpbrk(watch_open(watch, info, &changes, info->timeout), " \r\n#"));
+    watch_read_head(watch, request);
+    changes_free(&changes);
+    watch_free(watch);
+}
+
 static void on_exchange(void *arg UNUSED, struct exchange *exchange)
 {
     const struct request_info info = request_info(&exchange->request);
+    const struct lease_watch *leases = lease_watch_of(&info, &exchange->request);
+    const struct credential credential =
+        credential_of(&(struct client_certificate){0}, &exchange->request, "own", 0);
 
     REQUIRE(!info.kind || !strpbrk(info.path, "%?#"));
-    credential_of(&(struct client_certificate){0}, &exchange->request, "own", 0);
+    if (info.kind)
+        precedent_key(&credential, &info, &exchange->request);
+    if (leases)
+        follow_leases(leases, known.value);
     check_forwarded(&exchange->request);
-    if (info.kind != REQUEST_WATCH)
+    if (info.kind == REQUEST_WATCH)
+        open_watch(&info, &exchange->request);
+    else
         message_reply(&exchange->reply, 200, "ok", 2);
 }
 
@@ -99,6 +157,40 @@ static void read_lease(struct span bytes)
     }
 }
 
+/* A renewal changes nothing that a watcher of metadata could see. */
+static void renew_lease(struct span body)
+{
+    REQUIRE(lease_metadata(known));
+    for (enum lease_format format = LEASE_JSON; format <= LEASE_PROTOBUF; format++) {
+        AUTO_BUF struct buf value = {0};
+
+        if (lease_renew(known, format, body, &value))
+            REQUIRE(json_equal(lease_metadata((struct lease){{value.data, value.len}, 7}),
+                               lease_metadata(known)));
+        follow_leases(
+            &(struct lease_watch){format, body.len % 2, NULL, json_object(), json_object()}, body);
+    }
+}
+
+/* Encoded here, since a mutation of base64 is seldom JSON. */
+static void read_claims(struct span claims)
+{
+    struct message request;
+    struct changes changes;
+
+    message_init(&request);
+    message_add(&request, "Authorization",
+                scratch_printf("Bearer a.%s.c", jwt_base64url(claims.start, claims.len)));
+
+    const struct credential credential =
+        credential_of(&(struct client_certificate){0}, &request, "own", 0);
+    REQUIRE(credential.is_service_account || !credential.is_local);
+    changes_start(&changes, "", 1);
+    precedent_earliest(&changes, &credential, &(struct request_info){REQUEST_HEALTH});
+    changes_free(&changes);
+    message_free(&request);
+}
+
 static void pass_events(struct span bytes, bool is_protobuf)
 {
     struct watch *watch = watch_new(&(struct request_info){.revision = 1, .wants_bookmarks = true},
@@ -128,6 +220,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     serve(&serve_http2, input);
     read_reply(input);
     read_lease(input);
+    renew_lease(input);
+    read_claims(input);
     pass_events(input, false);
     pass_events(input, true);
     return 0;

@@ -1,6 +1,7 @@
 #include "controllers/autoscale/usage_alarms.h"
 
-#include "controllers/autoscale/usage.h"
+#include "base/int.h"
+#include "controllers/autoscale/vpa/memories.h"
 
 /* An autoscaler's own. */
 #define PERIOD (15 * SECOND)
@@ -11,11 +12,13 @@
 struct usage_alarms {
     struct map ranges; /* as JSON */
     int64_t paused_until;
+    struct vpa_memories vertical;
 
     /* While it is armed. */
     struct executor *executor;
     struct reconciler *reconciler;
     struct usage *usage;
+    int64_t period;
     void (*wake)(void *arg);
     void *arg;
 };
@@ -33,8 +36,10 @@ struct usage_alarms *usage_alarms_new(void)
 
 void usage_alarms_free(struct usage_alarms *alarms)
 {
-    if (alarms)
-        usage_alarms_disarm(alarms);
+    if (!alarms)
+        return;
+    usage_alarms_disarm(alarms);
+    vpa_memories_clear(&alarms->vertical);
     free(alarms);
 }
 
@@ -52,6 +57,11 @@ bool usage_alarms_set(struct usage_alarms *alarms, const char *key, const json_t
 bool usage_alarms_has(const struct usage_alarms *alarms, const char *key)
 {
     return alarms && map_get(&alarms->ranges, key);
+}
+
+struct vpa_memories *usage_alarms_vertical(struct usage_alarms *alarms)
+{
+    return &alarms->vertical;
 }
 
 static enum verdict judge(const struct usage *usage, const char *ranges)
@@ -80,8 +90,13 @@ static void plan_reading(struct plan *plan, void *context, const char *key)
 {
     struct usage_alarms *alarms = context;
 
-    if (!usage_await(alarms->usage, MAX_USAGE_AGE, alarms->reconciler, key))
+    if (!usage_await(alarms->usage, int_min(MAX_USAGE_AGE, alarms->period / 2), alarms->reconciler,
+                     key))
         return;
+    if (vpa_memories_observe(&alarms->vertical, alarms->usage, plan->now)) {
+        alarms->wake(alarms->arg);
+        return;
+    }
     MAP_EACH (slot, &alarms->ranges) {
         enum verdict verdict = judge(alarms->usage, slot->value);
 
@@ -92,13 +107,16 @@ static void plan_reading(struct plan *plan, void *context, const char *key)
         alarms->wake(alarms->arg);
         return;
     }
-    plan_again_at(plan, plan->now + PERIOD);
+    plan_again_at(plan, plan->now + alarms->period);
 }
 
 void usage_alarms_arm(struct usage_alarms *alarms, struct controllers controllers,
                       void (*wake)(void *arg), void *arg)
 {
-    if (!alarms->ranges.count)
+    alarms->period = int_min(alarms->ranges.count ? PERIOD : INT64_MAX,
+                             vpa_memories_fall_asleep(&alarms->vertical) ? alarms->vertical.interval
+                                                                         : INT64_MAX);
+    if (alarms->period == INT64_MAX)
         return;
     alarms->executor = controllers.executor = executor_new(NULL, NULL);
     alarms->reconciler =
@@ -113,5 +131,6 @@ void usage_alarms_disarm(struct usage_alarms *alarms)
 {
     executor_free(alarms->executor);
     map_clear(&alarms->ranges, free);
-    *alarms = (struct usage_alarms){.paused_until = alarms->paused_until};
+    vpa_memories_wake(&alarms->vertical);
+    *alarms = (struct usage_alarms){.paused_until = alarms->paused_until, alarms->vertical};
 }

@@ -1,6 +1,6 @@
 /* Lets a tenant sleep while its horizontal autoscalers have nothing to change. Each leaves an
  * alarm: the usage between which its answer stays the same. During sleep, usage is read from the
- * host and compared with those. */
+ * host and compared with those. Vertical autoscalers are given the same readings. */
 #pragma once
 
 #include "controllers/controllers.h"
@@ -16,6 +16,8 @@ void usage_alarms_free(struct usage_alarms *alarms);
  * These two take a NULL `alarms`. */
 bool usage_alarms_set(struct usage_alarms *alarms, const char *key, const json_t *ranges);
 bool usage_alarms_has(const struct usage_alarms *alarms, const char *key);
+
+struct vpa_memories *usage_alarms_vertical(struct usage_alarms *alarms);
 
 /* For the time of a sleep. Of `controllers` it needs `host`, `config` and `tenant_name`. */
 void usage_alarms_arm(struct usage_alarms *alarms, struct controllers controllers,

@@ -89,6 +89,31 @@ const char *message_header(const struct message *message, const char *wanted)
     return NULL;
 }
 
+static int by_name(const void *a, const void *b)
+{
+    const char *first = *(const char *const *)a, *second = *(const char *const *)b;
+    int order = strcasecmp(first, second);
+
+    return order ? order : (first > second) - (first < second);
+}
+
+void message_list_headers(const struct message *message, bool (*is_wanted)(const char *name),
+                          struct buf *out)
+{
+    AUTO_BUF struct buf found = {0};
+
+    MESSAGE_EACH_HEADER (name, value, message)
+        if (is_wanted(text_lower(name)))
+            buf_add(&found, &name, sizeof name);
+
+    const char **names = (const char **)found.data;
+    size_t count = found.len / sizeof *names;
+    if (count)
+        qsort(names, count, sizeof *names, by_name);
+    for (size_t i = 0; i < count; i++)
+        buf_printf(out, "%s: %s\n", text_lower(names[i]), names[i] + strlen(names[i]) + 1);
+}
+
 bool message_is_valid_request(const struct message *request)
 {
     const struct buf *target = &request->target;

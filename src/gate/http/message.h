@@ -39,6 +39,11 @@ bool message_add_bytes(struct message *message, const char *name, size_t name_le
 void message_add(struct message *message, const char *name, const char *value);
 /* The first of that name, in any case, or NULL. */
 const char *message_header(const struct message *message, const char *wanted);
+/* Appends those whose names, in lower case, are wanted. Their order does not depend on the
+ * message's, in which Go's clients differ from one request to the next, but for those of one name.
+ */
+void message_list_headers(const struct message *message, bool (*is_wanted)(const char *name),
+                          struct buf *out);
 /* Whether its method and its target can be passed on as they are. */
 bool message_is_valid_request(const struct message *request);
 /* Whether a header is about one connection or its framing, and so is never passed on. */

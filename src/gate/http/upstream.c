@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <event2/bufferevent_ssl.h>
+#include <openssl/err.h>
 #include <unistd.h>
 
 /* Well before the API server closes it, which a request could cross. */
@@ -191,6 +192,16 @@ bool upstream_advance(struct upstream *self)
     receive(self);
     return !self->has_ended || self->has_heard || !self->is_reused || self->request->length ||
            !text_eq(self->request->method.data, "GET");
+}
+
+const char *upstream_failure(const struct upstream *self)
+{
+    const char *reason = NULL;
+
+    for (unsigned long code; self->stream && (code = bufferevent_get_openssl_error(self->stream));)
+        if (!reason)
+            reason = ERR_reason_error_string(code);
+    return reason ? reason : "the connection was refused or closed";
 }
 
 struct bufferevent *upstream_take(struct upstream *self)

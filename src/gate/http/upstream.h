@@ -31,6 +31,8 @@ struct upstream_request {
 struct upstream *upstream_send(struct upstream_pool *pool, const struct upstream_request *request);
 /* Moves what the buffers allow. False if there is no reply, and it is safe to send it again. */
 bool upstream_advance(struct upstream *self);
+/* Why that was. */
+const char *upstream_failure(const struct upstream *self);
 /* After a reply of 101. The caller owns the connection, and the rest is freed. */
 struct bufferevent *upstream_take(struct upstream *self);
 /* At any time. Takes NULL. */

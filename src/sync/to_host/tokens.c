@@ -70,6 +70,16 @@ void tokens_await(struct plan *plan, const struct syncer *syncer, const json_t *
         plan_await(plan, syncer->tokens, task_key(obj_key(pod), obj_uid(pod)), pod);
 }
 
+int64_t tokens_issued_at(const struct syncer *syncer, const char *pod_key, const char *uid)
+{
+    const json_t *secret = cache_get(cluster_cache(syncer->host, &RES_SECRETS),
+                                     obj_key(secret_new(syncer, pod_key, uid)));
+    const char *token =
+        text_unbase64(js_str(js_entry(secret, "data", data_key(0)), ""), &(size_t){0});
+
+    return token ? js_int(jwt_claims(token), "iat") : 0;
+}
+
 bool tokens_are_missed_in(const struct syncer *syncer, const json_t *event, const json_t *pod)
 {
     return js_is(event, "reason", "FailedMount") &&

@@ -6,6 +6,7 @@
 #include "gate/audit_policy.h"
 #include "kube/well_known.h"
 #include "net/loop.h"
+#include "sync/to_host/tokens.h"
 #include "tenant/control/api_options.h"
 #include "tenant/control/workers_state.h"
 #include "tenant/lifecycle.h"
@@ -102,6 +103,15 @@ static const char *objection(void *arg, const struct request_info *info,
     return NULL;
 }
 
+static int64_t token_issued_at(void *arg, const char *pod_key, const char *pod_uid)
+{
+    const struct tenant *tenant = arg;
+
+    return tenant->host && tenant->proxy_setup->api_services
+               ? tokens_issued_at(&tenant->workers->syncer, pod_key, pod_uid)
+               : 0;
+}
+
 static void wake(void *arg)
 {
     struct tenant *tenant = arg;
@@ -148,6 +158,7 @@ bool proxy_setup_start(struct tenant *tenant, struct err *err)
             .is_stored = is_stored,
             .is_informed = is_informed,
             .objection = objection,
+            .token_issued_at = token_issued_at,
             .wake = wake,
             .on_user = on_user,
             .arg = tenant,

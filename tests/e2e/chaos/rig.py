@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from harness import eventually, lab
+from harness import audit, eventually, lab
 from harness.proxy import status
 
 DISK_SIZE = "128m"
@@ -91,8 +91,11 @@ class Rig:
         self.etcd = own_etcd(folder) if store == "etcd" else None
         self.host_server = second_apiserver(folder)
         self.lie = lambda request: None
-        self.tenant = new_tenant(host_kubeconfig=proxy.kubeconfig, start=False)
+        self.tenant = new_tenant(
+            host_kubeconfig=proxy.kubeconfig, flags=["--sleep-after=3s"], start=False
+        )
         proxy.target, proxy.answer = self.host_server.link, self._answer
+        self._leave_leases_unaudited()
         self._use_token_file()
         self._use_shifted_clock()
         if self.etcd:
@@ -123,6 +126,15 @@ class Rig:
 
     def _answer(self, request):
         return self.lie(request) if request.token == self.token else status(401, "Unauthorized")
+
+    def _leave_leases_unaudited(self):
+        """A renewal that is logged needs the API server."""
+        policy = yaml.safe_load(audit.POLICY)
+        policy["rules"].insert(
+            0, {"level": "None", "resources": [{"group": "coordination.k8s.io"}]}
+        )
+        (self.folder / "audit-policy").write_text(yaml.safe_dump(policy))
+        self.tenant.apiserver_args.append(f"--audit-policy-file={self.folder}/audit-policy")
 
     def _use_token_file(self):
         config = yaml.safe_load(self.proxy.kubeconfig.read_text())

@@ -11,8 +11,10 @@ import pytest
 
 from chaos.faults import FAULTS, STATE_FAULTS
 from chaos.rig import Rig
+from chaos.sleep import it_sleeps
 from chaos.workload import CopyLog, Workload
 from harness import eventually
+from harness.gate import kept_awake
 from harness.proxy import HostProxy
 
 FAULTS_IN_A_RUN = 6
@@ -45,10 +47,12 @@ def rig_for(module_tenant, tmp_path_factory, lab_addons):
 
 
 def faults_of(seed):
-    """Any six seeds in a row meet each fault of the state on each store."""
+    """Any six seeds in a row meet each fault of the state on each store, and any four a sleep."""
     rng = random.Random(seed)
     chosen = rng.choices(FAULTS, k=FAULTS_IN_A_RUN)
     chosen[rng.randrange(len(chosen))] = STATE_FAULTS[seed // 2 % len(STATE_FAULTS)]
+    if seed % 4 < 2:
+        chosen.insert(rng.randrange(len(chosen) + 1), it_sleeps)
     return chosen
 
 
@@ -81,5 +85,6 @@ def test_faults_leave_no_trace(rig_for, seed):
         changing.result()
 
     workload.check(log)
-    eventually(lambda: stays_silent(rig) and stays_silent(rig))
+    with kept_awake(rig.tenant):
+        eventually(lambda: stays_silent(rig) and stays_silent(rig))
     workload.remove()

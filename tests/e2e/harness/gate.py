@@ -21,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from . import lab
 
 PROTOBUF = "application/vnd.kubernetes.protobuf"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
 # The harness's audit policy logs every write, which would keep a leader's tenant awake.
 SLEEPER = {"flags": ["--sleep-after=1s"], "apiserver_args": ["--audit-log-path="]}
 
@@ -230,6 +231,18 @@ class Reflector(threading.Thread):
                 self.events.append(("ERROR", repr(error), None))
 
 
+def renewed(lease, **spec):
+    now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return lease | {"spec": lease["spec"] | {"renewTime": now} | spec}
+
+
+def renew(client, lease, **spec):
+    path = LEASES.format(lease["metadata"]["namespace"], lease["metadata"]["name"])
+    status, body = client.send("PUT", path, renewed(lease, **spec))
+    assert status == 200, body
+    return json.loads(body)
+
+
 def direct_port(tenant):
     """The API server's own."""
     command = Path(f"/proc/{tenant.children()[0]}/cmdline").read_text()
@@ -238,7 +251,9 @@ def direct_port(tenant):
 
 def kept_awake(tenant):
     """A context in which it does not sleep."""
-    return Reflector(Client.admin(tenant), "/apis/coordination.k8s.io/v1/leases")
+    client = Client.admin(tenant)
+    client.headers["Accept"] = "application/json;as=Table;v=v1;g=meta.k8s.io"
+    return Reflector(client, "/apis/coordination.k8s.io/v1/leases")
 
 
 def wakes(tenant, cause=""):

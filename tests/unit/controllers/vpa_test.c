@@ -1,4 +1,5 @@
 #include "base/buf.h"
+#include "controllers/autoscale/usage_alarms.h"
 #include "controllers/autoscale/vpa/internal.h"
 #include "model/condition.h"
 #include "support/load.h"
@@ -15,6 +16,7 @@
 #define MIB (1 << 20)
 
 static struct admission *admission;
+static struct usage_alarms *alarms;
 
 static void start(void)
 {
@@ -24,6 +26,7 @@ static void start(void)
     controllers.admission = admission = admission_new();
     controllers.config = J("{'verticalPodAutoscaler':{'enabled':true,'interval':'1m'}}");
     controllers.usage = usage_start(&controllers);
+    controllers.usage_alarms = alarms;
     vpa_start(&controllers);
 }
 
@@ -303,6 +306,85 @@ static void a_target_of_an_unknown_kind_needs_no_timer(void **state UNUSED)
     world_end();
 }
 
+static void count_wake(void *wakes)
+{
+    ++*(int *)wakes;
+}
+
+static bool may_sleep(void)
+{
+    struct executor_activity activity = executor_activity(world.executor);
+
+    return !activity.busy && activity.next_deadline > clock_monotonic() + 2 * MINUTE;
+}
+
+/* Sleeps whenever it may, if `sleeps`. Returns for how many minutes it did. */
+static int pass_minutes(int minutes, bool sleeps)
+{
+    int asleep = 0;
+
+    while (minutes > 0) {
+        int64_t alarm_at = executor_activity(world.executor).next_deadline - MINUTE;
+        struct controllers controllers = load_controllers();
+        int wakes = 0;
+
+        if (!sleeps || !may_sleep()) {
+            load_run_for(MINUTE);
+            minutes--;
+            continue;
+        }
+        controllers.tenant = NULL;
+        world_sleep();
+        usage_alarms_arm(alarms, controllers, count_wake, &wakes);
+        for (; minutes > 0 && !wakes && clock_monotonic() < alarm_at; minutes--, asleep++)
+            world_run_for(MINUTE);
+        usage_alarms_disarm(alarms);
+        world_wake();
+        load_run_for(SECOND);
+    }
+    return asleep;
+}
+
+static void it_gives_the_same_advice_with_sleep_as_without(void **state UNUSED)
+{
+    static const struct {
+        const char *spec;
+        int replicas, millicores, mebibytes; /* from the second hour on */
+        unsigned sources;
+    } rows[] = {
+        {MODE("Off"), 2, 200, 400, LOAD_KUBELET},
+        {MODE("Off"), 2, 900, 400, LOAD_KUBELET},
+        {MODE("Off"), 2, 200, 900, LOAD_KUBELET},
+        {MODE("Off"), 2, 200, 400, 0},
+        {"", 1, 900, 400, LOAD_KUBELET},
+        {MODE("InPlaceOrRecreate"), 2, 900, 400, LOAD_KUBELET},
+    };
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        const char *outcomes[2];
+
+        for (int sleeps = 0; sleeps < 2; sleeps++) {
+            alarms = usage_alarms_new();
+            begin(0, rows[i].replicas, SMALL, rows[i].spec);
+            load.sources = LOAD_KUBELET;
+
+            int asleep = pass_minutes(60, sleeps);
+            load.millicores = rows[i].millicores;
+            load.bytes = (int64_t)rows[i].mebibytes * MIB;
+            load.sources = rows[i].sources;
+            asleep += pass_minutes(30, sleeps);
+            assert_in_range(asleep, sleeps * 70, sleeps * 90);
+            outcomes[sleeps] =
+                scratch_printf("%s %s %zu", js_dump(js_get(autoscaler(), "status.recommendation")),
+                               pods(), js_len(autoscaler(), "status.conditions"));
+            world_end();
+            usage_alarms_free(alarms);
+            alarms = NULL;
+        }
+        expect_text(rows[i].spec, outcomes[1], outcomes[0]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -314,6 +396,7 @@ int main(void)
         TEST(usage_comes_from_kubelets_or_a_condition_says_why_not),
         TEST(the_definition_is_installed_once_and_restored),
         TEST(noise_and_restarts_do_not_move_it),
+        TEST(it_gives_the_same_advice_with_sleep_as_without),
         TEST(it_follows_a_lasting_change_and_grows_sure),
         TEST(sleep_does_not_keep_it_from_following_usage),
         TEST(a_target_of_an_unknown_kind_needs_no_timer),

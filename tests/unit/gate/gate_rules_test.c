@@ -3,8 +3,10 @@
 #include "gate/audit_policy.h"
 #include "gate/envelope.h"
 #include "gate/http/http1.h"
+#include "gate/leaders.h"
+#include "gate/lease_watch.h"
+#include "gate/positions.h"
 #include "gate/precedents.h"
-#include "gate/watch.h"
 #include "net/grpc.h"
 #include "net/jwt.h"
 #include "store/db.h"
@@ -113,6 +115,28 @@ static void only_the_tenants_own_tokens_can_have_precedents(void **state UNUSED)
     assert_string_not_equal(credential("").id, credential("Impersonate-Group: a\r\n").id);
 }
 
+static const char *key_with(const char *headers)
+{
+    AUTO_MESSAGE struct message request = parse("GET /metrics", headers);
+    const struct credential own = credential(headers);
+    const struct request_info info = request_info(&request);
+
+    return precedent_key(&own, &info, &request);
+}
+
+static void only_the_order_of_headers_of_one_name_makes_another_request(void **state UNUSED)
+{
+#define ACCEPT "Accept: a\r\n"
+#define GZIP "accept-encoding: gzip\r\n"
+#define ANN "Impersonate-User: ann\r\n"
+#define BOB "Impersonate-User: bob\r\n"
+#define GROUP "Impersonate-Group: g\r\n"
+    assert_string_equal(key_with(ACCEPT GZIP ANN GROUP), key_with(GROUP GZIP ANN ACCEPT));
+    assert_string_not_equal(key_with(ANN BOB), key_with(BOB ANN));
+    assert_string_not_equal(key_with(ACCEPT GZIP), key_with(ACCEPT));
+    assert_string_not_equal(key_with("Content-Type: a\r\n"), key_with("Content-Type: b\r\n"));
+}
+
 static void cookies_are_joined_and_forged_identities_dropped(void **state UNUSED)
 {
     AUTO_MESSAGE struct message request =
@@ -151,6 +175,7 @@ static void a_precedent_ends_with_what_it_rests_on(void **state UNUSED)
         {"/r/validatingwebhookconfigurations/x", "PUT " LEASE, true},
         {"/r/validatingadmissionpolicies/x", "PUT " LEASE, true},
         {"/r/validatingadmissionpolicies/x", "GET " LEASE, false},
+        {"/r/namespaces/n", "PUT " LEASE, true},
         {"/r/leases/n/l", "PUT " LEASE, false},
     };
 
@@ -359,6 +384,170 @@ static void a_write_is_a_renewal_only_if_it_changes_nothing_else(void **state UN
     assert_memory_equal(again.data, value.data, value.len);
 }
 
+static void a_wildcard_yields_to_any_other_type(void **state UNUSED)
+{
+    assert_int_equal(lease_format("*/*"), LEASE_JSON);
+    assert_int_equal(lease_format(PROTOBUF_TYPE ", */*"), LEASE_PROTOBUF);
+    assert_int_equal(lease_format("*/*, " PROTOBUF_TYPE), LEASE_UNKNOWN_FORMAT);
+}
+
+/* `side` is its label; "" stands for a value that cannot be read, and NULL for none. */
+static Etcd__KeyValue lease_version(const char *key, const char *side, int64_t revision)
+{
+    const Kube__Envelope *envelope =
+        envelope_open(stored_lease().value.start, stored_lease().value.len);
+    Kube__Lease *lease =
+        grpc_unpack(&kube__lease__descriptor, envelope->raw.data, envelope->raw.len);
+    Kube__Pair *label = grpc_message(&kube__pair__descriptor);
+    AUTO_BUF struct buf value = {0};
+
+    label->has_key = label->has_value = true;
+    label->key = bytes_of("side");
+    label->value = bytes_of(side ? side : "");
+    lease->metadata->labels = &label;
+    lease->metadata->n_labels = 1;
+    if (side && *side)
+        envelope_close(envelope, &lease->base, &value);
+    return (Etcd__KeyValue){.key = bytes_of(key),
+                            .mod_revision = revision,
+                            .version = side != NULL,
+                            .value = {value.len, (uint8_t *)buf_scratch(&value)}};
+}
+
+static void write_lease(struct changes *changes, const char *namespace, const char *before,
+                        const char *after, int64_t now)
+{
+    const char *key = changes_lease_key(changes, namespace, "l");
+    int64_t revision = changes->revision + 1;
+    Etcd__KeyValue kv = lease_version(key, after, revision), old = lease_version(key, before, 1);
+    Etcd__Event event = {.kv = &kv, .prev_kv = before ? &old : NULL}, *events = &event;
+
+    changes_take(changes, &(struct db_history){&events, 1, revision, revision}, revision, now);
+}
+
+#define LEASES "GET /apis/coordination.k8s.io/v1/"
+#define AS_METADATA "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+/* Its events, and how far it has come. */
+static const char *follow(const struct changes *changes, const char *line, const char *accept)
+{
+    AUTO_MESSAGE struct message request = parse(line, scratch_printf("Accept: %s\r\n", accept));
+    const struct request_info info = request_info(&request);
+    const struct lease_watch *leases = lease_watch_of(&info, &request);
+    struct watch watch = {info.revision};
+    const char *told = "";
+
+    if (!leases)
+        return "unknown";
+
+    struct evbuffer *out = evbuffer_new();
+    bool can_follow = lease_watch_can_follow(leases, changes, watch.position);
+    lease_watch_follow(leases, changes, &watch, out);
+    assert_int_equal(can_follow, watch.position == changes->revision);
+    for (char *text; (text = evbuffer_readln(out, NULL, EVBUFFER_EOL_LF)); free(text)) {
+        const json_t *event = js_parse_text(text);
+
+        told = scratch_printf("%s%s %s %s%s, ", told, js_str(event, "type"),
+                              js_str(event, "object.metadata.resourceVersion"),
+                              js_str(event, "object.metadata.labels.side"),
+                              js_get(event, "object.spec") ? "" : " bare");
+    }
+    evbuffer_free(out);
+    return scratch_printf("%sat %d", told, (int)watch.position);
+}
+
+static void a_watch_of_leases_is_told_what_its_selectors_see(void **state UNUSED)
+{
+    static const char *const rows[][3] = {
+        {"leases?watch=1&resourceVersion=1", "*/*",
+         "ADDED 2 a, MODIFIED 3 a, MODIFIED 5 b, ADDED 6 a, DELETED 7 b, at 7"},
+        {"namespaces/m/leases?watch=1&resourceVersion=1", AS_METADATA ",application/json",
+         "ADDED 6 a bare, at 7"},
+        {"namespaces/n/leases?watch=1&resourceVersion=2&labelSelector=side%3Da", "*/*",
+         "MODIFIED 3 a, DELETED 5 a, at 7"},
+        {"leases?watch=1&resourceVersion=1&labelSelector=side+notin+(a)", "*/*",
+         "ADDED 5 b, DELETED 7 b, at 7"},
+        {"leases?watch=1&resourceVersion=6&fieldSelector=metadata.name%3Dl", "*/*",
+         "DELETED 7 b, at 7"},
+        {"leases?watch=1&resourceVersion=1&fieldSelector=metadata.name!%3Dl", "*/*", "at 7"},
+        {"leases?watch=1&resourceVersion=9", "*/*", "at 9"},
+        {"leases?watch=1&resourceVersion=1&fieldSelector=metadata.name%3D+l", "*/*", "unknown"},
+        {"leases?watch=1&resourceVersion=1&labelSelector=n%3E1", "*/*", "unknown"},
+        {"leases?watch=1&resourceVersion=1", "application/json;as=Table", "unknown"},
+    };
+    const char *all = LEASES "leases?watch=1&resourceVersion=7";
+    AUTO_CHANGES struct changes changes;
+
+    changes_start(&changes, "/r", 1);
+    write_lease(&changes, "n", NULL, "a", 0);
+    write_lease(&changes, "n", "a", "a", 0);
+    commit(&changes, "/r/pods/n/a", 0);
+    write_lease(&changes, "n", "a", "b", 0);
+    write_lease(&changes, "m", NULL, "a", 0);
+    write_lease(&changes, "n", "b", NULL, 0);
+    for (size_t i = 0; i < COUNT(rows); i++)
+        expect_text(rows[i][0],
+                    follow(&changes, scratch_printf(LEASES "%s", rows[i][0]), rows[i][1]),
+                    rows[i][2]);
+
+    write_lease(&changes, "m", "a", "a", 0);
+    write_lease(&changes, "m", "a", "", 0);
+    write_lease(&changes, "n", NULL, "a", 0);
+    expect_text("it stops before what it cannot read", follow(&changes, all, "*/*"),
+                "MODIFIED 8 a, at 8");
+    write_lease(&changes, "n", "a", "a", MINUTE);
+    expect_text("and before what it has forgotten", follow(&changes, all, "*/*"), "at 7");
+}
+
+static void a_client_comes_back_to_where_its_last_watch_had_come(void **state UNUSED)
+{
+    static const int64_t ended[][2] = {{5, 9}, {7, 12}, {1, 3}, {20, 20}};
+    static const int64_t asked[][2] = {{0, 0}, {2, 2}, {5, 12}, {11, 12}, {13, 13}};
+    const struct request_info info = info_of("GET /api/v1/pods?watch=1&labelSelector=a");
+    const struct request_info other = info_of("GET /api/v1/pods?watch=1&labelSelector=b");
+    struct positions positions = {0};
+
+    for (size_t i = 0; i < COUNT(ended); i++)
+        positions_remember(&positions, &info,
+                           &(struct watch){.position = ended[i][1], .told = ended[i][0]});
+    for (size_t i = 0; i < COUNT(asked); i++) {
+        struct watch watch = {asked[i][0]};
+
+        positions_recall(&positions, &other, &watch);
+        assert_int_equal(watch.position, asked[i][0]);
+        positions_recall(&positions, &info, &watch);
+        assert_int_equal(watch.position, asked[i][1]);
+    }
+    positions_clear(&positions);
+}
+
+static int64_t newest_token(void *issued_at, const char *pod_key, const char *pod_uid UNUSED)
+{
+    return text_eq(pod_key, "n/p") ? *(int64_t *)issued_at : 0;
+}
+
+static void a_leader_is_awaited_only_while_a_newer_token_is_on_its_way(void **state UNUSED)
+{
+    static const struct {
+        int64_t used, newest, silent; /* seconds ago */
+        bool awaited;
+    } rows[] = {{900, 60, 2, true}, {60, 60, 2}, {900, 400, 2}, {900, 60, 90}};
+    const struct credential own = credential(bearer(BOUND("101")));
+    int64_t now = clock_now() / SECOND;
+
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        struct leaders leaders = {0};
+        struct leader *leader = leaders_find(&leaders, &own);
+        const struct proxy_options options = {.token_issued_at = newest_token,
+                                              .arg = &(int64_t){now - rows[i].newest}};
+
+        leader->issued_at = now - rows[i].used;
+        leader->need.at = clock_monotonic() - rows[i].silent * SECOND;
+        assert_int_equal(leaders_outdated(&leaders, &options) != NULL, rows[i].awaited);
+        leaders_clear(&leaders);
+    }
+}
+
 static void what_an_audit_rule_might_log_counts_as_logged(void **state UNUSED)
 {
 #define REST ",{'level':'Metadata'}]"
@@ -419,6 +608,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(only_plain_requests_are_routine),
         TEST(only_the_tenants_own_tokens_can_have_precedents),
+        TEST(only_the_order_of_headers_of_one_name_makes_another_request),
         TEST(cookies_are_joined_and_forged_identities_dropped),
         TEST(a_precedent_ends_with_what_it_rests_on),
         TEST(each_kind_is_known_by_its_key),
@@ -426,6 +616,10 @@ int main(void)
         TEST(a_change_during_a_wake_is_not_skipped_and_needs_no_list),
         TEST(a_watch_passes_whole_events_and_knows_its_place),
         TEST(a_write_is_a_renewal_only_if_it_changes_nothing_else),
+        TEST(a_wildcard_yields_to_any_other_type),
+        TEST(a_watch_of_leases_is_told_what_its_selectors_see),
+        TEST(a_client_comes_back_to_where_its_last_watch_had_come),
+        TEST(a_leader_is_awaited_only_while_a_newer_token_is_on_its_way),
         TEST(what_an_audit_rule_might_log_counts_as_logged),
         TEST(precedents_are_bounded),
     };

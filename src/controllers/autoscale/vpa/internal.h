@@ -3,6 +3,7 @@
 
 #include "admission/admission.h"
 #include "controllers/autoscale/usage.h"
+#include "net/loop.h"
 
 extern const struct resource RES_VERTICAL_AUTOSCALERS;
 
@@ -13,23 +14,34 @@ enum vpa_resource {
 };
 extern const char *const vpa_resource_names[VPA_RESOURCES];
 
+enum {
+    /* Before an autoscaler that has a recommendation says that usage is missing. */
+    VPA_FAILURES_BEFORE_CONDITION = 3
+};
+
 struct vpa {
     struct reconciler *reconciler;
     struct cluster *tenant, *host;
     struct cache *autoscalers, *pods, *limit_ranges;
     struct usage *usage;
     int64_t interval;
-    struct map memories; /* key -> struct vpa_memory */
+    struct map *memories;  /* key -> struct vpa_memory */
+    bool memories_outlast; /* the executor */
 };
 
 /* What an autoscaler remembers from one round to the next. */
 struct vpa_memory {
-    char *uid, *selector;
+    char *key, *uid, *selector;
     int64_t generation, next_round;
     uint64_t advice; /* a hash of the spec and the recommendation */
     int64_t advised_at;
     unsigned readings, failed_readings;
     struct map histories; /* container name -> its history, which `free` frees */
+    /* While its last round changed nothing: what it needs to go on during sleep, as JSON. */
+    char *steady;
+    /* For the next round of such a one, since a plan's own timer would wake the tenant. */
+    struct timer timer;
+    struct reconciler *reconciler;
 };
 
 struct vpa_round {
@@ -45,8 +57,15 @@ struct vpa_round {
 /* crd.c: installs the kind, and restores it if it is removed. */
 void vpa_crd_start(const struct controllers *controllers, struct cache *autoscalers);
 
+/* memories.c. The first takes NULL. */
+void vpa_memory_free(void *memory);
+void vpa_note_steady(const struct vpa_round *round);
+
 /* recommend.c */
 void vpa_observe(const struct vpa_round *round);
+/* For one that has been observed before. `key` is from `usage_container_key`. */
+void vpa_observe_container(const struct vpa_round *round, const char *name,
+                           const struct usage *usage, const char *key);
 /* Changes the recommendation in `round->desired` where it has left its dead band. */
 void vpa_recommend(const struct vpa_round *round);
 
@@ -65,5 +84,6 @@ const json_t *vpa_in_charge(const struct vpa *self, const char *namespace, const
 /* Gives a pod that is being created its recommended resources. `arg` is the struct vpa. */
 admission_fn vpa_admit;
 
-/* update.c: resizes or evicts the pods that are far from their recommendation. */
-void vpa_plan_updates(struct plan *plan, const struct vpa_round *round);
+/* update.c: resizes or evicts the pods that are far from their recommendation. Returns when
+ * time alone may next call for that: now if it is under way, or INT64_MAX. */
+int64_t vpa_plan_updates(struct plan *plan, const struct vpa_round *round);

@@ -181,26 +181,34 @@ static void add_kill(struct history *history, const json_t *container, const jso
     }
 }
 
+void vpa_observe_container(const struct vpa_round *round, const char *name,
+                           const struct usage *usage, const char *key)
+{
+    struct history *history = map_get(&round->memory->histories, name);
+    int64_t millicores = usage_of_container(usage, key, "cpu");
+    int64_t millibytes = usage_of_container(usage, key, "memory");
+
+    if (history && millicores >= 0)
+        histogram_add(&history->past[VPA_CPU], (double)millicores, 1, round->now);
+    if (history && millibytes >= 0)
+        add_memory(history, (double)millibytes / 1000 / MIB, round->now);
+}
+
 static void observe_pod(const struct vpa_round *round, const char *key)
 {
     SCRATCH;
     const json_t *pod =
         cache_get_fields(round->self->pods, key, "spec.containers status.containerStatuses");
-    const json_t *metrics = js_get(usage_of_pod(round->self->usage, key), "containers");
+    const struct usage *usage = round->self->usage;
 
     JS_EACH (container, js_get(pod, "spec.containers")) {
         const char *name = js_str(container, "name");
-        const json_t *used = js_get(js_find(metrics, "name", name), "usage");
         struct history *history = history_of(round, name);
 
         if (!history)
             continue;
         history->seen_at = round->now;
-        if (js_get(used, "cpu"))
-            histogram_add(&history->past[VPA_CPU], (double)vpa_amount(used, VPA_CPU), 1,
-                          round->now);
-        if (js_get(used, "memory"))
-            add_memory(history, (double)vpa_amount(used, VPA_MEMORY) / MIB, round->now);
+        vpa_observe_container(round, name, usage, usage_container_key(usage, key, name));
         add_kill(history, container, js_find(js_get(pod, "status.containerStatuses"), "name", name),
                  round->now);
     }

@@ -143,7 +143,7 @@ const json_t *vpa_in_charge(const struct vpa *self, const char *namespace, const
     if (!*namespace || !obj_controller(pod))
         return NULL;
     JS_EACH (key, cache_keys(self->autoscalers, namespace)) {
-        const struct vpa_memory *memory = map_get(&self->memories, js_str(key, ""));
+        const struct vpa_memory *memory = map_get(self->memories, js_str(key, ""));
 
         if (!memory || !memory->selector ||
             !selector_matches(selector_parse(memory->selector), js_get(pod, "metadata.labels")))

@@ -1,4 +1,5 @@
 /* Brings running pods to their recommendation: in place, or by eviction. */
+#include "base/int.h"
 #include "controllers/autoscale/vpa/internal.h"
 #include "controllers/lib/pods.h"
 #include "kube/client.h"
@@ -207,13 +208,32 @@ static bool can_resize(const struct cluster *cluster)
     return discovery_offers(cluster->discovery, "pods/resize") == OFFER_YES;
 }
 
-void vpa_plan_updates(struct plan *plan, const struct vpa_round *round)
+/* When a pod's age next bears on what is done with it. */
+static int64_t next_threshold(const struct vpa_round *round, const char *key)
+{
+    SCRATCH;
+    const json_t *pod = cache_get_fields(
+        round->self->pods, key, "metadata.creationTimestamp status.startTime status.conditions");
+    int64_t early = obj_created(pod) + EARLY_LIFE + SECOND;
+    int64_t old = js_time(pod, "status.startTime") + LONG_LIFE;
+
+    if ((condition_is_true(pod, "PodResizePending") ||
+         condition_is_true(pod, "PodResizeInProgress")) &&
+        !is_resize_stuck(pod, round->now))
+        return round->now;
+    if (early > round->now && !condition_is_true(pod, "Ready"))
+        return early;
+    return old > round->now ? old : INT64_MAX;
+}
+
+int64_t vpa_plan_updates(struct plan *plan, const struct vpa_round *round)
 {
     const char *mode = js_str(round->autoscaler, "spec.updatePolicy.updateMode");
     size_t updates = 0;
+    int64_t next = INT64_MAX;
 
     if (text_among(mode, "Off Initial"))
-        return;
+        return next;
 
     struct updater *updater =
         SCRATCH_NEW(struct updater, round,
@@ -224,6 +244,7 @@ void vpa_plan_updates(struct plan *plan, const struct vpa_round *round)
         const char *key = js_str(json_array_get(round->pod_keys, i), "");
         enum method method = method_for(updater, key);
 
+        next = int_min(next, next_threshold(round, key));
         if (method == RESIZE)
             updates += resize(plan, updater, cache_get(round->self->pods, key));
         else if (method == EVICT)
@@ -232,4 +253,5 @@ void vpa_plan_updates(struct plan *plan, const struct vpa_round *round)
                 cache_get_fields(round->self->pods, key,
                                  "metadata.name metadata.namespace metadata.uid status.phase"));
     }
+    return updates ? round->now : next;
 }

@@ -1,7 +1,9 @@
 /* The rounds of VerticalPodAutoscalers: find the pods, read their usage, recommend, update. */
 #include "base/digest.h"
 #include "config/config.h"
+#include "controllers/autoscale/usage_alarms.h"
 #include "controllers/autoscale/vpa/internal.h"
+#include "controllers/autoscale/vpa/memories.h"
 #include "controllers/lib/pods.h"
 #include "controllers/lib/scale.h"
 #include "controllers/lib/selected.h"
@@ -14,8 +16,6 @@
 enum {
     /* Before running pods are disturbed, also after a restart. */
     READINGS_BEFORE_UPDATES = 5,
-    /* Before an autoscaler that has a recommendation says that usage is missing. */
-    FAILURES_BEFORE_CONDITION = 3,
 };
 
 const struct resource RES_VERTICAL_AUTOSCALERS = {"autoscaling.k8s.io/v1", "VerticalPodAutoscaler",
@@ -48,7 +48,8 @@ static void flag(const struct vpa_round *round, const char *type, const char *me
         condition_remove(round->desired, type);
 }
 
-static void publish(struct plan *plan, const struct vpa_round *round)
+/* True if there is something to write. */
+static bool publish(struct plan *plan, const struct vpa_round *round)
 {
     const json_t *obstacle = NULL;
 
@@ -61,8 +62,8 @@ static void publish(struct plan *plan, const struct vpa_round *round)
     else
         condition_set(round->desired, PROVIDED, "False", js_str(obstacle, "reason"),
                       js_str(obstacle, "message"));
-    if (is_ours_to_recommend(round->autoscaler))
-        plan_status(plan, round->self->autoscalers, round->autoscaler, round->desired);
+    return is_ours_to_recommend(round->autoscaler) &&
+           plan_status(plan, round->self->autoscalers, round->autoscaler, round->desired);
 }
 
 static void read_usage(const struct vpa_round *round)
@@ -72,7 +73,7 @@ static void read_usage(const struct vpa_round *round)
 
     memory->failed_readings = error ? memory->failed_readings + 1 : 0;
     memory->readings += !error;
-    if (!error || memory->failed_readings >= FAILURES_BEFORE_CONDITION ||
+    if (!error || memory->failed_readings >= VPA_FAILURES_BEFORE_CONDITION ||
         !condition_is_true(round->autoscaler, PROVIDED))
         flag(round, "UsageUnavailable", error);
     if (error)
@@ -119,12 +120,22 @@ static void note_advice(const struct vpa_round *round)
     round->memory->advice = advice;
 }
 
-/* Usage is remembered nowhere else, and it takes several readings to act on it. */
+/* Only a round can tell that there is nothing to do. */
 static void plan_next_round(struct plan *plan, int64_t time, bool any_running)
 {
     plan_again_at(plan, time);
     if (any_running)
         plan_stay_awake(plan);
+}
+
+/* Lets the tenant sleep until `until`. Meanwhile memories.c takes the readings. */
+static void rest(struct plan *plan, const struct vpa_round *round, int64_t until)
+{
+    if (is_ours_to_recommend(round->autoscaler))
+        vpa_note_steady(round);
+    timer_start(&round->memory->timer, round->self->interval);
+    if (until != INT64_MAX)
+        plan_again_at(plan, until);
 }
 
 static void on_target(struct plan *plan, void *arg, const struct scale *target)
@@ -137,21 +148,29 @@ static void on_target(struct plan *plan, void *arg, const struct scale *target)
     xreplace(&memory->selector, target->selector ? target->selector_text : NULL);
     round->replicas = target->replicas;
     round->pod_keys = live_pods(round, target->selector, &any_running);
-    /* Without a running pod there is nothing to measure, and no timer until one comes. */
-    if (any_running || target->may_pass)
-        plan_next_round(plan, round->now + self->interval, any_running);
     if (any_running && recommends &&
-        !usage_await(self->usage, self->interval / 2, self->reconciler, obj_key(round->autoscaler)))
+        !usage_await(self->usage, self->interval / 2, self->reconciler,
+                     obj_key(round->autoscaler))) {
+        plan_next_round(plan, round->now + self->interval, true);
         return;
+    }
     memory->generation = js_int(round->autoscaler, "metadata.generation");
     memory->next_round = any_running ? round->now + self->interval : 0;
+    xreplace(&memory->steady, NULL);
     flag_target(round, target);
     if (any_running && recommends)
         read_usage(round);
-    publish(plan, round);
+
+    bool writes = publish(plan, round);
+    int64_t steady_until = memory->failed_readings >= VPA_FAILURES_BEFORE_CONDITION ? INT64_MAX : 0;
     note_advice(round);
     if (any_running && (!recommends || memory->readings >= READINGS_BEFORE_UPDATES))
-        vpa_plan_updates(plan, round);
+        steady_until = vpa_plan_updates(plan, round);
+    /* Without a running pod there is nothing to measure, and no timer until one comes. */
+    if (any_running && !writes && steady_until > memory->next_round && self->memories_outlast)
+        rest(plan, round, steady_until);
+    else if (any_running || target->may_pass)
+        plan_next_round(plan, round->now + self->interval, any_running);
 }
 
 static struct scale unscaled_target(const struct vpa_round *round, const struct resource *resource,
@@ -189,31 +208,40 @@ static void read_target(struct plan *plan, struct vpa_round *round)
                round);
 }
 
-static void free_memory(void *arg)
+static void on_round_due(void *arg)
 {
-    struct vpa_memory *memory = arg;
+    const struct vpa_memory *memory = arg;
 
-    if (!memory)
-        return;
-    free(memory->uid);
-    free(memory->selector);
-    map_clear(&memory->histories, free);
-    free(memory);
+    reconciler_enqueue(memory->reconciler, memory->key);
+}
+
+static void stop(void *arg)
+{
+    struct vpa *self = arg;
+
+    MAP_EACH (slot, self->memories)
+        timer_stop(&((struct vpa_memory *)slot->value)->timer);
+    if (!self->memories_outlast)
+        map_clear(self->memories, vpa_memory_free);
 }
 
 static void plan_autoscaler(struct plan *plan, void *context, const char *key)
 {
     struct vpa *self = context;
     const json_t *autoscaler = cache_get(self->autoscalers, key);
-    struct vpa_memory *memory = map_get(&self->memories, key);
+    struct vpa_memory *memory = map_get(self->memories, key);
 
     if (!memory || !text_eq(memory->uid, obj_uid(autoscaler))) {
-        free_memory(map_remove(&self->memories, key));
+        vpa_memory_free(map_remove(self->memories, key));
         if (!autoscaler)
             return;
-        memory = map_ensure(&self->memories, key, sizeof *memory);
+        memory = map_ensure(self->memories, key, sizeof *memory);
+        memory->key = xstrdup(key);
         memory->uid = xstrdup(obj_uid(autoscaler));
+        memory->timer = (struct timer){on_round_due, memory};
     }
+    memory->reconciler = self->reconciler;
+    timer_stop(&memory->timer);
     if (plan->now < memory->next_round &&
         memory->generation == js_int(autoscaler, "metadata.generation")) {
         plan_next_round(plan, memory->next_round, true);
@@ -227,9 +255,16 @@ static void on_pod(struct reconciler *reconciler, void *context, struct cache_ev
 {
     const struct vpa *self = context;
 
-    if (cache_event_changed_any(event, "status.phase metadata.labels"))
+    if (cache_event_changed_any(event, "status.phase status.containerStatuses metadata.labels"))
         reconciler_enqueue_all(reconciler,
                                cache_keys(self->autoscalers, key_namespace(event->key)));
+}
+
+static void on_limit_range(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct vpa *self = context;
+
+    reconciler_enqueue_all(reconciler, cache_keys(self->autoscalers, key_namespace(event->key)));
 }
 
 static void on_workload(struct reconciler *reconciler, void *context, struct cache_event *event)
@@ -258,8 +293,15 @@ void vpa_start(const struct controllers *controllers)
         .limit_ranges = cluster_cache(tenant, &RES_LIMIT_RANGES),
         .usage = controllers->usage,
         .interval = config_duration(controllers->config, "verticalPodAutoscaler.interval"),
+        .memories_outlast = controllers->usage_alarms != NULL,
     };
-    executor_own_map(controllers->executor, &self->memories, free_memory);
+
+    struct vpa_memories *memories = self->memories_outlast
+                                        ? usage_alarms_vertical(controllers->usage_alarms)
+                                        : executor_alloc(controllers->executor, sizeof *memories);
+    memories->interval = self->interval;
+    self->memories = &memories->by_key;
+    executor_on_free(controllers->executor, stop, self);
     vpa_crd_start(controllers, self->autoscalers);
     admission_register(controllers->admission,
                        &(struct admission_hook){.name = "vpa",
@@ -272,7 +314,7 @@ void vpa_start(const struct controllers *controllers)
                                                 .arg = self});
     reconciler_watch(self->reconciler, self->autoscalers, NULL);
     reconciler_watch(self->reconciler, self->pods, on_pod);
-    reconciler_needs(self->reconciler, self->limit_ranges);
+    reconciler_watch(self->reconciler, self->limit_ranges, on_limit_range);
     scale_watch(self->reconciler, tenant, on_workload);
     for (size_t i = 0; i < COUNT(unscaled); i++)
         reconciler_watch(self->reconciler, cluster_cache(tenant, unscaled[i].resource),
