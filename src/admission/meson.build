@@ -1,4 +1,5 @@
 sources += files(
   'admission.c',
+  'rules.c',
   'webhooks.c',
 )

@@ -92,3 +92,14 @@ uint64_t random_below(uint64_t bound)
     random_bytes(&value, sizeof value);
     return value % bound;
 }
+
+const char *random_uuid(void)
+{
+    char *uuid = scratch_strdup("xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx");
+    unsigned char bytes[32], *next = bytes;
+
+    random_bytes(bytes, sizeof bytes);
+    for (char *digit = uuid; (digit = strchr(digit, 'x'));)
+        *digit = "0123456789abcdef"[*next++ % 16];
+    return uuid;
+}

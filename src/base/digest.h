@@ -14,3 +14,5 @@ const char *digest_sha256(const char *text);
 void random_bytes(void *bytes, size_t len);
 /* In [0, bound). */
 uint64_t random_below(uint64_t bound);
+/* Of version 4, in scratch memory. */
+const char *random_uuid(void);

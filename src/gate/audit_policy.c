@@ -79,21 +79,3 @@ bool audit_policy_may_log(const json_t *rules, const struct request_info *info, 
     }
     return false;
 }
-
-static bool has_any(const json_t *rule, const char *field, const char *values)
-{
-    for (const char *value; (value = text_next(&values, ' '));)
-        if (js_contains(rule, field, value))
-            return true;
-    return false;
-}
-
-bool admission_rules_may_see_renewal(const json_t *rules)
-{
-    JS_EACH (rule, rules)
-        if (has_any(rule, "operations", "UPDATE *") &&
-            has_any(rule, "apiGroups", "coordination.k8s.io *") &&
-            has_any(rule, "resources", "leases leases/* * */*"))
-            return true;
-    return false;
-}

@@ -1,4 +1,4 @@
-/* Whether the API server's audit log or its admission would have seen a request. In doubt, yes. */
+/* Whether the API server's audit log would have seen a request. In doubt, yes. */
 #pragma once
 
 #include "base/json.h"
@@ -6,5 +6,3 @@
 
 /* `rules` are those of an audit Policy. `user` is "" if it is not known. */
 bool audit_policy_may_log(const json_t *rules, const struct request_info *info, const char *user);
-/* `rules` are those of a webhook, or the `resourceRules` of an admission policy. */
-bool admission_rules_may_see_renewal(const json_t *rules);

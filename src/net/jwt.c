@@ -9,6 +9,11 @@ enum {
     COORDINATE = 32 /* bytes */
 };
 
+struct jwt_key {
+    EVP_PKEY *key;
+    char *header; /* encoded, and with its dot */
+};
+
 const char *jwt_base64url(const void *bytes, size_t len)
 {
     const char *text = text_replace(text_base64(bytes, len), "=", "");
@@ -50,17 +55,46 @@ static const char *signature(EVP_PKEY *key, const char *text)
     return ok ? jwt_base64url(raw, sizeof raw) : NULL;
 }
 
-const char *jwt_sign(const char *key_pem, const json_t *claims)
+struct jwt_key *jwt_key_new(const char *key_pem)
 {
-    AUTO_IDENTITY struct identity own = identity_parse(NULL, key_pem);
+    EVP_PKEY *key = identity_parse(NULL, key_pem).key;
 
-    if (!own.key)
+    if (!key)
         return NULL;
 
-    const json_t *header = json_pack("{ss ss}", "alg", "ES256", "kid", key_id(own.key));
-    const char *text = scratch_printf("%s.%s", encode(header), encode(claims));
-    const char *proof = signature(own.key, text);
+    const json_t *header = json_pack("{ss ss}", "alg", "ES256", "kid", key_id(key));
+    return NEW_WITH(struct jwt_key, key, xstrdup(scratch_printf("%s.", encode(header))));
+}
+
+void jwt_key_free(struct jwt_key *key)
+{
+    if (!key)
+        return;
+    EVP_PKEY_free(key->key);
+    free(key->header);
+    free(key);
+}
+
+const char *jwt_key_sign(const struct jwt_key *key, const json_t *claims)
+{
+    const char *text = scratch_printf("%s%s", key->header, encode(claims));
+    const char *proof = signature(key->key, text);
+
     return proof ? scratch_printf("%s.%s", text, proof) : NULL;
+}
+
+bool jwt_key_is_named_in(const struct jwt_key *key, const char *token)
+{
+    return text_starts(token, key->header);
+}
+
+const char *jwt_sign(const char *key_pem, const json_t *claims)
+{
+    struct jwt_key *key = jwt_key_new(key_pem);
+    const char *token = key ? jwt_key_sign(key, claims) : NULL;
+
+    jwt_key_free(key);
+    return token;
 }
 
 static json_t *decode(const char *part)

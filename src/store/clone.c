@@ -31,16 +31,6 @@ static bytes_t wrap(Snapshot__Envelope *envelope, const ProtobufCMessage *object
     return (bytes_t){outer.len, (uint8_t *)buf_scratch(&outer)};
 }
 
-/* A version 4 UUID. */
-static void make_uid(char *uid)
-{
-    static const char shape[] = "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx";
-
-    memcpy(uid, shape, sizeof shape);
-    for (char *digit = uid; (digit = strchr(digit, 'x'));)
-        *digit = "0123456789abcdef"[random_below(16)];
-}
-
 /* Every kind has its metadata where a namespace has. */
 const char *clone_stored_uid(bytes_t value)
 {
@@ -68,7 +58,7 @@ void clone_learn(struct clone *clone, const Etcd__KeyValue *kv)
     const char *uid = clone_stored_uid(kv->value);
     if (strlen(uid) == UID_LEN) {
         memcpy(clone->old_uid, uid, UID_LEN);
-        make_uid(clone->new_uid);
+        memcpy(clone->new_uid, random_uuid(), UID_LEN + 1);
     }
 }
 

@@ -86,6 +86,7 @@ sources += files(
   'to_host/storage/selected_node.c',
   'to_host/storage/snapshots.c',
   'to_host/storage/static_volumes.c',
+  'to_host/token_signer.c',
   'to_host/tokens.c',
   'to_host/translation.c',
   'to_host/unsynced.c',

@@ -23,6 +23,7 @@ struct syncer {
     const char *dns_ip;                 /* the same, or NULL if pods cannot reach sublet */
     const struct host_network *network; /* see service/network.h; NULL in most simulations */
     const char *own_pod, *own_pod_uid;  /* in the host namespace; NULL for a plain process */
+    struct token_signer *token_signer;  /* or NULL */
     bool has_owners;                    /* see owners.h */
     bool is_hibernating;                /* see to_host/pod/hibernate.h */
     int64_t hibernated_until;           /* or 0 */

@@ -7,12 +7,18 @@
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
 #include "sync/marks.h"
+#include "sync/to_host/token_signer.h"
 
 #include <string.h>
 
 #define ANNOTATION_RENEW_AT NAMES_DOMAIN "/renew-at"
 #define ROLE_PREFIX "token/"
 #define LONGEST_USE (24 * HOUR)
+
+enum {
+    /* A pod may ask for thousands, and signing holds up the loop. */
+    MAX_SIGNED_AT_ONCE = 16
+};
 
 /* The queue's keys are NAMESPACE/POD/UID: a namesake gets a Secret of its own, so that no kubelet
  * can hand it a cached token of its predecessor. */
@@ -98,14 +104,10 @@ static int64_t true_lifetime(const char *token)
 
 /* By half its life, since kubelets refresh a mounted Secret late. Rounded down, so that tokens of
  * about one age are renewed together. */
-static int64_t renewal_time(const json_t *reply, int64_t now)
+static int64_t renewal_time(int64_t lifetime, int64_t now)
 {
-    int64_t lifetime = true_lifetime(js_str(reply, "status.token"));
-
-    if (lifetime <= 0)
-        lifetime = js_time(reply, "status.expirationTimestamp") - now;
-
     int64_t use = int_max(int_min(lifetime / 2, LONGEST_USE), MINUTE);
+
     return now + use - (now + use) % (use / 4);
 }
 
@@ -116,46 +118,91 @@ struct minting {
     int64_t renew_at;
 };
 
+static const json_t *next_source(const struct minting *minting)
+{
+    return js_get(json_array_get(minting->sources, js_len(minting->wanted, "data")),
+                  "serviceAccountToken");
+}
+
+static void add_token(struct minting *minting, const char *token, int64_t lifetime, int64_t now)
+{
+    json_object_set(js_ensure(minting->wanted, "data"), data_key(js_len(minting->wanted, "data")),
+                    js_string(text_base64(token, strlen(token))));
+    minting->renew_at = int_min(minting->renew_at, renewal_time(lifetime, now));
+}
+
 static void mint_next(struct plan *plan, struct minting *minting);
 
 static void on_token(struct plan *plan, void *arg, json_t *reply)
 {
     struct minting *minting = arg;
     const char *token = js_str(reply, "status.token");
+    int64_t lifetime = true_lifetime(token);
 
-    json_object_set(js_ensure(minting->wanted, "data"), data_key(js_len(minting->wanted, "data")),
-                    js_string(text_base64(token, strlen(token))));
-    minting->renew_at = int_min(minting->renew_at, renewal_time(reply, plan->now));
+    if (lifetime <= 0)
+        lifetime = js_time(reply, "status.expirationTimestamp") - plan->now;
+    token_signer_learn(minting->syncer->token_signer, minting->pod, next_source(minting), token,
+                       plan->now);
+    add_token(minting, token, lifetime, plan->now);
     mint_next(plan, minting);
 }
 
-static void mint_next(struct plan *plan, struct minting *minting)
+static const char *account_name(const json_t *pod)
 {
-    const struct syncer *syncer = minting->syncer;
+    const char *name = js_str(pod, "spec.serviceAccountName");
+
+    return *name ? name : "default";
+}
+
+static void request_token(struct plan *plan, struct minting *minting, const json_t *source)
+{
     const json_t *pod = minting->pod;
-    const json_t *source = js_get(json_array_get(minting->sources, js_len(minting->wanted, "data")),
-                                  "serviceAccountToken");
-
-    if (!source) {
-        obj_set_annotation(minting->wanted, ANNOTATION_RENEW_AT, clock_format(minting->renew_at));
-        copy_plan(plan, syncer, cluster_cache(syncer->host, &RES_SECRETS), minting->secret,
-                  minting->wanted, "data", pod);
-        return;
-    }
-
     json_t *request =
         json_pack("{ss ss s{sO* s{ss ss ss ss}}}", "apiVersion", "authentication.k8s.io/v1", "kind",
                   "TokenRequest", "spec", "expirationSeconds", js_get(source, "expirationSeconds"),
                   "boundObjectRef", "apiVersion", "v1", "kind", "Pod", "name", obj_name(pod), "uid",
                   obj_uid(pod));
-    const char *account = js_str(pod, "spec.serviceAccountName");
+
     if (*js_str(source, "audience"))
         js_append(request, "spec.audiences", js_get(source, "audience"));
-    plan_request(plan, syncer->tenant, "POST",
-                 resource_path(&RES_SERVICE_ACCOUNTS, obj_namespace(pod),
-                               *account ? account : "default", "token"),
-                 request, .subject = pod, .reason = "FailedMount", .then = on_token,
-                 .arg = minting);
+    plan_request(
+        plan, minting->syncer->tenant, "POST",
+        resource_path(&RES_SERVICE_ACCOUNTS, obj_namespace(pod), account_name(pod), "token"),
+        request, .subject = pod, .reason = "FailedMount", .then = on_token, .arg = minting);
+}
+
+static void mint_next(struct plan *plan, struct minting *minting)
+{
+    const struct syncer *syncer = minting->syncer;
+    struct token_signer *signer =
+        json_array_size(minting->sources) <= MAX_SIGNED_AT_ONCE ? syncer->token_signer : NULL;
+
+    for (const json_t *source; (source = next_source(minting));) {
+        const char *token = token_signer_sign(signer, minting->pod, source, plan->now);
+
+        if (!token) {
+            request_token(plan, minting, source);
+            return;
+        }
+        add_token(minting, token, true_lifetime(token), plan->now);
+    }
+    obj_set_annotation(minting->wanted, ANNOTATION_RENEW_AT, clock_format(minting->renew_at));
+    copy_plan(plan, syncer, cluster_cache(syncer->host, &RES_SECRETS), minting->secret,
+              minting->wanted, "data", minting->pod);
+}
+
+/* The API server takes no token of an account that has since been made anew. */
+static bool is_of_former_account(const struct syncer *syncer, const json_t *pod,
+                                 const json_t *secret)
+{
+    struct span account = cache_peek(cluster_cache(syncer->tenant, &RES_SERVICE_ACCOUNTS),
+                                     key_join(obj_namespace(pod), account_name(pod)));
+    size_t len = 0;
+    const char *token = text_unbase64(js_str(js_get(secret, "data"), data_key(0)), &len);
+    const char *uid = js_str(json_object_get(token ? jwt_claims(token) : NULL, "kubernetes.io"),
+                             "serviceaccount.uid");
+
+    return account.len && *uid && !text_eq(uid, scan_str(account, "metadata.uid"));
 }
 
 static bool is_usable(const struct syncer *syncer, const json_t *secret, const json_t *sources)
@@ -195,7 +242,8 @@ static void plan_renewal(struct plan *plan, const struct syncer *syncer, const j
                                                 secret, wanted, pod}) ||
         copy_is_foreign(plan, syncer, secret, pod))
         return;
-    if (renew_at && clock_parse(renew_at) > plan->now && is_usable(syncer, secret, sources)) {
+    if (renew_at && clock_parse(renew_at) > plan->now && is_usable(syncer, secret, sources) &&
+        !is_of_former_account(syncer, pod, secret)) {
         plan_again_at(plan, clock_parse(renew_at));
         return;
     }
@@ -268,11 +316,30 @@ static void on_secret(struct reconciler *reconciler, void *context, struct cache
         reconciler_enqueue(reconciler, task_key(key, role + strlen(ROLE_PREFIX)));
 }
 
+static void on_account(struct reconciler *reconciler, void *context, struct cache_event *event)
+{
+    const struct cache *pods = ((struct syncer *)context)->pods.tenant;
+
+    /* At the first list every pod is queued anyway. */
+    if (cache_state(event->cache) != CACHE_SYNCED || !event->after.len ||
+        !cache_event_changed(event, "metadata.uid"))
+        return;
+    JS_EACH (key, cache_keys(pods, key_namespace(event->key))) {
+        struct span pod = cache_peek(pods, js_str(key, ""));
+
+        if (text_eq(scan_str(pod, "spec.serviceAccountName"), key_name(event->key)))
+            reconciler_enqueue(reconciler,
+                               task_key(js_str(key, ""), scan_str(pod, "metadata.uid")));
+    }
+}
+
 void tokens_start(struct syncer *syncer)
 {
     syncer->tokens = reconciler_new(syncer->executor, "sublet/tokens", plan_tokens, syncer);
     reconciler_watch(syncer->tokens, syncer->pods.tenant, on_pod);
     reconciler_watch(syncer->tokens, syncer->pods.host, on_host_pod);
     reconciler_watch(syncer->tokens, cluster_cache(syncer->host, &RES_SECRETS), on_secret);
+    reconciler_watch(syncer->tokens, cluster_cache(syncer->tenant, &RES_SERVICE_ACCOUNTS),
+                     on_account);
     reconciler_needs(syncer->tokens, cluster_cache(syncer->tenant, &RES_NODES));
 }

@@ -1,6 +1,6 @@
 #include "tenant/control/proxy_setup.h"
 
-#include "admission/webhooks.h"
+#include "admission/rules.h"
 #include "base/log.h"
 #include "base/yaml.h"
 #include "gate/audit_policy.h"
@@ -17,14 +17,6 @@
 #define WAIT_LIMIT (10 * SECOND)
 #define AUDIT_EVERYTHING "[{\"level\":\"Metadata\"}]"
 
-enum {
-    MUTATING_POLICIES_SINCE = 36
-};
-
-static const struct resource mutating_policies = {ADMISSION_API, "MutatingAdmissionPolicy",
-                                                  "mutatingadmissionpolicies"};
-static const struct resource *const admission_kinds[] = {
-    &RES_MUTATING_WEBHOOKS, &RES_VALIDATING_WEBHOOKS, &RES_VALIDATING_POLICIES, &mutating_policies};
 /* What a token can be bound to. */
 static const struct resource *const bound_kinds[] = {&RES_SERVICE_ACCOUNTS, &RES_PODS, &RES_SECRETS,
                                                      &RES_NODES};
@@ -38,7 +30,8 @@ struct proxy_setup {
     struct timer retelling;
 
     /* Only while the workers run. */
-    struct cache *api_services, *admission[COUNT(admission_kinds)], *bound[COUNT(bound_kinds)];
+    struct admission_rules admission;
+    struct cache *api_services, *bound[COUNT(bound_kinds)];
 };
 
 static bool is_stored(void *arg, const char *group, const char *version)
@@ -62,18 +55,8 @@ static bool is_informed(void *arg)
 {
     const struct proxy_setup *self = ((struct tenant *)arg)->proxy_setup;
 
-    return self->api_services && are_synced(self->admission, COUNT(self->admission)) &&
+    return self->api_services && are_synced(self->admission.caches, ADMISSION_KINDS) &&
            are_synced(self->bound, COUNT(self->bound));
-}
-
-static bool admission_sees_renewals(const struct proxy_setup *self)
-{
-    for (size_t i = 0; i < COUNT(self->admission); i++)
-        JS_EACH (object, self->admission[i] ? cache_list(self->admission[i], NULL) : NULL)
-            if (admission_rules_may_see_renewal(js_select_all(
-                    object, "webhooks[].rules[] spec.matchConstraints.resourceRules[]")))
-                return true;
-    return false;
 }
 
 /* Its token ends a minute after the time of deletion, with no further write. */
@@ -98,7 +81,7 @@ static const char *objection(void *arg, const struct request_info *info,
     for (const struct credential_object *each = credential->objects; each->name; each++)
         if (is_being_deleted(self, each))
             return "what its token is bound to is being deleted";
-    if (info->kind == REQUEST_LEASE_WRITE && admission_sees_renewals(self))
+    if (info->kind == REQUEST_LEASE_WRITE && admission_rules_apply(&self->admission, LEASE_RENEWAL))
         return "an admission webhook or policy applies to Leases";
     return NULL;
 }
@@ -213,10 +196,7 @@ bool proxy_setup_follow(struct tenant *tenant, struct err *err UNUSED)
     if (!self->proxy)
         return true;
     self->api_services = cluster_cache(own, &RES_API_SERVICES);
-    for (size_t i = 0; i < COUNT(admission_kinds); i++)
-        if (admission_kinds[i] != &mutating_policies ||
-            tenant->programs.version.minor >= MUTATING_POLICIES_SINCE)
-            self->admission[i] = cluster_cache(own, admission_kinds[i]);
+    self->admission = admission_rules_follow(own, tenant->programs.version.minor);
     for (size_t i = 0; i < COUNT(bound_kinds); i++)
         self->bound[i] = bound_kinds[i] == &RES_SECRETS
                              ? cluster_sparse_cache(own, &RES_SECRETS, NULL, NULL)
@@ -228,8 +208,8 @@ static bool has_short_lists(const struct tenant *tenant)
 {
     const struct proxy_setup *self = tenant->proxy_setup;
 
-    for (size_t i = 0; i < COUNT(self->admission); i++)
-        if (self->admission[i] && cache_state(self->admission[i]) == CACHE_LOADING)
+    for (size_t i = 0; i < ADMISSION_KINDS; i++)
+        if (self->admission.caches[i] && cache_state(self->admission.caches[i]) == CACHE_LOADING)
             return false;
     return !self->api_services || cache_state(self->api_services) != CACHE_LOADING;
 }

@@ -12,6 +12,8 @@
 #include "sync/start.h"
 #include "sync/to_host/budgets.h"
 #include "sync/to_host/policy/host_ranges.h"
+#include "sync/to_host/token_signer.h"
+#include "tenant/control/api_options.h"
 #include "tenant/control/apiserver.h"
 #include "tenant/ha/replica.h"
 #include "tenant/lifecycle.h"
@@ -137,6 +139,17 @@ static bool open_executor(struct tenant *tenant, struct err *err)
     return true;
 }
 
+/* An audit log must show each token, and flags can bring admission that no object shows. */
+static void prepare_token_signer(const struct tenant *tenant)
+{
+    struct syncer *syncer = &tenant->workers->syncer;
+
+    if (!api_options_audit_policy(tenant) && api_options_allow_precedents(tenant))
+        syncer->token_signer =
+            token_signer_new(syncer->executor, syncer->tenant, tenant->programs.version.minor,
+                             tenant->account_key_pem);
+}
+
 bool workers_start(struct tenant *tenant, struct err *err)
 {
     usage_alarms_disarm(tenant->workers->usage_alarms);
@@ -145,6 +158,7 @@ bool workers_start(struct tenant *tenant, struct err *err)
 
     struct controllers *controllers = new_controllers(tenant);
     ownership_govern(tenant);
+    prepare_token_signer(tenant);
     syncer_start(&tenant->workers->syncer);
     controllers_start(controllers, controller_mode(tenant) | MODE_HOST_NODES);
     startup_manifests_apply(tenant);

@@ -1,4 +1,5 @@
 /* What the gate makes of a request, a token, a Lease and a policy. */
+#include "admission/rules.h"
 #include "base/clock.h"
 #include "gate/audit_policy.h"
 #include "gate/envelope.h"
@@ -579,10 +580,13 @@ static void what_an_audit_rule_might_log_counts_as_logged(void **state UNUSED)
         if (audit_policy_may_log(J("%s", rows[i].rules), &info, "ann") != rows[i].logs)
             fail_msg("%s, %s", rows[i].rules, rows[i].line);
     }
-    assert_true(admission_rules_may_see_renewal(
-        J("[{'operations':['*'],'apiGroups':['*'],'resources':['*/*']}]")));
-    assert_false(admission_rules_may_see_renewal(
-        J("[{'operations':['CREATE'],'apiGroups':['*'],'resources':['*']}]")));
+
+    const json_t *all = J("[{'operations':['*'],'apiGroups':['*'],'resources':['*/*']}]");
+    const json_t *creates = J("[{'operations':['CREATE'],'apiGroups':['*'],'resources':['*']}]");
+    assert_true(admission_rules_match(all, LEASE_RENEWAL));
+    assert_true(admission_rules_match(all, TOKEN_REQUEST));
+    assert_false(admission_rules_match(creates, LEASE_RENEWAL));
+    assert_false(admission_rules_match(creates, TOKEN_REQUEST));
 }
 
 static void precedents_are_bounded(void **state UNUSED)
