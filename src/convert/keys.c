@@ -255,7 +255,10 @@ static void add_lifetime(struct buf *rules)
     RULE("deletion", "prevent", .usual = OFF, .advice = "deletionPolicy: Retain keeps the data");
     NO_EQUAL("", "plugins plugin", "sublet has no plugins");
     NO_EQUAL("", "deploy", "install those in the tenant");
-    NO_EQUAL("experimental", "deploy", "apply those to the tenant");
+    COPY("experimental.deploy.vcluster", "manifests", "config.manifests.vcluster.content");
+    NO_EQUAL("experimental.deploy.vcluster", "manifestsTemplate helm",
+             "render those, and put the result in config.manifests");
+    NO_EQUAL("experimental.deploy", "host", "apply those to the host");
     NO_EQUAL("", "platform external pro", "sublet needs no platform and no licence");
 }
 

@@ -122,6 +122,11 @@ static void syncing_and_policies_become_the_configuration(void **state UNUSED)
     static const struct row rows[] = {
         {"sync.toHost",
          "{pods: {enabled: true}, secrets: {all: false}, namespaces: {enabled: false}}", "{}"},
+        {"experimental.deploy.vcluster",
+         "{manifests: '{apiVersion: v1, kind: Namespace, metadata: {name: a}}', helm: [{a: b}]}",
+         "{'config':{'manifests':{'vcluster':{'content':"
+         "'{apiVersion: v1, kind: Namespace, metadata: {name: a}}'}}}}",
+         "helm has no equal: render those"},
         {"sync.toHost.services.enabled", "false", "{}", "services.enabled has no equal"},
         {"sync.toHost.ingresses.enabled", "true", "{'config':{'sync':{'ingresses':true}}}",
          "needs more: grant their host names"},
@@ -220,6 +225,7 @@ static bool is_setting(const char *key)
 {
     const struct config_row *row = settings_schema();
 
+    key = text_replace(key, "manifests.vcluster", "manifests.*");
     while (row->path && !(text_starts(row->path, key) && strchr(".[", row->path[strlen(key)])))
         row++;
     return row->path != NULL;
