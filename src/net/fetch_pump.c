@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    CHUNK_BYTES = 16384
+    CHUNK_BYTES = 16384,
+    BATCH_BYTES = 3 * CHUNK_BYTES,
 };
 
 /* One way. It holds one chunk at most, and reads no further until that is written. */
@@ -23,6 +24,7 @@ struct fetch_pump {
     CURL *easy;
     int local;
     struct flow up, down;
+    bool has_ended; /* the server sends no more */
     void (*on_closed)(void *arg);
     void *arg;
 };
@@ -60,33 +62,44 @@ static void move_up(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
     event_add(chunk->len ? pump->up.writable : pump->up.readable, NULL);
 }
 
+/* libcurl gives one TLS record at a time. Several together spare each later hop a wake-up. Returns
+ * false if no more will come. `*would_block` says that it took all that had come. */
+static bool receive(CURL *easy, struct buf *chunk, bool *would_block)
+{
+    char bytes[CHUNK_BYTES];
+
+    while (chunk->len < BATCH_BYTES) {
+        size_t got = 0;
+
+        *would_block = curl_easy_recv(easy, bytes, sizeof bytes, &got) == CURLE_AGAIN;
+        if (!got)
+            return *would_block;
+        buf_add(chunk, bytes, got);
+    }
+    return true;
+}
+
 static void move_down(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
     struct fetch_pump *pump = arg;
     struct buf *chunk = &pump->down.chunk;
-    char bytes[CHUNK_BYTES];
-    size_t got = 0;
+    bool would_block = false;
 
-    if (!chunk->len) {
-        if (curl_easy_recv(pump->easy, bytes, sizeof bytes, &got) == CURLE_AGAIN) {
-            event_add(pump->down.readable, NULL);
+    if (!chunk->len && !pump->has_ended)
+        pump->has_ended = !receive(pump->easy, chunk, &would_block);
+    if (chunk->len) {
+        ssize_t sent = send(pump->local, chunk->data, chunk->len, MSG_NOSIGNAL);
+
+        if (sent < 0 && errno != EAGAIN) {
+            close_pump(pump);
             return;
         }
-        if (!got) {
-            shutdown(pump->local, SHUT_WR);
-            return;
-        }
-        buf_add(chunk, bytes, got);
+        buf_consume(chunk, sent > 0 ? sent : 0);
     }
-
-    ssize_t sent = send(pump->local, chunk->data, chunk->len, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN) {
-        close_pump(pump);
-        return;
-    }
-    buf_consume(chunk, sent > 0 ? sent : 0);
-    /* Also with nothing left: TLS may hold more that the socket does not show. */
-    event_add(pump->down.writable, NULL);
+    if (pump->has_ended && !chunk->len)
+        shutdown(pump->local, SHUT_WR);
+    else /* TLS may hold more that the socket does not show */
+        event_add(would_block && !chunk->len ? pump->down.readable : pump->down.writable, NULL);
 }
 
 static struct flow new_flow(struct fetch_pump *pump, int from, int to, event_callback_fn move)

@@ -132,9 +132,19 @@ static void read_further(struct bufferevent *stream)
     evbuffer_freeze(input, false);
 }
 
+/* libevent reads a TLS record in two parts, and would send each on as a record of its own. */
+static void join_parts(struct bufferevent *stream)
+{
+    struct evbuffer *input = bufferevent_get_input(stream);
+
+    if (bufferevent_openssl_get_ssl(stream) && evbuffer_get_length(input) <= MAX_QUEUED)
+        evbuffer_pullup(input, -1);
+}
+
 static void on_readable(struct bufferevent *stream, void *side)
 {
     read_further(stream);
+    join_parts(stream);
     on_progress(stream, side);
 }
 
