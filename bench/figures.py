@@ -26,6 +26,8 @@ class Figure(NamedTuple):
 
     def __str__(self) -> str:
         notes = [f"{name} {short(value)}" for name, value in self.beside.items()]
+        if len(self.beside) == 1 and (other := sum(self.beside.values())):
+            notes.append(f"so {self.value / other:.2f} times")
         if self.at_most is not None:
             notes.append(f"target at most {short(self.at_most)}")
         if self.at_least is not None:
