@@ -132,7 +132,8 @@ def running(api: Any) -> Any:
             pod["status"]["podIP"],
             pod["status"]["containerStatuses"][0]["restartCount"],
         )
-        for pod in filter(is_ready, api.list("pods"))
+        for pod in api.list("pods")
+        if is_ready(pod)
     }
 
 

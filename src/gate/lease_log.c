@@ -39,7 +39,7 @@ static struct span keep(char **room, struct span value)
 {
     struct span kept = {value.start ? *room : NULL, kept_size(value)};
 
-    if (kept.len)
+    if (value.start)
         *room = mempcpy(*room, value.start, kept.len);
     return kept;
 }

@@ -86,7 +86,7 @@ def test_a_certificate_ends_on_a_connection_that_is_open(tenant):
 
 def test_a_failed_handshake_with_the_api_server_is_retried_ever_more_slowly(new_tenant):
     tenant = new_tenant()
-    serving, log = tenant.data_dir / "pki/apiserver.pem", tenant.data_dir / "log/kube-apiserver.log"
+    serving = tenant.data_dir / "pki/apiserver.pem"
     own = serving.read_text()
 
     def is_trusted():
@@ -100,12 +100,12 @@ def test_a_failed_handshake_with_the_api_server_is_retried_ever_more_slowly(new_
         stack.callback(serving.write_text, own)
         serving.write_text(certificate(tenant, [(USER, "other")], None, usage="SERVER_AUTH"))
         eventually(lambda: not is_trusted())
-        before = log.read_text().count("TLS handshake error")
         link.request("GET", "/version")
         eventually(lambda: "API server: certificate verify failed" in tenant.log())
-        assert 0 < log.read_text().count("TLS handshake error") - before < 15
         serving.write_text(own)
         assert link.getresponse().status == 200
+    page = tenant.api.kubectl("get", "--raw", "/metrics").stdout
+    assert 5 < int(re.search(r"^apiserver_tls_handshake_errors_total (\d+)", page, re.M)[1]) < 25
 
 
 def statuses(client, sent):

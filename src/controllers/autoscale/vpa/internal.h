@@ -58,7 +58,7 @@ struct vpa_round {
 void vpa_crd_start(const struct controllers *controllers, struct cache *autoscalers);
 
 /* memories.c. The first takes NULL. */
-void vpa_memory_free(void *memory);
+void vpa_memory_free(void *arg);
 void vpa_note_steady(const struct vpa_round *round);
 
 /* recommend.c */
