@@ -70,6 +70,9 @@ static bool put(struct plan *plan, const struct steps *steps, const struct lifec
     if (step->resource == &RES_NAMESPACES && !self->is_refused)
         vc_status_plan(plan, steps->caches, state,
                        vc_status_progress(state, "Creating", "its objects are being made"));
+    /* Nothing would remove a namespace that is made for a VirtualCluster which has just gone. */
+    if (step->resource == &RES_NAMESPACES)
+        plan_confirm_current(plan, steps->caches->clusters, state->cluster);
     if (!current) {
         desired = step->resource != &RES_NAMESPACES
                       ? overlay_onto(json_object(), recorded_part(wanted))
