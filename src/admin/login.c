@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define ANSWER_TIMEOUT (30 * SECOND)
 /* For clocks that differ. */
@@ -52,9 +53,18 @@ static bool set_request(struct session *host, const char *namespace, const char 
                          json_pack("{s{so}}", "data", request, user), err);
 }
 
-/* The host forbids reading the answer until it is there. */
+static bool is_paused(struct session *host, const char *namespace)
+{
+    const json_t *own = session_get(host, &RES_CONFIG_MAPS, namespace, OWN_NAME, &(struct err){0});
+
+    return js_bool(js_parse_text(js_str(js_entry(own, "data", OWN_SETTINGS_KEY), "")), "paused");
+}
+
+/* The host forbids reading the answer until it is there. None comes if the quota of Secrets is
+ * full.
+ */
 static json_t *await_answer(struct session *host, const char *namespace, const char *request,
-                            const char *user, struct err *err)
+                            const char *user, struct login *login, struct err *err)
 {
     const struct poll poll = {session_poll(host).since, ANSWER_TIMEOUT};
 
@@ -66,9 +76,9 @@ static json_t *await_answer(struct session *host, const char *namespace, const c
             return js_get(secret, "data");
     }
     set_request(host, namespace, request, json_null(), err);
+    login->is_withheld = true;
     return err_null(err, ERR_FAILED,
-                    "the tenant has issued no certificate for %s; see kubectl -n %s logs " OWN_POD
-                    ", or connect with --admin",
+                    "the tenant has issued no certificate for %s; see kubectl -n %s logs " OWN_POD,
                     text_one_line(user), namespace);
 }
 
@@ -97,13 +107,15 @@ bool login_obtain(struct session *host, const char *namespace, struct login *log
     *login = login_of(data);
     if (js_is(data, "authority", authority) && login->expires > clock_now() + 2 * MARGIN)
         return true;
+    if (is_paused(host, namespace))
+        return err_set(err, ERR_FAILED, "it is paused; run sublet resume");
 
     const char *request = scratch_printf("%016llx", (unsigned long long)random_below(UINT64_MAX));
     if (!set_request(host, namespace, request, js_string(user), err)) {
         login->is_withheld = session_was_withheld(host);
         return false;
     }
-    if (!(data = await_answer(host, namespace, request, user, err)))
+    if (!(data = await_answer(host, namespace, request, user, login, err)))
         return false;
     *login = login_of(data);
     js_set_str(data, "authority", authority);
@@ -120,6 +132,16 @@ static const char *resolved(const char *path)
     const char *real = realpath(path, scratch_alloc(PATH_MAX));
 
     return real ? real : path;
+}
+
+bool login_plugin_can_read(const char *kubeconfig)
+{
+    const char *files = kubeconfig ? kubeconfig : kubeconfig_usual_files();
+
+    for (const char *file; (file = text_next(&files, ':'));)
+        if (!access(file, F_OK) && !realpath(file, scratch_alloc(PATH_MAX)))
+            return false;
+    return true;
 }
 
 /* The plugin may run in any folder, and when the current context is the tenant's own. */

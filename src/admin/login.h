@@ -15,6 +15,8 @@ struct login {
 /* The user's cache folder keeps it until it is near its end, or the credentials are rotated. */
 bool login_obtain(struct session *host, const char *namespace, struct login *login,
                   struct err *err);
+/* False for a pipe, such as a shell's <(...), which no other process can read again. */
+bool login_plugin_can_read(const char *kubeconfig);
 /* A kubeconfig's user that runs `sublet credential`. `kubeconfig` and `context` lead to the host,
  * and may be NULL as for `kubeconfig_load`. */
 json_t *login_plugin_user(const char *name, const char *namespace, const char *kubeconfig,

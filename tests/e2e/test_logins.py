@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import Api, ApiError, eventually, is_ready, lab, make
+from harness import Api, ApiError, dig, eventually, is_ready, lab, make
 from harness.verbs import PodTenant, sublet
 
 AUDIT = {"rules": [{"level": "Metadata", "verbs": ["create"], "namespaces": ["default"]}]}
@@ -81,6 +81,25 @@ def test_a_certificate_in_anothers_name_is_shown_only_to_them(blue):
         bob.get("secret", secret)
 
 
+def test_a_kubeconfig_for_the_host_can_come_from_a_pipe(blue):
+    script = '"$0" connect "$1" --kubeconfig <(cat "$2") -- kubectl auth whoami'
+    command = ["bash", "-c", script, lab.program(), blue.name, lab.host().kubeconfig]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "kubernetes-admin" in done.stdout and "shared certificate" in done.stderr
+
+
+def test_an_administrator_gets_in_while_the_quota_of_secrets_is_full(blue, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    blue.host.create(make.obj("v1", "ResourceQuota", "full", spec={"hard": {"secrets": "0"}}))
+    try:
+        blue.host.wait("resourcequota", "full", lambda quota: dig(quota, "status.hard"))
+        done = blue.run("connect", "--", "kubectl", "auth", "whoami")
+    finally:
+        blue.host.delete("resourcequota", "full")
+    assert "kubernetes-admin" in done.stdout and "issued no certificate" in done.stderr
+    assert "add --admin" in blue.run("connect", "--print").stderr
+
+
 def test_a_rotation_ends_copies_and_tokens_while_people_go_on(blue):
     blue.api().create(make.pod("web"))
     blue.api().wait_ready("web")
@@ -114,3 +133,22 @@ def test_a_rotation_ends_copies_and_tokens_while_people_go_on(blue):
     look_up = ["exec", "web", "--", "nslookup", "kubernetes.default.svc.cluster.local"]
     eventually(lambda: own(*look_up).returncode == 0)
     assert blue.workloads()[0]["status"]["containerStatuses"][0]["containerID"] in running
+
+
+def test_a_login_does_not_wake_the_tenant_and_a_paused_one_says_so(
+    pod_images, lab_addons, monkeypatch, tmp_path
+):
+    pod_images.apiserver()
+    with PodTenant(pod_images.sublet) as tenant:
+        tenant.create("--sleep-after=2s")
+        eventually(lambda: tenant.listed()["state"] == "asleep")
+        asleep = tenant.host.get("configmap", "sublet-status")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "first"))
+        assert "clientKeyData" in tenant.run("credential").stdout
+        assert tenant.run("status").stdout.startswith("asleep")
+        assert tenant.host.get("configmap", "sublet-status") == asleep
+        assert "host:admin" in tenant.run("connect", "--", "kubectl", "auth", "whoami").stdout
+
+        tenant.run("pause")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "second"))
+        assert "paused" in tenant.refused("credential")

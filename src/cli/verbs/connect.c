@@ -60,6 +60,17 @@ static bool read_flags(struct connection *connection, struct err *err)
             flags_reject(args, "local-port", "a port", err));
 }
 
+static bool wants_own_certificate(const struct args *args)
+{
+    if (flags_get(args, "admin"))
+        return false;
+    if (flags_get(args, "role") || login_plugin_can_read(flags_get(args, "kubeconfig")))
+        return true;
+    session_progress("using the administrator's shared certificate: the host's kubeconfig is not a "
+                     "file");
+    return false;
+}
+
 static bool choose_route(struct connection *connection, struct err *err)
 {
     const struct args *args = connection->args;
@@ -137,6 +148,9 @@ static bool print(const struct connection *connection, const json_t *kubeconfig,
     if (fputs(yaml_dump(kubeconfig), stdout) < 0 || fflush(stdout) ||
         !freopen("/dev/null", "w", stdout))
         return err_errno(err, "print the kubeconfig");
+    if (connection->admin.is_personal && !connection->role.role)
+        session_progress("this kubeconfig needs sublet and your access to the host; for another "
+                         "machine, add --admin or --role");
     keep_forwarding(connection);
     return true;
 }
@@ -177,7 +191,7 @@ static bool deliver_kubeconfig(struct connection *connection, struct err *err)
 
 static bool run(const struct args *args, struct err *err)
 {
-    struct connection connection = {.args = args, .admin.is_personal = !flags_get(args, "admin")};
+    struct connection connection = {.args = args, .admin.is_personal = wants_own_certificate(args)};
     bool ok = read_flags(&connection, err) &&
               session_open_timed(&connection.admin.host, args, err) &&
               admin_find(&connection.admin, args->operands[0], err) &&

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
+#include "contract/own_objects.h"
 #include "contract/pod_contract.h"
 #include "tenant/health.h"
 #include "tenant/pki/keyring.h"
@@ -90,6 +91,24 @@ static bool rotate_folder(const char *folder, const json_t *request, int64_t tim
                    "the tenant has not finished the rotation, which stays requested; see its log");
 }
 
+/* A `serve` that runs but is not ready, as just after a rotation, would not notice a request that
+ * another pod left on its volume. */
+static bool run_beside_serve(struct session *host, const struct tenant_lookup *found,
+                             const json_t *pod, json_t *command, struct err *err)
+{
+    const json_t *status = js_find(js_get(pod, "status.containerStatuses"), "name", OWN_NAME);
+    struct exec exec = {.namespace = found->namespace,
+                        .pod = obj_name(pod),
+                        .container = OWN_NAME,
+                        .command = command,
+                        .input = -1,
+                        .output = STDOUT_FILENO};
+
+    return js_get(status, "state.running") && !obj_deleting(pod)
+               ? exec_run(host, &exec, err)
+               : transfer_run(host, found, pod, exec, err);
+}
+
 static bool rotate_pod(struct session *host, const struct tenant_lookup *found,
                        const struct args *args, struct err *err)
 {
@@ -103,8 +122,7 @@ static bool rotate_pod(struct session *host, const struct tenant_lookup *found,
     js_add_str(command, scratch_printf("--timeout=%s", flags_get(args, "timeout")));
     if (!session_find(host, &RES_PODS, found->namespace, tenant_lookup_pod(host, found), &pod, err))
         return false;
-    if (transfer_run(host, found, pod,
-                     (struct exec){.command = command, .input = -1, .output = STDOUT_FILENO}, err))
+    if (run_beside_serve(host, found, pod, command, err))
         return true;
     return strstr(err->text, "unknown command") &&
            err_set(

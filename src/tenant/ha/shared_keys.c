@@ -66,17 +66,26 @@ static const char *objection(const struct tenant *tenant, const json_t *own, con
     return NULL;
 }
 
+static bool adopt_file(struct tenant *tenant, const json_t *own, const json_t *found,
+                       const char *name, struct err *err)
+{
+    const json_t *content = js_entry(found, "data", name);
+    size_t len = 0;
+    const char *bytes = text_unbase64(js_str(content, ""), &len);
+
+    return !content || !bytes || !is_shared(name) ||
+           json_equal(content, js_entry(own, "data", name)) ||
+           file_replace(certs_path(tenant, name), bytes, len, 0600, err);
+}
+
 static bool adopt(struct tenant *tenant, json_t *own, const json_t *found, struct err *err)
 {
-    JS_EACH_KEY (name, content, js_get(found, "data")) {
-        size_t len = 0;
-        const char *bytes = text_unbase64(js_str(content, ""), &len);
-
-        if (bytes && is_shared(name) &&
-            !json_equal(content, json_object_get(js_get(own, "data"), name)) &&
-            !file_replace(certs_path(tenant, name), bytes, len, 0600, err))
+    /* First, since the next start completes the other files from it after a crash. */
+    if (!adopt_file(tenant, own, found, KEYRING_FILE, err))
+        return false;
+    JS_EACH_KEY (name, content, js_get(found, "data"))
+        if (!text_eq(name, KEYRING_FILE) && !adopt_file(tenant, own, found, name, err))
             return false;
-    }
     JS_EACH_KEY (name, content, js_get(own, "data"))
         if (!js_entry(found, "data", name))
             unlink(certs_path(tenant, name));

@@ -106,7 +106,15 @@ static void set_data(json_t *secret, const char *key, const char *text)
     js_set_entry(secret, "data", key, js_string(text_base64(text, strlen(text))));
 }
 
-/* NULL for a name that a header or a log could not carry as it is. */
+/* A header and a log must carry the name as it is. Anybody could read an anonymous user's answer.
+ */
+static bool may_have_certificate(const char *user)
+{
+    return *user && strlen(user) <= MAX_USER && !text_ends(user, " ") &&
+           text_eq(user, text_one_line(user)) && !text_eq(user, "system:anonymous");
+}
+
+/* NULL if the user gets none. */
 static json_t *new_answer(const struct answering *self, const char *name, int64_t now)
 {
     const struct logins *logins = self->logins;
@@ -116,8 +124,7 @@ static json_t *new_answer(const struct answering *self, const char *name, int64_
     json_t *secret = new_object(logins, &RES_SECRETS, name, LABEL_LOGIN);
     struct pki_pair pair;
 
-    if (!*self->user || strlen(self->user) > MAX_USER || text_ends(self->user, " ") ||
-        !text_eq(self->user, text_one_line(self->user)) ||
+    if (!may_have_certificate(self->user) ||
         !pki_issue(logins->authority, &leaf, now, &pair, &(struct err){0}))
         return NULL;
     set_data(secret, "ca.crt", logins->ca_pem);

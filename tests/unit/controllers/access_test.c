@@ -103,7 +103,9 @@ static void a_certificate_is_shown_only_to_the_user_that_it_names(void **state U
         world_begin(seed, start_logins);
         world_settle();
         world_patch(HOST, &RES_CONFIG_MAPS, OWN(LOGIN_REQUESTS),
-                    J("{'data':{'a':'ann','b':'%s','c':'','d':'x\\ny','e':'ann '}}", long_name));
+                    J("{'data':{'a':'ann','b':'%s','c':'','d':'x\\ny','e':'ann ',"
+                      "'f':'system:anonymous'}}",
+                      long_name));
         world_settle();
         expect_text("ann", name_in_answer(login_secret_name("a", "ann")), "host:ann");
         expect_contains("long", name_in_answer(login_secret_name("b", long_name)), long_name);
