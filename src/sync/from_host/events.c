@@ -5,6 +5,7 @@
 #include "sync/copy.h"
 #include "sync/kinds.h"
 #include "sync/messages.h"
+#include "sync/to_host/scheduling/schedulers.h"
 #include "sync/to_host/storage/rebind.h"
 #include "sync/to_host/tokens.h"
 
@@ -56,6 +57,14 @@ static bool is_about_hidden_container(const json_t *event, const json_t *origina
     return name && js_is(original, "kind", "Pod") &&
            !js_find(pod_containers(original), "name",
                     scratch_strndup(name + 1, strcspn(name + 1, "}")));
+}
+
+/* A scheduler in the tenant has said so already. */
+static bool repeats_binding(const struct syncer *syncer, const json_t *event,
+                            const json_t *original)
+{
+    return js_is(event, "reason", "Scheduled") && js_is(original, "kind", "Pod") &&
+           schedulers_is_tenants(syncer->config, original);
 }
 
 /* The host's suffix is a time, and listing by name keeps the Events of one second in order. */
@@ -136,6 +145,7 @@ static void plan_host_event(struct plan *plan, void *context, const char *key)
     const json_t *namespace = cache_get(syncer->namespaces, obj_namespace(original));
     if (copy_is_of(copy, original) && (!*uid || text_eq(uid, obj_uid(copy))) &&
         !is_about_hidden_container(event, original) && !is_about_earlier_holder(event, copy) &&
+        !repeats_binding(syncer, event, original) &&
         !tokens_are_missed_in(syncer, event, original) && !obj_deleting(namespace) &&
         (namespace || cache_has(pair->tenant, origin)))
         plan_shown(plan, syncer, to_tenant(syncer, event, copy, original));

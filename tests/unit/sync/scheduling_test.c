@@ -391,6 +391,23 @@ static void a_pod_that_is_made_with_its_node_skips_every_scheduler(void **state 
     world_end();
 }
 
+static void only_the_scheduler_that_chose_the_node_says_so(void **state UNUSED)
+{
+    begin("{}");
+    sync_put_pod("hosts", "{}");
+    sync_put_pod("tenants", "{'spec':{'schedulerName':'mine'}}");
+    bind_in_tenant("tenants", "n1");
+    for (int is_hosts = 0; is_hosts <= 1; is_hosts++) {
+        world_put(HOST, &RES_EVENTS,
+                  J("{'metadata':{'namespace':'" WORLD_HOST_NAMESPACE "','name':'e.%d'},"
+                    "'reason':'Scheduled','involvedObject':{'kind':'Pod','name':'%s'}}",
+                    is_hosts, key_name(sync_host_key(is_hosts ? "hosts" : "tenants"))));
+        world_settle();
+        assert_int_equal(count_in(world_take_events(), "Scheduled"), is_hosts);
+    }
+    world_end();
+}
+
 static void a_bound_pod_asks_the_host_only_for_room_on_its_node(void **state UNUSED)
 {
     begin("{'scheduler':{'enabled':true}}");
@@ -532,6 +549,7 @@ int main(void)
         TEST(only_the_tenants_own_taints_evict),
         TEST(a_pod_waits_for_its_scheduler),
         TEST(a_pod_that_is_made_with_its_node_skips_every_scheduler),
+        TEST(only_the_scheduler_that_chose_the_node_says_so),
         TEST(a_bound_pod_asks_the_host_only_for_room_on_its_node),
         TEST(the_hosts_provisioner_hears_the_schedulers_choice),
         TEST(a_token_is_made_once_and_when_its_node_is_known),
