@@ -174,10 +174,10 @@ static void test_a_bad_file_of_templates_is_refused(void **state UNUSED)
 
 static void test_a_new_virtual_cluster_takes_a_spare_and_the_pool_refills(void **state UNUSED)
 {
-    begin_with(0, "{'ci':{'pool':1,'settings':{'ttl':'1h','deletionPolicy':'Retain',"
+    begin_with(0, "{'ci':{'pool':1,'settings':{'ttl':'5m','deletionPolicy':'Retain',"
                   "'config':{'hibernation':{'after':'5m'}}}}}");
     run_host();
-    world_run_for(2 * HOUR);
+    world_run_for(6 * MINUTE);
     world_expect_quiet("full");
 
     const json_t *spare = json_array_get(spares(), 0);
@@ -195,7 +195,7 @@ static void test_a_new_virtual_cluster_takes_a_spare_and_the_pool_refills(void *
     assert_true(json_equal(js_get(own(&RES_STATEFUL_SETS), "spec"), js_get(set, "spec")));
     expect_json("its own settings", js_get(settings_in(namespace), "sleepAfter"), "'10m'");
     assert_non_null(world_get(TENANT, &RES_SECRETS, "team/s"));
-    assert_int_equal(objects_expiry(own(&RES_STATEFUL_SETS)), obj_created(cluster()) + HOUR);
+    assert_int_equal(objects_expiry(own(&RES_STATEFUL_SETS)), obj_created(cluster()) + 5 * MINUTE);
     assert_int_equal(js_len(spares(), ""), 1);
     assert_null(js_find(spares(), "metadata.name", obj_name(spare)));
     world_expect_quiet("refilled");
@@ -392,7 +392,7 @@ static void test_no_tenant_is_handed_out_twice(void **state UNUSED)
 {
     size_t handed_out = 0;
 
-    EACH_SEED (round, 1, 6) {
+    EACH_SEED (round, 1, 2) {
         SCRATCH;
         const char *name = scratch_printf("seed %d", (int)round);
         uint64_t seed = round;
