@@ -240,6 +240,15 @@ def test_https_probes_and_http_hooks_reach_their_server(ns, run):
     assert list(dict.fromkeys(seen)) == [(path, "please", "kube-probe/1.34") for path in paths]
 
 
+def test_a_probe_that_is_sent_to_another_host_passes_with_a_warning(ns, run):
+    with serving(lambda _: (302, {"Location": "http://elsewhere.test/"}, b"Found")) as port:
+        probe = {"httpGet": {"host": lab.NODE_IP, "port": port}, "timeoutSeconds": 60}
+        run("web", main={"readinessProbe": probe})
+        ns.wait_ready("web")
+        (event,) = eventually(lambda: ns.events("web", "ProbeWarning"))
+    assert event["message"].endswith("Probe terminated redirects, Response body: Found")
+
+
 def test_a_grpc_probe_asks_the_health_service(ns, machine, run):
     """etcd has such a service, and a pod on the machine's network shares its address."""
     url = f"http://{machine.ip}:2379"

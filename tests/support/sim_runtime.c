@@ -132,6 +132,8 @@ static json_t *make(json_t *items, const json_t *request)
     js_copy_fields(item, js_get(item, "config"), "metadata labels annotations");
     js_set_str(item, "id", scratch_printf("id%u", ++serial));
     js_set_int(item, "created_at", clock_now() * CRI_NANOS);
+    js_set(item, "linux.namespaces.options",
+           js_get(item, "config.linux.security_context.namespace_options"));
     if (items == sim.sandboxes)
         js_set_str(item, "network.ip", scratch_printf("10.0.0.%u", serial));
     else
@@ -207,7 +209,9 @@ static json_t *on_sandbox(const char *method, json_t *sandbox)
     SCRATCH_IN(memory);
 
     if (text_eq(method, "PodSandboxStatus"))
-        return json_pack("{so}", "status", part(sandbox, "id metadata state created_at network"));
+        return json_pack(
+            "{so}", "status",
+            part(sandbox, "id metadata state created_at network linux runtime_handler"));
     JS_EACH (container, sim.containers)
         if (js_is(container, "pod_sandbox_id", js_str(sandbox, "id")))
             exit_with(container, 137, clock_now());
@@ -230,6 +234,13 @@ static json_t *on_image(const char *method, const char *image)
     return is_there ? json_pack("{ss}", "image_ref", image) : NULL;
 }
 
+static json_t *modern_traits(const char *method)
+{
+    if (text_eq(method, "Version"))
+        return J("{'runtime_name': 'containerd', 'runtime_version': 'v2.2.0'}");
+    return J("{'runtime_handlers': [{'features': {'user_namespaces': true}}, {'name': 'old'}]}");
+}
+
 static json_t *answer(const char *method, const json_t *request)
 {
     json_t *container = js_find(sim.containers, "id", js_str(request, "id"));
@@ -248,6 +259,8 @@ static json_t *answer(const char *method, const json_t *request)
     if (text_eq(method, "ListContainers"))
         return json_pack("{so}", "containers",
                          listing(request, sim.containers, "id pod_sandbox_id state labels"));
+    if (sim.is_modern && text_among(method, "Status Version"))
+        return modern_traits(method);
     if (js_bool(request, "verbose") && sim.settings)
         return json_pack("{s{ss}}", "info", "config", sim.settings);
     return text_eq(method, "Version") ? json_pack("{ss}", "runtime_name", "sim") : json_object();

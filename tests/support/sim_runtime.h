@@ -16,7 +16,8 @@ struct sim {
     const char *passing;
     const char *failing; /* calls that fail, by name */
     const char *absent_image;
-    const char *settings;       /* what a verbose status shows, as containerd's does */
+    const char *settings; /* what a verbose status shows, as containerd's does */
+    bool is_modern;       /* it answers as containerd 2.2, whose handler `old` has no features */
     enum err_kind cgroup_fault; /* of each change to a pod's cgroup */
     int64_t cgroup_shares;      /* as last asked for */
     bool is_down;

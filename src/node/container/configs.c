@@ -4,12 +4,18 @@
 #include "node/container/security_context.h"
 #include "node/container/termination_message.h"
 #include "node/cri/cri.h"
+#include "node/cri/features.h"
+#include "node/cri/runtime.h"
 #include "node/pod/network.h"
+#include "node/pod/support.h"
+#include "node/pod/user_namespace.h"
 #include "node/resources/cgroups.h"
 #include "node/resources/machine.h"
 #include "node/resources/sizing.h"
 
 #include <inttypes.h>
+
+#define USER_NAMESPACE "linux.security_context.namespace_options.userns_options"
 
 static json_t *identity_labels(const json_t *pod)
 {
@@ -55,6 +61,7 @@ json_t *config_of_sandbox(const struct pod_context *context, int64_t attempt, st
     js_set(config, "linux.overhead", overhead ? sizing_of_amounts(overhead, overhead) : NULL);
     js_set(config, "linux.sysctls", security_context_sysctls(pod));
     js_set(config, "linux.security_context", security_context_of_sandbox(pod));
+    js_set(config, USER_NAMESPACE, user_namespace_of(context));
     return config;
 }
 
@@ -85,6 +92,8 @@ static json_t *annotations_of(const json_t *pod, const json_t *container, const 
         js_str(container, "terminationMessagePath"), ANNOTATION_MESSAGE_POLICY,
         js_str(container, "terminationMessagePolicy"));
 
+    if (js_int(step, "round"))
+        json_object_set(annotations, ANNOTATION_ROUND, number(js_int(step, "round")));
     if (pod_is_static(pod))
         json_object_set(annotations, ANNOTATION_MANIFEST,
                         js_string(obj_annotation(pod, ANNOTATION_MANIFEST)));
@@ -103,14 +112,39 @@ static const char *target_of(const struct pod_view *view, const json_t *containe
     return *name ? NULL : "";
 }
 
+/* Through the mappings, a file's owner is the same inside the user namespace as on its disk. */
+static json_t *complete_mounts(const json_t *wanted, const json_t *refs, const json_t *users,
+                               bool can_recurse)
+{
+    json_t *mounts = js_copy(wanted);
+
+    JS_EACH (mount, mounts) {
+        if (js_get(mount, "image"))
+            js_set(mount, "image.image",
+                   json_object_get(refs, js_str(mount, "image.user_specified_image")));
+        if (!can_recurse)
+            js_del(mount, "recursive_read_only");
+        js_set(mount, "uid_mappings", js_get(users, "uids"));
+        js_set(mount, "gid_mappings", js_get(users, "gids"));
+    }
+    return mounts;
+}
+
 json_t *config_of_container(const struct pod_context *context, const json_t *step,
                             const json_t *image, const struct container_setup *setup,
                             struct err *err)
 {
     const json_t *pod = context->view->pod, *container = step_container(context, step);
     const char *name = js_str(step, "name"), *target = target_of(context->view, container);
+    const json_t *traits = runtime_traits(context->record->node);
+    const char *handler = js_str(context->view->sandbox, "runtime_handler");
+    const char *lack = support_lacked_by_container(pod, container, traits, handler);
+    json_t *users = user_namespace_of(context);
     int64_t attempt = js_int(step, "attempt");
 
+    /* A container that has run under an earlier release goes on being restarted. */
+    if (lack && !attempt)
+        return err_null(err, ERR_INVALID, "%s", lack);
     if (!target)
         return err_null(err, ERR_RETRY, "unable to find target container %s",
                         js_str(container, "targetContainerName"));
@@ -133,6 +167,9 @@ json_t *config_of_container(const struct pod_context *context, const json_t *ste
     js_set(config, "command", setup->command);
     js_set(config, "args", setup->args);
     js_set(config, "envs", setup->envs);
-    js_set(config, "mounts", setup->mounts);
+    js_set(config, "mounts",
+           complete_mounts(setup->mounts, js_get(image, "refs"), users,
+                           features_has(traits, handler, FEATURE_RECURSIVE_READ_ONLY)));
+    js_set(config, USER_NAMESPACE, users);
     return config;
 }

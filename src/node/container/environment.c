@@ -4,6 +4,7 @@
 #include "kube/object.h"
 #include "model/downward.h"
 #include "model/pod.h"
+#include "node/container/env_file.h"
 
 #include <string.h>
 
@@ -112,6 +113,13 @@ static bool add_entry(json_t *variables, const struct pod_facts *facts,
                       const struct origin origins[2], const json_t *container, const json_t *entry,
                       struct err *err)
 {
+    const json_t *file = js_get(entry, "valueFrom.fileKeyRef");
+    json_t *in_file = file ? json_object_get(facts->file_values, env_file_key(file)) : NULL;
+
+    if (in_file)
+        json_object_set(variables, js_str(entry, "name"), in_file);
+    if (in_file || js_bool(file, "optional"))
+        return true;
     for (size_t i = 0; i < 2; i++)
         if (js_get(entry, origins[i].key_reference))
             return add_key(variables, &origins[i], entry, err);

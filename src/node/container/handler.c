@@ -178,7 +178,10 @@ static void on_fetched(void *arg, CURLcode result)
         fetch_url(attempt, next);
     } else if (next) {
         conclude(attempt, VERDICT_FAILED, "stopped after %d redirects", MAX_REDIRECTS);
-    } else if (attempt->connect_only || (status >= 200 && status < 400)) {
+    } else if (status >= 300 && status < 400) {
+        conclude(attempt, VERDICT_REDIRECTED, "Probe terminated redirects, Response body: %s",
+                 buf_str(&attempt->fetch.received));
+    } else if (attempt->connect_only || (status >= 200 && status < 300)) {
         conclude(attempt, VERDICT_PASSED, "answered");
     } else {
         conclude(attempt, VERDICT_BAD_STATUS, "HTTP probe failed with statuscode: %d", status);

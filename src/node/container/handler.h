@@ -7,6 +7,7 @@ struct attempt;
 
 enum verdict {
     VERDICT_PASSED,
+    VERDICT_REDIRECTED, /* to another host: it passes, with a warning */
     VERDICT_BAD_STATUS, /* an HTTP reply that fails a probe, but not a hook */
     VERDICT_FAILED,
     VERDICT_UNKNOWN, /* it could not be tried */

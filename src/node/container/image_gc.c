@@ -103,8 +103,9 @@ static json_t *note_use(struct node *node, const json_t *images, int64_t now)
     const json_t *before = js_parse_text(node->image_gc->last_used);
     json_t *last_used = json_object(), *in_use = json_object();
 
-    JS_EACH (container, runtime_all_containers(node))
-        json_object_set(in_use, js_str(container, "image_ref"), json_true());
+    JS_EACH (ref,
+             js_select_all(runtime_all_containers(node), "[].image_ref [].mounts[].image.image"))
+        json_object_set(in_use, js_str(ref, ""), json_true());
     JS_EACH (image, images) {
         json_t *time = json_object_get(before, js_str(image, "id"));
         bool is_used = json_object_get(in_use, js_str(image, "id"));

@@ -51,36 +51,43 @@ static void note_result(const struct prober *prober, const json_t *probe)
 static void tell(struct prober *prober, const json_t *probe, enum verdict verdict,
                  const char *output)
 {
-    uint64_t news = digest_number(output, NULL);
+    static const char *const words[] = {
+        [VERDICT_REDIRECTED] = "warning",
+        [VERDICT_BAD_STATUS] = "failed",
+        [VERDICT_FAILED] = "failed",
+        [VERDICT_UNKNOWN] = "errored",
+    };
+    /* A redirect's text may have a new token each time. */
+    uint64_t news = digest_number(verdict == VERDICT_REDIRECTED ? words[verdict] : output, NULL);
 
     if (news == prober->told && prober->began_at < prober->told_at + RETELL_AFTER)
         return;
     prober->told = news;
     prober->told_at = prober->began_at;
     events_add(prober->record->node, record_wanted(prober->record), js_str(probe, "name"),
-               "Warning", "Unhealthy", "%s probe %s: %s", js_str(probe, "kind"),
-               verdict == VERDICT_UNKNOWN ? "errored" : "failed", output);
+               "Warning", verdict == VERDICT_REDIRECTED ? "ProbeWarning" : "Unhealthy",
+               "%s probe %s: %s", js_str(probe, "kind"), words[verdict], output);
 }
 
 static void on_verdict(void *arg, enum verdict verdict, const char *output)
 {
     struct prober *prober = arg;
     const json_t *probe = js_parse_text(prober->probe);
-    bool passed = verdict == VERDICT_PASSED;
+    bool passed = verdict <= VERDICT_REDIRECTED;
     bool is_eager = js_is(probe, "kind", "Readiness") && !prober->has_ever_passed && !passed &&
                     clock_now() < js_int(probe, "since") + EAGER_FOR;
 
     prober->attempt = NULL;
     timer_start(&prober->next,
                 is_eager ? EAGER_PERIOD : prober->began_at + period_of(probe) - clock_monotonic());
-    if (!passed && !is_eager)
+    if (verdict != VERDICT_PASSED && !is_eager)
         tell(prober, probe, verdict, output);
     if (verdict == VERDICT_UNKNOWN)
         return;
     prober->run = passed == prober->passed ? prober->run + 1 : 1;
     prober->passed = passed;
     prober->has_ever_passed |= passed;
-    prober->told = passed ? 0 : prober->told;
+    prober->told = verdict == VERDICT_PASSED ? 0 : prober->told;
     if (prober->run >=
         (passed ? setting(probe, "successThreshold", 1) : setting(probe, "failureThreshold", 3)))
         note_result(prober, probe);

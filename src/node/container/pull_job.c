@@ -1,4 +1,4 @@
-/* The operation that gets a container's image. */
+/* The operation that gets a container's image, after those of its image volumes. */
 #include "node/pod/operations.h"
 
 #include "node/container/configs.h"
@@ -54,12 +54,23 @@ static void pull(struct job *job)
     job_call(job, "PullImage", request, PULL_TIMEOUT, on_pulled);
 }
 
+static void get_next_image(struct job *job);
+
 static void note_image(struct job *job, const json_t *image)
 {
+    json_t *found = json_pack("{ss}", js_str(job->details, "image"), js_str(image, "id"));
+
+    job_remember(job, "refs", js_union(js_get(job->details, "refs"), found));
+    if (js_len(job->details, "queue")) {
+        get_next_image(job);
+        return;
+    }
+
     json_t *note = json_pack("{ss ss sI}", "name", js_str(job->details, "image"), "ref",
                              js_str(image, "id"), "uid", js_int(image, "uid.value"));
 
     js_set(note, "username", js_get(image, "uid") ? NULL : js_get(image, "username"));
+    js_set(note, "refs", js_copy(js_get(job->details, "refs")));
     record_note(job->record, note, "image.%s", job->slot);
     job_succeed(job);
 }
@@ -132,13 +143,14 @@ static void on_status(void *arg, const struct grpc_status *status, json_t *reply
     }
 }
 
-void operate_pull(const struct pod_context *context, const json_t *step)
+static void get_next_image(struct job *job)
 {
-    const json_t *container = step_container(context, step);
-    const char *image = js_str(container, "image"), *tagged = registry_tagged(image);
-    struct job *job = job_begin(context->record, js_str(step, "name"), "pull", step);
+    const json_t *next = js_copy(json_array_get(js_get(job->details, "queue"), 0));
+    const char *image = js_str(next, "image"), *tagged = registry_tagged(image);
 
+    json_array_remove(js_get(job->details, "queue"), 0);
     job_remember(job, "image", json_string(image));
+    job_remember(job, "pulled", NULL);
     if (!tagged) {
         fail(job, "InvalidImageName",
              scratch_printf("Failed to apply default image tag \"%s\": invalid reference format",
@@ -146,12 +158,20 @@ void operate_pull(const struct pod_context *context, const json_t *step)
         return;
     }
     job_remember(job, "tagged", json_string(tagged));
-    job_remember(job, "policy", js_get(container, "imagePullPolicy"));
-    job_remember(job, "sandbox",
-                 config_of_sandbox(context, js_int(context->view->sandbox, "metadata.attempt"),
-                                   &(struct err){0}));
-    if (js_is(container, "imagePullPolicy", "Always"))
+    job_remember(job, "policy", js_get(next, "policy"));
+    if (js_is(next, "policy", "Always"))
         begin_pull(job);
     else
         ask_for_status(job, tagged);
+}
+
+void operate_pull(const struct pod_context *context, const json_t *step)
+{
+    struct job *job = job_begin(context->record, js_str(step, "name"), "pull", step);
+
+    job_remember(job, "queue", pod_images_of(context->view->pod, step_container(context, step)));
+    job_remember(job, "sandbox",
+                 config_of_sandbox(context, js_int(context->view->sandbox, "metadata.attempt"),
+                                   &(struct err){0}));
+    get_next_image(job);
 }

@@ -3,6 +3,7 @@
 #include "model/pod.h"
 #include "node/pod/spec.h"
 
+#include <glob.h>
 #include <string.h>
 
 #define MASKED_PATHS                                                                               \
@@ -120,9 +121,41 @@ static json_t *words(const char *text)
     return list;
 }
 
+/* The counts of thermal throttling would tell a container what others compute. */
+static json_t *masked_paths(void)
+{
+    json_t *paths = words(MASKED_PATHS);
+    glob_t found = {0};
+
+    if (!glob("/sys/devices/system/cpu/cpu[0-9]*/thermal_throttle", 0, NULL, &found))
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            js_add_str(paths, found.gl_pathv[i]);
+    globfree(&found);
+    return paths;
+}
+
+/* No API server turns a static pod's annotation into the field. */
+static json_t *annotated_apparmor(const json_t *pod, const json_t *container)
+{
+    const char *value =
+        obj_annotation(pod, scratch_printf("container.apparmor.security.beta.kubernetes.io/%s",
+                                           js_str(container, "name")));
+
+    if (value && text_starts(value, "localhost/"))
+        return json_pack("{ss ss}", "type", "Localhost", "localhostProfile",
+                         value + strlen("localhost/"));
+    if (text_eq(value, "runtime/default"))
+        return json_pack("{ss}", "type", "RuntimeDefault");
+    return text_eq(value, "unconfined") ? json_pack("{ss}", "type", "Unconfined") : NULL;
+}
+
 const json_t *security_context_apparmor(const json_t *pod, const json_t *container)
 {
-    return setting(pod, container, "appArmorProfile");
+    const json_t *annotated = annotated_apparmor(pod, container);
+
+    return annotated && !js_get(container, "securityContext.appArmorProfile")
+               ? annotated
+               : setting(pod, container, "appArmorProfile");
 }
 
 json_t *security_context_of_container(const json_t *pod, const json_t *container,
@@ -150,7 +183,7 @@ json_t *security_context_of_container(const json_t *pod, const json_t *container
     if (security_context_apparmor(pod, container))
         js_set(security, "apparmor", profile(security_context_apparmor(pod, container), ""));
     if (!js_is(own, "procMount", "Unmasked")) {
-        js_set(security, "masked_paths", words(MASKED_PATHS));
+        js_set(security, "masked_paths", masked_paths());
         js_set(security, "readonly_paths", words(READ_ONLY_PATHS));
     }
     return security;

@@ -14,5 +14,5 @@ json_t *security_context_of_container(const json_t *pod, const json_t *container
 json_t *security_context_sysctls(const json_t *pod);
 /* Whether a pod may set it: it must concern that pod alone. */
 bool security_context_allows_sysctl(const json_t *pod, const char *dotted_name);
-/* The container's appArmorProfile, or else its pod's; or NULL. */
+/* The container's appArmorProfile, or else its annotation's or its pod's; or NULL. */
 const json_t *security_context_apparmor(const json_t *pod, const json_t *container);

@@ -4,6 +4,7 @@
 #include "model/service_links.h"
 #include "net/loop.h"
 #include "node/background_task.h"
+#include "node/container/env_file.h"
 #include "node/container/environment.h"
 #include "node/pod/network.h"
 #include "node/pod/pods.h"
@@ -27,7 +28,7 @@ enum {
 
 struct setups {
     struct cache *services;
-    struct map jobs; /* by "UID/CONTAINER" */
+    struct map jobs; /* by "UID/CONTAINER", and "UID/CONTAINER/env" */
 };
 
 /* The file work for one container. */
@@ -35,7 +36,7 @@ struct job {
     struct node *node;
     const char *key;
     uint64_t order_hash;
-    char *result; /* {mounts} or {error} */
+    char *result; /* of its work, or {error} */
     struct background_task task;
     struct timer retry;
 };
@@ -79,7 +80,7 @@ static bool gather(struct node *node, const json_t *pod, const json_t *container
 }
 
 static json_t *variables_of(struct node *node, const json_t *pod, const json_t *container,
-                            const json_t *pod_ips, struct err *err)
+                            const json_t *pod_ips, const json_t *file_values, struct err *err)
 {
     const struct cache *services = node->setups->services;
     json_t *config_maps = json_object(), *secrets = json_object();
@@ -92,7 +93,8 @@ static json_t *variables_of(struct node *node, const json_t *pod, const json_t *
                         "services have not yet been read at least once, cannot construct envvars");
     return environment_of(&(struct pod_facts){with_addresses(pod, pod_ips, machine_addresses(node)),
                                               machine_allocatable(node), config_maps, secrets,
-                                              service_variables(services, pod)},
+                                              service_variables(services, pod),
+                                              .file_values = file_values},
                           container, err);
 }
 
@@ -121,8 +123,8 @@ static const char *subpath_of(const json_t *mount, const json_t *variables, stru
 static bool add_mount(json_t *order, const json_t *pod, const json_t *mount, const json_t *made,
                       const json_t *variables, struct err *err)
 {
-    const char *name = js_str(mount, "name"), *path = js_str(mount, "mountPath");
-    const json_t *volume = json_object_get(made, name);
+    const char *name = js_str(mount, "name");
+    const json_t *volume = json_object_get(made, name), *image = pod_image_volume(pod, mount);
     const char *subpath = subpath_of(mount, variables, err);
     int propagation = js_is(mount, "mountPropagation", "Bidirectional") ? PROPAGATION_BIDIRECTIONAL
                       : js_is(mount, "mountPropagation", "HostToContainer")
@@ -131,17 +133,21 @@ static bool add_mount(json_t *order, const json_t *pod, const json_t *mount, con
 
     if (!subpath)
         return false;
-    if (!volume)
+    if (!volume && !image)
         return err_set(err,
                        js_find(js_get(pod, "spec.volumes"), "name", name) ? ERR_RETRY : ERR_INVALID,
                        "cannot find volume \"%s\" to mount into container \"%s\"", name,
                        js_str(order, "container"));
-    js_append(order, "mounts",
-              json_pack("{sb ss ss sb si ss ss}", "selinux_relabel", js_bool(volume, "isOwn"),
-                        "container_path", *path == '/' ? path : scratch_printf("/%s", path),
-                        "host_path", js_str(volume, "path"), "readonly",
-                        js_bool(mount, "readOnly") || js_bool(volume, "readOnly"), "propagation",
-                        propagation, "subpath", subpath, "volume", name));
+
+    json_t *wanted = json_pack(
+        "{sb ss ss sb si ss ss}", "selinux_relabel", js_bool(volume, "isOwn"), "container_path",
+        pod_mount_path(mount), "host_path", js_str(volume, "path"), "readonly",
+        image || js_bool(mount, "readOnly") || js_bool(volume, "readOnly"), "propagation",
+        propagation, image ? "image_sub_path" : "subpath", subpath, "volume", name);
+    js_set(wanted, "image.user_specified_image", js_get(image, "reference"));
+    if (text_among(js_str(mount, "recursiveReadOnly"), "Enabled IfPossible"))
+        js_set(wanted, "recursive_read_only", json_true());
+    js_append(order, "mounts", wanted);
     return true;
 }
 
@@ -235,7 +241,8 @@ static struct job *job_for(struct node *node, const char *uid, const char *conta
 }
 
 /* An earlier failure stands while the work is tried again, so that the status does not flicker. */
-static json_t *mounts_for(struct job *job, const json_t *order, struct err *err)
+static const json_t *result_of(struct job *job, json_t *(*work)(const json_t *order),
+                               const json_t *order, struct err *err)
 {
     uint64_t hash = digest_number(js_dump(order), NULL);
     const json_t *result = js_parse_text(job->result);
@@ -243,12 +250,27 @@ static json_t *mounts_for(struct job *job, const json_t *order, struct err *err)
     if (hash != job->order_hash && !job->task.running) {
         job->order_hash = hash;
         timer_stop(&job->retry);
-        background_task_start(&job->task, carry_out, order, on_carried_out, job);
+        background_task_start(&job->task, work, order, on_carried_out, job);
     }
     if (js_get(result, "error"))
         return err_null(err, ERR_FAILED, "%s", js_str(result, "error"));
-    return job->task.running ? err_null(err, ERR_RETRY, "its files are being made")
-                             : js_get(result, "mounts");
+    return job->task.running ? err_null(err, ERR_RETRY, "its files are being made") : result;
+}
+
+/* Each start of the container reads the files anew. */
+static const json_t *read_env_files(struct node *node, const json_t *pod, const json_t *container,
+                                    int64_t restart_count, struct err *err)
+{
+    json_t *references = js_select(container, "env[].valueFrom.fileKeyRef");
+    const char *uid = obj_uid(pod);
+
+    if (!json_array_size(references))
+        return json_object();
+
+    const json_t *order = json_pack("{so so sI}", "folder", js_string(volumes_folder(node, uid)),
+                                    "references", references, "restartCount", restart_count);
+    struct job *job = job_for(node, uid, key_join(js_str(container, "name"), "env"));
+    return js_get(result_of(job, env_files_read, order, err), "values");
 }
 
 static json_t *expand_each(const json_t *words, const json_t *variables)
@@ -264,13 +286,17 @@ enum setup_state setup_container(struct node *node, const json_t *pod, const jso
                                  const json_t *pod_ips, int64_t restart_count,
                                  struct container_setup *setup, struct err *err)
 {
-    const json_t *variables = variables_of(node, pod, container, pod_ips, err);
+    const json_t *file_values = read_env_files(node, pod, container, restart_count, err);
+    const json_t *variables =
+        file_values ? variables_of(node, pod, container, pod_ips, file_values, err) : NULL;
     json_t *order = variables ? order_of(node, pod, container, pod_ips, variables, err) : NULL;
     json_t *mounts = NULL;
 
     if (order) {
         js_set_int(order, "restartCount", restart_count);
-        mounts = mounts_for(job_for(node, obj_uid(pod), js_str(container, "name")), order, err);
+        mounts = js_get(result_of(job_for(node, obj_uid(pod), js_str(container, "name")), carry_out,
+                                  order, err),
+                        "mounts");
     }
     if (!mounts)
         return err->kind == ERR_RETRY ? SETUP_PENDING : SETUP_FAILED;

@@ -7,7 +7,7 @@
 struct container_setup {
     json_t *envs;
     json_t *command, *args; /* NULL if unset */
-    json_t *mounts;
+    json_t *mounts;         /* as the spec asks: configs.c adds what depends on the runtime */
 };
 
 enum setup_state {

@@ -138,6 +138,17 @@ static void on_sandbox(void *arg, const struct grpc_status *status UNUSED, json_
     end_call(pod, reply);
 }
 
+static void drop_plain_mounts(json_t *container)
+{
+    const json_t *mounts = js_select(container, "mounts[]");
+
+    js_del(container, "mounts");
+    JS_EACH (mount, mounts)
+        if (*js_str(mount, "image.image") || js_bool(mount, "recursive_read_only"))
+            js_append(container, "mounts",
+                      js_pick(mount, "container_path image.image recursive_read_only"));
+}
+
 static void on_container(void *arg, const struct grpc_status *status UNUSED, json_t *reply)
 {
     struct runtime_pod *pod = arg;
@@ -146,7 +157,7 @@ static void on_container(void *arg, const struct grpc_status *status UNUSED, jso
     if (container) {
         if (js_int(container, "state") == CONTAINER_EXITED)
             js_set_str(container, "message", termination_message(container));
-        js_del(container, "mounts");
+        drop_plain_mounts(container);
         keep(pod->reading, "containers", container);
     }
     end_call(pod, container);

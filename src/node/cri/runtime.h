@@ -30,8 +30,9 @@ json_t *runtime_traits(const struct node *node);
 json_t *runtime_uids(const struct node *node);
 /* Newest first: each a SandboxStatusReply.Status of cri.proto. */
 json_t *runtime_sandboxes(const struct node *node, const char *uid);
-/* By name, then newest first: each a ContainerStatusReply.Status, with `sandbox_id`, less `mounts`.
- * The `message` of one that has exited includes its termination message. */
+/* By name, then newest first: each a ContainerStatusReply.Status, with `sandbox_id`. Of its
+ * `mounts`, only images and recursively read-only ones are kept. The `message` of one that has
+ * exited includes its termination message. */
 json_t *runtime_containers(const struct node *node, const char *uid);
 /* Likewise of every pod. */
 json_t *runtime_all_containers(const struct node *node);

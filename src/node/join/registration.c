@@ -5,6 +5,8 @@
 #include "model/condition.h"
 #include "node/container/image_gc.h"
 #include "node/cri/cri.h"
+#include "node/cri/features.h"
+#include "node/cri/runtime.h"
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "reconcile/diff.h"
@@ -14,7 +16,8 @@
 #define LEASE_NAMESPACE "kube-node-lease"
 #define OWNED_STATUS                                                                               \
     "status.addresses status.allocatable status.capacity status.conditions "                       \
-    "status.daemonEndpoints status.images status.nodeInfo"
+    "status.daemonEndpoints status.declaredFeatures status.features status.images "                \
+    "status.nodeInfo status.runtimeHandlers"
 
 enum {
     LEASE_SECONDS = 40
@@ -95,6 +98,7 @@ static void set_status(json_t *object, const struct node *node)
         js_set_str(info, "kubeletVersion", scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor));
     if (*machine_runtime_version(node))
         js_set_str(info, "containerRuntimeVersion", machine_runtime_version(node));
+    features_describe(object, runtime_traits(node), minor);
     for (size_t i = 0; i < COUNT(pressures); i++) {
         bool holds = eviction_pressure(node, pressures[i].type);
 
@@ -105,7 +109,8 @@ static void set_status(json_t *object, const struct node *node)
                   *problem ? problem : "kubelet is posting ready status");
 }
 
-/* What moves all the time rides along with a write that is made anyway. */
+/* What moves all the time rides along with a write that is made anyway. So does what a server
+ * drops while a feature gate is off. */
 static void add_heartbeat(json_t *object, const struct node *node, int64_t now)
 {
     JS_EACH (condition, js_get(object, "status.conditions")) {
@@ -115,6 +120,8 @@ static void add_heartbeat(json_t *object, const struct node *node, int64_t now)
         if (!js_get(condition, "lastTransitionTime"))
             js_set_str(condition, "lastTransitionTime", clock_format(now));
     }
+    js_set(object, "status.declaredFeatures",
+           features_declared(discovery_minor(node->cluster->discovery)));
     if (image_gc_list(node))
         js_set(object, "status.images", image_gc_list(node));
 }

@@ -10,4 +10,5 @@ struct pod_facts {
     const json_t *service_variables;
     const json_t *tokens; /* by `volume_token_key` */
     const json_t *bound;  /* the PersistentVolume behind each claim, by the pod's name for it */
+    const json_t *file_values; /* by `env_file_key` */
 };

@@ -33,7 +33,7 @@ void job_become(struct job *job, const char *kind)
     json_t *shown = json_pack("{ss}", "kind", kind);
 
     job->kind = kind;
-    js_copy_fields(shown, job->details, "attempt deadline");
+    js_copy_fields(shown, job->details, "attempt deadline round");
     record_note(job->record, shown, "busy.%s", job->slot);
 }
 

@@ -11,7 +11,9 @@
  *   cgroupInDoubt          a change to those is under way, or has failed
  *   busy.SLOT              {kind, ...} of a job that runs (job.h)
  *   failed.SLOT            {kind, reason, message, image, at, count} of the last job, if it failed
- *   image.CONTAINER        {name, ref, uid, username}, fetched for its next start
+ *   firstHostId            of its user namespace
+ *   image.CONTAINER        {name, ref, uid, username}, fetched for its next start; and `refs`, by
+ *                          name, which has those of its image volumes too
  *   instances.ID           of a container or a sandbox: what its probes found (started, ready,
  *                          broken), kill {deadline, grace, restart}, hooked, resources, stopped */
 #pragma once

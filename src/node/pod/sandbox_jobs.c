@@ -3,7 +3,11 @@
 
 #include "base/file.h"
 #include "node/container/configs.h"
+#include "node/cri/runtime.h"
+#include "node/pod/planners.h"
 #include "node/pod/pods.h"
+#include "node/pod/support.h"
+#include "node/pod/user_namespace.h"
 
 /* "" for the default one. NULL with ERR_RETRY until the classes are known. */
 static const char *runtime_handler(struct node *node, const json_t *pod, struct err *err)
@@ -37,15 +41,32 @@ static void on_run(void *job, const struct grpc_status *status, json_t *reply)
     reply ? job_succeed(job) : fail_to_run(job, status->text);
 }
 
+/* Admission did not know the handler of the pod's RuntimeClass, and the runtime may have changed.
+ * A pod that has had a sandbox goes on, unless it could lose its user namespace. */
+static bool reject_if_unsupported(const struct pod_context *context, const char *handler)
+{
+    const struct pod_view *view = context->view;
+    const char *lack =
+        support_lacked_by_pod(view->pod, runtime_traits(context->record->node), handler);
+
+    if (!lack || (json_array_size(view->sandboxes) && !pod_has_user_namespace(view->pod)))
+        return false;
+    admit_reject(context->record,
+                 json_pack("{ss so}", "reason", "Unsupported", "message", js_string(lack)));
+    return true;
+}
+
 void operate_run_sandbox(const struct pod_context *context, const json_t *step)
 {
     struct err err = {0};
     const char *handler = runtime_handler(context->record->node, context->view->pod, &err);
 
-    if (!handler && err.kind == ERR_RETRY)
+    if (handler ? reject_if_unsupported(context, handler) : err.kind == ERR_RETRY)
         return;
 
-    json_t *config = handler ? config_of_sandbox(context, js_int(step, "attempt"), &err) : NULL;
+    bool may_run = handler && (!pod_has_user_namespace(context->view->pod) ||
+                               user_namespace_claim(context->record, &err));
+    json_t *config = may_run ? config_of_sandbox(context, js_int(step, "attempt"), &err) : NULL;
     struct job *job = job_begin(context->record, SLOT_SANDBOX, "run", step);
 
     if (json_array_size(context->view->containers))

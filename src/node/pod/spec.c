@@ -16,6 +16,39 @@ bool pod_is_critical(const json_t *pod)
     return pod_is_static(pod) || js_int(pod, "spec.priority") >= SYSTEM_PRIORITY;
 }
 
+bool pod_has_user_namespace(const json_t *pod)
+{
+    return json_is_false(js_get(pod, "spec.hostUsers"));
+}
+
+json_t *pod_image_volume(const json_t *pod, const json_t *mount)
+{
+    return js_get(js_find(js_get(pod, "spec.volumes"), "name", js_str(mount, "name")), "image");
+}
+
+json_t *pod_images_of(const json_t *pod, const json_t *container)
+{
+    json_t *images = json_array();
+
+    JS_EACH (mount, js_get(container, "volumeMounts")) {
+        const json_t *volume = pod_image_volume(pod, mount);
+
+        if (volume)
+            json_array_append(images, json_pack("{ss ss}", "image", js_str(volume, "reference"),
+                                                "policy", js_str(volume, "pullPolicy")));
+    }
+    json_array_append(images, json_pack("{ss ss}", "image", js_str(container, "image"), "policy",
+                                        js_str(container, "imagePullPolicy")));
+    return images;
+}
+
+const char *pod_mount_path(const json_t *mount)
+{
+    const char *path = js_str(mount, "mountPath");
+
+    return *path == '/' ? path : scratch_printf("/%s", path);
+}
+
 const char *pod_label(const json_t *pod)
 {
     return scratch_printf("%s_%s(%s)", obj_name(pod), obj_namespace(pod), obj_uid(pod));

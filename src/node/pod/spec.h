@@ -11,6 +11,13 @@
 bool pod_is_static(const json_t *pod);
 /* Static, or of a system priority: it is never evicted. */
 bool pod_is_critical(const json_t *pod);
+bool pod_has_user_namespace(const json_t *pod);
+/* The `image` of the volume that one of its containers' mounts names, or NULL. */
+json_t *pod_image_volume(const json_t *pod, const json_t *mount);
+/* {image, policy} of each that a container needs: those of its volumes, and then its own. */
+json_t *pod_images_of(const json_t *pod, const json_t *container);
+/* The `mountPath`, which may be written without its first slash. */
+const char *pod_mount_path(const json_t *mount);
 /* As messages name a pod: "NAME_NAMESPACE(UID)". */
 const char *pod_label(const json_t *pod);
 /* Those of its ordinary containers and sidecars; not copied. */

@@ -23,7 +23,7 @@ static const struct {
     {"ports[].containerPort ports[].hostPort terminationGracePeriodSeconds activeDeadlineSeconds "
      "securityContext.runAsUser securityContext.runAsGroup securityContext.fsGroup",
      "a whole number", JSON_INTEGER, JSON_INTEGER},
-    {"hostNetwork hostPID hostIPC volumeMounts[].readOnly securityContext.privileged "
+    {"hostNetwork hostPID hostIPC hostUsers volumeMounts[].readOnly securityContext.privileged "
      "securityContext.runAsNonRoot securityContext.readOnlyRootFilesystem "
      "securityContext.allowPrivilegeEscalation",
      "true or false", JSON_TRUE, JSON_FALSE},
@@ -71,6 +71,13 @@ static void set_default(json_t *part, const char *path, const char *text)
         js_set_str(part, path, text);
 }
 
+static const char *usual_pull_policy(const char *image)
+{
+    const char *last_part = strrchr(image, '/') ? strrchr(image, '/') : image;
+
+    return !strpbrk(last_part, ":@") || text_ends(image, ":latest") ? "Always" : "IfNotPresent";
+}
+
 static bool complete_resources(json_t *container, struct err *err)
 {
     const char *sides = "resources.limits resources.requests";
@@ -97,7 +104,6 @@ static bool complete_resources(json_t *container, struct err *err)
 static bool complete_container(const json_t *pod, json_t *container, struct err *err)
 {
     const char *name = js_str(container, "name"), *image = js_str(container, "image");
-    const char *last_part = strrchr(image, '/') ? strrchr(image, '/') : image;
 
     if (!check_name(name, "the container's name", false, err) ||
         !check_shapes(container, scratch_printf("container %s", name), err) ||
@@ -113,9 +119,7 @@ static bool complete_container(const json_t *pod, json_t *container, struct err 
             return err_set(err, ERR_INVALID,
                            "container %s mounts \"%s\", which is not in spec.volumes", name,
                            js_str(mount, "name"));
-    set_default(container, "imagePullPolicy",
-                !strpbrk(last_part, ":@") || text_ends(image, ":latest") ? "Always"
-                                                                         : "IfNotPresent");
+    set_default(container, "imagePullPolicy", usual_pull_policy(image));
     set_default(container, "terminationMessagePath", "/dev/termination-log");
     JS_EACH (port, js_get(container, "ports")) {
         set_default(port, "protocol", "TCP");
@@ -155,6 +159,9 @@ static bool complete_spec(json_t *pod, struct err *err)
             return false;
         if (json_object_size(volume) == 1 || json_is_null(json_object_get(volume, "emptyDir")))
             js_set(volume, "emptyDir", json_object());
+        if (js_len(volume, "image"))
+            set_default(volume, "image.pullPolicy",
+                        usual_pull_policy(js_str(volume, "image.reference")));
     }
     JS_EACH (container, pod_sized_containers(pod))
         if (!complete_container(pod, container, err))

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "model/condition.h"
+#include "model/pod.h"
 #include "node/cri/cri.h"
 #include "node/pod/spec.h"
 
@@ -75,6 +76,8 @@ static json_t *obstacle(const struct pod_view *view, const struct member *member
                                       js_str(failure, "image"), js_str(failure, "message")));
     if (text_among(js_str(failure, "kind"), "pull start setup"))
         return waiting(js_str(failure, "reason"), js_str(failure, "message"));
+    if (member->is_outdated)
+        return waiting("RestartingAllContainers", "A restart rule restarts all containers");
     /* Its back-off is over, and it is about to run. */
     if (member->latest && js_get(member->reported, "state.waiting") &&
         js_is(member->reported, "containerID", container_id(view, member->latest)))
@@ -132,10 +135,14 @@ static void add_mounts(json_t *status, const struct member *member)
 {
     JS_EACH (mount, js_get(member->spec, "volumeMounts")) {
         json_t *shown = js_pick(mount, "name mountPath");
+        const json_t *made =
+            js_find(js_get(member->latest, "mounts"), "container_path", pod_mount_path(mount));
+        bool recurses =
+            js_is(mount, "recursiveReadOnly", "Enabled") || js_bool(made, "recursive_read_only");
 
         if (js_bool(mount, "readOnly")) {
             js_set(shown, "readOnly", json_true());
-            js_set_str(shown, "recursiveReadOnly", "Disabled");
+            js_set_str(shown, "recursiveReadOnly", recurses ? "Enabled" : "Disabled");
         }
         js_append(status, "volumeMounts", shown);
     }
@@ -239,6 +246,26 @@ static const char *closed_gates(const struct pod_view *view)
     return out.len ? buf_scratch(&out) + 2 : NULL;
 }
 
+static const char *end_reason(const json_t *holder)
+{
+    return js_is(holder, "status.phase", "Succeeded") ? "PodCompleted" : "PodFailed";
+}
+
+static void add_restarting(json_t *holder, const struct pod_view *view)
+{
+    const char *type = "AllContainersRestarting";
+
+    if (!js_find(js_select(pod_sized_containers(view->pod), "[].restartPolicyRules[]"), "action",
+                 "RestartAllContainers"))
+        return;
+    if (!view->is_ending && (view->is_round_due || view->is_round_blocked))
+        add_condition(holder, view, type, true, "RestartAllContainersStarted",
+                      "container exited with restart policy rule");
+    else
+        add_condition(holder, view, type, false, view->is_settled ? end_reason(holder) : NULL,
+                      NULL);
+}
+
 static void add_readiness(json_t *holder, const struct pod_view *view)
 {
     AUTO_BUF struct buf names = {0};
@@ -248,7 +275,7 @@ static void add_readiness(json_t *holder, const struct pod_view *view)
         if ((member->role == ROLE_MAIN || member->role == ROLE_SIDECAR) && !member->is_ready)
             buf_printf(&names, " %s", member->name);
     if (view->is_settled) {
-        reason = js_is(holder, "status.phase", "Succeeded") ? "PodCompleted" : "PodFailed";
+        reason = end_reason(holder);
     } else if (names.len) {
         reason = "ContainersNotReady";
         message = scratch_printf("containers with unready status: [%s]", names.data + 1);
@@ -314,6 +341,7 @@ json_t *pod_status_of(const struct pod_view *view)
     add_initialized(holder, view);
     add_readiness(holder, view);
     add_condition(holder, view, "PodScheduled", true, NULL, NULL);
+    add_restarting(holder, view);
     return status;
 }
 

@@ -154,6 +154,9 @@ static void check_for_kill(struct pass *pass, const struct member *member)
 
     if (view->is_ending)
         plan_kill(pass, member, ending_grace(view), false, stopping);
+    else if (member->is_outdated)
+        plan_kill(pass, member, 0, true,
+                  scratch_printf("Stopping container %s, since all containers restart", name));
     else if (!member->in_sandbox || js_int(member->latest, "state") == CONTAINER_UNKNOWN)
         plan_kill(pass, member, grace, may_restart, stopping);
     else if (text_eq(broken, "postStart"))
@@ -248,13 +251,14 @@ static bool launch(struct pass *pass, const struct member *member)
     js_set_int(step, "attempt",
                member->latest ? js_int(member->latest, "metadata.attempt") + 1 : 0);
     js_set_int(step, "streak", member->streak);
+    js_set_count(step, "round", member->role == ROLE_EPHEMERAL ? 0 : view->round);
     return !member->failure;
 }
 
 static void launch_due(struct pass *pass)
 {
     const struct pod_view *view = pass->view;
-    bool is_held = false;
+    bool is_held = view->is_round_blocked;
 
     EACH_MEMBER (member, view) {
         if (member->role == ROLE_EPHEMERAL)

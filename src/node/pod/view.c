@@ -1,5 +1,6 @@
 #include "node/pod/view.h"
 
+#include "base/int.h"
 #include "kube/object.h"
 #include "model/pod.h"
 #include "model/resources.h"
@@ -87,6 +88,31 @@ static void find_instances(const struct pod_view *view, struct member *member, b
     }
 }
 
+/* Of the first rule that matches how it has exited; "" for none. */
+static const char *restart_action(const struct member *member)
+{
+    JS_EACH (rule, member->has_exited ? js_get(member->spec, "restartPolicyRules") : NULL)
+        if (pod_exit_code_matches(js_get(rule, "exitCodes"), js_int(member->latest, "exit_code")))
+            return js_str(rule, "action");
+    return "";
+}
+
+static bool restarts_all(const struct member *member)
+{
+    return text_eq(restart_action(member), "RestartAllContainers");
+}
+
+/* One that the runtime has lost has no annotations, and a status has whole seconds. */
+static int64_t round_of(const json_t *instance)
+{
+    int64_t round = 0;
+
+    if (js_bool(instance, "lost"))
+        return js_int(instance, "started_at") / CRI_NANOS + SECOND;
+    text_to_int(instance_annotation(instance, ANNOTATION_ROUND), &round);
+    return round;
+}
+
 static bool restarts(const struct pod_view *view, const struct member *member)
 {
     const char *policy = js_str(member->spec, "restartPolicy");
@@ -94,13 +120,12 @@ static bool restarts(const struct pod_view *view, const struct member *member)
 
     if (member->role == ROLE_EPHEMERAL)
         return false;
+    if (member->is_outdated || restarts_all(member))
+        return true;
     if (member->role == ROLE_INIT && !code)
         return !member->in_sandbox;
-    if (js_bool(member->notes, "kill.restart"))
+    if (js_bool(member->notes, "kill.restart") || *restart_action(member))
         return true;
-    JS_EACH (rule, js_get(member->spec, "restartPolicyRules"))
-        if (pod_exit_code_matches(js_get(rule, "exitCodes"), code))
-            return true;
     if (!*policy)
         policy = js_str(view->pod, "spec.restartPolicy");
     return text_eq(policy, "OnFailure") ? code != 0 : !text_eq(policy, "Never");
@@ -113,7 +138,8 @@ static void work_out_back_off(const struct pod_view *view, struct member *member
     bool is_changed =
         !js_is(member->spec, "image", instance_annotation(member->latest, ANNOTATION_IMAGE)) ||
         member_is_resized(view, member, "cpu") || member_is_resized(view, member, "memory");
-    bool is_rerun = member->role == ROLE_INIT && member->has_succeeded;
+    bool is_rerun = !restarts_all(member) &&
+                    (member->is_outdated || (member->role == ROLE_INIT && member->has_succeeded));
 
     if (!is_changed && !is_rerun && lasted <= 2 * LONGEST_BACK_OFF)
         text_to_int(instance_annotation(member->latest, ANNOTATION_STREAK), &streak);
@@ -140,16 +166,19 @@ static void describe_member(const struct pod_view *view, struct member *member, 
     member->job = js_get(js_get(view->notes, "busy"), member->name);
     member->failure = js_get(js_get(view->notes, "failed"), member->name);
     if (js_get(member->failure, "image") &&
-        !js_is(member->failure, "image", js_str(member->spec, "image")))
+        !js_find(pod_images_of(view->pod, member->spec), "image", js_str(member->failure, "image")))
         member->failure = NULL;
     find_instances(view, member, is_cut_short);
     member->id = js_str(member->latest, "id");
     member->notes = notes_on(view, member->id);
     member->has_exited = js_int(member->latest, "state") == CONTAINER_EXITED;
-    member->has_succeeded = member->has_exited && !js_int(member->latest, "exit_code");
+    member->is_outdated =
+        member->latest && member->role != ROLE_EPHEMERAL && round_of(member->latest) < view->round;
+    member->has_succeeded =
+        member->has_exited && !js_int(member->latest, "exit_code") && !member->is_outdated;
     member->is_running = member->latest && !member->has_exited;
-    member->in_sandbox =
-        view->sandbox && js_is(member->latest, "sandbox_id", js_str(view->sandbox, "id"));
+    member->in_sandbox = view->sandbox && !member->is_outdated &&
+                         js_is(member->latest, "sandbox_id", js_str(view->sandbox, "id"));
     member->is_started = js_int(member->latest, "state") == CONTAINER_RUNNING &&
                          probe_passes(view, member, "startupProbe", "started");
     member->is_ready = member->is_started && member->in_sandbox &&
@@ -185,6 +214,7 @@ static void find_turn(struct pod_view *view)
 {
     size_t inits = js_len(view->pod, "spec.initContainers");
 
+    view->turn = 0;
     for (size_t i = 0; i < view->member_count; i++)
         if (view->members[i].in_sandbox && view->members[i].role != ROLE_EPHEMERAL)
             view->turn = i < inits ? i : inits;
@@ -236,6 +266,49 @@ static bool has_completed(const struct pod_view *view)
            (any_ran && !view->sandbox && js_is(view->pod, "spec.restartPolicy", "Never"));
 }
 
+static int64_t exit_time(const struct member *member)
+{
+    return js_int(member->latest, "finished_at") / CRI_NANOS;
+}
+
+/* The round that an exit in this one calls for, or 0. A sidecar that was stopped because the pod
+ * had completed calls for none. */
+static int64_t next_round(const struct pod_view *view)
+{
+    int64_t next = 0, last_exit = 0;
+
+    EACH_MEMBER (member, view)
+        if (member->role == ROLE_INIT || member->role == ROLE_MAIN)
+            last_exit = int_max(last_exit, exit_time(member));
+    EACH_MEMBER (member, view)
+        if (!member->is_outdated && restarts_all(member) &&
+            (!has_completed(view) || exit_time(member) < last_exit))
+            next = int_max(next, int_max(exit_time(member), round_of(member->latest) + 1));
+    return next ? int_max(next, view->round + 1) : 0;
+}
+
+/* Each container bears its round, so a restart of the node finds a restart of all where it was. */
+static void find_round(struct pod_view *view, bool is_cut_short)
+{
+    JS_EACH (instance, view->containers)
+        view->round = int_max(view->round, round_of(instance));
+    list_members(view, is_cut_short);
+    find_turn(view);
+
+    int64_t next = is_cut_short ? 0 : next_round(view);
+    if (next) {
+        view->round = next;
+        view->is_round_due = true;
+        list_members(view, is_cut_short);
+        find_turn(view);
+    }
+    EACH_MEMBER (member, view)
+        view->is_round_blocked |= (member->is_outdated && member->is_running) ||
+                                  (member->role != ROLE_EPHEMERAL &&
+                                   text_among(js_str(member->job, "kind"), "start postStart") &&
+                                   js_int(member->job, "round") < view->round);
+}
+
 const json_t *view_sandbox_to_stop(const struct pod_view *view)
 {
     JS_EACH (sandbox, view->sandboxes)
@@ -253,8 +326,7 @@ void view_complete(struct pod_view *view)
                         (!pod_is_static(view->pod) && pod_is_finished(view->stored));
 
     find_sandbox(view);
-    list_members(view, is_cut_short);
-    find_turn(view);
+    find_round(view, is_cut_short);
     view->is_over = view->is_ending = is_cut_short || has_completed(view);
     for (size_t i = 0; i < view->member_count; i++) {
         struct member *member = &view->members[i];

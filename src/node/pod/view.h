@@ -8,6 +8,7 @@
 #define ANNOTATION_IMAGE "sublet.dev/image"
 #define ANNOTATION_RESOURCES "sublet.dev/resources"
 #define ANNOTATION_STREAK "sublet.dev/restarts-in-a-row"
+#define ANNOTATION_ROUND "sublet.dev/all-restarted-at"
 #define ANNOTATION_GRACE "io.kubernetes.pod.terminationGracePeriod"
 
 #define LOST_MESSAGE "The container could not be located when the pod was terminated"
@@ -37,6 +38,7 @@ struct member {
     const json_t *job, *failure;
 
     bool is_running, has_exited, has_succeeded, in_sandbox, is_started, is_ready;
+    bool is_outdated; /* `latest` is of an earlier round, and does not count as in the sandbox */
     bool is_due;      /* it is to get a new instance, when its turn and `due_at` have come */
     int64_t due_at;   /* by the back-off after crashes */
     int64_t back_off; /* how long that is */
@@ -59,10 +61,14 @@ struct pod_view {
     json_t *pod_ips;
     struct member *members;
     size_t member_count;
-    size_t turn;     /* the first member that still holds the next ones back */
-    bool is_ending;  /* nothing more starts */
-    bool is_over;    /* it is ending, and no container runs */
-    bool is_settled; /* and no sandbox either */
+    size_t turn; /* the first member that still holds the next ones back */
+    /* Each RestartAllContainers begins a round, which is named by its time; the first is 0. */
+    int64_t round;
+    bool is_round_due;     /* no container of it exists yet */
+    bool is_round_blocked; /* one of an earlier round still runs */
+    bool is_ending;        /* nothing more starts */
+    bool is_over;          /* it is ending, and no container runs */
+    bool is_settled;       /* and no sandbox either */
 };
 
 #define EACH_MEMBER(each, view)                                                                    \

@@ -5,6 +5,7 @@
 #include "model/resources.h"
 #include "node/container/security_context.h"
 #include "node/pod/spec.h"
+#include "node/pod/support.h"
 #include "node/volume/desired.h"
 
 #include <inttypes.h>
@@ -116,16 +117,13 @@ static json_t *unenforceable(const struct room *room, const json_t *pod)
 static json_t *unsupported(const struct room *room, const json_t *pod)
 {
     const char *volume = volumes_unsupported(pod);
+    const char *lack =
+        support_lacked_by_pod(pod, room->runtime, js_get(pod, "spec.runtimeClassName") ? NULL : "");
 
     if (volume)
         return objection("Unsupported", "%s", volume);
-    if (js_len(pod, "spec.resourceClaims"))
-        return objection("Unsupported", "sublet node has no drivers for resource claims" ADVICE);
-    if (json_is_false(js_get(pod, "spec.hostUsers")))
-        return objection("Unsupported",
-                         "sublet node has no user namespaces (hostUsers: false)" ADVICE);
-    if (json_array_size(js_select(pod, "spec.containers[].lifecycle.stopSignal")))
-        return objection("Unsupported", "sublet node sends no custom stop signal" ADVICE);
+    if (lack)
+        return objection("Unsupported", "%s", lack);
     JS_EACH_KEY (name, amount, needs_of(pod)) {
         if (text_starts(name, "hugepages-"))
             return objection("Unsupported", "sublet node has no huge pages (%s)" ADVICE, name);

@@ -50,7 +50,7 @@ json_t *volumes_in_use(const json_t *pod)
     json_t *used = json_array();
 
     JS_EACH (volume, js_get(pod, "spec.volumes"))
-        if (js_find(mounts, "name", js_str(volume, "name")))
+        if (js_find(mounts, "name", js_str(volume, "name")) && !js_get(volume, "image"))
             json_array_append(used, volume);
     return used;
 }
@@ -81,12 +81,9 @@ const char *volumes_unsupported(const json_t *pod)
         if (lacked_by_volume(volume))
             return scratch_printf("volume \"%s\": sublet node has no %s; " REMEDY,
                                   js_str(volume, "name"), lacked_by_volume(volume));
-    JS_EACH (container, pod_containers(pod)) {
+    JS_EACH (container, pod_containers(pod))
         if (js_len(container, "volumeDevices"))
             return "sublet node has no raw block volumes; " REMEDY;
-        if (js_find(js_get(container, "volumeMounts"), "recursiveReadOnly", "Enabled"))
-            return "sublet node has no recursively read-only mounts; " REMEDY;
-    }
     return NULL;
 }
 

@@ -14,7 +14,7 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
 json_t *volume_projections(const json_t *volume);
 /* Names a `serviceAccountToken` source by its file, below the pod's volumes. */
 const char *volume_token_key(const json_t *volume, const json_t *token_source);
-/* Those that a container mounts; the others are never made. */
+/* Those that a container mounts; the others are never made. The runtime mounts images. */
 json_t *volumes_in_use(const json_t *pod);
 
 /* NULL, or why this node cannot run a pod with such volumes, or with such a PersistentVolume. */

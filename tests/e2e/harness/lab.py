@@ -23,6 +23,11 @@ ROOT = Path(__file__).resolve().parents[3]
 NODE, NODE_IP = "node-1", "10.200.0.1"
 NEWEST = "1.34"  # that conda-forge has too
 DEFAULT = "1.36"  # of `sublet create`
+# containerd 2 and its runc, as lab/newer-runtime installs them.
+NEWER_RUNTIME = (
+    Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    / "sublet-tools/newer-runtime/bin"
+)
 
 
 def folder():

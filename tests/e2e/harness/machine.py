@@ -74,7 +74,8 @@ class Machine:
     configuration is in `folder`/cni. Leaving the `with` block ends everything in it.
     """
 
-    def __init__(self, name=None):
+    def __init__(self, name=None, newer_runtime=False):
+        self._path = [str(lab.NEWER_RUNTIME)] if newer_runtime else []
         self.name = name or unique_name("machine")
         self.number, self._claim = _claim_number()
         self.ip, self.pod_cidr = f"10.200.0.{self.number}", f"10.245.{self.number}.0/24"
@@ -85,7 +86,9 @@ class Machine:
 
     def __enter__(self):
         try:
-            subprocess.run([REALHOST, "machine", self.folder, str(self.number)], check=True)
+            path = os.pathsep.join([*self._path, os.environ["PATH"]])
+            command = [REALHOST, "machine", self.folder, str(self.number)]
+            subprocess.run(command, check=True, env=os.environ | {"PATH": path})
             self.manifests.mkdir()
         except BaseException:
             self.close()

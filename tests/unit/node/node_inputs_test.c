@@ -62,6 +62,7 @@ static void variables_come_from_each_source_in_order(void **state UNUSED)
          "couldn't find key B in ConfigMap n/c"},
         {FROM("'secretKeyRef':{'name':'binary','key':'K'}"), NULL, "is not text"},
         {FROM("'fileKeyRef':{'key':'K'}"), NULL, "no value for X"},
+        {FROM("'fileKeyRef':{'key':'K','optional':true}"), "{'S':'service'}"},
     };
     const struct pod_facts facts = facts_for("");
 

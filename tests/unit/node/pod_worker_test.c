@@ -19,6 +19,11 @@
 #define PROBE(kind, word) "'" kind "Probe': {'exec': {'command': ['" word "']}, 'periodSeconds': 1}"
 #define HOOK(kind) "'lifecycle': {'" kind "': {'exec': {'command': ['hook']}}}"
 #define CPU(amount) WITH("'resources': {'requests': {'cpu': '" amount "'}}")
+#define RULE(action, operator, code)                                                               \
+    "'restartPolicyRules': [{'action': '" action "', 'exitCodes': {'operator': '"                  \
+    operator"', 'values': [" #code "]}}]"
+#define ALL_ON(code) "'restartPolicy': 'Never', " RULE("RestartAllContainers", "In", code)
+#define OTHER "{'name': 'other', 'image': 'app:1'}"
 #define MANIFEST                                                                                   \
     "apiVersion: v1\nkind: Pod\nmetadata: {name: fixed, namespace: ns}\n"                          \
     "spec: {containers: [{name: main, image: 'app:1'}]}\n"
@@ -130,6 +135,15 @@ static void test_lives(void **state UNUSED)
         {"a container's own policy comes first",
          "'containers': [" WITH("'restartPolicy': 'Never', 'args': ['1', '0']") "]",
          "run; start main; halt", "Failed main=Error"},
+        {"a rule that does not match leaves the policy",
+         "'containers': [" WITH(ALL_ON(42) ", 'args': ['1', '0']") "]", "run; start main; halt",
+         "Failed main=Error"},
+        {"a sidecar that is stopped at the end restarts nothing",
+         "'restartPolicy': 'Never', 'containers': [" RUNS(
+             "main", 0, 900) "], 'initContainers': ["
+                             "{'name': 's', 'image': 'app:1', 'restartPolicy': 'Always', " RULE(
+                                 "RestartAllContainers", "NotIn", 5) "}]",
+         "run; start s; start main; stop s; halt", "Succeeded s=Completed main=Completed"},
         {"Always pulls", "'containers': [" WITH("'imagePullPolicy': 'Always'") "]",
          "run; pull app:1; start main", "Running main=ready"},
         {"too large", "'containers': [" CPU("5") "]", "", "Failed/OutOfcpu"},
@@ -266,6 +280,160 @@ static void test_a_dead_sandbox_is_replaced(void **state UNUSED)
     expect_text("again", summary("p"), "Running a=Completed*1 main=ready*1");
     expect_text("address", js_str(get_pod("p"), "status.podIP"),
                 js_str(json_array_get(sim.sandboxes, 1), "network.ip"));
+    world_end();
+}
+
+static void kill_running(const char *name)
+{
+    JS_EACH (container, js_filter(sim.containers, "metadata.name", name))
+        sim_kill(container);
+}
+
+static const char *restarting(void)
+{
+    return js_str(condition_find(get_pod("p"), "AllContainersRestarting"), "status");
+}
+
+static void test_a_rule_restarts_its_container_alone(void **state UNUSED)
+{
+    begin_with("'restartPolicy': 'Never', 'containers': [" OTHER
+               ", " WITH("'restartPolicy': 'Never', " RULE("Restart", "NotIn", 0)) "]");
+    kill_running("main");
+    world_run_for(MINUTE);
+    expect_text("calls", calls(), "start main");
+    expect_text("no condition", restarting(), "");
+    world_end();
+}
+
+#define RESTARTS_ALL                                                                               \
+    "'restartPolicy': 'Never', 'initContainers': [" RUNS("init", 0, 3000) ", " SIDECAR(            \
+        "side") "], "                                                                              \
+                "'containers': [" WITH(ALL_ON(137)) ", {'name': 'other', 'image': 'app:1', " HOOK( \
+                    "preStop") "}]"
+
+static void test_a_rule_restarts_all_containers_in_their_sandbox(void **state UNUSED)
+{
+    begin_with(RESTARTS_ALL);
+    expect_text("at rest", restarting(), "False");
+    kill_running("main");
+    for (int i = 0; i < 200 && !text_eq(restarting(), "True"); i++)
+        world_run_for(10);
+    expect_text("begun", restarting(), "True");
+    world_run_for(2 * SECOND);
+    expect_text("meanwhile", summary("p"),
+                "Running init=running*1 side=RestartingAllContainers main=RestartingAllContainers "
+                "other=RestartingAllContainers");
+    assert_true(condition_is_true(get_pod("p"), "Initialized"));
+    world_run_for(MINUTE);
+    expect_text("calls", calls(),
+                "stop side; stop other; start init; start side; start main; start other");
+    expect_text("after", summary("p"),
+                "Running init=Completed*1 side=ready*1 main=ready*1 other=ready*1");
+    expect_text("over", restarting(), "False");
+    expect_quiet("restarted");
+    world_end();
+}
+
+/* In the meantime, the pod looks like one that has completed. */
+static void test_a_sidecar_restarts_containers_that_never_restart(void **state UNUSED)
+{
+    begin_with("'restartPolicy': 'Never', 'containers': [" MAIN
+               "], 'initContainers': [{'name': 's', "
+               "'image': 'app:1', 'restartPolicy': 'Always', " RULE("RestartAllContainers", "NotIn",
+                                                                    5) "}]");
+    kill_running("s");
+    world_run_for(MINUTE);
+    expect_text("calls", calls(), "stop main; start s; start main");
+    world_end();
+}
+
+static void test_an_init_container_that_fails_the_second_time_fails_the_pod(void **state UNUSED)
+{
+    begin_with("'restartPolicy': 'Never', 'initContainers': [" RUNS(
+        "init", 0, 3000) "], "
+                         "'containers': [" WITH(ALL_ON(0) ", 'args': ['0', '3000']") "]");
+    world_run_for(4 * SECOND);
+    kill_running("init");
+    world_run_for(MINUTE);
+    expect_text("failed", summary("p"), "Failed init=Error*1 main=Completed");
+    world_end();
+}
+
+static void begin_modern(void)
+{
+    sim_begin(0);
+    sim.is_modern = true;
+}
+
+static void test_a_container_waits_for_the_images_of_its_volumes(void **state UNUSED)
+{
+    begin_modern();
+    sim.absent_image = "data:1";
+    put_pod("p",
+            "'volumes': [{'name': 'v', 'image': {'reference': 'data:1', 'pullPolicy': 'Always'}}],"
+            "'containers': [" WITH("'volumeMounts': [{'name': 'v', 'mountPath': '/v'}]") ", " OTHER
+                                                                                         "]");
+    world_run_for(MINUTE);
+    expect_text("waits", summary("p"), "Pending main=ImagePullBackOff other=ready");
+    expect_contains("for which", js_dump(js_get(get_pod("p"), "status")), "data:1");
+    assert_int_equal(count_in(calls(), "pull data:1"), 3);
+    sim.absent_image = NULL;
+    world_run_for(15 * SECOND);
+    expect_text("resumes", calls(), "pull data:1; start main");
+    expect_json("its own image", js_select(sim.containers, "[].image.image"), "['app:1', 'app:1']");
+    world_end();
+}
+
+#define USERS "linux.namespaces.options.userns_options"
+
+/* Enough pods that some begin their search at the same range. */
+static void test_no_two_pods_share_user_ids(void **state UNUSED)
+{
+    json_t *seen = json_object();
+
+    begin_modern();
+    for (int i = 0; i < 105; i++) {
+        put_pod(scratch_printf("p%d", i), "'hostUsers': false, 'containers': [" MAIN "]");
+        if (i % 35 == 34) {
+            world_run_for(5 * SECOND);
+            world_restart();
+        }
+    }
+    sim_kill(json_array_get(sim.containers, 0));
+    world_run_for(5 * SECOND);
+    JS_EACH (container, sim.containers) {
+        const json_t *sandbox = js_find(sim.sandboxes, "id", js_str(container, "pod_sandbox_id"));
+        const json_t *ids = json_array_get(js_get(sandbox, USERS ".uids"), 0);
+
+        assert_true(js_int(ids, "host_id") > UINT16_MAX && js_int(ids, "length") == 65536);
+        assert_true(json_equal(js_get(container, USERS), js_get(sandbox, USERS)));
+        json_object_set(seen, js_dump(ids), json_true());
+    }
+    assert_int_equal(json_array_size(sim.containers), 106);
+    assert_int_equal(json_object_size(seen), 105);
+    world_end();
+}
+
+static void test_a_handler_without_user_namespaces_runs_no_pod_that_asks(void **state UNUSED)
+{
+    begin_modern();
+    world_put(TENANT, &RES_RUNTIME_CLASSES, J("{'metadata': {'name': 'c'}, 'handler': 'old'}"));
+    put_pod("p", "'runtimeClassName': 'c', 'hostUsers': false, 'containers': [" MAIN "]");
+    world_run_for(MINUTE);
+    expect_text("calls", calls(), "");
+    expect_text("rejected", summary("p"), "Failed/Unsupported");
+    expect_contains("why", js_str(get_pod("p"), "status.message"), "handler old, has no user");
+    world_end();
+}
+
+static void test_an_init_container_is_resized(void **state UNUSED)
+{
+    begin_with("'initContainers': [" CPU("1") "], 'containers': [" OTHER "]");
+    patch_pod("p", J("{'spec': {'initContainers': [" CPU("2") "]}}"));
+    world_run_for(5 * SECOND);
+    expect_text("calls", calls(), "resize main");
+    assert_int_equal(sim.cgroup_shares, 2048);
+    expect_quiet("resized");
     world_end();
 }
 
@@ -633,6 +801,51 @@ static void test_any_history_settles(void **state UNUSED)
     }
 }
 
+static char last_started[8];
+
+/* Whatever else goes wrong, the containers start in this order, round after round. */
+static void check_round(const json_t *container)
+{
+    const char *name = js_str(container, "metadata.name");
+    const char *uid = js_str(container, "sandbox_config.metadata.uid");
+
+    if (text_eq(name, "init"))
+        assert_int_equal(sim_running(uid, NULL), 0);
+    else
+        assert_int_equal(sim_running(uid, "init") + sim_running(uid, name), 0);
+    if (text_eq(name, "main"))
+        expect_text("before main", last_started, "init");
+    if (text_among(name, "init main"))
+        (void)snprintf(last_started, sizeof last_started, "%s", name);
+}
+
+static void test_restarts_of_all_containers_outlast_faults(void **state UNUSED)
+{
+    EACH_SEED (seed, 1, 10) {
+        SCRATCH;
+        uint64_t dice = seed;
+
+        sim_begin(seed);
+        sim.on_start = check_round;
+        sim.fault_percent = 5;
+        put_pod("p", RESTARTS_ALL);
+        for (int step = 0; step < 30; step++) {
+            if (seeded_below(&dice, 2))
+                kill_running("main");
+            else
+                world_restart();
+            world_run_for(seeded_below(&dice, 4000));
+        }
+        sim.fault_percent = 0;
+        world_run_for(6 * MINUTE);
+        assert_true(pod_is_ready(get_pod("p")));
+        assert_int_equal(sim_running(obj_uid(get_pod("p")), NULL), 3);
+        assert_int_equal(json_array_size(sim.sandboxes), 1);
+        expect_quiet("settled");
+        world_end();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -644,6 +857,14 @@ int main(void)
         TEST(test_a_final_status_outlasts_its_containers),
         TEST(test_a_lost_container_is_not_run_twice),
         TEST(test_a_dead_sandbox_is_replaced),
+        TEST(test_a_rule_restarts_its_container_alone),
+        TEST(test_a_rule_restarts_all_containers_in_their_sandbox),
+        TEST(test_a_sidecar_restarts_containers_that_never_restart),
+        TEST(test_an_init_container_that_fails_the_second_time_fails_the_pod),
+        TEST(test_a_container_waits_for_the_images_of_its_volumes),
+        TEST(test_no_two_pods_share_user_ids),
+        TEST(test_a_handler_without_user_namespaces_runs_no_pod_that_asks),
+        TEST(test_an_init_container_is_resized),
         TEST(test_a_restart_keeps_what_probes_found),
         TEST(test_a_probe_that_keeps_failing_is_told_once),
         TEST(test_a_dead_runtime_changes_no_pod),
@@ -658,6 +879,7 @@ int main(void)
         TEST(test_a_broken_manifest_leaves_its_pod_running),
         TEST(test_a_static_pod_is_replaced_without_the_api_server),
         TEST(test_any_history_settles),
+        TEST(test_restarts_of_all_containers_outlast_faults),
     };
 
     return cmocka_run_group_tests(tests, folder_setup, folder_teardown);
