@@ -31,8 +31,7 @@ def old(cluster):
 
 @pytest.fixture(scope="module")
 def new(cluster):
-    if not (lab.NEWER_RUNTIME / "containerd").exists():
-        pytest.skip("lab/newer-runtime has not installed containerd 2")
+    assert (lab.NEWER_RUNTIME / "containerd").exists(), "run scripts/setup test"
     with Machine(newer_runtime=True) as started:
         # A user namespace gets a /proc only if one is in full view, and the lab covers parts of it.
         started.sh("mkdir /run/whole-proc; mount -t proc proc /run/whole-proc")
@@ -81,8 +80,6 @@ def test_variables_come_from_a_file_that_an_init_container_wrote(ns, old):
     ],
 )
 def test_what_the_runtime_lacks_is_named(ns, old, lacking, spec):
-    if " 1." not in old.sh("containerd --version").replace(" v", " "):
-        pytest.skip("the lab's own containerd has these")
     run(ns, old, "needy", **spec)
     status = ns.wait_phase("needy", "Failed")["status"]
     assert status["reason"] == "Unsupported" and f"has no {lacking}" in status["message"]

@@ -73,7 +73,9 @@ def node_folders():
 
 def ctr_images(*args):
     """Runs `ctr images` on each node. Returns what the last one printed."""
-    ways_in = [[ROOT / "lab/realhost", "run", node] for node in node_folders()] or [[]]
+    others = [*node_folders(), *folder().glob("second-node")]
+    ways_in = [[ROOT / "lab/realhost", "run", node] for node in others]
+    ways_in += [] if node_folders() else [[]]
     command = ["ctr", "-n", "k8s.io", "images", *args]
     return [subprocess.check_output([*way, *command], text=True) for way in ways_in][-1]
 
