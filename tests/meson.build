@@ -46,6 +46,8 @@ units = [
   'net/grpc',
   'net/relay',
   'net/url',
+  'node/csi',
+  'node/device_choice',
   'node/env_file',
   'node/node_files',
   'node/node_inputs',

@@ -76,7 +76,7 @@ static bool check_owner(const struct host *host, struct err *err)
 
 bool host_open(struct host *host, const char *folder, struct err *err)
 {
-    const char *hidden = "/run/ /sys/ /proc/ /var/log/ /var/lib/cni/";
+    const char *hidden = "/run/ /sys/ /proc/ /var/log/ /var/lib/cni/ /var/lib/kubelet/";
     AUTO_BUF struct buf text = {0};
 
     *host = (struct host){resolve(folder)};

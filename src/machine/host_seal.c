@@ -46,14 +46,14 @@ static bool bring_back(int hidden, const char *name, struct err *err)
 
 /* A mount needs a folder to stand on, and one made in the machine's /var/lib would stay there. So
  * that is replaced by a folder in memory with the same things in it. */
-static bool hide_cni_state(struct err *err)
+static bool hide_node_state(struct err *err)
 {
     const char **names = file_list(STATE, err);
     int hidden = open(STATE, O_PATH | O_DIRECTORY | O_CLOEXEC);
     bool ok = names && mount_new("tmpfs", STATE, "mode=755", err);
 
     for (const char **name = names; ok && *name; name++)
-        ok = text_eq(*name, "cni") || bring_back(hidden, *name, err);
+        ok = text_among(*name, "cni kubelet") || bring_back(hidden, *name, err);
     if (hidden >= 0)
         close(hidden);
     return ok;
@@ -66,7 +66,7 @@ static bool make_mounts(const struct host *host, struct err *err)
            mount_new("sysfs", "/sys", NULL, err) &&
            host_cgroups_mount(js_get(host->record, "cgroups"), err) &&
            mount_new("tmpfs", "/run", "mode=755", err) &&
-           mount_tree(host_path(host, "log"), "/var/log", err) && hide_cni_state(err) &&
+           mount_tree(host_path(host, "log"), "/var/log", err) && hide_node_state(err) &&
            propagate(MS_SHARED, err);
 }
 

@@ -25,6 +25,7 @@ struct call {
     LIST_ENTRY(call) entry;
     const ProtobufCMessageDescriptor *reply_type;
     grpc_reply_fn *done; /* NULL once called */
+    void (*on_message)(void *arg, const void *reply);
     void *arg;
     struct timer timer; /* the deadline; once the stream is closed, the delivery */
     struct buf reply;
@@ -58,7 +59,8 @@ static void deliver(struct call *call)
     if (!call->status.code && call->reply.data)
         reply = grpc_unpack(call->reply_type, call->reply.data, call->reply.len);
     if (!call->status.code && !reply)
-        grpc_fail(&call->status, GRPC_INTERNAL, "the reply is missing or malformed");
+        grpc_fail(&call->status, GRPC_INTERNAL, "%s",
+                  call->on_message ? "the stream has ended" : "the reply is missing or malformed");
     buf_free(&call->reply);
     call->done = NULL;
     if (done)
@@ -114,8 +116,17 @@ static void on_message(struct grpc_stream *stream, const char *bytes, size_t len
 {
     struct call *call = (struct call *)stream;
 
-    buf_truncate(&call->reply, 0);
-    buf_add(&call->reply, bytes, len);
+    if (!call->on_message) {
+        buf_truncate(&call->reply, 0);
+        buf_add(&call->reply, bytes, len);
+        return;
+    }
+
+    const void *reply = grpc_unpack(call->reply_type, bytes, len);
+    if (reply)
+        call->on_message(call->arg, reply);
+    else
+        abandon(stream, &(struct grpc_status){GRPC_INTERNAL, "a reply is malformed"});
 }
 
 static void on_closed(struct grpc_stream *stream, const char *why)
@@ -196,9 +207,10 @@ static bool submit(struct grpc_client *client, const struct grpc_request *reques
     };
     nghttp2_data_provider body = grpc_stream_provider(&call->stream);
     struct buf message = {0};
+    size_t count = COUNT(headers) - (request->on_message != NULL); /* the timeout is the last */
 
-    call->stream.id = nghttp2_submit_request(client->link.session, NULL, headers, COUNT(headers),
-                                             &body, &call->stream);
+    call->stream.id =
+        nghttp2_submit_request(client->link.session, NULL, headers, count, &body, &call->stream);
     if (call->stream.id < 0) {
         disconnect(&client->link, nghttp2_strerror(call->stream.id));
         return grpc_fail(&call->status, GRPC_UNAVAILABLE, "%s", nghttp2_strerror(call->stream.id));
@@ -215,13 +227,17 @@ void grpc_client_call(struct grpc_client *client, const struct grpc_request *req
 {
     struct call *call = NEW(struct call);
 
-    *call = (struct call){
-        .reply_type = request->reply_type, .done = done, .arg = arg, .timer = {on_timer, call}};
+    *call = (struct call){.reply_type = request->reply_type,
+                          .done = done,
+                          .on_message = request->on_message,
+                          .arg = arg,
+                          .timer = {on_timer, call}};
     LIST_INSERT_HEAD(&client->calls, call, entry);
 
     bool sent =
         (client->connected || connect_link(client, &call->status)) && submit(client, request, call);
-    timer_start(&call->timer, sent ? request->timeout : 0);
+    if (!sent || !request->on_message)
+        timer_start(&call->timer, sent ? request->timeout : 0);
 }
 
 static bool answers(const struct addrinfo *address, struct err *err)

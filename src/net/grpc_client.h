@@ -1,5 +1,4 @@
-/* Unary gRPC calls on the loop. The connection is made on the first call, and again after a loss.
- */
+/* gRPC calls on the loop. The connection is made on the first call, and again after a loss. */
 #pragma once
 
 #include "base/err.h"
@@ -19,6 +18,9 @@ struct grpc_request {
     const ProtobufCMessage *message;
     const ProtobufCMessageDescriptor *reply_type;
     int64_t timeout;
+    /* Makes it a stream of replies, which has no timeout and always ends with an error. Like
+     * `done`, it gets scratch memory and must not free the client. */
+    void (*on_message)(void *arg, const void *reply);
 };
 
 /* `url` is unix://PATH, http://HOST:PORT or https://HOST:PORT; only the last uses `tls`. For TCP

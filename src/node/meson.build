@@ -1,10 +1,12 @@
-cri_proto = custom_target('cri proto',
-  input: 'cri.proto',
-  output: ['cri.pb-c.c', 'cri.pb-c.h'],
-  command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
-)
-sources += cri_proto[0]
-deps += declare_dependency(sources: cri_proto[1])
+foreach name : ['cri', 'plugin']
+  generated = custom_target(name + ' proto',
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+  sources += generated[0]
+  deps += declare_dependency(sources: generated[1])
+endforeach
 
 sources += files(
   'background_task.c',
@@ -26,11 +28,22 @@ sources += files(
   'cri/features.c',
   'cri/message.c',
   'cri/runtime.c',
+  'csi/expansion.c',
+  'csi/mounts.c',
+  'csi/report.c',
+  'csi/requests.c',
+  'csi/volume.c',
   'events.c',
   'join/cert_rotation.c',
   'join/csr.c',
   'join/joining.c',
   'join/registration.c',
+  'plugin/allocations.c',
+  'plugin/call.c',
+  'plugin/checkpoint.c',
+  'plugin/device_choice.c',
+  'plugin/devices.c',
+  'plugin/watcher.c',
   'pod/admit.c',
   'pod/job.c',
   'pod/manifests.c',

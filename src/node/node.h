@@ -7,8 +7,8 @@
 /* The strings last as long as the node. Those that were not given are NULL. */
 struct node_options {
     const char *name;
-    const char *data_dir; /* absolute, like `log_dir` */
-    const char *log_dir;
+    const char *data_dir; /* absolute, like the next two */
+    const char *log_dir, *kubelet_dir;
     const char *kubeconfig;
     const char *server, *token, *ca_hash, *bootstrap_kubeconfig; /* joining.h */
     const char *cri; /* the path of the runtime's socket */
@@ -43,7 +43,12 @@ struct node {
     /* Each belongs to the file of that name. */
     struct runtime *runtime;
     struct pods *pods;
+    struct allocations *allocations;
     struct cgroups *cgroups;
+    struct csi *csi; /* csi/mounts.c */
+    struct csi_report *csi_report;
+    struct devices *devices;
+    struct plugin_watcher *plugin_watcher;
     struct events *events;
     struct eviction *eviction;
     struct image_gc *image_gc;

@@ -11,10 +11,15 @@
 #include "node/container/setup.h"
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
+#include "node/csi/mounts.h"
+#include "node/csi/report.h"
 #include "node/events.h"
 #include "node/join/cert_rotation.h"
 #include "node/join/joining.h"
 #include "node/join/registration.h"
+#include "node/plugin/allocations.h"
+#include "node/plugin/devices.h"
+#include "node/plugin/watcher.h"
 #include "node/pod/pods.h"
 #include "node/pod/reconcilers.h"
 #include "node/resources/eviction.h"
@@ -68,6 +73,34 @@ static bool start_machine(struct node *node, struct err *err)
         node,
         (struct machine_listener){on_stats, registration_enqueue, registration_forget_runtime},
         err);
+}
+
+static void on_devices(struct node *node)
+{
+    registration_enqueue(node);
+    allocations_enqueue(node);
+}
+
+static bool start_devices(struct node *node, struct err *err)
+{
+    return devices_start(node, on_devices, err);
+}
+
+static void on_drivers(struct node *node)
+{
+    csi_report_enqueue(node);
+    csi_mounts_retry(node);
+}
+
+static bool start_plugin_watcher(struct node *node, struct err *err UNUSED)
+{
+    plugin_watcher_start(node, on_drivers);
+    return true;
+}
+
+static bool start_csi_mounts(struct node *node, struct err *err)
+{
+    return csi_mounts_start(node, volumes_enqueue, csi_report_enqueue, err);
 }
 
 static bool start_volumes(struct node *node, struct err *err)
@@ -138,6 +171,8 @@ static const struct {
     {start_clients, stop_clients},
     {node_events_start},
     {runtime_start, runtime_stop},
+    {start_devices, devices_stop},
+    {allocations_start, allocations_stop},
     {start_machine, machine_stop},
     {eviction_start, eviction_stop},
     {image_gc_start, image_gc_stop},
@@ -145,6 +180,9 @@ static const struct {
     {registration_start, registration_stop},
     {setup_start, setup_stop},
     {start_volumes, volumes_stop},
+    {csi_report_start},
+    {start_csi_mounts, csi_mounts_stop},
+    {start_plugin_watcher, plugin_watcher_stop},
     {pod_reconcilers_start, pod_reconcilers_stop},
     {start_folders},
     {start_monitor, stop_monitor},

@@ -107,10 +107,10 @@ def test_a_rejected_pod_keeps_its_class_where_a_write_could_erase_it():
     [
         ("device plugins", {"main": {"resources": {"limits": {"example.com/gpu": "1"}}}}),
         (
-            "csi volumes",
+            "nfs volumes",
             {
                 "main": {"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
-                "volumes": [{"name": "data", "csi": {"driver": "example.com"}}],
+                "volumes": [{"name": "data", "nfs": {"server": "nfs.test", "path": "/"}}],
             },
         ),
     ],

@@ -194,11 +194,13 @@ def test_a_volume_of_another_node_is_not_mounted(cluster, machine, ns):
 
 
 @pytest.mark.parametrize("claimed", [False, True])
-def test_a_pod_that_needs_csi_is_rejected(cluster, machine, ns, claimed):
-    volume = {"csi": {"driver": "example.com"}}
+def test_a_pod_that_needs_nfs_is_rejected(cluster, machine, ns, claimed):
+    volume = {"nfs": {"server": "nfs.test", "path": "/"}}
     if claimed:
-        volume = claim_for(cluster, ns, csi={"driver": "example.com", "volumeHandle": "1"})
+        volume = claim_for(cluster, ns, **volume)
         bind(ns)
     ns.create(pod_with(machine, volume))
     message = ns.wait_phase("p", "Failed")["status"]["message"]
-    assert "no csi" in message.lower() and "upstream's kubelet" in message
+    assert (
+        "but csi, local" if claimed else "no nfs"
+    ) in message and "upstream's kubelet" in message

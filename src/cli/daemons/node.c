@@ -14,6 +14,8 @@
 static const struct flag flags[] = {
     {"name", "NAME", "The Node's name (default: the machine's)"},
     {"data-dir", "DIR", "Folder for its state and its pods' volumes", "/var/lib/sublet-node"},
+    {"kubelet-dir", "DIR", "Where CSI drivers and device plugins look for the kubelet",
+     "/var/lib/kubelet"},
     {"kubeconfig", "FILE", "How to reach the cluster (default: as kubectl does)"},
     {"server", "URL", "The cluster to join, with the next two"},
     {"token", "ID.SECRET", "A bootstrap token"},
@@ -178,6 +180,7 @@ static bool read_options(const struct args *args, struct node_options *options, 
     *options = (struct node_options){
         .name = check_node_name(args, err),
         .data_dir = absolute(flags_get(args, "data-dir")),
+        .kubelet_dir = absolute(flags_get(args, "kubelet-dir")),
         .log_dir = absolute(flags_get(args, "log-dir")),
         .kubeconfig = flags_get(args, "kubeconfig"),
         .cri = text_starts(cri, "unix://") ? cri + strlen("unix://") : cri,

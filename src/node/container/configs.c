@@ -6,6 +6,7 @@
 #include "node/cri/cri.h"
 #include "node/cri/features.h"
 #include "node/cri/runtime.h"
+#include "node/plugin/device_choice.h"
 #include "node/pod/network.h"
 #include "node/pod/support.h"
 #include "node/pod/user_namespace.h"
@@ -171,5 +172,6 @@ json_t *config_of_container(const struct pod_context *context, const json_t *ste
            complete_mounts(setup->mounts, js_get(image, "refs"), users,
                            features_has(traits, handler, FEATURE_RECURSIVE_READ_ONLY)));
     js_set(config, USER_NAMESPACE, users);
+    device_grant_add(config, setup->grant);
     return config;
 }

@@ -6,6 +6,7 @@
 #include "node/background_task.h"
 #include "node/container/env_file.h"
 #include "node/container/environment.h"
+#include "node/plugin/allocations.h"
 #include "node/pod/network.h"
 #include "node/pod/pods.h"
 #include "node/pod/spec.h"
@@ -140,7 +141,7 @@ static bool add_mount(json_t *order, const json_t *pod, const json_t *mount, con
                        js_str(order, "container"));
 
     json_t *wanted = json_pack(
-        "{sb ss ss sb si ss ss}", "selinux_relabel", js_bool(volume, "isOwn"), "container_path",
+        "{sb ss ss sb si ss ss}", "selinux_relabel", js_bool(volume, "relabel"), "container_path",
         pod_mount_path(mount), "host_path", js_str(volume, "path"), "readonly",
         image || js_bool(mount, "readOnly") || js_bool(volume, "readOnly"), "propagation",
         propagation, image ? "image_sub_path" : "subpath", subpath, "volume", name);
@@ -298,11 +299,13 @@ enum setup_state setup_container(struct node *node, const json_t *pod, const jso
                                   order, err),
                         "mounts");
     }
-    if (!mounts)
+
+    json_t *grant = mounts ? allocations_grant(node, pod, container, restart_count, err) : NULL;
+    if (!grant || !volumes_add_devices(node, obj_uid(pod), container, grant, err))
         return err->kind == ERR_RETRY ? SETUP_PENDING : SETUP_FAILED;
-    *setup =
-        (struct container_setup){json_array(), expand_each(js_get(container, "command"), variables),
-                                 expand_each(js_get(container, "args"), variables), mounts};
+    *setup = (struct container_setup){grant, json_array(),
+                                      expand_each(js_get(container, "command"), variables),
+                                      expand_each(js_get(container, "args"), variables), mounts};
     JS_EACH_KEY (name, value, variables)
         json_array_append(setup->envs, json_pack("{ss sO}", "key", name, "value", value));
     return SETUP_READY;
@@ -323,6 +326,7 @@ bool setup_forget(struct node *node, const char *uid)
     const char *prefix = scratch_printf("%s/", uid);
     bool is_idle = true;
 
+    allocations_release(node, uid);
     MAP_EACH (slot, &node->setups->jobs) {
         if (!text_starts(slot->key, prefix))
             continue;

@@ -5,6 +5,7 @@
 
 /* In scratch memory, as the fields of cri.proto's ContainerConfig. */
 struct container_setup {
+    json_t *grant; /* its devices, as in plugin/device_choice.h */
     json_t *envs;
     json_t *command, *args; /* NULL if unset */
     json_t *mounts;         /* as the spec asks: configs.c adds what depends on the runtime */

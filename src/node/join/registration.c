@@ -64,6 +64,7 @@ static void set_labels(json_t *object, const struct node *node)
     obj_set_label(object, "kubernetes.io/arch", architecture);
     obj_set_label(object, "beta.kubernetes.io/os", "linux");
     obj_set_label(object, "beta.kubernetes.io/arch", architecture);
+    obj_set_annotation(object, "volumes.kubernetes.io/controller-managed-attach-detach", "true");
 }
 
 /* With the times that it had. */
@@ -173,7 +174,8 @@ static void plan_node_status(struct plan *plan, struct node *node, const json_t 
     json_t *desired = js_copy(stored);
 
     set_labels(desired, node);
-    plan_update(plan, node->node_cache, stored, desired, .owned = "metadata.labels");
+    plan_update(plan, node->node_cache, stored, desired,
+                .owned = "metadata.labels metadata.annotations");
     set_status(desired, node);
     if (diff_equal(js_get(stored, "status"), js_get(desired, "status")) &&
         llabs(plan->now - heartbeat) < HEARTBEAT)

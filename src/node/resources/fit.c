@@ -128,7 +128,7 @@ static json_t *unsupported(const struct room *room, const json_t *pod)
         if (text_starts(name, "hugepages-"))
             return objection("Unsupported", "sublet node has no huge pages (%s)" ADVICE, name);
         if (!text_among(name, COUNTED) && !json_object_get(room->allocatable, name))
-            return objection("Unsupported", "sublet node has no device plugins (%s)" ADVICE, name);
+            return objection("Unsupported", "none of this node's device plugins offers %s", name);
     }
     return NULL;
 }

@@ -5,6 +5,7 @@
 #include "net/loop.h"
 #include "node/background_task.h"
 #include "node/cri/cri.h"
+#include "node/plugin/devices.h"
 #include "node/resources/cgroups.h"
 #include "node/resources/machine_stats.h"
 #include "node/resources/threshold.h"
@@ -46,12 +47,12 @@ static json_t *amounts(const struct node *node, const json_t *thresholds)
 
 json_t *machine_capacity(const struct node *node)
 {
-    return amounts(node, NULL);
+    return js_union(amounts(node, NULL), devices_capacity(node));
 }
 
 json_t *machine_allocatable(const struct node *node)
 {
-    return amounts(node, node->options.thresholds);
+    return js_union(amounts(node, node->options.thresholds), devices_allocatable(node));
 }
 
 json_t *machine_addresses(const struct node *node)

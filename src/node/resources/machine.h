@@ -15,7 +15,7 @@ void machine_stop(struct node *node);
 
 /* As machine_stats.h describes them. */
 json_t *machine_last_stats(const struct node *node);
-/* {cpu, memory, ephemeral-storage, pods}, as quantities. */
+/* {cpu, memory, ephemeral-storage, pods} and the devices, as quantities. */
 json_t *machine_capacity(const struct node *node);
 json_t *machine_allocatable(const struct node *node);
 /* A list of IP addresses, never empty. */

@@ -8,12 +8,13 @@
 #include "model/pod.h"
 #include "model/resources.h"
 #include "model/users.h"
+#include "node/csi/requests.h"
 #include "node/volume/tree.h"
 
 #include <string.h>
 
 #define OWN_KINDS                                                                                  \
-    "name configMap downwardAPI emptyDir ephemeral hostPath persistentVolumeClaim projected "      \
+    "name configMap csi downwardAPI emptyDir ephemeral hostPath persistentVolumeClaim projected "  \
     "secret"
 #define OWN_PROJECTIONS "configMap downwardAPI secret serviceAccountToken"
 #define REMEDY "use upstream's kubelet on this machine"
@@ -46,7 +47,8 @@ const char *volume_token_key(const json_t *volume, const json_t *token_source)
 
 json_t *volumes_in_use(const json_t *pod)
 {
-    const json_t *mounts = js_select(pod_containers(pod), "[].volumeMounts[]");
+    const json_t *mounts =
+        js_select_all(pod_containers(pod), "[].volumeMounts[] [].volumeDevices[]");
     json_t *used = json_array();
 
     JS_EACH (volume, js_get(pod, "spec.volumes"))
@@ -81,9 +83,6 @@ const char *volumes_unsupported(const json_t *pod)
         if (lacked_by_volume(volume))
             return scratch_printf("volume \"%s\": sublet node has no %s; " REMEDY,
                                   js_str(volume, "name"), lacked_by_volume(volume));
-    JS_EACH (container, pod_containers(pod))
-        if (js_len(container, "volumeDevices"))
-            return "sublet node has no raw block volumes; " REMEDY;
     return NULL;
 }
 
@@ -93,13 +92,13 @@ const char *volume_bound_unsupported(const json_t *persistent_volume)
     const char *lacked = NULL;
 
     if (js_get(spec, "csi"))
-        lacked = "CSI drivers";
-    else if (!js_get(spec, "local") && !js_get(spec, "hostPath"))
-        lacked = "persistent volumes but local and hostPath ones";
+        return NULL;
+    if (!js_get(spec, "local") && !js_get(spec, "hostPath"))
+        lacked = "persistent volumes but csi, local and hostPath ones";
     else if (js_len(spec, "mountOptions"))
-        lacked = "mount options";
-    else if (js_is(spec, "volumeMode", "Block"))
-        lacked = "raw block volumes";
+        lacked = "mount options but for csi volumes";
+    else if (js_is(spec, "volumeMode", "Block") && js_get(spec, "hostPath"))
+        lacked = "raw block volumes of the type hostPath";
     return lacked ? scratch_printf("PersistentVolume \"%s\": sublet node has no %s; " REMEDY,
                                    obj_name(persistent_volume), lacked)
                   : NULL;
@@ -270,23 +269,58 @@ static bool add_host_path(json_t *desired, const json_t *source, const char *typ
                    path);
 }
 
+static bool check_mode(const json_t *pod, const json_t *volume, bool is_block, struct err *err)
+{
+    const char *wrong = is_block ? "volumeMounts" : "volumeDevices";
+
+    return !js_find(js_select(pod_containers(pod), scratch_printf("[].%s[]", wrong)), "name",
+                    js_str(volume, "name")) ||
+           err_set(err, ERR_INVALID, "it has volumeMode %s, but is specified in %s",
+                   is_block ? "Block" : "Filesystem", wrong);
+}
+
+static void add_group_policy(json_t *desired, const json_t *pod)
+{
+    js_set(desired, "lazyGroup",
+           json_boolean(js_is(pod, "spec.securityContext.fsGroupChangePolicy", "OnRootMismatch")));
+}
+
+static bool add_inline_csi(json_t *desired, const json_t *pod, const json_t *volume,
+                           struct err *err)
+{
+    js_set(desired, "csi", csi_use(pod, volume, NULL));
+    js_set(desired, "readOnly", json_boolean(js_bool(volume, "csi.readOnly")));
+    add_group_policy(desired, pod);
+    /* A static pod's names have passed no API server, and this one becomes part of a path. */
+    return tree_is_name(js_str(volume, "name")) ||
+           err_set(err, ERR_INVALID, "that is not a valid name");
+}
+
 static bool add_claim(json_t *desired, const struct pod_facts *facts, const json_t *volume,
                       struct err *err)
 {
-    const json_t *spec = js_get(json_object_get(facts->bound, js_str(volume, "name")), "spec");
+    const json_t *bound = json_object_get(facts->bound, js_str(volume, "name"));
+    const json_t *spec = js_get(bound, "spec");
+    bool is_block = js_is(spec, "volumeMode", "Block");
     bool read_only = js_bool(volume, "persistentVolumeClaim.readOnly");
 
     if (!spec)
         return err_set(err, ERR_RETRY, "its claim has not been read yet");
+    if (!check_mode(facts->pod, volume, is_block, err))
+        return false;
     js_set(desired, "readOnly", json_boolean(read_only));
-    js_set(desired, "lazyGroup",
-           json_boolean(
-               js_is(facts->pod, "spec.securityContext.fsGroupChangePolicy", "OnRootMismatch")));
-    if (read_only || js_get(spec, "hostPath"))
+    js_set(desired, "isBlock", is_block ? json_true() : NULL);
+    add_group_policy(desired, facts->pod);
+    if (read_only || is_block || js_get(spec, "hostPath"))
         js_del(desired, "group");
-    return js_get(spec, "local") ? add_host_path(desired, js_get(spec, "local"), "Local", err)
-                                 : add_host_path(desired, js_get(spec, "hostPath"),
-                                                 js_str(spec, "hostPath.type"), err);
+    if (js_get(spec, "csi")) {
+        js_set(desired, "csi", csi_use(facts->pod, volume, bound));
+        return true;
+    }
+    if (js_get(spec, "local"))
+        return add_host_path(desired, js_get(spec, "local"), is_block ? "BlockDevice" : "Local",
+                             err);
+    return add_host_path(desired, js_get(spec, "hostPath"), js_str(spec, "hostPath.type"), err);
 }
 
 json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, struct err *err)
@@ -300,6 +334,8 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
     js_set(desired, "group", js_get(facts->pod, "spec.securityContext.fsGroup"));
     if (*pod_volume_claim(facts->pod, volume))
         made = add_claim(desired, facts, volume, err);
+    else if (js_get(volume, "csi"))
+        made = add_inline_csi(desired, facts->pod, volume, err);
     else if (has_files)
         made = add_files(desired, facts, volume, err);
     if (js_is(volume, "emptyDir.medium", "Memory") || (has_files && !js_get(volume, "configMap")))

@@ -1,8 +1,9 @@
 /* What each of a pod's volumes should be on disk. Nothing here does I/O.
  *
  * Each has `name`, and perhaps `group` (the fsGroup). With `path` it is a place on the machine,
- * with `hostType`, `readOnly` and `lazyGroup`. Otherwise it is a folder of the pod's own, with
- * `memory` (the size of a tmpfs) and `files` (as atomic_writer.h takes them). */
+ * with `hostType`, `readOnly`, `isBlock` and `lazyGroup`. One with `csi` (a use, as in
+ * csi/requests.h) becomes that once its driver has published it. Otherwise it is a folder of the
+ * pod's own, with `memory` (the size of a tmpfs) and `files` (as atomic_writer.h takes them). */
 #pragma once
 
 #include "node/pod/facts.h"

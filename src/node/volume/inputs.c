@@ -39,22 +39,39 @@ static void on_token(struct plan *plan, void *arg, json_t *reply)
         plan_refuse(plan, "the new token is out of date already; set this machine's clock");
 }
 
-static void ask_for_token(struct plan *plan, struct question *question, const json_t *source)
+int64_t volume_token_seconds(const json_t *source)
 {
-    const json_t *pod = question->inputs->pod;
+    return js_int_or(source, "expirationSeconds", DEFAULT_TOKEN_SECONDS);
+}
+
+const char *volume_token_path(const json_t *pod)
+{
     const char *account = js_str(pod, "spec.serviceAccountName");
+
+    return resource_path(&RES_SERVICE_ACCOUNTS, obj_namespace(pod), *account ? account : "default",
+                         "token");
+}
+
+json_t *volume_token_request(const json_t *pod, const json_t *source)
+{
     json_t *request =
         json_pack("{ss ss s{sI s{ss ss ss ss}}}", "apiVersion", "authentication.k8s.io/v1", "kind",
-                  "TokenRequest", "spec", "expirationSeconds", (json_int_t)question->seconds,
-                  "boundObjectRef", "apiVersion", "v1", "kind", "Pod", "name", obj_name(pod), "uid",
-                  obj_uid(pod));
+                  "TokenRequest", "spec", "expirationSeconds",
+                  (json_int_t)volume_token_seconds(source), "boundObjectRef", "apiVersion", "v1",
+                  "kind", "Pod", "name", obj_name(pod), "uid", obj_uid(pod));
 
     if (*js_str(source, "audience"))
         js_append(request, "spec.audiences", js_get(source, "audience"));
-    plan_request(plan, question->inputs->node->cluster, "POST",
-                 resource_path(&RES_SERVICE_ACCOUNTS, obj_namespace(pod),
-                               *account ? account : "default", "token"),
-                 request, .optional = true, .subject = pod, .reason = "FailedMount",
+    return request;
+}
+
+static void ask_for_token(struct plan *plan, struct question *question, const json_t *source)
+{
+    const json_t *pod = question->inputs->pod;
+
+    plan_request(plan, question->inputs->node->cluster, "POST", volume_token_path(pod),
+                 volume_token_request(pod, source), .optional = true, .subject = pod,
+                 .reason = "FailedMount",
                  .preface = scratch_printf(
                      "MountVolume.SetUp failed for volume \"%s\" : failed to fetch token: ",
                      js_str(question->volume, "name")),
@@ -66,7 +83,7 @@ void volume_inputs_plan_tokens(struct plan *plan, const struct volume_inputs *in
 {
     JS_EACH (source, js_select(volume, "projected.sources[].serviceAccountToken")) {
         const char *key = volume_token_key(volume, source);
-        int64_t seconds = js_int_or(source, "expirationSeconds", DEFAULT_TOKEN_SECONDS);
+        int64_t seconds = volume_token_seconds(source);
 
         if (plan_is_due(plan, volume_token_renewal(js_str(json_object_get(inputs->tokens, key), ""),
                                                    seconds)))

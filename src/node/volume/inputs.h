@@ -20,5 +20,9 @@ void volume_inputs_plan_tokens(struct plan *plan, const struct volume_inputs *in
 void volume_inputs_plan_claim(struct plan *plan, const struct volume_inputs *inputs,
                               const json_t *volume);
 
+/* Of the TokenRequest for a pod, and for an {audience, expirationSeconds}. */
+const char *volume_token_path(const json_t *pod);
+json_t *volume_token_request(const json_t *pod, const json_t *source);
+int64_t volume_token_seconds(const json_t *source);
 /* At 80% of the life that was asked for or granted, and within a day. 0 if it is no token. */
 int64_t volume_token_renewal(const char *token, int64_t requested_seconds);

@@ -74,7 +74,8 @@ static bool check_host_path(const char *path, const char *type, struct err *err)
     return true;
 }
 
-/* The link says that the group has it, so a restart leaves alone what the pod has changed since. */
+/* The link says that the group has it, so a restart leaves alone what the pod has changed since.
+ * But a driver may publish a volume that is new after a reboot. */
 static bool use_host_path(const char *link, const json_t *desired, struct err *err)
 {
     const char *path = js_str(desired, "path");
@@ -83,12 +84,14 @@ static bool use_host_path(const char *link, const json_t *desired, struct err *e
 
     if (!check_host_path(path, js_str(desired, "hostType"), err))
         return false;
-    if (!lstat(link, &status))
+
+    bool is_linked = !lstat(link, &status), is_lazy = is_linked || js_bool(desired, "lazyGroup");
+    if (is_linked && !js_get(desired, "csi"))
         return true;
-    if (group >= 0 && !(js_bool(desired, "lazyGroup") && tree_root_has_group(path, group, false)) &&
+    if (group >= 0 && !(is_lazy && tree_root_has_group(path, group, false)) &&
         !tree_give_to_group(path, group, false, err))
         return false;
-    return !symlink(path, link) || err_errno(err, "create %s", link);
+    return is_linked || !symlink(path, link) || err_errno(err, "create %s", link);
 }
 
 /* Under another name until it is right. */

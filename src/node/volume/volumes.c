@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "node/background_task.h"
+#include "node/csi/mounts.h"
 #include "node/events.h"
 #include "node/pod/pods.h"
 #include "node/resources/machine.h"
@@ -38,9 +39,10 @@ struct pod_volumes {
     const char *uid;
     enum stage stage;
     bool ready;
+    bool is_unmounted; /* but for what its CSI drivers have mounted */
     uint64_t planned_version;
     char *rejection, *complaint;
-    /* JSON: `tokens` and `bound` as in pod/facts.h; by volume, `made` {hash, isOwn, path, readOnly}
+    /* JSON: `tokens` and `bound` as in pod/facts.h; by volume, `made` (with a `hash`)
      * and `failed` {count, retryAt, message}. */
     char *notes;
     struct background_task task;
@@ -80,7 +82,7 @@ static void note_failure(struct pod_volumes *own, const char *name, const char *
         events_add(own->node, pod, NULL, "Warning", "FailedMount", FAILED_MOUNT, name, message);
 }
 
-static void volumes_enqueue(struct node *node, const char *uid)
+void volumes_enqueue(struct node *node, const char *uid)
 {
     reconciler_enqueue(node->volumes->reconciler, uid);
 }
@@ -135,22 +137,30 @@ static const char *desired_hash(const json_t *desired)
     return digest_text(HASH_LENGTH, js_dump(desired), NULL);
 }
 
+static json_t *made_of(const char *folder, const json_t *desired)
+{
+    const char *path = js_str(desired, "path");
+    bool read_only = js_get(desired, "files") || js_bool(desired, "readOnly");
+
+    return json_pack("{ss sb sb so sb}", "hash", desired_hash(desired), "isOwn", !*path, "relabel",
+                     !*path || (js_get(desired, "csi") && !read_only),
+                     js_bool(desired, "isBlock") ? "device" : "path",
+                     js_string(*path ? path : pod_folder_volume(folder, js_str(desired, "name"))),
+                     "readOnly", read_only);
+}
+
 static json_t *make_volumes(const json_t *order)
 {
     const char *folder = js_str(order, "folder");
     json_t *results = json_object();
 
     JS_EACH (desired, js_get(order, "volumes")) {
-        const char *name = js_str(desired, "name"), *path = js_str(desired, "path");
         struct err err;
 
-        json_object_set(
-            results, name,
-            pod_folder_make_volume(folder, desired, &err)
-                ? json_pack("{ss sb so sb}", "hash", desired_hash(desired), "isOwn", !*path, "path",
-                            js_string(*path ? path : pod_folder_volume(folder, name)), "readOnly",
-                            js_get(desired, "files") || js_bool(desired, "readOnly"))
-                : background_task_failure(&err));
+        json_object_set(results, js_str(desired, "name"),
+                        pod_folder_make_volume(folder, desired, &err)
+                            ? made_of(folder, desired)
+                            : background_task_failure(&err));
     }
     return results;
 }
@@ -238,6 +248,33 @@ static json_t *desired_of(const struct volume_inputs *inputs, const json_t *volu
                : NULL;
 }
 
+static bool ask_driver(void *target, const json_t *use, struct err *err UNUSED)
+{
+    const struct pod_volumes *own = target;
+
+    csi_mounts_want(own->node, own->uid, use);
+    return true;
+}
+
+/* The place on the machine that it has become, or NULL. */
+static json_t *plan_publishing(struct plan *plan, struct pod_volumes *own, const json_t *desired,
+                               struct err *err)
+{
+    static const struct operation asking = {"ask a CSI driver", ask_driver};
+    const json_t *use = js_get(desired, "csi");
+    const json_t *published = csi_mounts_published(own->node, own->uid, use);
+
+    plan_operate(plan, &asking, own, use);
+    if (!published)
+        return err_null(err, ERR_RETRY, "it has not been published yet");
+
+    json_t *place = js_union(desired, js_pick(published, "path"));
+    js_set(place, "csi", json_true());
+    if (!js_bool(published, "needsGroup"))
+        js_del(place, "group");
+    return place;
+}
+
 static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_t *pod)
 {
     static const struct operation making = {"make volumes", begin_making};
@@ -258,6 +295,8 @@ static void plan_keeping(struct plan *plan, struct pod_volumes *own, const json_
             continue;
 
         json_t *desired = desired_of(inputs, volume, &err);
+        if (js_get(desired, "csi"))
+            desired = plan_publishing(plan, own, desired, &err);
         if (desired && !js_is(made, "hash", desired_hash(desired)))
             js_append(order, "volumes", desired);
         else if (!desired && err.kind != ERR_RETRY)
@@ -292,6 +331,10 @@ static json_t *clear_away(const json_t *order)
     const char *folder = js_str(order, "folder"), *logs = js_str(order, "logs");
     struct err err;
     bool unmounted = pod_folder_unmount(folder, &err);
+
+    if (unmounted && js_bool(order, "hasDrivers"))
+        return json_pack("{sb}", "awaitsDrivers", true);
+
     bool removed =
         unmounted && pod_folder_remove_volumes(folder, &err) &&
         (!*logs || (remove_logs(logs, js_str(order, "uid"), &err) && tree_remove(folder, &err)));
@@ -318,6 +361,11 @@ static void on_cleared(void *arg, json_t *result)
     struct pod_volumes *own = arg;
     const char *error = js_str(result, "error");
 
+    if (js_bool(result, "awaitsDrivers")) {
+        own->is_unmounted = true;
+        volumes_enqueue(own->node, own->uid);
+        return;
+    }
     if (*error && !text_eq(own->complaint, error))
         log_warn("clean up after pod %s: %s", own->uid, error);
     xreplace(&own->complaint, error);
@@ -339,7 +387,11 @@ static bool begin_clearing(void *target, const json_t *order, struct err *err)
     sources_release(own->node, own->uid);
     if (!own->node->volumes->vacate(own->node, own->uid))
         return err_set(err, ERR_RETRY, "a container's files are still being made");
-    background_task_start(&own->task, clear_away, order, on_cleared, own);
+    /* What a `subPath` has bound would keep a driver's file system in use. */
+    if (js_bool(order, "hasDrivers") && own->is_unmounted)
+        csi_mounts_release(own->node, own->uid);
+    else
+        background_task_start(&own->task, clear_away, order, on_cleared, own);
     return true;
 }
 
@@ -350,8 +402,10 @@ static void plan_clearing(struct plan *plan, struct pod_volumes *own)
 
     if (plan_is_due(plan, js_int(read_notes(own), "retryAt")))
         plan_operate(plan, &clearing, own,
-                     json_pack("{so so so}", "uid", js_string(own->uid), "logs", js_string(logs),
-                               "folder", js_string(volumes_folder(own->node, own->uid))));
+                     json_pack("{so so so sb}", "uid", js_string(own->uid), "logs", js_string(logs),
+                               "folder", js_string(volumes_folder(own->node, own->uid)),
+                               "hasDrivers",
+                               js_contains(csi_mounts_users(own->node), "", own->uid)));
 }
 
 static void plan_volumes(struct plan *plan, void *context, const char *uid)
@@ -384,7 +438,7 @@ static struct pod_volumes *find_or_add(struct node *node, const char *uid)
 static void move_to(struct pod_volumes *own, enum stage stage)
 {
     own->stage = stage;
-    own->ready = false;
+    own->ready = own->is_unmounted = false;
     xreplace(&own->notes, NULL);
     volumes_enqueue(own->node, own->uid);
 }
@@ -392,6 +446,23 @@ static void move_to(struct pod_volumes *own, enum stage stage)
 json_t *volumes_made(const struct node *node, const char *uid)
 {
     return js_get(read_notes(map_get(&node->volumes->pods, uid)), "made");
+}
+
+bool volumes_add_devices(const struct node *node, const char *uid, const json_t *container,
+                         json_t *config, struct err *err)
+{
+    JS_EACH (wanted, js_get(container, "volumeDevices")) {
+        const json_t *made = json_object_get(volumes_made(node, uid), js_str(wanted, "name"));
+
+        if (!js_get(made, "device"))
+            return err_set(err, ERR_INVALID, "volume \"%s\" is no raw block volume",
+                           js_str(wanted, "name"));
+        js_append(config, "devices",
+                  json_pack("{ss sO ss}", "container_path", js_str(wanted, "devicePath"),
+                            "host_path", js_get(made, "device"), "permissions",
+                            js_bool(made, "readOnly") ? "r" : "mrw"));
+    }
+    return true;
 }
 
 void volumes_prepare(struct node *node, const json_t *pod)
@@ -452,7 +523,10 @@ void volumes_purge_gone(struct node *node, const json_t *uids_on_disk)
         return;
 
     const json_t *known = pods_uids(node);
-    JS_EACH (uid, uids_on_disk)
+    json_t *uids = csi_mounts_users(node);
+
+    json_array_extend(uids, (json_t *)uids_on_disk);
+    JS_EACH (uid, uids)
         if (!js_find(known, "", js_str(uid, "")))
             find_or_add(node, js_str(uid, ""));
     MAP_EACH (slot, &node->volumes->pods) {

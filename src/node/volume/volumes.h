@@ -10,6 +10,7 @@ bool volumes_start(struct node *node, bool (*vacate)(struct node *node, const ch
                    struct err *err);
 void volumes_stop(struct node *node);
 
+void volumes_enqueue(struct node *node, const char *uid);
 /* For each plan of a pod that should run. */
 void volumes_prepare(struct node *node, const json_t *pod);
 /* True once all are in place, and from then on. */
@@ -24,5 +25,8 @@ bool volumes_are_released(const struct node *node, const char *uid);
 void volumes_purge_gone(struct node *node, const json_t *uids_on_disk);
 
 const char *volumes_folder(const struct node *node, const char *uid);
-/* By name, {isOwn, path, readOnly} of those that are in place. */
+/* By name, {isOwn, relabel, readOnly} of those that are in place, with a `path` or a `device`. */
 json_t *volumes_made(const struct node *node, const char *uid);
+/* Adds a container's raw block volumes to the `devices` of `config`. */
+bool volumes_add_devices(const struct node *node, const char *uid, const json_t *container,
+                         json_t *config, struct err *err);

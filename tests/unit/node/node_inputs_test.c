@@ -127,14 +127,16 @@ static void what_the_node_lacks_is_named_if_it_is_mounted(void **state UNUSED)
     const char *pod = "{'spec':{'volumes':[{'name':'v',%s}],"
                       "'containers':[{'volumeMounts':[{'name':'%s'}]}]}}";
 
-    expect_contains("csi", volumes_unsupported(J(pod, "'csi':{}", "v")), "no csi volumes");
+    expect_contains("nfs", volumes_unsupported(J(pod, "'nfs':{}", "v")), "no nfs volumes");
+    assert_null(volumes_unsupported(J(pod, "'csi':{}", "v")));
     expect_contains(
         "bundle",
         volumes_unsupported(J(pod, "'projected':{'sources':[{'clusterTrustBundle':{}}]}", "v")),
         "clusterTrustBundle");
-    assert_null(volumes_unsupported(J(pod, "'csi':{}", "other")));
+    assert_null(volumes_unsupported(J(pod, "'nfs':{}", "other")));
     assert_null(volumes_unsupported(J(pod, TOKEN, "v")));
-    expect_contains("bound", volume_bound_unsupported(J("{'spec':{'csi':{}}}")), "CSI");
+    expect_contains("bound", volume_bound_unsupported(J("{'spec':{'nfs':{}}}")), "but csi, local");
+    assert_null(volume_bound_unsupported(J("{'spec':{'csi':{},'mountOptions':['sync']}}")));
     assert_null(volume_bound_unsupported(J("{'spec':{'local':{}}}")));
 }
 

@@ -150,8 +150,8 @@ static void test_lives(void **state UNUSED)
         {"a device",
          "'containers': [" WITH("'resources': {'requests': {'a.example/gpu': '1'}}") "]", "",
          "Failed/Unsupported"},
-        {"a CSI volume",
-         "'volumes': [{'name': 'v', 'csi': {'driver': 'd'}}], 'containers': [" WITH(
+        {"an NFS volume",
+         "'volumes': [{'name': 'v', 'nfs': {'server': 'd'}}], 'containers': [" WITH(
              "'volumeMounts': [{'name': 'v', 'mountPath': '/v'}]") "]",
          "", "Failed/Unsupported"},
         {"a user namespace", "'hostUsers': false, 'containers': [" MAIN "]", "",
