@@ -49,7 +49,7 @@ struct csi_step {
 };
 
 struct csi_volume *csi_volume_ensure(struct node *node, const char *key);
-void csi_volume_free(void *volume);
+void csi_volume_free(void *arg);
 /* Makes one for each record on disk. */
 bool csi_volumes_load(struct node *node, struct err *err);
 /* Their names as a Node's volumesInUse has them, sorted. */

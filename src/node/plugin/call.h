@@ -21,9 +21,9 @@ struct plugin_call {
     char *outcome; /* the reply, or the status's text */
 };
 
-/* Takes the place of the one that is running. `method` is such as "GetInfo". `request` may be NULL.
+/* Takes the place of the one that is running. `name` is such as "GetInfo". `request` may be NULL.
  */
-void plugin_call_start(struct plugin_call *call, const char *socket, const char *method,
+void plugin_call_start(struct plugin_call *call, const char *socket, const char *name,
                        const json_t *request, plugin_reply_fn *done, void *arg);
 void plugin_call_cancel(struct plugin_call *call);
 bool plugin_call_is_running(const struct plugin_call *call);
