@@ -20,17 +20,21 @@ struct node_options {
     const json_t *cluster_dns; /* a list of addresses */
     const char *cluster_domain;
     const char *cgroup_mount, *cgroup_root, *cgroup_driver;
-    const char *resolv_conf;        /* "" for none */
-    const json_t *labels, *taints;  /* of a Node that is made anew */
-    const json_t *thresholds;       /* threshold.h */
-    int64_t max_pods, check_period; /* machine.h */
+    const char *resolv_conf;            /* "" for none */
+    const json_t *labels, *taints;      /* of a Node that is made anew */
+    const json_t *thresholds;           /* threshold.h */
+    const json_t *credential_providers; /* provider_config.h */
+    const json_t *shutdown_stages;      /* shutdown.h */
+    int64_t max_pods, check_period;     /* machine.h */
     int64_t pressure_linger, image_threshold, log_max_bytes, log_max_files;
 };
 
 struct node {
     struct node_options options;
-    bool stopping;   /* a signal has come, and has stopped the loop */
-    bool has_joined; /* its certificates are its own to renew */
+    bool stopping;         /* a signal has come, and has stopped the loop */
+    bool has_joined;       /* its certificates are its own to renew */
+    bool is_shutting_down; /* the machine is, so no pod is admitted */
+    int64_t started_at;
     int lock;
     struct monitor *monitor;
     struct cri *cri;
@@ -57,6 +61,8 @@ struct node {
     struct port *port;
     struct registration *registration;
     struct cert_rotation *cert_rotation;
+    struct providers *providers;
+    struct shutdown *shutdown;
     struct setups *setups;
     struct sources *sources;
     struct volumes *volumes;

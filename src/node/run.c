@@ -9,6 +9,7 @@
 #include "node/container/image_gc.h"
 #include "node/container/log_gc.h"
 #include "node/container/setup.h"
+#include "node/credentials/providers.h"
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
 #include "node/csi/mounts.h"
@@ -25,6 +26,7 @@
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "node/server/port.h"
+#include "node/shutdown/shutdown.h"
 #include "node/volume/folders.h"
 #include "node/volume/volumes.h"
 
@@ -116,6 +118,11 @@ static bool start_folders(struct node *node, struct err *err UNUSED)
     return true;
 }
 
+static bool start_shutdown(struct node *node, struct err *err)
+{
+    return shutdown_start(node, registration_enqueue, err);
+}
+
 static bool start_monitor(struct node *node, struct err *err)
 {
     node->monitor = monitor_new(&node->options.health_listen,
@@ -178,6 +185,7 @@ static const struct {
     {image_gc_start, image_gc_stop},
     {log_gc_start, log_gc_stop},
     {registration_start, registration_stop},
+    {providers_start, providers_stop},
     {setup_start, setup_stop},
     {start_volumes, volumes_stop},
     {csi_report_start},
@@ -185,6 +193,7 @@ static const struct {
     {start_plugin_watcher, plugin_watcher_stop},
     {pod_reconcilers_start, pod_reconcilers_stop},
     {start_folders},
+    {start_shutdown, shutdown_stop},
     {start_monitor, stop_monitor},
     {port_start, port_stop},
     {cert_rotation_start, cert_rotation_stop},
@@ -199,7 +208,7 @@ static void on_signal(void *arg)
 bool node_run(const struct node_options *options, struct err *err)
 {
     SCRATCH;
-    struct node node = {.options = *options, .lock = -1};
+    struct node node = {.options = *options, .started_at = clock_now(), .lock = -1};
     size_t started = 0;
     bool ok = true;
 

@@ -1,6 +1,7 @@
 #include "proc/command.h"
 
 #include "base/buf.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "net/loop.h"
 #include "proc/process.h"
@@ -9,6 +10,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,6 +130,18 @@ static void check(void *arg)
         timer_start(&command->check, CHECK_INTERVAL_MS);
 }
 
+/* The input is a file in memory, since writing to a pipe could wait. */
+static pid_t spawn(const struct command_spec *spec, int out, int errors, struct err *err)
+{
+    AUTO_FD int input = spec->input ? memfd_create("input", MFD_CLOEXEC) : -1;
+
+    if (!spec->input || (input >= 0 && file_write_all(input, spec->input, strlen(spec->input)) &&
+                         !lseek(input, 0, SEEK_SET)))
+        return process_spawn(spec->words, spec->env, input, out, errors, err);
+    err_errno(err, "write a program's input");
+    return -1;
+}
+
 struct command *command_start(const struct command_spec *spec, struct err *err)
 {
     struct command *command = NEW(struct command);
@@ -142,7 +157,7 @@ struct command *command_start(const struct command_spec *spec, struct err *err)
     if (out < 0 || errors < 0)
         err_errno(err, "make a pipe");
     else
-        command->pid = process_spawn(spec->words, spec->env, out, errors, err);
+        command->pid = spawn(spec, out, errors, err);
     if (out >= 0)
         close(out);
     if (errors >= 0)

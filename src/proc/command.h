@@ -13,9 +13,10 @@ struct command_spec {
      * otherwise it says what happened, with the end of the program's stderr. */
     void (*on_done)(void *arg, const char *output, const char *failure);
     void *arg;
+    const char *input; /* its stdin, or NULL for none */
 };
 
-/* The program gets no stdin. Its stderr is shown if ours is a terminal, for login prompts. */
+/* The program's stderr is shown if ours is a terminal, for login prompts. */
 struct command *command_start(const struct command_spec *spec, struct err *err);
 /* Kills it and its children. No callback follows. */
 void command_cancel(struct command *command);

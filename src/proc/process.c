@@ -79,8 +79,8 @@ static char **make_environment(void)
 }
 
 /* Other threads may hold locks at the fork, so this makes system calls only. */
-static _Noreturn void become(const char *path, char **argv, char *const *environment, int output,
-                             int errors, pid_t parent)
+static _Noreturn void become(const char *path, char **argv, char *const *environment, int input,
+                             int output, int errors, pid_t parent)
 {
     static const char failure[] = "Error: the file cannot be executed\n";
     sigset_t none;
@@ -96,16 +96,15 @@ static _Noreturn void become(const char *path, char **argv, char *const *environ
 
     dup2(output, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
-    close(STDIN_FILENO);
-    open("/dev/null", O_RDONLY);
+    dup2(input >= 0 ? input : open("/dev/null", O_RDONLY), STDIN_FILENO);
     close_range(STDERR_FILENO + 1, ~0U, 0);
     execve(path, argv, environment);
     (void)!write(STDERR_FILENO, failure, sizeof failure - 1);
     _exit(EXIT_CANNOT_RUN);
 }
 
-pid_t process_spawn(const json_t *command, char *const *environment, int output, int errors,
-                    struct err *err)
+pid_t process_spawn(const json_t *command, char *const *environment, int input, int output,
+                    int errors, struct err *err)
 {
     char **argv = make_argv(command);
     const char *path = process_find(argv[0]);
@@ -122,7 +121,7 @@ pid_t process_spawn(const json_t *command, char *const *environment, int output,
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
     if (pid == 0)
-        become(path, argv, environment, output, errors, parent);
+        become(path, argv, environment, input, output, errors, parent);
     if (pid < 0)
         err_errno(err, "run %s", argv[0]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -138,7 +137,7 @@ pid_t process_start(const json_t *command, int *output, struct err *err)
         return -1;
     }
 
-    pid_t pid = process_spawn(command, make_environment(), ends[1], ends[1], err);
+    pid_t pid = process_spawn(command, make_environment(), -1, ends[1], ends[1], err);
     close(ends[1]);
     if (pid < 0) {
         close(ends[0]);

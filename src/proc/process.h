@@ -16,10 +16,11 @@ void process_add_arg(json_t *command, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /* Our environment with the members of `added` in place of their namesakes, in scratch memory. */
 char **process_environment(const json_t *added);
 
-/* Every child starts here, with no stdin, in a process group of its own. Returns its id, or -1. The
- * kernel kills the child when the calling *thread* ends, so start long-lived ones on the loop. */
-pid_t process_spawn(const json_t *command, char *const *environment, int output, int errors,
-                    struct err *err);
+/* Every child starts here, in a process group of its own. `input` is -1 for no stdin. Returns its
+ * id, or -1. The kernel kills the child when the calling *thread* ends, so start long-lived ones on
+ * the loop. */
+pid_t process_spawn(const json_t *command, char *const *environment, int input, int output,
+                    int errors, struct err *err);
 /* With an environment that suits a Kubernetes program. `*output` reads its stdout and stderr, and
  * does not block. */
 pid_t process_start(const json_t *command, int *output, struct err *err);

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import condition, dig, eventually, lab
-from harness.machine import Machine
+from harness.machine import BareCluster, Machine
 
 FLAGS = ["--node-labels=disk=ssd", "--register-with-taints=gpu=yes:NoSchedule", "--max-pods=42"]
 
@@ -72,3 +72,16 @@ def test_the_runtime_is_told_the_pods_address_range(cluster, machine):
     assert told not in log.read_text()
     cluster.api.patch("node", machine.name, {"spec": {"podCIDR": machine.pod_cidr}})
     eventually(lambda: told in log.read_text())
+
+
+def test_its_version_follows_an_upgrade_of_the_server():
+    def version():
+        return dig(older.api.get("node", machine.name), "status.nodeInfo.kubeletVersion")
+
+    with BareCluster("1.33") as older, Machine() as machine:
+        machine.join(older)
+        eventually(lambda: version().startswith("v1.33."))
+        older.kill()
+        older.version = "1.34"
+        older.start()
+        eventually(lambda: version().startswith("v1.34."))

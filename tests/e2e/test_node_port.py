@@ -1,16 +1,14 @@
 """The HTTPS port of `sublet node`."""
 
 import contextlib
-import http.client
 import os
 import re
-import ssl
 import subprocess
 
 import pytest
 
 from harness import ApiError, eventually, eventually_equal, lab, make, network
-from harness.machine import Machine
+from harness.machine import Machine, ask
 from harness.wait import DEADLINE
 
 IDLE = "trap 'exit 0' TERM; sleep 9999 & wait"
@@ -34,18 +32,6 @@ def ns(cluster):
 def running(machine, ns, script=None, **spec):
     ns.create(make.pod("p", script, nodeName=machine.name, **spec))
     return ns.wait_ready("p")
-
-
-def ask(machine, path, token=None, pair=None, method="GET"):
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if pair:
-        tls.load_cert_chain(*pair)
-    link = http.client.HTTPSConnection(machine.ip, 10250, context=tls, timeout=DEADLINE)
-    with contextlib.closing(link):
-        link.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
-        response = link.getresponse()
-        return response.status, response.read().decode()
 
 
 def admin():

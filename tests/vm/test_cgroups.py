@@ -4,6 +4,7 @@ import pytest
 from guest import NODE, container_id, patiently, patiently_equal, start
 
 from harness import condition, dig, make
+from harness.monitoring import samples
 
 PODS = "/sys/fs/cgroup/kubepods.slice"
 SIZES = ("cpu.weight", "cpu.max", "memory.max")
@@ -93,6 +94,20 @@ def test_the_node_reports_what_a_container_uses(guest, classes):
     patiently(lambda: used() > 40 * MI)
     peak = guest.read(scope_of(classes.get("pod", "burstable")), "memory.peak")["memory.peak"]
     assert used() <= int(peak)
+
+
+def test_the_statistics_are_those_of_the_containers_scope(guest, classes):
+    scope = scope_of(classes.get("pod", "burstable"))
+    pods = classes.get("node", NODE, "proxy/stats/summary")["pods"]
+    [pod] = [pod for pod in pods if dig(pod, "podRef.name") == "burstable"]
+    memory = dig(pod, "containers.0.memory")
+    assert 40 * MI < memory["workingSetBytes"] == 96 * MI - memory["availableBytes"]
+    assert dig(pod, "network.name") == "eth0"
+    page = samples(classes.get("node", NODE, "proxy/metrics/cadvisor"))
+    own = {name: n for name, labels, n in page if f"/sys/fs/cgroup{labels.get('id')}" == scope}
+    assert own["container_spec_cpu_quota"] == 100000
+    spent = int(guest.run(f"awk '/usage_usec/ {{ print $2 }}' {scope}/cpu.stat")) / 1e6
+    assert 0 < own["container_cpu_usage_seconds_total"] <= spent
 
 
 def test_a_resize_is_in_place_and_outlasts_a_reload_of_systemd(guest, classes):

@@ -74,10 +74,14 @@ def test_a_tenant_on_a_host_runs_from_its_unit(guest, cluster):
         host.clear()
 
 
-def test_all_comes_back_after_a_reboot(guest, ns):
+def reboot(guest):
     before = guest.boot_id()
     guest.sudo("systemd-run --on-active=1 --timer-property=AccuracySec=1s systemctl reboot")
     patiently(lambda: guest.boot_id() != before)
+
+
+def test_all_comes_back_after_a_reboot(guest, ns):
+    reboot(guest)
 
     def is_back(pod):
         return is_ready(pod) and dig(pod, "status.containerStatuses")[0]["restartCount"] == 1
@@ -85,6 +89,17 @@ def test_all_comes_back_after_a_reboot(guest, ns):
     ns.wait("pod", "web", is_back)
     slices = "/sys/fs/cgroup/kubepods.slice/kubepods-burstable.slice/*.slice"
     assert guest.read(slices, "memory.max") == {"memory.max": str(64 << 20)}
+
+
+def test_a_reboot_waits_for_pods_to_end(guest, cluster, ns):
+    cluster.start_node("--shutdown-grace-period=5m")
+    delay = "busctl get-property org.freedesktop.login1 /org/freedesktop/login1"
+    delay += " org.freedesktop.login1.Manager InhibitDelayMaxUSec"
+    patiently(lambda: guest.run(delay) == "t 300000000")
+    slow = "trap 'sleep 20; exit 0' TERM; sleep inf & wait"
+    start(ns, make.pod("slow", slow, terminationGracePeriodSeconds=120))
+    reboot(guest)
+    assert dig(ns.wait_phase("slow", "Succeeded"), "status.reason") == "Terminated"
 
 
 def test_removing_the_package_stops_the_units_and_keeps_the_data(guest, cluster):

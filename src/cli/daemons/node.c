@@ -6,7 +6,9 @@
 #include "kube/quantity.h"
 #include "net/address.h"
 #include "net/url.h"
+#include "node/credentials/provider_config.h"
 #include "node/resources/threshold.h"
+#include "node/shutdown/shutdown.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -45,6 +47,14 @@ static const struct flag flags[] = {
     {"eviction-linger", "DURATION", "How long a pressure condition outlasts its cause", "5m"},
     {"image-gc-threshold", "PERCENT", "Disk use at which unused images go; 100 is never", "85"},
     {"check-period", "DURATION", "How often memory, disks and logs are checked", "10s"},
+    {"image-credential-provider-config", "PATH", "A CredentialProviderConfig, or a folder of them"},
+    {"image-credential-provider-bin-dir", "DIR", "Folder of the programs that it names"},
+    {"shutdown-grace-period", "DURATION",
+     "How long a shutdown of the machine waits for pods to end", "0"},
+    {"shutdown-grace-period-critical-pods", "DURATION",
+     "The part of that which is kept for critical pods", "0"},
+    {"shutdown-grace-period-by-pod-priority", "N=DURATION,...",
+     "In place of those two: a period for the pods from each priority up"},
     {"cgroup-root", "PATH", "The cgroup that holds kubepods", "/"},
     {"cgroup-driver", "DRIVER", "cgroupfs or systemd, if the runtime does not tell", "cgroupfs",
      .choices = "cgroupfs systemd"},
@@ -100,6 +110,39 @@ static bool read_limits(const struct args *args, struct node_options *options, s
            flags_count(args, "max-pods", 1, 10000, &options->max_pods, err) &&
            flags_count(args, "log-max-files", 2, 1000, &options->log_max_files, err) &&
            flags_count(args, "image-gc-threshold", 0, 100, &options->image_threshold, err);
+}
+
+static bool read_providers(const struct args *args, struct node_options *options, struct err *err)
+{
+    const char *config = flags_get(args, "image-credential-provider-config");
+    const char *programs = flags_get(args, "image-credential-provider-bin-dir");
+
+    if (!config != !programs)
+        return err_set(err, ERR_USAGE,
+                       "--image-credential-provider-config and --image-credential-provider-bin-dir "
+                       "go together");
+    return !config || (options->credential_providers = provider_config_load(config, programs, err));
+}
+
+static bool read_shutdown(const struct args *args, struct node_options *options, struct err *err)
+{
+    const char *by_priority = flags_get(args, "shutdown-grace-period-by-pod-priority");
+    int64_t period = 0, critical = 0;
+
+    if (!flags_duration(args, "shutdown-grace-period", 0, INT64_MAX, "a duration such as 30s",
+                        &period, err) ||
+        !flags_duration(args, "shutdown-grace-period-critical-pods", 0, period,
+                        "a duration within --shutdown-grace-period", &critical, err))
+        return false;
+    if (period && by_priority)
+        return err_set(
+            err, ERR_USAGE,
+            "give only one of --shutdown-grace-period and --shutdown-grace-period-by-pod-priority");
+    options->shutdown_stages =
+        by_priority ? shutdown_stages_parse(by_priority) : shutdown_stages_of(period, critical);
+    return options->shutdown_stages ||
+           flags_reject(args, "shutdown-grace-period-by-pod-priority",
+                        "such as 0=30s,100000=10s, with each priority once", err);
 }
 
 /* KEY or KEY=VALUE. The API server judges their letters. */
@@ -201,7 +244,8 @@ static bool read_options(const struct args *args, struct node_options *options, 
         access(options->resolv_conf, R_OK))
         return flags_reject(args, "resolv-conf", "a file that can be read, or empty", err);
     return read_addresses(args, options, err) && read_limits(args, options, err) &&
-           read_marks(args, options, err) && read_joining(args, options, err);
+           read_marks(args, options, err) && read_joining(args, options, err) &&
+           read_providers(args, options, err) && read_shutdown(args, options, err);
 }
 
 static bool run(const struct args *args, struct err *err)

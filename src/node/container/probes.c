@@ -69,6 +69,17 @@ static void tell(struct prober *prober, const json_t *probe, enum verdict verdic
                "%s probe %s: %s", js_str(probe, "kind"), words[verdict], output);
 }
 
+static void count(struct pod_record *record, const json_t *probe, enum verdict verdict)
+{
+    const char *result = verdict == VERDICT_PASSED    ? "successful"
+                         : verdict == VERDICT_UNKNOWN ? "unknown"
+                                                      : "failed";
+    const char *key =
+        scratch_printf("%s %s %s", js_str(probe, "name"), js_str(probe, "kind"), result);
+
+    ++*(int64_t *)map_ensure(&record->probe_counts, key, sizeof(int64_t));
+}
+
 static void on_verdict(void *arg, enum verdict verdict, const char *output)
 {
     struct prober *prober = arg;
@@ -78,6 +89,7 @@ static void on_verdict(void *arg, enum verdict verdict, const char *output)
                     clock_now() < js_int(probe, "since") + EAGER_FOR;
 
     prober->attempt = NULL;
+    count(prober->record, probe, verdict);
     timer_start(&prober->next,
                 is_eager ? EAGER_PERIOD : prober->began_at + period_of(probe) - clock_monotonic());
     if (verdict != VERDICT_PASSED && !is_eager)

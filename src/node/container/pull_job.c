@@ -3,6 +3,7 @@
 
 #include "node/container/configs.h"
 #include "node/container/registry.h"
+#include "node/credentials/providers.h"
 #include "node/volume/sources.h"
 
 #define PULL_TIMEOUT (6 * HOUR) /* the runtime gives up on one that makes no progress */
@@ -104,6 +105,17 @@ static bool gather_credentials(struct job *job)
     return true;
 }
 
+static void on_provided(void *arg, json_t *credentials)
+{
+    struct job *job = arg;
+    json_t *all = js_copy(js_get(job->details, "credentials"));
+
+    job->lookup = NULL;
+    json_array_extend(all, credentials);
+    job_remember(job, "credentials", all);
+    pull(job);
+}
+
 static void begin_pull(void *arg)
 {
     struct job *job = arg;
@@ -115,7 +127,11 @@ static void begin_pull(void *arg)
     }
     job_event(job, "Normal", "Pulling", "Pulling image \"%s\"", js_str(job->details, "image"));
     job_remember(job, "began", json_integer(clock_monotonic()));
-    pull(job);
+    if (job->record->node->options.credential_providers)
+        job->lookup = providers_look_up(job->record->node, record_wanted(job->record),
+                                        js_str(job->details, "tagged"), on_provided, job);
+    else
+        pull(job);
 }
 
 static void on_status(void *arg, const struct grpc_status *status, json_t *reply)

@@ -94,18 +94,37 @@ static int closest_first(const json_t *a, const json_t *b, void *arg UNUSED)
            (int)strlen(place_of_key(js_str(a, "")).path);
 }
 
+const char *registry_repository(const char *image)
+{
+    struct place place = place_of_image(image);
+    const char *path = scratch_strndup(place.path, strcspn(place.path, ":@"));
+
+    return scratch_printf("%s%s%s", place.host,
+                          text_eq(place.host, HUB) && !strchr(path + 1, '/') ? "/library" : "",
+                          path);
+}
+
+bool registry_matches(const char *pattern, const char *image)
+{
+    return covers(place_of_key(pattern), place_of_image(image));
+}
+
+json_t *registry_logins(const char *image, const json_t *entries)
+{
+    json_t *found = json_array(), *keys = js_keys(entries);
+
+    js_sort(keys, closest_first, NULL);
+    JS_EACH (key, keys)
+        if (registry_matches(js_str(key, ""), image))
+            json_array_append(found, auth_of(json_object_get(entries, js_str(key, ""))));
+    return found;
+}
+
 json_t *registry_credentials(const char *image, const json_t *secrets)
 {
     json_t *found = json_array();
 
-    JS_EACH (secret, secrets) {
-        const json_t *entries = entries_of(secret);
-        json_t *keys = js_keys(entries);
-
-        js_sort(keys, closest_first, NULL);
-        JS_EACH (key, keys)
-            if (covers(place_of_key(js_str(key, "")), place_of_image(image)))
-                json_array_append(found, auth_of(json_object_get(entries, js_str(key, ""))));
-    }
+    JS_EACH (secret, secrets)
+        json_array_extend(found, registry_logins(image, entries_of(secret)));
     return found;
 }

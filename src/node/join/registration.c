@@ -55,6 +55,14 @@ bool registration_is_ready(const struct node *node)
            condition_is_true(stored_node(node), "Ready");
 }
 
+/* A kubelet may be neither newer than its API server nor much older. */
+const char *registration_version(const struct node *node)
+{
+    int minor = discovery_minor(node->cluster->discovery);
+
+    return minor ? scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor) : NULL;
+}
+
 static void set_labels(json_t *object, const struct node *node)
 {
     const char *architecture = js_str(machine_last_stats(node), "info.architecture");
@@ -79,9 +87,9 @@ static void set_condition(json_t *object, const char *type, bool holds, const ch
 
 static void set_status(json_t *object, const struct node *node)
 {
-    const char *problem = machine_runtime_problem(node);
+    const char *problem =
+        node->is_shutting_down ? "node is shutting down" : machine_runtime_problem(node);
     json_t *info = js_ensure(object, "status.nodeInfo"), *addresses = json_array();
-    int minor = discovery_minor(node->cluster->discovery);
 
     JS_EACH (ip, machine_addresses(node))
         json_array_append(addresses, json_pack("{ss sO}", "type", "InternalIP", "address", ip));
@@ -94,12 +102,11 @@ static void set_status(json_t *object, const struct node *node)
     js_set(object, "status.allocatable",
            js_merge_patch(js_get(object, "status.capacity"), machine_allocatable(node)));
     json_object_update(info, js_get(machine_last_stats(node), "info"));
-    /* A kubelet may be neither newer than its API server nor much older. */
-    if (minor)
-        js_set_str(info, "kubeletVersion", scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor));
+    if (registration_version(node))
+        js_set_str(info, "kubeletVersion", registration_version(node));
     if (*machine_runtime_version(node))
         js_set_str(info, "containerRuntimeVersion", machine_runtime_version(node));
-    features_describe(object, runtime_traits(node), minor);
+    features_describe(object, runtime_traits(node), discovery_minor(node->cluster->discovery));
     for (size_t i = 0; i < COUNT(pressures); i++) {
         bool holds = eviction_pressure(node, pressures[i].type);
 

@@ -10,5 +10,7 @@ void registration_stop(struct node *node);
 void registration_enqueue(struct node *node);
 /* A runtime that comes back is told the pod address ranges again. */
 void registration_forget_runtime(struct node *node);
+/* The version that it reports, in scratch memory; NULL until it knows the server's. */
+const char *registration_version(const struct node *node);
 /* Whether the cluster has it as a Node that is Ready. */
 bool registration_is_ready(const struct node *node);

@@ -123,7 +123,8 @@ static struct room current_room(const struct node *node)
                          pods_active(node),
                          runtime_traits(node),
                          pressures,
-                         node->pods->has_apparmor};
+                         node->pods->has_apparmor,
+                         .is_shutting_down = node->is_shutting_down};
 }
 
 static int oldest_first(const json_t *a, const json_t *b, void *arg UNUSED)

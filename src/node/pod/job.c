@@ -2,6 +2,7 @@
 
 #include "model/pod.h"
 #include "node/container/handler.h"
+#include "node/credentials/providers.h"
 #include "node/cri/runtime.h"
 #include "node/events.h"
 
@@ -18,6 +19,7 @@ static void job_free(void *arg)
         return;
     cri_forget(job->record->node->cri, job);
     attempt_cancel(job->hook);
+    providers_cancel(job->lookup);
     timer_stop(&job->pause);
     arena_free(&job->arena);
     free(job);

@@ -23,6 +23,7 @@ struct job {
     struct arena arena;
     json_t *details; /* in `arena` */
     struct attempt *hook;
+    struct credential_lookup *lookup;
     struct timer pause;
 };
 

@@ -33,6 +33,7 @@ void record_abandon(struct pod_record *record, const json_t *last)
 
 void record_free(struct pod_record *record)
 {
+    map_clear(&record->probe_counts, free);
     free(record->key);
     free(record->own);
     free(record->notes);

@@ -6,7 +6,7 @@
  *   admitted, rejected {reason, message}, startTime
  *   allocated.CONTAINER    the resources that admission has granted
  *   resize                 {reason, message, generation} of a resize that it has not
- *   ending                 {reason, message, disruption, grace}, when the node itself ends the pod
+ *   ending                 {reason, message, disruption, grace, maySucceed}, when the node ends it
  *   cgroup                 the limits that its cgroup has
  *   cgroupInDoubt          a change to those is under way, or has failed
  *   busy.SLOT              {kind, ...} of a job that runs (job.h)
@@ -34,6 +34,7 @@ struct pod_record {
     bool is_finished; /* nothing of it runs, or will */
     bool is_cleared;  /* and its volumes and cgroup are gone */
     struct map jobs, probes;
+    struct map probe_counts; /* an int64_t by "CONTAINER KIND RESULT" */
 };
 
 struct pods {

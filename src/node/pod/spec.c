@@ -2,8 +2,6 @@
 
 #include "model/pod.h"
 
-#define SYSTEM_PRIORITY 2000000000
-
 bool pod_is_static(const json_t *pod)
 {
     /* Any user can write annotations, but none can choose a UID. */

@@ -3,6 +3,8 @@
 
 #include "kube/object.h"
 
+#define SYSTEM_PRIORITY 2000000000
+
 #define ANNOTATION_SOURCE "kubernetes.io/config.source"
 #define ANNOTATION_HASH "kubernetes.io/config.hash"
 #define ANNOTATION_MIRROR "kubernetes.io/config.mirror"

@@ -190,7 +190,8 @@ static json_t *container_status(const struct pod_view *view, const struct member
 
 static const char *phase_of(const struct pod_view *view)
 {
-    bool all_ran = true, all_succeeded = !js_get(view->notes, "ending");
+    bool all_ran = true, all_succeeded = !js_get(view->notes, "ending") ||
+                                         js_bool(view->notes, "ending.maySucceed");
 
     EACH_MEMBER (member, view) {
         all_ran &= member->role != ROLE_MAIN || member->latest;

@@ -91,6 +91,12 @@ static const char *path_of(const struct node *node, const char *name)
     return driver_path(node, scratch_printf("%s/kubepods/%s", node->options.cgroup_root, name));
 }
 
+json_t *cgroups_tiers(const struct node *node)
+{
+    return json_pack("[ooo]", js_string(path_of(node, "")), js_string(path_of(node, "burstable")),
+                     js_string(path_of(node, "besteffort")));
+}
+
 static const char *pod_name(const char *qos, const char *uid)
 {
     const char *tier = text_eq(qos, "Burstable") ? "burstable" : "besteffort";

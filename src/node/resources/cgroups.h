@@ -12,6 +12,8 @@ void cgroups_stop(struct node *node);
 
 /* The path of --cgroup-root in each hierarchy. It needs no `cgroups_start`. */
 const char *cgroups_root(const struct node *node);
+/* The paths of kubepods, and of its two lower classes. */
+json_t *cgroups_tiers(const struct node *node);
 /* As the runtime takes it. */
 const char *cgroups_pod_parent(const struct node *node, const json_t *pod);
 /* Adds to a container's sizes that it gets no swap, and on cgroup v2 that an OOM kill ends all of

@@ -172,10 +172,17 @@ static json_t *misplaced(const struct room *room, const json_t *pod)
     return NULL;
 }
 
+static json_t *too_late(const struct room *room, const json_t *pod UNUSED)
+{
+    return room->is_shutting_down
+               ? objection("NodeShutdown", "Pod was rejected as the node is shutting down.")
+               : NULL;
+}
+
 json_t *fit_objection(const struct room *room, const json_t *pod)
 {
     static json_t *(*const checks[])(const struct room *, const json_t *) = {
-        pressure, wrong_system, unenforceable, unsupported, short_of_resources, misplaced,
+        too_late, pressure, wrong_system, unenforceable, unsupported, short_of_resources, misplaced,
     };
     json_t *found = NULL;
 

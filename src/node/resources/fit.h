@@ -10,6 +10,7 @@ struct room {
     const json_t *runtime;   /* its traits */
     const json_t *pressures; /* the names of the pressure conditions that hold */
     bool has_apparmor;
+    bool is_shutting_down;
 };
 
 /* NULL, or {reason, message}. */

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/int.h"
 #include "net/address.h"
+#include "node/resources/kernel_files.h"
 
 #include <string.h>
 #include <sys/statvfs.h>
@@ -11,29 +12,6 @@
 #include <unistd.h>
 
 #define CGROUPS "/sys/fs/cgroup"
-
-enum {
-    MAX_FILE_BYTES = 10 << 20
-};
-
-static const char *text_of(const char *path)
-{
-    return file_text(path, MAX_FILE_BYTES);
-}
-
-/* The rest of the line that starts so, or "". */
-static const char *after(const char *text, const char *start)
-{
-    for (const char *line; (line = text_next(&text, '\n'));)
-        if (text_starts(line, start))
-            return line + strlen(start);
-    return "";
-}
-
-static int64_t number(const char *text)
-{
-    return strtoll(text, NULL, 10);
-}
 
 static void set_signal(json_t *signals, const char *name, int64_t available, int64_t capacity)
 {
@@ -46,19 +24,20 @@ static void set_signal(json_t *signals, const char *name, int64_t available, int
 /* A node that is confined to a cgroup has only what that cgroup may use. */
 static void read_memory(json_t *signals, const char *root)
 {
-    const char *info = text_of("/proc/meminfo");
-    int64_t capacity = number(after(info, "MemTotal:")) * 1024;
-    int64_t available = number(after(info, "MemAvailable:")) * 1024;
+    const char *info = kernel_text("/proc/meminfo");
+    int64_t capacity = kernel_number(kernel_line(info, "MemTotal:")) * 1024;
+    int64_t available = kernel_number(kernel_line(info, "MemAvailable:")) * 1024;
     bool is_v2 = !access(CGROUPS "/cgroup.controllers", F_OK);
     const char *folder = scratch_printf(CGROUPS "%s%s/memory.", is_v2 ? "" : "/memory", root);
-    int64_t limit =
-        number(text_of(scratch_printf("%s%s", folder, is_v2 ? "max" : "limit_in_bytes")));
+    int64_t limit = kernel_number(
+        kernel_text(scratch_printf("%s%s", folder, is_v2 ? "max" : "limit_in_bytes")));
 
     if (limit > 0 && limit < capacity) {
-        int64_t used =
-            number(text_of(scratch_printf("%s%s", folder, is_v2 ? "current" : "usage_in_bytes")));
-        int64_t spare = number(after(text_of(scratch_printf("%sstat", folder)),
-                                     is_v2 ? "inactive_file " : "total_inactive_file "));
+        int64_t used = kernel_number(
+            kernel_text(scratch_printf("%s%s", folder, is_v2 ? "current" : "usage_in_bytes")));
+        int64_t spare =
+            kernel_number(kernel_line(kernel_text(scratch_printf("%sstat", folder)),
+                                      is_v2 ? "inactive_file " : "total_inactive_file "));
 
         capacity = limit;
         available = int_min(available, limit - int_max(used - spare, 0));
@@ -79,32 +58,34 @@ static void read_disk(json_t *signals, const char *name, const char *path)
 
 static void read_processes(json_t *signals)
 {
-    const char *count = strchr(text_of("/proc/loadavg"), '/');
-    int64_t capacity = int_min(number(text_of("/proc/sys/kernel/pid_max")),
-                               number(text_of("/proc/sys/kernel/threads-max")));
+    const char *count = strchr(kernel_text("/proc/loadavg"), '/');
+    int64_t capacity = int_min(kernel_number(kernel_text("/proc/sys/kernel/pid_max")),
+                               kernel_number(kernel_text("/proc/sys/kernel/threads-max")));
 
-    set_signal(signals, "pid.available", capacity - (count ? number(count + 1) : 0), capacity);
+    set_signal(signals, "pid.available", capacity - (count ? kernel_number(count + 1) : 0),
+               capacity);
 }
 
 static int64_t busy_millis(void)
 {
-    const char *columns = after(text_of("/proc/stat"), "cpu ");
+    const char *columns = kernel_line(kernel_text("/proc/stat"), "cpu ");
     int64_t ticks = 0;
 
     /* user nice system idle iowait irq softirq */
     for (const char *counts = "yyynnyy", *column; *counts && (column = text_next(&columns, ' '));)
-        ticks += *counts++ == 'y' ? number(column) : 0;
+        ticks += *counts++ == 'y' ? kernel_number(column) : 0;
     return ticks * SECOND / sysconf(_SC_CLK_TCK);
 }
 
 static json_t *first_line(const char *path)
 {
-    return js_string(after(text_of(path), ""));
+    return js_string(kernel_line(kernel_text(path), ""));
 }
 
 static json_t *describe(void)
 {
-    const char *name = text_replace(after(text_of("/etc/os-release"), "PRETTY_NAME="), "\"", "");
+    const char *name =
+        text_replace(kernel_line(kernel_text("/etc/os-release"), "PRETTY_NAME="), "\"", "");
     struct utsname system = {0};
 
     uname(&system);
@@ -122,9 +103,9 @@ static json_t *describe(void)
 /* systemd-resolved's address means nothing inside a pod, so its own list of servers is used. */
 static const char *resolver_settings(const char *path)
 {
-    const char *text = text_of(path);
-    const char *behind = text_starts(after(text, "nameserver "), "127.0.0.53")
-                             ? text_of("/run/systemd/resolve/resolv.conf")
+    const char *text = kernel_text(path);
+    const char *behind = text_starts(kernel_line(text, "nameserver "), "127.0.0.53")
+                             ? kernel_text("/run/systemd/resolve/resolv.conf")
                              : "";
 
     return *behind ? behind : text;
@@ -142,7 +123,7 @@ json_t *machine_stats_read(const json_t *order)
                      (json_int_t)sysconf(_SC_NPROCESSORS_ONLN), "cpuMillis", busy_millis(), "time",
                      clock_now(), "info", describe(), "resolvConf",
                      js_string(resolver_settings(js_str(order, "resolvConf"))), "hosts",
-                     js_string(text_of("/etc/hosts")));
+                     js_string(kernel_text("/etc/hosts")));
 }
 
 int64_t machine_stats_signal(const json_t *stats, const char *signal, const char *figure)

@@ -22,6 +22,11 @@ int64_t sizing_weight(int64_t shares)
     return 1 + (shares - MIN_SHARES) * 9999 / (MAX_SHARES - MIN_SHARES);
 }
 
+int64_t sizing_shares(int64_t weight)
+{
+    return MIN_SHARES + (weight - 1) * (MAX_SHARES - MIN_SHARES) / 9999;
+}
+
 json_t *sizing_of_amounts(const json_t *requests, const json_t *limits)
 {
     json_t *sizes = json_pack("{si sI}", "cpu_period", CPU_PERIOD, "cpu_shares",

@@ -11,6 +11,8 @@ enum {
 
 /* What cgroup v2 has in place of shares. */
 int64_t sizing_weight(int64_t shares);
+/* The reverse, as nearly as it can be told. */
+int64_t sizing_shares(int64_t weight);
 
 json_t *sizing_of_amounts(const json_t *requests, const json_t *limits);
 json_t *sizing_of_pod(const json_t *pod);

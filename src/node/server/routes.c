@@ -8,12 +8,12 @@
 #include "node/resources/machine.h"
 #include "node/server/access.h"
 #include "node/server/log_streams.h"
+#include "node/server/pages.h"
 #include "node/server/sessions.h"
 #include "node/server/usage_report.h"
 
 #include <string.h>
 
-#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define UPGRADE_HEADERS                                                                            \
     "upgrade origin sec-websocket-extensions sec-websocket-key sec-websocket-protocol "            \
     "sec-websocket-version x-stream-protocol-version"
@@ -23,6 +23,7 @@ struct routes {
     struct access *access;
     struct log_streams *logs;
     struct sessions *sessions;
+    struct pages *pages;
 };
 
 /* A request until it is answered or handed on. */
@@ -95,6 +96,8 @@ static void serve(struct pending *pending, const json_t *request)
         http_reply_text(end(pending), 405, "that method is not allowed here");
     } else if (upgrades || text_eq(first, "containerLogs")) {
         serve_pod(routes, end(pending), request, first, rest);
+    } else if (pages_include(path)) {
+        pages_serve(routes->pages, end(pending), js_str(request, "target"));
     } else if (text_eq(path, "/metrics/resource")) {
         cri_call(routes->node->cri, "ListContainerStats", NULL, 30 * SECOND, on_stats, pending);
     } else {
@@ -126,10 +129,19 @@ static const char *verb_of(const char *method)
                                           : "create";
 }
 
+static bool is_within(const char *path, const char *top)
+{
+    return text_eq(path, top) || text_starts(path, scratch_printf("%s/", top));
+}
+
 static const char *subresources_of(const char *path)
 {
-    if (text_eq(path, "/metrics") || text_starts(path, "/metrics/"))
+    if (is_within(path, "/metrics"))
         return "metrics";
+    if (is_within(path, "/stats"))
+        return "stats";
+    if (is_within(path, "/pods"))
+        return "pods proxy";
     return text_among(path, "/healthz /readyz") ? "healthz proxy" : "proxy";
 }
 
@@ -162,11 +174,12 @@ void routes_serve(struct routes *routes, struct http_call *call, const struct ht
 struct routes *routes_new(struct node *node)
 {
     return NEW_WITH(struct routes, node, access_new(node), log_streams_new(node),
-                    sessions_new(node));
+                    sessions_new(node), pages_new(node));
 }
 
 void routes_free(struct routes *routes)
 {
+    pages_free(routes->pages);
     sessions_free(routes->sessions);
     log_streams_free(routes->logs);
     access_free(routes->access);

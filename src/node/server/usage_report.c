@@ -4,8 +4,7 @@
 #include "base/int.h"
 #include "node/cri/cri.h"
 #include "node/resources/machine_stats.h"
-
-#include <inttypes.h>
+#include "node/stats/samples.h"
 
 #define CPU "_cpu_usage_seconds_total"
 #define MEMORY "_memory_working_set_bytes"
@@ -25,9 +24,7 @@ static void add(json_t *families, const char *name, const char *labels, double v
 
 static const char *label(const json_t *stats, const char *key)
 {
-    const char *value = js_str(js_entry(stats, "attributes.labels", key), "");
-
-    return text_replace(text_replace(text_replace(value, "\\", "\\\\"), "\"", "\\\""), "\n", "\\n");
+    return js_str(js_entry(stats, "attributes.labels", key), "");
 }
 
 static void add_use(json_t *families, const char *level, const char *labels, const json_t *stats)
@@ -42,14 +39,13 @@ static void add_use(json_t *families, const char *level, const char *labels, con
 
 static void add_container(json_t *families, const json_t *stats, int64_t started)
 {
-    const char *pod =
-        scratch_printf("namespace=\"%s\",pod=\"%s\"", label(stats, LABEL_POD_NAMESPACE),
-                       label(stats, LABEL_POD_NAME));
-    const char *own =
-        scratch_printf("{container=\"%s\",%s}", label(stats, LABEL_CONTAINER_NAME), pod);
+    const char *pod = samples_labels("namespace", label(stats, LABEL_POD_NAMESPACE), "pod",
+                                     label(stats, LABEL_POD_NAME), NULL);
+    const char *own = scratch_printf(
+        "%s,%s", samples_labels("container", label(stats, LABEL_CONTAINER_NAME), NULL), pod);
 
     add_use(families, "container", own, stats);
-    add_use(families, "pod", scratch_printf("{%s}", pod), stats);
+    add_use(families, "pod", pod, stats);
     add(families, "container_start_time_seconds", own, (double)started / NANOS, 0);
 }
 
@@ -71,15 +67,12 @@ const char *usage_report(const json_t *machine, const json_t *stats, const json_
             add_container(families, item, js_int(start, ""));
     }
     add(families, "resource_scrape_error", "", !stats, 0);
-    JS_EACH_KEY (name, family, families) {
-        buf_printf(&out, "# TYPE %s %s\n", name, text_ends(name, "_total") ? "counter" : "gauge");
-        JS_EACH_KEY (labels, sample, family) {
-            buf_printf(&out, "%s%s %.15g", name, labels,
-                       json_number_value(js_get(sample, "value")));
-            if (js_int(sample, "time"))
-                buf_printf(&out, " %" PRId64, js_int(sample, "time"));
-            buf_add_char(&out, '\n');
-        }
+    JS_EACH_KEY (name, samples, families) {
+        struct family family = {&out, name};
+
+        JS_EACH_KEY (labels, sample, samples)
+            samples_add(&family, labels, json_number_value(js_get(sample, "value")),
+                        js_int(sample, "time"));
     }
     return buf_scratch(&out);
 }

@@ -193,26 +193,33 @@ bool tree_remove(const char *path, struct err *err)
     return err_errno(err, "remove %s", path);
 }
 
-static bool count_entry(void *total, int folder, const char *name, bool is_folder)
+static bool count_entry(void *arg, int folder, const char *name, bool is_folder)
 {
+    struct tree_size *total = arg;
     struct stat status;
 
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW))
         return false;
     /* Each link to a file pays its share. */
-    *(int64_t *)total +=
+    total->bytes +=
         status.st_blocks * 512 / (is_folder || !status.st_nlink ? 1 : (int64_t)status.st_nlink);
+    total->inodes++;
     return true;
 }
 
-int64_t tree_usage(const char *path)
+struct tree_size tree_measure(const char *path)
 {
     int fd = open_plain(path, O_RDONLY | O_DIRECTORY);
-    int64_t total = 0;
+    struct tree_size total = {.inodes = fd >= 0};
 
     if (fd >= 0)
         walk_inside(fd, count_entry, &total);
     return total;
+}
+
+int64_t tree_usage(const char *path)
+{
+    return tree_measure(path).bytes;
 }
 
 struct grant {

@@ -15,6 +15,10 @@ bool tree_stays_inside(const char *path);
 bool tree_remove(const char *path, struct err *err);
 /* The bytes that its files take on disk; what cannot be read is left out. */
 int64_t tree_usage(const char *path);
+/* Likewise, and its inodes with the folder's own. */
+struct tree_size {
+    int64_t bytes, inodes;
+} tree_measure(const char *path);
 /* Gives everything to `group`, with permission to read and, unless `read_only`, to write. */
 bool tree_give_to_group(const char *path, int64_t group, bool read_only, struct err *err);
 /* Whether the folder itself looks as that would leave it. */

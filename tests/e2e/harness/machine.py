@@ -3,9 +3,11 @@
 import base64
 import contextlib
 import fcntl
+import http.client
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
@@ -165,6 +167,19 @@ class Machine:
             "node", self.name, lambda node: condition(node, "Ready")["status"] == "True"
         )
         return self
+
+
+def ask(machine, path, token=None, pair=None, method="GET"):
+    """The status and the text of a page of its kubelet. `pair` is a certificate and its key."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if pair:
+        tls.load_cert_chain(*pair)
+    link = http.client.HTTPSConnection(machine.ip, 10250, context=tls, timeout=DEADLINE)
+    with contextlib.closing(link):
+        link.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        response = link.getresponse()
+        return response.status, response.read().decode()
 
 
 class BareCluster:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
@@ -35,6 +36,12 @@ def cluster_wide(api, account, rules):
 
 def rule(verbs, *resources):
     return {"apiGroups": [""], "resources": list(resources), "verbs": verbs.split()}
+
+
+def samples(text):
+    """Each sample of a metrics page, as its name, its labels and its value."""
+    lines = re.findall(r"^(\w+)(?:\{(.*)\})? (\S+)", text, re.M)
+    return [(n, dict(re.findall(r'(\w+)="(.*?)"', labels)), float(v)) for n, labels, v in lines]
 
 
 def node_job(api, page):
