@@ -9,18 +9,25 @@
 #include "node/container/image_gc.h"
 #include "node/container/log_gc.h"
 #include "node/container/setup.h"
+#include "node/credentials/providers.h"
 #include "node/cri/cri.h"
 #include "node/cri/runtime.h"
+#include "node/csi/mounts.h"
+#include "node/csi/report.h"
 #include "node/events.h"
 #include "node/join/authority.h"
 #include "node/join/cert_rotation.h"
 #include "node/join/joining.h"
 #include "node/join/registration.h"
+#include "node/plugin/allocations.h"
+#include "node/plugin/devices.h"
+#include "node/plugin/watcher.h"
 #include "node/pod/pods.h"
 #include "node/pod/reconcilers.h"
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "node/server/port.h"
+#include "node/shutdown/shutdown.h"
 #include "node/volume/folders.h"
 #include "node/volume/volumes.h"
 
@@ -71,6 +78,34 @@ static bool start_machine(struct node *node, struct err *err)
         err);
 }
 
+static void on_devices(struct node *node)
+{
+    registration_enqueue(node);
+    allocations_enqueue(node);
+}
+
+static bool start_devices(struct node *node, struct err *err)
+{
+    return devices_start(node, on_devices, err);
+}
+
+static void on_drivers(struct node *node)
+{
+    csi_report_enqueue(node);
+    csi_mounts_retry(node);
+}
+
+static bool start_plugin_watcher(struct node *node, struct err *err UNUSED)
+{
+    plugin_watcher_start(node, on_drivers);
+    return true;
+}
+
+static bool start_csi_mounts(struct node *node, struct err *err)
+{
+    return csi_mounts_start(node, volumes_enqueue, csi_report_enqueue, err);
+}
+
 static bool start_volumes(struct node *node, struct err *err)
 {
     return volumes_start(node, setup_forget, err);
@@ -82,6 +117,11 @@ static bool start_folders(struct node *node, struct err *err UNUSED)
                                             node->options.name,
                                             scratch_printf("%s/volumes", node->options.data_dir)});
     return true;
+}
+
+static bool start_shutdown(struct node *node, struct err *err)
+{
+    return shutdown_start(node, registration_enqueue, err);
 }
 
 static bool start_monitor(struct node *node, struct err *err)
@@ -139,15 +179,22 @@ static const struct {
     {start_clients, stop_clients},
     {node_events_start},
     {runtime_start, runtime_stop},
+    {start_devices, devices_stop},
+    {allocations_start, allocations_stop},
     {start_machine, machine_stop},
     {eviction_start, eviction_stop},
     {image_gc_start, image_gc_stop},
     {log_gc_start, log_gc_stop},
     {registration_start, registration_stop},
+    {providers_start, providers_stop},
     {setup_start, setup_stop},
     {start_volumes, volumes_stop},
+    {csi_report_start},
+    {start_csi_mounts, csi_mounts_stop},
+    {start_plugin_watcher, plugin_watcher_stop},
     {pod_reconcilers_start, pod_reconcilers_stop},
     {start_folders},
+    {start_shutdown, shutdown_stop},
     {start_monitor, stop_monitor},
     {port_start, port_stop},
     {cert_rotation_start, cert_rotation_stop},
@@ -163,7 +210,7 @@ static void on_signal(void *arg)
 bool node_run(const struct node_options *options, struct err *err)
 {
     SCRATCH;
-    struct node node = {.options = *options, .lock = -1};
+    struct node node = {.options = *options, .started_at = clock_now(), .lock = -1};
     size_t started = 0;
     bool ok = true;
 

@@ -107,10 +107,10 @@ def test_a_rejected_pod_keeps_its_class_where_a_write_could_erase_it():
     [
         ("device plugins", {"main": {"resources": {"limits": {"example.com/gpu": "1"}}}}),
         (
-            "csi volumes",
+            "nfs volumes",
             {
                 "main": {"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
-                "volumes": [{"name": "data", "csi": {"driver": "example.com"}}],
+                "volumes": [{"name": "data", "nfs": {"server": "nfs.test", "path": "/"}}],
             },
         ),
     ],
@@ -238,6 +238,15 @@ def test_https_probes_and_http_hooks_reach_their_server(ns, run):
         ns.wait_gone("pod", "web")
     paths = ["/hello", "/ready?deep=1", "/bye"]
     assert list(dict.fromkeys(seen)) == [(path, "please", "kube-probe/1.34") for path in paths]
+
+
+def test_a_probe_that_is_sent_to_another_host_passes_with_a_warning(ns, run):
+    with serving(lambda _: (302, {"Location": "http://elsewhere.test/"}, b"Found")) as port:
+        probe = {"httpGet": {"host": lab.NODE_IP, "port": port}, "timeoutSeconds": 60}
+        run("web", main={"readinessProbe": probe})
+        ns.wait_ready("web")
+        (event,) = eventually(lambda: ns.events("web", "ProbeWarning"))
+    assert event["message"].endswith("Probe terminated redirects, Response body: Found")
 
 
 def test_a_grpc_probe_asks_the_health_service(ns, machine, run):

@@ -1,8 +1,9 @@
-/* The operation that gets a container's image. */
+/* The operation that gets a container's image, after those of its image volumes. */
 #include "node/pod/operations.h"
 
 #include "node/container/configs.h"
 #include "node/container/registry.h"
+#include "node/credentials/providers.h"
 #include "node/volume/sources.h"
 
 #define PULL_TIMEOUT (6 * HOUR) /* the runtime gives up on one that makes no progress */
@@ -54,12 +55,23 @@ static void pull(struct job *job)
     job_call(job, "PullImage", request, PULL_TIMEOUT, on_pulled);
 }
 
+static void get_next_image(struct job *job);
+
 static void note_image(struct job *job, const json_t *image)
 {
+    json_t *found = json_pack("{ss}", js_str(job->details, "image"), js_str(image, "id"));
+
+    job_remember(job, "refs", js_union(js_get(job->details, "refs"), found));
+    if (js_len(job->details, "queue")) {
+        get_next_image(job);
+        return;
+    }
+
     json_t *note = json_pack("{ss ss sI}", "name", js_str(job->details, "image"), "ref",
                              js_str(image, "id"), "uid", js_int(image, "uid.value"));
 
     js_set(note, "username", js_get(image, "uid") ? NULL : js_get(image, "username"));
+    js_set(note, "refs", js_copy(js_get(job->details, "refs")));
     record_note(job->record, note, "image.%s", job->slot);
     job_succeed(job);
 }
@@ -93,6 +105,17 @@ static bool gather_credentials(struct job *job)
     return true;
 }
 
+static void on_provided(void *arg, json_t *credentials)
+{
+    struct job *job = arg;
+    json_t *all = js_copy(js_get(job->details, "credentials"));
+
+    job->lookup = NULL;
+    json_array_extend(all, credentials);
+    job_remember(job, "credentials", all);
+    pull(job);
+}
+
 static void begin_pull(void *arg)
 {
     struct job *job = arg;
@@ -104,7 +127,11 @@ static void begin_pull(void *arg)
     }
     job_event(job, "Normal", "Pulling", "Pulling image \"%s\"", js_str(job->details, "image"));
     job_remember(job, "began", json_integer(clock_monotonic()));
-    pull(job);
+    if (job->record->node->options.credential_providers)
+        job->lookup = providers_look_up(job->record->node, record_wanted(job->record),
+                                        js_str(job->details, "tagged"), on_provided, job);
+    else
+        pull(job);
 }
 
 static void on_status(void *arg, const struct grpc_status *status, json_t *reply)
@@ -132,13 +159,14 @@ static void on_status(void *arg, const struct grpc_status *status, json_t *reply
     }
 }
 
-void operate_pull(const struct pod_context *context, const json_t *step)
+static void get_next_image(struct job *job)
 {
-    const json_t *container = step_container(context, step);
-    const char *image = js_str(container, "image"), *tagged = registry_tagged(image);
-    struct job *job = job_begin(context->record, js_str(step, "name"), "pull", step);
+    const json_t *next = js_copy(json_array_get(js_get(job->details, "queue"), 0));
+    const char *image = js_str(next, "image"), *tagged = registry_tagged(image);
 
+    json_array_remove(js_get(job->details, "queue"), 0);
     job_remember(job, "image", json_string(image));
+    job_remember(job, "pulled", NULL);
     if (!tagged) {
         fail(job, "InvalidImageName",
              scratch_printf("Failed to apply default image tag \"%s\": invalid reference format",
@@ -146,12 +174,20 @@ void operate_pull(const struct pod_context *context, const json_t *step)
         return;
     }
     job_remember(job, "tagged", json_string(tagged));
-    job_remember(job, "policy", js_get(container, "imagePullPolicy"));
-    job_remember(job, "sandbox",
-                 config_of_sandbox(context, js_int(context->view->sandbox, "metadata.attempt"),
-                                   &(struct err){0}));
-    if (js_is(container, "imagePullPolicy", "Always"))
+    job_remember(job, "policy", js_get(next, "policy"));
+    if (js_is(next, "policy", "Always"))
         begin_pull(job);
     else
         ask_for_status(job, tagged);
+}
+
+void operate_pull(const struct pod_context *context, const json_t *step)
+{
+    struct job *job = job_begin(context->record, js_str(step, "name"), "pull", step);
+
+    job_remember(job, "queue", pod_images_of(context->view->pod, step_container(context, step)));
+    job_remember(job, "sandbox",
+                 config_of_sandbox(context, js_int(context->view->sandbox, "metadata.attempt"),
+                                   &(struct err){0}));
+    get_next_image(job);
 }

@@ -5,6 +5,8 @@
 #include "model/condition.h"
 #include "node/container/image_gc.h"
 #include "node/cri/cri.h"
+#include "node/cri/features.h"
+#include "node/cri/runtime.h"
 #include "node/resources/eviction.h"
 #include "node/resources/machine.h"
 #include "reconcile/diff.h"
@@ -14,7 +16,8 @@
 #define LEASE_NAMESPACE "kube-node-lease"
 #define OWNED_STATUS                                                                               \
     "status.addresses status.allocatable status.capacity status.conditions "                       \
-    "status.daemonEndpoints status.images status.nodeInfo"
+    "status.daemonEndpoints status.declaredFeatures status.features status.images "                \
+    "status.nodeInfo status.runtimeHandlers"
 
 enum {
     LEASE_SECONDS = 40
@@ -52,6 +55,14 @@ bool registration_is_ready(const struct node *node)
            condition_is_true(stored_node(node), "Ready");
 }
 
+/* A kubelet may be neither newer than its API server nor much older. */
+const char *registration_version(const struct node *node)
+{
+    int minor = discovery_minor(node->cluster->discovery);
+
+    return minor ? scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor) : NULL;
+}
+
 static void set_labels(json_t *object, const struct node *node)
 {
     const char *architecture = js_str(machine_last_stats(node), "info.architecture");
@@ -61,6 +72,7 @@ static void set_labels(json_t *object, const struct node *node)
     obj_set_label(object, "kubernetes.io/arch", architecture);
     obj_set_label(object, "beta.kubernetes.io/os", "linux");
     obj_set_label(object, "beta.kubernetes.io/arch", architecture);
+    obj_set_annotation(object, "volumes.kubernetes.io/controller-managed-attach-detach", "true");
 }
 
 /* With the times that it had. */
@@ -75,9 +87,9 @@ static void set_condition(json_t *object, const char *type, bool holds, const ch
 
 static void set_status(json_t *object, const struct node *node)
 {
-    const char *problem = machine_runtime_problem(node);
+    const char *problem =
+        node->is_shutting_down ? "node is shutting down" : machine_runtime_problem(node);
     json_t *info = js_ensure(object, "status.nodeInfo"), *addresses = json_array();
-    int minor = discovery_minor(node->cluster->discovery);
 
     JS_EACH (ip, machine_addresses(node))
         json_array_append(addresses, json_pack("{ss sO}", "type", "InternalIP", "address", ip));
@@ -90,11 +102,11 @@ static void set_status(json_t *object, const struct node *node)
     js_set(object, "status.allocatable",
            js_merge_patch(js_get(object, "status.capacity"), machine_allocatable(node)));
     json_object_update(info, js_get(machine_last_stats(node), "info"));
-    /* A kubelet may be neither newer than its API server nor much older. */
-    if (minor)
-        js_set_str(info, "kubeletVersion", scratch_printf("v1.%d.0+sublet-" SUBLET_VERSION, minor));
+    if (registration_version(node))
+        js_set_str(info, "kubeletVersion", registration_version(node));
     if (*machine_runtime_version(node))
         js_set_str(info, "containerRuntimeVersion", machine_runtime_version(node));
+    features_describe(object, runtime_traits(node), discovery_minor(node->cluster->discovery));
     for (size_t i = 0; i < COUNT(pressures); i++) {
         bool holds = eviction_pressure(node, pressures[i].type);
 
@@ -105,7 +117,8 @@ static void set_status(json_t *object, const struct node *node)
                   *problem ? problem : "kubelet is posting ready status");
 }
 
-/* What moves all the time rides along with a write that is made anyway. */
+/* What moves all the time rides along with a write that is made anyway. So does what a server
+ * drops while a feature gate is off. */
 static void add_heartbeat(json_t *object, const struct node *node, int64_t now)
 {
     JS_EACH (condition, js_get(object, "status.conditions")) {
@@ -115,6 +128,8 @@ static void add_heartbeat(json_t *object, const struct node *node, int64_t now)
         if (!js_get(condition, "lastTransitionTime"))
             js_set_str(condition, "lastTransitionTime", clock_format(now));
     }
+    js_set(object, "status.declaredFeatures",
+           features_declared(discovery_minor(node->cluster->discovery)));
     if (image_gc_list(node))
         js_set(object, "status.images", image_gc_list(node));
 }
@@ -166,7 +181,8 @@ static void plan_node_status(struct plan *plan, struct node *node, const json_t 
     json_t *desired = js_copy(stored);
 
     set_labels(desired, node);
-    plan_update(plan, node->node_cache, stored, desired, .owned = "metadata.labels");
+    plan_update(plan, node->node_cache, stored, desired,
+                .owned = "metadata.labels metadata.annotations");
     set_status(desired, node);
     if (diff_equal(js_get(stored, "status"), js_get(desired, "status")) &&
         llabs(plan->now - heartbeat) < HEARTBEAT)

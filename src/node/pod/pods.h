@@ -6,12 +6,14 @@
  *   admitted, rejected {reason, message}, startTime
  *   allocated.CONTAINER    the resources that admission has granted
  *   resize                 {reason, message, generation} of a resize that it has not
- *   ending                 {reason, message, disruption, grace}, when the node itself ends the pod
+ *   ending                 {reason, message, disruption, grace, maySucceed}, when the node ends it
  *   cgroup                 the limits that its cgroup has
  *   cgroupInDoubt          a change to those is under way, or has failed
  *   busy.SLOT              {kind, ...} of a job that runs (job.h)
  *   failed.SLOT            {kind, reason, message, image, at, count} of the last job, if it failed
- *   image.CONTAINER        {name, ref, uid, username}, fetched for its next start
+ *   firstHostId            of its user namespace
+ *   image.CONTAINER        {name, ref, uid, username}, fetched for its next start; and `refs`, by
+ *                          name, which has those of its image volumes too
  *   instances.ID           of a container or a sandbox: what its probes found (started, ready,
  *                          broken), kill {deadline, grace, restart}, hooked, resources, stopped */
 #pragma once
@@ -32,6 +34,7 @@ struct pod_record {
     bool is_finished; /* nothing of it runs, or will */
     bool is_cleared;  /* and its volumes and cgroup are gone */
     struct map jobs, probes;
+    struct map probe_counts; /* an int64_t by "CONTAINER KIND RESULT" */
 };
 
 struct pods {

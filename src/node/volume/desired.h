@@ -1,8 +1,9 @@
 /* What each of a pod's volumes should be on disk. Nothing here does I/O.
  *
  * Each has `name`, and perhaps `group` (the fsGroup). With `path` it is a place on the machine,
- * with `hostType`, `readOnly` and `lazyGroup`. Otherwise it is a folder of the pod's own, with
- * `memory` (the size of a tmpfs) and `files` (as atomic_writer.h takes them). */
+ * with `hostType`, `readOnly`, `isBlock` and `lazyGroup`. One with `csi` (a use, as in
+ * csi/requests.h) becomes that once its driver has published it. Otherwise it is a folder of the
+ * pod's own, with `memory` (the size of a tmpfs) and `files` (as atomic_writer.h takes them). */
 #pragma once
 
 #include "node/pod/facts.h"
@@ -14,7 +15,7 @@ json_t *volume_desired(const struct pod_facts *facts, const json_t *volume, stru
 json_t *volume_projections(const json_t *volume);
 /* Names a `serviceAccountToken` source by its file, below the pod's volumes. */
 const char *volume_token_key(const json_t *volume, const json_t *token_source);
-/* Those that a container mounts; the others are never made. */
+/* Those that a container mounts; the others are never made. The runtime mounts images. */
 json_t *volumes_in_use(const json_t *pod);
 
 /* NULL, or why this node cannot run a pod with such volumes, or with such a PersistentVolume. */

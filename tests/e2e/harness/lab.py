@@ -23,6 +23,11 @@ ROOT = Path(__file__).resolve().parents[3]
 NODE, NODE_IP = "node-1", "10.200.0.1"
 NEWEST = "1.34"  # that conda-forge has too
 DEFAULT = "1.36"  # of `sublet create`
+# containerd 2 and its runc, as lab/newer-runtime installs them.
+NEWER_RUNTIME = (
+    Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    / "sublet-tools/newer-runtime/bin"
+)
 
 
 def folder():
@@ -68,7 +73,9 @@ def node_folders():
 
 def ctr_images(*args):
     """Runs `ctr images` on each node. Returns what the last one printed."""
-    ways_in = [[ROOT / "lab/realhost", "run", node] for node in node_folders()] or [[]]
+    others = [*node_folders(), *folder().glob("second-node")]
+    ways_in = [[ROOT / "lab/realhost", "run", node] for node in others]
+    ways_in += [] if node_folders() else [[]]
     command = ["ctr", "-n", "k8s.io", "images", *args]
     return [subprocess.check_output([*way, *command], text=True) for way in ways_in][-1]
 

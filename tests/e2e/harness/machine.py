@@ -3,9 +3,11 @@
 import base64
 import contextlib
 import fcntl
+import http.client
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
@@ -74,7 +76,8 @@ class Machine:
     configuration is in `folder`/cni. Leaving the `with` block ends everything in it.
     """
 
-    def __init__(self, name=None):
+    def __init__(self, name=None, newer_runtime=False):
+        self._path = [str(lab.NEWER_RUNTIME)] if newer_runtime else []
         self.name = name or unique_name("machine")
         self.number, self._claim = _claim_number()
         self.ip, self.pod_cidr = f"10.200.0.{self.number}", f"10.245.{self.number}.0/24"
@@ -85,7 +88,9 @@ class Machine:
 
     def __enter__(self):
         try:
-            subprocess.run([REALHOST, "machine", self.folder, str(self.number)], check=True)
+            path = os.pathsep.join([*self._path, os.environ["PATH"]])
+            command = [REALHOST, "machine", self.folder, str(self.number)]
+            subprocess.run(command, check=True, env=os.environ | {"PATH": path})
             self.manifests.mkdir()
         except BaseException:
             self.close()
@@ -162,6 +167,19 @@ class Machine:
             "node", self.name, lambda node: condition(node, "Ready")["status"] == "True"
         )
         return self
+
+
+def ask(machine, path, token=None, pair=None, method="GET"):
+    """The status and the text of a page of its kubelet. `pair` is a certificate and its key."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if pair:
+        tls.load_cert_chain(*pair)
+    link = http.client.HTTPSConnection(machine.ip, 10250, context=tls, timeout=DEADLINE)
+    with contextlib.closing(link):
+        link.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        response = link.getresponse()
+        return response.status, response.read().decode()
 
 
 class BareCluster:
