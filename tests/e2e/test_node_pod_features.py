@@ -31,7 +31,7 @@ def old(cluster):
 
 @pytest.fixture(scope="module")
 def new(cluster):
-    assert (lab.NEWER_RUNTIME / "containerd").exists(), "run scripts/setup test"
+    assert (lab.NEWER_RUNTIME / "containerd").exists(), "run scripts/setup runtime"
     with Machine(newer_runtime=True) as started:
         # A user namespace gets a /proc only if one is in full view, and the lab covers parts of it.
         started.sh("mkdir /run/whole-proc; mount -t proc proc /run/whole-proc")
