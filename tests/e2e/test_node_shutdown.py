@@ -27,10 +27,11 @@ def readiness(cluster, machine):
     return ready["status"], ready["message"]
 
 
-def outcome(pod):
+def outcome(pod, has_reason=True):
     disruption = condition(pod, "DisruptionTarget")
     assert (disruption["reason"], disruption["message"]) == ("TerminationByKubelet", MESSAGE)
-    assert (dig(pod, "status.reason"), dig(pod, "status.message")) == ("Terminated", MESSAGE)
+    told = dig(pod, "status.reason"), dig(pod, "status.message")
+    assert told == (("Terminated", MESSAGE) if has_reason else (None, None))
     return dig(pod, "status.phase"), dig(
         pod, "status.containerStatuses.0.state.terminated.exitCode"
     )
@@ -80,8 +81,11 @@ def test_the_shutdown_waits_until_pods_have_ended_in_order(cluster, upstream):
 
         (machine.folder / "open").touch()
         eventually(logind.has_gone_on)
+        # Upstream leaves out the reason of a pod that has succeeded.
         for name in ("polite", "critical"):
-            eventually_equal(lambda name=name: outcome(ns.get("pod", name)), ("Succeeded", 0))
+            eventually_equal(
+                lambda name=name: outcome(ns.get("pod", name), not upstream), ("Succeeded", 0)
+            )
 
         logind.call_off()
         eventually(lambda: logind.is_held() and readiness(cluster, machine)[0] == "True")
