@@ -193,7 +193,9 @@ static int watch_folder(struct log_streams *streams, const char *path)
             event_new(loop_base(), streams->changes, EV_READ | EV_PERSIST, on_changes, streams);
         event_add(streams->on_changes, NULL);
     }
-    return inotify_add_watch(streams->changes, dirname(scratch_strdup(path)), IN_MODIFY);
+    /* A reader that meets a rotation gives up, so each step of one makes it look again. */
+    return inotify_add_watch(streams->changes, dirname(scratch_strdup(path)),
+                             IN_MODIFY | IN_MOVED_TO | IN_CREATE | IN_DELETE);
 }
 
 static bool read_number(const char *target, const char *name, int64_t least, int64_t *number)
