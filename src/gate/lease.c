@@ -19,8 +19,10 @@ enum {
 
 enum lease_format lease_format(const char *media_types)
 {
-    const char *first = media_types ? text_next(&media_types, ',') : NULL;
+    if (!media_types)
+        return LEASE_UNKNOWN_FORMAT;
 
+    const char *first = text_next(&media_types, ',');
     /* The API server prefers any other type to a wildcard. */
     if (text_eq(first, "application/json") || (text_eq(first, "*/*") && !*media_types))
         return LEASE_JSON;

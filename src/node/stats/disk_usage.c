@@ -36,10 +36,12 @@ static json_t *file_system_of(const char *path)
 
     if (!*path || statvfs(scratch_printf("%s/.", path), &disk))
         return NULL;
+
+    json_int_t block = (json_int_t)disk.f_frsize;
     return json_pack("{ss sI sI sI sI sI sI}", "time", clock_format(clock_now()), "availableBytes",
-                     (json_int_t)(disk.f_bavail * disk.f_frsize), "capacityBytes",
-                     (json_int_t)(disk.f_blocks * disk.f_frsize), "usedBytes",
-                     (json_int_t)((disk.f_blocks - disk.f_bfree) * disk.f_frsize), "inodesFree",
+                     (json_int_t)disk.f_bavail * block, "capacityBytes",
+                     (json_int_t)disk.f_blocks * block, "usedBytes",
+                     (json_int_t)(disk.f_blocks - disk.f_bfree) * block, "inodesFree",
                      (json_int_t)disk.f_ffree, "inodes", (json_int_t)disk.f_files, "inodesUsed",
                      (json_int_t)(disk.f_files - disk.f_ffree));
 }

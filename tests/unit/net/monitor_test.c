@@ -62,12 +62,13 @@ static void it_can_stop_while_a_probe_waits(void **state UNUSED)
 {
     struct address address;
     struct monitor *monitor = start(&address);
-    AUTO_FD int fd = send_probe(&address);
+    int fd = send_probe(&address);
 
     while (!questions)
         event_base_loop(loop_base(), EVLOOP_ONCE);
     monitor_free(monitor);
     event_base_loop(loop_base(), EVLOOP_NONBLOCK);
+    file_close(&fd);
     loop_free();
 }
 
