@@ -73,8 +73,12 @@ def test_raising_replicas_never_drops_the_claim_from_the_chart():
 
     assert claims(replicas=3, etcd=ETCD) == claims() == claims(keepClaim=False) != []
     assert claims(replicas=3, etcd=ETCD, keepClaim=False) == []
+    # Argo CD renders without a host, and would prune what only a lookup keeps. A namespace is
+    # looked up only to own the grants, which are rendered without a host too.
     for template in (lab.ROOT / "charts").glob("*/templates/*"):
-        assert "lookup" not in template.read_text(), template
+        text = template.read_text().replace('lookup "v1" "Namespace"', "")
+        assert "lookup" not in text, template
+    assert of_kind(fleet.render("tenant", "x", "y", {}), "ClusterRoleBinding")
 
 
 @pytest.mark.parametrize("url", ["https://me@host", "https://host?x", "https://host#x"])
