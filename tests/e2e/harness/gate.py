@@ -211,7 +211,10 @@ class Reflector(threading.Thread):
             self._link.request(
                 "GET", f"{self.target}&resourceVersion={self.version}", None, headers
             )
-            response = self._link.getresponse()
+            try:
+                response = self._link.getresponse()
+            except http.client.RemoteDisconnected:
+                return  # the API server died before its reply, after which client-go watches again
             if response.status == 429:
                 return
             assert response.status == 200, response.status
