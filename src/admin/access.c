@@ -30,7 +30,7 @@ static bool read_credentials(struct admin *admin, struct err *err)
     const struct tenant_lookup *found = &admin->found;
     const json_t *secret =
         session_get(&admin->host, &RES_SECRETS, found->namespace, POD_ADMIN_SECRET, err);
-    const char *text = text_unbase64(js_str(secret, "data." POD_ADMIN_SECRET), NULL);
+    const char *text = secret_text(secret, POD_ADMIN_SECRET);
     struct yaml_tree tree;
 
     if (!secret && err->kind != ERR_NOT_FOUND)

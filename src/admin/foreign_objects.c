@@ -3,9 +3,10 @@
 #include "contract/own_objects.h"
 #include "contract/pod_contract.h"
 #include "kube/api_resources.h"
+#include "kube/well_known.h"
 
 /* Nobody keeps anything there, so what has a namesake in it was put in every namespace. */
-#define UNUSED_NAMESPACE "kube-node-lease"
+#define UNUSED_NAMESPACE KUBE_NODE_LEASE
 /* What Kubernetes, OpenShift and Istio put there, though some of them spare that namespace. */
 #define IN_EVERY_NAMESPACE                                                                         \
     "ConfigMap/kube-root-ca.crt ServiceAccount/default ConfigMap/openshift-service-ca.crt "        \

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/yaml.h"
 #include "contract/joining.h"
+#include "kube/well_known.h"
 #include "net/certificate.h"
 
 #include <string.h>
@@ -48,8 +49,7 @@ static const char *random_word(size_t len)
 const char *join_token_create(struct session *session, int64_t ttl, struct err *err)
 {
     const char *id = random_word(6), *key = random_word(16);
-    json_t *secret =
-        obj_new(&RES_SECRETS, "kube-system", scratch_printf(JOIN_TOKEN_PREFIX "%s", id));
+    json_t *secret = obj_new(&RES_SECRETS, KUBE_SYSTEM, scratch_printf(JOIN_TOKEN_PREFIX "%s", id));
 
     js_set_str(secret, "type", JOIN_TOKEN_TYPE);
     js_set(secret, "stringData",

@@ -2,9 +2,8 @@
 
 #include "base/clock.h"
 #include "contract/access.h"
+#include "kube/well_known.h"
 #include "spec/objects.h"
-
-#define RBAC "rbac.authorization.k8s.io"
 
 static bool check_exists(struct session *tenant, const struct resource *resource, const char *name,
                          struct err *err)
@@ -35,7 +34,7 @@ static bool bind_account(struct session *tenant, const struct role_request *requ
     json_t *binding = obj_new(kind, request->namespace, account);
 
     js_set(binding, "roleRef",
-           json_pack("{ss ss so}", "apiGroup", RBAC, "kind", "ClusterRole", "name",
+           json_pack("{ss ss so}", "apiGroup", RBAC_GROUP, "kind", "ClusterRole", "name",
                      js_string(request->role)));
     js_set(binding, "subjects",
            json_pack("[{ss ss ss}]", "kind", "ServiceAccount", "namespace", ROLE_ACCOUNTS_NAMESPACE,

@@ -1,6 +1,7 @@
 #include "backup/s3_access.h"
 
 #include "config/checks.h"
+#include "kube/object.h"
 #include "net/url.h"
 
 #include <ctype.h>
@@ -24,8 +25,7 @@ static const char *trimmed(const char *text)
 static const char *variable(const json_t *secret, const char *names)
 {
     for (const char *name; (name = text_next(&names, ' '));) {
-        const char *value =
-            secret ? text_unbase64(js_str(js_entry(secret, "data", name), ""), NULL) : getenv(name);
+        const char *value = secret ? secret_text(secret, name) : getenv(name);
 
         if (value && trimmed(value))
             return trimmed(value);

@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
 enum {
     METRICS_MAX_SERIES = 200,
     METRICS_MAX_VALUE = 100,

@@ -3,6 +3,7 @@
 
 #include "base/digest.h"
 #include "contract/names.h"
+#include "kube/well_known.h"
 
 /* In the tenant: the groups of the administrator's certificate, and of the host's users. */
 #define GROUP_ADMINS "sublet:admins"
@@ -11,7 +12,7 @@
 #define HOST_USER_PREFIX "host:"
 
 /* The accounts of `connect --role`, by the value of this label. */
-#define ROLE_ACCOUNTS_NAMESPACE "kube-system"
+#define ROLE_ACCOUNTS_NAMESPACE KUBE_SYSTEM
 #define ROLE_ACCOUNTS_LABEL "app.kubernetes.io/managed-by"
 #define ROLE_ACCOUNTS_MANAGER "sublet-connect"
 

@@ -2,6 +2,7 @@
 
 #include "contract/synced_kinds.h"
 #include "kube/object.h"
+#include "kube/well_known.h"
 
 #define READ "get list watch"
 #define OWN READ " create patch delete"
@@ -72,8 +73,8 @@ json_t *rights_role_rules(const json_t *config)
     for (size_t i = 0; i < host_rights_count; i++)
         add_rule(rules, host_rights[i].group, host_rights[i].resource, host_rights[i].verbs);
     /* To show each of the host's users their own certificate (tenant/pki/logins.h). */
-    add_rule(rules, "rbac.authorization.k8s.io", "roles", "create");
-    add_rule(rules, "rbac.authorization.k8s.io", "rolebindings", "create");
+    add_rule(rules, RBAC_GROUP, "roles", "create");
+    add_rule(rules, RBAC_GROUP, "rolebindings", "create");
     SYNCED_KINDS_EACH (kind)
         if (kind->config_key)
             add_rule(rules, key_namespace(kind->resource->api_version), kind->resource->plural,

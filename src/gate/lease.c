@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "gate/envelope.h"
+#include "kube/well_known.h"
 #include "net/grpc.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define API_VERSION "coordination.k8s.io/v1"
-#define METADATA_API_VERSION "meta.k8s.io/v1"
 #define METADATA_KIND "PartialObjectMetadata"
 #define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
 
@@ -200,10 +200,10 @@ static bool encode(struct lease lease, enum lease_format format, bool is_metadat
         return false;
     if (is_metadata) {
         js_del(object, "spec");
-        js_set_str(object, "apiVersion", METADATA_API_VERSION);
+        js_set_str(object, "apiVersion", METADATA_API);
         js_set_str(object, "kind", METADATA_KIND);
         stored.lease->spec = NULL;
-        stored.envelope->type->api_version = METADATA_API_VERSION;
+        stored.envelope->type->api_version = METADATA_API;
         stored.envelope->type->kind = METADATA_KIND;
     }
     if (format == LEASE_JSON)

@@ -181,8 +181,7 @@ static bool answer(const struct routine *routine, const struct precedent *preced
     case REQUEST_LEASE_READ:
         return reply_with_lease(routine->call, stored_lease(routine));
     case REQUEST_METRICS:
-        reply_with(routine->call, "text/plain; version=0.0.4; charset=utf-8", METRICS_PAGE,
-                   strlen(METRICS_PAGE));
+        reply_with(routine->call, METRICS_TYPE, METRICS_PAGE, strlen(METRICS_PAGE));
         return true;
     default:
         buf_add(&reply->headers, precedent->headers.data, precedent->headers.len);

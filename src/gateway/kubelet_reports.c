@@ -1,6 +1,7 @@
 #include "gateway/kubelet_reports.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "gateway/kubelet_filter.h"
 #include "kube/streams/kubelet_get.h"
 #include "net/loop.h"
@@ -8,9 +9,6 @@
 
 #include <string.h>
 #include <sys/queue.h>
-
-#define METRICS "text/plain; version=0.0.4; charset=utf-8"
-#define JSON "application/json"
 
 enum {
     /* These bound sublet's memory, and the work that a tenant can cause on the host's kubelets. */
@@ -26,12 +24,12 @@ static const struct page {
      */
     void (*filter)(struct kubelet_filter *filter, struct buf *in, struct buf *out);
 } pages[] = {
-    {"/metrics", METRICS, kubelet_filter_metrics},
-    {"/metrics/cadvisor", METRICS, kubelet_filter_metrics},
-    {"/metrics/probes", METRICS, kubelet_filter_metrics},
-    {"/metrics/resource", METRICS, kubelet_filter_metrics},
-    {"/stats/summary", JSON, kubelet_filter_summary},
-    {"/pods", JSON},
+    {"/metrics", METRICS_TYPE, kubelet_filter_metrics},
+    {"/metrics/cadvisor", METRICS_TYPE, kubelet_filter_metrics},
+    {"/metrics/probes", METRICS_TYPE, kubelet_filter_metrics},
+    {"/metrics/resource", METRICS_TYPE, kubelet_filter_metrics},
+    {"/stats/summary", "application/json", kubelet_filter_summary},
+    {"/pods", "application/json"},
 };
 
 struct kubelet_reports {

@@ -1,10 +1,10 @@
 #include "gateway/metrics_api.h"
 #include "kube/client.h"
+#include "kube/well_known.h"
 #include "net/loop.h"
 
-#define SERVICE_NAMESPACE "kube-system"
 #define SERVICE_NAME "sublet-metrics"
-#define SERVICE_KEY SERVICE_NAMESPACE "/" SERVICE_NAME
+#define SERVICE_KEY KUBE_SYSTEM "/" SERVICE_NAME
 /* As for any kind that the host lacks. */
 #define RECHECK_INTERVAL (5 * MINUTE)
 
@@ -22,7 +22,7 @@ struct metrics_api_service {
 /* An APIService needs a Service. Only this type needs no endpoints, and is dialled by name. */
 static json_t *wanted_service(void)
 {
-    json_t *service = obj_new(&RES_SERVICES, SERVICE_NAMESPACE, SERVICE_NAME);
+    json_t *service = obj_new(&RES_SERVICES, KUBE_SYSTEM, SERVICE_NAME);
 
     js_set(service, "spec",
            json_pack("{ss ss}", "type", "ExternalName", "externalName", METRICS_API_HOST));
@@ -43,14 +43,13 @@ static json_t *wanted_api_service(const char *version)
     js_set(api_service, "spec",
            json_pack("{ss ss si si sb s{ss ss si}}", "group", METRICS_API_GROUP, "version", version,
                      "groupPriorityMinimum", 100, "versionPriority", 100, "insecureSkipTLSVerify",
-                     true, "service", "namespace", SERVICE_NAMESPACE, "name", SERVICE_NAME, "port",
-                     443));
+                     true, "service", "namespace", KUBE_SYSTEM, "name", SERVICE_NAME, "port", 443));
     return api_service;
 }
 
 static bool is_ours(const json_t *api_service)
 {
-    return js_is(api_service, "spec.service.namespace", SERVICE_NAMESPACE) &&
+    return js_is(api_service, "spec.service.namespace", KUBE_SYSTEM) &&
            js_is(api_service, "spec.service.name", SERVICE_NAME);
 }
 

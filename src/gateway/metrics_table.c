@@ -1,8 +1,8 @@
 #include "gateway/metrics_table.h"
 
+#include "kube/well_known.h"
 #include "model/resources.h"
 
-#define META "meta.k8s.io/v1"
 #define COLUMN(name, format) "{\"name\":\"" name "\",\"type\":\"string\",\"format\":\"" format "\"}"
 
 bool metrics_table_is_wanted(const char *accept)
@@ -28,7 +28,7 @@ json_t *metrics_table_row(const json_t *metrics, const char *include)
         js_set(row, "object", js_copy(metrics));
     else if (!text_eq(include, "None"))
         js_set(row, "object",
-               json_pack("{ss ss sO}", "apiVersion", META, "kind", "PartialObjectMetadata",
+               json_pack("{ss ss sO}", "apiVersion", METADATA_API, "kind", "PartialObjectMetadata",
                          "metadata", js_get(metrics, "metadata")));
     return row;
 }
@@ -39,7 +39,7 @@ const char *metrics_table_text(const char *rows)
                                           COLUMN("memory", "quantity"),
                                           COLUMN("Window", "duration")};
 
-    return scratch_printf("{\"apiVersion\":\"" META "\",\"kind\":\"Table\",\"metadata\":{},"
+    return scratch_printf("{\"apiVersion\":\"" METADATA_API "\",\"kind\":\"Table\",\"metadata\":{},"
                           "\"columnDefinitions\":[%s,%s,%s,%s],\"rows\":[%s]}",
                           columns[0], columns[1], columns[2], columns[3], rows);
 }

@@ -78,6 +78,16 @@ void obj_set_annotation(json_t *object, const char *key, const char *value)
     js_set_entry(object, "metadata.annotations", key, value ? js_string(value) : NULL);
 }
 
+const char *secret_text(const json_t *secret, const char *key)
+{
+    return text_unbase64(js_str(js_entry(secret, "data", key), ""), NULL);
+}
+
+void secret_set_text(json_t *secret, const char *key, const char *text)
+{
+    js_set_entry(secret, "data", key, js_string(text_base64(text, strlen(text))));
+}
+
 bool obj_has_finalizer(const json_t *object, const char *finalizer)
 {
     return js_contains(object, "metadata.finalizers", finalizer);

@@ -24,6 +24,10 @@ const char *obj_annotation(const json_t *object, const char *key);
 void obj_set_label(json_t *object, const char *key, const char *value);
 void obj_set_annotation(json_t *object, const char *key, const char *value);
 
+/* A Secret's value, decoded, or "" if it is absent. NULL if it is not base64. */
+const char *secret_text(const json_t *secret, const char *key);
+void secret_set_text(json_t *secret, const char *key, const char *text);
+
 bool obj_has_finalizer(const json_t *object, const char *finalizer);
 void obj_set_finalizer(json_t *object, const char *finalizer, bool present);
 

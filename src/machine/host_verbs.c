@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kube/session.h"
+#include "kube/well_known.h"
 #include "model/condition.h"
 #include "proc/process.h"
 
@@ -41,7 +42,7 @@ static bool node_is_ready(const struct host *host, int64_t since, struct err *er
     if (node)
         err_set(err, ERR_RETRY, "%s", js_str(condition_find(node, "Ready"), "message"));
     return condition_is_true(node, "Ready") &&
-           js_time(session_get(&session, &RES_LEASES, "kube-node-lease", HOST_NODE, err),
+           js_time(session_get(&session, &RES_LEASES, KUBE_NODE_LEASE, HOST_NODE, err),
                    "spec.renewTime") >= since;
 }
 

@@ -10,6 +10,11 @@ static json_t *port(const char *name, const char *protocol, int number)
     return json_pack("{ss ss si}", "name", name, "protocol", protocol, "port", number);
 }
 
+json_t *own_policy_port(const char *protocol, int number)
+{
+    return json_pack("{ss si}", "protocol", protocol, "port", number);
+}
+
 json_t *own_api_ports(int number)
 {
     return json_pack("[o]", port("https", "TCP", number));

@@ -14,6 +14,8 @@ enum {
 /* Arrays of ports, in the form that Services and both kinds of endpoints share. */
 json_t *own_api_ports(int number);
 json_t *own_dns_ports(int number);
+/* One of them, in the form of a NetworkPolicy. */
+json_t *own_policy_port(const char *protocol, int number);
 
 /* `ip` may be NULL, and `target_port` 0 while it is not known. */
 json_t *own_api_service(const char *ip, int target_port);

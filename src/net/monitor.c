@@ -108,9 +108,7 @@ static void reply(const struct monitor *monitor, struct http_call *call, const c
     AUTO_BUF struct buf text = {0};
     int status = monitor_answer(monitor, path, &text);
 
-    http_reply(call, status,
-               text_starts(buf_str(&text), "{") ? "application/json"
-                                                : "text/plain; version=0.0.4; charset=utf-8",
+    http_reply(call, status, text_starts(buf_str(&text), "{") ? "application/json" : METRICS_TYPE,
                buf_str(&text));
 }
 

@@ -6,10 +6,11 @@
 #include "contract/pod_contract.h"
 #include "contract/rights.h"
 #include "contract/router_name.h"
+#include "kube/well_known.h"
+#include "model/own_services.h"
 
 #include <string.h>
 
-#define RBAC_GROUP "rbac.authorization.k8s.io"
 #define HELM_POLICY "helm.sh/resource-policy"
 #define SETTINGS_FORMAT "1"
 
@@ -223,11 +224,6 @@ static void add_tls_route(const struct maker *maker)
                         RES_SERVICES.kind, "name", OWN_NAME, "port", HTTPS_PORT, "weight", 1));
 }
 
-static json_t *policy_port(const char *protocol, int number)
-{
-    return json_pack("{ss si}", "protocol", protocol, "port", number);
-}
-
 /* For the tenant's own pod. serve fences the workloads, since only it knows their policies. */
 static void add_network_policy(const struct maker *maker)
 {
@@ -238,18 +234,18 @@ static void add_network_policy(const struct maker *maker)
     js_set(policy, "spec.podSelector.matchLabels", own_pod_labels(maker));
     js_append(policy, "spec.policyTypes", js_string("Ingress"));
     js_append(policy, "spec.ingress",
-              json_pack("{s[o]}", "ports", policy_port("TCP", POD_API_PORT)));
+              json_pack("{s[o]}", "ports", own_policy_port("TCP", POD_API_PORT)));
     js_append(policy, "spec.ingress",
               json_pack("{s[{s{s{ss}}}] s[oo]}", "from", "podSelector", "matchLabels", LABEL_TENANT,
-                        maker->name, "ports", policy_port("UDP", POD_DNS_PORT),
-                        policy_port("TCP", POD_DNS_PORT)));
+                        maker->name, "ports", own_policy_port("UDP", POD_DNS_PORT),
+                        own_policy_port("TCP", POD_DNS_PORT)));
 
     const char *monitors = js_str(maker->settings, "networkPolicy.monitoringNamespace");
     if (*monitors)
         js_append(policy, "spec.ingress",
                   json_pack("{s[{s{s{ss}}}] s[o]}", "from", "namespaceSelector", "matchLabels",
                             "kubernetes.io/metadata.name", monitors, "ports",
-                            policy_port("TCP", POD_HEALTH_PORT)));
+                            own_policy_port("TCP", POD_HEALTH_PORT)));
 }
 
 static void add_stateful_set(const struct maker *maker)

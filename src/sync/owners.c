@@ -3,10 +3,9 @@
 #include "base/int.h"
 #include "contract/own_objects.h"
 #include "contract/synced_kinds.h"
+#include "kube/well_known.h"
 #include "model/pod.h"
 #include "sync/volume_owners.h"
-
-#define REFERENCES "metadata.ownerReferences"
 
 static const json_t *own_metadata(struct cluster *host, const char *name)
 {
@@ -31,8 +30,8 @@ void owners_set(struct cluster *host, json_t *copy)
         owner = js_get(cache_get_deleted(cluster_cache(host, &RES_CONFIG_MAPS),
                                          key_join(host->namespace, owner_name(copy))),
                        "metadata");
-    if (owner && !js_find(js_get(copy, REFERENCES), "uid", js_str(owner, "uid")))
-        js_append(copy, REFERENCES,
+    if (owner && !js_find(js_get(copy, OWNER_REFERENCES), "uid", js_str(owner, "uid")))
+        js_append(copy, OWNER_REFERENCES,
                   json_pack("{ss ss ss ss}", "apiVersion", "v1", "kind", "ConfigMap", "name",
                             js_str(owner, "name"), "uid", js_str(owner, "uid")));
     if (text_eq(owner_name(copy), OWN_VOLUMES))
@@ -48,7 +47,7 @@ bool owners_plan(struct plan *plan, const struct syncer *syncer, struct cache *c
         obj_deleting(stored))
         return false;
     owners_set(syncer->host, desired);
-    return plan_update(plan, cache, stored, desired, .owned = REFERENCES);
+    return plan_update(plan, cache, stored, desired, .owned = OWNER_REFERENCES);
 }
 
 bool owners_are_pausing(const struct syncer *syncer)

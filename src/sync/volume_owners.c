@@ -2,8 +2,7 @@
 
 #include "contract/own_objects.h"
 #include "contract/synced_kinds.h"
-
-#define REFERENCES "metadata.ownerReferences"
+#include "kube/well_known.h"
 
 /* A retained tenant leaves the first and the last behind. One with replicas may lack the last. */
 static const struct {
@@ -25,8 +24,8 @@ void volume_owners_add(struct cluster *host, json_t *copy)
         const char *uid = scan_str(owner, "metadata.uid");
 
         if (*uid && !*scan_str(owner, "metadata.deletionTimestamp") &&
-            !js_find(js_get(copy, REFERENCES), "uid", uid))
-            js_append(copy, REFERENCES,
+            !js_find(js_get(copy, OWNER_REFERENCES), "uid", uid))
+            js_append(copy, OWNER_REFERENCES,
                       json_pack("{ss ss ss ss}", "apiVersion", "v1", "kind",
                                 owners[i].resource->kind, "name", owners[i].name, "uid", uid));
     }
@@ -40,10 +39,10 @@ static void plan_owners(struct plan *plan, void *context, const char *key)
 
     /* An object without owners outlives the tenant, and must not lose that. */
     if (!names_origin(kind->syncer->name, stored) || obj_deleting(stored) ||
-        !js_len(stored, REFERENCES))
+        !js_len(stored, OWNER_REFERENCES))
         return;
     volume_owners_add(kind->syncer->host, desired);
-    plan_update(plan, kind->cache, stored, desired, .owned = REFERENCES);
+    plan_update(plan, kind->cache, stored, desired, .owned = OWNER_REFERENCES);
 }
 
 static void on_owner(struct reconciler *reconciler, void *context, struct cache_event *event)

@@ -2,8 +2,8 @@
  * configuration names. There is one binding for each role and namespace. */
 #include "contract/access.h"
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 
-#define RBAC "rbac.authorization.k8s.io"
 #define PREFIX "sublet:access:"
 
 struct access_bindings {
@@ -21,9 +21,9 @@ static void plan_binding(struct plan *plan, void *context, const char *key)
     json_t *wanted = obj_new(cache_resource(cache), namespace, key_name(key));
 
     js_set(wanted, "subjects", js_copy(subjects));
-    js_set(
-        wanted, "roleRef",
-        json_pack("{ss ss so}", "apiGroup", RBAC, "kind", "ClusterRole", "name", js_string(role)));
+    js_set(wanted, "roleRef",
+           json_pack("{ss ss so}", "apiGroup", RBAC_GROUP, "kind", "ClusterRole", "name",
+                     js_string(role)));
     if (obj_deleting(stored) || obj_deleting(home) || (*namespace && !home))
         return;
     /* A binding's role cannot be changed. */
@@ -64,7 +64,7 @@ static void grant(json_t *all, const char *namespace, const char *role, const ch
     if (!json_object_get(all, key))
         json_object_set(all, key, json_array());
     json_array_append(json_object_get(all, key),
-                      json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", kind, "name", name));
+                      json_pack("{ss ss ss}", "apiGroup", RBAC_GROUP, "kind", kind, "name", name));
 }
 
 static json_t *list_subjects(const struct controllers *controllers)

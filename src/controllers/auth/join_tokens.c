@@ -2,6 +2,7 @@
  * token's holder can trust it. */
 #include "contract/joining.h"
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 #include "net/jwt.h"
 
 #include <openssl/hmac.h>
@@ -17,7 +18,7 @@ struct tokens {
 
 static bool is_token(const json_t *secret)
 {
-    return js_is(secret, "type", JOIN_TOKEN_TYPE) && text_eq(obj_namespace(secret), "kube-system");
+    return js_is(secret, "type", JOIN_TOKEN_TYPE) && text_eq(obj_namespace(secret), KUBE_SYSTEM);
 }
 
 static void index_tokens(const json_t *secret, json_t *values)
@@ -28,7 +29,7 @@ static void index_tokens(const json_t *secret, json_t *values)
 
 static const char *field_of(const json_t *secret, const char *name)
 {
-    const char *text = text_unbase64(js_str(js_get(secret, "data"), name), NULL);
+    const char *text = secret_text(secret, name);
 
     return text ? text : "";
 }

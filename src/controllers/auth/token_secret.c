@@ -30,11 +30,6 @@ static void index_account(const json_t *secret, json_t *keys)
     js_add_str(keys, account_key(secret));
 }
 
-static void set_data(json_t *secret, const char *key, const char *text)
-{
-    js_set_entry(secret, "data", key, js_string(text_base64(text, strlen(text))));
-}
-
 static const char *mint(const struct tokens *self, const json_t *secret, const json_t *account)
 {
     const char *namespace = obj_namespace(account), *name = obj_name(account);
@@ -60,11 +55,11 @@ static void plan_filling(struct plan *plan, const struct tokens *self, const jso
             plan_warn(plan, secret, "FailedToSign", "the tenant's service-account key is unusable");
             return;
         }
-        set_data(desired, "token", token);
+        secret_set_text(desired, "token", token);
     }
     if (js_is(secret, "data.namespace", ""))
-        set_data(desired, "namespace", obj_namespace(secret));
-    set_data(desired, "ca.crt", self->ca_pem);
+        secret_set_text(desired, "namespace", obj_namespace(secret));
+    secret_set_text(desired, "ca.crt", self->ca_pem);
     obj_set_annotation(desired, ACCOUNT_UID, obj_uid(account));
     plan_update(plan, self->secrets, secret, desired, .owned = "data metadata.annotations");
 }

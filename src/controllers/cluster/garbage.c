@@ -2,13 +2,13 @@
  * A task is "NAMESPACE/KIND/NAME", where the namespace may be empty. */
 #include "controllers/lib/all_caches.h"
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 #include "reconcile/finalizer.h"
 
 #include <string.h>
 
 #define ORPHAN "orphan"
 #define FOREGROUND "foregroundDeletion"
-#define REFERENCES "metadata.ownerReferences"
 
 enum {
     ORPHANS_PER_PLAN = 32
@@ -110,8 +110,8 @@ static void plan_references(struct plan *plan, struct place place, const json_t 
 {
     json_t *desired = json_object();
 
-    js_set(desired, REFERENCES, json_array_size(references) ? references : NULL);
-    plan_update(plan, place.kind_cache->cache, object, desired, .owned = REFERENCES,
+    js_set(desired, OWNER_REFERENCES, json_array_size(references) ? references : NULL);
+    plan_update(plan, place.kind_cache->cache, object, desired, .owned = OWNER_REFERENCES,
                 .alongside = alongside);
 }
 
@@ -131,7 +131,8 @@ static void plan_orphaning(struct plan *plan, const struct collector *self, stru
         const json_t *dependent = kind_cache_get(below.kind_cache, below.key);
 
         plan_references(plan, below, dependent,
-                        without_owner(js_get(dependent, REFERENCES), obj_uid(object)), count > 0);
+                        without_owner(js_get(dependent, OWNER_REFERENCES), obj_uid(object)),
+                        count > 0);
         if (++count == ORPHANS_PER_PLAN)
             break;
     }
@@ -241,7 +242,7 @@ static void plan_dependent(struct plan *plan, const struct collector *self, stru
     } else if (counts[OWNER_INVALID]) {
         plan_warn(plan, object, "OwnerRefInvalidNamespace",
                   "a cluster-wide object cannot have a namespaced owner, so it is never collected");
-    } else if (!counts[OWNER_UNKNOWN] && counts[OWNER_PRESENT] < js_len(object, REFERENCES)) {
+    } else if (!counts[OWNER_UNKNOWN] && counts[OWNER_PRESENT] < js_len(object, OWNER_REFERENCES)) {
         json_t *kept = plan_checks(plan, self, place);
 
         if (json_array_size(kept))

@@ -11,7 +11,6 @@
 #define POLICY "folder-orders." NAMES_DOMAIN
 #define CLASS "local"
 #define ORDERS "apiGroups: [storage." NAMES_DOMAIN "], resources: [folderorders"
-#define RBAC "rbac.authorization.k8s.io"
 
 enum {
     STEPS = 4
@@ -24,7 +23,7 @@ struct bootstrap_object {
     const char *default_mark; /* of a class */
 };
 
-/* RBAC cannot tell one node's orders from another's. The policy does, so it comes first. */
+/* RBAC_GROUP cannot tell one node's orders from another's. The policy does, so it comes first. */
 static const struct bootstrap_object rights[STEPS] = {
     {&RES_VALIDATING_POLICIES, POLICY,
      "spec:\n"
@@ -45,8 +44,8 @@ static const struct bootstrap_object rights[STEPS] = {
      "rules: [{" ORDERS "], verbs: [get, list, watch]}, {" ORDERS "/status], verbs: [patch]}]",
      "rules"},
     {&RES_CLUSTER_ROLE_BINDINGS, RIGHTS,
-     "roleRef: {apiGroup: " RBAC ", kind: ClusterRole, name: '" RIGHTS "'}\n"
-     "subjects: [{apiGroup: " RBAC ", kind: Group, name: 'system:nodes'}]",
+     "roleRef: {apiGroup: " RBAC_GROUP ", kind: ClusterRole, name: '" RIGHTS "'}\n"
+     "subjects: [{apiGroup: " RBAC_GROUP ", kind: Group, name: 'system:nodes'}]",
      "subjects"},
 };
 

@@ -2,6 +2,7 @@
 
 #include "kube/object.h"
 #include "kube/selector.h"
+#include "kube/well_known.h"
 #include "machine/policy/table.h"
 #include "net/cidr.h"
 
@@ -362,9 +363,9 @@ static void add_dns_hook(struct planner *self, const char *entry)
 
 static json_t *dns_pod(const char *address)
 {
-    return json_pack("{ss s{ss} s[s] s{s[i] s[i]}}", "namespace", "kube-system", "labels",
-                     "k8s-app", "kube-dns", "addresses", address, "ports", "UDP/dns", DNS_PORT,
-                     "TCP/dns-tcp", DNS_PORT);
+    return json_pack("{ss s{ss} s[s] s{s[i] s[i]}}", "namespace", KUBE_SYSTEM, "labels", "k8s-app",
+                     "kube-dns", "addresses", address, "ports", "UDP/dns", DNS_PORT, "TCP/dns-tcp",
+                     DNS_PORT);
 }
 
 /* Policies know a pod by its address, so a pod with a routed link of its own may use no other. */

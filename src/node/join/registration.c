@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "kube/client.h"
+#include "kube/well_known.h"
 #include "model/condition.h"
 #include "node/container/image_gc.h"
 #include "node/cri/cri.h"
@@ -13,7 +14,6 @@
 
 #define HEARTBEAT (5 * MINUTE)
 #define LEASE_PERIOD (10 * SECOND)
-#define LEASE_NAMESPACE "kube-node-lease"
 #define OWNED_STATUS                                                                               \
     "status.addresses status.allocatable status.capacity status.conditions "                       \
     "status.daemonEndpoints status.declaredFeatures status.features status.images "                \
@@ -220,7 +220,7 @@ static void plan_node(struct plan *plan, void *context, const char *key UNUSED)
 
 static json_t *lease_of(const json_t *stored, int64_t now)
 {
-    json_t *lease = obj_new(&RES_LEASES, LEASE_NAMESPACE, obj_name(stored));
+    json_t *lease = obj_new(&RES_LEASES, KUBE_NODE_LEASE, obj_name(stored));
 
     js_append(lease, "metadata.ownerReferences",
               json_pack("{ss ss ss ss}", "apiVersion", "v1", "kind", "Node", "name",
@@ -250,7 +250,7 @@ static void on_lease_patched(struct plan *plan, void *arg, const struct kube_rep
 
     if (reply->status == 404 && stored_node(node))
         plan_request(
-            plan, node->cluster, "POST", resource_path(&RES_LEASES, LEASE_NAMESPACE, "", ""),
+            plan, node->cluster, "POST", resource_path(&RES_LEASES, KUBE_NODE_LEASE, "", ""),
             lease_of(stored_node(node), plan->now), .answered = on_lease_written, .arg = node);
     else
         on_lease_written(plan, node, reply);
@@ -264,7 +264,7 @@ static void plan_lease(struct plan *plan, void *context, const char *key)
 
     if (!stored)
         return;
-    plan_request(plan, node->cluster, "PATCH", resource_path(&RES_LEASES, LEASE_NAMESPACE, key, ""),
+    plan_request(plan, node->cluster, "PATCH", resource_path(&RES_LEASES, KUBE_NODE_LEASE, key, ""),
                  lease_of(stored, plan->now), .answered = on_lease_patched, .arg = node);
     plan_again_at(plan, plan->now + LEASE_PERIOD);
 }

@@ -4,8 +4,6 @@
 #include "node/cri/features.h"
 #include "node/pod/spec.h"
 
-#define ADVICE "; upstream's kubelet can run it"
-
 /* These are for the API server, the scheduler or controllers, and ask nothing of a node. */
 #define NOT_THE_NODES                                                                              \
     "automountServiceAccountToken evictionResponders preemptionPolicy schedulerName "              \
@@ -141,11 +139,12 @@ const char *support_lacked_by_pod(const json_t *pod, const json_t *traits, const
     const char *field = unknown_field(js_get(pod, "spec"), in_spec), *lack = NULL;
 
     if (js_len(pod, "spec.resourceClaims"))
-        return "sublet node has no drivers for resource claims" ADVICE;
+        return "sublet node has no drivers for resource claims" SUPPORT_ADVICE;
     if (field)
         return scratch_printf("sublet node does not support spec.%s", field);
     if (pod_has_user_namespace(pod) && js_bool(pod, "spec.hostNetwork"))
-        return "sublet node does not support hostUsers: false together with hostNetwork" ADVICE;
+        return "sublet node does not support hostUsers: false together with "
+               "hostNetwork" SUPPORT_ADVICE;
     if (pod_has_user_namespace(pod))
         lack = features_lack(traits, handler, FEATURE_USER_NAMESPACES);
     JS_EACH (container, pod_sized_containers(pod))

@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+#define SUPPORT_ADVICE "; upstream's kubelet can run it"
+
 const char *support_lacked_by_pod(const json_t *pod, const json_t *traits, const char *handler);
 /* An ephemeral container comes after its pod was judged. */
 const char *support_lacked_by_container(const json_t *pod, const json_t *container,

@@ -12,7 +12,6 @@
 #include <string.h>
 
 #define COUNTED "pods cpu memory ephemeral-storage"
-#define ADVICE "; upstream's kubelet can run it"
 
 PRINTF_LIKE(2, 3) static json_t *objection(const char *reason, const char *fmt, ...)
 {
@@ -126,7 +125,8 @@ static json_t *unsupported(const struct room *room, const json_t *pod)
         return objection("Unsupported", "%s", lack);
     JS_EACH_KEY (name, amount, needs_of(pod)) {
         if (text_starts(name, "hugepages-"))
-            return objection("Unsupported", "sublet node has no huge pages (%s)" ADVICE, name);
+            return objection("Unsupported", "sublet node has no huge pages (%s)" SUPPORT_ADVICE,
+                             name);
         if (!text_among(name, COUNTED) && !json_object_get(room->allocatable, name))
             return objection("Unsupported", "none of this node's device plugins offers %s", name);
     }

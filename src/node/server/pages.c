@@ -1,6 +1,7 @@
 #include "node/server/pages.h"
 
 #include "base/heap.h"
+#include "base/metrics.h"
 #include "net/loop.h"
 #include "net/monitor.h"
 #include "node/pod/pods.h"
@@ -13,8 +14,6 @@
 #include "node/stats/summary.h"
 
 #include <sys/queue.h>
-
-#define JSON_TYPE "application/json"
 
 enum page {
     PAGE_NONE,
@@ -95,7 +94,7 @@ static void answer_all(struct pages *pages, enum page page, const struct buf *te
         if (request->page != page)
             continue;
         TAILQ_REMOVE(&pages->requests, request, link);
-        http_reply(request->call, 200, is_json ? JSON_TYPE : METRICS_TYPE, buf_str(text));
+        http_reply(request->call, 200, is_json ? "application/json" : METRICS_TYPE, buf_str(text));
         free(request);
     }
     timer_start(&pages->next, 0);

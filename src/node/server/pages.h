@@ -5,8 +5,6 @@
 #include "net/http_server.h"
 #include "node/node.h"
 
-#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
-
 struct pages *pages_new(struct node *node);
 void pages_free(struct pages *pages);
 

@@ -1,5 +1,6 @@
 #include "node/server/routes.h"
 
+#include "base/metrics.h"
 #include "model/pod.h"
 #include "net/monitor.h"
 #include "node/cri/cri.h"

@@ -3,9 +3,10 @@
 #include "sync/from_host/quota.h"
 
 #include "base/yaml.h"
+#include "kube/well_known.h"
 #include "sync/from_host/object.h"
 
-#define HOME "kube-public"
+#define HOME KUBE_PUBLIC
 #define KEY HOME "/sublet-quota"
 
 struct quota_view {

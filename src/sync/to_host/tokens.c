@@ -80,8 +80,7 @@ int64_t tokens_issued_at(const struct syncer *syncer, const char *pod_key, const
 {
     const json_t *secret = cache_get(cluster_cache(syncer->host, &RES_SECRETS),
                                      obj_key(secret_new(syncer, pod_key, uid)));
-    const char *token =
-        text_unbase64(js_str(js_entry(secret, "data", data_key(0)), ""), &(size_t){0});
+    const char *token = secret_text(secret, data_key(0));
 
     return token ? js_int(jwt_claims(token), "iat") : 0;
 }
@@ -126,8 +125,7 @@ static const json_t *next_source(const struct minting *minting)
 
 static void add_token(struct minting *minting, const char *token, int64_t lifetime, int64_t now)
 {
-    json_object_set(js_ensure(minting->wanted, "data"), data_key(js_len(minting->wanted, "data")),
-                    js_string(text_base64(token, strlen(token))));
+    secret_set_text(minting->wanted, data_key(js_len(minting->wanted, "data")), token);
     minting->renew_at = int_min(minting->renew_at, renewal_time(lifetime, now));
 }
 

@@ -1,6 +1,7 @@
 #include "sync/to_host/unsynced.h"
 
 #include "kube/session.h"
+#include "kube/well_known.h"
 #include "sync/copy.h"
 #include "sync/copy_plan.h"
 #include "sync/to_host/deletion.h"
@@ -9,7 +10,7 @@
 
 /* On the namespace that lasts as long as the store: each custom kind that was ever synced. */
 #define ANNOTATION_SYNCED_KINDS NAMES_DOMAIN "/synced-kinds"
-#define HOME "kube-system"
+#define HOME KUBE_SYSTEM
 
 enum {
     MAX_UNSYNCED_KINDS = 64

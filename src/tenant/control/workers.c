@@ -6,6 +6,7 @@
 #include "controllers/autoscale/usage_alarms.h"
 #include "controllers/cluster/nodes/bootstrap_objects.h"
 #include "controllers/registry.h"
+#include "kube/well_known.h"
 #include "sync/copy.h"
 #include "sync/from_host/nodes.h"
 #include "sync/marks.h"
@@ -90,12 +91,12 @@ static bool identify_store(struct tenant *tenant, struct err *err)
     const struct cache *config_maps = cluster_cache(workers->host, &RES_CONFIG_MAPS);
     const char *name = tenant->options.name;
 
-    while (!cache_has(namespaces, "kube-system") || cache_state(pods) != CACHE_SYNCED ||
+    while (!cache_has(namespaces, KUBE_SYSTEM) || cache_state(pods) != CACHE_SYNCED ||
            cache_state(config_maps) != CACHE_SYNCED)
         if (!lifecycle_wait(tenant))
             return false;
     workers->syncer.store = workers->store =
-        tenant_strdup(tenant, obj_uid(cache_get(namespaces, "kube-system")));
+        tenant_strdup(tenant, obj_uid(cache_get(namespaces, KUBE_SYSTEM)));
 
     size_t strays = count_pods_of_other_stores(workers);
     return !strays ||

@@ -5,11 +5,11 @@
 #include "contract/access.h"
 #include "contract/pod_contract.h"
 #include "kube/client.h"
+#include "kube/well_known.h"
 #include "sync/owners.h"
 
 #include <string.h>
 
-#define RBAC "rbac.authorization.k8s.io"
 #define LABEL_LOGIN NAMES_DOMAIN "/login"
 #define ANSWER_LIFETIME MINUTE
 
@@ -93,17 +93,12 @@ static void on_role(struct plan *plan, void *arg, const struct kube_reply *reply
 
     if (exists_now(self, reply))
         create_beside(plan, self, &RES_ROLE_BINDINGS,
-                      json_pack("{s{ss ss ss} s[{ss ss ss}]}", "roleRef", "apiGroup", RBAC, "kind",
-                                "Role", "name", obj_name(self->secret), "subjects", "apiGroup",
-                                RBAC, "kind", "User", "name", self->user),
+                      json_pack("{s{ss ss ss} s[{ss ss ss}]}", "roleRef", "apiGroup", RBAC_GROUP,
+                                "kind", "Role", "name", obj_name(self->secret), "subjects",
+                                "apiGroup", RBAC_GROUP, "kind", "User", "name", self->user),
                       on_binding);
     else
         drop_request(plan, self);
-}
-
-static void set_data(json_t *secret, const char *key, const char *text)
-{
-    js_set_entry(secret, "data", key, js_string(text_base64(text, strlen(text))));
 }
 
 /* A header and a log must carry the name as it is. Anybody could read an anonymous user's answer.
@@ -127,10 +122,10 @@ static json_t *new_answer(const struct answering *self, const char *name, int64_
     if (!may_have_certificate(self->user) ||
         !pki_issue(logins->authority, &leaf, now, &pair, &(struct err){0}))
         return NULL;
-    set_data(secret, "ca.crt", logins->ca_pem);
-    set_data(secret, "tls.crt", pair.cert);
-    set_data(secret, "tls.key", pair.key);
-    set_data(secret, "expires", clock_format(now + leaf.lifetime));
+    secret_set_text(secret, "ca.crt", logins->ca_pem);
+    secret_set_text(secret, "tls.crt", pair.cert);
+    secret_set_text(secret, "tls.key", pair.key);
+    secret_set_text(secret, "expires", clock_format(now + leaf.lifetime));
     owners_set(logins->host, secret);
     return secret;
 }

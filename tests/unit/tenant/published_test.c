@@ -37,16 +37,16 @@ static void begin(uint64_t seed, const char *settings)
     world_settle();
 }
 
-static const char *secret_text(const char *key, const char *field)
+static const char *published_text(const char *key, const char *field)
 {
-    return text_unbase64(js_str(js_get(world_get(HOST, &RES_SECRETS, key), "data"), field), NULL);
+    return secret_text(world_get(HOST, &RES_SECRETS, key), field);
 }
 
 static void each_format_is_written_and_follows_a_renewal(void **state UNUSED)
 {
     EACH_SEED (seed, 0, 19) {
         begin(seed, TARGETS);
-        expect_contains("admin", secret_text(OWN(POD_ADMIN_SECRET), POD_ADMIN_SECRET),
+        expect_contains("admin", published_text(OWN(POD_ADMIN_SECRET), POD_ADMIN_SECRET),
                         "server: https://sublet.sublet-blue.svc\n");
         expect_json("labels", js_get(world_get(HOST, &RES_SECRETS, OWN("argo")), "metadata.labels"),
                     "{'argocd.argoproj.io/secret-type':'cluster','env':'ci','sublet.dev/"
@@ -57,9 +57,9 @@ static void each_format_is_written_and_follows_a_renewal(void **state UNUSED)
         published_changed(&published);
         world_delete(HOST, &RES_SECRETS, OWN("flux"), 0);
         world_expect_quiet("renewed");
-        expect_contains("flux", secret_text(OWN("flux"), "value"),
+        expect_contains("flux", published_text(OWN("flux"), "value"),
                         "client-certificate-data: c2Vjb25k\n");
-        expect_contains("argo", secret_text(OWN("argo"), "config"), "\"certData\":\"c2Vjb25k\"");
+        expect_contains("argo", published_text(OWN("argo"), "config"), "\"certData\":\"c2Vjb25k\"");
         expect_text("state",
                     js_str(world_get(HOST, &RES_CONFIG_MAPS, OWN(POD_STATUS)), "data.state"),
                     "asleep");
@@ -102,7 +102,7 @@ static void a_changed_configuration_leaves_no_old_credentials(void **state UNUSE
     expect_json("keys", js_keys(js_get(secret, "data")), "['project','value']");
     expect_json("labels", js_keys(js_get(secret, "metadata.labels")),
                 "['sublet.dev/published','sublet.dev/tenant','theirs']");
-    expect_contains("URL", secret_text(OWN("argo"), "value"), "server: https://blue.example\n");
+    expect_contains("URL", published_text(OWN("argo"), "value"), "server: https://blue.example\n");
     assert_null(world_get(HOST, &RES_SECRETS, OWN("flux")));
     world_end();
 }
@@ -115,7 +115,7 @@ static void a_new_configuration_needs_no_restart(void **state UNUSED)
     world_settle();
     assert_null(world_get(HOST, &RES_SECRETS, OWN("near")));
     assert_non_null(world_get(HOST, &RES_SECRETS, "old/far"));
-    expect_contains("new", secret_text("new/far", "config"), "server: ");
+    expect_contains("new", published_text("new/far", "config"), "server: ");
     world_expect_quiet("moved");
     world_end();
 }
@@ -132,7 +132,7 @@ static void a_secret_made_for_it_keeps_its_makers_marks(void **state UNUSED)
     world_expect_quiet("filled");
 
     const json_t *secret = world_get(HOST, &RES_SECRETS, OWN("flux"));
-    expect_contains("value", secret_text(OWN("flux"), "value"), "server: ");
+    expect_contains("value", published_text(OWN("flux"), "value"), "server: ");
     expect_text("label", obj_label(secret, "sublet.dev/own"), "1");
     expect_text("annotation", obj_annotation(secret, "sublet.dev/virtual-cluster"), "team/blue");
     world_end();

@@ -3,8 +3,7 @@
 #include "controllers/cluster/endpoints/slices.h"
 #include "controllers/cluster/endpoints/zones.h"
 #include "controllers/registry.h"
-
-#define MANAGER "endpointslice-controller.k8s.io"
+#include "kube/well_known.h"
 
 enum {
     CAPACITY = 100
@@ -107,7 +106,7 @@ static void plan_slices(struct plan *plan, void *context, const char *key)
 
     struct backends backends = backends_of(&self->source, service);
     struct slices slices = {self->slices,
-                            MANAGER,
+                            SLICE_CONTROLLER,
                             CAPACITY,
                             service,
                             service_endpoint_labels(service),
@@ -147,6 +146,6 @@ void endpoint_slices_start(const struct controllers *controllers)
                         cluster_cache(controllers->tenant, &RES_NODES)};
     reconciler_watch(reconciler, self->source.services, NULL);
     reconciler_watch(reconciler, self->source.pods, backends_on_pod);
-    reconciler_watch_with(reconciler, self->slices, slices_enqueue, MANAGER);
+    reconciler_watch_with(reconciler, self->slices, slices_enqueue, SLICE_CONTROLLER);
     reconciler_watch(reconciler, self->nodes, on_node);
 }

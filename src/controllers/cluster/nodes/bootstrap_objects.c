@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "contract/joining.h"
+#include "kube/well_known.h"
 #include "model/own_services.h"
 #include "net/address.h"
 #include "net/loop.h"
 
 #include <string.h>
 
-#define RBAC "rbac.authorization.k8s.io"
 /* What stands in the way may be the tenant's own policy, which only its clients can remove. */
 #define WAIT_LIMIT (30 * SECOND)
 
@@ -58,9 +58,9 @@ static json_t *keep(struct bootstrap_objects *self, const struct resource *resou
 static void bind_role(json_t *binding, const char *role_kind, const char *role, const char *group)
 {
     js_set(binding, "roleRef",
-           json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", role_kind, "name", role));
+           json_pack("{ss ss ss}", "apiGroup", RBAC_GROUP, "kind", role_kind, "name", role));
     js_append(binding, "subjects",
-              json_pack("{ss ss ss}", "apiGroup", RBAC, "kind", "Group", "name", group));
+              json_pack("{ss ss ss}", "apiGroup", RBAC_GROUP, "kind", "Group", "name", group));
 }
 
 static void grant(struct bootstrap_objects *self, const char *name, const char *role,
@@ -82,7 +82,8 @@ static void let_read(struct bootstrap_objects *self, const char *config_map, con
         bind_role(binding, "Role", name, group);
 }
 
-/* A policy's peers may run anywhere, and RBAC cannot show a node only their labels and addresses.
+/* A policy's peers may run anywhere, and RBAC_GROUP cannot show a node only their labels and
+ * addresses.
  */
 static void let_enforce_policies(struct bootstrap_objects *self)
 {

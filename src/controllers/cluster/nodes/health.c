@@ -4,9 +4,9 @@
 #include "base/int.h"
 #include "config/config.h"
 #include "kube/client.h"
+#include "kube/well_known.h"
 #include "model/condition.h"
 
-#define LEASES "kube-node-lease"
 #define CONDITIONS "Ready MemoryPressure DiskPressure PIDPressure"
 
 struct verdict {
@@ -80,10 +80,10 @@ static void plan_health(struct plan *plan, void *context, const char *name)
         return;
 
     const char *renewed =
-        scan_str(cache_peek(health->leases, key_join(LEASES, name)), "spec.renewTime");
+        scan_str(cache_peek(health->leases, key_join(KUBE_NODE_LEASE, name)), "spec.renewTime");
     plan_request(plan, cache_cluster(health->nodes), "GET",
-                 resource_path(&RES_LEASES, LEASES, name, NULL), NULL, .answered = on_lease,
-                 .arg = SCRATCH_NEW(struct verdict, health, node, renewed));
+                 resource_path(&RES_LEASES, KUBE_NODE_LEASE, name, NULL), NULL,
+                 .answered = on_lease, .arg = SCRATCH_NEW(struct verdict, health, node, renewed));
 }
 
 static void note_heard(struct node_health *health, const char *name)
@@ -129,7 +129,7 @@ void node_health_start(const struct controllers *controllers)
     *health = (struct node_health){
         .nodes = cluster_cache(controllers->tenant, &RES_NODES),
         .leases = cluster_cache_with(controllers->tenant, &RES_LEASES,
-                                     (struct cache_options){.namespace = LEASES}),
+                                     (struct cache_options){.namespace = KUBE_NODE_LEASE}),
         .silence_limit = config_duration(controllers->config, "privateNodes.silenceLimit"),
         .out_of_touch = clock_now(),
     };

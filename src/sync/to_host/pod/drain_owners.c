@@ -1,11 +1,10 @@
 #include "sync/to_host/pod/drain_owners.h"
 
 #include "contract/own_objects.h"
+#include "kube/well_known.h"
 #include "sync/owners.h"
 #include "sync/to_host/links.h"
 #include "sync/to_host/service/front.h"
-
-#define REFERENCES "metadata.ownerReferences"
 
 static const char *front_name(const struct syncer *syncer)
 {
@@ -39,13 +38,13 @@ static bool is_listed(const struct syncer *syncer, const struct resource *resour
 
 static void drop_pair(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
-    JS_EACH (reference, js_select(copy, REFERENCES "[]")) {
+    JS_EACH (reference, js_select(copy, OWNER_REFERENCES "[]")) {
         const char *name = js_str(reference, "name");
 
         if (!reference_index)
-            js_del(copy, REFERENCES);
+            js_del(copy, OWNER_REFERENCES);
         if (!text_eq(name, front_name(syncer)) && !text_eq(name, links_name(syncer, pod)))
-            js_append(copy, REFERENCES, reference);
+            js_append(copy, OWNER_REFERENCES, reference);
     }
 }
 
@@ -58,16 +57,16 @@ static void add_pair(const struct syncer *syncer, json_t *copy, const json_t *po
     if (!front || !links)
         return;
     js_set(front, "controller", json_true());
-    js_append(copy, REFERENCES, front);
-    js_append(copy, REFERENCES, links);
+    js_append(copy, OWNER_REFERENCES, front);
+    js_append(copy, OWNER_REFERENCES, links);
 }
 
 static void mark_running(const struct syncer *syncer, json_t *copy, const json_t *pod)
 {
-    if (obj_controller(pod) && !js_find(js_get(copy, REFERENCES), "name", OWN_RUNNING))
+    if (obj_controller(pod) && !js_find(js_get(copy, OWNER_REFERENCES), "name", OWN_RUNNING))
         owners_set(syncer->host, copy);
 
-    json_t *running = js_find(js_get(copy, REFERENCES), "name", OWN_RUNNING);
+    json_t *running = js_find(js_get(copy, OWNER_REFERENCES), "name", OWN_RUNNING);
     if (running) {
         js_del(running, "controller");
         if (obj_controller(pod) && !obj_controller(copy))

@@ -1,5 +1,6 @@
 #include "sync/to_host/pod/status.h"
 
+#include "kube/well_known.h"
 #include "model/condition.h"
 #include "model/pod.h"
 #include "sync/messages.h"
@@ -7,7 +8,6 @@
 
 #include <string.h>
 
-#define DISRUPTION "DisruptionTarget"
 #define RESIZE_CONDITIONS "PodResizePending PodResizeInProgress"
 #define NODE_CONDITIONS                                                                            \
     "PodScheduled PodReadyToStartContainers Initialized ContainersReady Ready " RESIZE_CONDITIONS
@@ -108,7 +108,7 @@ static void copy_containers(const struct syncer *syncer, const struct pod_facts 
 static bool goes_up(const json_t *pod, const char *type)
 {
     /* The tenant's own eviction has the better reason. */
-    if (text_eq(type, DISRUPTION))
+    if (text_eq(type, DISRUPTION_TARGET))
         return !(obj_deleting(pod) && condition_is_true(pod, type));
     /* Kubernetes' own types have no domain; those of the host's other programs have. */
     return !is_gate(pod, type) && !strchr(type, '/');
@@ -196,8 +196,8 @@ json_t *pod_with_status(const struct syncer *syncer, const struct pod_facts *fac
         js_set_int(
             condition_set(result, "PodResizePending", "True", "Infeasible", facts->resize_problem),
             "observedGeneration", generation_of(facts->pod));
-    if (pod_is_disrupted(facts) && !condition_is_true(result, DISRUPTION))
-        condition_set(result, DISRUPTION, "True", "DeletionByHost",
+    if (pod_is_disrupted(facts) && !condition_is_true(result, DISRUPTION_TARGET))
+        condition_set(result, DISRUPTION_TARGET, "True", "DeletionByHost",
                       "The pod was evicted or deleted on the host, or its tenant was paused");
     if (facts->copy_is_gone && !pod_is_finished(result))
         mark_lost(result);

@@ -1,6 +1,7 @@
 #include "sync/to_host/policy/peers.h"
 
 #include "contract/pod_contract.h"
+#include "model/own_services.h"
 #include "net/cidr.h"
 #include "sync/to_host/policy/host_ranges.h"
 #include "sync/to_host/selectors.h"
@@ -100,11 +101,6 @@ static json_t *host_range(const char *address)
                      scratch_printf("%s/%d", address, cidr_is_v6(address) ? 128 : 32));
 }
 
-static json_t *port(const char *protocol, int number)
-{
-    return json_pack("{ss si}", "protocol", protocol, "port", number);
-}
-
 static json_t *pods_with(const json_t *labels)
 {
     return json_pack("{s{so}}", "podSelector", "matchLabels", js_copy(labels));
@@ -112,7 +108,8 @@ static json_t *pods_with(const json_t *labels)
 
 static json_t *dns_pod_ports(void)
 {
-    return json_pack("[oo]", port("UDP", POD_DNS_PORT), port("TCP", POD_DNS_PORT));
+    return json_pack("[oo]", own_policy_port("UDP", POD_DNS_PORT),
+                     own_policy_port("TCP", POD_DNS_PORT));
 }
 
 json_t *peers_dns_pod_spec(const struct syncer *syncer)
@@ -124,7 +121,7 @@ json_t *peers_dns_pod_spec(const struct syncer *syncer)
               json_pack("{s[o] so}", "from", peers_whole_tenant(syncer), "ports", dns_pod_ports()));
     js_append(spec, "ingress",
               json_pack("{s[o] s[o]}", "from", pods_with(syncer->network->pod_labels), "ports",
-                        port("TCP", POD_DNS_SUPPLY_PORT)));
+                        own_policy_port("TCP", POD_DNS_SUPPLY_PORT)));
     return spec;
 }
 
@@ -135,8 +132,8 @@ static void allow_process(json_t *policy, const struct direction *direction, jso
 
     if (direction == EGRESS)
         js_set(rule, "ports",
-               json_pack("[ooo]", port("TCP", api_port), port("UDP", dns_port),
-                         port("TCP", dns_port)));
+               json_pack("[ooo]", own_policy_port("TCP", api_port),
+                         own_policy_port("UDP", dns_port), own_policy_port("TCP", dns_port)));
     js_append(policy, direction->rules, rule);
 }
 

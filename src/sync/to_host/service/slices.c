@@ -7,11 +7,11 @@
 #include "sync/to_host/service/front.h"
 #include "sync/to_host/service/internal.h"
 
+#include "kube/well_known.h"
 #include "model/endpoint_labels.h"
 #include "sync/copy_plan.h"
 
 #define SLICE_CONTENT "endpoints ports"
-#define SELECTOR_CONTROLLER "endpointslice-controller.k8s.io"
 #define NOT_FROM_CONTROLLERS                                                                       \
     "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:endpoint')"
 
@@ -44,7 +44,7 @@ static void index_pod_addresses(const json_t *pod, json_t *values)
 
 static bool follows_selector(const json_t *slice)
 {
-    return text_eq(obj_label(slice, LABEL_SLICE_MANAGER), SELECTOR_CONTROLLER);
+    return text_eq(obj_label(slice, LABEL_SLICE_MANAGER), SLICE_CONTROLLER);
 }
 
 static void index_slice_addresses(const json_t *slice, json_t *values)

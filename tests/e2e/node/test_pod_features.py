@@ -38,13 +38,6 @@ def new(cluster):
         yield started.join(cluster, "--check-period=1s")
 
 
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=1)
-
-
 def run(ns, machine, name, script=None, **spec):
     return ns.create(make.pod(name, script, nodeName=machine.name, **spec))
 

@@ -12,18 +12,7 @@ from harness.mocks import registry, serving
 FIRST = "status.containerStatuses.0."
 PROBE = {"exec": {"command": ["true"]}, "periodSeconds": 5, "timeoutSeconds": 60}
 
-
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster, "--check-period=1s")
-
-
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=1)
+NODE_FLAGS = ["--check-period=1s"]
 
 
 @pytest.fixture

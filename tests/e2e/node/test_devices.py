@@ -11,19 +11,6 @@ from harness.plugins import Plugin
 HEALTHY = dict.fromkeys("abc", "Healthy")
 
 
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster, "--check-period=500ms")
-
-
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=0)
-
-
 @pytest.fixture
 def plugin(machine, ns):
     with Plugin(machine, "devices", f"example.com/{ns.namespace}", devices=HEALTHY) as started:

@@ -77,13 +77,6 @@ def machine(request, cluster, host):
         )
 
 
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=0)
-
-
 def run(ns, machine, name, image, **spec):
     main = {"image": image, "imagePullPolicy": "Always"}
     ns.create(make.pod(name, main=main, nodeName=machine.name, **spec))

@@ -98,12 +98,6 @@ class Disks:
         eventually_equal(lambda: list(self.machine.data_dir.glob("csi/*")), [])
 
 
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster, "--check-period=500ms")
-
-
 @pytest.fixture(scope="module", autouse=True)
 def _claims_may_grow(cluster):
     cluster.api.create(

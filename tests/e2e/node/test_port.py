@@ -8,25 +8,13 @@ import subprocess
 import pytest
 
 from harness import ApiError, eventually, eventually_equal, lab, make, network
-from harness.machine import Machine, ask
+from harness.machine import ask
 from harness.wait import DEADLINE
 
 IDLE = "trap 'exit 0' TERM; sleep 9999 & wait"
 RBAC = "rbac.authorization.k8s.io"
 
-
-@pytest.fixture(scope="module")
-def machine(cluster):
-    flags = ["--check-period=200ms", "--log-max-size=4Ki", "--log-max-files=3"]
-    with Machine() as started:
-        yield started.join(cluster, *flags)
-
-
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=0)
+NODE_FLAGS = ["--check-period=200ms", "--log-max-size=4Ki", "--log-max-files=3"]
 
 
 def running(machine, ns, script=None, **spec):

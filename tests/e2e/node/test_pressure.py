@@ -23,13 +23,6 @@ def machine(cluster):
         yield started.join(cluster, *QUICK, THRESHOLDS, "--cgroup-root=/small")
 
 
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=0)
-
-
 def start(machine, ns, name, script=IDLE, volume=None, **main):
     main["volumeMounts"] = [{"name": "v", "mountPath": "/v"}]
     volumes = [{"name": "v", "emptyDir": volume or {}}]

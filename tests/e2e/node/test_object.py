@@ -7,11 +7,7 @@ from harness.machine import BareCluster, Machine
 
 FLAGS = ["--node-labels=disk=ssd", "--register-with-taints=gpu=yes:NoSchedule", "--max-pods=42"]
 
-
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster, *FLAGS, "--check-period=500ms")
+NODE_FLAGS = [*FLAGS, "--check-period=500ms"]
 
 
 def renewed_at(cluster, machine):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import dig, eventually, eventually_equal, make, network
-from harness.machine import Machine, ask
+from harness.machine import ask
 from harness.monitoring import cluster_wide, node_job, prometheus, rule, samples
 
 MI = 1 << 20
@@ -14,11 +14,7 @@ WORK = """x=$(head -c 20000000 /dev/zero | tr '\\0' x)
     head -c 3145728 /dev/zero >/scratch/file; head -c 100000 /dev/zero >/tmp/index.html
     httpd -h /tmp; touch /tmp/ready; while :; do :; done"""
 
-
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster)
+NODE_FLAGS = []
 
 
 @pytest.fixture(scope="module")

@@ -6,20 +6,6 @@ import json
 import pytest
 
 from harness import condition, dig, eventually, eventually_equal, make
-from harness.machine import Machine
-
-
-@pytest.fixture(scope="module")
-def machine(cluster):
-    with Machine() as started:
-        yield started.join(cluster, "--check-period=500ms")
-
-
-@pytest.fixture
-def ns(cluster):
-    view = cluster.new_namespace()
-    yield view
-    view.delete("pods", grace=0)
 
 
 def pod_with(machine, volume, script=None, mount=None, main=None, **spec):
