@@ -108,11 +108,12 @@ static json_t *times(const json_t *amount, int64_t count)
     return js_string(quantity_format(total));
 }
 
-/* What the tenant needs for itself, by the names that a quota uses. */
+/* What the tenant needs for itself, by the names that a quota uses. One of the ConfigMaps is the
+ * host's kube-root-ca.crt, and one of the Secrets answers a login. */
 static json_t *own_share(const json_t *settings)
 {
     json_t *share = json_pack("{si si si si si so}", "pods", 1, "persistentvolumeclaims", 1,
-                              "services", 2, "configmaps", 4, "secrets", 1, "requests.storage",
+                              "services", 2, "configmaps", 6, "secrets", 2, "requests.storage",
                               js_get(settings, "storage.size"));
 
     js_set_int(share, "pods", js_int(settings, "replicas"));

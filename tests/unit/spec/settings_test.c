@@ -67,6 +67,8 @@ static void keys_must_agree(void **state UNUSED)
         const char *given, *want;
     } rows[] = {
         {"{'quota':{'hard':{'pods':0}}}", "allows 0 of pods, but the tenant itself needs 1"},
+        {"{'quota':{'hard':{'configmaps':5}}}", "5 of configmaps, but the tenant itself needs 6"},
+        {"{'quota':{'hard':{'secrets':1}}}", "1 of secrets, but the tenant itself needs 2"},
         {"{'quota':{'hard':{'limits.memory':'1Gi'}}}", "1Gi of limits.memory"},
         {"{'quota':{'hard':{'memory':'1Mi'}}}", "1Mi of memory"},
         {"{'pod':{'resources':{'requests':{'cpu':3}}}}", "above pod.resources.limits.cpu"},
