@@ -301,14 +301,20 @@ static bool try_again(struct kube_call *call, int status)
     return true;
 }
 
-/* An API server hangs up on a client without credentials, at times before libcurl has passed on the
- * status. */
-static bool read_again(struct kube_call *call)
+static bool stores_nothing(const struct kube_call *call)
 {
-    if (call->retries || call->on_line || call == call->lane->probe ||
-        !text_eq(call->method, "GET"))
+    return text_eq(call->method, "GET") || text_starts(call->path, "/apis/authorization.k8s.io/") ||
+           text_starts(call->path, "/apis/authentication.k8s.io/");
+}
+
+/* An API server turns a client without credentials away with a GOAWAY, and with a reset if the body
+ * is still on its way. libcurl 7.88 then loses the status. Over HTTP/1.1 it does not. */
+static bool ask_again(struct kube_call *call)
+{
+    if (call->fetch.over_http1 || call->on_line || call == call->lane->probe ||
+        !stores_nothing(call))
         return false;
-    call->retries++;
+    call->fetch.over_http1 = true;
     end_attempt(call);
     timer_start(&call->timer, 0);
     return true;
@@ -360,7 +366,7 @@ static void on_transfer_done(void *arg, CURLcode result)
     } else if (result == CURLE_ABORTED_BY_CALLBACK || (result != CURLE_OK && call->severed)) {
         fail_disconnected(call);
     } else if (result != CURLE_OK) {
-        if (result != CURLE_PARTIAL_FILE || !read_again(call))
+        if (result != CURLE_PARTIAL_FILE || !ask_again(call))
             fail(call, "NoAnswer", endpoint_explain(&client->endpoint, &call->fetch, result));
     } else if (call->on_line && status == 200) {
         finish_watch(call);

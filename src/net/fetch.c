@@ -293,7 +293,7 @@ static size_t on_header(char *bytes UNUSED, size_t size UNUSED, size_t len, void
     long version = 0;
 
     curl_easy_getinfo(fetch->easy, CURLINFO_HTTP_VERSION, &version);
-    if (version)
+    if (version && !fetch->over_http1)
         fetch->pool->multiplexed = version == CURL_HTTP_VERSION_2_0;
     fetch->pool->last_heard = clock_monotonic();
     drain_soon(fetch->pool);
@@ -354,6 +354,10 @@ void fetch_start(struct fetch *fetch, struct fetch_pool *pool, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, before_sending);
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, fetch);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    if (fetch->over_http1) {
+        curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+        curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    }
     /* Or stopping a transfer would wait for its name lookup. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     if (curl_multi_add_handle(pool->multi, easy) != CURLM_OK) {
@@ -373,8 +377,8 @@ void fetch_stop(struct fetch *fetch)
     curl_easy_cleanup(fetch->easy);
     unlist(fetch);
     buf_free(&fetch->received);
-    *fetch = (struct fetch){fetch->limit, fetch->at_most_once, fetch->on_data, fetch->on_done,
-                            fetch->arg};
+    *fetch = (struct fetch){fetch->limit,   fetch->at_most_once, fetch->on_data,
+                            fetch->on_done, fetch->arg,          fetch->over_http1};
 }
 
 int fetch_status(const struct fetch *fetch)

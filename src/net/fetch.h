@@ -12,13 +12,14 @@
 /* Transfers in one pool share its connections. */
 struct fetch_pool;
 
-/* Embedded in its owner, who fills in the first five fields. */
+/* Embedded in its owner, who fills in the first six fields. */
 struct fetch {
     size_t limit;               /* of `received`; more ends it with CURLE_FILESIZE_EXCEEDED */
     bool at_most_once;          /* where libcurl would repeat it: CURLE_ABORTED_BY_CALLBACK */
     void (*on_data)(void *arg); /* optional; it may consume `received` */
     void (*on_done)(void *arg, CURLcode result);
     void *arg;
+    bool over_http1; /* and on a connection of its own */
 
     CURL *easy;
     struct buf received;

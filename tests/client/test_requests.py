@@ -166,8 +166,15 @@ def test_a_refusal_counts_even_if_the_server_hangs_up_on_its_text(serve, connect
     assert connect(serve(answer)).call()["status"] == seen
 
 
-@pytest.mark.parametrize(("method", "seen"), [("GET", 401), ("POST", 0)])
-def test_only_a_read_is_sent_again_after_the_server_hangs_up(serve, connect, method, seen):
+@pytest.mark.parametrize(
+    ("method", "path", "seen"),
+    [
+        ("GET", "/api/v1/pods", 401),
+        ("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", 401),
+        ("POST", "/api/v1/pods", 0),
+    ],
+)
+def test_only_what_stores_nothing_is_sent_again_after_a_hang_up(serve, connect, method, path, seen):
     def answer(request):
         if len(request.server.seen) > 1:
             request.reply(401)
@@ -175,7 +182,7 @@ def test_only_a_read_is_sent_again_after_the_server_hangs_up(serve, connect, met
             request.reply(200, "{", {"Content-Length": 100})
             request.close_connection = True
 
-    assert connect(serve(answer)).call(method=method)["status"] == seen
+    assert connect(serve(answer)).call(method=method, path=path)["status"] == seen
 
 
 def test_half_a_list_is_no_answer(serve, connect):

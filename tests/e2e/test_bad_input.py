@@ -153,7 +153,8 @@ def test_no_credentials(idle, host):
     config["users"][0]["user"] = {}
     idle.host_kubeconfig = idle.folder / "host"
     idle.host_kubeconfig.write_text(yaml.safe_dump(config))
-    assert "does not accept sublet's credentials" in refused(idle)
+    for _ in range(40):  # the host hangs up on such a client, at a moment that varies
+        assert "does not accept sublet's credentials" in refused(idle)
 
 
 def test_missing_rights(idle, host_ns):
