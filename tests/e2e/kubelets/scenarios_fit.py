@@ -125,6 +125,18 @@ def a_security_context_is_enforced(side):
 
 
 @scenario()
+def only_a_privileged_container_may_add_a_network_device(side):
+    side.run(main={"securityContext": {"privileged": True}})
+    side.run(name="plain")
+    side.ready()
+    side.ready("plain")
+    script = "grep CapEff /proc/1/status; ip link add lan type bridge 2>&1 && echo added; true"
+    privileged, plain = (side.api.sh(name, script) for name in ("pod", "plain"))
+    assert "added" in privileged and "not permitted" in plain
+    return privileged, plain
+
+
+@scenario()
 def a_plain_container_is_confined_as_usual(side):
     side.run(main={"workingDir": "/tmp"})
     script = """id; pwd; grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/1/status
