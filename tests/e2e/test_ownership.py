@@ -1,11 +1,13 @@
 """One owner for a tenant's host objects: copied, moved, older and emptied data folders."""
 
 import copy
+import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -15,6 +17,7 @@ from harness.proxy import HostProxy
 from harness.verbs import PodTenant, sublet
 
 OWNER = "sublet.dev/served-by"
+STAMP = "sublet.dev/revision"
 
 
 def gated(name, **spec):
@@ -144,6 +147,28 @@ def test_an_older_state_changes_nothing_until_it_is_restored(first):
     sublet("restore", "--data-dir", first.data_dir, first.folder / "state.tar.zst")
     first.start().assert_quiet(2)
     assert host_pods(first) == pods
+
+
+@pytest.mark.ci
+def test_a_copy_that_is_planned_during_a_restart_does_not_block_the_next(new_tenant, proxy):
+    tenant = new_tenant(host_kubeconfig=proxy.kubeconfig)
+    tenant.api.create(gated("waiting"))
+    name = tenant.host_name("default", "waiting")
+    front = front_of(tenant)["metadata"]
+    tenant.stop()
+    tenant.host.delete("pod", name)
+    tenant.host.wait_gone("pod", name)
+
+    # The reconcilers already plan while the start reads the record.
+    proxy.answer = lambda request: time.sleep(2) if request.path.endswith(front["name"]) else None
+    tenant.start()
+    again = eventually(lambda: tenant.host_object("pods", "default", "waiting"))
+    stamp = again["metadata"]["annotations"][STAMP]
+    assert int(stamp.partition(".")[0]) == json.loads(front["annotations"][OWNER])["epoch"]
+
+    proxy.answer = lambda request: None
+    tenant.stop()
+    tenant.start().assert_quiet(2)
 
 
 def test_a_folder_moves_and_the_one_left_behind_is_refused(first):

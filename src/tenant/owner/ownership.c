@@ -129,7 +129,9 @@ bool ownership_check(struct tenant *tenant, struct err *err)
     if (!candidate->is_empty && (owner_has_served(&traces) || traces.newest.epoch) &&
         !read_state(tenant, candidate, err))
         return false;
-    self->epoch = owner_next_epoch(&traces, candidate);
+    /* Copies are stamped with this as they are planned, which can be before `ownership_take`. */
+    self->epoch = is_own(tenant, self->found) ? js_int(self->found, "epoch")
+                                              : owner_next_epoch(&traces, candidate);
 
     enum owner_verdict verdict = owner_judge(&traces, candidate);
     return verdict == OWNER_FIT || refuse_state(tenant, verdict, &traces, err);
