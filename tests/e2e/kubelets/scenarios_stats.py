@@ -58,7 +58,11 @@ def the_summary_has_the_same_fields(side):
 
     def is_measured():
         pod = own("stats/summary")
-        return len(pod["volume"]) == 2 and "inodesUsed" in dig(pod, "containers.0.rootfs")
+        has_disks = len(pod["volume"]) == 2 and "inodesUsed" in dig(pod, "containers.0.rootfs")
+        # Until cAdvisor has found the container, upstream shows only the runtime's figures.
+        return (
+            has_disks and "process_stats" in pod and "pageFaults" in pod["containers"][0]["memory"]
+        )
 
     eventually(is_measured, timeout=300)
     node = read(side, "stats/summary")["node"]
