@@ -40,6 +40,9 @@ def compute_is_counted_and_released(ns):
     quota(ns, "q", keys + " requests.example.com/gpu hugepages-2Mi")
     ns.delete("pod", "b")
     ns.wait("quota", "q", lambda q: q["status"]["used"]["pods"] == "1")
+    ns.wait_gone("pod", "b")
+    # Upstream can keep counting the pod until its resync, or until a change of spec.
+    ns.patch("quota", "q", {"spec": {"hard": {"pods": "9"}}})
 
 
 @scenario("resourcequotas")
