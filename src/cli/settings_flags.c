@@ -70,7 +70,8 @@ bool settings_flags_read(const struct args *args, struct settings_choice *choice
 {
     const char *file = value_of(args, "file");
 
-    *choice = (struct settings_choice){.has_file = file != NULL};
+    *choice = (struct settings_choice){.has_file = file != NULL,
+                                       .drops_manifests = text_eq(value_of(args, "manifests"), "")};
     choice->given = settings_read(text_eq(file, "-") ? "/dev/stdin" : file, err);
     for (const struct config_row *row = settings_schema(); choice->given && row->path; row++)
         if (row->flag && !take_flag(args, row->flag, row->path, choice->given, err))

@@ -1,5 +1,6 @@
 #include "spec/settle.h"
 
+#include "config/manifests.h"
 #include "contract/own_objects.h"
 #include "kube/quantity.h"
 #include "spec/hostname_patterns.h"
@@ -110,6 +111,8 @@ json_t *settle_choice(const struct settings_choice *choice, const json_t *before
     json_t *kept = before && !choice->has_file ? js_copy(before) : json_object();
 
     js_copy_fields(kept, before, PINNED);
+    if (choice->drops_manifests)
+        js_del(kept, MANIFESTS_KEY);
     if (js_is(before, "pod.priorityClassName", OWN_PRIORITY_CLASS))
         js_copy_fields(kept, before, "pod.priorityClassName");
     if (choice->host_chooses_user && !js_get(kept, "pod.user"))

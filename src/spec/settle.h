@@ -8,6 +8,7 @@ struct settings_choice {
     json_t *given;          /* checked */
     bool has_file;          /* that stands for all settings */
     bool host_chooses_user; /* unless one is given */
+    bool drops_manifests;   /* all but those that are given */
 };
 
 /* Flags change only what they name. A file stands for all the rest, but for what no default should
