@@ -41,11 +41,12 @@ bool grants_apply(struct session *session, const struct lifecycle_step *step, co
     return true;
 }
 
-json_t *grants_asked(const char *name, const char *namespace, const json_t *given)
+json_t *grants_asked(const char *name, const char *namespace, const json_t *given, bool is_new)
 {
     json_t *settings = settings_complete(given);
 
-    js_set(settings, "clusterRole.enabled", json_boolean(js_bool(given, "clusterRole.enabled")));
+    if (!is_new && !js_bool(given, "clusterRole.enabled"))
+        js_set(settings, "clusterRole.enabled", json_false());
     return objects_make(name, namespace, settings);
 }
 
@@ -57,6 +58,6 @@ void grants_tell_withheld(const struct lifecycle_plan *plan)
         js_add_str(names, scratch_printf("%s %s", js_str(object, "kind"), obj_key(object)));
     if (json_array_size(names))
         session_progress("not granting %s, which only the stored settings ask for; to grant that, "
-                         "name its setting in the file of -f",
+                         "name its setting in the file of upgrade -f",
                          js_join(names, ", "));
 }

@@ -9,7 +9,8 @@ bool grants_include(const struct lifecycle_step *step, const char *namespace);
  * may not grant the ClusterRole goes on without it, and is told what the tenant will lack. */
 bool grants_apply(struct session *session, const struct lifecycle_step *step, const char *namespace,
                   struct err *err);
-/* The `asked` of lifecycle.h, from the settings that a command line names. */
-json_t *grants_asked(const char *name, const char *namespace, const json_t *given);
+/* The `asked` of lifecycle.h, from the settings that a command line names. To make a tenant is also
+ * to ask for what a new one has by default. */
+json_t *grants_asked(const char *name, const char *namespace, const json_t *given, bool is_new);
 /* Says what the plan has withheld. */
 void grants_tell_withheld(const struct lifecycle_plan *plan);

@@ -20,7 +20,8 @@ struct lifecycle {
     json_t *wanted; /* `objects_make` of the settings, with any marks of the owner */
     const json_t *namespace_labels; /* for a namespace that has to be made; may be NULL */
     /* Those of `wanted` that the caller asks for itself; NULL for all. Whoever may act in the
-     * namespace can edit the stored settings, so their word alone gives no new right outside it. */
+     * namespace can edit the stored settings, and so those of a snapshot. Their word alone gives no
+     * new right outside it. */
     const json_t *asked;
 
     /* To delete. */

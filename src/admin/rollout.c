@@ -32,13 +32,13 @@ const struct lifecycle_plan *rollout_check(struct session *session,
                                            const struct settings_choice *choice, struct err *err)
 {
     const char *name = found->name, *namespace = found->namespace;
-    bool asks_for_all = !found->config_map || choice->has_file;
+    const json_t *asked = grants_asked(name, namespace, choice->given, !found->config_map);
     const struct lifecycle tenant = {
         name,
         namespace,
         .settings = settings,
         .wanted = objects_make(name, namespace, settings),
-        .asked = asks_for_all ? NULL : grants_asked(name, namespace, choice->given),
+        .asked = choice->has_file ? NULL : asked,
         .objects = found->settings ? objects_make(name, namespace, found->settings) : NULL};
     const struct host_survey survey = host_survey_run(session, apply_plan, &tenant);
     const struct lifecycle_plan *plan = survey.findings;

@@ -10,8 +10,8 @@
  * there is any. Else `*before` is NULL. */
 bool rollout_retained(struct session *session, const struct tenant_lookup *found, json_t **before,
                       struct err *err);
-/* The plan, or NULL for any error that can be known without a write. A tenant that exists gets new
- * rights outside its namespace only if `choice` asks for them. */
+/* The plan, or NULL for any error that can be known without a write. A tenant gets new rights
+ * outside its namespace only if `choice` asks for them. */
 const struct lifecycle_plan *rollout_check(struct session *session,
                                            const struct tenant_lookup *found,
                                            const json_t *settings,

@@ -225,6 +225,26 @@ static bool restore_in_place(struct pod_restore *restore, const json_t *settings
            session_remove(session, &RES_PODS, pod, err) && (pod || record_version(restore, err));
 }
 
+/* Whoever could act in the tenant's namespace can have written the snapshot, and with it the image
+ * that would run with rights in the namespace that it names. */
+static bool check_named_namespace(struct session *session, const struct tenant_lookup *found,
+                                  struct err *err)
+{
+    const struct session_query query = {
+        .fields = scratch_printf("metadata.name=%s", found->namespace), .metadata_only = true};
+    const json_t *namespaces = session_list(session, &RES_NAMESPACES, NULL, query, err);
+    const json_t *namespace = json_array_get(namespaces, 0);
+
+    /* Without rights across the host, a restore reaches only the caller's own namespaces. */
+    if (!namespaces)
+        return session->status == STATUS_FORBIDDEN;
+    return !namespace || text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ||
+           err_set(err, ERR_INVALID,
+                   "the snapshot names the namespace %s, which was not made for tenant %s; to "
+                   "restore it there, add -n %s",
+                   found->namespace, found->name, found->namespace);
+}
+
 /* A tenant that was deleted goes back where it was, unless -n says otherwise. */
 static bool choose_namespace(struct pod_restore *restore, struct err *err)
 {
@@ -235,11 +255,14 @@ static bool choose_namespace(struct pod_restore *restore, struct err *err)
         return err_set(err, ERR_INVALID,
                        "the snapshot is of a tenant with nodes of its own; restore it with "
                        "--data-dir");
-    if (found->config_map || found->has_volumes || restore->is_clone || restore->session.namespace)
+    if (found->config_map || found->has_volumes || restore->is_clone ||
+        restore->session.namespace || js_is(manifest, "hostNamespace", found->namespace))
         return true;
     restore->session.namespace = js_str(manifest, "hostNamespace");
     return settings_check_namespace(restore->session.namespace, err) &&
-           tenant_lookup_read(&restore->session, found->name, found, err);
+           tenant_lookup_read(&restore->session, found->name, found, err) &&
+           (found->config_map || found->has_volumes ||
+            check_named_namespace(&restore->session, found, err));
 }
 
 static bool finish(struct pod_restore *restore, const json_t *settings, struct err *err)

@@ -290,7 +290,7 @@ def shop(lab_addons, pod_images, python_image, server, host, tmp_path_factory):
         eventually(lambda: tenant.listed()["lastBackup"] > first)
         folder = f"{bucket.url}/{tenant.host.namespace}/{tenant.name}/"
         source = [folder, "--s3-secret", backup["secret"]]
-        yield SimpleNamespace(tenant=tenant, source=source, key=key)
+        yield SimpleNamespace(tenant=tenant, source=source, key=key, backup=backup)
     delete_contents(tenant)
     host.delete("volumesnapshotclass", class_name)
     vault.drop_namespace()
@@ -309,6 +309,7 @@ def test_a_database_comes_back_after_its_namespace_is_deleted(shop, tmp_path):
     assert "PersistentVolumeClaim default/data-db-0" in said and "Lost" not in said
     assert sql(blue, "select * from orders") == ROWS
     blue.api().wait("pvc", "data-db-0", kinds.is_bound)
+    blue.run("upgrade", *blue.settings({"config": {"backup": shop.backup}}))
     assert "-volumes.tar.zst.age" in blue.run("backups", "--now").stdout
 
 

@@ -35,6 +35,29 @@ def test_the_grants_of_create_go_with_the_namespace(host, host_ns):
         eventually(lambda: bindings(host_ns, namespace) == (False, False))
 
 
+def test_a_snapshot_chooses_no_namespace_and_no_secret_of_others(host, host_ns, pod_images):
+    pod_images.apiserver()
+    vault = host.new_namespace()
+    with PodTenant(pod_images.sublet, namespace=host_ns.namespace) as tenant:
+        file, published = tenant.folder / "snapshot", {"name": "blue", "namespace": vault.namespace}
+        settings = {"publish": {"secrets": [published]}}
+        tenant.create(**settings)
+        tenant.run("snapshot", file)
+        tenant.run("delete")
+
+        assert f"add -n {host_ns.namespace}" in sublet("restore", tenant.name, file, code=1).stderr
+        assert not host_ns.find("configmap", "sublet")
+
+        said = tenant.run("restore", file).stderr
+        assert f"Role {vault.namespace}/sublet-publish-blue" in said.partition("not granting")[2]
+        assert not vault.list("rolebindings") and not vault.list("secrets")
+        assert host.find("clusterrolebinding", f"sublet:{host_ns.namespace}")
+
+        tenant.run("upgrade", *tenant.settings(settings))
+        vault.wait("secret", "blue", lambda found: found.get("data"))
+    vault.drop_namespace()
+
+
 def test_the_grants_of_the_chart_go_with_the_namespace(host, host_ns):
     namespace, values = unique_name("chart"), with_bucket(host_ns)
     release = ["blue", "charts/tenant", "-n", namespace]

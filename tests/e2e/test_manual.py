@@ -1,6 +1,7 @@
 """Runs the manual's shell examples as they are written, but for addresses and image names."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -267,6 +268,7 @@ def test_backing_up_on_a_schedule(terminal, blue, host):
         host.wait_gone("namespace", "sublet-blue")
         assert "restored tenant blue" in terminal.run(bring_back)
         eventually(lambda: blue.api().get("configmap", "kept"))
+        blue.run("backups", "--now")
 
 
 def test_recovering_a_volume(terminal, lab_addons, tenant):
@@ -301,6 +303,11 @@ def test_the_charts(terminal, blue, host):
             helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
 
 
+def manifests(tenant):
+    stored = json.loads(tenant.host.get("configmap", "sublet")["data"]["settings.json"])
+    return list(dig(stored, "config.manifests") or {})
+
+
 def test_starting_with_manifests(terminal, blue):
     write, create, change = examples("docs/how-to/apply-manifests.md")
     assert re.search(r"pods: \d+/10.*configmap/greeting", terminal.run(write + create), re.S)
@@ -314,7 +321,10 @@ def test_starting_with_manifests(terminal, blue):
     refusal = blue.refused("create", "--manifests", base)
     assert re.search(r"manifest base: ResourceQuota shop/pods: .*unknown field .spec.hart", refusal)
     assert "ManifestsFailed" in [problem["reason"] for problem in blue.listed()["problems"]]
+    blue.run("create", "--manifests=", "--manifests-once", terminal.folder / "samples.yaml")
+    assert manifests(blue) == ["samples"]
     blue.run("create", "--manifests=")
+    assert not manifests(blue)
     assert shop.get("resourcequota", "pods") and not shop.find("configmap", "greeting")
     assert blue.pod()["metadata"]["uid"] == pod and not blue.listed()["problems"]
 

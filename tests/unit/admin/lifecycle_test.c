@@ -308,6 +308,7 @@ static void stored_settings_alone_give_no_new_right_outside_the_namespace(void *
 {
     static const struct {
         const char *name, *before, *host, *stored, *given, *withheld;
+        bool is_new;
     } cases[] = {
         {"no role yet", "{}", NO_CLUSTER_ROLE, "{}", "{}",
          "ClusterRole/sublet:home ClusterRoleBinding/sublet:home"},
@@ -324,6 +325,8 @@ static void stored_settings_alone_give_no_new_right_outside_the_namespace(void *
         {"a namesake's binding", BUCKET("a"),
          "{'kind':'RoleBinding','metadata':{'name':'sublet:home:backup'},'subjects':[{}]},",
          BUCKET("a"), "{}", BINDER},
+        {"a snapshot's get only the default", "{}", NO_CLUSTER_ROLE, BUCKET("a"), "{}",
+         READER " " BINDER, true},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -334,7 +337,7 @@ static void stored_settings_alone_give_no_new_right_outside_the_namespace(void *
         const struct lifecycle tenant = {
             "blue", "home", .settings = settings_complete(J("%s", cases[i].stored)),
             .wanted = make(cases[i].stored, NULL),
-            .asked = grants_asked("blue", "home", J("%s", cases[i].given))};
+            .asked = grants_asked("blue", "home", J("%s", cases[i].given), cases[i].is_new)};
         const struct lifecycle_plan *plan = apply_plan(&survey, &tenant);
         json_t *withheld = json_array();
         size_t steps = 0;
