@@ -92,9 +92,8 @@ def a_load_balancer_gets_an_address_and_settles_as_a_cluster_ip(ns):
     served = ns.wait("service", "web", lambda s: dig(s, "status.loadBalancer.ingress"))
     assert served["status"]["loadBalancer"]["ingress"][0]["hostname"].endswith(".lb.test")
     server(ns)
-    eventually(
-        lambda: '"localEndpoints": 1' in fetch(lab.NODE_IP, first["spec"]["healthCheckNodePort"])
-    )
+    health_port = first["spec"]["healthCheckNodePort"]
+    eventually(lambda: '"localEndpoints": 1' in (fetch(lab.NODE_IP, health_port) or ""))
 
     changed = ns.patch("service", "web", {"spec": {"type": "ClusterIP"}})
     answers(first["spec"]["clusterIP"])
