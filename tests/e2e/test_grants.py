@@ -35,6 +35,7 @@ def test_the_grants_of_create_go_with_the_namespace(host, host_ns):
         eventually(lambda: bindings(host_ns, namespace) == (False, False))
 
 
+@pytest.mark.ci
 def test_a_snapshot_chooses_no_namespace_and_no_secret_of_others(host, host_ns, pod_images):
     pod_images.apiserver()
     vault = host.new_namespace()
