@@ -188,7 +188,7 @@ static const json_t *find_made_namespace(const struct deletion *deletion)
                                   : host_survey_read(deletion->survey, &RES_NAMESPACES, NULL,
                                                      tenant->namespace, .need = READ_IF_ALLOWED);
 
-    return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), tenant->name) ? namespace : NULL;
+    return objects_is_made_for(namespace, tenant->name) ? namespace : NULL;
 }
 
 static const char *find_objection(const struct deletion *deletion)

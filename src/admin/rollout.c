@@ -32,13 +32,13 @@ const struct lifecycle_plan *rollout_check(struct session *session,
                                            const struct settings_choice *choice, struct err *err)
 {
     const char *name = found->name, *namespace = found->namespace;
-    const json_t *asked = grants_asked(name, namespace, choice->given, !found->config_map);
+    bool is_new = !found->config_map;
     const struct lifecycle tenant = {
         name,
         namespace,
         .settings = settings,
         .wanted = objects_make(name, namespace, settings),
-        .asked = choice->has_file ? NULL : asked,
+        .asked = choice->has_file ? NULL : grants_asked(name, namespace, choice->given, is_new),
         .objects = found->settings ? objects_make(name, namespace, found->settings) : NULL};
     const struct host_survey survey = host_survey_run(session, apply_plan, &tenant);
     const struct lifecycle_plan *plan = survey.findings;
@@ -46,7 +46,7 @@ const struct lifecycle_plan *rollout_check(struct session *session,
 
     if (survey.failure)
         ok = err_set(err, ERR_FAILED, "%s%s", survey.failure,
-                     found->config_map ? "" : "; name a namespace of yours with -n");
+                     is_new ? "; name a namespace of yours with -n" : "");
     else if (plan->diagnosis.reason)
         ok = err_set(err, ERR_INVALID, "%s", plan->diagnosis.message);
     for (const struct lifecycle_step *step = plan->steps; ok && step; step = step->next) {

@@ -238,7 +238,7 @@ static bool check_named_namespace(struct session *session, const struct tenant_l
     /* Without rights across the host, a restore reaches only the caller's own namespaces. */
     if (!namespaces)
         return session->status == STATUS_FORBIDDEN;
-    return !namespace || text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ||
+    return !namespace || objects_is_made_for(namespace, found->name) ||
            err_set(err, ERR_INVALID,
                    "the snapshot names the namespace %s, which was not made for tenant %s; to "
                    "restore it there, add -n %s",

@@ -322,6 +322,11 @@ bool objects_is_retained(const json_t *object)
     return text_eq(obj_annotation(object, HELM_POLICY), "keep");
 }
 
+bool objects_is_made_for(const json_t *namespace, const char *name)
+{
+    return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), name);
+}
+
 static bool is_among(const json_t *object, const json_t *objects)
 {
     JS_EACH (other, objects)

@@ -32,6 +32,8 @@ json_t *objects_make(const char *name, const char *namespace, const json_t *sett
 const struct resource *objects_resource(const json_t *object);
 /* Whether it stays when the tenant is deleted. */
 bool objects_is_retained(const json_t *object);
+/* Whether the namespace, which may be NULL, was made for the tenant of that name. */
+bool objects_is_made_for(const json_t *namespace, const char *name);
 /* Those of `before` that `after` lacks, but for the claim: its state may not have moved. */
 json_t *objects_dropped(const json_t *before, const json_t *after);
 

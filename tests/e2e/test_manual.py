@@ -1,7 +1,6 @@
 """Runs the manual's shell examples as they are written, but for addresses and image names."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -303,11 +302,6 @@ def test_the_charts(terminal, blue, host):
             helm("uninstall", "sublet", "-n", "sublet-system", "--ignore-not-found")
 
 
-def manifests(tenant):
-    stored = json.loads(tenant.host.get("configmap", "sublet")["data"]["settings.json"])
-    return list(dig(stored, "config.manifests") or {})
-
-
 def test_starting_with_manifests(terminal, blue):
     write, create, change = examples("docs/how-to/apply-manifests.md")
     assert re.search(r"pods: \d+/10.*configmap/greeting", terminal.run(write + create), re.S)
@@ -322,9 +316,9 @@ def test_starting_with_manifests(terminal, blue):
     assert re.search(r"manifest base: ResourceQuota shop/pods: .*unknown field .spec.hart", refusal)
     assert "ManifestsFailed" in [problem["reason"] for problem in blue.listed()["problems"]]
     blue.run("create", "--manifests=", "--manifests-once", terminal.folder / "samples.yaml")
-    assert manifests(blue) == ["samples"]
+    assert list(dig(blue.stored_settings(), "config.manifests")) == ["samples"]
     blue.run("create", "--manifests=")
-    assert not manifests(blue)
+    assert not dig(blue.stored_settings(), "config.manifests")
     assert shop.get("resourcequota", "pods") and not shop.find("configmap", "greeting")
     assert blue.pod()["metadata"]["uid"] == pod and not blue.listed()["problems"]
 

@@ -26,13 +26,9 @@ def running(pod_images, lab_addons):
         yield tenant
 
 
-def stored(tenant):
-    return json.loads(tenant.host.get("configmap", "sublet")["data"]["settings.json"])
-
-
 @pytest.mark.ci
 def test_create_and_upgrade_say_what_changes(paused):
-    before, file = stored(paused), paused.settings({"sleepAfter": "2h"})
+    before, file = paused.stored_settings(), paused.settings({"sleepAfter": "2h"})
     changes = ["  config.sync.ingresses: false -> (not set)", "  sleepAfter: 1h -> 2h"]
 
     for flags, parse in [([], yaml.safe_load), (["-o", "json"], json.loads)]:
@@ -43,7 +39,7 @@ def test_create_and_upgrade_say_what_changes(paused):
         "image: lab.local/sublet:1 -> a:2"
         in paused.run("upgrade", "--image=a:2", "--dry-run").stderr
     )
-    assert stored(paused) == before
+    assert paused.stored_settings() == before
 
     assert paused.run("create", *file).stderr.splitlines()[1:3] == changes
     assert "no setting" in paused.run("create", *file).stderr
@@ -72,7 +68,7 @@ def test_delete_leaves_a_namespace_with_others_objects(host, paused):
 def test_a_ttl_needs_a_manager(paused):
     with lab.exclusive("manager"):
         assert "no manager runs" in paused.refused("create", "--ttl=100h")
-        assert stored(paused)["ttl"] == "0"
+        assert paused.stored_settings()["ttl"] == "0"
         assert "no effect until" in paused.run("create", "--ttl=100h", "--force").stderr
 
 
@@ -118,7 +114,7 @@ def test_an_upgrade_waits_for_what_it_would_withdraw(running):
     tenant.api().create(make.obj("networking.k8s.io/v1", "Ingress", "shop", spec={"rules": [rule]}))
     (copy,) = eventually(lambda: tenant.workloads("ingresses"))
     # The settings of a tenant from before names had to be granted.
-    before = json.dumps(stored(tenant) | {"config": {}})
+    before = json.dumps(tenant.stored_settings() | {"config": {}})
     tenant.host.patch("configmap", "sublet", {"data": {"settings.json": before}})
 
     for verb in ("upgrade", "create"):
@@ -137,7 +133,7 @@ def test_an_upgrade_waits_for_what_it_would_withdraw(running):
     eventually(lambda: not tenant.workloads("ingresses"))
 
     tenant.run("restore", "--before-upgrade")
-    assert stored(tenant)["config"] == keep["config"]
+    assert tenant.stored_settings()["config"] == keep["config"]
 
 
 def test_a_tenant_that_is_out_of_memory_says_so(pod_images, lab_addons):

@@ -20,7 +20,7 @@ static const json_t *made_namespace(struct session *session, const struct tenant
     const json_t *namespace =
         session_get(session, &RES_NAMESPACES, NULL, found->namespace, &(struct err){0});
 
-    return text_eq(obj_annotation(namespace, ANNOTATION_MADE_FOR), found->name) ? namespace : NULL;
+    return objects_is_made_for(namespace, found->name) ? namespace : NULL;
 }
 
 static bool run(const struct args *args, struct err *err)

@@ -78,6 +78,9 @@ class PodTenant:
         tenants = json.loads(sublet("list", "-o", "json", *self.flags).stdout)
         return next((each for each in tenants if each["name"] == self.name), None)
 
+    def stored_settings(self):
+        return json.loads(self.host.get("configmap", "sublet")["data"]["settings.json"])
+
     def pod(self):
         return self.host.get("pod", "sublet-0")
 

@@ -325,7 +325,7 @@ static void stored_settings_alone_give_no_new_right_outside_the_namespace(void *
         {"a namesake's binding", BUCKET("a"),
          "{'kind':'RoleBinding','metadata':{'name':'sublet:home:backup'},'subjects':[{}]},",
          BUCKET("a"), "{}", BINDER},
-        {"a snapshot's get only the default", "{}", NO_CLUSTER_ROLE, BUCKET("a"), "{}",
+        {"a restored tenant has only the default", "{}", NO_CLUSTER_ROLE, BUCKET("a"), "{}",
          READER " " BINDER, true},
     };
 
